@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.20)
+project(tutti VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Simulate, tune and run collective communication")
+
+option(TUTTI_TESTS "Build the tests" ON)
+option(TUTTI_WERROR "Treat compiler warnings as errors" OFF)
+set(TUTTI_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+include(cmake/Layer.cmake)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.68)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+
+add_subdirectory(base)
+add_subdirectory(topologies)
+add_subdirectory(algos)
+
+if(TUTTI_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,1 @@
+tutti_layer(algos tutti_topologies ${CMAKE_DL_LIBS})

@@ -1,0 +1,26 @@
+/* A job is one collective on every device of a cluster, seen from outside: what `sim`, `verify`,
+ * `tune` and `run` work on. Sibling teams all make the same call at once. */
+#pragma once
+
+#include "algos/recipe.h"
+#include "algos/request.h"
+
+typedef struct {
+  const TuttiCluster *cluster; /* borrowed */
+  TuttiRequest request; /* with its shape resolved, and its bytes rounded to whole elements */
+  int n_teams;
+  TuttiTeam **teams;
+  TuttiRecipe **recipes; /* one a team, all of the same algorithm */
+  TuttiCalls *calls;
+} TuttiJob;
+
+TuttiJob *tutti_job_new (const TuttiCluster *cluster, const TuttiRequest *request,
+                         const TuttiChoice *choice, TuttiLimits limits, GError **error);
+void tutti_job_free (TuttiJob *job);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiJob, tutti_job_free)
+
+/* Returns: the team of @device. A schedule's peer p is the device team->devices[p]. */
+const TuttiTeam *tutti_job_team (const TuttiJob *job, int device);
+
+/* Returns: (transfer full): the schedule of @device. It borrows @job. */
+TuttiSchedule *tutti_job_schedule (const TuttiJob *job, int device);

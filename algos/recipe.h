@@ -1,0 +1,47 @@
+/* A recipe is a choice made concrete for one team and call: checked, with nothing left open, and
+ * the same on every rank. It gives each rank its schedule. */
+#pragma once
+
+#include "algos/choice.h"
+#include "algos/schedule.h"
+
+typedef struct TuttiAlgorithm TuttiAlgorithm;
+typedef struct TuttiTemplate TuttiTemplate;
+
+/* What bounds the choice of an algorithm, beside the call. */
+typedef struct {
+  uint64_t buffer_bytes;  /* scratch a rank */
+  gboolean deterministic; /* reduce in rank order only */
+} TuttiLimits;
+
+typedef struct {
+  /* Complete: given to tutti_recipe_new() again, it makes the same recipe. Its split is NAN if the
+   * algorithm has none. */
+  TuttiChoice choice;
+  const char
+      *name; /* for results: the algorithm, with its templates unless they are its defaults */
+  uint64_t n_loops;
+  uint64_t scratch_bytes; /* what the schedules use; at most the limit */
+  int window;
+
+  /* For algorithms. */
+  const TuttiAlgorithm *algorithm;
+  const TuttiTeam *team; /* borrowed */
+  TuttiLayout *layout;
+  const TuttiTemplate *templates[TUTTI_MAX_LEVELS];
+  int n_templates;
+  TuttiLimits limits;
+  uint64_t length;      /* what the loops cut: elements of the vector, or of the largest block */
+  uint64_t loop_length; /* the most of it in one loop */
+} TuttiRecipe;
+
+/* @call is any rank's. Where @choice names no algorithm, the best by a quick estimate is taken.
+ * Refuses an algorithm that does not fit the operator, the team or the limits. A user's own
+ * algorithm is first proved right for this call. */
+TuttiRecipe *tutti_recipe_new (const TuttiTeam *team, const TuttiCall *call,
+                               const TuttiChoice *choice, TuttiLimits limits, GError **error);
+void tutti_recipe_free (TuttiRecipe *recipe);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiRecipe, tutti_recipe_free)
+
+/* The schedule of @call's rank. It borrows @recipe. */
+TuttiSchedule *tutti_recipe_schedule (const TuttiRecipe *recipe, const TuttiCall *call);

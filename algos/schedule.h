@@ -1,0 +1,92 @@
+/* A schedule is what one rank does in one call: a graph of operations over its buffers, produced
+ * loop by loop. Algorithms write it (builder.h); the checker, the simulator and the engine read
+ * it, the last two through a cursor (cursor.h).
+ *
+ * An operation may start when those it needs are complete, and so is every loop that lies
+ * @window or more loops before its own. */
+#pragma once
+
+#include "algos/range.h"
+#include "topologies/route.h"
+
+/* Transfers of up to this many bytes travel without waiting for their receive, in the engine and
+ * in the simulator. No algorithm may rely on it. */
+#define TUTTI_EAGER_BYTES 16384
+
+typedef enum {
+  TUTTI_OP_SEND,        /* sources[0] to the peer */
+  TUTTI_OP_RECV,        /* target = message */
+  TUTTI_OP_RECV_REDUCE, /* target = sources[0] + message */
+  TUTTI_OP_REDUCE,      /* target = sources[0] + sources[1] + ..., from the left */
+  TUTTI_OP_COPY,        /* target = sources[0] */
+  TUTTI_OP_DIVIDE,      /* target = sources[0] / number of ranks */
+  TUTTI_OP_FENCE,       /* needs all before it, and all after it need it */
+  TUTTI_OP_JOIN,        /* only gathers dependencies, at no cost */
+} TuttiOpKind;
+
+extern const char *const tutti_op_kind_names[];
+
+/* Counts a schedule's operations from 1, across loops. */
+typedef uint64_t TuttiOpId;
+#define TUTTI_NO_OP ((TuttiOpId) 0)
+
+/* A target element is either apart from all source elements or the very element that it is
+ * computed from. Only the transfers of a barrier are empty. */
+typedef struct {
+  TuttiOpId id;
+  TuttiOpKind kind;
+  int peer; /* a rank of the team, never this one; -1 for local operations */
+  TuttiLane lane;
+  uint32_t n_sources, n_needs;
+  uint64_t tag;   /* pairs a send with its receive; unique for a pair and direction in one call */
+  uint64_t count; /* elements */
+  TuttiRange target;
+  const TuttiRange *sources;
+  const TuttiOpId *needs; /* earlier operations, of loops inside the window */
+  const char *label;      /* static text that names the step, for traces and messages */
+} TuttiOp;
+
+typedef struct {
+  TuttiOp *ops; /* with consecutive ids */
+  uint32_t n_ops;
+  uint64_t hash;
+} TuttiLoop;
+
+typedef struct TuttiBuilder TuttiBuilder;
+
+/* What writes a schedule. @write must give the same loop whenever it is asked for it. */
+typedef struct {
+  uint64_t n_loops;
+  int window;             /* most loops in flight, at least 1 */
+  uint64_t scratch_count; /* the schedule stays below this element of the scratch */
+  void (*write) (TuttiBuilder *builder, uint64_t loop, void *state);
+  void *state;
+  GDestroyNotify free_state;
+} TuttiWriter;
+
+typedef struct TuttiSchedule TuttiSchedule;
+
+/* Copies @call with its blocks, and takes over the writer's state. */
+TuttiSchedule *tutti_schedule_new (const TuttiCall *call, const TuttiWriter *writer);
+void tutti_schedule_free (TuttiSchedule *schedule);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiSchedule, tutti_schedule_free)
+
+const TuttiCall *tutti_schedule_call (const TuttiSchedule *schedule);
+const TuttiWriter *tutti_schedule_writer (const TuttiSchedule *schedule);
+
+/* Keeps all loops if they have at most @max_ops operations in all, so that a second pass builds
+ * and allocates nothing. By default only the loops of the window are kept. */
+void tutti_schedule_keep (TuttiSchedule *schedule, uint64_t max_ops);
+
+/* Ask for loops in order; asking for loop 0 starts again. A loop stays valid until the one that is
+ * a window later is asked for. Returns: NULL if the writer made a fault. */
+const TuttiLoop *tutti_schedule_loop (TuttiSchedule *schedule, uint64_t index, GError **error);
+
+/* Returns: (transfer full): such as "operation 12 (mesh: recv from rank 3 into scratch[0:8])". */
+char *tutti_op_describe (const TuttiOp *op);
+
+static inline gboolean
+tutti_op_is_transfer (const TuttiOp *op)
+{
+  return op->kind <= TUTTI_OP_RECV_REDUCE;
+}

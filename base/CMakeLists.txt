@@ -1,0 +1,1 @@
+tutti_layer(base PkgConfig::GLIB PkgConfig::CJSON m)

@@ -1,0 +1,19 @@
+/* The one error domain. The function that finds a fault says what, where and how to mend it;
+ * callers only add context. */
+#pragma once
+
+#include <glib.h>
+
+#define TUTTI_ERROR (tutti_error_quark ())
+
+typedef enum {
+  TUTTI_ERROR_INPUT,  /* the user's options or files are at fault */
+  TUTTI_ERROR_FAULTY, /* a schedule is wrong */
+  TUTTI_ERROR_SYSTEM, /* the operating system or a library refused */
+} TuttiErrorCode;
+
+GQuark tutti_error_quark (void);
+
+/* Sets @error and is FALSE, so that a check is one statement. */
+#define tutti_fail(error, code, ...) (g_set_error (error, TUTTI_ERROR, code, __VA_ARGS__), FALSE)
+#define tutti_refuse(error, ...) tutti_fail (error, TUTTI_ERROR_INPUT, __VA_ARGS__)

@@ -1,0 +1,27 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+# Each tests/LAYER/test_*.c is a cmocka program, linked with that layer and with the other .c
+# files of its folder.
+function(tutti_layer_tests layer)
+  file(GLOB programs CONFIGURE_DEPENDS ${layer}/test_*.c)
+  file(GLOB helpers CONFIGURE_DEPENDS ${layer}/*.c)
+  list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
+  set(libraries tutti_${layer} PkgConfig::CMOCKA)
+  if(helpers)
+    add_library(${layer}_test_helpers STATIC ${helpers})
+    target_link_libraries(${layer}_test_helpers PUBLIC ${libraries})
+    set(libraries ${layer}_test_helpers)
+  endif()
+  foreach(program ${programs})
+    get_filename_component(name ${program} NAME_WE)
+    string(REPLACE "test_" "${layer}_" name ${name})
+    add_executable(${name} ${program})
+    target_link_libraries(${name} PRIVATE ${libraries})
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
+  endforeach()
+endfunction()
+
+foreach(layer base topologies algos sim exec)
+  tutti_layer_tests(${layer})
+endforeach()

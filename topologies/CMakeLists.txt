@@ -1,0 +1,1 @@
+tutti_layer(topologies tutti_base)

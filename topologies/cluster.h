@@ -1,0 +1,100 @@
+/* What a cluster file describes. Rates are bytes a second in each direction, times are seconds.
+ * Devices are numbered node by node. docs/clusters.md gives each field's meaning. */
+#pragma once
+
+#include <cJSON.h>
+#include <glib.h>
+#include <stdint.h>
+
+#define TUTTI_MAX_DEVICES (1 << 20)
+
+typedef enum {
+  TUTTI_INTRA_MESH,
+  TUTTI_INTRA_SWITCH,
+  TUTTI_INTRA_PCIE,
+  TUTTI_INTRA_PCIE_MIX,
+  TUTTI_INTRA_UBX,
+} TuttiIntraKind;
+
+typedef enum {
+  TUTTI_LIBRARY_NONE,
+  TUTTI_LIBRARY_NCCL,
+  TUTTI_LIBRARY_RCCL,
+  TUTTI_LIBRARY_HCCL
+} TuttiLibrary;
+
+/* HCCL's ways to run a schedule on a device; here each is a set of costs and a loop limit. */
+typedef enum {
+  TUTTI_ENGINE_DEFAULT = -1,
+  TUTTI_ENGINE_AICPU,
+  TUTTI_ENGINE_CCU,
+  TUTTI_ENGINE_AIV,
+  TUTTI_N_ENGINES
+} TuttiEngineKind;
+
+extern const char *const tutti_engine_names[];
+
+/* Zero means free, for rates too. */
+typedef struct {
+  double launch;      /* once a call */
+  double fast_launch; /* instead, for a repeated call that the engine can replay */
+  double operation;   /* to issue one operation; a device issues one at a time */
+  double fence;
+  double reduce; /* bytes folded in a second, shared by a device's operations */
+  double copy;
+} TuttiCosts;
+
+typedef struct {
+  char *name;
+  int nodes;
+  int devices_per_node;
+  struct {
+    TuttiIntraKind kind;
+    double bandwidth, latency;
+    int island;    /* devices a mesh or PCIe switch; else the whole node */
+    double uplink; /* pcie: what one switch's devices share */
+    double bridge_bandwidth, bridge_latency; /* pcie-mix, ubx: a device's link between islands */
+  } intra;
+  struct {
+    int per_node; /* 0 only on a single node */
+    double bandwidth, latency;
+  } nic;
+  struct {
+    int nodes_per_leaf, nodes_per_pod; /* 0: that tier does not divide the cluster */
+    double oversubscription, pod_oversubscription;
+    double hop_latency; /* for each switch past the first */
+    gboolean rail_optimized;
+  } fabric;
+  struct {
+    TuttiEngineKind engine; /* the default one; never TUTTI_ENGINE_DEFAULT */
+    TuttiCosts costs[TUTTI_N_ENGINES];
+    double flops, efficiency, memory;
+  } device;
+  TuttiLibrary library;
+  cJSON *json; /* the description, with any overrides applied */
+} TuttiCluster;
+
+/* Changes from the command line. Zero and NULL leave the description as it is. */
+typedef struct {
+  int nodes, devices_per_node;
+  char **settings; /* "nic.bandwidth=400Gb/s" */
+} TuttiClusterOverrides;
+
+/* @source is a preset's name or a file's path. @overrides may be NULL. */
+TuttiCluster *tutti_cluster_load (const char *source, const TuttiClusterOverrides *overrides,
+                                  GError **error);
+TuttiCluster *tutti_cluster_from_json (const cJSON *json, const TuttiClusterOverrides *overrides,
+                                       GError **error);
+TuttiCluster *tutti_cluster_parse (const char *text, GError **error);
+
+/* Host memory and Ethernet at default rates, for jobs that name no cluster. */
+TuttiCluster *tutti_cluster_of_hosts (int hosts, int ranks_per_host, GError **error);
+
+void tutti_cluster_free (TuttiCluster *cluster);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiCluster, tutti_cluster_free)
+
+static inline int
+tutti_cluster_size (const TuttiCluster *cluster)
+{
+  return cluster->nodes * cluster->devices_per_node;
+}
