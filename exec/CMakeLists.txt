@@ -1,0 +1,1 @@
+tutti_layer(exec tutti_algos Threads::Threads)

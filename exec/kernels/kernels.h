@@ -1,0 +1,21 @@
+/* Arithmetic on buffers. Results have the same bits on every processor:
+ *
+ * - Sources are combined from the left. An average is summed; tutti_divide() finishes it.
+ * - Integers wrap.
+ * - fp16 and bf16 are computed in fp32 across all sources, and rounded once to nearest even.
+ * - min and max give NaN if any source is NaN, and the leftmost of equals, such as 0 and -0.
+ * - Every NaN computed is the positive quiet NaN without a payload.
+ *
+ * Pointers need no alignment, and may be NULL for a count of 0. A target is apart from each
+ * source, or exactly that source. */
+#pragma once
+
+#include "base/types.h"
+#include "exec/kernels/half.h"
+
+/* @n_sources is at least 1. A single source is copied as it is. */
+void tutti_reduce (TuttiDtype dtype, TuttiRedop redop, void *target, const void *const *sources,
+                   int n_sources, size_t count);
+
+/* @divisor is positive. Integers truncate towards zero. */
+void tutti_divide (TuttiDtype dtype, void *target, const void *source, size_t count, int divisor);
