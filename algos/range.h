@@ -72,5 +72,7 @@ tutti_walk_next (TuttiWalk *walk, TuttiPiece *piece)
   return piece->length > 0;
 }
 
+gboolean tutti_range_equal (TuttiRange a, TuttiRange b);
+
 /* Appends such as "scratch[0:8] input[16:20 x3 step 8]". */
 void tutti_range_describe (TuttiRange range, GString *text);

@@ -82,6 +82,12 @@ void tutti_schedule_keep (TuttiSchedule *schedule, uint64_t max_ops);
  * a window later is asked for. Returns: NULL if the writer made a fault. */
 const TuttiLoop *tutti_schedule_loop (TuttiSchedule *schedule, uint64_t index, GError **error);
 
+/* A rank's hash starts from this, and takes in each loop's with tutti_mix(). */
+uint64_t tutti_schedule_hash_seed (const TuttiSchedule *schedule);
+
+/* Returns: @hash with all that @op does folded in. */
+uint64_t tutti_op_hash (const TuttiOp *op, uint64_t hash);
+
 /* Returns: (transfer full): such as "operation 12 (mesh: recv from rank 3 into scratch[0:8])". */
 char *tutti_op_describe (const TuttiOp *op);
 
