@@ -2,16 +2,11 @@
 #pragma once
 
 #include "algos/call.h"
+#include "algos/counts.h"
 #include "topologies/team.h"
 
 #define TUTTI_DEFAULT_SKEW 0.5
-
-/* Element counts from a file: one row of a count for each rank (allgatherv, reducescatterv), or a
- * row for each sender (alltoallv, alltoallvc, sendrecv). */
-typedef struct {
-  int rows, columns;
-  uint64_t *values;
-} TuttiCounts;
+#define TUTTI_MAX_SKEW 10
 
 typedef struct {
   TuttiOperator op;
@@ -30,13 +25,18 @@ typedef struct {
 
 typedef struct TuttiCalls TuttiCalls;
 
-/* The calls of a team of @n_ranks. */
+/* The calls of a team of @n_ranks. Refuses what tutti_call_check() would, counts of the wrong
+ * shape, and an alltoallv or alltoallvc of more than TUTTI_MAX_MATRIX_RANKS. */
 TuttiCalls *tutti_calls_new (const TuttiRequest *request, int n_ranks, GError **error);
 void tutti_calls_free (TuttiCalls *calls);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiCalls, tutti_calls_free)
 
-/* The call's blocks belong to @calls. */
+/* The call's blocks belong to @calls, which makes a rank's on first use. Safe from many threads. */
 TuttiCall tutti_calls_get (const TuttiCalls *calls, int rank);
 
-/* The size that results report: the request's, rounded down to whole elements and blocks. */
+/* The size that results report: the request's, rounded down to whole elements and blocks. With
+ * counts it is their sum, or for a matrix the most that one rank sends. */
 uint64_t tutti_calls_bytes (const TuttiCalls *calls);
+
+/* Returns: the number of bytes of which every size of @op is a multiple. */
+uint64_t tutti_request_granule (TuttiOperator op, TuttiDtype dtype, int n_ranks);
