@@ -1,0 +1,13 @@
+/* Whole files, read and written with care. Errors start with the path. */
+#pragma once
+
+#include <glib.h>
+
+/* Reads a file or a pipe of at most @limit bytes. Drops a byte order mark, and converts UTF-16
+ * that has one. Refuses NUL bytes, and a pipe that stays silent for a minute.
+ * Returns: (transfer full): the text. */
+char *tutti_file_read_text (const char *path, size_t limit, GError **error);
+
+/* Replaces the file that @path leads to in one step, keeping its permissions. A device, a pipe or
+ * this process's standard output is written to instead. */
+gboolean tutti_file_replace (const char *path, const char *data, size_t length, GError **error);

@@ -1,0 +1,61 @@
+/* Reads typed fields from a JSON object, one line a field and with no checks in between:
+ *
+ *   g_autoptr (TuttiReader) top = tutti_reader_new (json);
+ *   nodes = tutti_read_integer (top, "nodes", 1, 4096, 1);
+ *   rate = tutti_read_quantity (tutti_read_object (top, "nic"), "rate", TUTTI_BYTES_PER_SECOND, 0);
+ *   return tutti_reader_finish (top, error);
+ *
+ * A field that is absent, null or faulty gives its @fallback. The first fault is kept, with its
+ * key's path, and a key that nothing asked for is a fault. Keys match in any letter case and with
+ * any separators; they are borrowed, like the JSON. Integers may be written in quotes. */
+#pragma once
+
+#include "base/json.h"
+#include "base/units.h"
+
+typedef struct TuttiReader TuttiReader;
+
+TuttiReader *tutti_reader_new (const cJSON *json);
+
+/* Frees the readers that came from @top too. */
+void tutti_reader_free (TuttiReader *top);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiReader, tutti_reader_free)
+
+/* Reports a faulty value, else an unknown key, else a missing one: a mistyped key is both. */
+gboolean tutti_reader_finish (TuttiReader *top, GError **error);
+
+/* Records a fault of @key, or of the object itself if that is NULL. */
+void tutti_reader_refuse (TuttiReader *reader, const char *key, const char *format, ...)
+    G_GNUC_PRINTF (3, 4);
+
+/* Records that @key is missing, if it is. @example, or NULL, is a value to suggest.
+ * Returns: @key, so that the call can stand in a read. */
+const char *tutti_reader_require (TuttiReader *reader, const char *key, const char *example);
+
+/* Lets this object hold keys that nothing asks for, as other programs' files do. */
+void tutti_reader_allow_unknown (TuttiReader *reader);
+
+/* Returns: the value as it is, or NULL. */
+const cJSON *tutti_read_json (TuttiReader *reader, const char *key);
+
+/* Returns: (transfer none): never NULL; an absent object reads as an empty one. */
+TuttiReader *tutti_read_object (TuttiReader *reader, const char *key);
+
+/* Returns: (transfer none): a reader for each object of an array, then NULL. Never NULL itself. */
+TuttiReader **tutti_read_objects (TuttiReader *reader, const char *key);
+
+int64_t tutti_read_integer (TuttiReader *reader, const char *key, int64_t least, int64_t most,
+                            int64_t fallback);
+double tutti_read_number (TuttiReader *reader, const char *key, double least, double most,
+                          double fallback);
+double tutti_read_quantity (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback);
+
+/* A number of bytes, or text such as "64 MiB". */
+uint64_t tutti_read_size (TuttiReader *reader, const char *key, uint64_t fallback);
+
+gboolean tutti_read_flag (TuttiReader *reader, const char *key, gboolean fallback);
+const char *tutti_read_text (TuttiReader *reader, const char *key, const char *fallback);
+
+/* Returns: the index in the NULL-terminated @names. */
+int tutti_read_choice (TuttiReader *reader, const char *key, const char *const *names,
+                       int fallback);
