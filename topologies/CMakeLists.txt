@@ -1,1 +1,14 @@
 tutti_layer(topologies tutti_base)
+
+# Each presets/NAME.json is built in as the preset NAME.
+file(GLOB presets CONFIGURE_DEPENDS presets/*.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${presets})
+foreach(preset ${presets})
+  get_filename_component(name ${preset} NAME_WE)
+  file(READ ${preset} bytes HEX)
+  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes ${bytes})
+  string(APPEND preset_names "  \"${name}\",\n")
+  string(APPEND preset_texts "  \"${bytes}\",\n")
+endforeach()
+configure_file(presets.c.in presets.c @ONLY)
+target_sources(tutti_topologies PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/presets.c)

@@ -2,8 +2,8 @@
  * Devices are numbered node by node. docs/clusters.md gives each field's meaning. */
 #pragma once
 
-#include <cJSON.h>
-#include <glib.h>
+#include "base/json.h"
+
 #include <stdint.h>
 
 #define TUTTI_MAX_DEVICES (1 << 20)
@@ -32,6 +32,9 @@ typedef enum {
   TUTTI_N_ENGINES
 } TuttiEngineKind;
 
+/* Each list of names follows its enum and ends with NULL. */
+extern const char *const tutti_intra_kind_names[];
+extern const char *const tutti_library_names[];
 extern const char *const tutti_engine_names[];
 
 /* Zero means free, for rates too. */
@@ -51,7 +54,7 @@ typedef struct {
   struct {
     TuttiIntraKind kind;
     double bandwidth, latency;
-    int island;    /* devices a mesh or PCIe switch; else the whole node */
+    int island;    /* devices a mesh or PCIe switch (the last may have fewer); else the node's */
     double uplink; /* pcie: what one switch's devices share */
     double bridge_bandwidth, bridge_latency; /* pcie-mix, ubx: a device's link between islands */
   } intra;
@@ -60,7 +63,8 @@ typedef struct {
     double bandwidth, latency;
   } nic;
   struct {
-    int nodes_per_leaf, nodes_per_pod; /* 0: that tier does not divide the cluster */
+    /* 0: that tier does not divide the cluster. A pod holds whole leaves. */
+    int nodes_per_leaf, nodes_per_pod;
     double oversubscription, pod_oversubscription;
     double hop_latency; /* for each switch past the first */
     gboolean rail_optimized;

@@ -41,3 +41,16 @@ void tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane,
 
 /* Returns: (transfer full): such as "nic 3 of node 1, out". */
 char *tutti_link_describe (const TuttiCluster *cluster, uint64_t id);
+
+/* A node has this many NIC links. With rails, link i of every node is on rail i. */
+static inline int
+tutti_nic_links (const TuttiCluster *cluster)
+{
+  return MIN (cluster->nic.per_node, cluster->devices_per_node);
+}
+
+/* Returns: which of its node's NIC links @device uses. */
+int tutti_nic_link_of (const TuttiCluster *cluster, int device);
+
+/* Returns: the link of @class, which is not the mesh, on which the traffic of @device goes out. */
+TuttiLink tutti_link_above (const TuttiCluster *cluster, TuttiLinkClass class, int device);

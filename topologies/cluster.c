@@ -1,0 +1,221 @@
+/* Finds a cluster's description and applies the command line's changes to it. */
+#include "topologies/cluster.h"
+
+#include "base/arith.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "base/reader.h"
+#include "topologies/description.h"
+#include "topologies/presets.h"
+
+#include <string.h>
+
+#define MOST_FILE_BYTES (16 << 20)
+#define OVERRIDDEN "set on the command line"
+
+/* Returns: @key of @object, or 0 if that is no valid count. */
+static int
+count_in (const cJSON *object, const char *key)
+{
+  g_autoptr (TuttiReader) reader = tutti_reader_new (object);
+
+  return (int) tutti_read_integer (reader, key, 1, TUTTI_MAX_DEVICES, 0);
+}
+
+static void
+put_count (cJSON *object, const char *key, double count)
+{
+  tutti_json_put (object, key, cJSON_CreateNumber (count));
+}
+
+static void
+resize_nodes (cJSON *json, int devices)
+{
+  static const char *const island_keys[] = { "island", "devices_per_switch" };
+  cJSON *nic = tutti_json_member (json, "nic"), *intra = tutti_json_member (json, "intra");
+  const int before = count_in (json, "devices_per_node");
+  const gboolean implied =
+      before == 1 && nic != NULL && tutti_json_member (nic, "per_node") == NULL;
+  const int nics = implied && cJSON_IsObject (nic) ? 1 : count_in (nic, "per_node");
+
+  if (before > 0 && nics > 0 && devices > 0)
+    put_count (nic, "per_node", (double) tutti_ceil_div ((uint64_t) nics * devices, before));
+  for (size_t i = 0; i < G_N_ELEMENTS (island_keys); i++)
+    if (devices > 0 && count_in (intra, island_keys[i]) > devices)
+      put_count (intra, island_keys[i], devices);
+  put_count (json, "devices_per_node", devices);
+}
+
+/* A preset's source no longer vouches for a field that was changed. */
+static void
+disown (cJSON *json, const char *path)
+{
+  cJSON *sources = tutti_json_member (json, "sources");
+  const cJSON *source = cJSON_IsObject (sources) ? sources->child : NULL;
+
+  while (source != NULL) {
+    const cJSON *next = source->next;
+    g_autofree char *key = g_strdup (source->string);
+    if (tutti_names_equal (key, path))
+      tutti_json_put (sources, key, cJSON_CreateString (OVERRIDDEN));
+    else if (g_str_has_prefix (key, path) && key[strlen (path)] == '.')
+      cJSON_DeleteItemFromObjectCaseSensitive (sources, key);
+    source = next;
+  }
+}
+
+/* A value is JSON if it reads as that, and else text, so that the shell needs no inner quotes. */
+static cJSON *
+parse_value (const char *text, GError **error)
+{
+  const gboolean must_be_json = strspn (text, "{[\"") > 0 || !g_utf8_validate (text, -1, NULL);
+  cJSON *value = tutti_json_parse (text, must_be_json ? error : NULL);
+
+  return value != NULL || must_be_json ? value : cJSON_CreateString (text);
+}
+
+static gboolean
+apply_setting (cJSON *json, const char *setting, GError **error)
+{
+  g_auto (GStrv) sides = g_strsplit (setting, "=", 2);
+  if (g_strv_length (sides) != 2 || *g_strstrip (sides[0]) == '\0' ||
+      *g_strstrip (sides[1]) == '\0' || !g_utf8_validate (sides[0], -1, NULL))
+    return tutti_refuse (error, "write KEY=VALUE, as in nic.bandwidth=400Gb/s");
+
+  g_auto (GStrv) keys = g_strsplit (sides[0], ".", TUTTI_MAX_JSON_DEPTH);
+  cJSON *object = json;
+  char **key = keys;
+  for (; key[1] != NULL; key++) {
+    const cJSON *member = tutti_json_member (object, *key);
+    if (member == NULL || cJSON_IsNull (member))
+      tutti_json_put (object, *key, cJSON_CreateObject ());
+    object = tutti_json_member (object, *key);
+    if (!cJSON_IsObject (object))
+      return tutti_refuse (error, "\"%.64s\" has no fields", *key);
+  }
+
+  cJSON *value = parse_value (sides[1], error);
+  if (value == NULL)
+    return FALSE;
+  tutti_json_put (object, *key, value);
+  disown (json, sides[0]);
+  return TRUE;
+}
+
+/* Applies every override but the setting @skipped, which may be NULL. */
+static TuttiCluster *
+read_changed (const cJSON *description, const char *name, const TuttiClusterOverrides *overrides,
+              const char *skipped, GError **error)
+{
+  g_autoptr (cJSON) json = cJSON_Duplicate (description, TRUE);
+
+  if (overrides != NULL && cJSON_IsObject (json)) {
+    if (overrides->nodes != 0)
+      put_count (json, "nodes", overrides->nodes);
+    if (overrides->devices_per_node != 0)
+      resize_nodes (json, overrides->devices_per_node);
+    for (char **setting = overrides->settings; setting != NULL && *setting != NULL; setting++)
+      if (*setting != skipped && !apply_setting (json, *setting, error))
+        return NULL;
+  }
+  return tutti_description_read (g_steal_pointer (&json), name, error);
+}
+
+/* Returns: the setting without which the @fault would not be, or NULL. */
+static const char *
+find_culprit (const cJSON *json, const TuttiClusterOverrides *overrides, const GError *fault)
+{
+  char **setting = overrides != NULL ? overrides->settings : NULL;
+  const char *culprit = NULL;
+
+  for (; setting != NULL && *setting != NULL; setting++) {
+    g_autoptr (GError) other = NULL;
+    tutti_cluster_free (read_changed (json, "", overrides, *setting, &other));
+    if (other == NULL || strcmp (other->message, fault->message) != 0)
+      culprit = *setting;
+  }
+  return culprit;
+}
+
+static TuttiCluster *
+read_named (const cJSON *json, const char *name, const TuttiClusterOverrides *overrides,
+            GError **error)
+{
+  GError *fault = NULL;
+  TuttiCluster *cluster = read_changed (json, name, overrides, NULL, &fault);
+  if (cluster != NULL)
+    return cluster;
+
+  const char *culprit = find_culprit (json, overrides, fault);
+  if (culprit != NULL)
+    g_prefix_error (&fault, "with --set %.128s: ", culprit);
+  g_propagate_error (error, fault);
+  return NULL;
+}
+
+TuttiCluster *
+tutti_cluster_from_json (const cJSON *json, const TuttiClusterOverrides *overrides, GError **error)
+{
+  return read_named (json, "cluster", overrides, error);
+}
+
+TuttiCluster *
+tutti_cluster_parse (const char *text, GError **error)
+{
+  g_autoptr (cJSON) json = tutti_json_parse (text, error);
+
+  return json != NULL ? tutti_cluster_from_json (json, NULL, error) : NULL;
+}
+
+/* A preset's name means the preset in any folder; "./NAME" is the file. */
+static cJSON *
+find_description (const char *source, GError **error)
+{
+  g_autoptr (GError) unknown = NULL;
+  const int preset = tutti_names_find (tutti_preset_names, source, "preset", &unknown);
+
+  if (preset >= 0)
+    return tutti_json_parse (tutti_preset_texts[preset], error);
+  if (strpbrk (source, "./") != NULL || g_file_test (source, G_FILE_TEST_EXISTS))
+    return tutti_json_load (source, MOST_FILE_BYTES, error);
+  g_propagate_prefixed_error (error, g_steal_pointer (&unknown), "no such file, and ");
+  return NULL;
+}
+
+TuttiCluster *
+tutti_cluster_load (const char *source, const TuttiClusterOverrides *overrides, GError **error)
+{
+  g_autoptr (cJSON) json = find_description (source, error);
+  if (json == NULL)
+    return NULL;
+
+  g_autofree char *name = g_filename_display_basename (source);
+  TuttiCluster *cluster = read_named (json, name, overrides, error);
+  if (cluster == NULL)
+    g_prefix_error (error, "%s: ", source);
+  return cluster;
+}
+
+TuttiCluster *
+tutti_cluster_of_hosts (int hosts, int ranks_per_host, GError **error)
+{
+  g_autofree char *text = g_strdup_printf (
+      "{\"version\": 1, \"name\": \"hosts\", \"nodes\": %d, \"devices_per_node\": %d,"
+      " \"intra\": {\"kind\": \"switch\", \"bandwidth\": \"5 GB/s\", \"latency\": \"1 us\"},"
+      " \"nic\": {\"per_node\": 1, \"bandwidth\": \"10 Gb/s\", \"latency\": \"25 us\"},"
+      " \"device\": {\"operation\": \"0.3 us\", \"reduce\": \"8 GB/s\", \"copy\": \"10 GB/s\"},"
+      " \"sources\": \"assumed\"}",
+      hosts, ranks_per_host);
+
+  return tutti_cluster_parse (text, error);
+}
+
+void
+tutti_cluster_free (TuttiCluster *cluster)
+{
+  if (cluster == NULL)
+    return;
+  g_free (cluster->name);
+  cJSON_Delete (cluster->json);
+  g_free (cluster);
+}

@@ -1,0 +1,261 @@
+#include "topologies/description.h"
+
+#include "base/reader.h"
+
+/* Wide enough for any what-if, and narrow enough that no predicted time overflows. */
+#define LEAST_RATE 1.0
+#define MOST_RATE 1e24
+#define MOST_SECONDS 3600.0
+#define MOST_OVERSUBSCRIPTION 1e6
+
+const char *const tutti_intra_kind_names[] = { "mesh", "switch", "pcie", "pcie-mix", "ubx", NULL };
+const char *const tutti_library_names[] = { "none", "nccl", "rccl", "hccl", NULL };
+const char *const tutti_engine_names[] = { "aicpu", "ccu", "aiv", NULL };
+
+static const char *
+needed_if (gboolean needed, TuttiReader *reader, const char *key, const char *example)
+{
+  return needed ? tutti_reader_require (reader, key, example) : key;
+}
+
+static gboolean
+has (TuttiReader *reader, const char *key)
+{
+  return tutti_read_json (reader, key) != NULL;
+}
+
+static int
+read_count (TuttiReader *reader, const char *key, int fallback)
+{
+  return (int) tutti_read_integer (reader, key, 1, TUTTI_MAX_DEVICES, fallback);
+}
+
+static double
+read_positive (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback)
+{
+  const double value = tutti_read_quantity (reader, key, unit, fallback);
+
+  if (has (reader, key) && (value < LEAST_RATE || value > MOST_RATE)) {
+    g_autofree char *least = tutti_quantity_format (LEAST_RATE, unit);
+    tutti_reader_refuse (reader, key, "must be from %s to %g times that", least, MOST_RATE);
+  }
+  return value;
+}
+
+static double
+read_rate (TuttiReader *reader, const char *key, double fallback)
+{
+  return read_positive (reader, key, TUTTI_BYTES_PER_SECOND, fallback);
+}
+
+static double
+read_time (TuttiReader *reader, const char *key, double fallback)
+{
+  const double seconds = tutti_read_quantity (reader, key, TUTTI_SECONDS, fallback);
+
+  if (seconds > MOST_SECONDS)
+    tutti_reader_refuse (reader, key, "must be at most %g s", MOST_SECONDS);
+  return seconds;
+}
+
+static void
+read_link (TuttiReader *link, gboolean needed, double *bandwidth, double *latency)
+{
+  *bandwidth = read_rate (link, needed_if (needed, link, "bandwidth", "\"25 GB/s\""), 0);
+  *latency = read_time (link, "latency", 0);
+}
+
+static void
+read_island (TuttiReader *intra, const char *key, gboolean needed, TuttiCluster *cluster)
+{
+  const int devices = cluster->devices_per_node;
+
+  cluster->intra.island = read_count (intra, needed_if (needed, intra, key, "4"), devices);
+  if (cluster->intra.island > devices)
+    tutti_reader_refuse (intra, key, "%d is more than devices_per_node (%d)", cluster->intra.island,
+                         devices);
+}
+
+static void
+read_bridge (TuttiReader *intra, const char *key, TuttiCluster *cluster)
+{
+  read_island (intra, "island", TRUE, cluster);
+  tutti_reader_require (intra, key, "{\"bandwidth\": \"32 GB/s\", \"latency\": \"3 us\"}");
+  read_link (tutti_read_object (intra, key), TRUE, &cluster->intra.bridge_bandwidth,
+             &cluster->intra.bridge_latency);
+}
+
+static void
+refuse_keys_of_other_kinds (TuttiReader *intra, TuttiIntraKind kind)
+{
+  static const struct {
+    const char *key, *owners;
+    unsigned kinds;
+  } keys[] = {
+    { "devices_per_switch", "pcie", 1 << TUTTI_INTRA_PCIE },
+    { "uplink", "pcie", 1 << TUTTI_INTRA_PCIE },
+    { "island", "pcie-mix or ubx", 1 << TUTTI_INTRA_PCIE_MIX | 1 << TUTTI_INTRA_UBX },
+    { "pcie", "pcie-mix or ubx", 1 << TUTTI_INTRA_PCIE_MIX | 1 << TUTTI_INTRA_UBX },
+    { "switch", "ubx", 1 << TUTTI_INTRA_UBX },
+  };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (keys); i++)
+    if (has (intra, keys[i].key) && !(keys[i].kinds >> kind & 1))
+      tutti_reader_refuse (intra, keys[i].key,
+                           "belongs to the kind %s; change the kind, or drop the key",
+                           keys[i].owners);
+}
+
+static void
+read_intra (TuttiReader *top, TuttiCluster *cluster)
+{
+  const gboolean needed = cluster->devices_per_node > 1;
+  TuttiReader *intra = tutti_read_object (
+      top, needed_if (needed, top, "intra", "{\"kind\": \"mesh\", \"bandwidth\": \"28 GB/s\"}"));
+  const TuttiIntraKind kind =
+      tutti_read_choice (intra, needed_if (needed, intra, "kind", "\"mesh\""),
+                         tutti_intra_kind_names, TUTTI_INTRA_MESH);
+
+  cluster->intra.kind = kind;
+  cluster->intra.island = cluster->devices_per_node;
+  read_link (intra, needed, &cluster->intra.bandwidth, &cluster->intra.latency);
+  refuse_keys_of_other_kinds (intra, kind);
+  if (kind == TUTTI_INTRA_PCIE) {
+    read_island (intra, "devices_per_switch", has (intra, "uplink"), cluster);
+    const gboolean divided = cluster->intra.island < cluster->devices_per_node;
+    cluster->intra.uplink =
+        read_rate (intra, needed_if (divided, intra, "uplink", "\"32 GB/s\""), 0);
+  } else if (kind == TUTTI_INTRA_PCIE_MIX) {
+    read_bridge (intra, "pcie", cluster);
+  } else if (kind == TUTTI_INTRA_UBX) {
+    if (has (intra, "pcie") && has (intra, "switch"))
+      tutti_reader_refuse (intra, "pcie", "means the same as \"switch\" here; keep one of them");
+    read_bridge (intra, has (intra, "pcie") ? "pcie" : "switch", cluster);
+  }
+}
+
+static void
+read_nic (TuttiReader *top, TuttiCluster *cluster)
+{
+  const gboolean needed = cluster->nodes > 1;
+  TuttiReader *nic = tutti_read_object (
+      top, needed_if (needed, top, "nic", "{\"per_node\": 1, \"bandwidth\": \"200 Gb/s\"}"));
+
+  needed_if (needed && cluster->devices_per_node > 1, nic, "per_node", "1");
+  cluster->nic.per_node =
+      (int) tutti_read_integer (nic, "per_node", needed, TUTTI_MAX_DEVICES, needed);
+  read_link (nic, cluster->nic.per_node > 0, &cluster->nic.bandwidth, &cluster->nic.latency);
+}
+
+static double
+read_oversubscription (TuttiReader *fabric, const char *key, gboolean has_uplinks, const char *tier)
+{
+  const double ratio = tutti_read_number (fabric, key, 1, MOST_OVERSUBSCRIPTION, 1);
+
+  /* Else it would quietly do nothing. */
+  needed_if (ratio > 1 && !has_uplinks, fabric, tier, "16");
+  return ratio;
+}
+
+static void
+read_fabric (TuttiReader *top, TuttiCluster *cluster)
+{
+  static const char *const kinds[] = { "clos", "torus", NULL };
+  TuttiReader *fabric = tutti_read_object (top, "fabric");
+
+  if (tutti_read_choice (fabric, "kind", kinds, 0) != 0)
+    tutti_reader_refuse (fabric, "kind", "a torus cannot be modelled yet; use \"clos\"");
+
+  const int per_pod = read_count (fabric, "nodes_per_pod", 0);
+  const int per_leaf = read_count (fabric, "nodes_per_leaf", per_pod);
+  const gboolean rails = tutti_read_flag (fabric, "rail_optimized", FALSE);
+  if (per_pod > 0 && per_pod < cluster->nodes && per_pod % per_leaf != 0)
+    tutti_reader_refuse (fabric, "nodes_per_pod", "%d is no multiple of nodes_per_leaf (%d)",
+                         per_pod, per_leaf);
+
+  cluster->fabric.nodes_per_leaf = per_leaf < cluster->nodes ? per_leaf : 0;
+  cluster->fabric.nodes_per_pod = per_pod < cluster->nodes ? per_pod : 0;
+  cluster->fabric.rail_optimized = rails;
+  cluster->fabric.oversubscription =
+      read_oversubscription (fabric, "oversubscription", per_leaf > 0 || rails, "nodes_per_leaf");
+  cluster->fabric.pod_oversubscription =
+      read_oversubscription (fabric, "pod_oversubscription", per_pod > 0, "nodes_per_pod");
+  cluster->fabric.hop_latency = read_time (fabric, "hop_latency", 0);
+}
+
+static TuttiCosts
+read_costs (TuttiReader *reader, TuttiCosts costs)
+{
+  costs.launch = read_time (reader, "launch", costs.launch);
+  costs.fast_launch = read_time (reader, "fast_launch", costs.fast_launch);
+  costs.operation = read_time (reader, "operation", costs.operation);
+  costs.fence = read_time (reader, "fence", costs.fence);
+  costs.reduce = read_rate (reader, "reduce", costs.reduce);
+  costs.copy = read_rate (reader, "copy", costs.copy);
+  return costs;
+}
+
+static void
+read_device (TuttiReader *top, TuttiCluster *cluster)
+{
+  TuttiReader *device = tutti_read_object (top, "device");
+  const TuttiCosts common = read_costs (device, (TuttiCosts){ .fast_launch = MOST_SECONDS });
+  TuttiReader *engines = tutti_read_object (device, "engines");
+
+  for (int engine = 0; engine < TUTTI_N_ENGINES; engine++) {
+    TuttiCosts *costs = &cluster->device.costs[engine];
+    *costs = read_costs (tutti_read_object (engines, tutti_engine_names[engine]), common);
+    costs->fast_launch = MIN (costs->fast_launch, costs->launch);
+  }
+  cluster->device.engine =
+      tutti_read_choice (device, "engine", tutti_engine_names, TUTTI_ENGINE_AICPU);
+  cluster->device.flops = read_positive (device, "flops", TUTTI_FLOPS, 0);
+  cluster->device.efficiency = tutti_read_number (device, "efficiency", 0.001, 1, 1);
+  cluster->device.memory = read_positive (device, "memory", TUTTI_BYTES, 0);
+}
+
+/* One text, or a text for each field's path. */
+static void
+read_sources (TuttiReader *top)
+{
+  const cJSON *sources = tutti_read_json (top, "sources"), *source;
+  gboolean valid = sources == NULL || cJSON_IsString (sources) || cJSON_IsObject (sources);
+
+  cJSON_ArrayForEach (source, sources)
+    valid &= cJSON_IsString (source);
+  if (!valid)
+    tutti_reader_refuse (top, "sources",
+                         "expected text, or an object such as {\"nic.latency\": \"assumed\"}");
+}
+
+static void
+read_size (TuttiReader *top, TuttiCluster *cluster)
+{
+  cluster->nodes = read_count (top, tutti_reader_require (top, "nodes", "1"), 1);
+  cluster->devices_per_node =
+      read_count (top, tutti_reader_require (top, "devices_per_node", "8"), 1);
+  if ((int64_t) cluster->nodes * cluster->devices_per_node > TUTTI_MAX_DEVICES)
+    tutti_reader_refuse (top, "nodes",
+                         "%d nodes of %d devices are more than the limit of %d devices",
+                         cluster->nodes, cluster->devices_per_node, TUTTI_MAX_DEVICES);
+}
+
+TuttiCluster *
+tutti_description_read (cJSON *json, const char *name, GError **error)
+{
+  g_autoptr (TuttiCluster) cluster = g_new0 (TuttiCluster, 1);
+  g_autoptr (TuttiReader) top = tutti_reader_new (json);
+
+  cluster->json = json;
+  tutti_read_integer (top, "version", 1, 1, 1);
+  cluster->name = g_strdup (tutti_read_text (top, "name", name));
+  tutti_read_text (top, "notes", NULL);
+  read_size (top, cluster);
+  read_intra (top, cluster);
+  read_nic (top, cluster);
+  read_fabric (top, cluster);
+  read_device (top, cluster);
+  cluster->library = tutti_read_choice (top, "library", tutti_library_names, TUTTI_LIBRARY_NONE);
+  read_sources (top);
+  return tutti_reader_finish (top, error) ? g_steal_pointer (&cluster) : NULL;
+}
