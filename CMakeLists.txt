@@ -23,6 +23,7 @@ add_subdirectory(base)
 add_subdirectory(topologies)
 add_subdirectory(algos)
 add_subdirectory(exec)
+add_subdirectory(cli)
 
 if(TUTTI_TESTS)
   enable_testing()

@@ -1,0 +1,1 @@
+tutti_layer(cli tutti_algos tutti_exec)

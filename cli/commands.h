@@ -1,0 +1,11 @@
+/* The subcommands, one a file; main.c has their table. @argv starts with the command's name.
+ * main() prints the error of one that fails, and exits with 2 for TUTTI_ERROR_INPUT and else 1.
+ * One that has already said why it failed returns FALSE with no error. */
+#pragma once
+
+#include <glib.h>
+
+gboolean tutti_command_algos (char **argv, GError **error);
+gboolean tutti_command_sim (char **argv, GError **error);
+gboolean tutti_command_tune (char **argv, GError **error);
+gboolean tutti_command_verify (char **argv, GError **error);

@@ -1,0 +1,16 @@
+/* What the command says beside its results. */
+#pragma once
+
+#include <glib.h>
+
+/* A line on standard error. */
+void tutti_note (const char *format, ...) G_GNUC_PRINTF (1, 2);
+
+/* Draws a progress bar on standard error if that is a terminal. @done runs from 0 to 1. */
+void tutti_progress (double done, const char *label);
+
+/* Wipes the bar. Notes and tables do so themselves. */
+void tutti_progress_end (void);
+
+/* Fails if anything written to standard output was lost. */
+gboolean tutti_console_flush (GError **error);

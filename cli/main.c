@@ -1,0 +1,80 @@
+#include "base/error.h"
+#include "base/names.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+
+#include <locale.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { EXIT_BAD_INPUT = 2 };
+
+static const struct {
+  const char *name;
+  gboolean (*run) (char **argv, GError **error);
+  const char *summary;
+} commands[] = {
+  { "sim", tutti_command_sim, "predict how long collectives take on a cluster" },
+};
+
+static void
+print_help (FILE *stream)
+{
+  fputs ("Usage: tutti COMMAND [OPTION...]\n\n"
+         "Simulate, tune and run collective communication.\n\nCommands:\n",
+         stream);
+  for (size_t i = 0; i < G_N_ELEMENTS (commands); i++)
+    fprintf (stream, "  %-10s %s\n", commands[i].name, commands[i].summary);
+  fputs ("\n`tutti COMMAND --help` lists a command's options; `tutti --version` gives the "
+         "version.\n",
+         stream);
+}
+
+static gboolean
+run_command (char **argv, GError **error)
+{
+  const char *names[G_N_ELEMENTS (commands) + 1] = { NULL };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (commands); i++)
+    names[i] = commands[i].name;
+  const int index = tutti_names_find (names, argv[0], "command", error);
+  if (index < 0)
+    return FALSE;
+
+  g_autofree char *program = g_strconcat ("tutti ", names[index], NULL);
+  g_set_prgname (program);
+  return commands[index].run (argv, error);
+}
+
+static gboolean
+dispatch (char **argv, GError **error)
+{
+  if (tutti_names_equal (argv[0], "help") || g_str_equal (argv[0], "-h")) {
+    if (argv[1] != NULL)
+      return run_command ((char *[]){ argv[1], "--help", NULL }, error);
+    print_help (stdout);
+  } else if (tutti_names_equal (argv[0], "version")) {
+    puts ("tutti " TUTTI_VERSION);
+  } else if (!run_command (argv, error)) {
+    return FALSE;
+  }
+  return tutti_console_flush (error);
+}
+
+int
+main (int argc, char **argv)
+{
+  g_autoptr (GError) error = NULL;
+
+  /* Text is UTF-8 and numbers have a decimal point, whatever the user's locale. */
+  setlocale (LC_CTYPE, "C.UTF-8");
+  if (argc < 2) {
+    print_help (stderr);
+    return EXIT_BAD_INPUT;
+  }
+  if (dispatch (argv + 1, &error))
+    return EXIT_SUCCESS;
+  if (error != NULL)
+    tutti_note ("%s", error->message);
+  return g_error_matches (error, TUTTI_ERROR, TUTTI_ERROR_INPUT) ? EXIT_BAD_INPUT : EXIT_FAILURE;
+}

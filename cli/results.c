@@ -1,0 +1,80 @@
+#include "cli/results.h"
+
+void
+tutti_results_begin (TuttiTable *table, const TuttiJob *job)
+{
+  const TuttiRecipe *recipe = job->recipes[0];
+  const TuttiShape shape = job->request.shape;
+
+  tutti_table_add_row (table);
+  tutti_table_text (table, "op", "op", tutti_operator_names[job->request.op]);
+  tutti_table_size (table, "bytes", "size", tutti_calls_bytes (job->calls));
+  tutti_table_integer (table, "ranks", "ranks", shape.size);
+
+  g_autofree char *group =
+      job->n_teams > 1 ? g_strdup_printf ("%d:%d", shape.size, shape.stride) : NULL;
+  tutti_table_text (table, "group", "group", group);
+  tutti_table_text (table, "algo", "algo", recipe->name);
+  tutti_table_number (table, "split", "split", recipe->choice.split, 3);
+  tutti_table_size (table, "loop_bytes", "loop", recipe->choice.loop_bytes);
+  tutti_table_integer (table, "loops", "loops", recipe->n_loops);
+}
+
+void
+tutti_results_time (TuttiTable *table, const TuttiJob *job, double seconds)
+{
+  const uint64_t bytes = tutti_calls_bytes (job->calls);
+  const double rate = bytes > 0 ? (double) bytes / seconds / 1e9 : 0;
+  const double factor = tutti_operator_bus_factor (job->request.op, job->request.shape.size);
+
+  tutti_table_number (table, "time_us", "time (us)", seconds * 1e6, 2);
+  tutti_table_number (table, "algbw_gbs", "algbw (GB/s)", rate, 2);
+  tutti_table_number (table, "busbw_gbs", "busbw (GB/s)", factor > 0 ? rate * factor : 0, 2);
+}
+
+static void
+add_parameters (TuttiTable *table, const TuttiChoice *choice)
+{
+  cJSON *json = cJSON_CreateObject ();
+  g_autoptr (GString) text = g_string_new (NULL);
+
+  for (int i = 0; i < choice->n_settings; i++) {
+    const TuttiSetting *setting = &choice->settings[i];
+    cJSON_AddNumberToObject (json, setting->name, setting->value);
+    g_string_append_printf (text, "%s%s=%.15g", i > 0 ? " " : "", setting->name, setting->value);
+  }
+  tutti_table_json (table, "parameters", "parameters", json, text->str);
+}
+
+static void
+add_call (TuttiTable *table, const TuttiRequest *request)
+{
+  tutti_table_text (table, "dtype", NULL, tutti_dtype_names[request->dtype]);
+  tutti_table_text (table, "redop", NULL,
+                    tutti_operator_reduces (request->op) ? tutti_redop_names[request->redop]
+                                                         : NULL);
+  if (tutti_operator_has_root (request->op))
+    tutti_table_integer (table, "root", NULL, request->root);
+  else
+    tutti_table_text (table, "root", NULL, NULL);
+  tutti_table_flag (table, "in_place", NULL, request->in_place);
+}
+
+void
+tutti_results_end (TuttiTable *table, const TuttiJob *job, uint64_t hash)
+{
+  const TuttiRecipe *recipe = job->recipes[0];
+  const TuttiChoice *choice = &recipe->choice;
+  g_autofree char *digits = hash != 0 ? g_strdup_printf ("%016" G_GINT64_MODIFIER "x", hash) : NULL;
+
+  tutti_table_text (table, "schedule_hash", "schedule hash", digits);
+  add_parameters (table, choice);
+  tutti_table_text (table, "matcher", NULL,
+                    choice->matcher >= 0 ? tutti_matcher_names[choice->matcher] : NULL);
+  tutti_table_text (table, "engine", NULL,
+                    choice->engine >= 0 ? tutti_engine_names[choice->engine] : NULL);
+  tutti_table_size (table, "scratch_bytes", NULL, recipe->scratch_bytes);
+  add_call (table, &job->request);
+  tutti_table_integer (table, "nodes", NULL, job->cluster->nodes);
+  tutti_table_integer (table, "devices_per_node", NULL, job->cluster->devices_per_node);
+}

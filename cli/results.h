@@ -1,0 +1,21 @@
+/* The row that sim, tune, verify and run give for a job. A command adds its own columns, with
+ * table.h, between the beginning and the end or after it. */
+#pragma once
+
+#include "algos/job.h"
+#include "cli/table.h"
+
+static inline TuttiTable *
+tutti_results_new (void)
+{
+  return tutti_table_new ("results");
+}
+
+/* Adds a row with the call and its algorithm. */
+void tutti_results_begin (TuttiTable *table, const TuttiJob *job);
+
+/* The time, and the bandwidths that follow from it. */
+void tutti_results_time (TuttiTable *table, const TuttiJob *job, double seconds);
+
+/* The schedule's @hash, null if 0, and the details that only CSV and JSON give. */
+void tutti_results_end (TuttiTable *table, const TuttiJob *job, uint64_t hash);

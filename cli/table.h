@@ -1,0 +1,44 @@
+/* Rows of named values, printed as a table, as CSV or as JSON. Columns appear in the order in which
+ * they are first set. @key names a value in CSV and JSON. @heading, with any unit, names it in the
+ * table, which leaves out columns that have no heading or no value. */
+#pragma once
+
+#include <cJSON.h>
+#include <glib.h>
+#include <stdint.h>
+
+typedef enum { TUTTI_FORMAT_TABLE, TUTTI_FORMAT_CSV, TUTTI_FORMAT_JSON } TuttiFormat;
+
+extern const char *const tutti_format_names[];
+
+typedef struct TuttiTable TuttiTable;
+
+/* JSON is one object, with the rows under @name. */
+TuttiTable *tutti_table_new (const char *name);
+void tutti_table_free (TuttiTable *table);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiTable, tutti_table_free)
+
+/* The functions below set values of the newest row. JSON omits those never set. */
+void tutti_table_add_row (TuttiTable *table);
+
+/* NULL is null. */
+void tutti_table_text (TuttiTable *table, const char *key, const char *heading, const char *text);
+void tutti_table_flag (TuttiTable *table, const char *key, const char *heading, gboolean flag);
+void tutti_table_integer (TuttiTable *table, const char *key, const char *heading, uint64_t value);
+
+/* The table shows it with a unit. */
+void tutti_table_size (TuttiTable *table, const char *key, const char *heading, uint64_t bytes);
+
+/* Only the table rounds to @decimals. A value that is not finite is null. */
+void tutti_table_number (TuttiTable *table, const char *key, const char *heading, double value,
+                         int decimals);
+
+/* Takes over @json, a list or an object, for which the table and CSV have @text. */
+void tutti_table_json (TuttiTable *table, const char *key, const char *heading, cJSON *json,
+                       const char *text);
+
+/* Returns: (transfer full): the whole output. */
+char *tutti_table_format (const TuttiTable *table, TuttiFormat format);
+
+/* To standard output. */
+gboolean tutti_table_print (const TuttiTable *table, TuttiFormat format, GError **error);
