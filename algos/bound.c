@@ -1,0 +1,290 @@
+/* A cut divides every team into parts: its devices, or its members in each island, node, leaf or
+ * pod. Certain bytes must leave and enter each part, whatever the algorithm, and only certain
+ * links can carry them. Parts that share links, as sibling teams do, are summed in a pool. */
+#include "algos/bound.h"
+
+#include "topologies/route.h"
+
+#include <math.h>
+
+/* Each is a run of consecutive devices. With rails, LEAF is all the leaves of a run of nodes, since
+ * data can change rail inside a node. */
+typedef enum { DEVICE, ISLAND, NODE, LEAF, POD, N_TIERS, NIC } Tier;
+
+typedef struct {
+  Tier part, pool;
+} Cut;
+
+/* A part alone may use the whole of a shared NIC; the wider pools count that NIC once. */
+static const Cut cuts[] = {
+  { DEVICE, DEVICE }, { DEVICE, NIC }, { ISLAND, ISLAND }, { ISLAND, NODE },
+  { NODE, NODE },     { LEAF, LEAF },  { POD, POD },
+};
+
+typedef struct {
+  double out, in;
+} Bytes;
+
+/* How many of a device's team, itself included, are in its part of each tier. */
+typedef struct {
+  int in[N_TIERS];
+} Company;
+
+typedef struct {
+  const TuttiJob *job;
+  const Company *company; /* by device */
+  Cut cut;
+  Bytes *pools;     /* by the pool's index */
+  double crossings; /* bytes that must leave parts in all, whichever parts they leave */
+} Survey;
+
+/* Returns: which run of @tier holds @device; never more than @device. */
+static int
+index_in (const TuttiCluster *cluster, Tier tier, int device)
+{
+  const int local = device % cluster->devices_per_node, node = device / cluster->devices_per_node;
+  const int span = tier == LEAF ? cluster->fabric.nodes_per_leaf : cluster->fabric.nodes_per_pod;
+
+  switch (tier) {
+  case DEVICE:
+    return device;
+  case NIC:
+    return device - local + tutti_nic_link_of (cluster, device);
+  case ISLAND:
+    return device - local % cluster->intra.island;
+  case NODE:
+    return node;
+  default:
+    return span > 0 ? node / span : 0;
+  }
+}
+
+/* Returns: the rank after the part that starts with the rank @first. A team's devices ascend. */
+static int
+part_end (const TuttiTeam *team, Tier tier, int first)
+{
+  const int part = index_in (team->cluster, tier, team->devices[first]);
+  int end = first + 1;
+
+  while (end < team->size && index_in (team->cluster, tier, team->devices[end]) == part)
+    end++;
+  return end;
+}
+
+static void
+count_company (const TuttiTeam *team, Company *company)
+{
+  for (Tier tier = DEVICE; tier < N_TIERS; tier++) {
+    for (int first = 0, end; first < team->size; first = end) {
+      end = part_end (team, tier, first);
+      for (int rank = first; rank < end; rank++)
+        company[team->devices[rank]].in[tier] = end - first;
+    }
+  }
+}
+
+/* The elements of the blocks that belong to the ranks @first to @end - 1. */
+static double
+elements_of (const TuttiCall *call, int first, int end)
+{
+  const TuttiBlock *blocks = call->op == TUTTI_ALLGATHERV ? call->recvs : call->sends;
+  double elements = 0;
+
+  if (!tutti_operator_lists_blocks (call->op))
+    return (double) call->count * (end - first);
+  for (int rank = first; rank < end; rank++)
+    elements += (double) blocks[rank].count;
+  return elements;
+}
+
+/* The elements that must cross the edge of the ranks @first to @end - 1, which are not all.
+ * @all is the elements of all ranks' blocks. Reducing merges contributions, never elements. */
+static Bytes
+elements_across (const TuttiCall *call, int first, int end, double all)
+{
+  const double vector = (double) call->count, own = elements_of (call, first, end);
+  const gboolean has_root = first <= call->root && call->root < end;
+
+  switch (call->op) {
+  case TUTTI_ALLREDUCE:
+    return (Bytes){ vector, vector };
+  case TUTTI_REDUCE:
+    return has_root ? (Bytes){ .in = vector } : (Bytes){ .out = vector };
+  case TUTTI_BROADCAST:
+    return has_root ? (Bytes){ .out = vector } : (Bytes){ .in = vector };
+  case TUTTI_SCATTER:
+    return has_root ? (Bytes){ .out = all - own } : (Bytes){ .in = own };
+  case TUTTI_ALLGATHER:
+  case TUTTI_ALLGATHERV:
+    return (Bytes){ .out = own, .in = all - own };
+  case TUTTI_REDUCESCATTER:
+  case TUTTI_REDUCESCATTERV:
+    return (Bytes){ .out = all - own, .in = own };
+  case TUTTI_ALLTOALL:
+    return (Bytes){ (all - own) * (end - first), (all - own) * (end - first) };
+  default:
+    return (Bytes){ 0, 0 };
+  }
+}
+
+static Bytes *
+pool_of (const Survey *survey, int device)
+{
+  return &survey->pools[index_in (survey->job->cluster, survey->cut.pool, device)];
+}
+
+static void
+add_collective (Survey *survey, const TuttiTeam *team, const TuttiCall *call)
+{
+  const double size = (double) tutti_dtype_size (call->dtype);
+  const double all = elements_of (call, 0, team->size);
+  int parts = 0;
+
+  for (int first = 0, end; first < team->size; first = end, parts++) {
+    end = part_end (team, survey->cut.part, first);
+    const Bytes elements = elements_across (call, first, end, all);
+    Bytes *pool = pool_of (survey, team->devices[first]);
+    pool->out += elements.out * size;
+    pool->in += elements.in * size;
+  }
+  /* An element crosses parts - 1 times before any part has its result, and as often after. */
+  if (call->op == TUTTI_ALLREDUCE)
+    survey->crossings += 2.0 * (parts - 1) * (double) call->count * size;
+}
+
+/* Every block is data of its own, so each must leave its sender's part and enter its peer's. */
+static void
+add_exchange (Survey *survey, const TuttiTeam *team)
+{
+  g_autofree int *parts = g_new (int, team->size);
+  g_autofree Bytes **pools = g_new (Bytes *, team->size);
+
+  for (int rank = 0; rank < team->size; rank++) {
+    parts[rank] = index_in (team->cluster, survey->cut.part, team->devices[rank]);
+    pools[rank] = pool_of (survey, team->devices[rank]);
+  }
+  for (int rank = 0; rank < team->size; rank++) {
+    const TuttiCall call = tutti_calls_get (survey->job->calls, rank);
+    const size_t size = tutti_dtype_size (call.dtype);
+    for (const TuttiBlock *block = call.sends; block < call.sends + call.n_sends; block++) {
+      if (parts[block->peer] != parts[rank]) {
+        pools[rank]->out += (double) (block->count * size);
+        pools[block->peer]->in += (double) (block->count * size);
+      }
+    }
+  }
+}
+
+static void
+add_team (Survey *survey, const TuttiTeam *team)
+{
+  const TuttiCall call = tutti_calls_get (survey->job->calls, 0);
+
+  if (survey->company[team->devices[0]].in[survey->cut.part] == team->size)
+    return;
+  if (call.op == TUTTI_ALLTOALLV || call.op == TUTTI_ALLTOALLVC || call.op == TUTTI_SENDRECV)
+    add_exchange (survey, team);
+  else
+    add_collective (survey, team, &call);
+}
+
+static gboolean
+has_mesh (const TuttiCluster *cluster)
+{
+  return cluster->intra.kind != TUTTI_INTRA_SWITCH && cluster->intra.kind != TUTTI_INTRA_PCIE;
+}
+
+/* Returns: the bandwidth of that link if it is not among those @counted, which it joins. */
+static double
+count_once (GHashTable *counted, const TuttiCluster *cluster, TuttiLinkClass class, int device)
+{
+  const TuttiLink link = tutti_link_above (cluster, class, device);
+
+  if (g_hash_table_contains (counted, &link.id))
+    return 0;
+  g_hash_table_add (counted, g_memdup2 (&link.id, sizeof link.id));
+  return link.bandwidth;
+}
+
+/* The bandwidth that @device adds to its pool: that of its links to teammates in other parts. */
+static double
+bandwidth_out (const Survey *survey, int device, GHashTable *counted)
+{
+  const TuttiCluster *cluster = survey->job->cluster;
+  const int *company = survey->company[device].in, team = survey->job->teams[0]->size;
+  const Tier part = survey->cut.part;
+  double bandwidth = 0;
+
+  if (company[part] == team)
+    return 0;
+  if (part > NODE)
+    return count_once (counted, cluster,
+                       part == LEAF ? TUTTI_LINK_LEAF_UPLINK : TUTTI_LINK_POD_UPLINK, device);
+
+  if (company[NODE] < team)
+    bandwidth += count_once (counted, cluster, TUTTI_LINK_NIC, device);
+  if (part == DEVICE && has_mesh (cluster))
+    bandwidth += (company[ISLAND] - 1) * cluster->intra.bandwidth;
+  if (company[part] == company[NODE] || cluster->intra.kind == TUTTI_INTRA_MESH)
+    return bandwidth;
+  if (part == ISLAND && cluster->intra.kind == TUTTI_INTRA_PCIE)
+    return bandwidth + count_once (counted, cluster, TUTTI_LINK_PCIE_UPLINK, device);
+  return bandwidth + tutti_link_above (cluster, TUTTI_LINK_PORT, device).bandwidth;
+}
+
+static double
+time_across (const TuttiJob *job, const Company *company, Cut cut)
+{
+  const int devices = tutti_cluster_size (job->cluster);
+  g_autofree Bytes *pools = g_new0 (Bytes, devices);
+  g_autoptr (GHashTable) counted =
+      g_hash_table_new_full (g_int64_hash, g_int64_equal, g_free, NULL);
+  Survey survey = { .job = job, .company = company, .cut = cut, .pools = pools };
+  double seconds = 0, all_bandwidth = 0;
+
+  for (int team = 0; team < job->n_teams; team++)
+    add_team (&survey, job->teams[team]);
+  for (int device = 0; device < devices;) {
+    const Bytes *pool = pool_of (&survey, device);
+    double bandwidth = 0;
+    for (; device < devices && pool_of (&survey, device) == pool; device++)
+      bandwidth += bandwidth_out (&survey, device, counted);
+    g_hash_table_remove_all (counted);
+    if (bandwidth > 0)
+      seconds = fmax (seconds, fmax (pool->out, pool->in) / bandwidth);
+    all_bandwidth += bandwidth;
+  }
+  return all_bandwidth > 0 ? fmax (seconds, survey.crossings / all_bandwidth) : 0;
+}
+
+/* No byte moves before the latency of some route between teammates has passed. */
+static double
+least_latency (const TuttiJob *job, const Company *company)
+{
+  const TuttiCluster *cluster = job->cluster;
+  double least = INFINITY;
+
+  for (int device = 0; device < tutti_cluster_size (cluster); device++) {
+    const int *in = company[device].in;
+    if (in[has_mesh (cluster) ? ISLAND : NODE] > 1)
+      least = fmin (least, cluster->intra.latency);
+    if (in[NODE] > 1 && cluster->intra.bridge_bandwidth > 0)
+      least = fmin (least, cluster->intra.bridge_latency);
+    if (in[NODE] < job->teams[0]->size)
+      least = fmin (least, cluster->nic.latency);
+  }
+  return least;
+}
+
+double
+tutti_bound (const TuttiJob *job)
+{
+  g_autofree Company *company = g_new0 (Company, tutti_cluster_size (job->cluster));
+  double seconds = 0;
+
+  for (int team = 0; team < job->n_teams; team++)
+    count_company (job->teams[team], company);
+  for (size_t i = 0; i < G_N_ELEMENTS (cuts); i++)
+    seconds = fmax (seconds, time_across (job, company, cuts[i]));
+  return seconds > 0 ? seconds + least_latency (job, company) : 0;
+}
