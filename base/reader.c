@@ -138,7 +138,7 @@ tutti_reader_allow_unknown (TuttiReader *reader)
 }
 
 const cJSON *
-tutti_read_json (TuttiReader *reader, const char *key)
+tutti_field_json (TuttiReader *reader, const char *key)
 {
   const cJSON *value = tutti_json_member (reader->object, key);
 
@@ -156,7 +156,7 @@ tutti_read_json (TuttiReader *reader, const char *key)
 const char *
 tutti_reader_require (TuttiReader *reader, const char *key, const char *example)
 {
-  if (tutti_read_json (reader, key) == NULL && reader->top->missing == NULL) {
+  if (tutti_field_json (reader, key) == NULL && reader->top->missing == NULL) {
     g_autofree char *path = path_of (reader, key);
     reader->top->missing = example != NULL
                                ? g_strdup_printf ("%s: missing; add \"%s\": %s", path, key, example)
@@ -166,9 +166,9 @@ tutti_reader_require (TuttiReader *reader, const char *key, const char *example)
 }
 
 TuttiReader *
-tutti_read_object (TuttiReader *reader, const char *key)
+tutti_field_object (TuttiReader *reader, const char *key)
 {
-  return reader_new (reader->top, tutti_read_json (reader, key), path_of (reader, key));
+  return reader_new (reader->top, tutti_field_json (reader, key), path_of (reader, key));
 }
 
 /* Returns: the value of @key if it passes @test. */
@@ -176,7 +176,7 @@ static const cJSON *
 read_typed (TuttiReader *reader, const char *key, cJSON_bool (*test) (const cJSON *),
             const char *expected)
 {
-  const cJSON *value = tutti_read_json (reader, key);
+  const cJSON *value = tutti_field_json (reader, key);
 
   if (value == NULL || test (value))
     return value;
@@ -185,7 +185,7 @@ read_typed (TuttiReader *reader, const char *key, cJSON_bool (*test) (const cJSO
 }
 
 TuttiReader **
-tutti_read_objects (TuttiReader *reader, const char *key)
+tutti_field_objects (TuttiReader *reader, const char *key)
 {
   const cJSON *array = read_typed (reader, key, cJSON_IsArray, "a list in [ ]"), *element;
   g_autofree char *path = path_of (reader, key);
@@ -212,10 +212,10 @@ get_integer (const cJSON *value, gint64 *integer)
 }
 
 int64_t
-tutti_read_integer (TuttiReader *reader, const char *key, int64_t least, int64_t most,
-                    int64_t fallback)
+tutti_field_integer (TuttiReader *reader, const char *key, int64_t least, int64_t most,
+                     int64_t fallback)
 {
-  const cJSON *value = tutti_read_json (reader, key);
+  const cJSON *value = tutti_field_json (reader, key);
   gint64 integer = 0;
 
   if (value == NULL)
@@ -231,9 +231,10 @@ tutti_read_integer (TuttiReader *reader, const char *key, int64_t least, int64_t
 }
 
 double
-tutti_read_number (TuttiReader *reader, const char *key, double least, double most, double fallback)
+tutti_field_number (TuttiReader *reader, const char *key, double least, double most,
+                    double fallback)
 {
-  const cJSON *value = tutti_read_json (reader, key);
+  const cJSON *value = tutti_field_json (reader, key);
 
   if (value == NULL)
     return fallback;
@@ -246,9 +247,9 @@ tutti_read_number (TuttiReader *reader, const char *key, double least, double mo
 }
 
 double
-tutti_read_quantity (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback)
+tutti_field_quantity (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback)
 {
-  const cJSON *value = tutti_read_json (reader, key);
+  const cJSON *value = tutti_field_json (reader, key);
   g_autoptr (GError) error = NULL;
   double quantity = fallback;
 
@@ -267,21 +268,21 @@ tutti_read_quantity (TuttiReader *reader, const char *key, TuttiUnit unit, doubl
 }
 
 uint64_t
-tutti_read_size (TuttiReader *reader, const char *key, uint64_t fallback)
+tutti_field_size (TuttiReader *reader, const char *key, uint64_t fallback)
 {
-  const char *text = cJSON_GetStringValue (tutti_read_json (reader, key));
+  const char *text = cJSON_GetStringValue (tutti_field_json (reader, key));
   g_autoptr (GError) error = NULL;
   uint64_t bytes = fallback;
 
   if (text == NULL)
-    return tutti_read_integer (reader, key, 0, (int64_t) LARGEST_EXACT, (int64_t) fallback);
+    return tutti_field_integer (reader, key, 0, (int64_t) LARGEST_EXACT, (int64_t) fallback);
   if (!tutti_size_parse (text, &bytes, &error))
     tutti_reader_refuse (reader, key, "%s", error->message);
   return bytes;
 }
 
 gboolean
-tutti_read_flag (TuttiReader *reader, const char *key, gboolean fallback)
+tutti_field_flag (TuttiReader *reader, const char *key, gboolean fallback)
 {
   const cJSON *value = read_typed (reader, key, cJSON_IsBool, "true or false");
 
@@ -289,7 +290,7 @@ tutti_read_flag (TuttiReader *reader, const char *key, gboolean fallback)
 }
 
 const char *
-tutti_read_text (TuttiReader *reader, const char *key, const char *fallback)
+tutti_field_text (TuttiReader *reader, const char *key, const char *fallback)
 {
   const cJSON *value = read_typed (reader, key, cJSON_IsString, "text in quotes");
 
@@ -297,9 +298,9 @@ tutti_read_text (TuttiReader *reader, const char *key, const char *fallback)
 }
 
 int
-tutti_read_choice (TuttiReader *reader, const char *key, const char *const *names, int fallback)
+tutti_field_choice (TuttiReader *reader, const char *key, const char *const *names, int fallback)
 {
-  const char *text = tutti_read_text (reader, key, NULL);
+  const char *text = tutti_field_text (reader, key, NULL);
   g_autoptr (GError) error = NULL;
   const int index = text != NULL ? tutti_names_find (names, text, "value", &error) : fallback;
 

@@ -1,8 +1,9 @@
 /* Reads typed fields from a JSON object, one line a field and with no checks in between:
  *
  *   g_autoptr (TuttiReader) top = tutti_reader_new (json);
- *   nodes = tutti_read_integer (top, "nodes", 1, 4096, 1);
- *   rate = tutti_read_quantity (tutti_read_object (top, "nic"), "rate", TUTTI_BYTES_PER_SECOND, 0);
+ *   nodes = tutti_field_integer (top, "nodes", 1, 4096, 1);
+ *   TuttiReader *nic = tutti_field_object (top, "nic");
+ *   rate = tutti_field_quantity (nic, "rate", TUTTI_BYTES_PER_SECOND, 0);
  *   return tutti_reader_finish (top, error);
  *
  * A field that is absent, null or faulty gives its @fallback. The first fault is kept, with its
@@ -36,26 +37,26 @@ const char *tutti_reader_require (TuttiReader *reader, const char *key, const ch
 void tutti_reader_allow_unknown (TuttiReader *reader);
 
 /* Returns: the value as it is, or NULL. */
-const cJSON *tutti_read_json (TuttiReader *reader, const char *key);
+const cJSON *tutti_field_json (TuttiReader *reader, const char *key);
 
 /* Returns: (transfer none): never NULL; an absent object reads as an empty one. */
-TuttiReader *tutti_read_object (TuttiReader *reader, const char *key);
+TuttiReader *tutti_field_object (TuttiReader *reader, const char *key);
 
 /* Returns: (transfer none): a reader for each object of an array, then NULL. Never NULL itself. */
-TuttiReader **tutti_read_objects (TuttiReader *reader, const char *key);
+TuttiReader **tutti_field_objects (TuttiReader *reader, const char *key);
 
-int64_t tutti_read_integer (TuttiReader *reader, const char *key, int64_t least, int64_t most,
-                            int64_t fallback);
-double tutti_read_number (TuttiReader *reader, const char *key, double least, double most,
-                          double fallback);
-double tutti_read_quantity (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback);
+int64_t tutti_field_integer (TuttiReader *reader, const char *key, int64_t least, int64_t most,
+                             int64_t fallback);
+double tutti_field_number (TuttiReader *reader, const char *key, double least, double most,
+                           double fallback);
+double tutti_field_quantity (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback);
 
 /* A number of bytes, or text such as "64 MiB". */
-uint64_t tutti_read_size (TuttiReader *reader, const char *key, uint64_t fallback);
+uint64_t tutti_field_size (TuttiReader *reader, const char *key, uint64_t fallback);
 
-gboolean tutti_read_flag (TuttiReader *reader, const char *key, gboolean fallback);
-const char *tutti_read_text (TuttiReader *reader, const char *key, const char *fallback);
+gboolean tutti_field_flag (TuttiReader *reader, const char *key, gboolean fallback);
+const char *tutti_field_text (TuttiReader *reader, const char *key, const char *fallback);
 
 /* Returns: the index in the NULL-terminated @names. */
-int tutti_read_choice (TuttiReader *reader, const char *key, const char *const *names,
-                       int fallback);
+int tutti_field_choice (TuttiReader *reader, const char *key, const char *const *names,
+                        int fallback);

@@ -19,7 +19,7 @@ count_in (const cJSON *object, const char *key)
 {
   g_autoptr (TuttiReader) reader = tutti_reader_new (object);
 
-  return (int) tutti_read_integer (reader, key, 1, TUTTI_MAX_DEVICES, 0);
+  return (int) tutti_field_integer (reader, key, 1, TUTTI_MAX_DEVICES, 0);
 }
 
 static void

@@ -21,19 +21,19 @@ needed_if (gboolean needed, TuttiReader *reader, const char *key, const char *ex
 static gboolean
 has (TuttiReader *reader, const char *key)
 {
-  return tutti_read_json (reader, key) != NULL;
+  return tutti_field_json (reader, key) != NULL;
 }
 
 static int
 read_count (TuttiReader *reader, const char *key, int fallback)
 {
-  return (int) tutti_read_integer (reader, key, 1, TUTTI_MAX_DEVICES, fallback);
+  return (int) tutti_field_integer (reader, key, 1, TUTTI_MAX_DEVICES, fallback);
 }
 
 static double
 read_positive (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback)
 {
-  const double value = tutti_read_quantity (reader, key, unit, fallback);
+  const double value = tutti_field_quantity (reader, key, unit, fallback);
 
   if (has (reader, key) && (value < LEAST_RATE || value > MOST_RATE)) {
     g_autofree char *least = tutti_quantity_format (LEAST_RATE, unit);
@@ -51,7 +51,7 @@ read_rate (TuttiReader *reader, const char *key, double fallback)
 static double
 read_time (TuttiReader *reader, const char *key, double fallback)
 {
-  const double seconds = tutti_read_quantity (reader, key, TUTTI_SECONDS, fallback);
+  const double seconds = tutti_field_quantity (reader, key, TUTTI_SECONDS, fallback);
 
   if (seconds > MOST_SECONDS)
     tutti_reader_refuse (reader, key, "must be at most %g s", MOST_SECONDS);
@@ -81,7 +81,7 @@ read_bridge (TuttiReader *intra, const char *key, TuttiCluster *cluster)
 {
   read_island (intra, "island", TRUE, cluster);
   tutti_reader_require (intra, key, "{\"bandwidth\": \"32 GB/s\", \"latency\": \"3 us\"}");
-  read_link (tutti_read_object (intra, key), TRUE, &cluster->intra.bridge_bandwidth,
+  read_link (tutti_field_object (intra, key), TRUE, &cluster->intra.bridge_bandwidth,
              &cluster->intra.bridge_latency);
 }
 
@@ -110,11 +110,11 @@ static void
 read_intra (TuttiReader *top, TuttiCluster *cluster)
 {
   const gboolean needed = cluster->devices_per_node > 1;
-  TuttiReader *intra = tutti_read_object (
+  TuttiReader *intra = tutti_field_object (
       top, needed_if (needed, top, "intra", "{\"kind\": \"mesh\", \"bandwidth\": \"28 GB/s\"}"));
   const TuttiIntraKind kind =
-      tutti_read_choice (intra, needed_if (needed, intra, "kind", "\"mesh\""),
-                         tutti_intra_kind_names, TUTTI_INTRA_MESH);
+      tutti_field_choice (intra, needed_if (needed, intra, "kind", "\"mesh\""),
+                          tutti_intra_kind_names, TUTTI_INTRA_MESH);
 
   cluster->intra.kind = kind;
   cluster->intra.island = cluster->devices_per_node;
@@ -138,19 +138,19 @@ static void
 read_nic (TuttiReader *top, TuttiCluster *cluster)
 {
   const gboolean needed = cluster->nodes > 1;
-  TuttiReader *nic = tutti_read_object (
+  TuttiReader *nic = tutti_field_object (
       top, needed_if (needed, top, "nic", "{\"per_node\": 1, \"bandwidth\": \"200 Gb/s\"}"));
 
   needed_if (needed && cluster->devices_per_node > 1, nic, "per_node", "1");
   cluster->nic.per_node =
-      (int) tutti_read_integer (nic, "per_node", needed, TUTTI_MAX_DEVICES, needed);
+      (int) tutti_field_integer (nic, "per_node", needed, TUTTI_MAX_DEVICES, needed);
   read_link (nic, cluster->nic.per_node > 0, &cluster->nic.bandwidth, &cluster->nic.latency);
 }
 
 static double
 read_oversubscription (TuttiReader *fabric, const char *key, gboolean has_uplinks, const char *tier)
 {
-  const double ratio = tutti_read_number (fabric, key, 1, MOST_OVERSUBSCRIPTION, 1);
+  const double ratio = tutti_field_number (fabric, key, 1, MOST_OVERSUBSCRIPTION, 1);
 
   /* Else it would quietly do nothing. */
   needed_if (ratio > 1 && !has_uplinks, fabric, tier, "16");
@@ -161,14 +161,14 @@ static void
 read_fabric (TuttiReader *top, TuttiCluster *cluster)
 {
   static const char *const kinds[] = { "clos", "torus", NULL };
-  TuttiReader *fabric = tutti_read_object (top, "fabric");
+  TuttiReader *fabric = tutti_field_object (top, "fabric");
 
-  if (tutti_read_choice (fabric, "kind", kinds, 0) != 0)
+  if (tutti_field_choice (fabric, "kind", kinds, 0) != 0)
     tutti_reader_refuse (fabric, "kind", "a torus cannot be modelled yet; use \"clos\"");
 
   const int per_pod = read_count (fabric, "nodes_per_pod", 0);
   const int per_leaf = read_count (fabric, "nodes_per_leaf", per_pod);
-  const gboolean rails = tutti_read_flag (fabric, "rail_optimized", FALSE);
+  const gboolean rails = tutti_field_flag (fabric, "rail_optimized", FALSE);
   if (per_pod > 0 && per_pod < cluster->nodes && per_pod % per_leaf != 0)
     tutti_reader_refuse (fabric, "nodes_per_pod", "%d is no multiple of nodes_per_leaf (%d)",
                          per_pod, per_leaf);
@@ -198,19 +198,19 @@ read_costs (TuttiReader *reader, TuttiCosts costs)
 static void
 read_device (TuttiReader *top, TuttiCluster *cluster)
 {
-  TuttiReader *device = tutti_read_object (top, "device");
+  TuttiReader *device = tutti_field_object (top, "device");
   const TuttiCosts common = read_costs (device, (TuttiCosts){ .fast_launch = MOST_SECONDS });
-  TuttiReader *engines = tutti_read_object (device, "engines");
+  TuttiReader *engines = tutti_field_object (device, "engines");
 
   for (int engine = 0; engine < TUTTI_N_ENGINES; engine++) {
     TuttiCosts *costs = &cluster->device.costs[engine];
-    *costs = read_costs (tutti_read_object (engines, tutti_engine_names[engine]), common);
+    *costs = read_costs (tutti_field_object (engines, tutti_engine_names[engine]), common);
     costs->fast_launch = MIN (costs->fast_launch, costs->launch);
   }
   cluster->device.engine =
-      tutti_read_choice (device, "engine", tutti_engine_names, TUTTI_ENGINE_AICPU);
+      tutti_field_choice (device, "engine", tutti_engine_names, TUTTI_ENGINE_AICPU);
   cluster->device.flops = read_positive (device, "flops", TUTTI_FLOPS, 0);
-  cluster->device.efficiency = tutti_read_number (device, "efficiency", 0.001, 1, 1);
+  cluster->device.efficiency = tutti_field_number (device, "efficiency", 0.001, 1, 1);
   cluster->device.memory = read_positive (device, "memory", TUTTI_BYTES, 0);
 }
 
@@ -218,7 +218,7 @@ read_device (TuttiReader *top, TuttiCluster *cluster)
 static void
 read_sources (TuttiReader *top)
 {
-  const cJSON *sources = tutti_read_json (top, "sources"), *source;
+  const cJSON *sources = tutti_field_json (top, "sources"), *source;
   gboolean valid = sources == NULL || cJSON_IsString (sources) || cJSON_IsObject (sources);
 
   cJSON_ArrayForEach (source, sources)
@@ -247,15 +247,15 @@ tutti_description_read (cJSON *json, const char *name, GError **error)
   g_autoptr (TuttiReader) top = tutti_reader_new (json);
 
   cluster->json = json;
-  tutti_read_integer (top, "version", 1, 1, 1);
-  cluster->name = g_strdup (tutti_read_text (top, "name", name));
-  tutti_read_text (top, "notes", NULL);
+  tutti_field_integer (top, "version", 1, 1, 1);
+  cluster->name = g_strdup (tutti_field_text (top, "name", name));
+  tutti_field_text (top, "notes", NULL);
   read_size (top, cluster);
   read_intra (top, cluster);
   read_nic (top, cluster);
   read_fabric (top, cluster);
   read_device (top, cluster);
-  cluster->library = tutti_read_choice (top, "library", tutti_library_names, TUTTI_LIBRARY_NONE);
+  cluster->library = tutti_field_choice (top, "library", tutti_library_names, TUTTI_LIBRARY_NONE);
   read_sources (top);
   return tutti_reader_finish (top, error) ? g_steal_pointer (&cluster) : NULL;
 }
