@@ -24,27 +24,27 @@ read_request (const TuttiOptions *options, TuttiRequest *request, GError **error
       (options->sizes != NULL || options->skew != NULL || options->seed != NULL))
     return tutti_refuse (error,
                          "--counts gives every size, so leave out --bytes, --skew and --seed");
-  if (!tutti_read_name ("--dtype", options->dtype, tutti_dtype_names, &dtype, error) ||
-      !tutti_read_name ("--redop", options->redop, tutti_redop_names, &redop, error))
+  if (!tutti_option_name ("--dtype", options->dtype, tutti_dtype_names, &dtype, error) ||
+      !tutti_option_name ("--redop", options->redop, tutti_redop_names, &redop, error))
     return FALSE;
   request->dtype = dtype;
   request->redop = redop;
   request->in_place = options->in_place;
   request->skew = TUTTI_DEFAULT_SKEW;
-  return tutti_read_int ("--root", options->root, 0, TUTTI_MAX_DEVICES - 1, &request->root,
-                         error) &&
-         tutti_read_number ("--skew", options->skew, 0, TUTTI_MAX_SKEW, &request->skew, error) &&
-         tutti_read_uint64 ("--seed", options->seed, 0, UINT64_MAX, &request->seed, error);
+  return tutti_option_int ("--root", options->root, 0, TUTTI_MAX_DEVICES - 1, &request->root,
+                           error) &&
+         tutti_option_number ("--skew", options->skew, 0, TUTTI_MAX_SKEW, &request->skew, error) &&
+         tutti_option_uint64 ("--seed", options->seed, 0, UINT64_MAX, &request->seed, error);
 }
 
 static gboolean
 read_ops (char *const *texts, GArray *ops, GError **error)
 {
-  g_auto (GStrv) items = tutti_read_list ("--op", texts, error);
+  g_auto (GStrv) items = tutti_option_list ("--op", texts, error);
 
   for (char **item = items; item != NULL && *item != NULL; item++) {
     int op = 0;
-    if (!tutti_read_name ("--op", *item, tutti_operator_names, &op, error))
+    if (!tutti_option_name ("--op", *item, tutti_operator_names, &op, error))
       return FALSE;
     g_array_append_val (ops, op);
   }
@@ -195,7 +195,7 @@ add_groups (const Lister *lister, char *const *texts, TuttiRequest request, GErr
   if (texts == NULL)
     return add_group (lister, NULL, request, error);
 
-  g_auto (GStrv) items = tutti_read_list ("--group", texts, error);
+  g_auto (GStrv) items = tutti_option_list ("--group", texts, error);
   for (char **item = items; item != NULL && *item != NULL; item++)
     if (!add_group (lister, *item, request, error))
       return FALSE;
@@ -226,9 +226,9 @@ tutti_cases_list (TuttiStudy *study, const TuttiOptions *options, const TuttiStu
 
   if (!read_request (options, &request, error) ||
       !read_ops (options->ops != NULL || planned ? options->ops : default_ops, ops, error) ||
-      !tutti_read_sizes ("--bytes",
-                         options->sizes != NULL || planned ? options->sizes : default_sizes, sizes,
-                         error))
+      !tutti_option_sizes ("--bytes",
+                           options->sizes != NULL || planned ? options->sizes : default_sizes,
+                           sizes, error))
     return FALSE;
 
   const gboolean whole_plan =

@@ -157,7 +157,7 @@ tutti_options_parse (TuttiOptions *options, const TuttiUsage *usage, char **argv
                          "unexpected argument \"%.64s\"; write lists with commas and no spaces, "
                          "and quote braces, as in --algo 'parallel{nhr,nhr}'",
                          options->arguments[0]);
-  if (!tutti_read_name ("--format", options->format_name, tutti_format_names, &format, error))
+  if (!tutti_option_name ("--format", options->format_name, tutti_format_names, &format, error))
     return FALSE;
   options->format = format;
   return TRUE;

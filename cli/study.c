@@ -62,10 +62,11 @@ tutti_options_cluster (const TuttiOptions *options, const TuttiCluster *fallback
   TuttiClusterOverrides overrides = { .settings = options->settings };
   int ranks = 0;
 
-  if (!tutti_read_int ("--nodes", options->nodes, 1, TUTTI_MAX_DEVICES, &overrides.nodes, error) ||
-      !tutti_read_int ("--devices-per-node", options->devices_per_node, 1, TUTTI_MAX_DEVICES,
-                       &overrides.devices_per_node, error) ||
-      !tutti_read_int ("--ranks", options->ranks, 1, TUTTI_MAX_DEVICES, &ranks, error))
+  if (!tutti_option_int ("--nodes", options->nodes, 1, TUTTI_MAX_DEVICES, &overrides.nodes,
+                         error) ||
+      !tutti_option_int ("--devices-per-node", options->devices_per_node, 1, TUTTI_MAX_DEVICES,
+                         &overrides.devices_per_node, error) ||
+      !tutti_option_int ("--ranks", options->ranks, 1, TUTTI_MAX_DEVICES, &ranks, error))
     return NULL;
 
   g_autoptr (TuttiCluster) cluster = find_cluster (options, fallback, ranks, &overrides, error);
@@ -82,8 +83,8 @@ read_parameter (const char *text, TuttiChoice *choice, GError **error)
 
   if (g_strv_length (words) != 2 || *g_strstrip (words[0]) == '\0')
     return tutti_refuse (error, "--param: write \"%.64s\" as NAME=VALUE", text);
-  if (!tutti_read_number ("--param", words[1], -LARGEST_PARAMETER, LARGEST_PARAMETER, &value,
-                          error))
+  if (!tutti_option_number ("--param", words[1], -LARGEST_PARAMETER, LARGEST_PARAMETER, &value,
+                            error))
     return FALSE;
   if (!tutti_choice_set (choice, g_intern_string (words[0]), value))
     return tutti_refuse (error, "--param: an algorithm has at most %d parameters",
@@ -95,13 +96,13 @@ static gboolean
 read_choice (const TuttiOptions *options, TuttiChoice *choice, GError **error)
 {
   int matcher = choice->matcher, engine = choice->engine;
-  g_auto (GStrv) parameters = tutti_read_list ("--param", options->parameters, error);
+  g_auto (GStrv) parameters = tutti_option_list ("--param", options->parameters, error);
 
   if (parameters == NULL ||
-      !tutti_read_name ("--matcher", options->matcher, tutti_matcher_names, &matcher, error) ||
-      !tutti_read_name ("--engine", options->engine, tutti_engine_names, &engine, error) ||
-      !tutti_read_number ("--split", options->split, 0, 1, &choice->split, error) ||
-      !tutti_read_size ("--loop", options->loop, 1, &choice->loop_bytes, error))
+      !tutti_option_name ("--matcher", options->matcher, tutti_matcher_names, &matcher, error) ||
+      !tutti_option_name ("--engine", options->engine, tutti_engine_names, &engine, error) ||
+      !tutti_option_number ("--split", options->split, 0, 1, &choice->split, error) ||
+      !tutti_option_size ("--loop", options->loop, 1, &choice->loop_bytes, error))
     return FALSE;
   choice->matcher = matcher;
   choice->engine = engine;
@@ -220,7 +221,7 @@ tutti_study_new (const TuttiOptions *options, const TuttiStudyRules *rules, GErr
   study->limits.buffer_bytes = TUTTI_DEFAULT_BUFFER;
   if (!read_choice (options, &asked, error) ||
       !load_files (study, options, rules->cluster, error) ||
-      !tutti_read_size ("--buffer", options->buffer, 1, &study->limits.buffer_bytes, error))
+      !tutti_option_size ("--buffer", options->buffer, 1, &study->limits.buffer_bytes, error))
     return NULL;
   study->limits.deterministic |= options->deterministic;
 

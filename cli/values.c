@@ -15,8 +15,8 @@ blame (const char *option, GError **error)
 }
 
 gboolean
-tutti_read_uint64 (const char *option, const char *text, uint64_t min, uint64_t max,
-                   uint64_t *value, GError **error)
+tutti_option_uint64 (const char *option, const char *text, uint64_t min, uint64_t max,
+                     uint64_t *value, GError **error)
 {
   guint64 number = 0;
 
@@ -32,7 +32,8 @@ tutti_read_uint64 (const char *option, const char *text, uint64_t min, uint64_t 
 }
 
 gboolean
-tutti_read_int (const char *option, const char *text, int min, int max, int *value, GError **error)
+tutti_option_int (const char *option, const char *text, int min, int max, int *value,
+                  GError **error)
 {
   gint64 number = *value;
 
@@ -44,8 +45,8 @@ tutti_read_int (const char *option, const char *text, int min, int max, int *val
 }
 
 gboolean
-tutti_read_number (const char *option, const char *text, double min, double max, double *value,
-                   GError **error)
+tutti_option_number (const char *option, const char *text, double min, double max, double *value,
+                     GError **error)
 {
   char *end = NULL;
 
@@ -60,8 +61,8 @@ tutti_read_number (const char *option, const char *text, double min, double max,
 }
 
 gboolean
-tutti_read_size (const char *option, const char *text, uint64_t min, uint64_t *bytes,
-                 GError **error)
+tutti_option_size (const char *option, const char *text, uint64_t min, uint64_t *bytes,
+                   GError **error)
 {
   if (text == NULL)
     return TRUE;
@@ -74,8 +75,8 @@ tutti_read_size (const char *option, const char *text, uint64_t min, uint64_t *b
 }
 
 gboolean
-tutti_read_name (const char *option, const char *text, const char *const *names, int *index,
-                 GError **error)
+tutti_option_name (const char *option, const char *text, const char *const *names, int *index,
+                   GError **error)
 {
   if (text == NULL)
     return TRUE;
@@ -84,7 +85,7 @@ tutti_read_name (const char *option, const char *text, const char *const *names,
 }
 
 char **
-tutti_read_list (const char *option, char *const *texts, GError **error)
+tutti_option_list (const char *option, char *const *texts, GError **error)
 {
   if (texts == NULL)
     return g_new0 (char *, 1);
@@ -115,13 +116,13 @@ read_range (const char *option, const char *text, GArray *sizes, GError **error)
                          "%s: \"%.64s\" starts with a zero; write sizes with no thousands "
                          "separators, since commas part the sizes of a list",
                          option, text);
-  if (!tutti_read_size (option, ends[0], 0, &first, error))
+  if (!tutti_option_size (option, ends[0], 0, &first, error))
     return FALSE;
   if (ends[1] == NULL) {
     g_array_append_val (sizes, first);
     return TRUE;
   }
-  if (!tutti_read_size (option, ends[1], 0, &last, error))
+  if (!tutti_option_size (option, ends[1], 0, &last, error))
     return FALSE;
   if (first > last)
     return tutti_refuse (error, "%s: the range \"%.64s\" runs backwards", option, text);
@@ -134,9 +135,9 @@ read_range (const char *option, const char *text, GArray *sizes, GError **error)
 }
 
 gboolean
-tutti_read_sizes (const char *option, char *const *texts, GArray *sizes, GError **error)
+tutti_option_sizes (const char *option, char *const *texts, GArray *sizes, GError **error)
 {
-  g_auto (GStrv) items = tutti_read_list (option, texts, error);
+  g_auto (GStrv) items = tutti_option_list (option, texts, error);
 
   if (items == NULL)
     return FALSE;

@@ -7,21 +7,21 @@
 
 #define TUTTI_MAX_LIST 4096
 
-gboolean tutti_read_int (const char *option, const char *text, int min, int max, int *value,
-                         GError **error);
-gboolean tutti_read_uint64 (const char *option, const char *text, uint64_t min, uint64_t max,
-                            uint64_t *value, GError **error);
-gboolean tutti_read_number (const char *option, const char *text, double min, double max,
-                            double *value, GError **error);
+gboolean tutti_option_int (const char *option, const char *text, int min, int max, int *value,
+                           GError **error);
+gboolean tutti_option_uint64 (const char *option, const char *text, uint64_t min, uint64_t max,
+                              uint64_t *value, GError **error);
+gboolean tutti_option_number (const char *option, const char *text, double min, double max,
+                              double *value, GError **error);
 
 /* From @min bytes up to TUTTI_MAX_BYTES. */
-gboolean tutti_read_size (const char *option, const char *text, uint64_t min, uint64_t *bytes,
-                          GError **error);
-gboolean tutti_read_name (const char *option, const char *text, const char *const *names,
-                          int *index, GError **error);
+gboolean tutti_option_size (const char *option, const char *text, uint64_t min, uint64_t *bytes,
+                            GError **error);
+gboolean tutti_option_name (const char *option, const char *text, const char *const *names,
+                            int *index, GError **error);
 
 /* Returns: (transfer full): the comma-separated items of every use of an option, in order. */
-char **tutti_read_list (const char *option, char *const *texts, GError **error);
+char **tutti_option_list (const char *option, char *const *texts, GError **error);
 
 /* Appends to @sizes, an array of uint64_t, lists of sizes and of doubling ranges. */
-gboolean tutti_read_sizes (const char *option, char *const *texts, GArray *sizes, GError **error);
+gboolean tutti_option_sizes (const char *option, char *const *texts, GArray *sizes, GError **error);
