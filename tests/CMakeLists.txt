@@ -25,3 +25,31 @@ endfunction()
 foreach(layer base topologies algos sim exec)
   tutti_layer_tests(${layer})
 endforeach()
+
+# Each tests/cli/test_*.py is a pytest file. The first python3 on PATH may be a private build that
+# does not see the system's pytest, so every one is tried.
+string(REPLACE ":" ";" python_folders "$ENV{PATH}:/usr/bin")
+foreach(folder ${python_folders})
+  if(NOT TUTTI_TEST_PYTHON AND EXISTS ${folder}/python3)
+    execute_process(COMMAND ${folder}/python3 -c "import pytest" RESULT_VARIABLE status
+                    OUTPUT_QUIET ERROR_QUIET)
+    if(status EQUAL 0)
+      set(TUTTI_TEST_PYTHON ${folder}/python3 CACHE FILEPATH "A Python that has pytest" FORCE)
+    endif()
+  endif()
+endforeach()
+if(NOT TUTTI_TEST_PYTHON)
+  message(WARNING "No python3 has pytest, so the tests of the command will fail. Install it.")
+  set(TUTTI_TEST_PYTHON python3)
+endif()
+
+file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.py)
+foreach(script ${scripts})
+  get_filename_component(name ${script} NAME_WE)
+  string(REGEX REPLACE "^test_" "cli_" name ${name})
+  add_test(NAME ${name}
+           COMMAND ${TUTTI_TEST_PYTHON} -B -m pytest -q -rs -p no:cacheprovider ${script}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 600
+                       ENVIRONMENT TUTTI_BINARY=${PROJECT_BINARY_DIR}/tutti)
+endforeach()
