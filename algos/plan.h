@@ -48,8 +48,17 @@ tutti_plan_entry (const TuttiPlan *plan, guint index)
   return &g_array_index (plan->entries, TuttiPlanEntry, index);
 }
 
+/* Returns: whether @choice names an algorithm by its file. */
+gboolean tutti_plan_names_file (const TuttiChoice *choice);
+
 /* Orders entries by shape, operator and first size. */
 int tutti_plan_entry_compare (const void *a, const void *b);
+
+static inline gboolean
+tutti_plan_entry_serves (const TuttiPlanEntry *entry, TuttiShape shape, TuttiOperator op)
+{
+  return entry->op == op && entry->shape.size == shape.size && entry->shape.stride == shape.stride;
+}
 
 /* Returns: the entry that covers the call, or NULL. @shape is resolved. */
 const TuttiPlanEntry *tutti_plan_find (const TuttiPlan *plan, TuttiShape shape, TuttiOperator op,
@@ -60,7 +69,7 @@ const TuttiPlanEntry *tutti_plan_find (const TuttiPlan *plan, TuttiShape shape, 
 void tutti_plan_add (TuttiPlan *plan, TuttiShape shape, TuttiOperator op,
                      const TuttiPlanSample *samples, int n_samples);
 
-/* Returns: (transfer full): such as "allreduce from 1 KiB to 1 GiB on 32 ranks". */
+/* Returns: (transfer full): such as "allreduce from 1 KiB to 1 GiB on all 32 ranks". */
 char *tutti_plan_describe (const TuttiPlan *plan);
 
 /* The paths of algorithm files in @text are relative to @folder. */

@@ -111,17 +111,10 @@ add_tuned_sizes (const Lister *lister, const TuttiPlanEntry *entry, TuttiRequest
 }
 
 static gboolean
-serves (const TuttiPlanEntry *entry, const TuttiRequest *request)
-{
-  return entry->op == request->op && entry->shape.size == request->shape.size &&
-         entry->shape.stride == request->shape.stride;
-}
-
-static gboolean
 plan_serves (const TuttiPlan *plan, const TuttiRequest *request)
 {
   for (guint i = 0; i < plan->entries->len; i++)
-    if (serves (tutti_plan_entry (plan, i), request))
+    if (tutti_plan_entry_serves (tutti_plan_entry (plan, i), request->shape, request->op))
       return TRUE;
   return FALSE;
 }
@@ -147,7 +140,8 @@ add_operator (const Lister *lister, TuttiRequest request, GError **error)
   }
   for (guint i = 0; i < lister->plan->entries->len; i++) {
     const TuttiPlanEntry *entry = tutti_plan_entry (lister->plan, i);
-    if (serves (entry, &request) && !add_tuned_sizes (lister, entry, request, error))
+    if (tutti_plan_entry_serves (entry, request.shape, request.op) &&
+        !add_tuned_sizes (lister, entry, request, error))
       return FALSE;
   }
   return TRUE;

@@ -1,5 +1,7 @@
 #include "cli/results.h"
 
+#include "base/exact.h"
+
 void
 tutti_results_begin (TuttiTable *table, const TuttiJob *job)
 {
@@ -40,8 +42,9 @@ add_parameters (TuttiTable *table, const TuttiChoice *choice)
 
   for (int i = 0; i < choice->n_settings; i++) {
     const TuttiSetting *setting = &choice->settings[i];
+    g_autofree char *value = tutti_exact_format (setting->value);
     cJSON_AddNumberToObject (json, setting->name, setting->value);
-    g_string_append_printf (text, "%s%s=%.15g", i > 0 ? " " : "", setting->name, setting->value);
+    g_string_append_printf (text, "%s%s=%s", i > 0 ? "," : "", setting->name, value);
   }
   tutti_table_json (table, "parameters", "parameters", json, text->str);
 }

@@ -1,5 +1,6 @@
 #include "cli/table.h"
 
+#include "base/exact.h"
 #include "base/units.h"
 #include "cli/console.h"
 
@@ -135,6 +136,8 @@ void
 tutti_table_json (TuttiTable *table, const char *key, const char *heading, cJSON *json,
                   const char *text)
 {
+  tutti_exact_json (json);
+
   char *printed = cJSON_PrintUnformatted (json);
   Cell cell = { .json = g_utf8_make_valid (printed, -1) };
 
@@ -181,24 +184,13 @@ tutti_table_size (TuttiTable *table, const char *key, const char *heading, uint6
   set_numeral (table, key, heading, tutti_size_format (bytes), format_integer (bytes));
 }
 
-static char *
-format_exactly (double value)
-{
-  char *text = g_strdup_printf ("%.15g", value);
-
-  if (g_ascii_strtod (text, NULL) == value)
-    return text;
-  g_free (text);
-  return g_strdup_printf ("%.17g", value);
-}
-
 void
 tutti_table_number (TuttiTable *table, const char *key, const char *heading, double value,
                     int decimals)
 {
   if (isfinite (value))
     set_numeral (table, key, heading, g_strdup_printf ("%.*f", decimals, value),
-                 format_exactly (value));
+                 tutti_exact_format (value));
   else
     tutti_table_text (table, key, heading, NULL);
 }

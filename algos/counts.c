@@ -1,0 +1,189 @@
+#include "algos/counts.h"
+
+#include "algos/call.h"
+#include "base/error.h"
+#include "base/file.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LARGEST_FILE = 256 << 20, MOST_COUNTS = TUTTI_MAX_MATRIX_RANKS * TUTTI_MAX_MATRIX_RANKS };
+
+typedef struct {
+  GArray *values;
+  GPtrArray *fields; /* of the line being read; they point into it */
+  int line, rows, columns;
+  char separator; /* that of the first row of counts; a space stands for any blanks */
+} Parser;
+
+static char
+find_separator (const char *line)
+{
+  gboolean quoted = FALSE;
+  char separator = ' ';
+
+  for (; *line != '\0'; line++) {
+    quoted ^= *line == '"';
+    if (!quoted && *line == ';')
+      return ';';
+    if (!quoted && (*line == '\t' || *line == ',') && separator != '\t')
+      separator = *line;
+  }
+  return separator;
+}
+
+static char *
+unquote (char *field)
+{
+  const size_t length = strlen (g_strstrip (field));
+
+  if (length < 2 || field[0] != '"' || field[length - 1] != '"')
+    return field;
+  field[length - 1] = '\0';
+  return g_strstrip (field + 1);
+}
+
+/* Cuts @line in place. Empty fields at its end, which spreadsheets write, are dropped. */
+static void
+split_line (char *line, char separator, GPtrArray *fields)
+{
+  const gboolean by_blanks = separator == ' ' || separator == '\t';
+  gboolean quoted = FALSE;
+  char *start = line;
+
+  g_ptr_array_set_size (fields, 0);
+  for (char *at = line; start != NULL && fields->len <= MOST_COUNTS; at++) {
+    const gboolean parts = by_blanks ? *at == ' ' || *at == '\t' : *at == separator;
+    const gboolean ends = *at == '\0';
+    quoted ^= *at == '"';
+    if (!ends && (quoted || !parts))
+      continue;
+    *at = '\0';
+    if (!by_blanks || *start != '\0')
+      g_ptr_array_add (fields, unquote (start));
+    start = ends ? NULL : at + 1;
+  }
+  while (fields->len > 0 && *(char *) fields->pdata[fields->len - 1] == '\0')
+    g_ptr_array_set_size (fields, (int) fields->len - 1);
+}
+
+/* "1.000" is a thousand in some countries and one in others. */
+static gboolean
+is_ambiguous (const char *field)
+{
+  const char *point = strchr (field, '.');
+  return point != NULL && point - field <= 3 && strlen (point) == 4 &&
+         strspn (point + 1, "0123456789") == 3;
+}
+
+/* Also takes "12.0" and "1.2e+01", as NumPy and pandas write whole numbers. */
+static gboolean
+parse_count (const char *field, uint64_t *count)
+{
+  char *end = NULL;
+  const double value = g_ascii_strtod (field, &end);
+
+  if (field[strspn (field, "0123456789.eE+")] != '\0' || end == field || *end != '\0' ||
+      value != floor (value) || value > (double) TUTTI_MAX_BYTES || is_ambiguous (field))
+    return FALSE;
+  *count = (uint64_t) value;
+  return TRUE;
+}
+
+/* A line above the counts in which no field starts like a number. */
+static gboolean
+is_header (const Parser *parser)
+{
+  for (guint i = 0; i < parser->fields->len; i++) {
+    const char *field = parser->fields->pdata[i];
+    if (g_ascii_isdigit (field[strspn (field, "+-.")]))
+      return FALSE;
+  }
+  return parser->rows == 0;
+}
+
+static gboolean
+read_row (Parser *parser, GError **error)
+{
+  const int columns = (int) parser->fields->len;
+
+  if (parser->values->len + columns > MOST_COUNTS)
+    return tutti_refuse (error, "line %d: more than the limit of %d rows of %d counts",
+                         parser->line, TUTTI_MAX_MATRIX_RANKS, TUTTI_MAX_MATRIX_RANKS);
+  for (int column = 0; column < columns; column++) {
+    const char *field = parser->fields->pdata[column];
+    uint64_t count = 0;
+    if (!parse_count (field, &count))
+      return tutti_refuse (
+          error,
+          "line %d, column %d: \"%.32s\" is no count; write a whole number of "
+          "elements from 0 to 2^50, with no unit or thousands separator, and start comments with #",
+          parser->line, column + 1, field);
+    g_array_append_val (parser->values, count);
+  }
+  if (parser->rows > 0 && columns != parser->columns)
+    return tutti_refuse (
+        error, "line %d, column %d: this row has %d counts, but those above have %d", parser->line,
+        MIN (columns, parser->columns) + 1, columns, parser->columns);
+  parser->columns = columns;
+  parser->rows++;
+  return TRUE;
+}
+
+static gboolean
+read_line (Parser *parser, char *line, GError **error)
+{
+  line[strcspn (line, "#")] = '\0';
+  if (parser->rows == 0)
+    parser->separator = find_separator (line);
+  split_line (line, parser->separator, parser->fields);
+  return parser->fields->len == 0 || is_header (parser) || read_row (parser, error);
+}
+
+TuttiCounts *
+tutti_counts_parse (const char *text, GError **error)
+{
+  g_autofree char *copy = g_strdup (text);
+  g_autoptr (GArray) values = g_array_new (FALSE, FALSE, sizeof (uint64_t));
+  g_autoptr (GPtrArray) fields = g_ptr_array_new ();
+  Parser parser = { .values = values, .fields = fields };
+
+  for (char *line = copy, *next = NULL; *line != '\0'; line = next) {
+    char *end = line + strcspn (line, "\r\n");
+    next = end + (end[0] == '\r' && end[1] == '\n' ? 2 : *end != '\0');
+    *end = '\0';
+    parser.line++;
+    if (!read_line (&parser, line, error))
+      return NULL;
+  }
+  if (parser.rows == 0) {
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "no counts; write rows such as 10,0,25,7");
+    return NULL;
+  }
+
+  TuttiCounts *counts = g_new (TuttiCounts, 1);
+  *counts = (TuttiCounts){ parser.rows, parser.columns, g_array_steal (values, NULL) };
+  return counts;
+}
+
+TuttiCounts *
+tutti_counts_load (const char *path, GError **error)
+{
+  g_autofree char *text = tutti_file_read_text (path, LARGEST_FILE, error);
+  if (text == NULL)
+    return NULL;
+
+  TuttiCounts *counts = tutti_counts_parse (text, error);
+  if (counts == NULL)
+    g_prefix_error (error, "%s: ", path);
+  return counts;
+}
+
+void
+tutti_counts_free (TuttiCounts *counts)
+{
+  if (counts == NULL)
+    return;
+  g_free (counts->values);
+  g_free (counts);
+}
