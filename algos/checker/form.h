@@ -1,0 +1,25 @@
+/* What can be told from one operation alone: its shape, and where it reads and writes. */
+#pragma once
+
+#include "algos/schedule.h"
+#include "base/intervals.h"
+
+typedef struct {
+  const TuttiCall *call;
+  uint64_t extents[TUTTI_N_BUFFERS];
+  TuttiBuffer results_buffer;
+  TuttiIntervals results; /* 1 where that buffer receives a result */
+} TuttiBounds;
+
+void tutti_bounds_init (TuttiBounds *bounds, const TuttiSchedule *schedule);
+void tutti_bounds_clear (TuttiBounds *bounds);
+
+/* Where an element of the call's input or output really lies: in place, the two share a buffer. */
+TuttiPiece tutti_locate (const TuttiCall *call, TuttiPiece piece);
+
+/* Returns: 1, plus the pieces of @op's ranges. */
+uint64_t tutti_count_steps (const TuttiOp *op);
+
+/* @id is the one that @op should have. */
+gboolean tutti_check_form (const TuttiBounds *bounds, const TuttiOp *op, TuttiOpId id,
+                           GError **error);
