@@ -22,6 +22,7 @@ pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 add_subdirectory(base)
 add_subdirectory(topologies)
 add_subdirectory(algos)
+add_subdirectory(sim)
 add_subdirectory(exec)
 add_subdirectory(cli)
 

@@ -19,8 +19,8 @@ typedef struct {
   uint64_t n_transfers; /* how many were simulated */
 } TuttiPrediction;
 
-/* @options may be NULL. The same arguments always give the same bits. Simulations of one process
- * take turns, so run several at once in forked processes; fork between simulations.
+/* @options may be NULL. The same arguments always give the same bits. Fork between simulations, not
+ * during one.
  * A deadlock is a TUTTI_ERROR_FAULTY, and a job too large to simulate a TUTTI_ERROR_INPUT. */
 gboolean tutti_simulate (const TuttiJob *job, const TuttiSimOptions *options,
                          TuttiPrediction *prediction, GError **error);

@@ -1,0 +1,104 @@
+#include "sim/network.h"
+
+G_STATIC_ASSERT (TUTTI_MAX_ROUTE <= TUTTI_MAX_HOPS);
+
+typedef struct {
+  TuttiEntry entry;
+  TuttiResource resource;
+} Link;
+
+struct TuttiWire {
+  TuttiEntry entry;
+  TuttiNetwork *network;
+  double latency;
+  TuttiMessage *first, *last; /* the first is passing */
+  TuttiFlow flow;
+  TuttiHop hops[];
+};
+
+static void
+pass_first (TuttiWire *wire)
+{
+  wire->first->departure = wire->network->flows->clock->now - wire->latency;
+  tutti_flow_start (&wire->flow, (double) wire->first->bytes);
+}
+
+static void
+on_passed (TuttiFlow *flow)
+{
+  TuttiWire *wire = TUTTI_OWNER (TuttiWire, flow, flow);
+  TuttiMessage *message = wire->first;
+
+  wire->first = message->next;
+  if (wire->first != NULL)
+    pass_first (wire);
+  wire->network->arrived (message);
+}
+
+static void
+on_latency_spent (TuttiEvent *event)
+{
+  TuttiMessage *message = TUTTI_OWNER (TuttiMessage, latency_spent, event);
+  TuttiWire *wire = message->wire;
+
+  if (wire->first != NULL) {
+    wire->last = wire->last->next = message;
+  } else {
+    wire->first = wire->last = message;
+    pass_first (wire);
+  }
+}
+
+/* The one place where a link of the cluster becomes a resource of the simulation. */
+static TuttiResource *
+resource_of (TuttiNetwork *network, const TuttiLink *described)
+{
+  const TuttiKey key = { described->id, 0 };
+  Link *link = (Link *) tutti_table_find (&network->links, key);
+
+  if (link == NULL) {
+    link = tutti_arena_alloc (network->arena, sizeof *link);
+    link->resource = (TuttiResource){ .capacity = described->bandwidth };
+    tutti_table_add (&network->links, &link->entry, key);
+  }
+  return &link->resource;
+}
+
+static TuttiWire *
+wire_of (TuttiNetwork *network, int from, int to, TuttiLane lane)
+{
+  const TuttiKey key = { (uint64_t) lane << 32 | from, to };
+  TuttiWire *wire = (TuttiWire *) tutti_table_find (&network->wires, key);
+  TuttiRoute route;
+
+  if (wire != NULL)
+    return wire;
+  tutti_route (network->cluster, from, to, lane, &route);
+  wire = tutti_arena_alloc (network->arena, sizeof *wire + route.n_links * sizeof (TuttiHop));
+  *wire = (TuttiWire){ .network = network, .latency = route.latency };
+  for (int i = 0; i < route.n_links; i++)
+    wire->hops[i].resource = resource_of (network, &route.links[i]);
+  tutti_flow_init (&wire->flow, network->flows, wire->hops, route.n_links, on_passed);
+  tutti_table_add (&network->wires, &wire->entry, key);
+  return wire;
+}
+
+void
+tutti_network_clear (TuttiNetwork *network)
+{
+  tutti_table_clear (&network->links);
+  tutti_table_clear (&network->wires);
+}
+
+void
+tutti_network_send (TuttiNetwork *network, TuttiMessage *message, int from, int to, TuttiLane lane)
+{
+  TuttiClock *clock = network->flows->clock;
+
+  message->wire = wire_of (network, from, to, lane);
+  message->latency_spent.fire = on_latency_spent;
+  if (message->wire->latency > 0)
+    tutti_clock_set (clock, &message->latency_spent, clock->now + message->wire->latency);
+  else
+    on_latency_spent (&message->latency_spent);
+}

@@ -1,0 +1,33 @@
+/* Carries messages between devices. A message first spends its route's latency, and then queues for
+ * the wire of its sender, receiver and lane, which passes one message at a time. */
+#pragma once
+
+#include "base/arena.h"
+#include "sim/flows.h"
+#include "sim/table.h"
+#include "topologies/route.h"
+
+typedef struct TuttiWire TuttiWire;
+
+typedef struct TuttiMessage {
+  TuttiEvent latency_spent;
+  TuttiWire *wire;
+  struct TuttiMessage *next;
+  uint64_t bytes;
+  double departure; /* one latency before it got the wire */
+} TuttiMessage;
+
+/* Set the first four, and zero the rest. */
+typedef struct {
+  const TuttiCluster *cluster;
+  TuttiFlows *flows;
+  TuttiArena *arena;
+  void (*arrived) (TuttiMessage *message);
+  TuttiTable links, wires;
+} TuttiNetwork;
+
+void tutti_network_clear (TuttiNetwork *network);
+
+/* @message has its bytes, and is otherwise zero. It arrives later, from an event. */
+void tutti_network_send (TuttiNetwork *network, TuttiMessage *message, int from, int to,
+                         TuttiLane lane);

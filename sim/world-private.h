@@ -1,0 +1,81 @@
+/* What the world's files share: world.c runs the clock, task.c the operations, and stall.c explains
+ * a standstill. */
+#pragma once
+
+#include "algos/cursor.h"
+#include "sim/network.h"
+#include "sim/pool.h"
+#include "sim/world.h"
+
+typedef struct {
+  double issuing_until;
+  TuttiResource reducer, copier; /* their work is in seconds */
+} TuttiDevice;
+
+/* A task that has been started. */
+typedef struct {
+  TuttiTask task;
+  TuttiWorld *world;
+  TuttiCursor *cursor;
+  GList in_world;
+  int device;
+  size_t element_size;
+  TuttiEvent wake; /* ends the launch, or the issuing of @issued */
+  const TuttiOp *issued;
+  gboolean is_busy; /* launching or issuing */
+} TuttiRunner;
+
+/* One end of a transfer; zero until it is posted. */
+typedef struct {
+  TuttiRunner *runner;
+  const TuttiOp *op;
+} TuttiEnd;
+
+typedef struct {
+  TuttiEntry entry;
+  TuttiMessage message;
+  TuttiEnd send, recv; /* the send's end is void after arrival */
+  double posted;       /* when the receive was */
+  uint64_t arrival;    /* counts arrivals from 1; 0 before its own */
+} TuttiTransfer;
+
+struct TuttiWorld {
+  TuttiWorldOptions options;
+  TuttiClock clock;
+  TuttiFlows flows;
+  TuttiNetwork network;
+  TuttiArena arena;
+  TuttiPool transfers, chores, timers;
+  TuttiDevice *devices;
+  GQueue runners;
+  TuttiTable unmatched; /* transfers with one end posted */
+  TuttiOutcome outcome;
+  GError *fault;
+};
+
+enum { TUTTI_DEVICE_BITS = 20 };
+G_STATIC_ASSERT (TUTTI_MAX_DEVICES <= 1 << TUTTI_DEVICE_BITS);
+
+static inline TuttiKey
+tutti_transfer_key (uint64_t context, int from, int to, uint64_t tag)
+{
+  return (TuttiKey){ (context << TUTTI_DEVICE_BITS | from) << TUTTI_DEVICE_BITS | to, tag };
+}
+
+static inline int
+tutti_transfer_sender (const TuttiTransfer *transfer)
+{
+  return (int) (transfer->entry.key.high >> TUTTI_DEVICE_BITS) & ((1 << TUTTI_DEVICE_BITS) - 1);
+}
+
+static inline int
+tutti_transfer_receiver (const TuttiTransfer *transfer)
+{
+  return (int) transfer->entry.key.high & ((1 << TUTTI_DEVICE_BITS) - 1);
+}
+
+void tutti_runner_free (TuttiRunner *runner);
+void tutti_transfer_arrived (TuttiMessage *message);
+
+/* Sets the world's fault if transfers are left unmatched. */
+void tutti_world_explain_stall (TuttiWorld *world);
