@@ -1,6 +1,6 @@
 /* The fast way into SimGrid: its linear max-min system, without an engine, hosts or routes. The
  * library exports that class but installs no header for it, so this file is tied to one version. */
-#include "sim/solver-private.hpp"
+#include "sim/solver-private.h"
 
 #if TUTTI_HAS_DIRECT_PATH
 

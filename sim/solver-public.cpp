@@ -1,6 +1,6 @@
 /* The way into SimGrid that needs only its installed headers: endless transfers between two hosts,
  * over whatever links the caller names. A process has one engine, which is never destroyed. */
-#include "sim/solver-private.hpp"
+#include "sim/solver-private.h"
 
 #include <array>
 #include <csignal>

@@ -1,5 +1,5 @@
 /* Keeps exceptions from reaching C. */
-#include "sim/solver-private.hpp"
+#include "sim/solver-private.h"
 
 #include <exception>
 
