@@ -1,4 +1,8 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+pkg_check_modules(CMOCKA IMPORTED_TARGET cmocka)
+if(NOT CMOCKA_FOUND)
+  message(WARNING "cmocka is missing, so no tests are built. Install libcmocka-dev.")
+  return()
+endif()
 
 # Each tests/LAYER/test_*.c is a cmocka program, linked with that layer and with the other .c
 # files of its folder.
