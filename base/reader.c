@@ -238,8 +238,12 @@ tutti_field_number (TuttiReader *reader, const char *key, double least, double m
 
   if (value == NULL)
     return fallback;
-  if (cJSON_IsNumber (value) && value->valuedouble >= least && value->valuedouble <= most)
-    return value->valuedouble;
+
+  g_autoptr (cJSON) unquoted =
+      cJSON_IsString (value) ? tutti_json_parse (value->valuestring, NULL) : NULL;
+  const double number = cJSON_GetNumberValue (unquoted != NULL ? unquoted : value);
+  if (number >= least && number <= most)
+    return number;
 
   g_autofree char *expected = g_strdup_printf ("a number from %g to %g", least, most);
   refuse_value (reader, key, value, expected);

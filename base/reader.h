@@ -8,7 +8,7 @@
  *
  * A field that is absent, null or faulty gives its @fallback. The first fault is kept, with its
  * key's path, and a key that nothing asked for is a fault. Keys match in any letter case and with
- * any separators; they are borrowed, like the JSON. Integers may be written in quotes. */
+ * any separators; they are borrowed, like the JSON. Numbers may be written in quotes. */
 #pragma once
 
 #include "base/json.h"

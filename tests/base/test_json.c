@@ -82,7 +82,7 @@ fields_are_read (void **state G_GNUC_UNUSED)
   assert_close (read_sample ("{\"rank_count\": 3, \"flag\": null}", &error), 3.5, 0);
   assert_close (
       read_sample ("{\"RankCount\": \"3\", \"flag\": true, \"colour\": \"Light_Blue\","
-                   " \"inner\": {\"share\": 0.25}, \"foreign\": {\"x\": 1},"
+                   " \"inner\": {\"share\": \"0.25\"}, \"foreign\": {\"x\": 1},"
                    " \"items\": [{\"size\": \"1 KB\"}, {\"size\": 2000, \"wait\": \"4 s\"}]}",
                    &error),
       3117.25, 0);
@@ -102,6 +102,7 @@ faulty_fields_are_named_by_path (void **state G_GNUC_UNUSED)
     { "{\"flag\": \"no\"}", "flag: expected true or false" },
     { "{\"colour\": \"rad\"}", "colour: unknown value \"rad\"; did you mean \"red\"" },
     { "{\"inner\": {\"share\": 2}}", "inner.share: expected a number from 0 to 1" },
+    { "{\"inner\": {\"share\": \"half\"}}", "inner.share: expected a number" },
     { "{\"inner\": {\"shore\": 1}}", "inner.shore: unknown key" },
     { "{\"items\": [{}, {\"wait\": 4}]}", "items[1].wait: \"4\" has no unit" },
     { "{\"items\": [7]}", "items[0]: expected an object" },
