@@ -7,5 +7,6 @@
 
 gboolean tutti_command_algos (char **argv, GError **error);
 gboolean tutti_command_sim (char **argv, GError **error);
+gboolean tutti_command_topo (char **argv, GError **error);
 gboolean tutti_command_tune (char **argv, GError **error);
 gboolean tutti_command_verify (char **argv, GError **error);
