@@ -14,6 +14,7 @@ static const struct {
   gboolean (*run) (char **argv, GError **error);
   const char *summary;
 } commands[] = {
+  { "topo", tutti_command_topo, "list the preset clusters, or show one" },
   { "sim", tutti_command_sim, "predict how long collectives take on a cluster" },
 };
 

@@ -4,7 +4,7 @@
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd -P)
 build=${BUILD_DIR:-build}
-venv=build-lint
+venv="build-lint"
 files=()
 [ $# -eq 0 ] || mapfile -t files < <(realpath -e --relative-to="$root" -- "$@")
 [ ${#files[@]} -eq $# ] || exit 2

@@ -22,30 +22,6 @@ count_in (const cJSON *object, const char *key)
   return (int) tutti_field_integer (reader, key, 1, TUTTI_MAX_DEVICES, 0);
 }
 
-static void
-put_count (cJSON *object, const char *key, double count)
-{
-  tutti_json_put (object, key, cJSON_CreateNumber (count));
-}
-
-static void
-resize_nodes (cJSON *json, int devices)
-{
-  static const char *const island_keys[] = { "island", "devices_per_switch" };
-  cJSON *nic = tutti_json_member (json, "nic"), *intra = tutti_json_member (json, "intra");
-  const int before = count_in (json, "devices_per_node");
-  const gboolean implied =
-      before == 1 && nic != NULL && tutti_json_member (nic, "per_node") == NULL;
-  const int nics = implied && cJSON_IsObject (nic) ? 1 : count_in (nic, "per_node");
-
-  if (before > 0 && nics > 0 && devices > 0)
-    put_count (nic, "per_node", (double) tutti_ceil_div ((uint64_t) nics * devices, before));
-  for (size_t i = 0; i < G_N_ELEMENTS (island_keys); i++)
-    if (devices > 0 && count_in (intra, island_keys[i]) > devices)
-      put_count (intra, island_keys[i], devices);
-  put_count (json, "devices_per_node", devices);
-}
-
 /* A preset's source no longer vouches for a field that was changed. */
 static void
 disown (cJSON *json, const char *path)
@@ -62,6 +38,43 @@ disown (cJSON *json, const char *path)
       cJSON_DeleteItemFromObjectCaseSensitive (sources, key);
     source = next;
   }
+}
+
+static void
+put_count (cJSON *object, const char *key, double count)
+{
+  tutti_json_put (object, key, cJSON_CreateNumber (count));
+}
+
+static void
+change_count (cJSON *json, const char *section, const char *key, double count)
+{
+  cJSON *object = tutti_json_member (json, section);
+  g_autofree char *path = g_strconcat (section, ".", key, NULL);
+
+  if (count != count_in (object, key))
+    disown (json, path);
+  put_count (object, key, count);
+}
+
+static void
+resize_nodes (cJSON *json, int devices)
+{
+  static const char *const island_keys[] = { "island", "devices_per_switch" };
+  const cJSON *nic = tutti_json_member (json, "nic"), *intra = tutti_json_member (json, "intra");
+  const int before = count_in (json, "devices_per_node");
+  const gboolean implied =
+      before == 1 && cJSON_IsObject (nic) && !tutti_json_member (nic, "per_node");
+  const uint64_t nics = implied ? 1 : count_in (nic, "per_node");
+
+  put_count (json, "devices_per_node", devices);
+  if (before == 0 || devices < 1)
+    return;
+  if (nics > 0)
+    change_count (json, "nic", "per_node", (double) tutti_ceil_div (nics * devices, before));
+  for (size_t i = 0; i < G_N_ELEMENTS (island_keys); i++)
+    if (count_in (intra, island_keys[i]) > devices)
+      change_count (json, "intra", island_keys[i], devices);
 }
 
 /* A value is JSON if it reads as that, and else text, so that the shell needs no inner quotes. */
@@ -123,7 +136,7 @@ read_changed (const cJSON *description, const char *name, const TuttiClusterOver
 
 /* Returns: the setting without which the @fault would not be, or NULL. */
 static const char *
-find_culprit (const cJSON *json, const TuttiClusterOverrides *overrides, const GError *fault)
+find_culprit (const cJSON *json, const TuttiClusterOverrides *overrides, const char *fault)
 {
   char **setting = overrides != NULL ? overrides->settings : NULL;
   const char *culprit = NULL;
@@ -131,7 +144,7 @@ find_culprit (const cJSON *json, const TuttiClusterOverrides *overrides, const G
   for (; setting != NULL && *setting != NULL; setting++) {
     g_autoptr (GError) other = NULL;
     tutti_cluster_free (read_changed (json, "", overrides, *setting, &other));
-    if (other == NULL || strcmp (other->message, fault->message) != 0)
+    if (other == NULL || strcmp (other->message, fault) != 0)
       culprit = *setting;
   }
   return culprit;
@@ -143,10 +156,10 @@ read_named (const cJSON *json, const char *name, const TuttiClusterOverrides *ov
 {
   GError *fault = NULL;
   TuttiCluster *cluster = read_changed (json, name, overrides, NULL, &fault);
-  if (cluster != NULL)
+  if (fault == NULL)
     return cluster;
 
-  const char *culprit = find_culprit (json, overrides, fault);
+  const char *culprit = find_culprit (json, overrides, fault->message);
   if (culprit != NULL)
     g_prefix_error (&fault, "with --set %.128s: ", culprit);
   g_propagate_error (error, fault);
