@@ -1,5 +1,7 @@
 #include "sim/clock.h"
 
+#include <string.h>
+
 static inline gboolean
 is_before (const TuttiDue *a, const TuttiDue *b)
 {
@@ -10,7 +12,7 @@ static inline void
 put (TuttiClock *clock, size_t index, TuttiDue due)
 {
   clock->heap.items[index] = due;
-  due.event->place = index + 1;
+  due.event->place = (uint32_t) index;
 }
 
 /* Fills the hole at @index with @due, moving it up or down the heap. */
@@ -37,26 +39,77 @@ tutti_clock_clear (TuttiClock *clock)
   g_free (clock->heap.items);
 }
 
+static void
+push (TuttiClock *clock, TuttiEvent *event, double time)
+{
+  tutti_list_reserve (clock->heap, clock->heap.length + 1);
+  sift (clock, clock->heap.length++, (TuttiDue){ time, event->order, event });
+}
+
+/* Takes @event out of its train. Returns: FALSE if it was alone, and so is still in the heap. */
+static inline gboolean
+uncouple (TuttiClock *clock, TuttiEvent *event)
+{
+  TuttiEvent *ahead = event->ahead, *behind = event->behind;
+
+  if (clock->sidings[event->siding].last == event)
+    clock->sidings[event->siding].last = ahead;
+  if (behind != NULL)
+    behind->ahead = ahead;
+  if (ahead != NULL) {
+    ahead->behind = behind;
+  } else if (behind != NULL) {
+    behind->place = event->place;
+    clock->heap.items[event->place].event = behind;
+  }
+  event->ahead = event->behind = NULL;
+  return ahead != NULL || behind != NULL;
+}
+
+static uint32_t
+siding_of (double time)
+{
+  uint64_t bits;
+
+  memcpy (&bits, &time, sizeof bits);
+  return bits * 0x9e3779b97f4a7c15U >> (64 - TUTTI_SIDING_BITS);
+}
+
 void
 tutti_clock_set (TuttiClock *clock, TuttiEvent *event, double time)
 {
-  if (event->place > 0) {
-    const size_t index = event->place - 1;
-    sift (clock, index, (TuttiDue){ time, clock->heap.items[index].order, event });
+  const uint32_t siding = siding_of (time);
+  TuttiEvent *last = clock->sidings[siding].last;
+
+  event->order = ++clock->n_set;
+  event->siding = siding;
+  if (last != NULL && clock->sidings[siding].time == time) {
+    last->behind = event;
+    event->ahead = last;
   } else {
-    tutti_list_reserve (clock->heap, clock->heap.length + 1);
-    sift (clock, clock->heap.length++, (TuttiDue){ time, clock->n_set++, event });
+    push (clock, event, time);
   }
+  clock->sidings[siding].time = time;
+  clock->sidings[siding].last = event;
+}
+
+/* A moved event joins no train, so the order of moves, which is the solver's, breaks no ties. */
+void
+tutti_clock_move (TuttiClock *clock, TuttiEvent *event, double time)
+{
+  if (uncouple (clock, event))
+    push (clock, event, time);
+  else
+    sift (clock, event->place, (TuttiDue){ time, event->order, event });
 }
 
 void
 tutti_clock_fire (TuttiClock *clock)
 {
-  const TuttiDue first = clock->heap.items[0];
+  TuttiEvent *event = clock->heap.items[0].event;
 
-  if (--clock->heap.length > 0)
+  clock->now = MAX (clock->now, clock->heap.items[0].time);
+  if (!uncouple (clock, event) && --clock->heap.length > 0)
     sift (clock, 0, clock->heap.items[clock->heap.length]);
-  clock->now = MAX (clock->now, first.time);
-  first.event->place = 0;
-  first.event->fire (first.event);
+  event->fire (event);
 }

@@ -1,4 +1,7 @@
-/* Simulated time, and the events that are due. */
+/* Simulated time, and the events that are due.
+ *
+ * Like ranks set their events for the very same times. Such events form a train, of which only the
+ * first is in the heap, so that most cost no sifting. */
 #pragma once
 
 #include "base/list.h"
@@ -11,7 +14,10 @@
 /* Lives in whatever it wakes. Zero-initialise it. */
 typedef struct TuttiEvent {
   void (*fire) (struct TuttiEvent *event);
-  size_t place; /* in the heap, counting from 1; 0 if it is not due */
+  struct TuttiEvent *ahead, *behind;
+  uint64_t order;
+  uint32_t place;  /* in the heap, if none is ahead */
+  uint32_t siding; /* where its train's last event is noted */
 } TuttiEvent;
 
 typedef struct {
@@ -20,17 +26,24 @@ typedef struct {
   TuttiEvent *event;
 } TuttiDue;
 
+enum { TUTTI_SIDING_BITS = 8 };
+
 /* Zero-initialise it. */
 typedef struct {
   double now;
   uint64_t n_set;
   TUTTI_LIST (TuttiDue) heap;
+  struct {
+    double time;
+    TuttiEvent *last;
+  } sidings[1 << TUTTI_SIDING_BITS]; /* the newest trains, by a hash of their time */
 } TuttiClock;
 
 void tutti_clock_clear (TuttiClock *clock);
 
-/* Makes @event due at @time, or moves it there. */
+/* Set an event that is not due, and move one that is. */
 void tutti_clock_set (TuttiClock *clock, TuttiEvent *event, double time);
+void tutti_clock_move (TuttiClock *clock, TuttiEvent *event, double time);
 
 /* Advances to the first event, which must exist, and fires it. */
 void tutti_clock_fire (TuttiClock *clock);

@@ -100,7 +100,7 @@ on_rate (void *tag, double rate)
   flow->work = MAX (0, flow->work - flow->rate * (clock->now - flow->since));
   flow->since = clock->now;
   flow->rate = rate;
-  tutti_clock_set (clock, &flow->end, clock->now + (flow->work > 0 ? flow->work / rate : 0));
+  tutti_clock_move (clock, &flow->end, clock->now + (flow->work > 0 ? flow->work / rate : 0));
 }
 
 void
