@@ -139,6 +139,26 @@ tutti_call_alias (const TuttiCall *call)
 }
 
 uint64_t
+tutti_call_length (const TuttiCall *call)
+{
+  uint64_t longest = 0;
+
+  if (!tutti_operator_lists_blocks (call->op))
+    return call->op == TUTTI_BARRIER ? 0 : call->count;
+  for (int i = 0; i < call->n_sends; i++)
+    longest = MAX (longest, call->sends[i].count);
+  for (int i = 0; i < call->n_recvs; i++)
+    longest = MAX (longest, call->recvs[i].count);
+  return longest;
+}
+
+int
+tutti_call_blocks_a_loop (const TuttiCall *call)
+{
+  return is_whole_vector (call->op) || call->op == TUTTI_SENDRECV ? 1 : call->n_ranks;
+}
+
+uint64_t
 tutti_call_bytes (const TuttiCall *call)
 {
   const size_t size = tutti_dtype_size (call->dtype);

@@ -81,6 +81,11 @@ TuttiAlias tutti_call_alias (const TuttiCall *call);
  * operators that have one such block a rank. */
 TuttiBlock tutti_call_block (const TuttiCall *call, TuttiBuffer buffer, int peer);
 
+/* What loops cut up: the elements of the vector, or of the largest block. A loop takes the same
+ * stretch from as many blocks as the second function gives. */
+uint64_t tutti_call_length (const TuttiCall *call);
+int tutti_call_blocks_a_loop (const TuttiCall *call);
+
 /* The size by which plans and `auto` choose: the larger buffer, as in nccl-tests. All ranks get
  * the same figure, except in alltoallv, alltoallvc and sendrecv. */
 uint64_t tutti_call_bytes (const TuttiCall *call);

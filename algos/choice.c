@@ -2,6 +2,12 @@
 
 #include "base/names.h"
 
+gboolean
+tutti_choice_is_auto (const TuttiChoice *choice)
+{
+  return choice->algo == NULL || tutti_names_equal (choice->algo, "auto");
+}
+
 static int
 find_setting (const TuttiChoice *choice, const char *name)
 {

@@ -34,6 +34,8 @@ tutti_choice_open (void)
                         .split = NAN };
 }
 
+gboolean tutti_choice_is_auto (const TuttiChoice *choice);
+
 /* Adds or replaces a setting. Returns: FALSE if there are too many. */
 gboolean tutti_choice_set (TuttiChoice *choice, const char *name, double value);
 

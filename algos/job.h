@@ -10,7 +10,8 @@ typedef struct {
   TuttiRequest request; /* with its shape resolved, and its bytes rounded to whole elements */
   int n_teams;
   TuttiTeam **teams;
-  TuttiRecipe **recipes; /* one a team, all of the same algorithm */
+  TuttiRecipe **recipes; /* one a team; teams that see the same hardware share theirs */
+  GPtrArray *distinct_recipes;
   TuttiCalls *calls;
 } TuttiJob;
 

@@ -15,11 +15,12 @@ typedef struct {
 } TuttiLimits;
 
 typedef struct {
-  /* Complete: given to tutti_recipe_new() again, it makes the same recipe. Its split is NAN if the
-   * algorithm has none. */
+  /* Given to tutti_recipe_new() again, it makes the same recipe. Its split is NAN if the algorithm
+   * has none, and its loop stays 0 if the scratch alone bounds it. */
   TuttiChoice choice;
   const char
       *name; /* for results: the algorithm, with its templates unless they are its defaults */
+  uint64_t loop_bytes; /* for results: the most in one loop, counted as tutti_call_bytes() counts */
   uint64_t n_loops;
   uint64_t scratch_bytes; /* what the schedules use; at most the limit */
   int window;
@@ -27,12 +28,12 @@ typedef struct {
   /* For algorithms. */
   const TuttiAlgorithm *algorithm;
   const TuttiTeam *team; /* borrowed */
-  TuttiLayout *layout;
   const TuttiTemplate *templates[TUTTI_MAX_LEVELS];
   int n_templates;
   TuttiLimits limits;
   uint64_t length;      /* what the loops cut: elements of the vector, or of the largest block */
   uint64_t loop_length; /* the most of it in one loop */
+  void *state;          /* the algorithm's own, freed with g_free() */
 } TuttiRecipe;
 
 /* @call is any rank's. Where @choice names no algorithm, the best by a quick estimate is taken.

@@ -18,7 +18,7 @@ tutti_results_begin (TuttiTable *table, const TuttiJob *job)
   tutti_table_text (table, "group", "group", group);
   tutti_table_text (table, "algo", "algo", recipe->name);
   tutti_table_number (table, "split", "split", recipe->choice.split, 3);
-  tutti_table_size (table, "loop_bytes", "loop", recipe->choice.loop_bytes);
+  tutti_table_size (table, "loop_bytes", "loop", recipe->loop_bytes);
   tutti_table_integer (table, "loops", "loops", recipe->n_loops);
 }
 

@@ -154,10 +154,23 @@ tutti_layout_member (const TuttiLayout *layout, int level, int group, int member
   return layout->ranks[unit];
 }
 
-int
+TuttiHolder
 tutti_layout_holder (const TuttiLayout *layout, TuttiSeat seat)
 {
-  const int top = layout->n_levels - 1;
-  return tutti_layout_member (layout, top, 0, seat_holder (&layout->levels[top], 0, seat.at[top]),
-                              seat);
+  TuttiHolder holder = { .n_held = 1 };
+  int unit = 0;
+
+  for (int index = layout->n_levels - 1; index >= 0; index--) {
+    const TuttiLevel *level = &layout->levels[index];
+    const int member = seat_holder (level, unit, seat.at[index]), size = group_size (level, unit);
+    if (size != level->seats) {
+      const int first = tutti_first_seat (level->seats, size, member);
+      const int n_held = tutti_first_seat (level->seats, size, member + 1) - first;
+      holder.index = holder.index * n_held + seat.at[index] - first;
+      holder.n_held *= n_held;
+    }
+    unit = level->first[unit] + member;
+  }
+  holder.rank = layout->ranks[unit];
+  return holder;
 }

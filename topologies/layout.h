@@ -55,5 +55,10 @@ tutti_first_seat (int seats, int size, int member)
 int tutti_layout_member (const TuttiLayout *layout, int level, int group, int member,
                          TuttiSeat seat);
 
-/* Returns: the rank that holds @seat on every level. */
-int tutti_layout_holder (const TuttiLayout *layout, TuttiSeat seat);
+/* The rank that holds a seat on every level, for which it is number @index of @n_held such seats.
+ */
+typedef struct {
+  int rank, index, n_held;
+} TuttiHolder;
+
+TuttiHolder tutti_layout_holder (const TuttiLayout *layout, TuttiSeat seat);

@@ -111,9 +111,9 @@ tutti_match (const TuttiTeam *team, TuttiMatcher matcher, int n_levels, gboolean
   Tier tiers[2] = { first_tier (team, matcher), CLUSTER };
   if (n_levels == 3)
     tiers[1] = second_tier (team, tiers[0]);
-  /* Inside one node, PCIe switches are the only structure there is to follow. */
-  if (cluster->intra.kind == TUTTI_INTRA_PCIE && tiers[0] == NODE && tiers[1] == CLUSTER &&
-      (n_levels == 3 || !divides (team, NODE))) {
+  /* With no leaves to follow, PCIe switches make the third level. */
+  if (n_levels == 3 && cluster->intra.kind == TUTTI_INTRA_PCIE && tiers[0] == NODE &&
+      tiers[1] == CLUSTER) {
     tiers[0] = ISLAND;
     tiers[1] = NODE;
   }

@@ -1,6 +1,7 @@
 #include "topologies/team.h"
 
 #include "base/error.h"
+#include "topologies/survey.h"
 
 gboolean
 tutti_shape_parse (const char *text, TuttiShape *shape, GError **error)
@@ -50,7 +51,9 @@ tutti_team_new (const TuttiCluster *cluster, const int *devices, int size)
 {
   TuttiTeam *team = g_new (TuttiTeam, 1);
 
-  *team = (TuttiTeam){ cluster, size, g_memdup2 (devices, size * sizeof *devices) };
+  *team =
+      (TuttiTeam){ cluster, size, g_memdup2 (devices, size * sizeof *devices),
+                   g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) tutti_survey_free) };
   return team;
 }
 
@@ -81,6 +84,7 @@ tutti_team_free (TuttiTeam *team)
 {
   if (team == NULL)
     return;
+  g_hash_table_unref (team->surveys);
   g_free (team->devices);
   g_free (team);
 }

@@ -13,6 +13,7 @@ typedef struct {
   const TuttiCluster *cluster; /* borrowed */
   int size;
   int *devices;
+  GHashTable *surveys; /* a cache (survey.h), so a team serves one thread at a time */
 } TuttiTeam;
 
 /* Reads "SIZE[:STRIDE]". */

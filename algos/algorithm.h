@@ -1,0 +1,67 @@
+/* An algorithm is what --algo names: a template over all ranks, an executor over templates, or a
+ * user's file. It turns a choice into a recipe, and a recipe into each rank's schedule. */
+#pragma once
+
+#include "algos/recipe.h"
+
+#define TUTTI_OPERATOR_BIT(op) (1U << (op))
+#define TUTTI_MAX_LOOPS ((uint64_t) 1 << 20)
+/* The longest loop of any engine but AICPU: its largest transfer. */
+#define TUTTI_ENGINE_LOOP_BYTES ((uint64_t) 256 << 20)
+#define TUTTI_MAX_SEARCHED_VALUES 16
+
+typedef struct {
+  const char *name, *summary;
+  double usual, least, most;
+  gboolean integer;
+  unsigned operators; /* those for which it matters; 0 is all */
+  int n_searched;     /* the values that `tune` tries */
+  double searched[TUTTI_MAX_SEARCHED_VALUES];
+} TuttiParameter;
+
+struct TuttiAlgorithm {
+  const char *name, *summary;
+  unsigned operators;
+  int min_templates, max_templates; /* between the braces */
+  gboolean has_split;
+  gboolean in_rank_order; /* so that it serves strict determinism */
+  int n_parameters;
+  const TuttiParameter *parameters;
+
+  /* Gets a recipe with its team, limits, length and choice, in which only the split and the
+   * templates may be open. Fills in those, calls tutti_recipe_cut_loops(), and sets scratch_bytes,
+   * and the window if it is not 1. */
+  gboolean (*prepare) (TuttiRecipe *recipe, const TuttiCall *call, GError **error);
+  /* Sets the writer's write, state and free_state; the rest comes filled in from the recipe. */
+  void (*start) (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWriter *writer);
+  /* Seconds, without the launch. NULL for an algorithm that `auto` does not consider. */
+  double (*estimate) (const TuttiRecipe *recipe, const TuttiCall *call);
+  const void *data;
+};
+
+/* The built-in algorithms, ending with NULL. Two may have one name and different operators. */
+extern const TuttiAlgorithm *const tutti_algorithms[];
+
+/* Reads "NAME", "NAME{TEMPLATE,...}" or a file's path into @recipe: its algorithm for @op, and its
+ * templates. */
+gboolean tutti_algorithm_resolve (TuttiRecipe *recipe, TuttiOperator op, GError **error);
+
+/* Returns: the interned text that tutti_algorithm_resolve() reads. */
+const char *tutti_algorithm_spell (const TuttiAlgorithm *algorithm,
+                                   const TuttiTemplate *const *templates, int n_templates);
+
+/* tutti_recipe_new() for a checked call, and a choice that names its algorithm. */
+TuttiRecipe *tutti_recipe_named (const TuttiTeam *team, const TuttiCall *call,
+                                 const TuttiChoice *choice, TuttiLimits limits, GError **error);
+
+/* Returns: (transfer full): the names of the operators in the mask @operators. */
+char *tutti_operators_describe (unsigned operators);
+
+/* Sets loop_length, loop_bytes and n_loops. @capacity is the most of recipe->length that the
+ * algorithm can take in one loop, or UINT64_MAX; the choice and the engine may allow less. Refuses
+ * a capacity of 0 as a scratch that is too small. */
+gboolean tutti_recipe_cut_loops (TuttiRecipe *recipe, const TuttiCall *call, uint64_t capacity,
+                                 GError **error);
+
+/* Returns: the device's costs under the recipe's engine. */
+const TuttiCosts *tutti_recipe_costs (const TuttiRecipe *recipe);

@@ -1,0 +1,23 @@
+/* Choosing an algorithm by quick estimates, with no simulation. The result depends only on the
+ * team, the call's size and the options, so all ranks reach the same one. */
+#pragma once
+
+#include "algos/algorithm.h"
+
+typedef struct {
+  TuttiChoice choice; /* complete */
+  double seconds;     /* estimated; infinite for an algorithm without an estimate */
+} TuttiCandidate;
+
+/* Returns: (transfer full): an array of TuttiCandidate, fastest first: every algorithm, set of
+ * templates and parameter value that @wanted leaves open, each with the split and loop that its
+ * estimate favours. NULL if none fits. */
+GArray *tutti_candidates (const TuttiTeam *team, const TuttiCall *call, const TuttiChoice *wanted,
+                          TuttiLimits limits, GError **error);
+
+TuttiRecipe *tutti_auto_recipe (const TuttiTeam *team, const TuttiCall *call,
+                                const TuttiChoice *wanted, TuttiLimits limits, GError **error);
+
+/* Ranks of these operators know only their own counts, so their choice cannot follow the size, and
+ * their loops must not. */
+gboolean tutti_operator_hides_size (TuttiOperator op);

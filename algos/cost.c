@@ -1,0 +1,65 @@
+#include "algos/cost.h"
+
+/* Several rings spread over a mesh's links and a node's NICs; other links they share. */
+static double
+ring_spread (const TuttiCost *cost, TuttiLinkClass class)
+{
+  const TuttiCluster *cluster = cost->survey->team->cluster;
+  const int ways = class == TUTTI_LINK_MESH ? cluster->intra.island - 1
+                   : class == TUTTI_LINK_NIC
+                       ? MIN (cluster->nic.per_node, cluster->devices_per_node)
+                       : 1;
+  return MAX (1, MIN (cost->rings, ways));
+}
+
+void
+tutti_cost_rounds (TuttiCost *cost, double n, int distance, double bytes, gboolean reduces)
+{
+  const TuttiPattern *pattern =
+      tutti_survey_pattern (cost->survey, cost->level, cost->lane, distance);
+  const int size = cost->survey->layout->levels[cost->level].widest;
+  const int peers = distance == TUTTI_TO_ALL ? size - 1 : MAX (cost->rings, 1);
+  const double issuing = 2 * peers * cost->device->operation;
+  const double reducing = reduces ? tutti_time_at (bytes, cost->device->reduce) : 0;
+  double wire = 0;
+
+  for (int class = 0; class < TUTTI_N_LINK_CLASSES; class ++) {
+    const double seconds = bytes * pattern->seconds[class] / ring_spread (cost, class);
+    cost->busy[class] += n * seconds;
+    wire = MAX (wire, seconds);
+  }
+  cost->busy[TUTTI_REDUCER] += n * reducing;
+  cost->busy[TUTTI_ISSUER] += n * issuing;
+  /* Over many rounds the data passes fast and slow hops in turn. */
+  const double moving = issuing + (n > 1 ? pattern->mean_latency : pattern->max_latency) + wire;
+  cost->seconds += n * (moving + reducing);
+  cost->turn += n * moving + (n - 1) * reducing;
+}
+
+void
+tutti_cost_relays (TuttiCost *cost, double n, int distance, double bytes, gboolean reduces)
+{
+  TuttiCost loaded = *cost;
+
+  tutti_cost_rounds (&loaded, n, distance, bytes, reduces);
+  cost->seconds = loaded.seconds;
+}
+
+double
+tutti_cost_bottleneck (const TuttiCost *cost)
+{
+  double longest = 0;
+
+  for (int resource = 0; resource < TUTTI_N_RESOURCES; resource++)
+    longest = MAX (longest, cost->busy[resource]);
+  return longest;
+}
+
+double
+tutti_cost_of_loops (const TuttiCost *cost, double n_loops, int window)
+{
+  const double bottleneck = tutti_cost_bottleneck (cost), alone = MAX (cost->seconds, bottleneck);
+
+  return n_loops > 0 ? alone + (n_loops - 1) * MAX (MAX (bottleneck, cost->turn), alone / window)
+                     : 0;
+}

@@ -1,0 +1,52 @@
+/* For ranks that are joined both by a mesh and by a switch. The data is split once: the first
+ * template takes its share over the mesh and the second the rest through the switch, both over all
+ * ranks. */
+#include "algos/executors/executors.h"
+#include "algos/executors/staged.h"
+#include "base/error.h"
+
+static gboolean
+has_two_ways (const TuttiTeam *team)
+{
+  const TuttiCluster *cluster = team->cluster;
+  const int node = team->devices[0] / cluster->devices_per_node;
+
+  for (int rank = 1; rank < team->size; rank++)
+    if (team->devices[rank] / cluster->devices_per_node != node)
+      return FALSE;
+  return cluster->intra.kind == TUTTI_INTRA_UBX || cluster->intra.kind == TUTTI_INTRA_PCIE_MIX;
+}
+
+static gboolean
+prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
+{
+  TuttiStaging staging = { .n_parts = 2 };
+
+  if (!has_two_ways (recipe->team))
+    return tutti_refuse (
+        error, "concurrent needs ranks that share both a mesh and a switch: one node whose "
+               "intra.kind is \"ubx\" or \"pcie-mix\"; use parallel or pipeline here");
+  TuttiSurvey *survey = tutti_team_survey (recipe->team, recipe->choice.matcher, 1, FALSE, error);
+  if (survey == NULL)
+    return FALSE;
+
+  tutti_staged_default_templates (recipe, &tutti_nhr);
+  for (int part = 0; part < 2; part++)
+    staging.courses[part] = tutti_course_new (call->op, survey, &recipe->templates[part]);
+  staging.courses[1].lane = TUTTI_LANE_BRIDGE;
+  if (isnan (recipe->choice.split))
+    recipe->choice.split = tutti_staged_balance (recipe, &staging.courses[0], &staging.courses[1]);
+  return tutti_staged_prepare (recipe, call, &staging, error);
+}
+
+const TuttiAlgorithm tutti_concurrent = {
+  .name = "concurrent",
+  .summary = "one part over the mesh and one through the switch",
+  .operators = TUTTI_STAGED_OPERATORS,
+  .min_templates = 2,
+  .max_templates = 2,
+  .has_split = TRUE,
+  .prepare = prepare,
+  .start = tutti_staged_start,
+  .estimate = tutti_staged_estimate,
+};

@@ -1,0 +1,112 @@
+/* Quick estimates for the executors of staged.h. */
+#include "algos/executors/staged.h"
+
+/* Balanced splits are multiples of this, and must beat a single part by MIN_GAIN. */
+#define SPLIT_STEP (1.0 / 256)
+#define MIN_GAIN 1.01
+
+static void
+add_load (TuttiCost *sum, const TuttiCost *more)
+{
+  for (int resource = 0; resource < TUTTI_N_RESOURCES; resource++)
+    sum->busy[resource] += more->busy[resource];
+}
+
+/* All stages of one part, one after another. */
+static TuttiCost
+course_cost (const TuttiCourse *course, double bytes, const TuttiCosts *device)
+{
+  TuttiCost sum = { 0 }, roots = { 0 };
+
+  for (int stage = 0; stage < course->n_stages && (bytes > 0 || course->op == TUTTI_BARRIER);
+       stage++) {
+    const TuttiCost cost = tutti_course_cost (course, stage, bytes, device);
+    const TuttiPhase phase = course->stages[stage].phase;
+    const gboolean apart =
+        course->spares_root && (phase == TUTTI_PHASE_GATHER || phase == TUTTI_PHASE_SCATTER);
+
+    add_load (apart ? &roots : &sum, &cost);
+    sum.seconds += cost.seconds;
+    sum.turn = MAX (sum.turn, cost.turn);
+  }
+  /* A spared root's links carry nothing else. */
+  for (int resource = 0; resource < TUTTI_N_RESOURCES; resource++)
+    sum.busy[resource] = MAX (sum.busy[resource], roots.busy[resource]);
+  return sum;
+}
+
+static void
+run_beside (TuttiCost *sum, const TuttiCost *part)
+{
+  add_load (sum, part);
+  sum->seconds = MAX (sum->seconds, part->seconds);
+  sum->turn = MAX (sum->turn, part->turn);
+}
+
+static double
+fenced_loop_seconds (const TuttiStaging *staging, const double *bytes, const TuttiCosts *device)
+{
+  double seconds = 0;
+
+  for (int stage = 0; stage < staging->courses[0].n_stages; stage++) {
+    TuttiCost both = { 0 };
+    for (int part = 0; part < staging->n_parts; part++) {
+      const TuttiCost cost =
+          tutti_course_cost (&staging->courses[part], stage, bytes[part], device);
+      if (bytes[part] > 0)
+        run_beside (&both, &cost);
+    }
+    seconds += tutti_cost_of_loops (&both, 1, 1) + device->fence;
+  }
+  if (staging->courses[0].as_hccl && staging->courses[0].op == TUTTI_REDUCE)
+    seconds += tutti_time_at (bytes[0] + bytes[1], device->copy);
+  return seconds;
+}
+
+double
+tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call)
+{
+  const TuttiStaging *staging = recipe->state;
+  const TuttiCosts *device = tutti_recipe_costs (recipe);
+  const double n_loops = (double) recipe->n_loops;
+  const double loop_bytes =
+      (double) (recipe->length * tutti_call_blocks_a_loop (call) * tutti_dtype_size (call->dtype)) /
+      MAX (n_loops, 1);
+  const double split = staging->n_parts > 1 ? recipe->choice.split : 1;
+  const double bytes[TUTTI_MAX_PARTS] = { loop_bytes * split, loop_bytes * (1 - split) };
+  TuttiCost both = { 0 };
+
+  if (staging->fenced)
+    return n_loops * fenced_loop_seconds (staging, bytes, device);
+  for (int part = 0; part < staging->n_parts; part++) {
+    const TuttiCost cost = course_cost (&staging->courses[part], bytes[part], device);
+    run_beside (&both, &cost);
+  }
+  return tutti_cost_of_loops (&both, n_loops, recipe->window);
+}
+
+static double
+mixed_bottleneck (const TuttiCost *first, const TuttiCost *second, double split)
+{
+  double longest = 0;
+
+  for (int class = 0; class < TUTTI_N_LINK_CLASSES; class ++)
+    longest = MAX (longest, split * first->busy[class] + (1 - split) * second->busy[class]);
+  return longest;
+}
+
+double
+tutti_staged_balance (const TuttiRecipe *recipe, TuttiCourse *first, TuttiCourse *second)
+{
+  tutti_course_plot (first);
+  tutti_course_plot (second);
+
+  const TuttiCost a = course_cost (first, 1, tutti_recipe_costs (recipe));
+  const TuttiCost b = course_cost (second, 1, tutti_recipe_costs (recipe));
+  double split = 1;
+  /* The bottleneck is convex in the split. */
+  while (split > 0 &&
+         mixed_bottleneck (&a, &b, split - SPLIT_STEP) < mixed_bottleneck (&a, &b, split))
+    split -= SPLIT_STEP;
+  return mixed_bottleneck (&a, &b, split) * MIN_GAIN < mixed_bottleneck (&a, &b, 1) ? split : 1;
+}

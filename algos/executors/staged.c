@@ -1,0 +1,258 @@
+#include "algos/executors/staged.h"
+
+#include "base/arith.h"
+
+enum {
+  MAX_WINDOW = 64,
+  SPARE_LOOPS = 2, /* beyond one a stage, so that no stage waits for the next loop to be let in */
+  CACHE_LINE = 64,
+  ALIGNMENTS_A_LOOP =
+      256, /* aligning parts must not move the split by more than one in this many */
+};
+
+void
+tutti_staged_default_templates (TuttiRecipe *recipe, const TuttiTemplate *upper)
+{
+  const TuttiTemplate *lower =
+      recipe->choice.matcher == TUTTI_MATCHER_SQUEEZE_2D ? &tutti_nhr : &tutti_mesh;
+
+  if (recipe->n_templates == 0) {
+    recipe->templates[recipe->n_templates++] = lower;
+    recipe->templates[recipe->n_templates++] = upper;
+  }
+  if (recipe->n_templates == 2 && recipe->templates[0] == lower && recipe->templates[1] == upper)
+    recipe->name = recipe->algorithm->name;
+}
+
+gboolean
+tutti_staged_course (const TuttiRecipe *recipe, const TuttiCall *call, gboolean grid,
+                     TuttiCourse *course, GError **error)
+{
+  TuttiSurvey *survey =
+      tutti_team_survey (recipe->team, recipe->choice.matcher, recipe->n_templates, grid, error);
+
+  if (survey != NULL)
+    *course = tutti_course_new (call->op, survey, recipe->templates);
+  return survey != NULL;
+}
+
+static TuttiParts
+split_length (const TuttiRecipe *recipe, const TuttiStaging *staging, uint64_t length)
+{
+  const uint64_t first =
+      staging->n_parts > 1 ? (uint64_t) ((double) length * recipe->choice.split) : length;
+  return (TuttiParts){ { first, length - first } };
+}
+
+/* Fences let each stage reuse the landing area of the one before. */
+static uint64_t
+scratch_needed (const TuttiRecipe *recipe, const TuttiStaging *staging, uint64_t length)
+{
+  const TuttiParts parts = split_length (recipe, staging, length);
+  uint64_t homes = 0, landing[TUTTI_MAX_STAGES] = { 0 }, most = 0, all = 0;
+
+  for (int part = 0; part < staging->n_parts; part++) {
+    const TuttiCourse *course = &staging->courses[part];
+    /* Aligning the first part moves some of it to the second. */
+    const uint64_t count = parts.counts[part] + (part > 0 ? staging->alignment - 1 : 0);
+    homes += tutti_course_homes (course, count);
+    for (int stage = 0; stage < course->n_stages; stage++)
+      landing[stage] += tutti_course_landing (course, stage, count);
+  }
+  for (int stage = 0; stage < TUTTI_MAX_STAGES; stage++) {
+    most = MAX (most, landing[stage]);
+    all += landing[stage];
+  }
+  return homes + (staging->fenced ? most : all);
+}
+
+/* Returns: the longest loop that fits in @room elements; UINT64_MAX if any does. */
+static uint64_t
+longest_fitting (const TuttiRecipe *recipe, const TuttiStaging *staging, uint64_t room)
+{
+  const uint64_t sample = (uint64_t) 1 << 32, needed = scratch_needed (recipe, staging, sample);
+
+  if (needed == 0)
+    return UINT64_MAX;
+  /* The need is proportional but for remainders. */
+  uint64_t length = tutti_scale (room, sample, needed);
+  for (uint64_t step = 1; length > 0 && scratch_needed (recipe, staging, length) > room; step *= 2)
+    length -= MIN (step, length);
+  return length == 0 && scratch_needed (recipe, staging, 1) <= room ? 1 : length;
+}
+
+static uint64_t
+find_capacity (TuttiRecipe *recipe, const TuttiCall *call, const TuttiStaging *staging,
+               uint64_t room)
+{
+  uint64_t capacity = longest_fitting (recipe, staging, room / recipe->window);
+
+  while (capacity == 0 && recipe->window > 1)
+    capacity = longest_fitting (recipe, staging, room / (recipe->window /= 2));
+  if (staging->max_length > 0)
+    capacity = MIN (capacity, staging->max_length);
+  /* A loop in flight takes its share of the scratch even if it leaves it empty. */
+  if (staging->overlaps)
+    capacity = MIN (capacity, MAX (1, room / recipe->window / tutti_call_blocks_a_loop (call)));
+  return capacity;
+}
+
+/* Equal loops, cut so that slices start on cache lines where the scratch has room for that. */
+static void
+even_out_loops (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *staging, uint64_t room)
+{
+  const uint64_t slices = call->n_ranks / tutti_call_blocks_a_loop (call);
+  const uint64_t alignment = slices * CACHE_LINE / tutti_dtype_size (call->dtype);
+  const uint64_t even = tutti_ceil_div (recipe->length, recipe->n_loops);
+  const uint64_t aligned = tutti_ceil_div (even, alignment) * alignment;
+
+  staging->even_length = even;
+  if (even < ALIGNMENTS_A_LOOP * alignment)
+    return;
+  if (aligned <= recipe->loop_length)
+    staging->even_length = aligned;
+  staging->alignment = alignment;
+  if (scratch_needed (recipe, staging, staging->even_length) > room)
+    staging->alignment = 1;
+}
+
+static TuttiParts
+size_loop (const TuttiRecipe *recipe, const TuttiCall *call, uint64_t index, uint64_t offset)
+{
+  const TuttiStaging *staging = recipe->state;
+
+  if (staging->size_loop != NULL)
+    return staging->size_loop (recipe, tutti_dtype_size (call->dtype), index, offset);
+
+  TuttiParts parts =
+      split_length (recipe, staging, MIN (staging->even_length, recipe->length - offset));
+  const uint64_t excess = parts.counts[1] > 0 ? parts.counts[0] % staging->alignment : 0;
+  parts.counts[0] -= excess;
+  parts.counts[1] += excess;
+  return parts;
+}
+
+static uint64_t
+count_loops (const TuttiRecipe *recipe, const TuttiCall *call, const TuttiStaging *staging)
+{
+  uint64_t n_loops = 0;
+
+  if (staging->size_loop == NULL)
+    return tutti_ceil_div (recipe->length, staging->even_length);
+  for (uint64_t offset = 0; offset < recipe->length; n_loops++) {
+    const TuttiParts parts = size_loop (recipe, call, n_loops, offset);
+    offset += parts.counts[0] + parts.counts[1];
+  }
+  return n_loops;
+}
+
+/* Room for HCCL's last slices, which are longer than an even cut's. */
+static uint64_t
+tail_allowance (const TuttiStaging *staging)
+{
+  const TuttiLayout *layout = staging->courses[0].survey->layout;
+  uint64_t members = 0;
+
+  for (int level = 0; level < layout->n_levels && staging->courses[0].as_hccl; level++)
+    members += layout->levels[level].widest - 1;
+  return members * members;
+}
+
+gboolean
+tutti_staged_prepare (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *staging,
+                      GError **error)
+{
+  const size_t element_size = tutti_dtype_size (call->dtype);
+  const uint64_t room = recipe->limits.buffer_bytes / element_size;
+
+  staging->alignment = 1;
+  for (int part = 0; part < staging->n_parts; part++) {
+    tutti_course_plot (&staging->courses[part]);
+    if (staging->overlaps)
+      recipe->window = CLAMP (tutti_course_depth (&staging->courses[part]) + SPARE_LOOPS,
+                              recipe->window, MAX_WINDOW);
+  }
+  recipe->state = staging = g_memdup2 (staging, sizeof *staging);
+  if (!tutti_recipe_cut_loops (recipe, call, find_capacity (recipe, call, staging, room), error))
+    return FALSE;
+  if (recipe->length == 0)
+    return TRUE;
+
+  const uint64_t slot_room = room / recipe->window;
+  staging->even_length = MIN (recipe->length, recipe->loop_length);
+  if (staging->size_loop == NULL)
+    even_out_loops (recipe, call, staging, slot_room);
+  recipe->n_loops = count_loops (recipe, call, staging);
+  recipe->window = (int) MIN ((uint64_t) recipe->window, recipe->n_loops);
+  staging->slot_count = MIN (slot_room, scratch_needed (recipe, staging, staging->even_length) +
+                                            tail_allowance (staging));
+  recipe->scratch_bytes = recipe->window * staging->slot_count * element_size;
+  return TRUE;
+}
+
+typedef struct {
+  const TuttiRecipe *recipe;
+  uint64_t offset;
+  TuttiRunner runners[TUTTI_MAX_PARTS];
+  TuttiOpId sent[TUTTI_MAX_PARTS][TUTTI_MAX_STAGES]; /* by each stage of the loop before */
+} Progress;
+
+static void
+write_stage (TuttiBuilder *builder, Progress *progress, int part, int stage, uint64_t loop)
+{
+  const TuttiStaging *staging = progress->recipe->state;
+  const TuttiOpId mark = tutti_builder_mark (builder);
+  TuttiOpId *sent = &progress->sent[part][stage];
+
+  /* Left to share the links fairly, loops in flight would move in lockstep. */
+  tutti_builder_gate (builder, loop > 0 ? *sent : TUTTI_NO_OP);
+  tutti_runner_run (&progress->runners[part], stage);
+  if (staging->overlaps && loop + 1 < progress->recipe->n_loops)
+    *sent = tutti_builder_join_sends (builder, mark);
+}
+
+static void
+write_loop (TuttiBuilder *builder, uint64_t loop, void *state)
+{
+  Progress *progress = state;
+  const TuttiRecipe *recipe = progress->recipe;
+  const TuttiStaging *staging = recipe->state;
+  const TuttiCall *call = tutti_builder_call (builder);
+  TuttiScratch scratch = { { loop % recipe->window * staging->slot_count, staging->slot_count },
+                           0 };
+
+  if (loop == 0)
+    progress->offset = 0;
+  const TuttiParts parts = size_loop (recipe, call, loop, progress->offset);
+  for (int part = 0; part < staging->n_parts; part++) {
+    const TuttiSpan span = { progress->offset, parts.counts[part] };
+    tutti_runner_begin (&progress->runners[part], builder, &scratch, span, recipe->length);
+    progress->offset += span.count;
+  }
+  for (int stage = 0; stage < TUTTI_MAX_STAGES; stage++) {
+    for (int part = 0; part < staging->n_parts; part++)
+      if (stage < staging->courses[part].n_stages &&
+          (parts.counts[part] > 0 || call->op == TUTTI_BARRIER))
+        write_stage (builder, progress, part, stage, loop);
+    if (staging->fenced && stage < staging->courses[0].n_stages) {
+      tutti_builder_fence (builder);
+      scratch.lent = 0;
+    }
+  }
+  for (int part = 0; part < staging->n_parts; part++)
+    tutti_vector_close (&progress->runners[part].vector);
+}
+
+void
+tutti_staged_start (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWriter *writer)
+{
+  const TuttiStaging *staging = recipe->state;
+  Progress *progress = g_new0 (Progress, 1);
+
+  progress->recipe = recipe;
+  for (int part = 0; part < staging->n_parts; part++)
+    progress->runners[part] = tutti_runner_new (&staging->courses[part], call);
+  writer->write = write_loop;
+  writer->state = progress;
+  writer->free_state = g_free;
+}

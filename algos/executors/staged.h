@@ -1,0 +1,50 @@
+/* What the executors have in common. They cut a call into loops, split each loop into one or two
+ * parts, and send each part along its own course. They differ in the courses, in whether stages
+ * end in fences, and in how many loops are in flight. */
+#pragma once
+
+#include "algos/algorithm.h"
+#include "algos/executors/course.h"
+
+#define TUTTI_STAGED_OPERATORS                                                                     \
+  (TUTTI_OPERATOR_BIT (TUTTI_ALLREDUCE) | TUTTI_OPERATOR_BIT (TUTTI_REDUCE) |                      \
+   TUTTI_OPERATOR_BIT (TUTTI_BROADCAST) | TUTTI_OPERATOR_BIT (TUTTI_SCATTER) |                     \
+   TUTTI_OPERATOR_BIT (TUTTI_ALLGATHER) | TUTTI_OPERATOR_BIT (TUTTI_ALLGATHERV) |                  \
+   TUTTI_OPERATOR_BIT (TUTTI_REDUCESCATTER) | TUTTI_OPERATOR_BIT (TUTTI_REDUCESCATTERV))
+
+#define TUTTI_MAX_PARTS 2
+
+/* The elements of each part of one loop. */
+typedef struct {
+  uint64_t counts[TUTTI_MAX_PARTS];
+} TuttiParts;
+
+typedef struct {
+  int n_parts;
+  TuttiCourse courses[TUTTI_MAX_PARTS];
+  gboolean fenced;
+  gboolean overlaps;   /* several loops in flight, each stage following itself from loop to loop */
+  uint64_t max_length; /* the executor's own limit on a loop; 0 is none */
+  /* Sizes loop @index, which starts at @offset. NULL is even loops. */
+  TuttiParts (*size_loop) (const TuttiRecipe *recipe, size_t element_size, uint64_t index,
+                           uint64_t offset);
+  /* Set by tutti_staged_prepare(). */
+  uint64_t even_length, alignment, slot_count;
+} TuttiStaging;
+
+/* Gives a recipe that names no templates two levels: a mesh or NHR, and then @upper. */
+void tutti_staged_default_templates (TuttiRecipe *recipe, const TuttiTemplate *upper);
+
+/* Sets @course to the recipe's templates over the levels that its matcher finds. */
+gboolean tutti_staged_course (const TuttiRecipe *recipe, const TuttiCall *call, gboolean grid,
+                              TuttiCourse *course, GError **error);
+
+/* Returns: the share for the first course at which the two keep the links most evenly busy. */
+double tutti_staged_balance (const TuttiRecipe *recipe, TuttiCourse *first, TuttiCourse *second);
+
+/* Completes @recipe, whose split must be settled, and keeps a copy of @staging in it. */
+gboolean tutti_staged_prepare (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *staging,
+                               GError **error);
+
+void tutti_staged_start (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWriter *writer);
+double tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call);

@@ -1,0 +1,56 @@
+#include "algos/template.h"
+
+#include "base/names.h"
+
+const TuttiTemplate *const tutti_templates[] = { &tutti_mesh, &tutti_mesh_oneshot, &tutti_ordered,
+                                                 &tutti_ring, &tutti_nhr,          &tutti_bruck,
+                                                 &tutti_rhd,  &tutti_doubling,     &tutti_pairwise,
+                                                 &tutti_tree, &tutti_double_tree,  &tutti_chain,
+                                                 NULL };
+
+const char *
+tutti_template_usual_name (const char *name)
+{
+  static const char *const spellings[][2] = {
+    { "mesh-1d", "mesh" },
+    { "mesh-twoshot", "mesh" },
+    { "nb", "bruck" },
+    { "binomial", "tree" },
+  };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (spellings); i++)
+    if (tutti_names_equal (spellings[i][0], name))
+      return spellings[i][1];
+  return name;
+}
+
+const TuttiTemplate *
+tutti_template_find (const char *name, GError **error)
+{
+  const char *names[G_N_ELEMENTS (tutti_templates)] = { NULL };
+
+  for (size_t i = 0; tutti_templates[i] != NULL; i++)
+    names[i] = tutti_templates[i]->name;
+  const int index = tutti_names_find (names, tutti_template_usual_name (name), "template", error);
+  return index >= 0 ? tutti_templates[index] : NULL;
+}
+
+void
+tutti_step_run (const TuttiStep *step, TuttiPhase phase)
+{
+#define ON_LEVELS(name)                                                                            \
+  {                                                                                                \
+    name " on level 0", name " on level 1", name " on level 2"                                     \
+  }
+  static const char *const labels[TUTTI_N_PHASES][TUTTI_MAX_LEVELS] = {
+    ON_LEVELS ("reduce-scatter"), ON_LEVELS ("all-gather"), ON_LEVELS ("scatter"),
+    ON_LEVELS ("gather"),         ON_LEVELS ("all-reduce"), ON_LEVELS ("reduce"),
+    ON_LEVELS ("broadcast"),      ON_LEVELS ("barrier"),
+  };
+#undef ON_LEVELS
+
+  if (step->size == 1)
+    return;
+  tutti_builder_label (step->vector->builder, labels[phase][step->group.level]);
+  step->template->phases[phase](step);
+}

@@ -1,0 +1,53 @@
+/* A template does collectives over one group of ranks. Each has a file in templates/. */
+#pragma once
+
+#include "algos/cost.h"
+#include "algos/step.h"
+
+typedef enum {
+  /* Every template has these four. Member i ends with, or starts from, slice i. */
+  TUTTI_PHASE_REDUCE_SCATTER,
+  TUTTI_PHASE_ALL_GATHER,
+  TUTTI_PHASE_SCATTER,
+  TUTTI_PHASE_GATHER,
+  /* Where these are missing, executors put them together from those above. */
+  TUTTI_PHASE_ALL_REDUCE,
+  TUTTI_PHASE_REDUCE,
+  TUTTI_PHASE_BROADCAST,
+  TUTTI_PHASE_BARRIER,
+  TUTTI_N_PHASES
+} TuttiPhase;
+
+typedef struct TuttiTemplate {
+  const char *name;
+  void (*phases[TUTTI_N_PHASES]) (const TuttiStep *step);
+  /* Adds the cost of a phase over @p members and a span of @bytes. */
+  void (*cost) (TuttiCost *cost, TuttiPhase phase, int p, double bytes);
+  /* The scratch that a phase borrows, given the span and its largest slice. NULL is none. */
+  uint64_t (*landing) (TuttiPhase phase, int p, uint64_t count, uint64_t slice);
+  /* For templates that pass data along: the hops to keep busy, a loop for each. */
+  int (*depth) (int p);
+  gboolean writes_own_slice_only; /* in reduce-scatter and scatter */
+} TuttiTemplate;
+
+extern const TuttiTemplate tutti_mesh, tutti_mesh_oneshot, tutti_ordered, tutti_ring, tutti_nhr,
+    tutti_bruck, tutti_rhd, tutti_doubling, tutti_pairwise, tutti_tree, tutti_double_tree,
+    tutti_chain;
+
+/* Ends with NULL. */
+extern const TuttiTemplate *const tutti_templates[];
+
+const TuttiTemplate *tutti_template_find (const char *name, GError **error);
+
+/* Returns: the name that @name is another spelling of, or else @name. */
+const char *tutti_template_usual_name (const char *name);
+
+/* Labels the operations, and does nothing for a group of one. */
+void tutti_step_run (const TuttiStep *step, TuttiPhase phase);
+
+static inline gboolean
+tutti_phase_reduces (TuttiPhase phase)
+{
+  return phase == TUTTI_PHASE_REDUCE_SCATTER || phase == TUTTI_PHASE_ALL_REDUCE ||
+         phase == TUTTI_PHASE_REDUCE;
+}

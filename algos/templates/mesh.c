@@ -1,0 +1,185 @@
+/* Mesh: every member talks to all others at once, so a full mesh uses all of its links.
+ * Two-shot ("mesh") sends slice j to member j, which folds in all that arrives in one pass:
+ * alpha + n beta / p for n bytes on links of their own. One-shot sends the whole vector to all and
+ * saves a round, for p times the traffic. "ordered" is two-shot with every sum taken in rank order.
+ */
+#include "algos/template.h"
+
+static void
+send_slices (const TuttiStep *step)
+{
+  for (int peer = step->me + 1; peer < step->me + step->size; peer++)
+    tutti_step_send (step, peer, tutti_slice (peer));
+}
+
+static void
+recv_slices (const TuttiStep *step)
+{
+  for (int peer = step->me - 1; peer > step->me - step->size; peer--)
+    tutti_step_recv (step, peer, tutti_slice (peer));
+}
+
+static void
+send_to_all (const TuttiStep *step, TuttiPick pick)
+{
+  for (int k = 1; k < step->size; k++)
+    if ((step->me + k) % step->size != step->source)
+      tutti_step_send (step, step->me + k, pick);
+}
+
+/* Starts from our own copy, as HCCL does. Messages for which the scratch has no room are folded in
+ * as they arrive, one after another; a lone one always is. */
+static void
+fold_own_first (const TuttiStep *step, TuttiPick pick)
+{
+  g_autofree TuttiRange *sources = g_new (TuttiRange, step->size);
+  sources[0] = tutti_step_read (step, pick);
+  const uint64_t count = sources[0].count;
+  if (count == 0)
+    return;
+
+  const uint64_t room = step->size > 2 ? step->vector->scratch->free.count / count : 0;
+  const int n_landed = (int) MIN (room, (uint64_t) step->size - 1);
+  tutti_vector_make_room (step->vector, n_landed * count);
+  for (int other = 0; other < n_landed; other++)
+    sources[1 + other] = tutti_step_land (step, other + (other >= step->me), count);
+  if (n_landed > 0)
+    tutti_builder_reduce (step->vector->builder, tutti_step_write (step, pick), sources,
+                          1 + n_landed);
+  for (int other = n_landed; other < step->size - 1; other++)
+    tutti_step_recv_reduce (step, other + (other >= step->me), pick);
+}
+
+static void
+fold_in_order (const TuttiStep *step, TuttiPick pick)
+{
+  g_autofree TuttiRange *sources = g_new (TuttiRange, step->size);
+  const TuttiRange own = tutti_step_read (step, pick);
+
+  tutti_vector_make_room (step->vector, (step->size - 1) * own.count);
+  for (int member = 0; member < step->size; member++)
+    sources[member] = member == step->me ? own : tutti_step_land (step, member, own.count);
+  tutti_builder_reduce (step->vector->builder, tutti_step_write (step, pick), sources, step->size);
+}
+
+static void
+reduce_scatter (const TuttiStep *step)
+{
+  send_slices (step);
+  fold_own_first (step, tutti_slice (step->me));
+}
+
+/* An executor that uses this on uneven levels may leave it short of scratch, but claims no order.
+ */
+static void
+reduce_scatter_in_order (const TuttiStep *step)
+{
+  const uint64_t needed = (step->size - 1) * tutti_cut_slice (&step->cut, step->me).count;
+
+  send_slices (step);
+  if (needed <= step->vector->scratch->free.count)
+    fold_in_order (step, tutti_slice (step->me));
+  else
+    fold_own_first (step, tutti_slice (step->me));
+}
+
+static void
+all_gather (const TuttiStep *step)
+{
+  send_to_all (step, tutti_slice (step->me));
+  if (step->me != step->source)
+    recv_slices (step);
+}
+
+static void
+scatter (const TuttiStep *step)
+{
+  if (step->me == step->root)
+    send_slices (step);
+  else
+    tutti_step_recv (step, step->root, tutti_slice (step->me));
+}
+
+static void
+gather (const TuttiStep *step)
+{
+  if (step->me == step->root)
+    recv_slices (step);
+  else
+    tutti_step_send (step, step->root, tutti_slice (step->me));
+}
+
+static void
+all_reduce_at_once (const TuttiStep *step)
+{
+  send_to_all (step, tutti_everything (step));
+  fold_in_order (step, tutti_everything (step));
+}
+
+static void
+reduce_at_once (const TuttiStep *step)
+{
+  if (step->me == step->root)
+    fold_in_order (step, tutti_everything (step));
+  else
+    tutti_step_send (step, step->root, tutti_everything (step));
+}
+
+static void
+broadcast_at_once (const TuttiStep *step)
+{
+  if (step->me == step->root)
+    send_to_all (step, tutti_everything (step));
+  else
+    tutti_step_recv (step, step->root, tutti_everything (step));
+}
+
+static void
+barrier (const TuttiStep *step)
+{
+  for (int k = 1; k < step->size; k++) {
+    tutti_step_signal (step, step->me + k);
+    tutti_step_await (step, step->me - k);
+  }
+}
+
+static void
+cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
+{
+  const gboolean whole = phase >= TUTTI_PHASE_ALL_REDUCE;
+  tutti_cost_rounds (sum, 1, TUTTI_TO_ALL, (p - 1) * (whole ? bytes : bytes / p),
+                     tutti_phase_reduces (phase));
+}
+
+static uint64_t
+landing (TuttiPhase phase, int p, uint64_t count, uint64_t slice)
+{
+  if (!tutti_phase_reduces (phase))
+    return 0;
+  return (p - 1) * (phase == TUTTI_PHASE_REDUCE_SCATTER ? slice : count);
+}
+
+const TuttiTemplate tutti_mesh = {
+  .name = "mesh",
+  .phases = { reduce_scatter, all_gather, scatter, gather, [TUTTI_PHASE_BARRIER] = barrier },
+  .cost = cost,
+  .landing = landing,
+  .writes_own_slice_only = TRUE,
+};
+
+const TuttiTemplate tutti_ordered = {
+  .name = "ordered",
+  .phases = { reduce_scatter_in_order, all_gather, scatter, gather },
+  .cost = cost,
+  .landing = landing,
+  .writes_own_slice_only = TRUE,
+};
+
+const TuttiTemplate tutti_mesh_oneshot = {
+  .name = "mesh-oneshot",
+  .phases = { reduce_scatter_in_order, all_gather, scatter, gather, all_reduce_at_once,
+              reduce_at_once, broadcast_at_once },
+  .cost = cost,
+  .landing = landing,
+  .writes_own_slice_only = TRUE,
+};

@@ -1,0 +1,147 @@
+/* NHR, the nonuniform hierarchical ring. In round k, with d = 2^k, member i sends every 2d-th slice
+ * from i - d downwards to member i - d, and folds in those from i downwards that i + d sends.
+ * All-gather plays the rounds backwards with every arrow reversed. NB, the nonuniform Bruck
+ * algorithm, is the mirror image. For any p, n bytes cost ceil(log2 p) alpha + n beta (p - 1) / p,
+ * and the largest messages go to the nearest members. */
+#include "algos/template.h"
+#include "base/arith.h"
+
+typedef enum { NHR = -1, BRUCK = 1 } Way;
+
+static int
+slices_a_round (int p, int d)
+{
+  return (p - 1 + d) / (2 * d);
+}
+
+static TuttiPick
+slices_from (int member, int count, int d, Way way)
+{
+  return tutti_slices (way == NHR ? member - 2 * d * (count - 1) : member, count, 2 * d);
+}
+
+static TuttiRound
+round_at (const TuttiStep *step, int d, Way way)
+{
+  const int i = step->me, to = i + way * d, count = slices_a_round (step->size, d);
+  return (TuttiRound){ to, slices_from (to, count, d, way), i - way * d,
+                       slices_from (i, count, d, way) };
+}
+
+/* In a scatter, the d members that the root's data has reached send to the next d, and only the
+ * slices that lie before the root again. */
+static TuttiRound
+rooted_round_at (const TuttiStep *step, int d, Way way)
+{
+  const int p = step->size, behind_root = tutti_mod (way * (step->me - step->root), p);
+  TuttiRound round = { step->me + way * d, TUTTI_NOTHING, step->me - way * d, TUTTI_NOTHING };
+
+  if (behind_root < d)
+    round.sent = slices_from (round.to, slices_a_round (p - behind_root, d), d, way);
+  else if (behind_root < 2 * d)
+    round.received = slices_from (step->me, slices_a_round (p - behind_root + d, d), d, way);
+  return round;
+}
+
+typedef TuttiRound (*RoundAt) (const TuttiStep *step, int d, Way way);
+
+static void
+forwards (const TuttiStep *step, Way way, RoundAt round, TuttiTransfer receive)
+{
+  TuttiPace pace = { 0 };
+
+  for (int d = 1; d < step->size; d *= 2)
+    tutti_step_round (step, &pace, round (step, d, way), receive);
+}
+
+static void
+backwards (const TuttiStep *step, Way way, RoundAt round)
+{
+  TuttiPace pace = { 0 };
+
+  for (int d = 1 << (tutti_ceil_log2 (step->size) - 1); d >= 1; d /= 2)
+    tutti_step_round (step, &pace, tutti_reversed (round (step, d, way)), tutti_step_recv);
+}
+
+static void
+nhr_reduce_scatter (const TuttiStep *step)
+{
+  forwards (step, NHR, round_at, tutti_step_recv_reduce);
+}
+
+static void
+nhr_all_gather (const TuttiStep *step)
+{
+  backwards (step, NHR, round_at);
+}
+
+static void
+nhr_scatter (const TuttiStep *step)
+{
+  forwards (step, NHR, rooted_round_at, tutti_step_recv);
+}
+
+static void
+nhr_gather (const TuttiStep *step)
+{
+  backwards (step, NHR, rooted_round_at);
+}
+
+static void
+bruck_reduce_scatter (const TuttiStep *step)
+{
+  forwards (step, BRUCK, round_at, tutti_step_recv_reduce);
+}
+
+static void
+bruck_all_gather (const TuttiStep *step)
+{
+  backwards (step, BRUCK, round_at);
+}
+
+static void
+bruck_scatter (const TuttiStep *step)
+{
+  forwards (step, BRUCK, rooted_round_at, tutti_step_recv);
+}
+
+static void
+bruck_gather (const TuttiStep *step)
+{
+  backwards (step, BRUCK, rooted_round_at);
+}
+
+/* The dissemination barrier: after round k a member has heard of the 2^(k+1) - 1 before it. */
+static void
+barrier (const TuttiStep *step)
+{
+  TuttiPace pace = { 0 };
+
+  for (int d = 1; d < step->size; d *= 2) {
+    tutti_step_after (step, pace.send);
+    tutti_step_after (step, pace.recv);
+    pace.send = tutti_step_signal (step, step->me + d);
+    pace.recv = tutti_step_await (step, step->me - d);
+  }
+}
+
+static void
+cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
+{
+  for (int d = 1; d < p; d *= 2)
+    tutti_cost_rounds (sum, 1, d, bytes * slices_a_round (p, d) / p, tutti_phase_reduces (phase));
+}
+
+const TuttiTemplate tutti_nhr = {
+  .name = "nhr",
+  .phases = { nhr_reduce_scatter, nhr_all_gather, nhr_scatter,
+              nhr_gather, [TUTTI_PHASE_BARRIER] = barrier },
+  .cost = cost,
+};
+
+const TuttiTemplate tutti_bruck = {
+  .name = "bruck",
+  .phases = { bruck_reduce_scatter, bruck_all_gather, bruck_scatter,
+              bruck_gather, [TUTTI_PHASE_BARRIER] = barrier },
+  .cost = cost,
+};

@@ -1,0 +1,74 @@
+/* Pairwise exchange. In round k member i sends straight to i + k and receives from i - k:
+ * (p - 1) alpha + n beta (p - 1) / p for n bytes. No data is passed on and none needs scratch. */
+#include "algos/template.h"
+
+static TuttiRound
+round_at (const TuttiStep *step, int k)
+{
+  const int i = step->me;
+  return (TuttiRound){ i + k, tutti_slice (i + k), i - k, tutti_slice (i) };
+}
+
+static void
+reduce_scatter (const TuttiStep *step)
+{
+  TuttiPace pace = { 0 };
+
+  for (int k = 1; k < step->size; k++)
+    tutti_step_round (step, &pace, round_at (step, k), tutti_step_recv_reduce);
+}
+
+static void
+all_gather (const TuttiStep *step)
+{
+  TuttiPace pace = { 0 };
+
+  for (int k = 1; k < step->size; k++)
+    tutti_step_round (step, &pace, tutti_reversed (round_at (step, k)), tutti_step_recv);
+}
+
+/* The root deals with one member after another. */
+static void
+in_turn (const TuttiStep *step, TuttiTransfer at_root, TuttiTransfer elsewhere)
+{
+  TuttiOpId last = TUTTI_NO_OP;
+
+  if (step->me != step->root) {
+    elsewhere (step, step->root, tutti_slice (step->me));
+    return;
+  }
+  for (int peer = step->me + 1; peer < step->me + step->size; peer++) {
+    tutti_step_after (step, last);
+    last = at_root (step, peer, tutti_slice (peer));
+  }
+}
+
+static void
+scatter (const TuttiStep *step)
+{
+  in_turn (step, tutti_step_send, tutti_step_recv);
+}
+
+static void
+gather (const TuttiStep *step)
+{
+  in_turn (step, tutti_step_recv, tutti_step_send);
+}
+
+static void
+cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
+{
+  /* Rounds k and p - k are alike, and each power of two stands for the distances up to the next. */
+  for (int d = 1; 2 * d <= p; d *= 2) {
+    const int end = MIN (2 * d, p / 2 + 1), twice_counted = p % 2 == 0 && end > p / 2;
+    tutti_cost_rounds (sum, 2 * (end - d) - twice_counted, d, bytes / p,
+                       tutti_phase_reduces (phase));
+  }
+}
+
+const TuttiTemplate tutti_pairwise = {
+  .name = "pairwise",
+  .phases = { reduce_scatter, all_gather, scatter, gather },
+  .cost = cost,
+  .writes_own_slice_only = TRUE,
+};

@@ -1,0 +1,202 @@
+/* Recursive halving and doubling. Partners at distance p/2, p/4, ... 1 swap half of what they still
+ * hold and fold it in; all-gather doubles back. For n bytes each costs
+ * log2(p) alpha + n beta (p - 1) / p. "doubling" swaps the whole vector instead, and so needs half
+ * the rounds for an all-reduce: log2(p) (alpha + n beta), best for small n.
+ *
+ * If p is no power of two, the first members merge in pairs until it is, and part again at the end:
+ * 2 alpha + 2 n beta more for an all-reduce. */
+#include "algos/templates/tree.h"
+#include "base/arith.h"
+
+/* The power of two that remains, numbered from 0. */
+typedef struct {
+  const TuttiStep *step;
+  int size, n_pairs, me;
+  gboolean merged_away;
+} Core;
+
+static int
+power_of_two_in (int p)
+{
+  return 1 << (tutti_ceil_log2 (p + 1) - 1);
+}
+
+static Core
+find_core (const TuttiStep *step)
+{
+  const int size = power_of_two_in (step->size), n_pairs = step->size - size;
+  const gboolean paired = step->me < 2 * n_pairs;
+
+  return (Core){ step, size, n_pairs, paired ? step->me / 2 : step->me - n_pairs,
+                 paired && step->me % 2 == 1 };
+}
+
+static int
+member_of (const Core *core, int index)
+{
+  return index + MIN (index, core->n_pairs);
+}
+
+/* The slices of the @count core members from @first, with those of their merged partners. */
+static TuttiPick
+slices_of (const Core *core, int first, int count)
+{
+  if (core->step->cut.members == core->size)
+    return tutti_slices (first, count, 1);
+  return tutti_slices (member_of (core, first),
+                       member_of (core, first + count) - member_of (core, first), 1);
+}
+
+static TuttiRound
+halving_at (const Core *core, int d)
+{
+  const int partner = core->me ^ d, member = member_of (core, partner);
+  return (TuttiRound){ member, slices_of (core, partner / d * d, d), member,
+                       slices_of (core, core->me / d * d, d) };
+}
+
+static void
+halve (const Core *core)
+{
+  TuttiPace pace = { 0 };
+
+  for (int d = core->size / 2; d >= 1 && !core->merged_away; d /= 2)
+    tutti_step_round (core->step, &pace, halving_at (core, d), tutti_step_recv_reduce);
+}
+
+static void
+redouble (const Core *core)
+{
+  TuttiPace pace = { 0 };
+
+  for (int d = 1; d < core->size && !core->merged_away; d *= 2)
+    tutti_step_round (core->step, &pace, tutti_reversed (halving_at (core, d)), tutti_step_recv);
+}
+
+/* The odd member of a pair does @odd with @pick, and the even one @even. */
+static void
+within_pair (const Core *core, TuttiPick pick, TuttiTransfer odd, TuttiTransfer even)
+{
+  if (core->me < core->n_pairs)
+    (core->merged_away ? odd : even) (core->step, core->step->me ^ 1, pick);
+}
+
+static void
+merge (const Core *core)
+{
+  within_pair (core, tutti_everything (core->step), tutti_step_send, tutti_step_recv_reduce);
+}
+
+static void
+part (const Core *core, TuttiPick pick)
+{
+  within_pair (core, pick, tutti_step_recv, tutti_step_send);
+}
+
+static void
+reduce_scatter (const TuttiStep *step)
+{
+  const Core core = find_core (step);
+
+  merge (&core);
+  halve (&core);
+  part (&core, tutti_slice (step->me | 1));
+}
+
+static void
+all_gather (const TuttiStep *step)
+{
+  const Core core = find_core (step);
+
+  within_pair (&core, tutti_slice (step->me | 1), tutti_step_send, tutti_step_recv);
+  redouble (&core);
+  part (&core, tutti_everything (step));
+}
+
+static void
+all_reduce (const TuttiStep *step)
+{
+  TuttiStep recut = *step;
+  recut.cut = tutti_cut_evenly (step->cut.span, power_of_two_in (step->size));
+  const Core core = find_core (&recut);
+
+  merge (&core);
+  halve (&core);
+  redouble (&core);
+  part (&core, tutti_everything (&recut));
+}
+
+/* Both partners put the lower one's sum first, and so get the same bits. */
+static void
+all_reduce_by_doubling (const TuttiStep *step)
+{
+  const Core core = find_core (step);
+  const TuttiPick all = tutti_everything (step);
+
+  merge (&core);
+  for (int d = 1; d < core.size && !core.merged_away; d *= 2) {
+    const int partner = member_of (&core, core.me ^ d), ours = (core.me & d) != 0;
+    TuttiRange sums[2];
+
+    sums[ours] = tutti_step_read (step, all);
+    tutti_step_send (step, partner, all);
+    sums[!ours] = tutti_step_land (step, partner, sums[ours].count);
+    tutti_builder_reduce (step->vector->builder, tutti_step_write (step, all), sums, 2);
+  }
+  part (&core, all);
+}
+
+static void
+cost_of_pairs (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
+{
+  if (power_of_two_in (p) == p || phase == TUTTI_PHASE_SCATTER || phase == TUTTI_PHASE_GATHER)
+    return;
+  tutti_cost_rounds (sum, 1, 1, bytes, tutti_phase_reduces (phase));
+  tutti_cost_rounds (sum, 1, 1, phase == TUTTI_PHASE_ALL_REDUCE ? bytes : bytes / p, FALSE);
+}
+
+static void
+cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
+{
+  const int size = power_of_two_in (p);
+
+  cost_of_pairs (sum, phase, p, bytes);
+  for (int d = 1; d < size; d *= 2) {
+    tutti_cost_rounds (sum, 1, d, bytes * d / size, tutti_phase_reduces (phase));
+    if (phase == TUTTI_PHASE_ALL_REDUCE)
+      tutti_cost_rounds (sum, 1, d, bytes * d / size, FALSE);
+  }
+}
+
+static void
+doubling_cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
+{
+  if (phase != TUTTI_PHASE_ALL_REDUCE) {
+    cost (sum, phase, p, bytes);
+    return;
+  }
+  cost_of_pairs (sum, phase, p, bytes);
+  for (int d = 1; d < power_of_two_in (p); d *= 2)
+    tutti_cost_rounds (sum, 1, d, bytes, TRUE);
+}
+
+static uint64_t
+doubling_landing (TuttiPhase phase, G_GNUC_UNUSED int p, uint64_t count,
+                  G_GNUC_UNUSED uint64_t slice)
+{
+  return phase == TUTTI_PHASE_ALL_REDUCE ? count : 0;
+}
+
+const TuttiTemplate tutti_rhd = {
+  .name = "rhd",
+  .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather, all_reduce },
+  .cost = cost,
+};
+
+const TuttiTemplate tutti_doubling = {
+  .name = "doubling",
+  .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather,
+              all_reduce_by_doubling },
+  .cost = doubling_cost,
+  .landing = doubling_landing,
+};

@@ -1,0 +1,167 @@
+/* Ring. In each of p - 1 steps every member passes one slice to the right and takes one from the
+ * left: (p - 1) alpha + n beta (p - 1) / p for n bytes. Best for large n on a switch.
+ *
+ * Several rings each carry a share of every slice, in orders that have no link in common: Walecki's
+ * zigzag paths through each node, which also enter and leave it by different devices. */
+#include "algos/template.h"
+#include "base/arith.h"
+
+typedef struct {
+  const TuttiStep *step;
+  int index;
+  int here; /* this member's position */
+} Ring;
+
+/* start, start + 1, start - 1, start + 2, ... modulo @n. */
+static int
+zigzag (int start, int position, int n)
+{
+  return tutti_mod (start + (position % 2 == 1 ? (position + 1) / 2 : -position / 2), n);
+}
+
+static int
+member_at (const Ring *ring, int position)
+{
+  const int p = ring->step->size, width = ring->step->per_node;
+
+  position = tutti_mod (position, p);
+  if (ring->step->rings == 1)
+    return position;
+  if (width < p) {
+    /* Every other node is walked backwards, so that a ring stays on its rail between nodes. */
+    const int node = position / width, along = position % width;
+    return node * width + zigzag (ring->index, node % 2 == 0 ? along : width - 1 - along, width);
+  }
+  /* The last member closes a path through the others; odd rings run the other way. */
+  if (ring->index % 2 == 1)
+    position = p - 1 - position;
+  return position == p - 1 ? p - 1 : zigzag (ring->index / 2, position, p - 1);
+}
+
+static int
+position_of (const Ring *ring, int member)
+{
+  if (ring->step->rings == 1)
+    return member;
+
+  int position = member - member % ring->step->per_node;
+  while (member_at (ring, position) != member)
+    position++;
+  return position;
+}
+
+/* Returns: this ring's share of the slice of the member that is @ahead positions on. */
+static TuttiPick
+slice_at (const Ring *ring, int ahead)
+{
+  return tutti_share (tutti_slice (member_at (ring, ring->here + ahead)), ring->index,
+                      ring->step->rings);
+}
+
+static void
+send_right (const Ring *ring, int ahead)
+{
+  tutti_step_send (ring->step, member_at (ring, ring->here + 1), slice_at (ring, ahead));
+}
+
+static void
+take_from_left (const Ring *ring, int ahead, TuttiTransfer receive)
+{
+  receive (ring->step, member_at (ring, ring->here - 1), slice_at (ring, ahead));
+}
+
+static int
+steps_from_root (const Ring *ring)
+{
+  return tutti_mod (ring->here - position_of (ring, ring->step->root), ring->step->size);
+}
+
+static void
+reduce_scatter_on (const Ring *ring)
+{
+  for (int k = 1; k < ring->step->size; k++) {
+    send_right (ring, -k);
+    take_from_left (ring, -k - 1, tutti_step_recv_reduce);
+  }
+}
+
+static void
+all_gather_on (const Ring *ring)
+{
+  for (int k = 0; k < ring->step->size - 1; k++) {
+    send_right (ring, -k);
+    take_from_left (ring, -k - 1, tutti_step_recv);
+  }
+}
+
+/* The slice with the longest way leaves first. */
+static void
+scatter_on (const Ring *ring)
+{
+  const int behind = steps_from_root (ring);
+
+  for (int ahead = ring->step->size - 1 - behind; ahead >= 0; ahead--) {
+    if (behind > 0)
+      take_from_left (ring, ahead, tutti_step_recv);
+    if (ahead > 0)
+      send_right (ring, ahead);
+  }
+}
+
+static void
+gather_on (const Ring *ring)
+{
+  const int behind = steps_from_root (ring);
+
+  for (int k = 0; k < (behind > 0 ? behind : ring->step->size); k++) {
+    if (k > 0)
+      take_from_left (ring, -k, tutti_step_recv);
+    if (behind > 0)
+      send_right (ring, -k);
+  }
+}
+
+static void
+on_every_ring (const TuttiStep *step, void (*phase) (const Ring *ring))
+{
+  for (Ring ring = { step, 0, 0 }; ring.index < step->rings; ring.index++) {
+    ring.here = position_of (&ring, step->me);
+    phase (&ring);
+  }
+}
+
+static void
+reduce_scatter (const TuttiStep *step)
+{
+  on_every_ring (step, reduce_scatter_on);
+}
+
+static void
+all_gather (const TuttiStep *step)
+{
+  on_every_ring (step, all_gather_on);
+}
+
+static void
+scatter (const TuttiStep *step)
+{
+  on_every_ring (step, scatter_on);
+}
+
+static void
+gather (const TuttiStep *step)
+{
+  on_every_ring (step, gather_on);
+}
+
+static void
+cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
+{
+  tutti_cost_rounds (sum, p - 1, 1, bytes / p, tutti_phase_reduces (phase));
+}
+
+const TuttiTemplate tutti_ring = {
+  .name = "ring",
+  .phases = { reduce_scatter, all_gather, scatter, gather },
+  .cost = cost,
+};

@@ -1,0 +1,312 @@
+/* Trees. Sums flow up to the root and copies down from it. For n bytes in one loop:
+ *   binomial ("tree")  ceil(log2 p) (alpha + n beta); best for small n.
+ *   chain              (p - 1) (alpha + n beta), but each link carries n once, so that many small
+ *                      loops approach n beta.
+ *   double binary      two trees with half of the data each, in which the leaves of one are the
+ *                      inner members of the other; many loops approach n beta after only log2 p
+ * hops. Reduce-scatter is a reduce of each slice to its owner, and all-gather a broadcast from it.
+ */
+#include "algos/templates/tree.h"
+
+#include "base/arith.h"
+
+enum { MAX_CHILDREN = 32 };
+
+/* Labels count from the root, which is 0. Those of a subtree are consecutive. */
+typedef struct {
+  int label, first, count;
+} Subtree;
+
+typedef struct {
+  int parent;
+  Subtree own;
+  int n_children;
+  Subtree children[MAX_CHILDREN]; /* largest first */
+} Family;
+
+typedef struct {
+  Family (*family) (int p, int label);
+  int n_trees;
+  gboolean in_turn; /* a member sends to one child at a time */
+} Shape;
+
+static Family
+binomial_family (int p, int label)
+{
+  const int width = label > 0 ? label & -label : 1 << tutti_ceil_log2 (p);
+  Family family = { .parent = label - width, .own = { label, label, MIN (width, p - label) } };
+
+  for (int d = width / 2; d >= 1; d /= 2)
+    if (label + d < p)
+      family.children[family.n_children++] =
+          (Subtree){ label + d, label + d, MIN (d, p - label - d) };
+  return family;
+}
+
+static Family
+chain_family (int p, int label)
+{
+  return (Family){ label - 1,
+                   { label, label, p - label },
+                   label + 1 < p,
+                   { { label + 1, label + 1, p - label - 1 } } };
+}
+
+static Subtree
+binary_subtree (int p, int label)
+{
+  const int bit = label & -label;
+  return label > 0 ? (Subtree){ label, label - bit + 1, MIN (label + bit, p) - (label - bit + 1) }
+                   : (Subtree){ 0, 0, p };
+}
+
+/* Labels are in symmetric order, so the odd ones are the leaves. The root has one child. */
+static Family
+binary_family (int p, int label)
+{
+  const int bit = label > 0 ? label & -label : 1 << tutti_ceil_log2 (p);
+  const int above = (label - bit) | 2 * bit;
+  Family family = { .parent = above < p ? above : label - bit, .own = binary_subtree (p, label) };
+  int right = bit / 2;
+
+  if (label > 0 && bit > 1)
+    family.children[family.n_children++] = binary_subtree (p, label - bit / 2);
+  while (right > 0 && label + right >= p)
+    right /= 2;
+  if (right > 0)
+    family.children[family.n_children++] = binary_subtree (p, label + right);
+  return family;
+}
+
+static const Shape binomial = { binomial_family, 1, TRUE };
+static const Shape chain = { chain_family, 1, FALSE };
+static const Shape double_binary = { binary_family, 2, FALSE };
+
+/* One tree of a shape. The second is the first with all but the root moved by one. */
+typedef struct {
+  const TuttiStep *step;
+  int root, shift;
+  Family family;
+} Tree;
+
+static int
+shifted (int p, int label, int shift)
+{
+  return label == 0 ? 0 : 1 + tutti_mod (label - 1 + shift, p - 1);
+}
+
+static Tree
+plant (const TuttiStep *step, const Shape *shape, int root, int shift)
+{
+  const int p = step->size;
+  return (Tree){ step, root, shift,
+                 shape->family (p, shifted (p, tutti_mod (step->me - root, p), shift)) };
+}
+
+static int
+member_of (const Tree *tree, int label)
+{
+  return tree->root + shifted (tree->step->size, label, -tree->shift);
+}
+
+/* Without @same, each edge carries the slices of the subtree below it. */
+static TuttiPick
+load_of (const Tree *tree, Subtree subtree, const TuttiPick *same)
+{
+  return same != NULL ? *same : tutti_slices (tree->root + subtree.first, subtree.count, 1);
+}
+
+static void
+flow_up (const Tree *tree, const TuttiPick *same)
+{
+  const Family *family = &tree->family;
+  const TuttiTransfer receive = same != NULL ? tutti_step_recv_reduce : tutti_step_recv;
+
+  for (int i = family->n_children - 1; i >= 0; i--)
+    receive (tree->step, member_of (tree, family->children[i].label),
+             load_of (tree, family->children[i], same));
+  if (family->own.label > 0)
+    tutti_step_send (tree->step, member_of (tree, family->parent),
+                     load_of (tree, family->own, same));
+}
+
+static void
+flow_down (const Tree *tree, const Shape *shape, const TuttiPick *same)
+{
+  const Family *family = &tree->family;
+  TuttiOpId last = TUTTI_NO_OP;
+
+  if (family->own.label > 0)
+    tutti_step_recv (tree->step, member_of (tree, family->parent),
+                     load_of (tree, family->own, same));
+  for (int i = 0; i < family->n_children; i++) {
+    if (shape->in_turn)
+      tutti_step_after (tree->step, last);
+    last = tutti_step_send (tree->step, member_of (tree, family->children[i].label),
+                            load_of (tree, family->children[i], same));
+  }
+}
+
+static void
+reduce_to (const TuttiStep *step, const Shape *shape, int root, TuttiPick pick)
+{
+  for (int i = 0; i < shape->n_trees; i++) {
+    const Tree tree = plant (step, shape, root, i);
+    const TuttiPick share = tutti_share (pick, i, shape->n_trees);
+    flow_up (&tree, &share);
+  }
+}
+
+static void
+broadcast_from (const TuttiStep *step, const Shape *shape, int root, TuttiPick pick)
+{
+  for (int i = 0; i < shape->n_trees; i++) {
+    const Tree tree = plant (step, shape, root, i);
+    const TuttiPick share = tutti_share (pick, i, shape->n_trees);
+    flow_down (&tree, shape, &share);
+  }
+}
+
+static const Shape *
+shape_of (const TuttiStep *step)
+{
+  return step->template == &tutti_chain         ? &chain
+         : step->template == &tutti_double_tree ? &double_binary
+                                                : &binomial;
+}
+
+static void
+reduce (const TuttiStep *step)
+{
+  reduce_to (step, shape_of (step), step->root, tutti_everything (step));
+}
+
+static void
+broadcast (const TuttiStep *step)
+{
+  broadcast_from (step, shape_of (step), step->root, tutti_everything (step));
+}
+
+static void
+reduce_scatter (const TuttiStep *step)
+{
+  for (int owner = 0; owner < step->size; owner++)
+    reduce_to (step, shape_of (step), owner, tutti_slice (owner));
+}
+
+static void
+all_gather (const TuttiStep *step)
+{
+  for (int owner = 0; owner < step->size; owner++)
+    broadcast_from (step, shape_of (step), owner, tutti_slice (owner));
+}
+
+void
+tutti_tree_scatter (const TuttiStep *step)
+{
+  const Tree tree = plant (step, shape_of (step), step->root, 0);
+  flow_down (&tree, shape_of (step), NULL);
+}
+
+void
+tutti_tree_gather (const TuttiStep *step)
+{
+  const Tree tree = plant (step, shape_of (step), step->root, 0);
+  flow_up (&tree, NULL);
+}
+
+static void
+barrier (const TuttiStep *step)
+{
+  const Family family = binomial_family (step->size, step->me);
+  TuttiOpId heard = TUTTI_NO_OP;
+
+  for (int i = family.n_children - 1; i >= 0; i--) {
+    tutti_step_after (step, heard);
+    heard = tutti_step_await (step, family.children[i].label);
+  }
+  if (step->me > 0) {
+    tutti_step_after (step, heard);
+    tutti_step_signal (step, family.parent);
+    heard = tutti_step_await (step, family.parent);
+  }
+  for (int i = 0; i < family.n_children; i++) {
+    tutti_step_after (step, heard);
+    tutti_step_signal (step, family.children[i].label);
+  }
+}
+
+static gboolean
+moves_everything (TuttiPhase phase)
+{
+  return phase == TUTTI_PHASE_REDUCE || phase == TUTTI_PHASE_BROADCAST;
+}
+
+static void
+binomial_cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
+{
+  for (int d = 1; d < p; d *= 2) {
+    const double slices = MIN (d, p - d), n = phase == TUTTI_PHASE_BARRIER ? 2 : 1;
+    if (phase <= TUTTI_PHASE_ALL_GATHER)
+      tutti_cost_rounds (sum, (double) (p - 1) / tutti_ceil_log2 (p), d, bytes / p,
+                         tutti_phase_reduces (phase));
+    else
+      tutti_cost_rounds (sum, n, d, moves_everything (phase) ? bytes : bytes * slices / p,
+                         tutti_phase_reduces (phase));
+  }
+}
+
+static void
+chain_cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
+{
+  if (phase <= TUTTI_PHASE_ALL_GATHER) {
+    tutti_ring.cost (sum, phase, p, bytes);
+    return;
+  }
+  tutti_cost_rounds (sum, 1, 1, bytes, tutti_phase_reduces (phase));
+  tutti_cost_relays (sum, p - 2, 1, moves_everything (phase) ? bytes : bytes / 2,
+                     tutti_phase_reduces (phase));
+}
+
+/* Half of all edges have length 1, a quarter length 2, and so on. */
+static void
+double_binary_cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
+{
+  if (!moves_everything (phase)) {
+    binomial_cost (sum, phase, p, bytes);
+    return;
+  }
+  tutti_cost_rounds (sum, 2, 1 << (tutti_ceil_log2 (p) - 1) / 2, bytes / 2,
+                     tutti_phase_reduces (phase));
+  for (int d = 2; d < p; d *= 2)
+    tutti_cost_relays (sum, 1, d, bytes, tutti_phase_reduces (phase));
+}
+
+static int
+chain_depth (int p)
+{
+  return p - 1;
+}
+
+const TuttiTemplate tutti_tree = {
+  .name = "tree",
+  .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather, NULL, reduce,
+              broadcast, barrier },
+  .cost = binomial_cost,
+};
+
+const TuttiTemplate tutti_chain = {
+  .name = "chain",
+  .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather, NULL, reduce,
+              broadcast },
+  .cost = chain_cost,
+  .depth = chain_depth,
+};
+
+const TuttiTemplate tutti_double_tree = {
+  .name = "double-tree",
+  .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather, NULL, reduce,
+              broadcast },
+  .cost = double_binary_cost,
+  .depth = tutti_ceil_log2,
+};

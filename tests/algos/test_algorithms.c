@@ -1,0 +1,187 @@
+/* Every algorithm and operator passes the checker. */
+#include "algos/algorithm.h"
+#include "algos/checker.h"
+#include "algos/job.h"
+#include "algos/template.h"
+#include "tests/cluster-builder.h"
+
+#define PICK(random, ...)                                                                          \
+  ((int[]){ __VA_ARGS__ })[g_rand_int_range (random, 0, G_N_ELEMENTS (((int[]){ __VA_ARGS__ })))]
+
+typedef struct {
+  int nodes, devices, island, nodes_per_leaf;
+  TuttiRequest request;
+  TuttiChoice choice;
+  uint64_t buffer_bytes;
+} Case;
+
+static TuttiCluster *
+cluster_of (const Case *c)
+{
+  g_autofree char *settings = g_strdup_printf (
+      UBX " nodes=%d devices_per_node=%d nic.per_node=%d intra.island=%d "
+          "fabric.nodes_per_leaf=%d fabric.oversubscription=2 intra.latency=1us nic.latency=2us",
+      c->nodes, c->devices, c->devices, c->island, c->nodes_per_leaf);
+  return cluster_with (settings, NULL);
+}
+
+static gboolean
+prove (const TuttiJob *job, GError **error)
+{
+  for (int i = 0; i < job->n_teams; i++) {
+    g_autoptr (GPtrArray) schedules =
+        g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
+    for (int rank = 0; rank < job->teams[i]->size; rank++)
+      g_ptr_array_add (schedules, tutti_job_schedule (job, job->teams[i]->devices[rank]));
+    if (!tutti_check ((TuttiSchedule **) schedules->pdata, job->teams[i]->size, NULL, error))
+      return FALSE;
+  }
+  return TRUE;
+}
+
+/* Returns: FALSE if the case is refused for a reason that @may_refuse contains. */
+static gboolean
+check_case (const Case *c, const char *may_refuse)
+{
+  g_autoptr (GError) error = NULL;
+  g_autoptr (TuttiCluster) cluster = cluster_of (c);
+  const TuttiLimits limits = { c->buffer_bytes, FALSE };
+  g_autoptr (TuttiJob) job = tutti_job_new (cluster, &c->request, &c->choice, limits, &error);
+
+  if (job == NULL && may_refuse != NULL && g_regex_match_simple (may_refuse, error->message, 0, 0))
+    return FALSE;
+  if (job == NULL || !prove (job, &error))
+    fail_msg ("%s %s on %dx%d (island %d, leaf %d, group %d:%d, matcher %d), %" G_GUINT64_FORMAT
+              " bytes, root %d, in place %d, split %g, loop %" G_GUINT64_FORMAT
+              ", buffer %" G_GUINT64_FORMAT ": %s",
+              c->choice.algo, tutti_operator_names[c->request.op], c->nodes, c->devices, c->island,
+              c->nodes_per_leaf, c->request.shape.size, c->request.shape.stride, c->choice.matcher,
+              c->request.bytes, c->request.root, c->request.in_place, c->choice.split,
+              c->choice.loop_bytes, c->buffer_bytes, error->message);
+  assert_true (job->recipes[0]->scratch_bytes <= c->buffer_bytes);
+  return TRUE;
+}
+
+static gboolean
+has_in_place_form (TuttiOperator op)
+{
+  return op != TUTTI_ALLTOALLV && op != TUTTI_ALLTOALLVC && op != TUTTI_SENDRECV;
+}
+
+static int
+random_divisor (GRand *random, int n)
+{
+  int divisor = g_rand_int_range (random, 1, n + 1);
+
+  while (n % divisor != 0)
+    divisor--;
+  return divisor;
+}
+
+static Case
+random_case (GRand *random, int n_ranks, int team_size, TuttiOperator op)
+{
+  Case c = { .nodes = random_divisor (random, n_ranks),
+             .choice = tutti_choice_open (),
+             .buffer_bytes = TUTTI_DEFAULT_BUFFER };
+
+  c.devices = n_ranks / c.nodes;
+  c.island = random_divisor (random, c.devices);
+  c.nodes_per_leaf = g_rand_int_range (random, 1, c.nodes + 1);
+  c.request = (TuttiRequest){
+    .op = op,
+    .redop = PICK (random, TUTTI_SUM, TUTTI_AVG),
+    .root = g_rand_int_range (random, 0, team_size),
+    .in_place = has_in_place_form (op) && g_rand_boolean (random),
+    .bytes = 4 * (uint64_t) PICK (random, 0, 1, team_size - 1, team_size, 7 * team_size + 3, 10007,
+                                  3000017),
+    .shape = { team_size, random_divisor (random, n_ranks / team_size) },
+    .skew = PICK (random, 0, 1, 2) / 2.0,
+    .seed = g_rand_int (random),
+  };
+  c.choice.split = g_rand_boolean (random) ? NAN : PICK (random, 0, 13, 50, 87, 100) / 100.0;
+  if (g_rand_int_range (random, 0, 3) == 0)
+    c.choice.loop_bytes = c.request.bytes / 3 + 4;
+  return c;
+}
+
+static void
+test_every_algorithm_and_operator_on_1_to_33_ranks (void **state G_GNUC_UNUSED)
+{
+  g_autoptr (GRand) random = g_rand_new_with_seed (1);
+
+  for (const TuttiAlgorithm *const *algorithm = tutti_algorithms; *algorithm != NULL; algorithm++)
+    for (int op = 0; op < TUTTI_N_OPERATORS; op++)
+      for (int n_ranks = 1; n_ranks <= 33 && (*algorithm)->operators & TUTTI_OPERATOR_BIT (op);
+           n_ranks++) {
+        Case c = random_case (random, n_ranks, n_ranks, op);
+        c.choice.algo = (*algorithm)->name;
+        c.request.bytes = MAX (c.request.bytes, 4 * (uint64_t) n_ranks);
+        if (g_str_equal (c.choice.algo, "concurrent"))
+          c = (Case){ 1, n_ranks, c.island, 1, c.request, c.choice, c.buffer_bytes };
+        check_case (&c, NULL);
+      }
+}
+
+static const char *
+random_algorithm (GRand *random, TuttiOperator op, TuttiChoice *choice)
+{
+  const TuttiAlgorithm *algorithm;
+  const TuttiTemplate *templates[TUTTI_MAX_LEVELS];
+  int n_algorithms = 0, n_templates = 0;
+
+  while (tutti_algorithms[n_algorithms] != NULL)
+    n_algorithms++;
+  while (tutti_templates[n_templates] != NULL)
+    n_templates++;
+  /* The executors, which come last, have the most forms. */
+  do
+    algorithm = tutti_algorithms[g_rand_int_range (
+        random, PICK (random, 0, n_algorithms - 4, n_algorithms - 4), n_algorithms)];
+  while (!(algorithm->operators & TUTTI_OPERATOR_BIT (op)));
+  for (int level = 0; level < TUTTI_MAX_LEVELS; level++)
+    templates[level] = tutti_templates[g_rand_int_range (random, 0, n_templates)];
+  for (int i = 0; i < algorithm->n_parameters; i++) {
+    const TuttiParameter *parameter = &algorithm->parameters[i];
+    tutti_choice_set (choice, parameter->name,
+                      parameter->searched[g_rand_int_range (random, 0, parameter->n_searched)]);
+  }
+  return tutti_algorithm_spell (
+      algorithm, templates,
+      g_rand_int_range (random, algorithm->min_templates, algorithm->max_templates + 1));
+}
+
+/* Any templates on any levels, with uneven groups and tight scratch. */
+static void
+test_random_compositions (void **state G_GNUC_UNUSED)
+{
+  const char *scale = g_getenv ("TUTTI_TEST_SCALE");
+  const int n_cases = 4000 * (scale != NULL ? (int) g_ascii_strtoll (scale, NULL, 10) : 1);
+  g_autoptr (GRand) random = g_rand_new_with_seed (2);
+  int n_proved = 0;
+
+  for (int i = 0; i < n_cases; i++) {
+    const int team_size = g_rand_int_range (random, 1, 15);
+    const TuttiOperator op = g_rand_int_range (random, 0, TUTTI_N_OPERATORS);
+    Case c = random_case (random, team_size * PICK (random, 1, 1, 2, 3), team_size, op);
+
+    c.choice.algo = i % 8 > 0 ? random_algorithm (random, op, &c.choice) : NULL;
+    c.choice.matcher =
+        PICK (random, TUTTI_MATCHER_MULTILEVEL, TUTTI_MATCHER_UBX, TUTTI_MATCHER_SQUEEZE_2D);
+    if (g_rand_boolean (random))
+      c.buffer_bytes =
+          c.request.bytes / PICK (random, 1, 2, 4) + (uint64_t) PICK (random, 16, 100, 1000);
+    n_proved += check_case (&c, "too small|concurrent needs|must form a grid");
+  }
+  assert_true (n_proved > n_cases * 3 / 4);
+}
+
+int
+main (void)
+{
+  const struct CMUnitTest tests[] = {
+    cmocka_unit_test (test_every_algorithm_and_operator_on_1_to_33_ranks),
+    cmocka_unit_test (test_random_compositions),
+  };
+  return cmocka_run_group_tests (tests, NULL, NULL);
+}

@@ -1,0 +1,104 @@
+#include "topologies/survey.h"
+
+/* Large teams repeat themselves, so the first ranks and a spread of their peers stand for all. */
+enum { MAX_SENDERS = 2048, MAX_PEERS = 16 };
+
+TuttiSurvey *
+tutti_team_survey (const TuttiTeam *team, TuttiMatcher matcher, int n_levels, gboolean grid,
+                   GError **error)
+{
+  const gpointer key = GINT_TO_POINTER ((matcher + 1) << 8 | n_levels << 1 | grid);
+  TuttiSurvey *survey = g_hash_table_lookup (team->surveys, key);
+
+  if (survey != NULL)
+    return survey;
+  TuttiLayout *layout = tutti_match (team, matcher, n_levels, grid, error);
+  if (layout == NULL)
+    return NULL;
+  survey = g_new (TuttiSurvey, 1);
+  *survey = (TuttiSurvey){ team, layout, g_hash_table_new_full (NULL, NULL, NULL, g_free) };
+  g_hash_table_insert (team->surveys, key, survey);
+  return survey;
+}
+
+void
+tutti_survey_free (TuttiSurvey *survey)
+{
+  tutti_layout_free (survey->layout);
+  g_hash_table_unref (survey->patterns);
+  g_free (survey);
+}
+
+typedef struct {
+  TuttiPattern pattern;
+  GHashTable *seconds; /* by link */
+  int n_routes;
+} Tally;
+
+/* One sampled route stands for @n_peers, each of which gets @bytes. */
+static void
+tally_route (Tally *tally, const TuttiRoute *route, double bytes, double n_peers)
+{
+  TuttiPattern *pattern = &tally->pattern;
+
+  for (const TuttiLink *link = route->links; link < route->links + route->n_links; link++) {
+    double *seconds = g_hash_table_lookup (tally->seconds, GSIZE_TO_POINTER (link->id));
+    if (seconds == NULL)
+      g_hash_table_insert (tally->seconds, GSIZE_TO_POINTER (link->id),
+                           seconds = g_new0 (double, 1));
+    *seconds += bytes * (link->class == TUTTI_LINK_MESH ? 1 : n_peers) / link->bandwidth;
+    pattern->seconds[link->class] = MAX (pattern->seconds[link->class], *seconds);
+  }
+  pattern->mean_latency += (route->latency - pattern->mean_latency) / ++tally->n_routes;
+  pattern->max_latency = MAX (pattern->max_latency, route->latency);
+}
+
+static void
+tally_sender (Tally *tally, const TuttiSurvey *survey, int rank, int level, TuttiLane lane,
+              int distance)
+{
+  const TuttiLayout *layout = survey->layout;
+  const TuttiPlace place = tutti_layout_place (layout, rank);
+  const int size = place.size[level], others = size - 1;
+  const int n_samples = MIN (others, distance == TUTTI_TO_ALL ? MAX_PEERS : 1);
+  TuttiSeat seat = { 0 };
+  double share = 1; /* a member of a small group carries more than one of the widest */
+
+  for (int below = 0; below < level; below++) {
+    seat.at[below] =
+        tutti_first_seat (layout->levels[below].seats, place.size[below], place.coordinate[below]);
+    share *= (double) layout->levels[below].widest / place.size[below];
+  }
+  for (int sample = 0; sample < n_samples; sample++) {
+    const int step =
+        distance == TUTTI_TO_ALL ? 1 + sample * others / n_samples : 1 + (distance - 1) % others;
+    const int peer = tutti_layout_member (layout, level, place.group[level],
+                                          (place.coordinate[level] + step) % size, seat);
+    TuttiRoute route;
+
+    tutti_route (survey->team->cluster, survey->team->devices[rank], survey->team->devices[peer],
+                 lane, &route);
+    if (distance == TUTTI_TO_ALL)
+      tally_route (tally, &route, share / others, (double) others / n_samples);
+    else
+      tally_route (tally, &route, 1, 1);
+  }
+}
+
+const TuttiPattern *
+tutti_survey_pattern (TuttiSurvey *survey, int level, TuttiLane lane, int distance)
+{
+  const gpointer key = GSIZE_TO_POINTER ((gsize) distance << 8 | level << 4 | lane);
+  TuttiPattern *pattern = g_hash_table_lookup (survey->patterns, key);
+
+  if (pattern != NULL)
+    return pattern;
+
+  g_autoptr (GHashTable) seconds = g_hash_table_new_full (NULL, NULL, NULL, g_free);
+  Tally tally = { .seconds = seconds };
+  for (int i = 0; i < MIN (survey->layout->n_ranks, MAX_SENDERS); i++)
+    tally_sender (&tally, survey, survey->layout->ranks[i], level, lane, distance);
+  pattern = g_memdup2 (&tally.pattern, sizeof *pattern);
+  g_hash_table_insert (survey->patterns, key, pattern);
+  return pattern;
+}
