@@ -13,9 +13,17 @@
 #include "base/types.h"
 #include "exec/kernels/half.h"
 
-/* @n_sources is at least 1. A single source is copied as it is. */
+/* @n_sources is at least 1. A single source is copied as it is. The target stays in the cache. */
 void tutti_reduce (TuttiDtype dtype, TuttiRedop redop, void *target, const void *const *sources,
                    int n_sources, size_t count);
 
 /* @divisor is positive. Integers truncate towards zero. */
 void tutti_divide (TuttiDtype dtype, void *target, const void *source, size_t count, int divisor);
+
+/* The next two write part of an output of @whole_bytes. If that is too large for the processor's
+ * cache they write past the cache, which saves reading the target first. Give 0 for a target that
+ * is about to be read again, such as a ring or a piece that will be sent on. */
+void tutti_reduce_part (TuttiDtype dtype, TuttiRedop redop, void *target,
+                        const void *const *sources, int n_sources, size_t count,
+                        size_t whole_bytes);
+void tutti_copy_part (void *target, const void *source, size_t bytes, size_t whole_bytes);

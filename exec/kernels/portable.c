@@ -1,5 +1,7 @@
 /* The kernels in plain C, an element at a time: the definition that the others must match. */
-#include "exec/kernels/kernels.h"
+#include "exec/kernels/sets.h"
+
+#include "exec/kernels/half.h"
 
 #include <math.h>
 
@@ -22,17 +24,17 @@
   X (TUTTI_UINT64, uint64_t, uint64_t, uint64_t, SAME, SAME)
 
 #define DEFINE_KERNELS(dtype, Stored, Value, Wrapping, widen, narrow)                              \
-  static inline Value load_##dtype (const void *buffer, size_t index)                              \
+  static inline Value load_##dtype (const void *buffer, size_t at)                                 \
   {                                                                                                \
     Stored stored;                                                                                 \
-    memcpy (&stored, (const char *) buffer + index * sizeof stored, sizeof stored);                \
+    memcpy (&stored, (const char *) buffer + at, sizeof stored);                                   \
     return widen (stored);                                                                         \
   }                                                                                                \
                                                                                                    \
-  static inline void store_##dtype (void *buffer, size_t index, Value value)                       \
+  static inline void store_##dtype (void *buffer, size_t at, Value value)                          \
   {                                                                                                \
     const Stored stored = (Stored) narrow (value);                                                 \
-    memcpy ((char *) buffer + index * sizeof stored, &stored, sizeof stored);                      \
+    memcpy ((char *) buffer + at, &stored, sizeof stored);                                         \
   }                                                                                                \
                                                                                                    \
   static inline Value combine_##dtype (TuttiRedop redop, Value a, Value b)                         \
@@ -46,44 +48,30 @@
     return (Value) ((Wrapping) a + (Wrapping) b);                                                  \
   }                                                                                                \
                                                                                                    \
-  static void reduce_##dtype (TuttiRedop redop, void *target, const void *const *sources,          \
-                              int n_sources, size_t count)                                         \
+  static void reduce_##dtype (const TuttiReduction *job, size_t start, size_t end)                 \
   {                                                                                                \
-    for (size_t i = 0; i < count; i++) {                                                           \
-      Value value = load_##dtype (sources[0], i);                                                  \
-      for (int s = 1; s < n_sources; s++)                                                          \
-        value = combine_##dtype (redop, value, load_##dtype (sources[s], i));                      \
-      store_##dtype (target, i, value);                                                            \
+    const TuttiReduction own = *job;                                                               \
+    for (size_t i = start; i < end; i += sizeof (Stored)) {                                        \
+      Value value = load_##dtype (own.sources[0], i);                                              \
+      for (int s = 1; s < own.n_sources; s++)                                                      \
+        value = combine_##dtype (own.redop, value, load_##dtype (own.sources[s], i));              \
+      store_##dtype (own.target, i, value);                                                        \
     }                                                                                              \
   }                                                                                                \
                                                                                                    \
-  static void divide_##dtype (void *target, const void *source, size_t count, int divisor)         \
+  static void divide_##dtype (void *target, const void *source, size_t bytes, int divisor)         \
   {                                                                                                \
-    for (size_t i = 0; i < count; i++)                                                             \
+    for (size_t i = 0; i < bytes; i += sizeof (Stored))                                            \
       store_##dtype (target, i, load_##dtype (source, i) / (Value) divisor);                       \
   }
 
 FOR_EACH_DTYPE (DEFINE_KERNELS)
 
-#define TABLE_ROW(dtype, ...) [dtype] = { reduce_##dtype, divide_##dtype },
+#define REDUCE_ROW(dtype, ...) [dtype] = reduce_##dtype,
+#define DIVIDE_ROW(dtype, ...) [dtype] = divide_##dtype,
 
-static const struct {
-  void (*reduce) (TuttiRedop, void *, const void *const *, int, size_t);
-  void (*divide) (void *, const void *, size_t, int);
-} kernels[TUTTI_N_DTYPES] = { FOR_EACH_DTYPE (TABLE_ROW) };
-
-void
-tutti_reduce (TuttiDtype dtype, TuttiRedop redop, void *target, const void *const *sources,
-              int n_sources, size_t count)
-{
-  if (n_sources > 1)
-    kernels[dtype].reduce (redop, target, sources, n_sources, count);
-  else if (count > 0 && target != sources[0])
-    memcpy (target, sources[0], count * tutti_dtype_size (dtype));
-}
-
-void
-tutti_divide (TuttiDtype dtype, void *target, const void *source, size_t count, int divisor)
-{
-  kernels[dtype].divide (target, source, count, divisor);
-}
+const TuttiKernelSet tutti_portable_kernels = {
+  .name = "portable",
+  .reduce = { FOR_EACH_DTYPE (REDUCE_ROW) },
+  .divide = { FOR_EACH_DTYPE (DIVIDE_ROW) },
+};
