@@ -47,7 +47,7 @@ unquote (char *field)
 static void
 split_line (char *line, char separator, GPtrArray *fields)
 {
-  const gboolean by_blanks = separator == ' ' || separator == '\t';
+  const gboolean by_blanks = separator == ' ';
   gboolean quoted = FALSE;
   char *start = line;
 
@@ -90,11 +90,13 @@ parse_count (const char *field, uint64_t *count)
   return TRUE;
 }
 
-/* A line above the counts in which no field starts like a number. */
+/* A line above the counts in which no field starts like a number, or a title that does not. */
 static gboolean
 is_header (const Parser *parser)
 {
-  for (guint i = 0; i < parser->fields->len; i++) {
+  const guint telling = parser->separator == ' ' ? 1 : parser->fields->len;
+
+  for (guint i = 0; i < telling; i++) {
     const char *field = parser->fields->pdata[i];
     if (g_ascii_isdigit (field[strspn (field, "+-.")]))
       return FALSE;
