@@ -16,6 +16,8 @@ static const struct {
 } commands[] = {
   { "topo", tutti_command_topo, "list the preset clusters, or show one" },
   { "sim", tutti_command_sim, "predict how long collectives take on a cluster" },
+  { "verify", tutti_command_verify, "prove schedules right" },
+  { "algos", tutti_command_algos, "list the algorithms and their operators" },
 };
 
 static void

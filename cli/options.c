@@ -52,7 +52,7 @@ static const Option shared_options[] = {
   { "buffer", TEXT (CHOICE, buffer), "SIZE", "Scratch bytes a rank (default 200MiB)" },
   { "deterministic", FLAG (CHOICE, deterministic), NULL, "Reduce in rank order only" },
   { "plan", TEXT (PLAN, plan), "FILE", "A plan from `tutti tune`, with its cluster and buffer" },
-  { "fold", TEXT (FOLD, fold), "auto|off", "Whether one node may stand for others like it" },
+  { "fold", TEXT (FOLD, fold_name), "auto|off", "Whether one node may stand for others like it" },
   { "format", TEXT (FORMAT, format_name), "NAME", "table (default), csv or json" },
   { "output", TEXT (OUTPUT, output), "FILE", "The file to write" },
 };
@@ -134,11 +134,24 @@ take_options (TuttiOptions *options, const TuttiUsage *usage, char ***words, GEr
   return TRUE;
 }
 
+static gboolean
+read_names (TuttiOptions *options, GError **error)
+{
+  static const char *const fold_names[] = { "auto", "off", NULL };
+  int format = TUTTI_FORMAT_TABLE, fold = TUTTI_FOLD_AUTO;
+
+  if (!tutti_option_name ("--format", options->format_name, tutti_format_names, &format, error) ||
+      !tutti_option_name ("--fold", options->fold_name, fold_names, &fold, error))
+    return FALSE;
+  options->format = format;
+  options->fold = fold;
+  return TRUE;
+}
+
 gboolean
 tutti_options_parse (TuttiOptions *options, const TuttiUsage *usage, char **argv, GError **error)
 {
   g_autoptr (GStrvBuilder) builder = g_strv_builder_new ();
-  int format = TUTTI_FORMAT_TABLE;
 
   options->groups = usage->groups;
   for (; *argv != NULL && !g_str_equal (*argv, "--"); argv++)
@@ -157,10 +170,7 @@ tutti_options_parse (TuttiOptions *options, const TuttiUsage *usage, char **argv
                          "unexpected argument \"%.64s\"; write lists with commas and no spaces, "
                          "and quote braces, as in --algo 'parallel{nhr,nhr}'",
                          options->arguments[0]);
-  if (!tutti_option_name ("--format", options->format_name, tutti_format_names, &format, error))
-    return FALSE;
-  options->format = format;
-  return TRUE;
+  return read_names (options, error) && tutti_option_output ("-o", options->output, error);
 }
 
 void

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/table.h"
+#include "sim/simulate.h"
 
 typedef enum {
   TUTTI_OPTIONS_CLUSTER = 1 << 0,   /* --cluster --nodes --devices-per-node --set */
@@ -33,9 +34,10 @@ typedef struct {
   char **ops, **sizes, **shapes, *dtype, *redop, *root, *counts, *skew, *seed;
   char *algo, *matcher, *engine, *split, *loop, *buffer, **parameters;
   gboolean in_place, deterministic;
-  char *plan, *fold, *format_name, *output;
+  char *plan, *fold_name, *format_name, *output;
   char **arguments; /* never NULL after parsing */
   TuttiFormat format;
+  TuttiFold fold;
 } TuttiOptions;
 
 /* @argv starts with the command's name. --help prints and exits. */

@@ -1,20 +1,29 @@
 #include "cli/results.h"
 
+#include "algos/template.h"
 #include "base/exact.h"
+
+/* Above this many ranks the simulator need not build every schedule. */
+enum { MOST_RANKS_ALWAYS_HASHED = 256 };
+
+void
+tutti_results_begin_request (TuttiTable *table, const TuttiRequest *request)
+{
+  tutti_table_add_row (table);
+  tutti_table_text (table, "op", "op", tutti_operator_names[request->op]);
+  tutti_table_size (table, "bytes", "size", request->bytes);
+  tutti_table_integer (table, "ranks", "ranks", request->shape.size);
+}
 
 void
 tutti_results_begin (TuttiTable *table, const TuttiJob *job)
 {
   const TuttiRecipe *recipe = job->recipes[0];
   const TuttiShape shape = job->request.shape;
-
-  tutti_table_add_row (table);
-  tutti_table_text (table, "op", "op", tutti_operator_names[job->request.op]);
-  tutti_table_size (table, "bytes", "size", tutti_calls_bytes (job->calls));
-  tutti_table_integer (table, "ranks", "ranks", shape.size);
-
   g_autofree char *group =
       job->n_teams > 1 ? g_strdup_printf ("%d:%d", shape.size, shape.stride) : NULL;
+
+  tutti_results_begin_request (table, &job->request);
   tutti_table_text (table, "group", "group", group);
   tutti_table_text (table, "algo", "algo", recipe->name);
   tutti_table_number (table, "split", "split", recipe->choice.split, 3);
@@ -50,6 +59,16 @@ add_parameters (TuttiTable *table, const TuttiChoice *choice)
 }
 
 static void
+add_templates (TuttiTable *table, const TuttiRecipe *recipe)
+{
+  const char *names[TUTTI_MAX_LEVELS + 1] = { NULL };
+
+  for (int i = 0; i < recipe->n_templates; i++)
+    names[i] = recipe->templates[i]->name;
+  tutti_table_list (table, "templates", NULL, names);
+}
+
+static void
 add_call (TuttiTable *table, const TuttiRequest *request)
 {
   tutti_table_text (table, "dtype", NULL, tutti_dtype_names[request->dtype]);
@@ -68,9 +87,12 @@ tutti_results_end (TuttiTable *table, const TuttiJob *job, uint64_t hash)
 {
   const TuttiRecipe *recipe = job->recipes[0];
   const TuttiChoice *choice = &recipe->choice;
-  g_autofree char *digits = hash != 0 ? g_strdup_printf ("%016" G_GINT64_MODIFIER "x", hash) : NULL;
+  const gboolean hashed =
+      hash != 0 || tutti_cluster_size (job->cluster) <= MOST_RANKS_ALWAYS_HASHED;
+  g_autofree char *digits = hashed ? g_strdup_printf ("%016" G_GINT64_MODIFIER "x", hash) : NULL;
 
   tutti_table_text (table, "schedule_hash", "schedule hash", digits);
+  add_templates (table, recipe);
   add_parameters (table, choice);
   tutti_table_text (table, "matcher", NULL,
                     choice->matcher >= 0 ? tutti_matcher_names[choice->matcher] : NULL);

@@ -14,8 +14,11 @@ tutti_results_new (void)
 /* Adds a row with the call and its algorithm. */
 void tutti_results_begin (TuttiTable *table, const TuttiJob *job);
 
+/* The same for a request that has no job. */
+void tutti_results_begin_request (TuttiTable *table, const TuttiRequest *request);
+
 /* The time, and the bandwidths that follow from it. */
 void tutti_results_time (TuttiTable *table, const TuttiJob *job, double seconds);
 
-/* The schedule's @hash, null if 0, and the details that only CSV and JSON give. */
+/* The schedule's @hash (0 if a large job has none), and the details that only CSV and JSON give. */
 void tutti_results_end (TuttiTable *table, const TuttiJob *job, uint64_t hash);

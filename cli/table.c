@@ -158,6 +158,15 @@ tutti_table_text (TuttiTable *table, const char *key, const char *heading, const
 }
 
 void
+tutti_table_list (TuttiTable *table, const char *key, const char *heading, const char *const *names)
+{
+  const int length = (int) g_strv_length ((char **) names);
+  g_autofree char *text = g_strjoinv (",", (char **) names);
+
+  tutti_table_json (table, key, heading, cJSON_CreateStringArray (names, length), text);
+}
+
+void
 tutti_table_flag (TuttiTable *table, const char *key, const char *heading, gboolean flag)
 {
   const char *word = flag ? "true" : "false";

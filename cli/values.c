@@ -5,7 +5,11 @@
 #include "base/names.h"
 #include "base/units.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 static gboolean
 blame (const char *option, GError **error)
@@ -148,4 +152,35 @@ tutti_option_sizes (const char *option, char *const *texts, GArray *sizes, GErro
       return tutti_refuse (error, "%s: more than the limit of %d sizes", option, TUTTI_MAX_LIST);
   }
   return TRUE;
+}
+
+/* Returns: the errno that writing @path would meet, or 0. */
+static int
+obstacle_to_writing (const char *path)
+{
+  struct stat status;
+  const gboolean exists = stat (path, &status) == 0;
+
+  if (!exists && (errno != ENOENT || *path == '\0'))
+    return errno;
+  if (exists && S_ISDIR (status.st_mode))
+    return EISDIR;
+  if (exists && access (path, W_OK) != 0)
+    return errno;
+  if (exists && !S_ISREG (status.st_mode))
+    return 0;
+
+  /* A file is replaced by way of a new one beside it. */
+  g_autofree char *real = realpath (path, NULL);
+  g_autofree char *folder = g_path_get_dirname (real != NULL ? real : path);
+  return access (folder, W_OK | X_OK) == 0 ? 0 : errno;
+}
+
+gboolean
+tutti_option_output (const char *option, const char *path, GError **error)
+{
+  const int obstacle = path != NULL ? obstacle_to_writing (path) : 0;
+
+  return obstacle == 0 ||
+         tutti_refuse (error, "%s: cannot write \"%s\": %s", option, path, g_strerror (obstacle));
 }

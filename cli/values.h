@@ -25,3 +25,6 @@ char **tutti_option_list (const char *option, char *const *texts, GError **error
 
 /* Appends to @sizes, an array of uint64_t, lists of sizes and of doubling ranges. */
 gboolean tutti_option_sizes (const char *option, char *const *texts, GArray *sizes, GError **error);
+
+/* Refuses a file that could not be written, so that no long work is done in vain. */
+gboolean tutti_option_output (const char *option, const char *path, GError **error);

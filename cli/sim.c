@@ -1,0 +1,66 @@
+#include "algos/bound.h"
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/engines.h"
+#include "cli/results.h"
+#include "cli/study.h"
+#include "cli/values.h"
+#include "sim/simulate.h"
+
+static gboolean
+simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how, TuttiTable *table,
+               GError **error)
+{
+  TuttiPrediction prediction;
+
+  tutti_study_progress (study, index, 0);
+  g_autoptr (TuttiJob) job = tutti_study_job (study, index, error);
+  if (job == NULL || !tutti_simulate (job, how, &prediction, error))
+    return FALSE;
+  tutti_engine_warn (job);
+  tutti_results_begin (table, job);
+  tutti_results_time (table, job, prediction.seconds);
+  tutti_table_number (table, "bound_us", "bound (us)", tutti_bound (job) * 1e6, 2);
+  tutti_results_end (table, job, prediction.hash);
+  return TRUE;
+}
+
+gboolean
+tutti_command_sim (char **argv, GError **error)
+{
+  g_autofree char *trace = NULL;
+  TuttiSimOptions how = { 0 };
+  const GOptionEntry entries[] = {
+    { "trace", 0, 0, G_OPTION_ARG_FILENAME, &trace, "Write a timeline for ui.perfetto.dev",
+      "FILE" },
+    { "first-call", 0, 0, G_OPTION_ARG_NONE, &how.first_call,
+      "Time a first call, with no fast launch", NULL },
+    { 0 },
+  };
+  const TuttiUsage usage = { .summary = "Predict how long collectives take on a cluster.",
+                             .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD,
+                             .entries = entries };
+  g_auto (TuttiOptions) options = { 0 };
+
+  if (!tutti_options_parse (&options, &usage, argv, error) ||
+      !tutti_option_output ("--trace", trace, error))
+    return FALSE;
+  how.trace_path = trace;
+  how.fold = options.fold;
+
+  const TuttiStudyRules rules = { .sizes = trace != NULL ? "64MiB" : NULL };
+  g_autoptr (TuttiStudy) study = tutti_study_new (&options, &rules, error);
+  if (study == NULL)
+    return FALSE;
+  if (trace != NULL && study->cases->len > 1)
+    return tutti_refuse (error,
+                         "--trace: a timeline shows one call, but these options make %u; give one "
+                         "--op and one size in --bytes",
+                         study->cases->len);
+
+  g_autoptr (TuttiTable) table = tutti_results_new ();
+  for (guint i = 0; i < study->cases->len; i++)
+    if (!simulate_case (study, i, &how, table, error))
+      return FALSE;
+  return tutti_table_print (table, options.format, error);
+}

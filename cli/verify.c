@@ -1,0 +1,86 @@
+#include "algos/checker.h"
+#include "base/error.h"
+#include "cli/commands.h"
+#include "cli/results.h"
+#include "cli/study.h"
+
+static gboolean
+check_team (const TuttiJob *job, const TuttiTeam *team, uint64_t *hash, GError **error)
+{
+  g_autoptr (GPtrArray) schedules =
+      g_ptr_array_new_full (team->size, (GDestroyNotify) tutti_schedule_free);
+
+  for (int rank = 0; rank < team->size; rank++)
+    g_ptr_array_add (schedules, tutti_job_schedule (job, team->devices[rank]));
+  return tutti_check ((TuttiSchedule **) schedules->pdata, team->size, hash, error);
+}
+
+static gboolean
+check_job (const TuttiStudy *study, guint index, const TuttiJob *job, uint64_t *hash,
+           GError **error)
+{
+  for (int i = 0; i < job->n_teams; i++) {
+    uint64_t team_hash = 0;
+    tutti_study_progress (study, index, (double) i / job->n_teams);
+    if (!check_team (job, job->teams[i], &team_hash, error)) {
+      g_autofree char *asked = tutti_study_describe (study, &job->request);
+      if (job->n_teams > 1)
+        g_prefix_error (error, "group %d: ", i);
+      g_prefix_error (error, "%s with %s: ", asked, job->recipes[i]->name);
+      return FALSE;
+    }
+    *hash += team_hash;
+  }
+  return TRUE;
+}
+
+/* A user's algorithm is checked as its job is made, so a faulty case may have no job. */
+static void
+report_fault (TuttiTable *table, const TuttiCase *faulty, const GError *fault)
+{
+  tutti_results_begin_request (table, &faulty->request);
+  tutti_table_text (table, "algo", "algo",
+                    faulty->choice.algo != NULL ? faulty->choice.algo : "auto");
+  tutti_table_flag (table, "correct", "correct", FALSE);
+  tutti_table_text (table, "fault", NULL, fault->message);
+}
+
+static gboolean
+verify_case (const TuttiStudy *study, guint index, TuttiTable *table, GError **error)
+{
+  g_autoptr (TuttiJob) job = tutti_study_job (study, index, error);
+  uint64_t hash = 0;
+
+  if (job == NULL || !check_job (study, index, job, &hash, error))
+    return FALSE;
+  tutti_results_begin (table, job);
+  tutti_table_flag (table, "correct", "correct", TRUE);
+  tutti_results_end (table, job, hash);
+  return TRUE;
+}
+
+gboolean
+tutti_command_verify (char **argv, GError **error)
+{
+  const TuttiUsage usage = { .summary = "Prove schedules right, or give the first fault.",
+                             .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_RANKS };
+  g_auto (TuttiOptions) options = { 0 };
+
+  if (!tutti_options_parse (&options, &usage, argv, error))
+    return FALSE;
+  g_autoptr (TuttiStudy) study = tutti_study_new (&options, NULL, error);
+  if (study == NULL)
+    return FALSE;
+
+  g_autoptr (TuttiTable) table = tutti_results_new ();
+  for (guint i = 0; i < study->cases->len; i++) {
+    if (verify_case (study, i, table, error))
+      continue;
+    if (g_error_matches (*error, TUTTI_ERROR, TUTTI_ERROR_FAULTY)) {
+      report_fault (table, tutti_study_case (study, i), *error);
+      tutti_table_print (table, options.format, NULL); /* the fault is the error to give */
+    }
+    return FALSE;
+  }
+  return tutti_table_print (table, options.format, error);
+}
