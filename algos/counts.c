@@ -132,14 +132,52 @@ read_row (Parser *parser, GError **error)
   return TRUE;
 }
 
+/* Columns are taken in order, so a header that numbers them otherwise would mislead. */
+static gboolean
+check_header (const Parser *parser, GError **error)
+{
+  guint64 previous = 0;
+
+  for (guint i = 0; i < parser->fields->len; i++) {
+    const char *field = parser->fields->pdata[i];
+    const char *digits = strpbrk (field, "0123456789");
+    if (digits == NULL)
+      break;
+    const guint64 number = g_ascii_strtoull (digits, NULL, 10);
+    if (number < previous)
+      return tutti_refuse (error,
+                           "line %d, column %u: \"%.32s\" is out of order; put the columns in the "
+                           "order of their ranks",
+                           parser->line, i + 1, field);
+    previous = number;
+  }
+  return TRUE;
+}
+
+/* A spreadsheet's error is a faulty count, not a comment. */
+static void
+cut_comment (char *line)
+{
+  static const char *const errors[] = { "#DIV/0!", "#N/A",  "#NAME?", "#NULL!",
+                                        "#NUM!",   "#REF!", "#VALUE!" };
+  char *mark = line + strcspn (line, "#");
+
+  for (size_t i = 0; i < G_N_ELEMENTS (errors); i++)
+    if (g_str_has_prefix (mark, errors[i]))
+      return;
+  *mark = '\0';
+}
+
 static gboolean
 read_line (Parser *parser, char *line, GError **error)
 {
-  line[strcspn (line, "#")] = '\0';
+  cut_comment (line);
   if (parser->rows == 0)
     parser->separator = find_separator (line);
   split_line (line, parser->separator, parser->fields);
-  return parser->fields->len == 0 || is_header (parser) || read_row (parser, error);
+  if (parser->fields->len == 0)
+    return TRUE;
+  return is_header (parser) ? check_header (parser, error) : read_row (parser, error);
 }
 
 TuttiCounts *

@@ -43,6 +43,8 @@ faults_name_their_place (G_GNUC_UNUSED void **state)
     { "x,2\n3,4\n", "line 1, column 1" },
     { "1,2\ntotal,sum\n", "line 2, column 1" },
     { "18446744073709551617\n", "line 1, column 1" },
+    { "#REF!,2\n3,4\n", "line 1, column 1" },
+    { "r0,r10,r2\n1,2,3\n", "line 1, column 3: \"r2\" is out of order" },
     { "a,b\n", "no counts" },
     { "", "no counts" },
   };
