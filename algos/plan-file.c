@@ -1,6 +1,7 @@
 /* Plans as JSON. */
 #include "algos/plan.h"
 
+#include "algos/user/user.h"
 #include "base/arith.h"
 #include "base/error.h"
 #include "base/exact.h"
@@ -13,6 +14,12 @@
 #include <string.h>
 
 enum { PLAN_VERSION = 1, LARGEST_FILE = 64 << 20, DIGEST_DIGITS = 64 };
+
+static gboolean
+names_file (const TuttiChoice *choice)
+{
+  return choice->algo != NULL && tutti_user_names_file (choice->algo);
+}
 
 static uint64_t
 read_bytes (TuttiReader *reader, const char *key, uint64_t least, uint64_t fallback)
@@ -50,14 +57,14 @@ read_algorithm (TuttiReader *reader, const char *folder, TuttiChoice *choice)
   g_autofree char *digest = g_ascii_strdown (tutti_field_text (reader, "digest", ""), -1);
 
   choice->algo = tutti_names_equal (algo, "auto") ? NULL : g_intern_string (algo);
-  if (tutti_plan_names_file (choice)) {
+  if (names_file (choice)) {
     g_autofree char *base = g_canonicalize_filename (folder, NULL);
     g_autofree char *absolute = g_canonicalize_filename (algo, base);
     choice->algo = g_intern_string (absolute);
   }
   if (*digest == '\0')
     return;
-  if (!tutti_plan_names_file (choice))
+  if (!names_file (choice))
     tutti_reader_refuse (reader, "digest", "only a .xml or .so algorithm has one");
   else if (strlen (digest) != DIGEST_DIGITS || strspn (digest, "0123456789abcdef") != DIGEST_DIGITS)
     tutti_reader_refuse (reader, "digest", "must be the %d digits that sha256sum prints",
@@ -266,9 +273,8 @@ relative_path (const char *path, const char *folder)
 static void
 write_choice (cJSON *json, const TuttiChoice *choice, const char *folder)
 {
-  g_autofree char *path = folder != NULL && tutti_plan_names_file (choice)
-                              ? relative_path (choice->algo, folder)
-                              : NULL;
+  g_autofree char *path =
+      folder != NULL && names_file (choice) ? relative_path (choice->algo, folder) : NULL;
   const char *name = choice->algo != NULL ? choice->algo : "auto";
 
   if (folder != NULL || choice->digest == NULL)

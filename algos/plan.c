@@ -2,10 +2,10 @@
 #include "algos/plan.h"
 
 #include "algos/request.h"
+#include "algos/user/user.h"
 #include "base/units.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_RANGES_DESCRIBED = 12 };
 
@@ -47,15 +47,6 @@ tutti_plan_free (TuttiPlan *plan)
   g_array_unref (plan->entries);
   tutti_cluster_free (plan->cluster);
   g_free (plan);
-}
-
-gboolean
-tutti_plan_names_file (const TuttiChoice *choice)
-{
-  const char *suffix = choice->algo != NULL ? strrchr (choice->algo, '.') : NULL;
-
-  return suffix != NULL &&
-         (g_ascii_strcasecmp (suffix, ".xml") == 0 || g_ascii_strcasecmp (suffix, ".so") == 0);
 }
 
 int
@@ -161,7 +152,7 @@ append_sample (GArray *entries, TuttiPlanEntry entry, const TuttiPlanSample *sam
   const TuttiPlanPoint point = { sample->bytes, sample->seconds * 1e6 };
 
   entry.choice = sample->choice;
-  if (tutti_plan_names_file (&entry.choice)) {
+  if (entry.choice.algo != NULL && tutti_user_names_file (entry.choice.algo)) {
     g_autofree char *absolute = g_canonicalize_filename (entry.choice.algo, NULL);
     entry.choice.algo = g_intern_string (absolute);
   }

@@ -48,9 +48,6 @@ tutti_plan_entry (const TuttiPlan *plan, guint index)
   return &g_array_index (plan->entries, TuttiPlanEntry, index);
 }
 
-/* Returns: whether @choice names an algorithm by its file. */
-gboolean tutti_plan_names_file (const TuttiChoice *choice);
-
 /* Orders entries by shape, operator and first size. */
 int tutti_plan_entry_compare (const void *a, const void *b);
 

@@ -1,1 +1,5 @@
-tutti_layer(cli tutti_algos tutti_exec)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_executable(tutti ${sources})
+target_link_libraries(tutti PRIVATE tutti_sim tutti_exec)
+set_target_properties(tutti PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS tutti)

@@ -11,7 +11,7 @@ add_operators (TuttiTable *table, const TuttiAlgorithm *algorithm)
   for (int op = 0, n = 0; op < TUTTI_N_OPERATORS; op++)
     if (algorithm->operators & TUTTI_OPERATOR_BIT (op))
       names[n++] = tutti_operator_names[op];
-  tutti_table_list (table, "operators", "operators", names);
+  tutti_table_names (table, "operators", "operators", names);
 }
 
 static void

@@ -5,16 +5,6 @@
 
 enum { MOST_LEVELS = 2, MOST_AIV_RANKS = 512 };
 
-static int
-levels_in_use (const TuttiLayout *layout)
-{
-  int levels = 0;
-
-  for (int level = 0; layout != NULL && level < layout->n_levels; level++)
-    levels += layout->levels[level].widest > 1;
-  return levels;
-}
-
 static gboolean
 uses_only_meshes (const TuttiRecipe *recipe)
 {
@@ -36,7 +26,7 @@ find_obstacle (const TuttiRecipe *recipe, const TuttiRequest *request)
     return "has no product";
   if (ccu && reduces && tutti_dtype_size (request->dtype) == sizeof (uint64_t))
     return "reduces no 64-bit type";
-  if ((ccu || aiv) && levels_in_use (recipe->layout) > MOST_LEVELS)
+  if ((ccu || aiv) && recipe->n_templates > MOST_LEVELS)
     return "spans at most two levels";
   if (aiv && request->shape.size > MOST_AIV_RANKS)
     return "serves at most 512 ranks";

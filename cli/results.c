@@ -65,7 +65,7 @@ add_templates (TuttiTable *table, const TuttiRecipe *recipe)
 
   for (int i = 0; i < recipe->n_templates; i++)
     names[i] = recipe->templates[i]->name;
-  tutti_table_list (table, "templates", NULL, names);
+  tutti_table_names (table, "templates", NULL, names);
 }
 
 static void

@@ -195,14 +195,31 @@ note_overrides (const TuttiStudy *study, const TuttiOptions *options, const Tutt
       tutti_note ("%s overrides the plan %s", overrides[i].name, options->plan);
 }
 
+/* "parallel" is no other algorithm than a plan's "parallel{mesh,nhr}", nor a file's relative path
+ * another than its absolute one. */
+static gboolean
+names_planned_algo (const char *asked, const char *planned)
+{
+  if (asked == NULL || planned == NULL)
+    return asked == NULL;
+
+  g_autofree char *path = g_canonicalize_filename (asked, NULL);
+  g_autofree char *executor = g_strndup (planned, strcspn (planned, "{"));
+  return g_str_equal (path, planned) || tutti_names_equal (asked, planned) ||
+         tutti_names_equal (asked, executor);
+}
+
 static gboolean
 apply_choice (TuttiStudy *study, const TuttiChoice *asked, gboolean planned, GError **error)
 {
   for (guint i = 0; i < study->cases->len; i++) {
     TuttiCase *each = tutti_study_case (study, i);
-    const char *planned_algo = each->choice.algo;
-    each->choice = planned ? tutti_choice_override (&each->choice, asked) : *asked;
-    if (planned && each->choice.algo == planned_algo && !check_plan_fits (study, each, error))
+    const gboolean keeps_algo = planned && names_planned_algo (asked->algo, each->choice.algo);
+    TuttiChoice overrides = *asked;
+    if (keeps_algo)
+      overrides.algo = NULL;
+    each->choice = tutti_choice_override (&each->choice, &overrides);
+    if (keeps_algo && !check_plan_fits (study, each, error))
       return FALSE;
   }
   return TRUE;

@@ -158,7 +158,8 @@ tutti_table_text (TuttiTable *table, const char *key, const char *heading, const
 }
 
 void
-tutti_table_list (TuttiTable *table, const char *key, const char *heading, const char *const *names)
+tutti_table_names (TuttiTable *table, const char *key, const char *heading,
+                   const char *const *names)
 {
   const int length = (int) g_strv_length ((char **) names);
   g_autofree char *text = g_strjoinv (",", (char **) names);

@@ -34,8 +34,8 @@ void tutti_table_number (TuttiTable *table, const char *key, const char *heading
                          int decimals);
 
 /* @names ends with NULL. */
-void tutti_table_list (TuttiTable *table, const char *key, const char *heading,
-                       const char *const *names);
+void tutti_table_names (TuttiTable *table, const char *key, const char *heading,
+                        const char *const *names);
 
 /* Takes over @json, a list or an object, for which the table and CSV have @text. */
 void tutti_table_json (TuttiTable *table, const char *key, const char *heading, cJSON *json,

@@ -1,0 +1,60 @@
+#include "cli/baseline.h"
+
+#include "algos/executors/executors.h"
+#include "base/error.h"
+
+#define DEFAULT_SPLIT 0.5
+
+typedef struct {
+  double seconds, formula_split;
+} Trial;
+
+/* Leaves @trial as it is if the job is refused. */
+static gboolean
+try_split (const TuttiStudy *study, const TuttiCase *tuned, double split,
+           const TuttiSimOptions *how, Trial *trial, GError **error)
+{
+  const char *asked = tuned->choice.algo;
+  TuttiChoice choice = tutti_choice_open ();
+  TuttiPrediction prediction;
+  g_autoptr (GError) fault = NULL;
+
+  choice.algo = asked != NULL && g_str_has_prefix (asked, "parallel{")
+                    ? asked
+                    : g_intern_static_string ("parallel");
+  choice.matcher = tuned->choice.matcher;
+  choice.engine = tuned->choice.engine;
+  choice.split = split;
+
+  g_autoptr (TuttiJob) job =
+      tutti_job_new (study->cluster, &tuned->request, &choice, study->limits, &fault);
+  if (job != NULL && tutti_simulate (job, how, &prediction, &fault)) {
+    *trial = (Trial){ prediction.seconds, tutti_parallel_port_split (job->recipes[0]) };
+  } else if (!g_error_matches (fault, TUTTI_ERROR, TUTTI_ERROR_INPUT)) {
+    g_propagate_error (error, g_steal_pointer (&fault));
+    return FALSE;
+  }
+  return TRUE;
+}
+
+gboolean
+tutti_baseline_add (TuttiTable *table, const TuttiStudy *study, const TuttiCase *tuned,
+                    const TuttiSimOptions *how, double tuned_seconds, GError **error)
+{
+  Trial usual = { NAN, NAN };
+
+  if (!try_split (study, tuned, DEFAULT_SPLIT, how, &usual, error))
+    return FALSE;
+
+  const double split = usual.formula_split;
+  Trial formula = { split == DEFAULT_SPLIT ? usual.seconds : NAN, split };
+  if (isfinite (split) && split != DEFAULT_SPLIT &&
+      !try_split (study, tuned, split, how, &formula, error))
+    return FALSE;
+  tutti_table_number (table, "hccl_default_us", "HCCL 0.5 (us)", usual.seconds * 1e6, 2);
+  tutti_table_number (table, "hccl_formula_split", "formula", split, 3);
+  tutti_table_number (table, "hccl_formula_us", "HCCL formula (us)", formula.seconds * 1e6, 2);
+  tutti_table_number (table, "speedup", "speed-up (x)",
+                      fmin (usual.seconds, formula.seconds) / tuned_seconds, 2);
+  return TRUE;
+}
