@@ -1,5 +1,6 @@
 #include "cli/results.h"
 
+#include "algos/algorithm.h"
 #include "algos/template.h"
 #include "base/exact.h"
 
@@ -43,17 +44,21 @@ tutti_results_time (TuttiTable *table, const TuttiJob *job, double seconds)
   tutti_table_number (table, "busbw_gbs", "busbw (GB/s)", factor > 0 ? rate * factor : 0, 2);
 }
 
+/* A recipe has a setting for each of its algorithm's parameters, in their order. */
 static void
-add_parameters (TuttiTable *table, const TuttiChoice *choice)
+add_parameters (TuttiTable *table, const TuttiRecipe *recipe, TuttiOperator op)
 {
   cJSON *json = cJSON_CreateObject ();
   g_autoptr (GString) text = g_string_new (NULL);
 
-  for (int i = 0; i < choice->n_settings; i++) {
-    const TuttiSetting *setting = &choice->settings[i];
+  for (int i = 0; i < recipe->algorithm->n_parameters; i++) {
+    const unsigned matters_for = recipe->algorithm->parameters[i].operators;
+    const TuttiSetting *setting = &recipe->choice.settings[i];
+    if (matters_for != 0 && !(matters_for & TUTTI_OPERATOR_BIT (op)))
+      continue;
     g_autofree char *value = tutti_exact_format (setting->value);
     cJSON_AddNumberToObject (json, setting->name, setting->value);
-    g_string_append_printf (text, "%s%s=%s", i > 0 ? "," : "", setting->name, value);
+    g_string_append_printf (text, "%s%s=%s", text->len > 0 ? "," : "", setting->name, value);
   }
   tutti_table_json (table, "parameters", "parameters", json, text->str);
 }
@@ -93,7 +98,7 @@ tutti_results_end (TuttiTable *table, const TuttiJob *job, uint64_t hash)
 
   tutti_table_text (table, "schedule_hash", "schedule hash", digits);
   add_templates (table, recipe);
-  add_parameters (table, choice);
+  add_parameters (table, recipe, job->request.op);
   tutti_table_text (table, "matcher", NULL,
                     choice->matcher >= 0 ? tutti_matcher_names[choice->matcher] : NULL);
   tutti_table_text (table, "engine", NULL,
