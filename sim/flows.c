@@ -2,6 +2,8 @@
 
 #include "base/error.h"
 
+#include <math.h>
+
 /* Room for rounding in a resource's running sum. */
 #define DEMAND_SLACK 1e-11
 
@@ -9,6 +11,12 @@ static gboolean
 is_crowded (const TuttiResource *resource)
 {
   return resource->demand > resource->capacity * (1 + DEMAND_SLACK);
+}
+
+static void
+settle_within (TuttiFlows *flows, double seconds)
+{
+  flows->deadline = MIN (flows->deadline, flows->clock->now + seconds);
 }
 
 static void
@@ -24,7 +32,11 @@ join (TuttiFlows *flows, TuttiHop *hop)
   resource->first_hop = hop;
   resource->demand += hop->flow->top_rate;
   resource->n_unsolved++;
-  if (!resource->is_joined && is_crowded (resource)) {
+  if (!is_crowded (resource))
+    return;
+  settle_within (flows, hop->flow->work / hop->flow->top_rate *
+                            MIN (0.5, flows->slack * resource->demand / resource->capacity));
+  if (!resource->is_joined) {
     resource->is_joined = TRUE;
     resource->next_joined = flows->first_joined;
     flows->first_joined = resource;
@@ -82,6 +94,8 @@ on_end (TuttiEvent *event)
 {
   TuttiFlow *flow = TUTTI_OWNER (TuttiFlow, end, event);
 
+  if (flow->in_solver != NULL)
+    settle_within (flow->flows, flow->flows->slack * (flow->flows->clock->now - flow->start));
   leave_solver (flow);
   for (int i = 0; i < flow->n_hops; i++)
     leave (&flow->hops[i]);
@@ -97,7 +111,10 @@ on_rate (void *tag, double rate)
   flow->flows->n_rates_solved++;
   if (rate == flow->rate)
     return;
-  flow->work = MAX (0, flow->work - flow->rate * (clock->now - flow->since));
+
+  /* A flow that started since the last settling has only been guessed at. */
+  const double past_rate = flow->start > flow->flows->settled ? rate : flow->rate;
+  flow->work = MAX (0, flow->work - past_rate * (clock->now - flow->since));
   flow->since = clock->now;
   flow->rate = rate;
   tutti_clock_move (clock, &flow->end, clock->now + (flow->work > 0 ? flow->work / rate : 0));
@@ -124,15 +141,15 @@ tutti_flow_start (TuttiFlow *flow, double work)
   TuttiClock *clock = flow->flows->clock;
 
   flow->work = work;
-  flow->since = clock->now;
+  flow->start = flow->since = clock->now;
   flow->rate = flow->top_rate;
   for (int i = 0; i < flow->n_hops; i++)
     join (flow->flows, &flow->hops[i]);
   tutti_clock_set (clock, &flow->end, clock->now + work / flow->rate);
 }
 
-gboolean
-tutti_flows_settle (TuttiFlows *flows, GError **error)
+static void
+enter_crowds (TuttiFlows *flows)
 {
   for (; flows->first_joined != NULL; flows->first_joined = flows->first_joined->next_joined) {
     TuttiResource *resource = flows->first_joined;
@@ -144,10 +161,21 @@ tutti_flows_settle (TuttiFlows *flows, GError **error)
       if (!hop->is_solved)
         enter_solver (hop->flow);
   }
-  if (!flows->needs_solving)
-    return TRUE;
-  flows->needs_solving = FALSE;
+}
 
-  const char *failure = tutti_solver_solve (flows->solver, on_rate);
+gboolean
+tutti_flows_settle (TuttiFlows *flows, GError **error)
+{
+  const TuttiClock *clock = flows->clock;
+
+  if (!tutti_clock_is_idle (clock) && isfinite (flows->deadline) &&
+      tutti_clock_next (clock) < flows->deadline)
+    return TRUE;
+  enter_crowds (flows);
+
+  const char *failure = flows->needs_solving ? tutti_solver_solve (flows->solver, on_rate) : NULL;
+  flows->needs_solving = FALSE;
+  flows->settled = clock->now;
+  flows->deadline = INFINITY;
   return failure == NULL || tutti_fail (error, TUTTI_ERROR_SYSTEM, "SimGrid failed: %s", failure);
 }

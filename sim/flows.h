@@ -34,7 +34,10 @@ struct TuttiHop {
 typedef struct {
   TuttiClock *clock;
   TuttiSolver *solver;
+  double slack;    /* the share of a flow's duration for which others may miss its start or end */
+  double deadline; /* by when rates must be corrected; INFINITY if they are right */
   TuttiResource *first_joined; /* those that got a flow since the last settling */
+  double settled;              /* when that was */
   gboolean needs_solving;
   uint64_t n_rates_solved;
 } TuttiFlows;
@@ -45,6 +48,7 @@ struct TuttiFlow {
   void (*done) (TuttiFlow *flow);
   double top_rate, rate;
   double work, since; /* @work was left at the time @since */
+  double start;
   void *in_solver;
   TuttiHop *hops;
   int n_hops, narrowest;
@@ -59,5 +63,6 @@ void tutti_flow_init (TuttiFlow *flow, TuttiFlows *flows, TuttiHop *hops, int n_
 /* Calls @done later, from an event, even if @work is 0. */
 void tutti_flow_start (TuttiFlow *flow, double work);
 
-/* Corrects the rates after flows have started and ended. Call it before time moves on. */
+/* Corrects the rates after flows have started and ended, unless that can wait until after the next
+ * event. Call it before time moves on. */
 gboolean tutti_flows_settle (TuttiFlows *flows, GError **error);

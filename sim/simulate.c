@@ -136,6 +136,7 @@ tutti_simulate (const TuttiJob *job, const TuttiSimOptions *options, TuttiPredic
 
   const TuttiWorldOptions world_options = { .trace = trace,
                                             .give_up_after = options->give_up_after,
+                                            .slack = options->slack,
                                             .expected_ops = (uint64_t) size.ops };
   g_autoptr (TuttiWorld) world = tutti_world_new (job->cluster, &world_options);
   start_call (world, job, schedules, options->first_call);

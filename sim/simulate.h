@@ -11,6 +11,9 @@ typedef struct {
   const char *trace_path; /* where to write a Perfetto timeline */
   double give_up_after;   /* simulated seconds; 0 is never */
   TuttiFold fold;         /* whether one rank may stand for others like it */
+  /* For searches: transfers that share links may miss each other's starts and ends for this share
+   * of their duration, which saves solving. 0 is exact. */
+  double slack;
 } TuttiSimOptions;
 
 typedef struct {

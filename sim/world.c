@@ -30,8 +30,11 @@ tutti_world_new (const TuttiCluster *cluster, const TuttiWorldOptions *options)
 
   if (options != NULL)
     world->options = *options;
-  world->flows.clock = &world->clock;
-  world->flows.solver = tutti_solver_new (world->options.solver);
+  world->flows = (TuttiFlows){ .clock = &world->clock,
+                               .solver = tutti_solver_new (world->options.solver),
+                               .slack = world->options.slack,
+                               .deadline = INFINITY,
+                               .settled = -1 };
   world->network = (TuttiNetwork){ .cluster = cluster,
                                    .flows = &world->flows,
                                    .arena = &world->arena,

@@ -28,6 +28,7 @@ typedef struct {
   TuttiSolverKind solver;
   TuttiTrace *trace;
   double give_up_after;  /* simulated seconds; 0 is never */
+  double slack;          /* as in TuttiSimOptions */
   uint64_t expected_ops; /* lets a run that would take hours be refused after seconds */
 } TuttiWorldOptions;
 

@@ -231,6 +231,23 @@ both_paths_agree_with_a_plain_solver (G_GNUC_UNUSED void **state)
   }
 }
 
+static void
+slack_trades_a_little_accuracy_for_less_solving (G_GNUC_UNUSED void **state)
+{
+  uint64_t exact_rates = 0, slack_rates = 0;
+
+  for (uint64_t seed = 0; seed < 40; seed++) {
+    Transfer transfers[N_TRANSFERS];
+    const TuttiOutcome exact = simulate (seed, (TuttiWorldOptions){ 0 }, transfers);
+    const TuttiOutcome rough = simulate (seed, (TuttiWorldOptions){ .slack = 0.01 }, transfers);
+
+    assert_close (rough.seconds, exact.seconds, 0.01);
+    exact_rates += exact.n_rates_solved;
+    slack_rates += rough.n_rates_solved;
+  }
+  assert_true (slack_rates < exact_rates);
+}
+
 static uint64_t
 fingerprint (uint64_t seed, TuttiSolverKind solver)
 {
@@ -252,7 +269,8 @@ earlier_runs_leave_no_mark (G_GNUC_UNUSED void **state)
     const uint64_t first = fingerprint (100, solvers[i]);
 
     for (uint64_t other = 0; other < 10; other++) {
-      const TuttiWorldOptions cut_short = { solvers[i], .give_up_after = (double) other * 50 * US };
+      const TuttiWorldOptions cut_short = { .solver = solvers[i],
+                                            .give_up_after = (double) other * 50 * US };
       Transfer transfers[N_TRANSFERS];
 
       simulate (other, cut_short, transfers);
@@ -341,6 +359,7 @@ main (void)
     cmocka_unit_test (a_shared_nic_slows_by_its_users),
     cmocka_unit_test (a_shared_pcie_uplink_slows_what_crosses_it),
     cmocka_unit_test (both_paths_agree_with_a_plain_solver),
+    cmocka_unit_test (slack_trades_a_little_accuracy_for_less_solving),
     cmocka_unit_test (earlier_runs_leave_no_mark),
     cmocka_unit_test (a_forked_child_gets_the_same_bits),
     cmocka_unit_test (flows_that_are_alone_need_no_solver),
