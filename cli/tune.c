@@ -1,0 +1,182 @@
+#include "sim/tune.h"
+
+#include "algos/bound.h"
+#include "base/error.h"
+#include "cli/baseline.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/engines.h"
+#include "cli/results.h"
+#include "cli/study.h"
+#include "cli/values.h"
+
+#include <stdlib.h>
+
+/* The search takes this share of the progress bar, and the comparison the rest. */
+#define SEARCH_SHARE 0.9
+
+enum { MOST_WORKERS = 1024 };
+
+/* A case's result, with the place that it gets in the plan. */
+typedef struct {
+  TuttiPlanEntry place;
+  TuttiPlanSample sample;
+} Finding;
+
+/* The plan's other entries were tuned for what it holds. */
+static gboolean
+check_extends (const TuttiStudy *study, const char *path, GError **error)
+{
+  const TuttiPlan *plan = study->plan;
+  const char *changed = NULL;
+
+  if (!cJSON_Compare (study->cluster->json, plan->cluster->json, TRUE))
+    changed = "another cluster";
+  else if (study->limits.buffer_bytes != plan->buffer_bytes)
+    changed = "another --buffer";
+  else if (study->limits.deterministic != plan->deterministic)
+    changed = "use without --deterministic";
+  return changed == NULL || tutti_refuse (error,
+                                          "the plan %s was tuned for %s; leave that option out to "
+                                          "extend it, or --plan to start a new one",
+                                          path, changed);
+}
+
+static void
+show_search (double fraction, G_GNUC_UNUSED void *data)
+{
+  tutti_progress (fraction * SEARCH_SHARE, "searching");
+}
+
+/* Returns: (transfer full): a tuning for each case. */
+static TuttiTuning *
+search (const TuttiStudy *study, const TuttiTuneOptions *how, GError **error)
+{
+  g_autofree TuttiTuning *tunings = g_new0 (TuttiTuning, study->cases->len);
+
+  for (guint i = 0; i < study->cases->len; i++) {
+    tunings[i].request = tutti_study_case (study, i)->request;
+    tunings[i].wanted = tutti_study_case (study, i)->choice;
+  }
+  show_search (0, NULL);
+  if (!tutti_tune (study->cluster, tunings, study->cases->len, study->limits, how, error))
+    return NULL;
+  return g_steal_pointer (&tunings);
+}
+
+static gboolean
+report (const TuttiStudy *study, const TuttiTuning *tuning, const TuttiSimOptions *how,
+        TuttiTable *table, Finding *finding, GError **error)
+{
+  const TuttiRequest *request = &tuning->request;
+  g_autoptr (TuttiJob) job =
+      tutti_job_new (study->cluster, request, &tuning->choice, study->limits, error);
+  TuttiPrediction prediction;
+
+  if (job == NULL || !tutti_simulate (job, how, &prediction, error))
+    return FALSE;
+  *finding = (Finding){
+    .place = { .shape = request->shape, .op = request->op, .min_bytes = request->bytes },
+    .sample = { request->bytes, job->request.bytes, tuning->choice, prediction.seconds },
+  };
+  tutti_engine_warn (job);
+  tutti_results_begin (table, job);
+  tutti_results_time (table, job, prediction.seconds);
+  tutti_table_number (table, "bound_us", "bound (us)", tutti_bound (job) * 1e6, 2);
+  if (!tutti_baseline_add (table, study, &(TuttiCase){ *request, tuning->wanted }, how,
+                           prediction.seconds, error))
+    return FALSE;
+  tutti_results_end (table, job, prediction.hash);
+  return TRUE;
+}
+
+static int
+compare_findings (const void *a, const void *b)
+{
+  return tutti_plan_entry_compare (&((const Finding *) a)->place, &((const Finding *) b)->place);
+}
+
+static void
+add_findings (TuttiPlan *plan, Finding *findings, guint n_findings)
+{
+  g_autofree TuttiPlanSample *samples = g_new (TuttiPlanSample, n_findings);
+  int n_samples = 0;
+
+  qsort (findings, n_findings, sizeof *findings, compare_findings);
+  for (guint i = 0; i < n_findings; i++) {
+    const TuttiPlanEntry *place = &findings[i].place;
+    samples[n_samples++] = findings[i].sample;
+    if (i + 1 < n_findings &&
+        tutti_plan_entry_serves (&findings[i + 1].place, place->shape, place->op))
+      continue;
+    tutti_plan_add (plan, place->shape, place->op, samples, n_samples);
+    n_samples = 0;
+  }
+}
+
+/* @path is NULL if no plan is wanted. */
+static gboolean
+write_plan (TuttiStudy *study, Finding *findings, const char *path, GError **error)
+{
+  if (path == NULL)
+    return TRUE;
+  if (study->plan == NULL)
+    study->plan = tutti_plan_new (study->cluster, study->limits.buffer_bytes,
+                                  study->limits.deterministic, error);
+  if (study->plan == NULL)
+    return FALSE;
+  add_findings (study->plan, findings, study->cases->len);
+  return tutti_plan_save (study->plan, path, error);
+}
+
+static gboolean
+tune (TuttiStudy *study, const TuttiTuneOptions *how, const char *path, TuttiFormat format,
+      GError **error)
+{
+  const guint n = study->cases->len;
+  g_autofree TuttiTuning *tunings = search (study, how, error);
+  g_autofree Finding *findings = g_new (Finding, n);
+  g_autoptr (TuttiTable) table = tutti_results_new ();
+
+  if (tunings == NULL)
+    return FALSE;
+  for (guint i = 0; i < n; i++) {
+    tutti_progress (SEARCH_SHARE + (1 - SEARCH_SHARE) * i / n, "comparing with HCCL's splits");
+    if (!report (study, &tunings[i], &how->sim, table, &findings[i], error))
+      return FALSE;
+  }
+  return write_plan (study, findings, path, error) && tutti_table_print (table, format, error);
+}
+
+gboolean
+tutti_command_tune (char **argv, GError **error)
+{
+  g_autofree char *jobs = NULL;
+  const GOptionEntry entries[] = {
+    { "jobs", 'j', 0, G_OPTION_ARG_FILENAME, &jobs, "Simulations at once (default: one a core)",
+      "N" },
+    { 0 },
+  };
+  const TuttiUsage usage = {
+    .summary =
+        "Search algorithm, split and loop for each size. -o writes a plan, and --plan extends one.",
+    .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD | TUTTI_OPTIONS_OUTPUT,
+    .entries = entries,
+  };
+  const TuttiStudyRules rules = { .sizes = "1KiB..1GiB", .ignore_entries = TRUE };
+  TuttiTuneOptions how = { .progress = show_search };
+  g_auto (TuttiOptions) options = { 0 };
+
+  if (!tutti_options_parse (&options, &usage, argv, error) ||
+      !tutti_option_int ("--jobs", jobs, 1, MOST_WORKERS, &how.n_workers, error))
+    return FALSE;
+  how.sim.fold = options.fold;
+
+  g_autoptr (TuttiStudy) study = tutti_study_new (&options, &rules, error);
+  if (study == NULL || (study->plan != NULL && !check_extends (study, options.plan, error)))
+    return FALSE;
+  if (options.output != NULL)
+    return tune (study, &how, options.output, options.format, error);
+  return tutti_option_output ("--plan", options.plan, error) &&
+         tune (study, &how, options.plan, options.format, error);
+}
