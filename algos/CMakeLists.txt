@@ -1,1 +1,3 @@
-tutti_layer(algos tutti_topologies ${CMAKE_DL_LIBS})
+pkg_check_modules(LIBXML2 REQUIRED IMPORTED_TARGET GLOBAL libxml-2.0)
+
+tutti_layer(algos tutti_topologies PkgConfig::LIBXML2 ${CMAKE_DL_LIBS})

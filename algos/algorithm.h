@@ -24,7 +24,8 @@ struct TuttiAlgorithm {
   unsigned operators;
   int min_templates, max_templates; /* between the braces */
   gboolean has_split;
-  gboolean in_rank_order; /* so that it serves strict determinism */
+  gboolean in_rank_order;   /* so that it serves strict determinism */
+  gboolean bits_may_differ; /* between the ranks of an allreduce: the order is another's design */
   int n_parameters;
   const TuttiParameter *parameters;
 

@@ -30,6 +30,9 @@ foreach(layer base topologies algos sim exec)
   tutti_layer_tests(${layer})
 endforeach()
 
+add_test(NAME exec_neon COMMAND ${PROJECT_SOURCE_DIR}/scripts/test-neon.sh)
+set_tests_properties(exec_neon PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
+
 # Each tests/cli/test_*.py is a pytest file. The first python3 on PATH may be a private build that
 # does not see the system's pytest, so every one is tried.
 string(REPLACE ":" ";" python_folders "$ENV{PATH}:/usr/bin")

@@ -1,6 +1,7 @@
 #include "algos/user/user.h"
 
 #include "algos/checker.h"
+#include "algos/user/msccl.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -13,7 +14,7 @@ static const struct {
   const char *extension;
   TuttiUserLoader load;
 } formats[] = {
-  { ".xml", NULL },
+  { ".xml", tutti_msccl_load },
   { ".so", NULL },
 };
 
@@ -87,11 +88,13 @@ tutti_user_prove (const TuttiRecipe *recipe, const TuttiCall *call, GError **err
 {
   g_autoptr (GPtrArray) schedules =
       g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
+  const unsigned required = recipe->algorithm->bits_may_differ ? 0 : TUTTI_SAME_BITS;
   TuttiCall other = *call;
+  TuttiProof proof;
 
   for (other.rank = 0; other.rank < call->n_ranks; other.rank++)
     g_ptr_array_add (schedules, tutti_recipe_schedule (recipe, &other));
-  if (tutti_check ((TuttiSchedule **) schedules->pdata, call->n_ranks, NULL, error))
+  if (tutti_prove ((TuttiSchedule **) schedules->pdata, call->n_ranks, required, &proof, error))
     return TRUE;
   g_prefix_error (error, "%s is wrong: ", recipe->choice.algo);
   return FALSE;
