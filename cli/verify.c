@@ -1,18 +1,23 @@
+#include "algos/algorithm.h"
 #include "algos/checker.h"
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/console.h"
 #include "cli/results.h"
 #include "cli/study.h"
 
 static gboolean
-check_team (const TuttiJob *job, const TuttiTeam *team, uint64_t *hash, GError **error)
+check_team (const TuttiJob *job, const TuttiRecipe *recipe, TuttiProof *proof, GError **error)
 {
+  const TuttiTeam *team = recipe->team;
+  const unsigned required = (recipe->algorithm->bits_may_differ ? 0 : TUTTI_SAME_BITS) |
+                            (recipe->limits.deterministic ? TUTTI_RANK_ORDER : 0);
   g_autoptr (GPtrArray) schedules =
       g_ptr_array_new_full (team->size, (GDestroyNotify) tutti_schedule_free);
 
   for (int rank = 0; rank < team->size; rank++)
     g_ptr_array_add (schedules, tutti_job_schedule (job, team->devices[rank]));
-  return tutti_check ((TuttiSchedule **) schedules->pdata, team->size, hash, error);
+  return tutti_prove ((TuttiSchedule **) schedules->pdata, team->size, required, proof, error);
 }
 
 static gboolean
@@ -20,16 +25,19 @@ check_job (const TuttiStudy *study, guint index, const TuttiJob *job, uint64_t *
            GError **error)
 {
   for (int i = 0; i < job->n_teams; i++) {
-    uint64_t team_hash = 0;
+    TuttiProof proof;
     tutti_study_progress (study, index, (double) i / job->n_teams);
-    if (!check_team (job, job->teams[i], &team_hash, error)) {
+    if (!check_team (job, job->recipes[i], &proof, error)) {
       g_autofree char *asked = tutti_study_describe (study, &job->request);
       if (job->n_teams > 1)
         g_prefix_error (error, "group %d: ", i);
       g_prefix_error (error, "%s with %s: ", asked, job->recipes[i]->name);
       return FALSE;
     }
-    *hash += team_hash;
+    *hash += proof.hash;
+    if (i == 0 && !(proof.guarantees & TUTTI_SAME_BITS))
+      tutti_note ("%s: its ranks reduce in different orders, so their last bits may differ",
+                  job->recipes[i]->name);
   }
   return TRUE;
 }
