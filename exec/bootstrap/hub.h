@@ -1,0 +1,16 @@
+/* The hub is the one place that all ranks of a job connect to. It collects their cards and hands
+ * them round, and from then on relays notices, such as that a rank is lost. It is a thread, usually
+ * in rank 0's process, which sleeps unless something is said. */
+#pragma once
+
+#include <glib.h>
+
+typedef struct TuttiHub TuttiHub;
+
+/* Takes over @listener, even on failure, and returns at once. The first rank to bring @token, which
+ * may be NULL, sets the size of the job. */
+TuttiHub *tutti_hub_new (int listener, const char *token, GError **error);
+
+/* Ranks that remain go on working, but learn only of the loss of ranks that they talk to. */
+void tutti_hub_free (TuttiHub *hub);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiHub, tutti_hub_free)

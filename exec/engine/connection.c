@@ -1,0 +1,272 @@
+/* Of two ranks, the lower dials and the higher accepts. Every transfer has an operation at both
+ * ends, so the lower one always comes to dial, and two that start at once cannot collide. */
+#include "base/error.h"
+#include "exec/engine/private.h"
+#include "exec/net/clock.h"
+
+#include <errno.h>
+
+/* How long a leaving rank waits for its last messages to arrive. */
+#define LINGER_SECONDS 5.0
+
+typedef struct {
+  uint8_t secret[TUTTI_SECRET_BYTES];
+  int32_t from, to;
+} Greeting;
+
+void
+tutti_connection_end (TuttiConnection *connection, GError *reason)
+{
+  if (connection->error != NULL) {
+    g_clear_error (&reason);
+    return;
+  }
+  if (reason == NULL)
+    reason =
+        g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST, "rank %d has left the job", connection->rank);
+  else
+    g_prefix_error (&reason, "the %s connection of rank %d to rank %d failed: ",
+                    connection->transport->name, connection->engine->rank, connection->rank);
+  connection->error = reason;
+  connection->engine->last_bad_news = tutti_now ();
+}
+
+static void
+on_ended (void *owner, GError *reason)
+{
+  tutti_connection_end (owner, reason);
+}
+
+static void
+open_pipe (TuttiConnection *connection, int fd, gboolean dialled)
+{
+  static const TuttiPipeEvents events = { .deliver = tutti_receive_deliver,
+                                          .destination = tutti_receive_destination,
+                                          .returned = tutti_send_on_returned,
+                                          .ended = on_ended };
+  const TuttiEngine *engine = connection->engine;
+  const TuttiPipeSetup setup = { fd, dialled, engine->host_ranks, engine->poller, &events,
+                                 connection };
+  GError *error = NULL;
+
+  connection->pipe = connection->transport->open (&setup, &error);
+  if (connection->pipe == NULL)
+    tutti_connection_end (connection, error);
+}
+
+static const TuttiAddress *
+peer_address (const TuttiConnection *connection)
+{
+  const TuttiCard *card = &connection->engine->membership.cards[connection->rank];
+
+  return connection->transport->local ? &card->local : &card->network;
+}
+
+static void
+fail_to_dial (TuttiConnection *connection, int reason)
+{
+  g_autofree char *where = tutti_address_describe (peer_address (connection));
+  g_autofree char *action = g_strconcat ("connect to ", where, NULL);
+  GError *error = NULL;
+
+  errno = reason;
+  tutti_fail_errno (&error, action);
+  if (reason == ECONNREFUSED)
+    error->code = TUTTI_ERROR_LOST;
+  tutti_connection_end (connection, error);
+}
+
+static void
+on_dialled (void *data)
+{
+  TuttiConnection *connection = data;
+  const TuttiEngine *engine = connection->engine;
+  Greeting greeting = { .from = engine->rank, .to = connection->rank };
+  int fd = tutti_poller_remove (engine->poller, &connection->dial);
+
+  memcpy (greeting.secret, engine->membership.secret, sizeof greeting.secret);
+  errno = tutti_socket_fault (fd);
+  if (errno == 0 && send (fd, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting) {
+    open_pipe (connection, fd, TRUE);
+  } else {
+    fail_to_dial (connection, errno);
+    tutti_close (&fd);
+  }
+}
+
+static void
+dial (TuttiConnection *connection)
+{
+  GError *error = NULL;
+
+  connection->dial.fd = tutti_socket_dial (peer_address (connection));
+  if (connection->dial.fd < 0)
+    fail_to_dial (connection, errno);
+  else if (!tutti_poller_add (connection->engine->poller, &connection->dial, &error))
+    tutti_connection_end (connection, error);
+}
+
+static TuttiConnection *
+connection_new (TuttiEngine *engine, int rank)
+{
+  const TuttiCard *cards = engine->membership.cards;
+  TuttiConnection *connection = g_new0 (TuttiConnection, 1);
+
+  connection->engine = engine;
+  connection->rank = rank;
+  connection->transport =
+      tutti_transport_between (engine->transport, &cards[engine->rank], &cards[rank]);
+  for (int i = 0; tutti_transports[i] != NULL; i++)
+    connection->transport_bit |= (unsigned) (tutti_transports[i] == connection->transport) << i;
+  connection->dial = (TuttiWatch){ -1, EPOLLOUT, on_dialled, connection };
+  connection->credit = TUTTI_CREDIT;
+  for (int queue = 0; queue < TUTTI_N_QUEUES; queue++)
+    TAILQ_INIT (&connection->queues[queue]);
+  TAILQ_INIT (&connection->early_sends);
+  TAILQ_INIT (&connection->early_readies);
+  return connection;
+}
+
+TuttiConnection *
+tutti_connection_to (TuttiEngine *engine, int rank)
+{
+  if (G_UNLIKELY (engine->connections[rank] == NULL)) {
+    engine->connections[rank] = connection_new (engine, rank);
+    if (engine->rank < rank)
+      dial (engine->connections[rank]);
+  }
+  return engine->connections[rank];
+}
+
+static void
+admit (void *data, int fd, const void *bytes)
+{
+  TuttiEngine *engine = data;
+  Greeting greeting;
+
+  memcpy (&greeting, bytes, sizeof greeting);
+  if (greeting.to == engine->rank && greeting.from >= 0 && greeting.from < engine->rank) {
+    TuttiConnection *connection = tutti_connection_to (engine, greeting.from);
+    if (connection->pipe == NULL) {
+      /* What a rank sent before it left is still good. */
+      g_clear_error (&connection->error);
+      open_pipe (connection, fd, FALSE);
+      return;
+    }
+  }
+  tutti_close (&fd);
+}
+
+static TuttiDoor *
+open_door (TuttiEngine *engine, int *listener, GError **error)
+{
+  const TuttiDoorRules rules = { engine->membership.secret, sizeof (Greeting), admit, engine };
+  const int fd = *listener;
+
+  *listener = -1;
+  return tutti_door_new (engine->poller, fd, rules, error);
+}
+
+gboolean
+tutti_connections_listen (TuttiEngine *engine, GError **error)
+{
+  engine->connections = g_new0 (TuttiConnection *, engine->size);
+  engine->local_door = open_door (engine, &engine->membership.local_listener, error);
+  if (engine->local_door != NULL)
+    engine->network_door = open_door (engine, &engine->membership.network_listener, error);
+  return engine->network_door != NULL;
+}
+
+static void
+connection_free (TuttiConnection *connection, double deadline)
+{
+  if (connection->pipe != NULL)
+    connection->transport->close (connection->pipe, deadline);
+  tutti_poller_close (connection->engine->poller, &connection->dial);
+  tutti_earlies_free (&connection->early_sends);
+  tutti_earlies_free (&connection->early_readies);
+  g_clear_error (&connection->error);
+  g_free (connection->controls.items);
+  g_free (connection->packed);
+  g_free (connection);
+}
+
+void
+tutti_connections_free (TuttiEngine *engine)
+{
+  const double deadline = tutti_now () + (engine->has_timed_out ? 0 : LINGER_SECONDS);
+
+  tutti_door_free (engine->local_door);
+  tutti_door_free (engine->network_door);
+  for (int rank = 0; engine->connections != NULL && rank < engine->size; rank++)
+    if (engine->connections[rank] != NULL)
+      connection_free (engine->connections[rank], deadline);
+  g_free (engine->connections);
+  g_free (engine->busy.items);
+}
+
+void
+tutti_connection_mark_busy (TuttiConnection *connection)
+{
+  if (connection->is_busy)
+    return;
+  connection->is_busy = TRUE;
+  *tutti_list_push (connection->engine->busy) = connection;
+}
+
+void
+tutti_connection_complete (TuttiConnection *connection, TuttiQueue queue, TuttiStep *step)
+{
+  TAILQ_REMOVE (&connection->queues[queue], step, entry);
+  connection->n_steps--;
+  tutti_step_complete (step);
+}
+
+/* Both ends mostly go in the same order, so the search ends near the front. */
+TuttiStep *
+tutti_connection_find (TuttiConnection *connection, TuttiQueue queue, const TuttiKey *key)
+{
+  TuttiStep *step;
+
+  TAILQ_FOREACH (step, &connection->queues[queue], entry)
+    if (tutti_key_equal (&step->key, key))
+      return step;
+  return NULL;
+}
+
+TuttiFrame
+tutti_step_frame (const TuttiStep *step, TuttiFrameKind kind)
+{
+  return (TuttiFrame){
+    .key = step->key, .signature = step->task->signature, .size = step->bytes, .kind = kind
+  };
+}
+
+static GError *
+size_mismatch (const TuttiStep *step, const TuttiFrame *frame)
+{
+  const gboolean sends = step->op->kind == TUTTI_OP_SEND;
+  const int own = step->task->comm->rank, peer = step->op->peer;
+  const uint64_t own_count = step->op->count;
+  const uint64_t peer_count = frame->size >> step->task->operands.shift;
+
+  return g_error_new (TUTTI_ERROR, TUTTI_ERROR_MISMATCH,
+                      "ranks disagree on the count: in %s, rank %d sends %" G_GUINT64_FORMAT
+                      " elements, and rank %d expects %" G_GUINT64_FORMAT,
+                      tutti_operator_names[frame->signature.op], sends ? own : peer,
+                      sends ? own_count : peer_count, sends ? peer : own,
+                      sends ? peer_count : own_count);
+}
+
+gboolean
+tutti_step_agrees (const TuttiStep *step, const TuttiFrame *frame)
+{
+  const TuttiTask *task = step->task;
+
+  if (!tutti_signature_equal (&task->signature, &frame->signature))
+    tutti_comm_fail_all (task->comm, tutti_signature_mismatch (&task->signature, task->comm->rank,
+                                                               &frame->signature, step->op->peer));
+  else if (frame->size != step->bytes)
+    tutti_comm_fail_all (task->comm, size_mismatch (step, frame));
+  return task->comm->error == NULL;
+}

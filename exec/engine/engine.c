@@ -1,0 +1,359 @@
+#include "base/error.h"
+#include "exec/engine/private.h"
+#include "exec/net/clock.h"
+
+#include <math.h>
+#include <sched.h>
+
+/* A rank with a processor of its own spins without a system call at first. Then it lets other
+ * programs in between its passes, and at last it sleeps. A crowded rank gives way at once, a few
+ * times, since that is cheaper than being woken. */
+#define SPINS_A_CLOCK 64
+#define SPIN_SECONDS 50e-6
+#define YIELD_SECONDS 2e-3
+#define CROWDED_YIELDS 8
+
+/* With several tasks, one may stand still while the others keep the engine from ever idling. */
+#define PASSES_A_CLOCK 256
+
+static gboolean
+check_transport (const TuttiEngine *engine, GError **error)
+{
+  const TuttiCard *cards = engine->membership.cards;
+
+  for (int rank = 0; rank < engine->size; rank++)
+    if (tutti_transport_between (engine->transport, &cards[engine->rank], &cards[rank]) == NULL)
+      return tutti_refuse (error, "the %s transport cannot join rank %d to rank %d, on another host",
+                           engine->transport->name, engine->rank, rank);
+  return TRUE;
+}
+
+static gboolean
+settle_in (TuttiEngine *engine, GError **error)
+{
+  const TuttiCard *cards = engine->membership.cards;
+  const int control = engine->membership.control;
+
+  engine->crowded = tutti_cards_crowded (cards, engine->size, engine->rank);
+  for (int rank = 0; rank < engine->size; rank++)
+    engine->host_ranks += cards[rank].host == cards[engine->rank].host;
+  engine->membership.control = -1;
+  engine->control =
+      tutti_line_new (engine->poller, control, engine->size, tutti_watchdog_hear, engine, error);
+  return engine->control != NULL && check_transport (engine, error) &&
+         tutti_connections_listen (engine, error);
+}
+
+TuttiEngine *
+tutti_engine_new (const TuttiRendezvous *rendezvous, const TuttiTransport *transport,
+                  GError **error)
+{
+  g_autoptr (TuttiEngine) engine = g_new0 (TuttiEngine, 1);
+
+  engine->rank = rendezvous->rank;
+  engine->size = rendezvous->n_ranks;
+  engine->transport = transport;
+  engine->comms = g_ptr_array_new ();
+  engine->lost = g_array_new (FALSE, FALSE, sizeof (int));
+  TAILQ_INIT (&engine->active);
+  TAILQ_INIT (&engine->spare_steps);
+  for (int i = 0; i < TUTTI_N_EARLY_SIZES; i++)
+    TAILQ_INIT (&engine->spare_earlies[i]);
+  if (!tutti_join (rendezvous, &engine->membership, error) ||
+      (engine->poller = tutti_poller_new (error)) == NULL || !settle_in (engine, error))
+    return NULL;
+  return g_steal_pointer (&engine);
+}
+
+void
+tutti_engine_free (TuttiEngine *engine)
+{
+  if (engine == NULL)
+    return;
+  tutti_connections_free (engine);
+  tutti_watchdog_say (engine, (TuttiNotice){ .kind = TUTTI_NOTICE_LEFT });
+  tutti_line_free (engine->control);
+  tutti_poller_free (engine->poller);
+  tutti_membership_clear (&engine->membership);
+  for (TuttiStep *step = TAILQ_FIRST (&engine->spare_steps), *next; step != NULL; step = next) {
+    next = TAILQ_NEXT (step, entry);
+    g_free (step);
+  }
+  for (int i = 0; i < TUTTI_N_EARLY_SIZES; i++)
+    tutti_earlies_free (&engine->spare_earlies[i]);
+  g_ptr_array_unref (engine->comms);
+  g_array_unref (engine->lost);
+  g_free (engine);
+}
+
+int
+tutti_engine_rank (const TuttiEngine *engine)
+{
+  return engine->rank;
+}
+
+int
+tutti_engine_size (const TuttiEngine *engine)
+{
+  return engine->size;
+}
+
+const TuttiCard *
+tutti_engine_card (const TuttiEngine *engine, int rank)
+{
+  return &engine->membership.cards[rank];
+}
+
+static gboolean
+advance_tasks (TuttiEngine *engine)
+{
+  gboolean moved = FALSE;
+
+  for (TuttiTask *task = TAILQ_FIRST (&engine->active), *next; task != NULL; task = next) {
+    next = TAILQ_NEXT (task, entry);
+    moved |= tutti_task_advance (task);
+  }
+  return moved;
+}
+
+static gboolean
+is_polled (const TuttiConnection *connection)
+{
+  return connection->pipe != NULL && connection->transport->poll != NULL;
+}
+
+static gboolean
+poll_connections (TuttiEngine *engine)
+{
+  gboolean moved = FALSE;
+
+  for (size_t i = 0; i < engine->busy.length; i++) {
+    TuttiConnection *connection = engine->busy.items[i];
+    if (is_polled (connection) && (connection->n_steps > 0 || connection->controls.length > 0))
+      moved |= connection->transport->poll (connection->pipe);
+  }
+  return moved;
+}
+
+/* Also strikes from the list the connections that have nothing more to do. */
+static gboolean
+pump_connections (TuttiEngine *engine)
+{
+  gboolean moved = FALSE;
+  size_t n_kept = 0;
+
+  engine->needs_poller = FALSE;
+  for (size_t i = 0; i < engine->busy.length; i++) {
+    TuttiConnection *connection = engine->busy.items[i];
+
+    moved |= tutti_send_pump (connection);
+    if (connection->pipe != NULL && connection->transport->flush != NULL)
+      connection->transport->flush (connection->pipe);
+    connection->is_busy =
+        connection->n_steps > 0 || (connection->controls.length > 0 && connection->error == NULL);
+    if (connection->is_busy) {
+      engine->busy.items[n_kept++] = connection;
+      engine->needs_poller |= !is_polled (connection);
+    }
+  }
+  engine->busy.length = n_kept;
+  return moved;
+}
+
+/* One turn for everything that needs no system call to find work. Returns: whether it had any. */
+static gboolean
+pass (TuttiEngine *engine)
+{
+  gboolean moved = poll_connections (engine);
+
+  moved |= advance_tasks (engine);
+  if (G_UNLIKELY (engine->has_failures)) {
+    tutti_comms_clear_failures (engine);
+    moved = TRUE;
+  }
+  return pump_connections (engine) || moved;
+}
+
+/* Frames on connections that nothing waits for may show a disagreement. */
+static void
+make_round (TuttiEngine *engine, double now)
+{
+  tutti_poller_run (engine->poller, 0);
+  for (int rank = 0; rank < engine->size; rank++) {
+    TuttiConnection *connection = engine->connections[rank];
+    if (connection != NULL && is_polled (connection) &&
+        connection->transport->poll (connection->pipe))
+      tutti_connection_mark_busy (connection);
+  }
+  tutti_watchdog_round (engine, now);
+  pass (engine);
+}
+
+static void
+make_round_if_due (TuttiEngine *engine, double now)
+{
+  if (now >= engine->last_round + TUTTI_ROUND_SECONDS)
+    make_round (engine, now);
+}
+
+static gboolean
+work (TuttiEngine *engine)
+{
+  if (G_UNLIKELY (engine->n_running > 1 && ++engine->n_passes % PASSES_A_CLOCK == 0))
+    make_round_if_due (engine, tutti_now ());
+
+  const gboolean had_events = engine->needs_poller && tutti_poller_run (engine->poller, 0);
+  return pass (engine) || had_events;
+}
+
+static void
+doze (TuttiEngine *engine, gboolean asleep)
+{
+  for (size_t i = 0; i < engine->busy.length; i++) {
+    TuttiConnection *connection = engine->busy.items[i];
+    if (connection->pipe != NULL && connection->transport->doze != NULL)
+      connection->transport->doze (connection->pipe, asleep);
+  }
+}
+
+static void
+sleep_for (TuttiEngine *engine, double seconds)
+{
+  doze (engine, TRUE);
+  if (!pass (engine))
+    tutti_poller_run (engine->poller, seconds);
+  doze (engine, FALSE);
+}
+
+static void
+relax (void)
+{
+#if defined(__x86_64__)
+  __builtin_ia32_pause ();
+#elif defined(__aarch64__)
+  __asm__ volatile ("yield");
+#endif
+}
+
+/* One wait for work, from pass to pass. */
+typedef struct {
+  unsigned n_passes; /* since there was work */
+  double since;      /* the first reading of the clock after that; 0 before it */
+  double deadline;   /* NAN until the clock is first read */
+  double seconds;
+} Idling;
+
+/* Spends a moment in which there is nothing to do. Returns: FALSE once the wait is over. */
+static gboolean
+idle (TuttiEngine *engine, Idling *idling)
+{
+  const gboolean may_spin = !engine->crowded && engine->n_running > 0;
+
+  if (++idling->n_passes % SPINS_A_CLOCK != 0 && may_spin) {
+    relax ();
+    return TRUE;
+  }
+
+  const double now = tutti_now ();
+  const uint64_t n_ended = engine->n_ended;
+  if (idling->since == 0)
+    idling->since = now;
+  if (isnan (idling->deadline))
+    idling->deadline = now + idling->seconds;
+  if (may_spin && now < idling->since + SPIN_SECONDS)
+    return now < idling->deadline;
+
+  make_round_if_due (engine, now);
+  if (engine->n_ended != n_ended || now >= idling->deadline ||
+      tutti_poller_take_wake (engine->poller))
+    return FALSE;
+  if (may_spin ? now < idling->since + YIELD_SECONDS
+               : idling->n_passes <= CROWDED_YIELDS && engine->n_running > 0) {
+    if (may_spin)
+      tutti_poller_run (engine->poller, 0);
+    sched_yield ();
+  } else {
+    const double longest = engine->n_running > 0 ? TUTTI_ROUND_SECONDS : INFINITY;
+    sleep_for (engine, MIN (idling->deadline - now, longest));
+  }
+  return TRUE;
+}
+
+void
+tutti_engine_await (TuttiEngine *engine, double seconds)
+{
+  const uint64_t n_ended = engine->n_ended;
+  Idling idling = { .deadline = NAN, .seconds = seconds };
+
+  while (engine->n_ended == n_ended) {
+    if (work (engine)) {
+      idling.n_passes = 0;
+      idling.since = 0;
+    } else if (engine->n_ended == n_ended && !idle (engine, &idling)) {
+      return;
+    }
+  }
+}
+
+void
+tutti_engine_progress (TuttiEngine *engine)
+{
+  if (!work (engine))
+    make_round_if_due (engine, tutti_now ());
+}
+
+void
+tutti_engine_wake (TuttiEngine *engine)
+{
+  tutti_poller_wake (engine->poller);
+}
+
+gboolean
+tutti_comm_check (TuttiComm *comm, GError **error)
+{
+  make_round (comm->engine, tutti_now ());
+
+  GError *reason = comm->error != NULL ? g_error_copy (comm->error) : tutti_watchdog_loss (comm);
+  if (reason == NULL)
+    return TRUE;
+  g_propagate_error (error, reason);
+  return FALSE;
+}
+
+gboolean
+tutti_task_start (TuttiTask *task, const TuttiBuffers *buffers, GError **error)
+{
+  TuttiComm *comm = task->comm;
+
+  g_return_val_if_fail (!tutti_task_is_running (task), FALSE);
+  if (comm->error != NULL) {
+    g_propagate_error (error, g_error_copy (comm->error));
+    return FALSE;
+  }
+  if (!tutti_operands_bind (&task->operands, &task->demands, buffers, error))
+    return FALSE;
+  tutti_cursor_rewind (task->cursor);
+  tutti_comm_submit (comm, task);
+  if (task->state == TUTTI_TASK_ACTIVE)
+    tutti_task_advance (task);
+  pass (comm->engine);
+  return TRUE;
+}
+
+gboolean
+tutti_task_test (TuttiTask *task)
+{
+  if (tutti_task_is_running (task))
+    tutti_engine_progress (task->comm->engine);
+  return !tutti_task_is_running (task);
+}
+
+gboolean
+tutti_task_wait (TuttiTask *task, GError **error)
+{
+  while (tutti_task_is_running (task))
+    tutti_engine_await (task->comm->engine, INFINITY);
+  if (task->failed)
+    g_propagate_error (error, g_error_copy (task->comm->error));
+  return !task->failed;
+}

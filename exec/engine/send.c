@@ -1,0 +1,167 @@
+#include "exec/engine/private.h"
+
+/* The most bytes of one pump, so that a fast reader cannot keep the sender from its other work. */
+#define BURST ((uint64_t) 128 << 10)
+
+static void
+move (TuttiConnection *connection, TuttiStep *step, TuttiQueue from, TuttiQueue to)
+{
+  TAILQ_REMOVE (&connection->queues[from], step, entry);
+  TAILQ_INSERT_TAIL (&connection->queues[to], step, entry);
+}
+
+static gboolean
+write_frame (TuttiConnection *connection, const TuttiFrame *frame, const struct iovec *pieces,
+             int n_pieces)
+{
+  const TuttiWriteResult result =
+      connection->transport->write (connection->pipe, frame, pieces, n_pieces);
+
+  connection->n_loans += result == TUTTI_WRITE_BORROWED;
+  return result != TUTTI_WRITE_FULL;
+}
+
+/* Fills in the payload of @step's next frame. Returns: its number of pieces, or -1 to wait. */
+static int
+gather (TuttiConnection *connection, const TuttiStep *step, TuttiFrame *frame, struct iovec *pieces)
+{
+  const TuttiOperands *operands = &step->task->operands;
+  const uint64_t left = step->bytes - step->done;
+  size_t length = MIN (left, connection->pipe->fragment);
+
+  if (left == 0)
+    return 0;
+
+  const int n_pieces = tutti_operands_list (operands, step->op->sources[0], step->done, &length,
+                                            pieces, TUTTI_MAX_PIECES);
+  frame->length = MAX (length, MIN (left, TUTTI_EAGER_BYTES));
+  if (frame->length == length)
+    return n_pieces;
+
+  /* The pieces are tiny. They go as one, once the pipe has let go of the last such payload. */
+  if (connection->n_loans != connection->n_returns)
+    return -1;
+  if (connection->packed == NULL)
+    connection->packed = g_malloc (TUTTI_EAGER_BYTES);
+  tutti_operands_pack (operands, step->op->sources[0], step->done, frame->length,
+                       connection->packed);
+  pieces[0] = (struct iovec){ connection->packed, frame->length };
+  return 1;
+}
+
+/* Returns: the bytes written, header included; 0 if the pipe is full. */
+static uint64_t
+write_fragment (TuttiConnection *connection, TuttiStep *step)
+{
+  TuttiFrame frame = tutti_step_frame (step, step->eager ? TUTTI_FRAME_EAGER : TUTTI_FRAME_DATA);
+  struct iovec pieces[TUTTI_MAX_PIECES];
+  const int n_pieces = gather (connection, step, &frame, pieces);
+
+  if (!step->eager)
+    frame.offset = step->done;
+  if (n_pieces < 0 || !write_frame (connection, &frame, pieces, n_pieces))
+    return 0;
+  step->done += frame.length;
+  step->task->has_moved = TRUE;
+  step->loan = connection->n_loans;
+  if (step->done == step->bytes && step->loan == connection->n_returns)
+    tutti_connection_complete (connection, TUTTI_SENDABLE, step);
+  else if (step->done == step->bytes)
+    move (connection, step, TUTTI_SENDABLE, TUTTI_LENT);
+  return sizeof frame + frame.length;
+}
+
+void
+tutti_send_on_returned (void *owner)
+{
+  TuttiConnection *connection = owner;
+  TuttiStep *step;
+
+  connection->n_returns++;
+  while ((step = TAILQ_FIRST (&connection->queues[TUTTI_LENT])) != NULL &&
+         step->loan <= connection->n_returns)
+    tutti_connection_complete (connection, TUTTI_LENT, step);
+}
+
+gboolean
+tutti_send_pump (TuttiConnection *connection)
+{
+  uint64_t written = 0;
+
+  if (connection->pipe == NULL)
+    return FALSE;
+  for (; connection->controls_sent < connection->controls.length; connection->controls_sent++) {
+    if (!write_frame (connection, &connection->controls.items[connection->controls_sent], NULL, 0))
+      return written > 0;
+    written += sizeof (TuttiFrame);
+  }
+  connection->controls.length = connection->controls_sent = 0;
+
+  while (written < BURST && !TAILQ_EMPTY (&connection->queues[TUTTI_SENDABLE])) {
+    const uint64_t bytes =
+        write_fragment (connection, TAILQ_FIRST (&connection->queues[TUTTI_SENDABLE]));
+    if (bytes == 0)
+      break;
+    written += bytes;
+  }
+  return written > 0;
+}
+
+void
+tutti_send_control (TuttiConnection *connection, TuttiFrame frame)
+{
+  *tutti_list_push (connection->controls) = frame;
+  tutti_connection_mark_busy (connection);
+}
+
+static void
+announce (TuttiConnection *connection, TuttiStep *step)
+{
+  step->announced = TRUE;
+  tutti_send_control (connection, tutti_step_frame (step, TUTTI_FRAME_ASK));
+}
+
+void
+tutti_send_post (TuttiConnection *connection, TuttiStep *step)
+{
+  TuttiEarly *ready = tutti_early_take (connection, &connection->early_readies, step);
+  const gboolean small = step->bytes <= TUTTI_EAGER_BYTES;
+  TuttiQueue queue = TUTTI_UNREADY;
+
+  if (ready != NULL) {
+    if (tutti_step_agrees (step, &ready->frame))
+      queue = TUTTI_SENDABLE;
+    tutti_early_release (connection, ready);
+  } else if (small && connection->credit >= tutti_eager_cost (step->bytes)) {
+    connection->credit -= tutti_eager_cost (step->bytes);
+    step->eager = TRUE;
+    queue = TUTTI_SENDABLE;
+  } else if (small) {
+    /* Credit may be held by messages whose receives need this one first. */
+    announce (connection, step);
+  }
+  TAILQ_INSERT_TAIL (&connection->queues[queue], step, entry);
+  if (step->eager)
+    tutti_send_pump (connection);
+}
+
+void
+tutti_send_on_ready (TuttiConnection *connection, const TuttiFrame *frame)
+{
+  TuttiStep *step = tutti_connection_find (connection, TUTTI_UNREADY, &frame->key);
+
+  if (step == NULL)
+    tutti_early_keep (connection, frame, NULL);
+  else if (tutti_step_agrees (step, frame))
+    move (connection, step, TUTTI_UNREADY, TUTTI_SENDABLE);
+}
+
+void
+tutti_send_remind (TuttiConnection *connection)
+{
+  TuttiStep *step;
+
+  TAILQ_FOREACH (step, &connection->queues[TUTTI_UNREADY], entry)
+    if (!step->announced)
+      announce (connection, step);
+}

@@ -1,0 +1,201 @@
+#include "base/error.h"
+#include "exec/engine/private.h"
+
+/* A local operation is done in slices of this size, between which messages keep moving. */
+#define SLICE ((uint64_t) 128 << 10)
+
+TuttiTask *
+tutti_task_new (TuttiComm *comm, TuttiSchedule *schedule, uint16_t recipe)
+{
+  const TuttiCall *call = tutti_schedule_call (schedule);
+  TuttiTask *task = g_new0 (TuttiTask, 1);
+
+  task->comm = comm;
+  task->schedule = schedule;
+  task->call = call;
+  task->cursor = tutti_cursor_new (schedule);
+  task->signature = tutti_signature_of (call, recipe);
+  task->demands = tutti_demands_of (schedule);
+  task->operands.call = call;
+  task->operands.shift = __builtin_ctzl (tutti_dtype_size (call->dtype));
+  TAILQ_INIT (&task->locals);
+  if (call->op == TUTTI_SENDRECV)
+    task->first_pairs = g_new0 (TuttiPairCount, comm->size);
+  return task;
+}
+
+void
+tutti_task_free (TuttiTask *task)
+{
+  if (task == NULL)
+    return;
+  if (tutti_task_is_running (task)) {
+    g_autoptr (GError) reason =
+        g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST, "rank %d gave up in the middle of %s",
+                     task->comm->engine->rank, tutti_operator_names[task->call->op]);
+    tutti_comm_abort (task->comm, reason);
+  }
+  tutti_cursor_free (task->cursor);
+  tutti_schedule_free (task->schedule);
+  g_free (task->first_pairs);
+  g_free (task);
+}
+
+static TuttiStep *
+step_new (TuttiTask *task, const TuttiOp *op)
+{
+  TuttiSteps *spare = &task->comm->engine->spare_steps;
+  TuttiStep *step = TAILQ_FIRST (spare);
+
+  if (step != NULL)
+    TAILQ_REMOVE (spare, step, entry);
+  else
+    step = g_new (TuttiStep, 1);
+  *step = (TuttiStep){ .task = task, .op = op, .bytes = op->count << task->operands.shift };
+  return step;
+}
+
+static void
+step_release (TuttiStep *step)
+{
+  TAILQ_INSERT_HEAD (&step->task->comm->engine->spare_steps, step, entry);
+}
+
+void
+tutti_step_complete (TuttiStep *step)
+{
+  TuttiTask *task = step->task;
+
+  tutti_cursor_complete (task->cursor, step->op);
+  task->may_have_ready = task->has_moved = TRUE;
+  step_release (step);
+}
+
+size_t
+tutti_steps_drop_failed (TuttiSteps *steps)
+{
+  size_t n_dropped = 0;
+
+  for (TuttiStep *step = TAILQ_FIRST (steps), *next; step != NULL; step = next) {
+    next = TAILQ_NEXT (step, entry);
+    if (step->task->comm->error == NULL)
+      continue;
+    TAILQ_REMOVE (steps, step, entry);
+    step_release (step);
+    n_dropped++;
+  }
+  return n_dropped;
+}
+
+/* A sendrecv schedule has one transfer for each non-empty block, on channel 0, so that its tags
+ * count a pair's messages within the call. Those of earlier calls are added here. */
+static uint64_t
+pair_tag (TuttiTask *task, const TuttiOp *op)
+{
+  const TuttiPairCount *first = &task->first_pairs[op->peer], *end = &task->comm->pairs[op->peer];
+  const gboolean sends = op->kind == TUTTI_OP_SEND;
+  const uint64_t tag = op->tag + (sends ? first->sent : first->received);
+
+  if (tag >= (sends ? end->sent : end->received))
+    tutti_comm_fail_all (task->comm,
+                         g_error_new (TUTTI_ERROR, TUTTI_ERROR_FAULTY,
+                                      "a sendrecv schedule must move each block in one transfer, "
+                                      "on channel 0"));
+  return tag;
+}
+
+static void
+start_transfer (TuttiTask *task, const TuttiOp *op)
+{
+  TuttiComm *comm = task->comm;
+  TuttiConnection *connection = tutti_connection_to (comm->engine, comm->members[op->peer]);
+  TuttiStep *step = step_new (task, op);
+
+  step->key = (TuttiKey){ task->first_pairs != NULL ? pair_tag (task, op) : op->tag, comm->id,
+                          task->sequence };
+  task->transports |= connection->transport_bit;
+  connection->n_steps++;
+  tutti_connection_mark_busy (connection);
+  if (op->kind == TUTTI_OP_SEND)
+    tutti_send_post (connection, step);
+  else
+    tutti_receive_post (connection, step);
+}
+
+static void
+start_ready (TuttiTask *task)
+{
+  const TuttiOp *op;
+
+  while (task->comm->error == NULL && (op = tutti_cursor_next (task->cursor)) != NULL) {
+    if (tutti_op_is_transfer (op)) {
+      start_transfer (task, op);
+    } else if (op->kind == TUTTI_OP_FENCE) {
+      tutti_cursor_complete (task->cursor, op);
+    } else {
+      TuttiStep *step = step_new (task, op);
+      TAILQ_INSERT_TAIL (&task->locals, step, entry);
+    }
+  }
+  task->may_have_ready = FALSE;
+}
+
+/* Returns: the bytes done. */
+static uint64_t
+work_on (TuttiTask *task, TuttiStep *step)
+{
+  const uint64_t length = MIN (step->bytes - step->done, SLICE);
+
+  tutti_operands_apply (&task->operands, step->op, step->done, length, NULL);
+  step->done += length;
+  task->has_moved = TRUE;
+  if (step->done == step->bytes) {
+    TAILQ_REMOVE (&task->locals, step, entry);
+    tutti_step_complete (step);
+  }
+  return length;
+}
+
+gboolean
+tutti_task_advance (TuttiTask *task)
+{
+  if (!task->may_have_ready && TAILQ_EMPTY (&task->locals))
+    return FALSE;
+
+  for (uint64_t worked = 0;;) {
+    if (task->may_have_ready)
+      start_ready (task);
+    if (TAILQ_EMPTY (&task->locals) || worked >= SLICE)
+      break;
+    worked += work_on (task, TAILQ_FIRST (&task->locals));
+  }
+  if (tutti_cursor_fault (task->cursor) != NULL)
+    tutti_comm_fail_all (task->comm, g_error_copy (tutti_cursor_fault (task->cursor)));
+  else if (task->comm->error == NULL && tutti_cursor_finished (task->cursor))
+    tutti_comm_retire (task->comm, task);
+  return TRUE;
+}
+
+gboolean
+tutti_task_is_running (const TuttiTask *task)
+{
+  return task->state != TUTTI_TASK_IDLE;
+}
+
+const TuttiSchedule *
+tutti_task_schedule (const TuttiTask *task)
+{
+  return task->schedule;
+}
+
+uint64_t
+tutti_task_hash (const TuttiTask *task)
+{
+  return tutti_cursor_hash (task->cursor);
+}
+
+unsigned
+tutti_task_transports (const TuttiTask *task)
+{
+  return task->transports;
+}

@@ -1,0 +1,282 @@
+/* TCP. A frame leaves in one vectored write. A large payload is read straight to its destination
+ * if it has one; otherwise it is delivered from the inbox, a fragment at a time, so that reducing
+ * one overlaps with the arrival of the next. */
+#include "exec/net/clock.h"
+#include "exec/net/socket.h"
+#include "exec/transport/transport.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+
+#define HEADER sizeof (TuttiFrame)
+
+/* What is read ahead of a header: enough for a run of small frames, and little to copy again when
+ * a large payload turns out to have a destination. */
+#define READ_AHEAD ((size_t) 20 << 10)
+#define INBOX (HEADER + TUTTI_MAX_FRAGMENT + READ_AHEAD)
+
+/* The most reads of one wake-up, so that a fast sender cannot keep the reader from other work. */
+#define BURST 4
+
+typedef struct {
+  TuttiPipe base;
+  TuttiWatch watch;
+
+  /* The frame that the socket has not taken whole. */
+  TuttiFrame outgoing;
+  struct iovec unsent[1 + TUTTI_MAX_PIECES];
+  int first_unsent, n_unsent;
+  gboolean borrowed;
+  void *reclaimed;
+
+  /* The frame whose header has been read, and how much of it went to its destination. */
+  TuttiFrame incoming;
+  gboolean has_header;
+  size_t placed;
+
+  size_t start, end;
+  char inbox[];
+} TcpPipe;
+
+static void
+end (TcpPipe *pipe, GError *reason)
+{
+  tutti_poller_close (pipe->base.setup.poller, &pipe->watch);
+  pipe->base.setup.events->ended (pipe->base.setup.owner, reason);
+}
+
+static void
+return_payload (TcpPipe *pipe)
+{
+  if (pipe->borrowed)
+    pipe->base.setup.events->returned (pipe->base.setup.owner);
+  pipe->borrowed = FALSE;
+}
+
+static void
+drop_sent (TcpPipe *pipe, size_t sent)
+{
+  struct iovec *piece = &pipe->unsent[pipe->first_unsent];
+
+  for (; pipe->n_unsent > 0 && sent >= piece->iov_len; piece++) {
+    sent -= piece->iov_len;
+    pipe->first_unsent++;
+    pipe->n_unsent--;
+  }
+  if (pipe->n_unsent > 0)
+    *piece = (struct iovec){ (char *) piece->iov_base + sent, piece->iov_len - sent };
+}
+
+/* A failed write leaves the frame unsent. Reading meets the failure too, after the frames that
+ * came before it. */
+static void
+send_some (TcpPipe *pipe)
+{
+  const struct msghdr message = { .msg_iov = &pipe->unsent[pipe->first_unsent],
+                                  .msg_iovlen = pipe->n_unsent };
+  const ssize_t sent = sendmsg (pipe->watch.fd, &message, MSG_NOSIGNAL);
+
+  if (sent > 0)
+    drop_sent (pipe, sent);
+  tutti_poller_change (pipe->base.setup.poller, &pipe->watch,
+                       pipe->n_unsent > 0 ? EPOLLIN | EPOLLOUT : EPOLLIN);
+  if (pipe->n_unsent == 0) {
+    g_clear_pointer (&pipe->reclaimed, g_free);
+    return_payload (pipe);
+  }
+}
+
+static TuttiWriteResult
+tcp_write (TuttiPipe *base, const TuttiFrame *frame, const struct iovec *pieces, int n_pieces)
+{
+  TcpPipe *pipe = (TcpPipe *) base;
+
+  if (pipe->n_unsent > 0 || pipe->watch.fd < 0)
+    return TUTTI_WRITE_FULL;
+  pipe->outgoing = *frame;
+  pipe->unsent[0] = (struct iovec){ &pipe->outgoing, HEADER };
+  for (int i = 0; i < n_pieces; i++)
+    pipe->unsent[1 + i] = pieces[i];
+  pipe->first_unsent = 0;
+  pipe->n_unsent = 1 + n_pieces;
+  send_some (pipe);
+  pipe->borrowed = pipe->n_unsent > 0;
+  return pipe->borrowed ? TUTTI_WRITE_BORROWED : TUTTI_WRITE_DONE;
+}
+
+/* The rest of a frame must still follow its start, so it is copied. */
+static void
+tcp_reclaim (TuttiPipe *base)
+{
+  TcpPipe *pipe = (TcpPipe *) base;
+
+  if (!pipe->borrowed)
+    return;
+
+  char *copy = g_malloc (HEADER + pipe->outgoing.length), *next = copy;
+  for (int i = pipe->first_unsent; i < pipe->first_unsent + pipe->n_unsent; i++)
+    next = mempcpy (next, pipe->unsent[i].iov_base, pipe->unsent[i].iov_len);
+  pipe->reclaimed = copy;
+  pipe->unsent[0] = (struct iovec){ copy, next - copy };
+  pipe->first_unsent = 0;
+  pipe->n_unsent = 1;
+  return_payload (pipe);
+}
+
+/* Delivers the whole frames of the inbox. Returns: FALSE if the pipe has ended. */
+static gboolean
+deliver_frames (TcpPipe *pipe)
+{
+  for (;;) {
+    if (!pipe->has_header) {
+      GError *error = NULL;
+      if (pipe->end - pipe->start < HEADER)
+        return TRUE;
+      if (!tutti_frame_parse (pipe->inbox + pipe->start, HEADER, &pipe->incoming, &error)) {
+        end (pipe, error);
+        return FALSE;
+      }
+      pipe->start += HEADER;
+      pipe->has_header = TRUE;
+      pipe->placed = 0;
+    }
+
+    const size_t rest = pipe->incoming.length - pipe->placed;
+    if (pipe->end - pipe->start < rest)
+      return TRUE;
+    pipe->base.setup.events->deliver (pipe->base.setup.owner, &pipe->incoming,
+                                      pipe->placed > 0 ? NULL : pipe->inbox + pipe->start);
+    pipe->start += rest;
+    pipe->has_header = FALSE;
+  }
+}
+
+/* Returns: where the rest of the incoming payload belongs, if not in the inbox. */
+static struct iovec
+divert (TcpPipe *pipe)
+{
+  char *destination = pipe->has_header ? pipe->base.setup.events->destination (
+                                             pipe->base.setup.owner, &pipe->incoming)
+                                       : NULL;
+  if (destination == NULL)
+    return (struct iovec){ NULL, 0 };
+
+  memcpy (destination + pipe->placed, pipe->inbox + pipe->start, pipe->end - pipe->start);
+  pipe->placed += pipe->end - pipe->start;
+  pipe->start = pipe->end;
+  return (struct iovec){ destination + pipe->placed, pipe->incoming.length - pipe->placed };
+}
+
+/* Returns: the part of the inbox to read into. A payload's read stops at the next header, which
+ * leaves nothing to move to the front. */
+static struct iovec
+make_room (TcpPipe *pipe, gboolean diverted)
+{
+  const size_t held = pipe->end - pipe->start;
+  size_t wanted = READ_AHEAD;
+
+  if (pipe->has_header)
+    wanted = HEADER + (diverted ? 0 : pipe->incoming.length - pipe->placed - held);
+  if (held == 0 || pipe->end + wanted > INBOX) {
+    memmove (pipe->inbox, pipe->inbox + pipe->start, held);
+    pipe->start = 0;
+    pipe->end = held;
+  }
+  return (struct iovec){ pipe->inbox + pipe->end, wanted };
+}
+
+/* Returns: whether the socket may hold more. */
+static gboolean
+receive_some (TcpPipe *pipe)
+{
+  struct iovec pieces[2] = { divert (pipe) };
+  struct msghdr message = { .msg_iov = pieces, .msg_iovlen = 2 };
+
+  pieces[1] = make_room (pipe, pieces[0].iov_len > 0);
+  const ssize_t n = recvmsg (pipe->watch.fd, &message, 0);
+  if (n <= 0) {
+    GError *error = NULL;
+    if (n < 0 && tutti_would_block ())
+      return FALSE;
+    if (n < 0 && errno != ECONNRESET && errno != EPIPE)
+      tutti_fail_errno (&error, "read from its socket");
+    end (pipe, error);
+    return FALSE;
+  }
+
+  const size_t placed = MIN ((size_t) n, pieces[0].iov_len);
+  pipe->placed += placed;
+  pipe->end += n - placed;
+  return deliver_frames (pipe) && (size_t) n == pieces[0].iov_len + pieces[1].iov_len;
+}
+
+static void
+on_socket (void *data)
+{
+  TcpPipe *pipe = data;
+
+  if (pipe->n_unsent > 0)
+    send_some (pipe);
+  for (int i = 0; i < BURST; i++)
+    if (!receive_some (pipe))
+      break;
+}
+
+/* A frame that reaches a closed socket resets it, and that discards what it has yet to send. */
+static void
+linger (TcpPipe *pipe, double deadline)
+{
+  const int fd = pipe->watch.fd;
+  int unacknowledged = 0;
+
+  while (ioctl (fd, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged > 0 &&
+         tutti_now () < deadline) {
+    const ssize_t n = recv (fd, pipe->inbox, INBOX, 0);
+    if (n == 0 || (n < 0 && !tutti_would_block ()))
+      return;
+    tutti_socket_await (fd, POLLIN, 0.001);
+  }
+}
+
+static void
+tcp_close (TuttiPipe *base, double deadline)
+{
+  TcpPipe *pipe = (TcpPipe *) base;
+
+  if (pipe->watch.fd >= 0)
+    linger (pipe, deadline);
+  tutti_poller_close (base->setup.poller, &pipe->watch);
+  g_free (pipe->reclaimed);
+  g_free (pipe);
+}
+
+static TuttiPipe *
+tcp_open (const TuttiPipeSetup *setup, GError **error)
+{
+  TcpPipe *pipe = g_malloc (sizeof *pipe + INBOX);
+
+  *pipe = (TcpPipe){ .base = { &tutti_tcp_transport, TUTTI_MAX_FRAGMENT, *setup },
+                     .watch = { setup->fd, EPOLLIN, on_socket, pipe } };
+  tutti_socket_tune_tcp (setup->fd);
+  if (tutti_poller_add (setup->poller, &pipe->watch, error))
+    return &pipe->base;
+  tcp_close (&pipe->base, 0);
+  return NULL;
+}
+
+static gboolean
+tcp_joins (const TuttiCard *a G_GNUC_UNUSED, const TuttiCard *b G_GNUC_UNUSED)
+{
+  return TRUE;
+}
+
+const TuttiTransport tutti_tcp_transport = {
+  .name = "tcp",
+  .joins = tcp_joins,
+  .open = tcp_open,
+  .close = tcp_close,
+  .write = tcp_write,
+  .reclaim = tcp_reclaim,
+};
