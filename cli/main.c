@@ -17,6 +17,7 @@ static const struct {
   { "topo", tutti_command_topo, "list the preset clusters, or show one" },
   { "sim", tutti_command_sim, "predict how long collectives take on a cluster" },
   { "tune", tutti_command_tune, "search algorithm, split and loop, and write a plan" },
+  { "run", tutti_command_run, "run collectives for real, time them and check every element" },
   { "verify", tutti_command_verify, "prove schedules right" },
   { "algos", tutti_command_algos, "list the algorithms and their operators" },
 };

@@ -29,7 +29,8 @@ typedef double (*Limit) (const char *folder);
 static double
 memory_left (const char *folder)
 {
-  return fmin (read_number (folder, "memory.max", "") - read_number (folder, "memory.stat", "anon "),
+  return fmin (read_number (folder, "memory.max", "") -
+                   read_number (folder, "memory.stat", "anon "),
                read_number (folder, "memory.limit_in_bytes", "") -
                    read_number (folder, "memory.stat", "\ntotal_rss "));
 }

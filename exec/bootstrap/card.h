@@ -7,7 +7,7 @@ typedef struct {
   uint64_t host;    /* equal for ranks that may share memory */
   uint64_t machine; /* equal for ranks that share processors, whatever their hosts are called */
   uint32_t process;
-  uint16_t first_cpu, n_cpus; /* that the rank may run on */
+  uint16_t first_cpu, n_cpus;  /* that the rank may run on */
   TuttiAddress local, network; /* where it listens */
 } TuttiCard;
 

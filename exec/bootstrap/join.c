@@ -62,7 +62,8 @@ dial_hub (const TuttiRendezvous *rendezvous, double deadline, GError **error)
   return fd;
 }
 
-/* A machine's own name often resolves to loopback there, while others know it by another address. */
+/* A machine's own name often resolves to loopback there, while others know it by another address.
+ */
 static TuttiAddress
 widen_loopback (const TuttiRendezvous *rendezvous, const TuttiAddress *address)
 {

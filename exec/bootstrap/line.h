@@ -5,7 +5,8 @@
 
 typedef struct TuttiLine TuttiLine;
 
-/* Gets each valid notice, and then NULL when the connection has ended. It must not free the line. */
+/* Gets each valid notice, and then NULL when the connection has ended. It must not free the line.
+ */
 typedef void (*TuttiHear) (void *data, const TuttiNotice *notice);
 
 /* Takes over @fd, even on failure. */

@@ -52,7 +52,8 @@ tutti_notice_parse (const void *bytes, size_t length, int n_ranks, TuttiNotice *
     return tutti_fail (error, TUTTI_ERROR_SYSTEM, "a control message is cut short");
   memcpy (notice, bytes, sizeof *notice);
 
-  const gboolean may_lack_rank = notice->kind <= TUTTI_NOTICE_LEFT && notice->kind != TUTTI_NOTICE_LOST;
+  const gboolean may_lack_rank =
+      notice->kind <= TUTTI_NOTICE_LEFT && notice->kind != TUTTI_NOTICE_LOST;
   if (notice->kind < TUTTI_NOTICE_WELCOME || notice->kind > TUTTI_NOTICE_PRESENT ||
       notice->rank < (may_lack_rank ? -1 : 0) || notice->rank >= n_ranks || notice->peer < -1 ||
       notice->peer >= n_ranks || notice->code > TUTTI_ERROR_MISMATCH ||

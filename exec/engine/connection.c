@@ -25,8 +25,9 @@ tutti_connection_end (TuttiConnection *connection, GError *reason)
     reason =
         g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST, "rank %d has left the job", connection->rank);
   else
-    g_prefix_error (&reason, "the %s connection of rank %d to rank %d failed: ",
-                    connection->transport->name, connection->engine->rank, connection->rank);
+    g_prefix_error (&reason,
+                    "the %s connection of rank %d to rank %d failed: ", connection->transport->name,
+                    connection->engine->rank, connection->rank);
   connection->error = reason;
   connection->engine->last_bad_news = tutti_now ();
 }
@@ -45,8 +46,8 @@ open_pipe (TuttiConnection *connection, int fd, gboolean dialled)
                                           .returned = tutti_send_on_returned,
                                           .ended = on_ended };
   const TuttiEngine *engine = connection->engine;
-  const TuttiPipeSetup setup = { fd, dialled, engine->host_ranks, engine->poller, &events,
-                                 connection };
+  const TuttiPipeSetup setup = { fd,      dialled,   engine->host_ranks, engine->poller,
+                                 &events, connection };
   GError *error = NULL;
 
   connection->pipe = connection->transport->open (&setup, &error);

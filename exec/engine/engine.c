@@ -13,7 +13,7 @@
 #define YIELD_SECONDS 2e-3
 #define CROWDED_YIELDS 8
 
-/* With several tasks, one may stand still while the others keep the engine from ever idling. */
+/* An engine that never idles must still notice a task that stands still, a wake or a deadline. */
 #define PASSES_A_CLOCK 256
 
 static gboolean
@@ -23,7 +23,8 @@ check_transport (const TuttiEngine *engine, GError **error)
 
   for (int rank = 0; rank < engine->size; rank++)
     if (tutti_transport_between (engine->transport, &cards[engine->rank], &cards[rank]) == NULL)
-      return tutti_refuse (error, "the %s transport cannot join rank %d to rank %d, on another host",
+      return tutti_refuse (error,
+                           "the %s transport cannot join rank %d to rank %d, on another host",
                            engine->transport->name, engine->rank, rank);
   return TRUE;
 }
@@ -231,7 +232,7 @@ relax (void)
 #if defined(__x86_64__)
   __builtin_ia32_pause ();
 #elif defined(__aarch64__)
-  __asm__ volatile ("yield");
+  __asm__ volatile("yield");
 #endif
 }
 
@@ -241,7 +242,19 @@ typedef struct {
   double since;      /* the first reading of the clock after that; 0 before it */
   double deadline;   /* NAN until the clock is first read */
   double seconds;
+  uint64_t n_ended; /* tasks, when the wait began */
 } Idling;
+
+/* Returns: whether the wait goes on. */
+static gboolean
+look_up (TuttiEngine *engine, Idling *idling, double now)
+{
+  if (isnan (idling->deadline))
+    idling->deadline = now + idling->seconds;
+  make_round_if_due (engine, now);
+  return engine->n_ended == idling->n_ended && now < idling->deadline &&
+         !tutti_poller_take_wake (engine->poller);
+}
 
 /* Spends a moment in which there is nothing to do. Returns: FALSE once the wait is over. */
 static gboolean
@@ -255,17 +268,11 @@ idle (TuttiEngine *engine, Idling *idling)
   }
 
   const double now = tutti_now ();
-  const uint64_t n_ended = engine->n_ended;
   if (idling->since == 0)
     idling->since = now;
-  if (isnan (idling->deadline))
-    idling->deadline = now + idling->seconds;
   if (may_spin && now < idling->since + SPIN_SECONDS)
-    return now < idling->deadline;
-
-  make_round_if_due (engine, now);
-  if (engine->n_ended != n_ended || now >= idling->deadline ||
-      tutti_poller_take_wake (engine->poller))
+    return TRUE;
+  if (!look_up (engine, idling, now))
     return FALSE;
   if (may_spin ? now < idling->since + YIELD_SECONDS
                : idling->n_passes <= CROWDED_YIELDS && engine->n_running > 0) {
@@ -282,15 +289,16 @@ idle (TuttiEngine *engine, Idling *idling)
 void
 tutti_engine_await (TuttiEngine *engine, double seconds)
 {
-  const uint64_t n_ended = engine->n_ended;
-  Idling idling = { .deadline = NAN, .seconds = seconds };
+  Idling idling = { .deadline = NAN, .seconds = seconds, .n_ended = engine->n_ended };
+  unsigned n_busy_passes = 0;
 
-  while (engine->n_ended == n_ended) {
+  for (gboolean goes_on = TRUE; goes_on && engine->n_ended == idling.n_ended;) {
     if (work (engine)) {
       idling.n_passes = 0;
       idling.since = 0;
-    } else if (engine->n_ended == n_ended && !idle (engine, &idling)) {
-      return;
+      goes_on = ++n_busy_passes % PASSES_A_CLOCK != 0 || look_up (engine, &idling, tutti_now ());
+    } else if (engine->n_ended == idling.n_ended) {
+      goes_on = idle (engine, &idling);
     }
   }
 }

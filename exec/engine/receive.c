@@ -34,8 +34,8 @@ absorb (TuttiConnection *connection, TuttiStep *step, const void *payload, size_
 static void
 reject (TuttiConnection *connection)
 {
-  tutti_connection_end (connection, g_error_new (TUTTI_ERROR, TUTTI_ERROR_SYSTEM,
-                                                 "a message is out of order"));
+  tutti_connection_end (connection,
+                        g_error_new (TUTTI_ERROR, TUTTI_ERROR_SYSTEM, "a message is out of order"));
 }
 
 /* @frame is an EAGER or an ASK. */

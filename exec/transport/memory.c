@@ -61,7 +61,7 @@ typedef struct {
   char byte;
   struct iovec piece;
   struct msghdr message;
-  _Alignas (struct cmsghdr) char control[CMSG_SPACE (sizeof (int))];
+  _Alignas(struct cmsghdr) char control[CMSG_SPACE (sizeof (int))];
 } Parcel;
 
 static void

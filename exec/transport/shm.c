@@ -39,10 +39,10 @@ enum { AWAKE, WANTS_FRAMES, WANTS_ROOM_TOO };
 
 /* One direction. Its reader writes the fields before the cells. */
 typedef struct {
-  _Alignas (APART) _Atomic uint64_t cells_read;
+  _Alignas(APART) _Atomic uint64_t cells_read;
   _Atomic uint64_t bytes_read;
-  _Alignas (APART) _Atomic uint32_t sleep;
-  _Alignas (APART) Cell cells[N_CELLS];
+  _Alignas(APART) _Atomic uint32_t sleep;
+  _Alignas(APART) Cell cells[N_CELLS];
   char bytes[];
 } Ring;
 

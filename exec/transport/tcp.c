@@ -157,9 +157,10 @@ deliver_frames (TcpPipe *pipe)
 static struct iovec
 divert (TcpPipe *pipe)
 {
-  char *destination = pipe->has_header ? pipe->base.setup.events->destination (
-                                             pipe->base.setup.owner, &pipe->incoming)
-                                       : NULL;
+  char *destination =
+      pipe->has_header
+          ? pipe->base.setup.events->destination (pipe->base.setup.owner, &pipe->incoming)
+          : NULL;
   if (destination == NULL)
     return (struct iovec){ NULL, 0 };
 

@@ -1,0 +1,29 @@
+/* The parts of `tutti run`: run.c reads the options and finds the ranks, run-spawn.c starts them
+ * outside a launcher, run-rank.c is one of them, and run-memory.c sees that they fit. */
+#pragma once
+
+#include "cli/study.h"
+#include "exec/check/trial.h"
+
+typedef struct {
+  const TuttiTransport *transport; /* NULL is auto */
+  const TuttiAllocator *allocator;
+  int iters, warmup; /* -1 adapts to the case */
+  double timeout;
+  TuttiFormat format;
+} TuttiRunSettings;
+
+/* Runs all cases as one rank. Rank 0 prints the results. Fails if any element was wrong. */
+gboolean tutti_run_rank (TuttiEngine *engine, const TuttiStudy *study,
+                         const TuttiRunSettings *settings, GError **error);
+
+/* Refuses a case that has no job, or whose buffers do not fit this machine. @is_here tells by
+ * device which ranks run on it; NULL is all. */
+gboolean tutti_run_check_cases (const TuttiStudy *study, const gboolean *is_here, GError **error);
+
+typedef gboolean (*TuttiRankMain) (int rank, void *data, GError **error);
+
+/* Runs @rank_main in @n_ranks child processes, and closes @first_only in all but the first of them
+ * and here. The first failure ends them all, as does the end of this process. */
+gboolean tutti_run_spawn (int n_ranks, int first_only, TuttiRankMain rank_main, void *data,
+                          GError **error);

@@ -1,0 +1,175 @@
+#include "exec/bootstrap/launcher.h"
+
+#include "base/error.h"
+
+#include <unistd.h>
+
+/* Where a launcher names no port, the job's identity picks one, below those that the kernel hands
+ * out. */
+#define FIRST_PORT 20000
+#define N_PORTS 12000
+
+/* The names of a launcher's variables; NULL where it has none. */
+typedef struct {
+  const char *rank, *size;
+  const char *mark; /* tells it from another launcher that sets those two as well */
+  const char *local_size, *n_machines, *machines;
+  const char *job[2];
+} Launcher;
+
+/* A launcher that another one starts comes before it. A batch script has Slurm's rank variables,
+ * but not those of a step. */
+static const Launcher launchers[] = {
+  { "RANK", "WORLD_SIZE", .local_size = "LOCAL_WORLD_SIZE" },
+  { "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
+    .job = { "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid" } },
+  { "PMI_RANK", "PMI_SIZE", .mark = "MPI_LOCALNRANKS", .local_size = "MPI_LOCALNRANKS" },
+  { "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", .n_machines = "SLURM_STEP_NUM_NODES",
+    .machines = "SLURM_STEP_NODELIST", .job = { "SLURM_JOB_ID", "SLURM_STEP_ID" } },
+};
+
+static const char *
+variable (const char *name)
+{
+  const char *value = name != NULL ? g_getenv (name) : NULL;
+
+  return value != NULL && *value != '\0' ? value : NULL;
+}
+
+static const Launcher *
+find_launcher (void)
+{
+  for (const Launcher *launcher = launchers; launcher < launchers + G_N_ELEMENTS (launchers);
+       launcher++)
+    if (variable (launcher->rank) != NULL && variable (launcher->size) != NULL &&
+        (launcher->mark == NULL || variable (launcher->mark) != NULL))
+      return launcher;
+  return NULL;
+}
+
+gboolean
+tutti_is_launched (void)
+{
+  return find_launcher () != NULL;
+}
+
+static gboolean
+read_int (const char *name, int min, int max, int *value, GError **error)
+{
+  gint64 number;
+
+  if (!g_ascii_string_to_signed (variable (name), 10, min, max, &number, NULL))
+    return tutti_refuse (error, "%s is \"%s\", but must be a number from %d to %d", name,
+                         variable (name), min, max);
+  *value = (int) number;
+  return TRUE;
+}
+
+char *
+tutti_first_listed_host (const char *list)
+{
+  GString *host = g_string_new (NULL);
+
+  while (*list != '\0' && *list != ',') {
+    if (*list != '[') {
+      g_string_append_c (host, *list++);
+      continue;
+    }
+    g_string_append_len (host, list + 1, (gssize) strcspn (list + 1, ",-]"));
+    list += strcspn (list, "]");
+    list += *list == ']';
+  }
+  return g_string_free (host, FALSE);
+}
+
+/* Returns: text that only the ranks of this job share, or NULL. */
+static const char *
+job_identity (const Launcher *launcher)
+{
+  g_autoptr (GString) identity = g_string_new (NULL);
+
+  for (size_t i = 0; i < G_N_ELEMENTS (launcher->job); i++)
+    if (variable (launcher->job[i]) != NULL)
+      g_string_append_printf (identity, "%s/", variable (launcher->job[i]));
+  return identity->len > 0 ? g_intern_string (identity->str) : NULL;
+}
+
+static gboolean
+find_port (const Launcher *launcher, gboolean one_machine, int *port, GError **error)
+{
+  const char *identity = job_identity (launcher);
+
+  if (variable ("TUTTI_PORT") != NULL)
+    return read_int ("TUTTI_PORT", 1, G_MAXUINT16, port, error);
+  if (variable ("MASTER_PORT") != NULL) {
+    if (!read_int ("MASTER_PORT", 1, G_MAXUINT16 - 1, port, error))
+      return FALSE;
+    ++*port;
+  } else if (identity != NULL) {
+    *port = FIRST_PORT + (int) (g_str_hash (identity) % N_PORTS);
+  } else if (one_machine && launcher->mark != NULL) {
+    *port = FIRST_PORT + getppid () % N_PORTS; /* MPICH's ranks on a machine have one parent */
+  } else {
+    return tutti_refuse (error, "%s and %s are set, but MASTER_PORT is not", launcher->rank,
+                         launcher->size);
+  }
+  return TRUE;
+}
+
+/* Returns: (transfer full): the host of rank 0. */
+static char *
+find_root (const Launcher *launcher, gboolean one_machine, GError **error)
+{
+  const char *given = variable ("MASTER_ADDR");
+
+  /* A number is taken at its word: ranks on one machine may be in different network namespaces. */
+  if (given != NULL && (!one_machine || g_hostname_is_ip_address (given)))
+    return g_strdup (given);
+  if (one_machine)
+    return g_strdup ("127.0.0.1");
+  if (variable (launcher->machines) != NULL)
+    return tutti_first_listed_host (variable (launcher->machines));
+  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+               "%s and %s are set, but MASTER_ADDR is not; set it to the host of rank 0",
+               launcher->rank, launcher->size);
+  return NULL;
+}
+
+static gboolean
+find_hub (const Launcher *launcher, TuttiRendezvous *rendezvous, GError **error)
+{
+  const gboolean one_machine =
+      g_strcmp0 (variable (launcher->local_size), variable (launcher->size)) == 0 ||
+      g_strcmp0 (variable (launcher->n_machines), "1") == 0;
+  g_autofree char *root = find_root (launcher, one_machine, error);
+  int port = 0;
+
+  if (root == NULL || !find_port (launcher, one_machine, &port, error) ||
+      !tutti_address_resolve (root, port, &rendezvous->hub, error))
+    return FALSE;
+  rendezvous->one_machine =
+      tutti_address_is_loopback (&rendezvous->hub) &&
+      (g_hostname_is_ip_address (root) || g_ascii_strcasecmp (root, "localhost") == 0);
+  return TRUE;
+}
+
+gboolean
+tutti_launch_read (TuttiLaunch *launch, GError **error)
+{
+  const Launcher *launcher = find_launcher ();
+  TuttiRendezvous *rendezvous = &launch->rendezvous;
+
+  *launch = (TuttiLaunch){ 0 };
+  if (launcher == NULL)
+    return tutti_refuse (error, "no launcher started this process; set RANK, WORLD_SIZE, "
+                                "MASTER_ADDR and MASTER_PORT, or use mpirun or srun");
+  if (!read_int (launcher->size, 1, TUTTI_MAX_RANKS, &rendezvous->n_ranks, error) ||
+      !read_int (launcher->rank, 0, rendezvous->n_ranks - 1, &rendezvous->rank, error) ||
+      !find_hub (launcher, rendezvous, error))
+    return FALSE;
+
+  const char *token = variable ("TUTTI_TOKEN");
+  rendezvous->token = token != NULL ? g_intern_string (token) : job_identity (launcher);
+  launch->is_open = token == NULL && !rendezvous->one_machine;
+  return TRUE;
+}

@@ -1,0 +1,18 @@
+/* Finds the rendezvous in the environment that a launcher gives its ranks: RANK and WORLD_SIZE
+ * (torchrun, tutti launch, a script), Open MPI's or MPICH's mpirun, or Slurm's srun. */
+#pragma once
+
+#include "exec/bootstrap/join.h"
+
+typedef struct {
+  TuttiRendezvous rendezvous; /* without a timeout; its strings last as long as the process */
+  gboolean is_open;           /* has no secret token, and listens on a network */
+} TuttiLaunch;
+
+/* Returns: whether a launcher started this process as a rank. */
+gboolean tutti_is_launched (void);
+
+gboolean tutti_launch_read (TuttiLaunch *launch, GError **error);
+
+/* Returns: (transfer full): the first host of a Slurm list such as "gpu[03-05,09],login". */
+char *tutti_first_listed_host (const char *list);
