@@ -62,6 +62,17 @@ refuse_uncovered (const Lister *lister, const char *asked, GError **error)
 }
 
 static gboolean
+refuse_unserved (const Lister *lister, const char *what, TuttiShape shape, GError **error)
+{
+  g_autofree char *asked =
+      shape.size == tutti_cluster_size (lister->study->cluster)
+          ? g_strdup_printf ("%s on all %d ranks", what, shape.size)
+          : g_strdup_printf ("%s in groups of %d:%d", what, shape.size, shape.stride);
+
+  return refuse_uncovered (lister, asked, error);
+}
+
+static gboolean
 add_case (const Lister *lister, TuttiRequest request, GError **error)
 {
   TuttiStudy *study = lister->study;
@@ -129,15 +140,11 @@ add_operator (const Lister *lister, TuttiRequest request, GError **error)
     if (!add_case (lister, request, error))
       return FALSE;
   }
-  if (lister->sizes->len > 0)
+  if (lister->plan == NULL || lister->sizes->len > 0)
     return TRUE;
 
-  if (!plan_serves (lister->plan, &request)) {
-    g_autofree char *asked =
-        g_strdup_printf ("%s in groups of %d:%d", tutti_operator_names[request.op],
-                         request.shape.size, request.shape.stride);
-    return refuse_uncovered (lister, asked, error);
-  }
+  if (!plan_serves (lister->plan, &request))
+    return refuse_unserved (lister, tutti_operator_names[request.op], request.shape, error);
   for (guint i = 0; i < lister->plan->entries->len; i++) {
     const TuttiPlanEntry *entry = tutti_plan_entry (lister->plan, i);
     if (tutti_plan_entry_serves (entry, request.shape, request.op) &&
@@ -159,9 +166,7 @@ add_planned_operators (const Lister *lister, TuttiRequest request, GError **erro
     if (!add_operator (lister, request, error))
       return FALSE;
   }
-  g_autofree char *asked =
-      g_strdup_printf ("groups of %d:%d", request.shape.size, request.shape.stride);
-  return served || refuse_uncovered (lister, asked, error);
+  return served || refuse_unserved (lister, "any operator", request.shape, error);
 }
 
 /* @text is NULL for the whole cluster. */
@@ -173,7 +178,7 @@ add_group (const Lister *lister, const char *text, TuttiRequest request, GError 
     g_prefix_error (error, "--group: ");
     return FALSE;
   }
-  if (lister->ops->len == 0)
+  if (lister->plan != NULL && lister->ops->len == 0)
     return add_planned_operators (lister, request, error);
   for (guint i = 0; i < lister->ops->len; i++) {
     request.op = g_array_index (lister->ops, int, i);
@@ -225,8 +230,8 @@ tutti_cases_list (TuttiStudy *study, const TuttiOptions *options, const TuttiStu
                            sizes, error))
     return FALSE;
 
-  const gboolean whole_plan =
-      ops->len == 0 && sizes->len == 0 && options->shapes == NULL && study->counts == NULL;
+  const gboolean whole_plan = planned && options->ops == NULL && options->sizes == NULL &&
+                              options->shapes == NULL && study->counts == NULL;
   if (whole_plan ? !add_whole_plan (&lister, request, error)
                  : !add_groups (&lister, options->shapes, request, error))
     return FALSE;

@@ -6,6 +6,9 @@
 #include "cli/results.h"
 #include "cli/study.h"
 
+/* The checker holds all of a group's schedules at once. */
+enum { MOST_RANKS = 16384 };
+
 static gboolean
 check_team (const TuttiJob *job, const TuttiRecipe *recipe, TuttiProof *proof, GError **error)
 {
@@ -67,6 +70,19 @@ verify_case (const TuttiStudy *study, guint index, TuttiTable *table, GError **e
   return TRUE;
 }
 
+static gboolean
+check_group_sizes (const TuttiStudy *study, GError **error)
+{
+  for (guint i = 0; i < study->cases->len; i++) {
+    const int ranks = tutti_study_case (study, i)->request.shape.size;
+    if (ranks > MOST_RANKS)
+      return tutti_refuse (
+          error, "verify is limited to %d ranks a group, and this one has %d; use fewer --nodes",
+          MOST_RANKS, ranks);
+  }
+  return TRUE;
+}
+
 gboolean
 tutti_command_verify (char **argv, GError **error)
 {
@@ -77,7 +93,7 @@ tutti_command_verify (char **argv, GError **error)
   if (!tutti_options_parse (&options, &usage, argv, error))
     return FALSE;
   g_autoptr (TuttiStudy) study = tutti_study_new (&options, NULL, error);
-  if (study == NULL)
+  if (study == NULL || !check_group_sizes (study, error))
     return FALSE;
 
   g_autoptr (TuttiTable) table = tutti_results_new ();

@@ -64,3 +64,7 @@ def test_every_listed_algorithm_serves_its_operators(tutti, cluster):
         args = ("--algo", each["name"], "--op", ",".join(each["operators"]), "--bytes", "1KiB")
         done = tutti("verify", "--cluster", described, *args, status=None)
         assert done.returncode == 0 or each["name"] == "concurrent", done.stderr
+
+
+def test_verify_refuses_a_group_past_its_limit(tutti):
+    assert "16384 ranks" in tutti.refuses("verify", "--ranks", 16385)
