@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+enum { SAMPLED_RANKS = 64 };
+
 struct TuttiWaiter {
   TuttiTask *task;
   TuttiWaiter *next;
@@ -175,7 +177,8 @@ pair_up (TuttiMachine *machine, TuttiTask *task, GError **error)
   return TRUE;
 }
 
-/* A first loop stands for all of its rank's, so that a refusal comes at once. */
+/* So that a refusal comes at once, a first loop stands for all of its rank's, and the first ranks
+ * for all ranks; these with a margin, as a root may do more than the others. */
 static gboolean
 charge (TuttiMachine *machine, const TuttiRankState *rank, const TuttiLoop *loop, GError **error)
 {
@@ -188,7 +191,10 @@ charge (TuttiMachine *machine, const TuttiRankState *rank, const TuttiLoop *loop
   machine->n_open_ops += loop->n_ops;
   if (rank->n_opened == 0)
     machine->n_steps_foreseen += MIN (n_steps, limit) * MIN (rank->n_loops, limit);
-  if (machine->n_open_ops > TUTTI_CHECK_MAX_OPEN_OPS)
+  const gboolean sampled = rank->n_opened == 0 && rank - machine->ranks == SAMPLED_RANKS;
+  if (machine->n_open_ops > TUTTI_CHECK_MAX_OPEN_OPS ||
+      (sampled &&
+       machine->n_open_ops / SAMPLED_RANKS * machine->n_ranks > 3 * TUTTI_CHECK_MAX_OPEN_OPS / 2))
     return tutti_refuse (error,
                          "too large to check: more than %" PRIu64 " operations are in flight; "
                          "try fewer ranks",

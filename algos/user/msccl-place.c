@@ -318,7 +318,8 @@ gboolean
 tutti_msccl_place (const MscclProgram *program, gboolean in_place, MscclLayout *layout,
                    GError **error)
 {
-  g_autofree Rank *ranks = g_new0 (Rank, program->n_ranks);
+  g_autoptr (GArray) states = g_array_new (FALSE, TRUE, sizeof (Rank));
+  Rank *ranks = (Rank *) g_array_set_size (states, program->n_ranks)->data;
   g_autofree int *messages = g_new (int, program->steps->len);
   Placer placer = { .program = program,
                     .layout = layout,

@@ -182,23 +182,25 @@ test_each_dropped_need (void **state G_GNUC_UNUSED)
 }
 
 static void
-test_too_many_loops (void **state G_GNUC_UNUSED)
+test_limits (void **state G_GNUC_UNUSED)
 {
-  Ring ring = { 4, 1, 1, (uint64_t) 1 << 40, 1, FALSE };
-  g_autoptr (GPtrArray) schedules = schedules_of (&ring);
-  g_autoptr (GError) error = check (schedules, NULL);
+  Ring rings[] = { { 4, 1, 1, (uint64_t) 1 << 40, 1, FALSE }, { 1800, 1, 1, 1, 1, FALSE } };
 
-  assert_error_says (error, "too large to check");
-  assert_true (g_error_matches (error, TUTTI_ERROR, TUTTI_ERROR_INPUT));
+  for (size_t i = 0; i < G_N_ELEMENTS (rings); i++) {
+    g_autoptr (GPtrArray) schedules = schedules_of (&rings[i]);
+    g_autoptr (GError) error = check (schedules, NULL);
+    assert_error_says (error, "too large to check");
+    assert_true (g_error_matches (error, TUTTI_ERROR, TUTTI_ERROR_INPUT));
+  }
 }
 
 int
 main (void)
 {
   const struct CMUnitTest tests[] = {
-    cmocka_unit_test (test_right_rings),    cmocka_unit_test (test_hash_is_the_cursors),
-    cmocka_unit_test (test_stale_scratch),  cmocka_unit_test (test_each_dropped_need),
-    cmocka_unit_test (test_too_many_loops),
+    cmocka_unit_test (test_right_rings),   cmocka_unit_test (test_hash_is_the_cursors),
+    cmocka_unit_test (test_stale_scratch), cmocka_unit_test (test_each_dropped_need),
+    cmocka_unit_test (test_limits),
   };
   return cmocka_run_group_tests (tests, NULL, NULL);
 }

@@ -283,6 +283,11 @@ test_faulty_programs (void **state G_GNUC_UNUSED)
     g_autofree char *text = two_ranks (ALLREDUCE "inplace='1'", cases[i][0]);
     expect_error (text, TUTTI_ERROR_FAULTY, cases[i][1]);
   }
+
+  g_autofree char *two_blocks = two_ranks (ALLREDUCE "inplace='1'", "s i0 i0 1; s i1 i1 1");
+  g_autoptr (GString) one_channel = g_string_new (two_blocks);
+  g_string_replace (one_channel, "chan='1'", "chan='0'", 0);
+  expect_error (one_channel->str, TUTTI_ERROR_FAULTY, "shares its peer and channel with tb 0");
 }
 
 static void

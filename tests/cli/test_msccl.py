@@ -11,14 +11,18 @@ SAMPLES = sorted((ROOT / "../shared/data/formats/msccl").glob("*.xml"))
 ABSENT = pytest.param(None, marks=pytest.mark.skip(reason="the published samples are absent"))
 
 
-@pytest.mark.parametrize("path", [RING, *(SAMPLES or [ABSENT])], ids=lambda path: path and path.stem)
+@pytest.mark.parametrize(
+    "path", [RING, *(SAMPLES or [ABSENT])], ids=lambda path: path and path.stem
+)
 def test_verifies_simulates_and_runs(tutti, cluster, path):
     algo = dict(re.findall(r'(\w+)="(\w+)"', re.search("<algo.*", path.read_text())[0]))
     options = ["--cluster", cluster(1, int(algo["ngpus"])), "--op", algo["coll"], "--algo", path]
     for more in (["--bytes", 400036], ["--bytes", 40036, "--in-place", "--buffer", "8KiB"]):
         proved = tutti.result("verify", *options, *more)
         predicted = tutti.result("sim", *options, *more)
-        assert predicted["schedule_hash"] == proved["schedule_hash"]
+        ran = tutti.result("run", *options, *more, "--iters", 1, "--warmup", 0)
+        assert ran["wrong"] == 0
+        assert ran["schedule_hash"] == predicted["schedule_hash"] == proved["schedule_hash"]
         assert predicted["time_us"] >= predicted["bound_us"]
 
 
@@ -51,7 +55,9 @@ def test_verify_warns_of_differing_bits(tutti, tmp_path):
         for r in range(2)
     )
     path = tmp_path / "exchange.xml"
-    path.write_text(f'<algo coll="allreduce" ngpus="2" nchunksperloop="1" inplace="1">{ranks}</algo>')
+    path.write_text(
+        f'<algo coll="allreduce" ngpus="2" nchunksperloop="1" inplace="1">{ranks}</algo>'
+    )
     assert "bits may differ" in tutti("verify", "--ranks", 2, "--algo", path, "--bytes", 64).stderr
     assert tutti("verify", "--ranks", 4, "--algo", RING, "--bytes", 64).stderr == ""
 
