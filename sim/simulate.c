@@ -9,8 +9,9 @@
 #define MOST_TRACED_OPS 5e6
 #define OPS_PER_DEVICE 32
 
-/* Roots and ends of chains are unlike other ranks, so a few are seen before judging them all. */
-enum { DEVICES_TO_JUDGE_BY = 3 };
+/* Roots and ends of chains are unlike other ranks, so a few are seen before judging them all.
+ * Where all ranks send and receive alike, one of them is at most UNEVENNESS times another. */
+enum { DEVICES_TO_JUDGE_BY = 3, UNEVENNESS = 32 };
 
 typedef struct {
   double ops;  /* in the whole call */
@@ -63,8 +64,13 @@ make_schedules (const TuttiJob *job, const TuttiSimOptions *options, GPtrArray *
                 Size *total, GError **error)
 {
   const int n_devices = tutti_cluster_size (job->cluster);
+  const gboolean is_even =
+      !tutti_operator_has_root (job->request.op) && job->request.op != TUTTI_SENDRECV;
   Size least = { INFINITY, INFINITY }, size;
 
+  if (!check_limit ((double) n_devices * OPS_PER_DEVICE, MOST_HELD_OPS, "at once",
+                    "use fewer ranks", error))
+    return FALSE;
   for (int n_made = 1; n_made <= n_devices; n_made++) {
     TuttiSchedule *schedule = tutti_job_schedule (job, n_made - 1);
     const int n_left = n_devices - n_made;
@@ -76,6 +82,8 @@ make_schedules (const TuttiJob *job, const TuttiSimOptions *options, GPtrArray *
     least = (Size){ MIN (least.ops, size.ops), MIN (least.held, size.held) };
 
     const Size projected = { total->ops + n_left * least.ops, total->held + n_left * least.held };
+    if (is_even && MAX (projected.held / MOST_HELD_OPS, projected.ops / MOST_OPS) > UNEVENNESS)
+      return check_size (projected, options, error);
     if (n_made >= MIN (DEVICES_TO_JUDGE_BY, n_devices) && !check_size (projected, options, error))
       return FALSE;
   }
@@ -137,12 +145,13 @@ tutti_simulate (const TuttiJob *job, const TuttiSimOptions *options, TuttiPredic
   const TuttiWorldOptions world_options = { .trace = trace,
                                             .give_up_after = options->give_up_after,
                                             .slack = options->slack,
+                                            .may_add_slack = options->may_add_slack,
                                             .expected_ops = (uint64_t) size.ops };
   g_autoptr (TuttiWorld) world = tutti_world_new (job->cluster, &world_options);
   start_call (world, job, schedules, options->first_call);
   if (!tutti_world_run (world, &outcome, error))
     return FALSE;
   *prediction = (TuttiPrediction){ outcome.seconds, isfinite (outcome.seconds) ? outcome.hash : 0,
-                                   outcome.n_transfers };
+                                   outcome.n_transfers, outcome.slack };
   return trace == NULL || tutti_trace_save (trace, options->trace_path, error);
 }

@@ -14,12 +14,14 @@ typedef struct {
   /* For searches: transfers that share links may miss each other's starts and ends for this share
    * of their duration, which saves solving. 0 is exact. */
   double slack;
+  gboolean may_add_slack; /* once a run proves slow; the caller must then say so */
 } TuttiSimOptions;
 
 typedef struct {
   double seconds;       /* of the slowest rank; INFINITY if it is past give_up_after */
   uint64_t hash;        /* the sum of the devices' schedule hashes; 0 after giving up */
   uint64_t n_transfers; /* how many were simulated */
+  double slack;         /* the most that was used */
 } TuttiPrediction;
 
 /* @options may be NULL. The same arguments always give the same bits. Fork between simulations, not

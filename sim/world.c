@@ -10,8 +10,13 @@
 
 /* How many rates the solver may give out: some seconds' worth to begin with, and some minutes'
  * worth in step with the progress made. */
-#define FREE_RATES 2e8
-#define MOST_RATES 5e9
+#define FREE_RATES 5e7
+#define MOST_RATES 2e9
+
+/* When a run counts as slow, and the slack that it may then take. */
+#define SLOW_RATES 3e6
+#define SLOW_RATES_PER_OP 100
+#define ADDED_SLACK 0.01
 
 /* The solver recurses once for each link of a connected group, and a device brings only a few. */
 enum { BASE_STACK = 8 << 20, STACK_PER_DEVICE = 2048 };
@@ -85,6 +90,15 @@ tutti_world_now (const TuttiWorld *world)
   return world->clock.now;
 }
 
+static void
+add_slack_if_slow (TuttiWorld *world)
+{
+  if (world->options.may_add_slack &&
+      (double) world->flows.n_rates_solved >
+          SLOW_RATES + SLOW_RATES_PER_OP * (double) world->outcome.n_ops)
+    world->flows.slack = MAX (world->flows.slack, ADDED_SLACK);
+}
+
 static gboolean
 check_effort (const TuttiWorld *world, GError **error)
 {
@@ -120,6 +134,7 @@ run_instants (TuttiWorld *world)
     if (world->fault != NULL || !tutti_flows_settle (&world->flows, &world->fault) ||
         !check_effort (world, &world->fault))
       return;
+    add_slack_if_slow (world);
   }
   world->outcome.seconds = clock->now;
   tutti_world_explain_stall (world);
@@ -132,6 +147,7 @@ run_thread (void *data)
 
   run_instants (world);
   world->outcome.n_rates_solved = world->flows.n_rates_solved;
+  world->outcome.slack = world->flows.slack;
   /* Taking flows out recurses too. */
   g_clear_pointer (&world->flows.solver, tutti_solver_free);
   return NULL;

@@ -27,8 +27,9 @@ typedef struct {
 typedef struct {
   TuttiSolverKind solver;
   TuttiTrace *trace;
-  double give_up_after;  /* simulated seconds; 0 is never */
-  double slack;          /* as in TuttiSimOptions */
+  double give_up_after; /* simulated seconds; 0 is never */
+  double slack;         /* as in TuttiSimOptions */
+  gboolean may_add_slack;
   uint64_t expected_ops; /* lets a run that would take hours be refused after seconds */
 } TuttiWorldOptions;
 
@@ -36,6 +37,7 @@ typedef struct {
   double seconds; /* when the last thing happened; INFINITY after giving up */
   uint64_t hash;  /* the sum over the tasks that are done */
   uint64_t n_ops, n_transfers, n_rates_solved;
+  double slack;
 } TuttiOutcome;
 
 /* Borrows @cluster. @options may be NULL. */

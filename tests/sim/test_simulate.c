@@ -134,6 +134,18 @@ nothing_to_move_takes_only_the_launch (G_GNUC_UNUSED void **state)
 }
 
 static void
+only_slow_runs_take_slack (G_GNUC_UNUSED void **state)
+{
+  g_autoptr (TuttiCluster) few = nodes_of (2, 4, "2 us", "");
+  g_autoptr (TuttiCluster) many = nodes_of (8, 8, "2 us", "");
+  const TuttiRequest request = { TUTTI_ALLTOALLV, .bytes = 100 * (uint64_t) MB, .skew = 0.5 };
+  const TuttiSimOptions options = { .may_add_slack = TRUE };
+
+  assert_true (predict (job_of (few, request, choice_of ("mesh")), &options).slack == 0);
+  assert_true (predict (job_of (many, request, choice_of ("mesh")), &options).slack > 0);
+}
+
+static void
 assert_too_large (int nodes, uint64_t loop_bytes, const char *trace_path, const char *advice)
 {
   g_autoptr (TuttiCluster) cluster = nodes_of (nodes, 8, "2 us", "");
@@ -167,6 +179,7 @@ main (void)
     cmocka_unit_test (a_slow_level_changes_only_the_time),
     cmocka_unit_test (repeats_give_the_same_bits),
     cmocka_unit_test (nothing_to_move_takes_only_the_launch),
+    cmocka_unit_test (only_slow_runs_take_slack),
     cmocka_unit_test (jobs_past_the_limits_are_refused),
   };
   return cmocka_run_group_tests (tests, NULL, NULL);
