@@ -127,7 +127,10 @@ fill_rates (Transfer *transfers, const gboolean *active)
 static void
 compute_ends (Transfer *transfers)
 {
-  for (double now = 0, next; isfinite (now); now = next) {
+  double next = 0;
+
+  while (isfinite (next)) {
+    const double now = next;
     gboolean active[N_TRANSFERS];
 
     next = INFINITY;
