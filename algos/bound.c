@@ -3,12 +3,13 @@
  * links can carry them. Parts that share links, as sibling teams do, are summed in a pool. */
 #include "algos/bound.h"
 
-#include "topologies/route.h"
+#include "topologies/torus.h"
 
 #include <math.h>
 
 /* Each is a run of consecutive devices. With rails, LEAF is all the leaves of a run of nodes, since
- * data can change rail inside a node. */
+ * data can change rail inside a node. On a torus, LEAF is a node with its links to its neighbours,
+ * and POD half of the torus. */
 typedef enum { DEVICE, ISLAND, NODE, LEAF, POD, N_TIERS, NIC } Tier;
 
 typedef struct {
@@ -38,12 +39,25 @@ typedef struct {
   double crossings; /* bytes that must leave parts in all, whichever parts they leave */
 } Survey;
 
+/* Returns: the nodes to a run of @tier, which is LEAF or POD; 0 for all. */
+static int
+span_of (const TuttiCluster *cluster, Tier tier)
+{
+  int last = 1;
+
+  if (cluster->fabric.n_dims == 0)
+    return tier == LEAF ? cluster->fabric.nodes_per_leaf : cluster->fabric.nodes_per_pod;
+  for (int i = 0; i < cluster->fabric.n_dims; i++)
+    last = cluster->fabric.dims[i] > 1 ? cluster->fabric.dims[i] : last;
+  return tier == LEAF ? 1 : cluster->nodes / last * ((last + 1) / 2);
+}
+
 /* Returns: which run of @tier holds @device; never more than @device. */
 static int
 index_in (const TuttiCluster *cluster, Tier tier, int device)
 {
   const int local = device % cluster->devices_per_node, node = device / cluster->devices_per_node;
-  const int span = tier == LEAF ? cluster->fabric.nodes_per_leaf : cluster->fabric.nodes_per_pod;
+  const int span = span_of (cluster, tier);
 
   switch (tier) {
   case DEVICE:
@@ -188,12 +202,6 @@ add_team (Survey *survey, const TuttiTeam *team)
     add_collective (survey, team, &call);
 }
 
-static gboolean
-has_mesh (const TuttiCluster *cluster)
-{
-  return cluster->intra.kind != TUTTI_INTRA_SWITCH && cluster->intra.kind != TUTTI_INTRA_PCIE;
-}
-
 /* Returns: the bandwidth of that link if it is not among those @counted, which it joins. */
 static double
 count_once (GHashTable *counted, const TuttiCluster *cluster, TuttiLinkClass class, int device)
@@ -206,6 +214,41 @@ count_once (GHashTable *counted, const TuttiCluster *cluster, TuttiLinkClass cla
   return link.bandwidth;
 }
 
+/* Each of its @n_mates in its island is reached on one mesh link at most, be it by a detour. */
+static double
+mesh_bandwidth (const TuttiJob *job, int device, int n_mates)
+{
+  const TuttiCluster *cluster = job->cluster;
+  const int first = index_in (cluster, ISLAND, device);
+  double bandwidth = 0;
+  TuttiRoute route;
+
+  if (cluster->faults == NULL)
+    return n_mates * cluster->intra.bandwidth;
+  for (int peer = first; n_mates > 0; peer++) {
+    if (peer == device || tutti_job_team (job, peer) != tutti_job_team (job, device))
+      continue;
+    n_mates--;
+    tutti_route (cluster, device, peer, TUTTI_LANE_NEAREST, &route);
+    bandwidth += route.links[0].class == TUTTI_LINK_MESH ? route.links[0].bandwidth : 0;
+  }
+  return bandwidth;
+}
+
+/* Any team's data may pass through any node, so all its links to other parts count. */
+static double
+torus_bandwidth (const TuttiCluster *cluster, Tier part, int node)
+{
+  const int span = span_of (cluster, part);
+  int neighbours[2 * TUTTI_MAX_DIMS];
+  double bandwidth = 0;
+
+  for (int i = tutti_torus_neighbours (cluster, node, neighbours); i-- > 0;)
+    if (neighbours[i] / span != node / span)
+      bandwidth += tutti_torus_link (cluster, node, neighbours[i]).bandwidth;
+  return bandwidth;
+}
+
 /* The bandwidth that @device adds to its pool: that of its links to teammates in other parts. */
 static double
 bandwidth_out (const Survey *survey, int device, GHashTable *counted)
@@ -215,6 +258,10 @@ bandwidth_out (const Survey *survey, int device, GHashTable *counted)
   const Tier part = survey->cut.part;
   double bandwidth = 0;
 
+  if (part > NODE && cluster->fabric.n_dims > 0)
+    return device % cluster->devices_per_node == 0
+               ? torus_bandwidth (cluster, part, device / cluster->devices_per_node)
+               : 0;
   if (company[part] == team)
     return 0;
   if (part > NODE)
@@ -223,8 +270,8 @@ bandwidth_out (const Survey *survey, int device, GHashTable *counted)
 
   if (company[NODE] < team)
     bandwidth += count_once (counted, cluster, TUTTI_LINK_NIC, device);
-  if (part == DEVICE && has_mesh (cluster))
-    bandwidth += (company[ISLAND] - 1) * cluster->intra.bandwidth;
+  if (part == DEVICE && tutti_cluster_has_mesh (cluster))
+    bandwidth += mesh_bandwidth (survey->job, device, company[ISLAND] - 1);
   if (company[part] == company[NODE] || cluster->intra.kind == TUTTI_INTRA_MESH)
     return bandwidth;
   if (part == ISLAND && cluster->intra.kind == TUTTI_INTRA_PCIE)
@@ -266,7 +313,7 @@ least_latency (const TuttiJob *job, const Company *company)
 
   for (int device = 0; device < tutti_cluster_size (cluster); device++) {
     const int *in = company[device].in;
-    if (in[has_mesh (cluster) ? ISLAND : NODE] > 1)
+    if (in[tutti_cluster_has_mesh (cluster) ? ISLAND : NODE] > 1)
       least = fmin (least, cluster->intra.latency);
     if (in[NODE] > 1 && cluster->intra.bridge_bandwidth > 0)
       least = fmin (least, cluster->intra.bridge_latency);

@@ -230,6 +230,28 @@ tutti_field_integer (TuttiReader *reader, const char *key, int64_t least, int64_
   return fallback;
 }
 
+int
+tutti_field_integers (TuttiReader *reader, const char *key, int least, int most, int *integers,
+                      int room)
+{
+  const cJSON *list = read_typed (reader, key, cJSON_IsArray, "a list in [ ]"), *element;
+  gint64 integer = 0;
+  int count = 0;
+
+  cJSON_ArrayForEach (element, list) {
+    if (count == room || !get_integer (element, &integer) || integer < least || integer > most)
+      break;
+    integers[count++] = (int) integer;
+  }
+  if (list == NULL || (element == NULL && count > 0))
+    return count;
+
+  g_autofree char *expected =
+      g_strdup_printf ("1 to %d whole numbers from %d to %d", room, least, most);
+  refuse_value (reader, key, list, expected);
+  return 0;
+}
+
 double
 tutti_field_number (TuttiReader *reader, const char *key, double least, double most,
                     double fallback)

@@ -47,6 +47,11 @@ TuttiReader **tutti_field_objects (TuttiReader *reader, const char *key);
 
 int64_t tutti_field_integer (TuttiReader *reader, const char *key, int64_t least, int64_t most,
                              int64_t fallback);
+
+/* A list of one to @room integers. Returns: how many; 0 if it is absent or faulty. */
+int tutti_field_integers (TuttiReader *reader, const char *key, int least, int most, int *integers,
+                          int room);
+
 double tutti_field_number (TuttiReader *reader, const char *key, double least, double most,
                            double fallback);
 double tutti_field_quantity (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback);

@@ -11,7 +11,7 @@
 #include <stdio.h>
 
 /* What a table shows of a level; CSV and JSON have it all. */
-enum { SHOWN_GROUPS = 16, SHOWN_RANKS = 16 };
+enum { SHOWN_GROUPS = 16, SHOWN_RANKS = 16, SHOWN_LINKS = 8 };
 
 static gboolean
 list_presets (TuttiFormat format, GError **error)
@@ -71,8 +71,8 @@ add_route (TuttiTable *table, const TuttiCluster *cluster, const char *between, 
 
   tutti_route (cluster, 0, to, TUTTI_LANE_NEAREST, &route);
   for (int i = 0; i < route.n_links; i++) {
-    narrowest = MIN (narrowest, route.links[i].bandwidth);
-    if (2 * i < route.n_links) /* the way down mirrors the way up */
+    narrowest = MIN (narrowest, route.links[i].has_failed ? 0 : route.links[i].bandwidth);
+    if (2 * i < MIN (route.n_links, SHOWN_LINKS)) /* the way down mirrors the way up */
       g_string_append_printf (links, "%s%s %.6g", i > 0 ? ", " : "",
                               tutti_link_class_names[route.links[i].class],
                               route.links[i].bandwidth / 1e9);
@@ -104,6 +104,12 @@ add_routes (TuttiTable *table, const TuttiCluster *cluster)
     add_route (table, cluster, "another leaf", per_leaf * devices);
   if (per_pod > 0)
     add_route (table, cluster, "another pod", per_pod * devices);
+
+  int farthest = 0;
+  for (int i = cluster->fabric.n_dims; i-- > 0;)
+    farthest = farthest * cluster->fabric.dims[i] + cluster->fabric.dims[i] / 2;
+  if (farthest > 1)
+    add_route (table, cluster, "the farthest node", farthest * devices);
 }
 
 /* The group on @level whose first member is at @place. */

@@ -1,5 +1,10 @@
 #include "sim/network.h"
 
+#include "base/error.h"
+
+/* Some 2 GB of them. Only the long routes of a torus come near it. */
+#define MOST_HOPS_HELD 50000000
+
 G_STATIC_ASSERT (TUTTI_MAX_ROUTE <= TUTTI_MAX_HOPS);
 
 typedef struct {
@@ -64,6 +69,26 @@ resource_of (TuttiNetwork *network, const TuttiLink *described)
   return &link->resource;
 }
 
+static gboolean
+check_route (const TuttiNetwork *network, int from, int to, const TuttiRoute *route, GError **error)
+{
+  const TuttiLink *failed = tutti_route_failure (route);
+
+  if (network->cluster->fabric.n_dims > 0 && network->n_hops > MOST_HOPS_HELD)
+    return tutti_refuse (error,
+                         "this job is too large to simulate: its routes cross more than %d "
+                         "million links in all; use fewer ranks, or an algorithm with fewer peers",
+                         MOST_HOPS_HELD / 1000000);
+  if (failed == NULL)
+    return TRUE;
+
+  g_autofree char *name = tutti_link_describe (network->cluster, failed->id);
+  return tutti_refuse (error,
+                       "device %d cannot reach device %d: there is no way round a failed link (%s)",
+                       from, to, name);
+}
+
+/* Returns: NULL, with the network's fault set, if there can be none. */
 static TuttiWire *
 wire_of (TuttiNetwork *network, int from, int to, TuttiLane lane)
 {
@@ -74,6 +99,9 @@ wire_of (TuttiNetwork *network, int from, int to, TuttiLane lane)
   if (wire != NULL)
     return wire;
   tutti_route (network->cluster, from, to, lane, &route);
+  if (*network->fault != NULL || !check_route (network, from, to, &route, network->fault))
+    return NULL;
+  network->n_hops += route.n_links;
   wire = tutti_arena_alloc (network->arena, sizeof *wire + route.n_links * sizeof (TuttiHop));
   *wire = (TuttiWire){ .network = network, .latency = route.latency };
   for (int i = 0; i < route.n_links; i++)
@@ -96,6 +124,8 @@ tutti_network_send (TuttiNetwork *network, TuttiMessage *message, int from, int 
   TuttiClock *clock = network->flows->clock;
 
   message->wire = wire_of (network, from, to, lane);
+  if (message->wire == NULL)
+    return;
   message->latency_spent.fire = on_latency_spent;
   if (message->wire->latency > 0)
     tutti_clock_set (clock, &message->latency_spent, clock->now + message->wire->latency);

@@ -17,13 +17,15 @@ typedef struct TuttiMessage {
   double departure; /* one latency before it got the wire */
 } TuttiMessage;
 
-/* Set the first four, and zero the rest. */
+/* Set the first five, and zero the rest. */
 typedef struct {
   const TuttiCluster *cluster;
   TuttiFlows *flows;
   TuttiArena *arena;
   void (*arrived) (TuttiMessage *message);
+  GError **fault; /* set if a message has no way, after which the run must stop */
   TuttiTable links, wires;
+  uint64_t n_hops; /* of all wires */
 } TuttiNetwork;
 
 void tutti_network_clear (TuttiNetwork *network);

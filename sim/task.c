@@ -310,6 +310,10 @@ tutti_world_start (TuttiWorld *world, const TuttiTask *task)
                            .element_size = tutti_dtype_size (call->dtype),
                            .wake.fire = on_wake,
                            .is_busy = TRUE };
+  if (world->devices[runner->device].reducer.capacity == 0 && world->fault == NULL)
+    g_set_error (&world->fault, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                 "device %d has failed, and the job needs it; drop it from the cluster's faults",
+                 runner->device);
   g_queue_push_tail_link (&world->runners, &runner->in_world);
   tutti_clock_set (&world->clock, &runner->wake, world->clock.now + launch_seconds (task));
 }

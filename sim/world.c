@@ -1,6 +1,7 @@
 #include "sim/world-private.h"
 
 #include "base/error.h"
+#include "topologies/faults.h"
 
 #include <math.h>
 #include <pthread.h>
@@ -19,7 +20,7 @@
 #define ADDED_SLACK 0.01
 
 /* The solver recurses once for each link of a connected group, and a device brings only a few. */
-enum { BASE_STACK = 8 << 20, STACK_PER_DEVICE = 2048 };
+enum { BASE_STACK = 8 << 20, STACK_PER_DEVICE = 2048, STACK_PER_LINK = 256 };
 
 typedef struct {
   TuttiEvent event;
@@ -43,10 +44,12 @@ tutti_world_new (const TuttiCluster *cluster, const TuttiWorldOptions *options)
   world->network = (TuttiNetwork){ .cluster = cluster,
                                    .flows = &world->flows,
                                    .arena = &world->arena,
-                                   .arrived = tutti_transfer_arrived };
+                                   .arrived = tutti_transfer_arrived,
+                                   .fault = &world->fault };
   world->devices = g_new0 (TuttiDevice, tutti_cluster_size (cluster));
   for (int i = 0; i < tutti_cluster_size (cluster); i++)
-    world->devices[i].reducer.capacity = world->devices[i].copier.capacity = 1;
+    world->devices[i].reducer.capacity = world->devices[i].copier.capacity =
+        tutti_device_factor (cluster, i);
   return world;
 }
 
@@ -62,6 +65,7 @@ tutti_world_free (TuttiWorld *world)
   tutti_network_clear (&world->network);
   tutti_clock_clear (&world->clock);
   tutti_arena_clear (&world->arena);
+  g_clear_error (&world->fault);
   g_free (world->devices);
   g_free (world);
 }
@@ -153,15 +157,29 @@ run_thread (void *data)
   return NULL;
 }
 
+static size_t
+stack_bytes (const TuttiCluster *cluster)
+{
+  const size_t n_runs =
+      cluster->nodes /
+          (cluster->fabric.nodes_per_leaf > 0 ? cluster->fabric.nodes_per_leaf : cluster->nodes) +
+      1;
+  const size_t n_leaves = n_runs * (cluster->fabric.rail_optimized ? tutti_nic_links (cluster) : 1);
+  const size_t n_fabric_links =
+      n_leaves * cluster->fabric.ecmp_uplinks + (size_t) cluster->nodes * cluster->fabric.n_dims;
+
+  return BASE_STACK + (size_t) tutti_cluster_size (cluster) * STACK_PER_DEVICE +
+         2 * n_fabric_links * STACK_PER_LINK;
+}
+
 gboolean
 tutti_world_run (TuttiWorld *world, TuttiOutcome *outcome, GError **error)
 {
-  const size_t n_devices = tutti_cluster_size (world->network.cluster);
   pthread_attr_t attributes;
   pthread_t thread;
 
   pthread_attr_init (&attributes);
-  pthread_attr_setstacksize (&attributes, BASE_STACK + n_devices * STACK_PER_DEVICE);
+  pthread_attr_setstacksize (&attributes, stack_bytes (world->network.cluster));
   const int status = pthread_create (&thread, &attributes, run_thread, world);
   pthread_attr_destroy (&attributes);
   if (status != 0)

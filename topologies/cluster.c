@@ -7,6 +7,7 @@
 #include "base/reader.h"
 #include "topologies/description.h"
 #include "topologies/presets.h"
+#include "topologies/torus.h"
 
 #include <string.h>
 
@@ -125,6 +126,8 @@ read_changed (const cJSON *description, const char *name, const TuttiClusterOver
   if (overrides != NULL && cJSON_IsObject (json)) {
     if (overrides->nodes != 0)
       put_count (json, "nodes", overrides->nodes);
+    if (tutti_torus_refit (tutti_json_member (json, "fabric"), overrides->nodes))
+      disown (json, "fabric.dims");
     if (overrides->devices_per_node != 0)
       resize_nodes (json, overrides->devices_per_node);
     for (char **setting = overrides->settings; setting != NULL && *setting != NULL; setting++)
@@ -229,6 +232,7 @@ tutti_cluster_free (TuttiCluster *cluster)
   if (cluster == NULL)
     return;
   g_free (cluster->name);
+  g_clear_pointer (&cluster->faults, g_hash_table_unref);
   cJSON_Delete (cluster->json);
   g_free (cluster);
 }

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #define TUTTI_MAX_DEVICES (1 << 20)
+#define TUTTI_MAX_DIMS 6
 
 typedef enum {
   TUTTI_INTRA_MESH,
@@ -66,8 +67,12 @@ typedef struct {
     /* 0: that tier does not divide the cluster. A pod holds whole leaves. */
     int nodes_per_leaf, nodes_per_pod;
     double oversubscription, pod_oversubscription;
-    double hop_latency; /* for each switch past the first */
+    double hop_latency; /* for each switch, or each hop of a torus, past the first */
     gboolean rail_optimized;
+    int ecmp_uplinks; /* of each leaf; 0: traffic is spread over them perfectly */
+    uint32_t ecmp_seed;
+    int n_dims, dims[TUTTI_MAX_DIMS]; /* of a torus, which has no leaves; else none */
+    double link_bandwidth;            /* between two neighbours of a torus */
   } fabric;
   struct {
     TuttiEngineKind engine; /* the default one; never TUTTI_ENGINE_DEFAULT */
@@ -75,7 +80,8 @@ typedef struct {
     double flops, efficiency, memory;
   } device;
   TuttiLibrary library;
-  cJSON *json; /* the description, with any overrides applied */
+  GHashTable *faults; /* read through faults.h; NULL if no part is slow or has failed */
+  cJSON *json;        /* the description, with any overrides applied */
 } TuttiCluster;
 
 /* Changes from the command line. Zero and NULL leave the description as it is. */
@@ -96,6 +102,21 @@ TuttiCluster *tutti_cluster_of_hosts (int hosts, int ranks_per_host, GError **er
 
 void tutti_cluster_free (TuttiCluster *cluster);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiCluster, tutti_cluster_free)
+
+/* Whether every node has the same links and rates, and no route depends on a hash. The last leaf or
+ * pod may still hold fewer nodes, with uplinks in proportion, and a torus is even too: there it is
+ * a shift along a dimension, not of the nodes' numbers, that maps routes on to routes. */
+static inline gboolean
+tutti_cluster_is_even (const TuttiCluster *cluster)
+{
+  return cluster->faults == NULL && cluster->fabric.ecmp_uplinks == 0;
+}
+
+static inline gboolean
+tutti_cluster_has_mesh (const TuttiCluster *cluster)
+{
+  return cluster->intra.kind != TUTTI_INTRA_SWITCH && cluster->intra.kind != TUTTI_INTRA_PCIE;
+}
 
 static inline int
 tutti_cluster_size (const TuttiCluster *cluster)

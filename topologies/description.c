@@ -1,12 +1,15 @@
 #include "topologies/description.h"
 
 #include "base/reader.h"
+#include "topologies/faults.h"
+#include "topologies/torus.h"
 
 /* Wide enough for any what-if, and narrow enough that no predicted time overflows. */
 #define LEAST_RATE 1.0
 #define MOST_RATE 1e24
 #define MOST_SECONDS 3600.0
 #define MOST_OVERSUBSCRIPTION 1e6
+#define MOST_UPLINKS 1024
 
 const char *const tutti_intra_kind_names[] = { "mesh", "switch", "pcie", "pcie-mix", "ubx", NULL };
 const char *const tutti_library_names[] = { "none", "nccl", "rccl", "hccl", NULL };
@@ -158,14 +161,22 @@ read_oversubscription (TuttiReader *fabric, const char *key, gboolean has_uplink
 }
 
 static void
-read_fabric (TuttiReader *top, TuttiCluster *cluster)
+read_ecmp (TuttiReader *fabric, gboolean has_uplinks, TuttiCluster *cluster)
 {
-  static const char *const kinds[] = { "clos", "torus", NULL };
-  TuttiReader *fabric = tutti_field_object (top, "fabric");
+  const gboolean hashes = has (fabric, "ecmp");
+  TuttiReader *ecmp = tutti_field_object (fabric, "ecmp");
 
-  if (tutti_field_choice (fabric, "kind", kinds, 0) != 0)
-    tutti_reader_refuse (fabric, "kind", "a torus cannot be modelled yet; use \"clos\"");
+  needed_if (hashes && !has_uplinks, fabric, "nodes_per_leaf", "16");
+  cluster->fabric.ecmp_uplinks = (int) tutti_field_integer (
+      ecmp, needed_if (hashes, ecmp, "uplinks", "8"), 1, MOST_UPLINKS, 0);
+  cluster->fabric.ecmp_seed = (uint32_t) tutti_field_integer (ecmp, "seed", 0, UINT32_MAX, 0);
+  if (cluster->fabric.nodes_per_leaf == 0 && !cluster->fabric.rail_optimized)
+    cluster->fabric.ecmp_uplinks = 0;
+}
 
+static void
+read_clos (TuttiReader *fabric, TuttiCluster *cluster)
+{
   const int per_pod = read_count (fabric, "nodes_per_pod", 0);
   const int per_leaf = read_count (fabric, "nodes_per_leaf", per_pod);
   const gboolean rails = tutti_field_flag (fabric, "rail_optimized", FALSE);
@@ -180,7 +191,47 @@ read_fabric (TuttiReader *top, TuttiCluster *cluster)
       read_oversubscription (fabric, "oversubscription", per_leaf > 0 || rails, "nodes_per_leaf");
   cluster->fabric.pod_oversubscription =
       read_oversubscription (fabric, "pod_oversubscription", per_pod > 0, "nodes_per_pod");
+  read_ecmp (fabric, per_leaf > 0 || rails, cluster);
+}
+
+static void
+refuse_keys (TuttiReader *reader, const char *const *keys, const char *why)
+{
+  for (; *keys != NULL; keys++)
+    if (has (reader, *keys))
+      tutti_reader_refuse (reader, *keys, "%s", why);
+}
+
+static void
+read_fabric (TuttiReader *top, TuttiCluster *cluster)
+{
+  enum { CLOS, TORUS, RING };
+  static const char *const kinds[] = { "clos", "torus", "ring", NULL };
+  static const char *const torus_keys[] = { "dims", "link_bandwidth", NULL };
+  static const char *const clos_keys[] = {
+    "nodes_per_leaf",
+    "oversubscription",
+    "nodes_per_pod",
+    "pod_oversubscription",
+    "rail_optimized",
+    "ecmp",
+    NULL,
+  };
+  TuttiReader *fabric = tutti_field_object (top, "fabric");
+  const int kind = tutti_field_choice (fabric, "kind", kinds, CLOS);
+
   cluster->fabric.hop_latency = read_time (fabric, "hop_latency", 0);
+  if (kind == CLOS) {
+    refuse_keys (fabric, torus_keys, "belongs to the kind torus; change the kind, or drop the key");
+    read_clos (fabric, cluster);
+    return;
+  }
+  refuse_keys (fabric, clos_keys,
+               "belongs to the kind clos; drop the key, or start afresh with --set fabric=null "
+               "before --set fabric.kind");
+  cluster->fabric.oversubscription = cluster->fabric.pod_oversubscription = 1;
+  cluster->fabric.link_bandwidth = read_rate (fabric, "link_bandwidth", 0);
+  tutti_torus_read (fabric, kind == RING, cluster);
 }
 
 static TuttiCosts
@@ -255,6 +306,7 @@ tutti_description_read (cJSON *json, const char *name, GError **error)
   read_nic (top, cluster);
   read_fabric (top, cluster);
   read_device (top, cluster);
+  tutti_faults_read (top, cluster);
   cluster->library = tutti_field_choice (top, "library", tutti_library_names, TUTTI_LIBRARY_NONE);
   read_sources (top);
   return tutti_reader_finish (top, error) ? g_steal_pointer (&cluster) : NULL;

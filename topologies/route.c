@@ -1,35 +1,27 @@
 #include "topologies/route.h"
 
-const char *const tutti_link_class_names[] = {
-  "mesh", "port", "pcie-uplink", "nic", "leaf-uplink", "pod-uplink", NULL,
-};
+#include "base/arith.h"
+#include "topologies/faults.h"
+#include "topologies/torus.h"
 
 typedef enum { OUT, IN } Direction;
 
-/* An id holds a class, a direction, and the place of the link: which @unit (a node, or a run of
- * nodes) and which of its @parts. A mesh link's part is its sender, and it has a @peer too. */
-enum { FIELD_BITS = 20, FIELD_MASK = (1 << FIELD_BITS) - 1, CLASS_SHIFT = 3 * FIELD_BITS + 1 };
-G_STATIC_ASSERT (TUTTI_MAX_DEVICES <= 1 << FIELD_BITS);
-G_STATIC_ASSERT (TUTTI_N_LINK_CLASSES < 1 << (64 - CLASS_SHIFT));
-
 static TuttiLink
-make_link (TuttiLinkClass class, Direction direction, int unit, int part, double bandwidth)
+make_link (const TuttiCluster *cluster, TuttiLinkClass class, Direction direction, int unit,
+           int part, double bandwidth)
 {
-  const uint64_t place = ((uint64_t) unit << FIELD_BITS | part) << FIELD_BITS;
-
-  return (TuttiLink){ (uint64_t) (class + 1) << CLASS_SHIFT | place << 1 | direction, class,
-                      bandwidth };
+  return tutti_link_at (cluster, (TuttiLinkPlace){ class, unit, part, 0, direction == IN },
+                        bandwidth);
 }
 
 static TuttiLink
 mesh_link (const TuttiCluster *cluster, int from, int to)
 {
   const int devices = cluster->devices_per_node;
-  TuttiLink link =
-      make_link (TUTTI_LINK_MESH, OUT, from / devices, from % devices, cluster->intra.bandwidth);
+  const TuttiLinkPlace place = { TUTTI_LINK_MESH, from / devices, from % devices,
+                                 .peer = to % devices };
 
-  link.id |= (uint64_t) (to % devices) << 1;
-  return link;
+  return tutti_link_at (cluster, place, cluster->intra.bandwidth);
 }
 
 int
@@ -40,31 +32,47 @@ tutti_nic_link_of (const TuttiCluster *cluster, int device)
   return (int) ((int64_t) (device % devices) * tutti_nic_links (cluster) / devices);
 }
 
-static double
-nic_bandwidth (const TuttiCluster *cluster, int device)
+/* Returns: the NIC link of @device, or the next of its node that works. */
+static int
+nic_link_in_use (const TuttiCluster *cluster, int device)
 {
-  const int64_t nics = cluster->nic.per_node, devices = cluster->devices_per_node;
-  const int64_t local = device % devices;
-  const int64_t own = (local + 1) * nics / devices - local * nics / devices;
+  const int own = tutti_nic_link_of (cluster, device), links = tutti_nic_links (cluster);
 
-  return (double) MAX (own, 1) * cluster->nic.bandwidth;
+  for (int i = 0; cluster->faults != NULL && i < links; i++) {
+    const TuttiLinkPlace place = { TUTTI_LINK_NIC, device / cluster->devices_per_node,
+                                   .part = (own + i) % links };
+    if (tutti_link_factor (cluster, place) > 0)
+      return place.part;
+  }
+  return own;
 }
 
-/* The uplinks of the leaf or pod that @device hangs on, a tier with @span nodes to each. */
+static double
+nic_bandwidth (const TuttiCluster *cluster, int link)
+{
+  return tutti_nics_in_link (cluster, link) * cluster->nic.bandwidth;
+}
+
+/* The uplinks of the leaf or pod that @device hangs on. @spine is 0 for all of them, or 1 + one of
+ * a leaf's hashed uplinks. */
 static TuttiLink
-uplink (const TuttiCluster *cluster, TuttiLinkClass class, int span, int device,
+uplink (const TuttiCluster *cluster, TuttiLinkClass class, int device, int spine,
         Direction direction)
 {
-  const gboolean is_rail = class == TUTTI_LINK_LEAF_UPLINK && cluster->fabric.rail_optimized;
+  const gboolean is_pod = class == TUTTI_LINK_POD_UPLINK;
+  const gboolean is_rail = !is_pod && cluster->fabric.rail_optimized;
+  const int span = is_pod ? cluster->fabric.nodes_per_pod : cluster->fabric.nodes_per_leaf;
   const int run = span > 0 ? device / cluster->devices_per_node / span : 0;
   const int nodes = span > 0 ? MIN (span, cluster->nodes - run * span) : cluster->nodes;
+  const int rail = is_rail ? nic_link_in_use (cluster, device) : 0;
   const double each =
-      is_rail ? nic_bandwidth (cluster, device) : cluster->nic.per_node * cluster->nic.bandwidth;
+      is_rail ? nic_bandwidth (cluster, rail) : cluster->nic.per_node * cluster->nic.bandwidth;
   const double ratio = cluster->fabric.oversubscription *
-                       (class == TUTTI_LINK_POD_UPLINK ? cluster->fabric.pod_oversubscription : 1);
+                       (is_pod ? cluster->fabric.pod_oversubscription : 1) *
+                       (spine > 0 ? cluster->fabric.ecmp_uplinks : 1);
 
-  return make_link (class, direction, run, is_rail ? tutti_nic_link_of (cluster, device) : 0,
-                    nodes * each / ratio);
+  return tutti_link_at (cluster, (TuttiLinkPlace){ class, run, rail, spine, direction == IN },
+                        nodes * each / ratio);
 }
 
 static TuttiLink
@@ -75,17 +83,17 @@ link_of (const TuttiCluster *cluster, TuttiLinkClass class, int device, Directio
 
   switch (class) {
   case TUTTI_LINK_PORT:
-    return make_link (class, direction, node, local,
+    return make_link (cluster, class, direction, node, local,
                       bridge > 0 ? bridge : cluster->intra.bandwidth);
   case TUTTI_LINK_PCIE_UPLINK:
-    return make_link (class, direction, node, local / cluster->intra.island, cluster->intra.uplink);
-  case TUTTI_LINK_NIC:
-    return make_link (class, direction, node, tutti_nic_link_of (cluster, device),
-                      nic_bandwidth (cluster, device));
-  case TUTTI_LINK_LEAF_UPLINK:
-    return uplink (cluster, class, cluster->fabric.nodes_per_leaf, device, direction);
+    return make_link (cluster, class, direction, node, local / cluster->intra.island,
+                      cluster->intra.uplink);
+  case TUTTI_LINK_NIC: {
+    const int link = nic_link_in_use (cluster, device);
+    return make_link (cluster, class, direction, node, link, nic_bandwidth (cluster, link));
+  }
   default:
-    return uplink (cluster, class, cluster->fabric.nodes_per_pod, device, direction);
+    return uplink (cluster, class, device, 0, direction);
   }
 }
 
@@ -93,6 +101,15 @@ TuttiLink
 tutti_link_above (const TuttiCluster *cluster, TuttiLinkClass class, int device)
 {
   return link_of (cluster, class, device, OUT);
+}
+
+const TuttiLink *
+tutti_route_failure (const TuttiRoute *route)
+{
+  for (int i = 0; i < route->n_links; i++)
+    if (route->links[i].has_failed)
+      return &route->links[i];
+  return NULL;
 }
 
 /* Climbs from @from through the classes @lowest to @highest, and comes down to @to. */
@@ -109,29 +126,105 @@ climb (const TuttiCluster *cluster, int from, int to, TuttiLinkClass lowest, Tut
   }
 }
 
+/* Each of these three returns whether its route works. */
+static gboolean
+cross_bridge (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+{
+  route->latency = cluster->intra.bridge_latency;
+  climb (cluster, from, to, TUTTI_LINK_PORT, TUTTI_LINK_PORT, route);
+  return tutti_route_failure (route) == NULL;
+}
+
+static gboolean
+cross_mesh (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+{
+  route->latency = cluster->intra.latency;
+  route->n_links = 1;
+  route->links[0] = mesh_link (cluster, from, to);
+  return !route->links[0].has_failed;
+}
+
+/* Through a third device of the island, the same in both directions. */
+static gboolean
+relay_in_mesh (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+{
+  const int local = from % cluster->devices_per_node, island = cluster->intra.island;
+  const int first = from - local % island;
+  const int size = MIN (island, cluster->devices_per_node - (local - local % island));
+
+  route->latency = 2 * cluster->intra.latency;
+  route->n_links = 2;
+  for (int i = 1; i < size; i++) {
+    const int relay = first + (MAX (from, to) - first + i) % size;
+    route->links[0] = mesh_link (cluster, from, relay);
+    route->links[1] = mesh_link (cluster, relay, to);
+    if (relay != MIN (from, to) && tutti_route_failure (route) == NULL)
+      return TRUE;
+  }
+  return FALSE;
+}
+
+static void
+route_inside_island (const TuttiCluster *cluster, int from, int to, TuttiLane lane,
+                     TuttiRoute *route)
+{
+  const gboolean has_bridge = cluster->intra.kind != TUTTI_INTRA_MESH;
+
+  if (has_bridge && lane == TUTTI_LANE_BRIDGE && cross_bridge (cluster, from, to, route))
+    return;
+  if (cross_mesh (cluster, from, to, route) ||
+      (has_bridge && cross_bridge (cluster, from, to, route)))
+    return;
+  if (!relay_in_mesh (cluster, from, to, route))
+    cross_mesh (cluster, from, to, route);
+}
+
 static void
 route_inside_node (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
 {
-  const TuttiIntraKind kind = cluster->intra.kind;
   const int devices = cluster->devices_per_node, island = cluster->intra.island;
   const gboolean near = from % devices / island == to % devices / island;
-  const gboolean has_bridge = kind == TUTTI_INTRA_PCIE_MIX || kind == TUTTI_INTRA_UBX;
 
-  route->latency = cluster->intra.latency;
-  if (has_bridge && (!near || lane == TUTTI_LANE_BRIDGE)) {
-    route->latency = cluster->intra.bridge_latency;
-    climb (cluster, from, to, TUTTI_LINK_PORT, TUTTI_LINK_PORT, route);
-  } else if (has_bridge || kind == TUTTI_INTRA_MESH) {
-    route->n_links = 1;
-    route->links[0] = mesh_link (cluster, from, to);
-  } else {
+  if (!tutti_cluster_has_mesh (cluster)) {
+    route->latency = cluster->intra.latency;
     climb (cluster, from, to, TUTTI_LINK_PORT, near ? TUTTI_LINK_PORT : TUTTI_LINK_PCIE_UPLINK,
            route);
+  } else if (near) {
+    route_inside_island (cluster, from, to, lane, route);
+  } else {
+    cross_bridge (cluster, from, to, route);
+  }
+}
+
+/* Puts one spine's uplinks in place of all of the two leaves'. Each spine draws a number for the
+ * connection and the highest that works wins, so that a failure moves only its own connections. */
+static void
+hash_on_to_spine (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+{
+  const uint64_t connection =
+      tutti_mix (tutti_mix (tutti_mix (0, cluster->fabric.ecmp_seed), from), to);
+  TuttiLink *up = &route->links[1], *down = &route->links[route->n_links - 2];
+  uint64_t highest = 0;
+
+  for (int spine = 1; spine <= cluster->fabric.ecmp_uplinks; spine++) {
+    const uint64_t draw = tutti_mix (connection, spine) | 1;
+    if (draw <= highest)
+      continue;
+
+    const TuttiLink out = uplink (cluster, TUTTI_LINK_LEAF_UPLINK, from, spine, OUT);
+    const TuttiLink in = uplink (cluster, TUTTI_LINK_LEAF_UPLINK, to, spine, IN);
+    const gboolean works = !out.has_failed && !in.has_failed;
+    if (works || highest == 0) {
+      *up = out;
+      *down = in;
+    }
+    if (works)
+      highest = draw;
   }
 }
 
 static void
-route_between_nodes (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+route_through_switches (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
 {
   const int a = from / cluster->devices_per_node, b = to / cluster->devices_per_node;
   const int per_leaf = cluster->fabric.nodes_per_leaf, per_pod = cluster->fabric.nodes_per_pod;
@@ -141,10 +234,23 @@ route_between_nodes (const TuttiCluster *cluster, int from, int to, TuttiRoute *
     highest = TUTTI_LINK_POD_UPLINK;
   else if ((per_leaf > 0 && a / per_leaf != b / per_leaf) ||
            (cluster->fabric.rail_optimized &&
-            tutti_nic_link_of (cluster, from) != tutti_nic_link_of (cluster, to)))
+            nic_link_in_use (cluster, from) != nic_link_in_use (cluster, to)))
     highest = TUTTI_LINK_LEAF_UPLINK;
   climb (cluster, from, to, TUTTI_LINK_NIC, highest, route);
+  if (highest != TUTTI_LINK_NIC)
+    hash_on_to_spine (cluster, from, to, route);
   route->latency = cluster->nic.latency + (route->n_links - 2) * cluster->fabric.hop_latency;
+}
+
+static void
+route_through_torus (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+{
+  route->n_links = 1;
+  route->links[0] = link_of (cluster, TUTTI_LINK_NIC, from, OUT);
+  tutti_torus_route (cluster, from / cluster->devices_per_node, to / cluster->devices_per_node,
+                     route);
+  route->latency = cluster->nic.latency + (route->n_links - 2) * cluster->fabric.hop_latency;
+  route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_NIC, to, IN);
 }
 
 void
@@ -152,32 +258,8 @@ tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, Tutt
 {
   if (from / cluster->devices_per_node == to / cluster->devices_per_node)
     route_inside_node (cluster, from, to, lane, route);
+  else if (cluster->fabric.n_dims > 0)
+    route_through_torus (cluster, from, to, route);
   else
-    route_between_nodes (cluster, from, to, route);
-}
-
-char *
-tutti_link_describe (const TuttiCluster *cluster, uint64_t id)
-{
-  const TuttiLinkClass class = (id >> CLASS_SHIFT) - 1;
-  const int peer = (int) (id >> 1 & FIELD_MASK), part = (int) (id >> (FIELD_BITS + 1) & FIELD_MASK);
-  const int unit = (int) (id >> (2 * FIELD_BITS + 1) & FIELD_MASK);
-  const char *way = (id & 1) == IN ? "in" : "out";
-
-  switch (class) {
-  case TUTTI_LINK_MESH:
-    return g_strdup_printf ("mesh link %d to %d of node %d", part, peer, unit);
-  case TUTTI_LINK_PORT:
-    return g_strdup_printf ("port %d of node %d, %s", part, unit, way);
-  case TUTTI_LINK_PCIE_UPLINK:
-    return g_strdup_printf ("uplink of PCIe switch %d of node %d, %s", part, unit, way);
-  case TUTTI_LINK_NIC:
-    return g_strdup_printf ("nic %d of node %d, %s", part, unit, way);
-  case TUTTI_LINK_LEAF_UPLINK:
-    return cluster->fabric.rail_optimized
-               ? g_strdup_printf ("uplinks of leaf %d on rail %d, %s", unit, part, way)
-               : g_strdup_printf ("uplinks of leaf %d, %s", unit, way);
-  default:
-    return g_strdup_printf ("uplinks of pod %d, %s", unit, way);
-  }
+    route_through_switches (cluster, from, to, route);
 }

@@ -141,7 +141,8 @@ busiest_link (const TuttiCluster *cluster, TuttiRequest request)
     g_autoptr (TuttiTeam) team = tutti_team_of_shape (cluster, request.shape, sibling);
     for (int pair = 0; pair < n * n; pair++) {
       const int from = pair / n, to = pair % n;
-      TuttiRoute route = { 0 };
+      TuttiRoute route;
+      route.n_links = 0;
       if (from != to)
         tutti_route (cluster, team->devices[from], team->devices[to], TUTTI_LANE_NEAREST, &route);
       for (const TuttiLink *link = route.links; link < route.links + route.n_links; link++) {
