@@ -1,0 +1,205 @@
+/* What is read from other processes: frames, greetings, notices, and strangers at the door. */
+#include "base/arith.h"
+#include "exec/bootstrap/hub.h"
+#include "exec/bootstrap/launcher.h"
+#include "exec/engine.h"
+#include "exec/machine.h"
+#include "tests/testing.h"
+
+#include <poll.h>
+
+static void
+test_impossible_frames_are_refused (void **state G_GNUC_UNUSED)
+{
+  static const TuttiFrame good = { .kind = TUTTI_FRAME_EAGER, .size = 8, .length = 8 };
+  static const TuttiFrame bad[] = {
+    { .kind = 0 },
+    { .kind = TUTTI_FRAME_CREDIT + 1 },
+    { .kind = TUTTI_FRAME_EAGER, .size = 8, .length = 12 },
+    { .kind = TUTTI_FRAME_EAGER, .size = 6, .length = 6 },
+    { .kind = TUTTI_FRAME_EAGER, .size = TUTTI_EAGER_BYTES + 4, .length = TUTTI_EAGER_BYTES + 4 },
+    { .kind = TUTTI_FRAME_READY, .size = 8, .length = 8 },
+    { .kind = TUTTI_FRAME_ASK, .size = TUTTI_MAX_BYTES + 4 },
+    { .kind = TUTTI_FRAME_DATA, .length = TUTTI_MAX_FRAGMENT + 4 },
+    { .kind = TUTTI_FRAME_CREDIT, .credit = TUTTI_CREDIT + 1 },
+    { .kind = TUTTI_FRAME_ASK, .signature.op = TUTTI_N_OPERATORS },
+    { .kind = TUTTI_FRAME_ASK, .signature.arithmetic = TUTTI_N_DTYPES },
+    { .kind = TUTTI_FRAME_ASK, .signature.arithmetic = TUTTI_N_REDOPS << 4 },
+  };
+  TuttiFrame frame;
+
+  assert_true (tutti_frame_parse (&good, sizeof good, &frame, NULL));
+  assert_false (tutti_frame_parse (&good, sizeof good - 1, &frame, NULL));
+  for (size_t i = 0; i < G_N_ELEMENTS (bad); i++)
+    assert_false (tutti_frame_parse (&bad[i], sizeof bad[i], &frame, NULL));
+}
+
+static void
+test_notices_are_checked_and_made_printable (void **state G_GNUC_UNUSED)
+{
+  static const TuttiNotice bad[] = {
+    { .kind = 0 },
+    { .kind = TUTTI_NOTICE_LOST, .rank = -1 },
+    { .kind = TUTTI_NOTICE_PRESENT, .rank = 4 },
+    { .kind = TUTTI_NOTICE_STALLED, .peer = 4 },
+    { .kind = TUTTI_NOTICE_ABORT, .code = 99 },
+  };
+  TuttiNotice endless = { .kind = TUTTI_NOTICE_ABORT }, notice;
+
+  for (size_t i = 0; i < G_N_ELEMENTS (bad); i++)
+    assert_false (tutti_notice_parse (&bad[i], sizeof bad[i], 4, &notice, NULL));
+  memset (endless.text, '\033', sizeof endless.text);
+  assert_true (tutti_notice_parse (&endless, sizeof endless, 4, &notice, NULL));
+  assert_int_equal (strspn (notice.text, "?"), sizeof notice.text - 1);
+}
+
+typedef struct {
+  TuttiRendezvous rendezvous;
+  GThread *thread;
+  TuttiEngine *engine;
+  GError *error;
+} Joiner;
+
+static gpointer
+join (gpointer data)
+{
+  Joiner *joiner = data;
+
+  joiner->engine = tutti_engine_new (&joiner->rendezvous, NULL, &joiner->error);
+  return NULL;
+}
+
+/* Gives each of two joiners the rendezvous of a new hub. */
+static TuttiHub *
+open_hub (Joiner *joiners)
+{
+  TuttiRendezvous rendezvous = { .n_ranks = 2,
+                                 .hub = tutti_address_loopback (),
+                                 .one_machine = TRUE,
+                                 .token = "right",
+                                 .timeout = 30 };
+  const int listener = tutti_rendezvous_listen (&rendezvous, NULL);
+
+  rendezvous.hub = tutti_socket_address (listener);
+  for (; rendezvous.rank < 2; rendezvous.rank++)
+    joiners[rendezvous.rank] = (Joiner){ .rendezvous = rendezvous };
+  return tutti_hub_new (listener, "right", NULL);
+}
+
+/* Both must fail with @message, or both succeed if that is NULL. */
+static void
+join_both (Joiner *joiners, const char *message)
+{
+  for (int i = 0; i < 2; i++)
+    joiners[i].thread = g_thread_new ("rank", join, &joiners[i]);
+  for (int i = 0; i < 2; i++) {
+    g_thread_join (joiners[i].thread);
+    if (message != NULL)
+      assert_error_says (joiners[i].error, message);
+    else
+      assert_no_error (joiners[i].error);
+    g_clear_error (&joiners[i].error);
+    tutti_engine_free (joiners[i].engine);
+  }
+}
+
+static void
+test_strangers_take_no_place_and_delay_nobody (void **state G_GNUC_UNUSED)
+{
+  static const size_t lengths[] = { 0, 3, 2000 };
+  Joiner joiners[2];
+  g_autoptr (TuttiHub) hub = open_hub (joiners);
+  Joiner other_job = joiners[1];
+  int strangers[3];
+  uint8_t junk[2000];
+
+  for (size_t i = 0; i < sizeof junk; i++)
+    junk[i] = tutti_mix (0, i);
+  for (int i = 0; i < 3; i++) {
+    strangers[i] = tutti_socket_dial (&joiners[0].rendezvous.hub);
+    assert_true (tutti_socket_await (strangers[i], POLLOUT, 10));
+    assert_int_equal (send (strangers[i], junk, lengths[i], MSG_NOSIGNAL), lengths[i]);
+  }
+  other_job.rendezvous.token = "wrong";
+  join (&other_job);
+  assert_error_says (other_job.error, "TUTTI_TOKEN");
+  g_error_free (other_job.error);
+  join_both (joiners, NULL);
+  for (int i = 0; i < 3; i++)
+    tutti_close (&strangers[i]);
+}
+
+static void
+test_ranks_must_agree_on_terms (void **state G_GNUC_UNUSED)
+{
+  Joiner joiners[2];
+  g_autoptr (TuttiHub) hub = open_hub (joiners);
+
+  joiners[1].rendezvous.terms = "plan b";
+  join_both (joiners, "rank 1 has \"plan b\"");
+}
+
+static void
+test_ranks_must_agree_on_the_size (void **state G_GNUC_UNUSED)
+{
+  Joiner joiners[2];
+  g_autoptr (TuttiHub) hub = open_hub (joiners);
+
+  joiners[1].rendezvous.n_ranks = 3;
+  join_both (joiners, "size of the job");
+}
+
+static void
+test_missing_ranks_are_named (void **state G_GNUC_UNUSED)
+{
+  Joiner joiners[2];
+  g_autoptr (TuttiHub) hub = open_hub (joiners);
+
+  joiners[1].rendezvous.n_ranks = 4;
+  joiners[1].rendezvous.timeout = 0.05;
+  join (&joiners[1]);
+  assert_error_says (joiners[1].error, "ranks 0, 2 and 3 did not join");
+  g_error_free (joiners[1].error);
+}
+
+static void
+test_first_host_of_a_slurm_list (void **state G_GNUC_UNUSED)
+{
+  static const char *const cases[][2] = { { "a", "a" },
+                                          { "a,b", "a" },
+                                          { "gpu[03-05,09],login", "gpu03" },
+                                          { "r[1,2]n[07-09]", "r1n07" },
+                                          { "n[4", "n4" } };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (cases); i++) {
+    g_autofree char *host = tutti_first_listed_host (cases[i][0]);
+    assert_string_equal (host, cases[i][1]);
+  }
+}
+
+static void
+test_crowding_follows_the_processors_allowed (void **state G_GNUC_UNUSED)
+{
+  const TuttiCard shared[] = { { .n_cpus = 1 }, { .n_cpus = 1 } };
+  const TuttiCard apart[] = { { .n_cpus = 1 }, { .machine = 1, .n_cpus = 1 } };
+
+  assert_true (tutti_cards_crowded (shared, 2, 0));
+  assert_true (!tutti_cards_crowded (apart, 2, 0) || tutti_machine_cpu_quota () < 1);
+}
+
+int
+main (void)
+{
+  const struct CMUnitTest tests[] = {
+    cmocka_unit_test (test_impossible_frames_are_refused),
+    cmocka_unit_test (test_notices_are_checked_and_made_printable),
+    cmocka_unit_test (test_strangers_take_no_place_and_delay_nobody),
+    cmocka_unit_test (test_ranks_must_agree_on_terms),
+    cmocka_unit_test (test_ranks_must_agree_on_the_size),
+    cmocka_unit_test (test_missing_ranks_are_named),
+    cmocka_unit_test (test_first_host_of_a_slurm_list),
+    cmocka_unit_test (test_crowding_follows_the_processors_allowed),
+  };
+
+  return cmocka_run_group_tests (tests, NULL, NULL);
+}
