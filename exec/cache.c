@@ -92,7 +92,7 @@ digest_of (const TuttiRecipe *recipe)
   const TuttiChoice *choice = &recipe->choice;
   uint64_t hash = g_str_hash (choice->digest != NULL ? choice->digest : recipe->name);
 
-  hash = tutti_mix (tutti_mix (hash, choice->matcher), recipe->n_loops);
+  hash = tutti_mix (tutti_mix (hash, choice->matcher), recipe->loop_length);
   hash = mix_number (hash, choice->split);
   for (int i = 0; i < choice->n_settings; i++)
     hash = mix_number (hash, choice->settings[i].value);

@@ -74,7 +74,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiTask, tutti_task_free)
 
 /* Never blocks. A communicator's collectives run one after another, so they may share a scratch.
  * Its sendrecv calls run at once: the k-th non-empty send to a rank meets that rank's k-th
- * non-empty receive, however the two are batched. The buffers are borrowed until the task ends.
+ * non-empty receive. The two may be batched differently if both schedules are `mesh` in one loop,
+ * in which no block waits for another. The buffers are borrowed until the task ends.
  * Returns: FALSE, with nothing started, for unfit buffers or a failed communicator. */
 gboolean tutti_task_start (TuttiTask *task, const TuttiBuffers *buffers, GError **error);
 

@@ -10,13 +10,20 @@ redop_of (const TuttiSignature *signature)
   return signature->arithmetic >> 4;
 }
 
+/* In these a rank knows only its own counts, and chooses its recipe by them. */
+static gboolean
+is_between_pairs (TuttiOperator op)
+{
+  return op == TUTTI_ALLTOALLV || op == TUTTI_ALLTOALLVC || op == TUTTI_SENDRECV;
+}
+
 /* Where only pairs of ranks share a count, the sizes of their messages are compared instead. */
 static uint64_t
 common_count (const TuttiCall *call)
 {
   if (call->op == TUTTI_ALLGATHERV || call->op == TUTTI_REDUCESCATTERV)
     return tutti_call_bytes (call) / tutti_dtype_size (call->dtype);
-  return tutti_operator_lists_blocks (call->op) ? 0 : call->count;
+  return is_between_pairs (call->op) ? 0 : call->count;
 }
 
 TuttiSignature
@@ -27,7 +34,7 @@ tutti_signature_of (const TuttiCall *call, uint16_t recipe)
   return (TuttiSignature){
     .count = common_count (call),
     .root = tutti_operator_has_root (call->op) ? call->root : 0,
-    .recipe = call->op == TUTTI_SENDRECV ? 0 : recipe,
+    .recipe = is_between_pairs (call->op) ? 0 : recipe,
     .op = call->op,
     .arithmetic = call->dtype | (tutti_operator_reduces (call->op) ? call->redop << 4 : 0),
   };

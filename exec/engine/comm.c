@@ -114,21 +114,6 @@ activate (TuttiTask *task)
 }
 
 static void
-number_messages (TuttiComm *comm, TuttiTask *task)
-{
-  const TuttiBlock *sends = task->call->sends, *recvs = task->call->recvs;
-
-  for (int i = 0; i < task->call->n_sends; i++)
-    task->first_pairs[sends[i].peer].sent = comm->pairs[sends[i].peer].sent;
-  for (int i = 0; i < task->call->n_recvs; i++)
-    task->first_pairs[recvs[i].peer].received = comm->pairs[recvs[i].peer].received;
-  for (int i = 0; i < task->call->n_sends; i++)
-    comm->pairs[sends[i].peer].sent += sends[i].count > 0;
-  for (int i = 0; i < task->call->n_recvs; i++)
-    comm->pairs[recvs[i].peer].received += recvs[i].count > 0;
-}
-
-static void
 number_collective (TuttiComm *comm, TuttiTask *task)
 {
   comm->last_started = comm->last_started == UINT32_MAX ? 1 : comm->last_started + 1;
@@ -141,8 +126,8 @@ void
 tutti_comm_submit (TuttiComm *comm, TuttiTask *task)
 {
   comm->engine->n_running++;
-  if (task->call->op == TUTTI_SENDRECV)
-    number_messages (comm, task);
+  if (task->pairing != NULL)
+    tutti_pairing_start (task->pairing, comm, task->call);
   else
     number_collective (comm, task);
   if (task->sequence != 0 && comm->has_active_collective) {

@@ -3,6 +3,7 @@
  *   engine.c      the passes that move everything on; spinning and sleeping
  *   comm.c        communicators, the order of their calls, and their failure
  *   task.c        takes operations from the cursor, and runs the local ones
+ *   pairs.c       which send of a sendrecv call meets which receive
  *   connection.c  opens a pipe to a peer on first use
  *   send.c        the sender's half of the protocol of frame.h
  *   receive.c     the receiver's half
@@ -86,6 +87,8 @@ typedef struct {
   uint64_t sent, received;
 } TuttiPairCount;
 
+typedef struct TuttiPairing TuttiPairing;
+
 typedef enum { TUTTI_TASK_IDLE, TUTTI_TASK_QUEUED, TUTTI_TASK_ACTIVE } TuttiTaskState;
 
 struct TuttiTask {
@@ -101,7 +104,7 @@ struct TuttiTask {
   gboolean failed;
   gboolean may_have_ready; /* an operation has completed since the cursor was last asked */
   uint32_t sequence;
-  TuttiPairCount *first_pairs; /* sendrecv: the counts before this run, by peer */
+  TuttiPairing *pairing; /* NULL but in sendrecv */
   TuttiOperands operands;
   TuttiSteps locals;
   unsigned transports;
@@ -194,6 +197,12 @@ gboolean tutti_task_advance (TuttiTask *task);
 void tutti_step_complete (TuttiStep *step);
 /* Drops the steps of failed communicators from @steps. Returns: how many. */
 size_t tutti_steps_drop_failed (TuttiSteps *steps);
+
+/* pairs.c */
+TuttiPairing *tutti_pairing_new (TuttiSchedule *schedule);
+void tutti_pairing_free (TuttiPairing *pairing);
+void tutti_pairing_start (TuttiPairing *pairing, TuttiComm *comm, const TuttiCall *call);
+uint64_t tutti_pairing_tag (const TuttiPairing *pairing, const TuttiOp *op);
 
 /* connection.c */
 gboolean tutti_connections_listen (TuttiEngine *engine, GError **error);

@@ -20,7 +20,7 @@ tutti_task_new (TuttiComm *comm, TuttiSchedule *schedule, uint16_t recipe)
   task->operands.shift = __builtin_ctzl (tutti_dtype_size (call->dtype));
   TAILQ_INIT (&task->locals);
   if (call->op == TUTTI_SENDRECV)
-    task->first_pairs = g_new0 (TuttiPairCount, comm->size);
+    task->pairing = tutti_pairing_new (schedule);
   return task;
 }
 
@@ -37,7 +37,7 @@ tutti_task_free (TuttiTask *task)
   }
   tutti_cursor_free (task->cursor);
   tutti_schedule_free (task->schedule);
-  g_free (task->first_pairs);
+  tutti_pairing_free (task->pairing);
   g_free (task);
 }
 
@@ -87,23 +87,6 @@ tutti_steps_drop_failed (TuttiSteps *steps)
   return n_dropped;
 }
 
-/* A sendrecv schedule has one transfer for each non-empty block, on channel 0, so that its tags
- * count a pair's messages within the call. Those of earlier calls are added here. */
-static uint64_t
-pair_tag (TuttiTask *task, const TuttiOp *op)
-{
-  const TuttiPairCount *first = &task->first_pairs[op->peer], *end = &task->comm->pairs[op->peer];
-  const gboolean sends = op->kind == TUTTI_OP_SEND;
-  const uint64_t tag = op->tag + (sends ? first->sent : first->received);
-
-  if (tag >= (sends ? end->sent : end->received))
-    tutti_comm_fail_all (task->comm,
-                         g_error_new (TUTTI_ERROR, TUTTI_ERROR_FAULTY,
-                                      "a sendrecv schedule must move each block in one transfer, "
-                                      "on channel 0"));
-  return tag;
-}
-
 static void
 start_transfer (TuttiTask *task, const TuttiOp *op)
 {
@@ -111,8 +94,8 @@ start_transfer (TuttiTask *task, const TuttiOp *op)
   TuttiConnection *connection = tutti_connection_to (comm->engine, comm->members[op->peer]);
   TuttiStep *step = step_new (task, op);
 
-  step->key = (TuttiKey){ task->first_pairs != NULL ? pair_tag (task, op) : op->tag, comm->id,
-                          task->sequence };
+  step->key = (TuttiKey){ task->pairing != NULL ? tutti_pairing_tag (task->pairing, op) : op->tag,
+                          comm->id, task->sequence };
   task->transports |= connection->transport_bit;
   connection->n_steps++;
   tutti_connection_mark_busy (connection);

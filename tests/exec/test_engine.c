@@ -244,6 +244,44 @@ test_a_wait_ends_at_its_time_or_a_wake (void **state G_GNUC_UNUSED)
   rig_run ((RigJob){ .nodes = 1, .per_node = 1 }, await_a_wake);
 }
 
+/* The sanitizers bring an allocator of their own. */
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) && !defined(__clang__)
+#define COUNTS_ALLOCATIONS 1
+static _Thread_local volatile unsigned n_allocations;
+void *__libc_malloc (size_t size);
+
+__attribute__ ((visibility ("default"))) void *
+malloc (size_t size)
+{
+  n_allocations++;
+  return __libc_malloc (size);
+}
+
+/* Pools may still grow a little, when a message first arrives early. */
+static void
+repeat_a_small_call (RigRank *rank)
+{
+  int32_t sum;
+
+  rig_call (rank, sum_one, &rank->rank, &sum);
+  const unsigned before = n_allocations;
+  g_assert_cmpuint (before, >, 0);
+  for (int i = 0; i < 5000; i++)
+    rig_call (rank, sum_one, &rank->rank, &sum);
+  g_assert_cmpuint (n_allocations - before, <, 20);
+}
+#endif
+
+static void
+test_a_repeated_call_allocates_nothing (void **state G_GNUC_UNUSED)
+{
+#ifdef COUNTS_ALLOCATIONS
+  rig_run ((RigJob){ .nodes = 1, .per_node = 2 }, repeat_a_small_call);
+#else
+  skip ();
+#endif
+}
+
 static guint
 count_descriptors (void)
 {
@@ -276,6 +314,7 @@ main (void)
     cmocka_unit_test (test_a_rank_that_left_unconnected_is_named),
     cmocka_unit_test (test_unfit_communicators_are_refused),
     cmocka_unit_test (test_a_wait_ends_at_its_time_or_a_wake),
+    cmocka_unit_test (test_a_repeated_call_allocates_nothing),
     cmocka_unit_test (test_a_job_leaves_no_descriptor),
   };
 
