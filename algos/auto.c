@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* More loops or a second part must gain this much to be worth their operations. */
-#define MIN_GAIN 1.005
+#define MIN_GAIN 1.01
 
 enum { MOST_LOOPS = 512, MOST_COMBINATIONS = 4096, LEAST_LOOP_BYTES = 4096 };
 

@@ -35,6 +35,31 @@ tutti_template_find (const char *name, GError **error)
   return index >= 0 ? tutti_templates[index] : NULL;
 }
 
+int
+tutti_phase_sliced (TuttiPhase phase, TuttiPhase phases[2])
+{
+  phases[0] = phase;
+  if (phase != TUTTI_PHASE_ALL_REDUCE && phase != TUTTI_PHASE_REDUCE &&
+      phase != TUTTI_PHASE_BROADCAST)
+    return 1;
+  phases[0] = phase == TUTTI_PHASE_BROADCAST ? TUTTI_PHASE_SCATTER : TUTTI_PHASE_REDUCE_SCATTER;
+  phases[1] = phase == TUTTI_PHASE_REDUCE ? TUTTI_PHASE_GATHER : TUTTI_PHASE_ALL_GATHER;
+  return 2;
+}
+
+int
+tutti_template_phases (const TuttiTemplate *template, TuttiPhase phase, TuttiPhase phases[2])
+{
+  phases[0] = phase;
+  if (template->phases[phase] != NULL)
+    return 1;
+  if (phase != TUTTI_PHASE_ALL_REDUCE || template->phases[TUTTI_PHASE_REDUCE] == NULL)
+    return tutti_phase_sliced (phase, phases);
+  phases[0] = TUTTI_PHASE_REDUCE;
+  phases[1] = TUTTI_PHASE_BROADCAST;
+  return 2;
+}
+
 void
 tutti_step_run (const TuttiStep *step, TuttiPhase phase)
 {

@@ -42,6 +42,12 @@ const TuttiTemplate *tutti_template_find (const char *name, GError **error);
 /* Returns: the name that @name is another spelling of, or else @name. */
 const char *tutti_template_usual_name (const char *name);
 
+/* Gives the two sliced phases that together do @phase, or else @phase itself. Returns: how many. */
+int tutti_phase_sliced (TuttiPhase phase, TuttiPhase phases[2]);
+
+/* The same for the phases by which @template does @phase best. */
+int tutti_template_phases (const TuttiTemplate *template, TuttiPhase phase, TuttiPhase phases[2]);
+
 /* Labels the operations, and does nothing for a group of one. */
 void tutti_step_run (const TuttiStep *step, TuttiPhase phase);
 

@@ -12,9 +12,7 @@
 #include "base/intervals.h"
 #include "topologies/layout.h"
 
-typedef struct {
-  uint64_t start, count;
-} TuttiSpan;
+#include <tutti/plugin.h> /* TuttiSpan */
 
 /* The scratch of one loop: homes are taken from its front for good, and the rest is lent out in
  * turn for messages to land in. */

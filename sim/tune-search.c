@@ -8,8 +8,8 @@
 #include "base/arith.h"
 
 #define MIN_GAIN 1.001      /* to replace a choice by another */
-#define MIN_LOOP_GAIN 1.004 /* to pay for twice the loops */
-#define AT_THE_BOUND 1.005
+#define MIN_LOOP_GAIN 1.008 /* to pay for twice the loops */
+#define AT_THE_BOUND 1.015
 #define ESTIMATE_ERROR 1.6 /* candidates whose estimate is this much worse are dropped */
 #define CONTENDER 1.08     /* candidates this close to the best are refined too */
 #define FINEST_SPLIT_STEP (1.0 / 512)
@@ -202,7 +202,6 @@ propose_neighbours (TuttiSearch *search, GArray *trials, int index)
   do {
     if (!lead->moved)
       lead->split_step /= 2;
-    /* Loops are tried once at each split's scale, and then again only while they change. */
     if (!lead->scanned || lead->moved)
       propose_loops (search, trials, index);
     lead->moved = FALSE;

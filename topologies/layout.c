@@ -136,6 +136,18 @@ tutti_layout_place (const TuttiLayout *layout, int rank)
   return place;
 }
 
+int
+tutti_layout_ranks_under (const TuttiLayout *layout, int level, int unit)
+{
+  int end = unit + 1;
+
+  while (level-- > 0) {
+    unit = layout->levels[level].first[unit];
+    end = layout->levels[level].first[end];
+  }
+  return end - unit;
+}
+
 static int
 seat_holder (const TuttiLevel *level, int group, int seat)
 {

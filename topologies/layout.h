@@ -42,6 +42,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiLayout, tutti_layout_free)
 
 TuttiPlace tutti_layout_place (const TuttiLayout *layout, int rank);
 
+/* Returns: how many ranks make up unit @unit of @level. */
+int tutti_layout_ranks_under (const TuttiLayout *layout, int level, int unit);
+
 /* Member @member of a group of @size holds the seats from this one up to the next member's first.
  */
 static inline int

@@ -5,7 +5,9 @@
 TuttiCourse
 tutti_course_new (TuttiOperator op, TuttiSurvey *survey, const TuttiTemplate *const *templates)
 {
-  TuttiCourse course = { .op = op, .survey = survey, .order = { 0, 1, 2 }, .rings = 1 };
+  TuttiCourse course = {
+    .op = op, .survey = survey, .order = { 0, 1, 2 }, .rings = 1, .runt = TUTTI_NOBODY
+  };
 
   for (int level = 0; level < survey->layout->n_levels; level++)
     course.templates[level] = templates[level];
@@ -37,27 +39,50 @@ add_stage (TuttiCourse *course, TuttiPhase phase, int depth)
   course->stages[course->n_stages++] = (TuttiStage){ phase, depth };
 }
 
-/* Cuts the data with @inward down to the last level and joins it again with @outward. The last
- * level does @whole instead of both if its template can. */
+/* Slices the data down to the last level, does @whole there, and joins the slices again. */
 static void
-add_round_trip (TuttiCourse *course, TuttiPhase inward, TuttiPhase whole, TuttiPhase outward)
+add_round_trip (TuttiCourse *course, TuttiPhase whole)
 {
   const int last = course->survey->layout->n_levels - 1;
-  const TuttiTemplate *template = template_at (course, last);
+  TuttiPhase sliced[2], at_last[2];
 
+  tutti_phase_sliced (whole, sliced);
+  const int n_at_last = course->as_hccl
+                            ? tutti_phase_sliced (whole, at_last)
+                            : tutti_template_phases (template_at (course, last), whole, at_last);
   for (int depth = 0; depth < last; depth++)
-    add_stage (course, inward, depth);
-  if (!course->as_hccl && template->phases[whole] != NULL) {
-    add_stage (course, whole, last);
-  } else if (!course->as_hccl && template->phases[TUTTI_PHASE_REDUCE] != NULL) {
-    add_stage (course, TUTTI_PHASE_REDUCE, last);
-    add_stage (course, TUTTI_PHASE_BROADCAST, last);
-  } else {
-    add_stage (course, inward, last);
-    add_stage (course, outward, last);
-  }
+    add_stage (course, sliced[0], depth);
+  for (int i = 0; i < n_at_last; i++)
+    add_stage (course, at_last[i], last);
   for (int depth = last - 1; depth >= 0; depth--)
-    add_stage (course, outward, depth);
+    add_stage (course, sliced[1], depth);
+}
+
+/* A member of the last level has links in proportion to its ranks. In a mesh all-reduce it sends
+ * 2 (p - 1) / p of the data, or the data just once if the others own all slices. */
+static void
+find_runt (TuttiCourse *course)
+{
+  const TuttiLayout *layout = course->survey->layout;
+  const int last = layout->n_levels - 1, p = layout->levels[last].widest;
+  int smallest = G_MAXINT, second = G_MAXINT, runt = TUTTI_NOBODY;
+
+  if (layout->is_grid || p < 3 || template_at (course, last) != &tutti_mesh)
+    return;
+  for (int member = 0; member < p; member++) {
+    const int size = tutti_layout_ranks_under (layout, last, member);
+    second = MIN (second, MAX (size, smallest));
+    if (size < smallest) {
+      smallest = size;
+      runt = member;
+    }
+  }
+  const double even = 2.0 * (p - 1) / p / smallest;
+  const double spared = MAX (1.0 / smallest, (2.0 * p - 3) / (p - 1) / second);
+  if (spared < even) {
+    course->runt = runt;
+    course->runt_saves = 1 - spared / even;
+  }
 }
 
 void
@@ -66,16 +91,16 @@ tutti_course_plot (TuttiCourse *course)
   const int n_levels = course->survey->layout->n_levels;
 
   course->n_stages = 0;
-  switch (course->as_hccl && course->op == TUTTI_REDUCE ? TUTTI_ALLREDUCE : course->op) {
+  switch (course->op) {
   case TUTTI_ALLREDUCE:
-    add_round_trip (course, TUTTI_PHASE_REDUCE_SCATTER, TUTTI_PHASE_ALL_REDUCE,
-                    TUTTI_PHASE_ALL_GATHER);
+    find_runt (course);
+    add_round_trip (course, TUTTI_PHASE_ALL_REDUCE);
     break;
   case TUTTI_REDUCE:
-    add_round_trip (course, TUTTI_PHASE_REDUCE_SCATTER, TUTTI_PHASE_REDUCE, TUTTI_PHASE_GATHER);
+    add_round_trip (course, course->as_hccl ? TUTTI_PHASE_ALL_REDUCE : TUTTI_PHASE_REDUCE);
     break;
   case TUTTI_BROADCAST:
-    add_round_trip (course, TUTTI_PHASE_SCATTER, TUTTI_PHASE_BROADCAST, TUTTI_PHASE_ALL_GATHER);
+    add_round_trip (course, TUTTI_PHASE_BROADCAST);
     break;
   case TUTTI_ALLGATHER:
   case TUTTI_ALLGATHERV:
@@ -166,6 +191,8 @@ tutti_course_cost (const TuttiCourse *course, int stage, double bytes, const Tut
     bytes /= level_at (course, above)->widest - spares_root_at (course, above);
   if (phase < TUTTI_PHASE_ALL_REDUCE && spares_root_at (course, depth))
     bytes *= (double) size / (size - 1);
+  if (depth == course->survey->layout->n_levels - 1)
+    bytes *= 1 - course->runt_saves;
   if (size > 1)
     template_at (course, depth)->cost (&cost, phase, size, bytes);
   return cost;
@@ -187,10 +214,12 @@ cut_at (const TuttiRunner *runner, int depth, TuttiSpan span)
 {
   const TuttiCourse *course = runner->course;
   const int level = course->order[depth], seats = level_at (course, depth)->seats;
-  const gboolean spared = spares_root_at (course, depth);
+  int absent = depth == course->survey->layout->n_levels - 1 ? course->runt : TUTTI_NOBODY;
 
-  return (TuttiCut){ span, runner->place.size[level], seats - spared,
-                     spared ? runner->root.coordinate[level] : TUTTI_NOBODY, course->as_hccl };
+  if (spares_root_at (course, depth))
+    absent = runner->root.coordinate[level];
+  return (TuttiCut){ span, runner->place.size[level], seats - (absent != TUTTI_NOBODY), absent,
+                     course->as_hccl };
 }
 
 void

@@ -25,6 +25,8 @@ typedef struct {
   gboolean spares_root; /* the root's seats get no slices, so that its links carry results only */
   /* Set by tutti_course_plot(). */
   int n_stages;
+  int runt;          /* a small member of the last level that gets no slice, or TUTTI_NOBODY */
+  double runt_saves; /* the share of that level's time which this saves */
   TuttiStage stages[TUTTI_MAX_STAGES];
 } TuttiCourse;
 

@@ -2,6 +2,7 @@
 
 #include "algos/checker.h"
 #include "algos/user/msccl.h"
+#include "algos/user/plugin.h"
 #include "base/error.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@ static const struct {
   TuttiUserLoader load;
 } formats[] = {
   { ".xml", tutti_msccl_load },
-  { ".so", NULL },
+  { ".so", tutti_plugin_load },
 };
 
 static int

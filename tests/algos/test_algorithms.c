@@ -13,6 +13,7 @@ typedef struct {
   TuttiRequest request;
   TuttiChoice choice;
   uint64_t buffer_bytes;
+  gboolean deterministic;
 } Case;
 
 static TuttiCluster *
@@ -28,12 +29,17 @@ cluster_of (const Case *c)
 static gboolean
 prove (const TuttiJob *job, GError **error)
 {
+  const unsigned required =
+      job->recipes[0]->limits.deterministic ? TUTTI_SAME_BITS | TUTTI_RANK_ORDER : TUTTI_SAME_BITS;
+  TuttiProof proof;
+
   for (int i = 0; i < job->n_teams; i++) {
     g_autoptr (GPtrArray) schedules =
         g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
     for (int rank = 0; rank < job->teams[i]->size; rank++)
       g_ptr_array_add (schedules, tutti_job_schedule (job, job->teams[i]->devices[rank]));
-    if (!tutti_check ((TuttiSchedule **) schedules->pdata, job->teams[i]->size, NULL, error))
+    if (!tutti_prove ((TuttiSchedule **) schedules->pdata, job->teams[i]->size, required, &proof,
+                      error))
       return FALSE;
   }
   return TRUE;
@@ -45,7 +51,7 @@ check_case (const Case *c, const char *may_refuse)
 {
   g_autoptr (GError) error = NULL;
   g_autoptr (TuttiCluster) cluster = cluster_of (c);
-  const TuttiLimits limits = { c->buffer_bytes, FALSE };
+  const TuttiLimits limits = { c->buffer_bytes, c->deterministic };
   g_autoptr (TuttiJob) job = tutti_job_new (cluster, &c->request, &c->choice, limits, &error);
 
   if (job == NULL && may_refuse != NULL && g_regex_match_simple (may_refuse, error->message, 0, 0))
@@ -118,7 +124,7 @@ test_every_algorithm_and_operator_on_1_to_33_ranks (void **state G_GNUC_UNUSED)
         c.choice.algo = (*algorithm)->name;
         c.request.bytes = MAX (c.request.bytes, 4 * (uint64_t) n_ranks);
         if (g_str_equal (c.choice.algo, "concurrent"))
-          c = (Case){ 1, n_ranks, c.island, 1, c.request, c.choice, c.buffer_bytes };
+          c = (Case){ 1, n_ranks, c.island, 1, c.request, c.choice, c.buffer_bytes, FALSE };
         check_case (&c, NULL);
       }
 }
@@ -155,8 +161,7 @@ random_algorithm (GRand *random, TuttiOperator op, TuttiChoice *choice)
 static void
 test_random_compositions (void **state G_GNUC_UNUSED)
 {
-  const char *scale = g_getenv ("TUTTI_TEST_SCALE");
-  const int n_cases = 4000 * (scale != NULL ? (int) g_ascii_strtoll (scale, NULL, 10) : 1);
+  const int n_cases = 4000;
   g_autoptr (GRand) random = g_rand_new_with_seed (2);
   int n_proved = 0;
 
@@ -176,12 +181,33 @@ test_random_compositions (void **state G_GNUC_UNUSED)
   assert_true (n_proved > n_cases * 3 / 4);
 }
 
+static void
+test_deterministic_sums_are_in_rank_order (void **state G_GNUC_UNUSED)
+{
+  const TuttiOperator operators[] = { TUTTI_ALLREDUCE, TUTTI_REDUCE, TUTTI_REDUCESCATTER,
+                                      TUTTI_REDUCESCATTERV };
+  const char *algorithms[] = { NULL, "ordered", "mesh-oneshot" };
+  g_autoptr (GRand) random = g_rand_new_with_seed (3);
+
+  for (int i = 0; i < 300; i++) {
+    const int n_ranks = g_rand_int_range (random, 1, 13);
+    Case c = random_case (random, n_ranks, n_ranks, operators[i % 4]);
+    c.choice.algo = algorithms[i % 3];
+    c.buffer_bytes = c.request.bytes / 2 + 1000;
+    c.deterministic = TRUE;
+    check_case (&c, NULL);
+    c.choice.algo = "ring";
+    assert_false (check_case (&c, "cannot be deterministic"));
+  }
+}
+
 int
 main (void)
 {
   const struct CMUnitTest tests[] = {
     cmocka_unit_test (test_every_algorithm_and_operator_on_1_to_33_ranks),
     cmocka_unit_test (test_random_compositions),
+    cmocka_unit_test (test_deterministic_sums_are_in_rank_order),
   };
   return cmocka_run_group_tests (tests, NULL, NULL);
 }

@@ -1,0 +1,100 @@
+"""Plug-ins, built as a user builds them."""
+
+import json
+import subprocess
+
+import pytest
+from conftest import ROOT
+
+RING = """
+static void write_loop (TuttiPluginLoop *loop) {
+  int p = loop->n_ranks, me = loop->rank;
+  for (int k = 1; k < p - SHORT; k++) {
+    loop->send (loop, loop->rank_of (loop, 0, me + 1), loop->slice (loop->data, p, me - k));
+    loop->recv_reduce (loop, loop->rank_of (loop, 0, me - 1),
+                       loop->slice (loop->data, p, me - k - 1));
+  }
+}
+"""
+
+
+def plugin_of(body, fields='.operators = "allreduce"'):
+    return f"""#include <tutti/plugin.h>
+{body}
+const TuttiPlugin tutti_plugin = {{
+  .version = TUTTI_PLUGIN_VERSION, .write_loop = write_loop, {fields} }};
+"""
+
+
+def doing(statement):
+    return f"static void write_loop (TuttiPluginLoop *loop) {{ {statement}; }}"
+
+
+@pytest.fixture
+def build(tmp_path):
+    def compile_source(source):
+        (tmp_path / "mine.c").write_text(source)
+        command = ["cc", "-shared", "-fPIC", "-I", ROOT / "include", "-o", "mine.so", "mine.c"]
+        subprocess.run(command, cwd=tmp_path, check=True, timeout=60)
+        return "mine.so"
+
+    return compile_source
+
+
+def test_the_example_is_tuned_stored_and_run(tutti, cluster, build, tmp_path):
+    source = (ROOT / "examples/two_level.c").read_text()
+    options = ("--cluster", cluster(3, 2), "--algo", build(source), "--bytes", "4MiB")
+    plain = tutti.result("sim", *options)
+    tuned = tutti.result("tune", *options, "-o", "plan.json")
+    assert plain["parameters"] == {"strands": 1, "tree": 0}
+    assert tuned["time_us"] < 0.9 * plain["time_us"]
+
+    ran = tutti.result("run", "--plan", "plan.json", "--iters", 1)
+    assert (ran["wrong"], ran["schedule_hash"]) == (0, tuned["schedule_hash"])
+    assert "mine.so" in json.dumps(json.loads((tmp_path / "plan.json").read_text()))
+
+    build(source.replace('"ring"', '"nhr"'))
+    assert "has changed since the plan was made" in tutti.refuses("sim", "--plan", "plan.json")
+
+
+def test_a_ring_by_hand_takes_the_textbook_time(tutti, cluster, build):
+    path = build(plugin_of(RING.replace("SHORT", "0"), '.operators = "reducescatter"'))
+    options = ("--cluster", cluster(5, 1), "--op", "reducescatter", "--bytes", "5MB")
+    assert tutti.result("sim", *options, "--algo", path)["time_us"] == pytest.approx(4 * (2 + 40))
+    assert "does not do allreduce" in tutti.refuses("sim", "--cluster", cluster(), "--algo", path)
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (RING.replace("SHORT", "1"), "rank"),
+        (doing('loop->all_reduce (loop, "rign", 0, loop->data)'), 'did you mean "ring"'),
+        (doing('loop->all_reduce (loop, "ring", 1, loop->data)'), "no level 1"),
+        (doing("loop->send (loop, 99, loop->data)"), "rank 99"),
+        (doing("loop->data.count++; loop->send (loop, 1, loop->data)"), "overrun"),
+    ],
+)
+@pytest.mark.parametrize("command", ["sim", "run"])
+def test_a_wrong_plugin_never_runs(tutti, cluster, build, body, message, command):
+    options = ("--cluster", cluster(1, 4), "--bytes", "1KiB", "--algo", build(plugin_of(body)))
+    done = tutti(command, *options, status=1)
+    assert "mine.so is wrong" in done.stderr
+    assert message in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("int nothing;", "defines no"),
+        (plugin_of(doing(""), '.operators = "alltoall"'), "cannot do alltoall"),
+        (plugin_of(doing(""), '.operators = "allreduce", .levels = 4'), "levels is 4"),
+        (plugin_of(doing("")).replace("TUTTI_PLUGIN_VERSION", "7"), "version is 7"),
+    ],
+)
+def test_a_bad_declaration_is_refused(tutti, cluster, build, source, message):
+    assert message in tutti.refuses("sim", "--cluster", cluster(), "--algo", build(source))
+
+
+def test_a_file_that_is_no_library_is_refused(tutti, cluster, tmp_path):
+    (tmp_path / "text.so").write_text("not a library")
+    assert "cannot be loaded" in tutti.refuses("sim", "--cluster", cluster(), "--algo", "text.so")
