@@ -87,12 +87,13 @@ run_local_rank (int rank, void *data, GError **error)
   const gboolean one_host = transport != NULL && transport->local;
   g_autofree char *host =
       g_strdup_printf ("node %d", one_host ? 0 : rank / job->study->cluster->devices_per_node);
-  g_autoptr (TuttiHub) hub = NULL;
   TuttiRendezvous rendezvous = job->rendezvous;
 
   rendezvous.rank = rank;
   rendezvous.host_id = host;
-  if (rank == 0 && (hub = tutti_hub_new (job->listener, rendezvous.token, error)) == NULL)
+  g_autoptr (TuttiHub) hub =
+      rank == 0 ? tutti_hub_new (job->listener, rendezvous.token, error) : NULL;
+  if (rank == 0 && hub == NULL)
     return FALSE;
 
   g_autoptr (TuttiEngine) engine = tutti_engine_new (&rendezvous, transport, error);
@@ -198,7 +199,8 @@ run_launched (const TuttiOptions *options, const TuttiRunSettings *settings, GEr
   launch.rendezvous.timeout = settings->timeout;
   if (launch.rendezvous.rank == 0) {
     const int listener = tutti_rendezvous_listen (&launch.rendezvous, error);
-    if (listener < 0 || (hub = tutti_hub_new (listener, launch.rendezvous.token, error)) == NULL)
+    hub = listener >= 0 ? tutti_hub_new (listener, launch.rendezvous.token, error) : NULL;
+    if (hub == NULL)
       return FALSE;
     if (launch.is_open)
       tutti_note ("this job is open to its network; set TUTTI_TOKEN to one secret on all ranks");

@@ -212,6 +212,7 @@ tutti_connection_mark_busy (TuttiConnection *connection)
   if (connection->is_busy)
     return;
   connection->is_busy = TRUE;
+  /* NOLINTNEXTLINE(bugprone-sizeof-expression): the items are pointers */
   *tutti_list_push (connection->engine->busy) = connection;
 }
 

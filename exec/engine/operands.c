@@ -125,7 +125,7 @@ combine (const TuttiOperands *operands, TuttiOpKind kind, char *target, const vo
     tutti_divide (call->dtype, target, sources[0], count, call->n_ranks);
   else if (n_sources > 1)
     tutti_reduce (call->dtype, call->redop, target, sources, n_sources, count);
-  else if (target != sources[0])
+  else if (sources[0] != NULL && target != sources[0])
     memcpy (target, sources[0], count << operands->shift);
 }
 

@@ -18,7 +18,7 @@ tutti_address_resolve (const char *host, int port, TuttiAddress *address, GError
   struct addrinfo *found = NULL;
   const int status = getaddrinfo (host, NULL, &hints, &found);
 
-  if (status != 0)
+  if (status != 0 || found == NULL)
     return tutti_refuse (error, "cannot resolve the host \"%s\": %s", host, gai_strerror (status));
 
   /* Ranks must pick the same family, whatever order their resolvers prefer. */

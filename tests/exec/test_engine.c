@@ -29,6 +29,7 @@ subgroup_start (Subgroup *group, RigRank *rank, const int *members, int size)
   call.rank = tutti_comm_rank (group->comm);
   call.n_ranks = tutti_comm_size (group->comm);
   group->prepared = tutti_cache_acquire (group->cache, &call, NULL);
+  g_assert_nonnull (group->prepared);
   g_assert_true (tutti_task_start (
       group->prepared->task, &(TuttiBuffers){ &group->input, &group->sum, group->scratch }, NULL));
 }
@@ -52,18 +53,19 @@ overlap_groups (RigRank *rank)
   const int32_t inputs[] = { 1, 10, rank->rank };
   TuttiPrepared *prepared[3];
   int32_t sums[3];
-  Subgroup group;
+  Subgroup group = { 0 };
+  const int own = rank->rank;
 
-  if (rank->rank == 4 || rank->rank == 6)
+  if (own >= 4 && own % 2 == 0)
     subgroup_start (&group, rank, upper, 4);
   for (int i = 0; i < 3; i++)
     prepared[i] = rig_start (rank, sum_one, &inputs[i], &sums[i]);
-  if (rank->rank == 5 || rank->rank == 7)
+  if (own >= 4 && own % 2 != 0)
     subgroup_start (&group, rank, upper, 4);
   for (int i = 2; i >= 0; i--)
     rig_finish (rank, prepared[i]);
   g_assert_true (sums[0] == 8 && sums[1] == 80 && sums[2] == 28);
-  g_assert_true (rank->rank < 4 || subgroup_finish (&group) == 22);
+  g_assert_true (own < 4 || subgroup_finish (&group) == 22);
 }
 
 static void
