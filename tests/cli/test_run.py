@@ -37,7 +37,16 @@ def test_the_hash_follows_the_split(tutti, cluster):
 
 @pytest.mark.parametrize("group", ["6", "3", "2:3"])
 def test_every_operator(tutti, cluster, group):
-    args = ("--cluster", cluster(2, 3), "--group", group, "--op", OPERATORS, "--bytes", "0,100,200K")
+    args = (
+        "--cluster",
+        cluster(2, 3),
+        "--group",
+        group,
+        "--op",
+        OPERATORS,
+        "--bytes",
+        "0,100,200K",
+    )
     assert {row["op"] for row in run_as_simulated(tutti, *args)} == set(OPERATORS.split(","))
 
 
