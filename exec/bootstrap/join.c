@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "exec/net/clock.h"
+#include "exec/net/subnet.h"
 #include "exec/transport/frame.h"
 
 #include <errno.h>
@@ -90,8 +91,10 @@ static gboolean
 open_listeners (const TuttiRendezvous *rendezvous, TuttiMembership *membership, TuttiCard *card,
                 GError **error)
 {
+  const TuttiAddress routed = tutti_socket_address (membership->control);
+
   card->network = rendezvous->address.length > 0 ? rendezvous->address
-                                                 : tutti_socket_address (membership->control);
+                                                 : tutti_address_beside (&rendezvous->hub, &routed);
   tutti_address_set_port (&card->network, 0);
 
   const TuttiAddress local = tutti_address_unix ();

@@ -11,7 +11,7 @@ typedef struct {
   const char *token;
   const char *terms;    /* a short text that must be the same on all ranks */
   const char *host_id;  /* see tutti_card_of_caller() */
-  TuttiAddress address; /* to listen on; with length 0, the one that routes to the hub */
+  TuttiAddress address; /* to listen on; with length 0, one beside the hub */
   double timeout;       /* seconds for all ranks to join */
 } TuttiRendezvous;
 
