@@ -18,6 +18,7 @@ static const struct {
   { "sim", tutti_command_sim, "predict how long collectives take on a cluster" },
   { "tune", tutti_command_tune, "search algorithm, split and loop, and write a plan" },
   { "run", tutti_command_run, "run collectives for real, time them and check every element" },
+  { "launch", tutti_command_launch, "start a program's ranks on this machine" },
   { "verify", tutti_command_verify, "prove schedules right" },
   { "algos", tutti_command_algos, "list the algorithms and their operators" },
 };

@@ -13,7 +13,6 @@
 #define DEFAULT_TIMEOUT 120
 #define DEFAULT_SIZES "1KiB,64KiB,1MiB,16MiB"
 #define MAX_CALLS 10000000
-#define MAX_LOCAL_RANKS 1024
 
 typedef struct {
   char *transport, *memory, *iters, *warmup, *timeout;
@@ -110,11 +109,11 @@ run_locally (const TuttiOptions *options, const TuttiRunSettings *settings, GErr
     return FALSE;
 
   const int n_ranks = tutti_cluster_size (study->cluster);
-  if (n_ranks > MAX_LOCAL_RANKS)
+  if (n_ranks > TUTTI_MAX_LOCAL_RANKS)
     return tutti_refuse (error,
                          "%d ranks are more than the %d that run starts on one machine; use "
                          "--nodes and --devices-per-node, or a launcher",
-                         n_ranks, MAX_LOCAL_RANKS);
+                         n_ranks, TUTTI_MAX_LOCAL_RANKS);
   if (!tutti_run_check_cases (study, NULL, error))
     return FALSE;
 

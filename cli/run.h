@@ -2,6 +2,7 @@
  * outside a launcher, run-rank.c is one of them, and run-memory.c sees that they fit. */
 #pragma once
 
+#include "cli/family.h"
 #include "cli/study.h"
 #include "exec/check/trial.h"
 
@@ -20,8 +21,6 @@ gboolean tutti_run_rank (TuttiEngine *engine, const TuttiStudy *study,
 /* Refuses a case that has no job, or whose buffers do not fit this machine. @is_here tells by
  * device which ranks run on it; NULL is all. */
 gboolean tutti_run_check_cases (const TuttiStudy *study, const gboolean *is_here, GError **error);
-
-typedef gboolean (*TuttiRankMain) (int rank, void *data, GError **error);
 
 /* Runs @rank_main in @n_ranks child processes, and closes @first_only in all but the first of them
  * and here. The first failure ends them all, as does the end of this process. */

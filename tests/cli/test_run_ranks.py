@@ -3,39 +3,19 @@
 import json
 import os
 import signal
-import socket
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
+from processes import free_port, is_alive, wait_until
 
 ENDLESS = ("--bytes", "256KiB", "--algo", "ring", "--iters", 1000000, "--warmup", 0)
-
-
-def wait_until(condition, seconds=30):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def is_alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except (FileNotFoundError, ProcessLookupError):
-        return False
 
 
 def is_working(pid):
     """A rank maps shared memory once it is in its first call."""
     return "memfd:tutti" in Path(f"/proc/{pid}/maps").read_text()
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 @pytest.fixture
