@@ -42,6 +42,12 @@ tutti_reader_refuse (TuttiReader *reader, const char *key, const char *format, .
   reader->top->fault = g_strconcat (path, *path != '\0' ? ": " : "", fault, NULL);
 }
 
+gboolean
+tutti_reader_has_fault (const TuttiReader *reader)
+{
+  return reader->top->fault != NULL;
+}
+
 static void
 refuse_value (TuttiReader *reader, const char *key, const cJSON *value, const char *expected)
 {

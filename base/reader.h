@@ -29,6 +29,9 @@ gboolean tutti_reader_finish (TuttiReader *top, GError **error);
 void tutti_reader_refuse (TuttiReader *reader, const char *key, const char *format, ...)
     G_GNUC_PRINTF (3, 4);
 
+/* Returns: whether a fault other than a missing or unknown key has been recorded. */
+gboolean tutti_reader_has_fault (const TuttiReader *reader);
+
 /* Records that @key is missing, if it is. @example, or NULL, is a value to suggest.
  * Returns: @key, so that the call can stand in a read. */
 const char *tutti_reader_require (TuttiReader *reader, const char *key, const char *example);
