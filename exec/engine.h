@@ -7,6 +7,7 @@
 
 #include "algos/schedule.h"
 #include "exec/bootstrap/join.h"
+#include "exec/transport/regions.h"
 #include "exec/transport/transport.h"
 
 typedef struct TuttiEngine TuttiEngine;
@@ -58,8 +59,26 @@ void tutti_comm_abort (TuttiComm *comm, const GError *reason);
 /* Takes in any news, and gives FALSE if the communicator has failed or lost a member. */
 gboolean tutti_comm_check (TuttiComm *comm, GError **error);
 
+/* Sets the RDMA traffic class and service level of this rank's traffic to the members, in place of
+ * HCCL_RDMA_TC and HCCL_RDMA_SL. Either may be TUTTI_UNCHANGED. Like the choice of NICs, it holds
+ * for all communicators that share those connections. */
+gboolean tutti_comm_set_class (TuttiComm *comm, gint64 traffic_class, gint64 service_level,
+                               GError **error);
+
+/* Returns: whether the communicator's @rank has a standby NIC that some link of it can move to. */
+gboolean tutti_comm_has_standby (const TuttiComm *comm, int rank);
+
+typedef enum { TUTTI_NIC_AS_IT_IS, TUTTI_NIC_PRIMARY, TUTTI_NIC_STANDBY } TuttiNicWish;
+
+/* Moves the links between members, open or not, to their standby NICs or back. A link follows the
+ * wish of either end, at each end that has such a NIC. All members give the same @wishes, one for
+ * each rank, and then run a barrier, since a rank waits here for its peers to drive their engines.
+ * Contrary wishes are refused on all members; any other failure fails the communicator. */
+gboolean tutti_comm_switch_nics (TuttiComm *comm, const TuttiNicWish *wishes, GError **error);
+
 /* In place, the inner buffer lies where tutti_call_alias() says. One that the call does not use may
- * be NULL. The scratch holds the schedule's scratch_count elements. */
+ * be NULL. The scratch holds the schedule's scratch_count elements. Memory that lasts,
+ * such as a scratch, should be made known with tutti_region_add(). */
 typedef struct {
   const void *input;
   void *output, *scratch;

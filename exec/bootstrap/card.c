@@ -68,7 +68,9 @@ gboolean
 tutti_card_is_valid (const TuttiCard *card)
 {
   return tutti_address_is_valid (&card->local) && card->local.any.sa_family == AF_UNIX &&
-         tutti_address_is_valid (&card->network) && card->network.any.sa_family != AF_UNIX;
+         tutti_address_is_valid (&card->network) && card->network.any.sa_family != AF_UNIX &&
+         (card->standby.length == 0 ||
+          (tutti_address_is_valid (&card->standby) && card->standby.any.sa_family != AF_UNIX));
 }
 
 gboolean

@@ -9,6 +9,8 @@ typedef struct {
   uint32_t process;
   uint16_t first_cpu, n_cpus;  /* that the rank may run on */
   TuttiAddress local, network; /* where it listens */
+  TuttiAddress standby;        /* the same on its standby NIC; of length 0 without one */
+  uint32_t rdma;               /* what its RDMA NICs can do, in the verbs transport's terms */
 } TuttiCard;
 
 /* Fills in all but the addresses for the calling thread. @host_id names its host; NULL means

@@ -121,6 +121,8 @@ say_hello (const TuttiRendezvous *rendezvous, TuttiMembership *membership, doubl
     .card = tutti_card_of_caller (rendezvous->host_id),
   };
 
+  hello.card.standby = rendezvous->standby;
+  hello.card.rdma = rendezvous->rdma;
   tutti_token_digest (rendezvous->token, hello.secret);
   g_strlcpy (hello.terms, rendezvous->terms != NULL ? rendezvous->terms : "", sizeof hello.terms);
   return open_listeners (rendezvous, membership, &hello.card, error) &&

@@ -5,6 +5,7 @@
 #include "exec/net/clock.h"
 
 #include <errno.h>
+#include <poll.h>
 
 /* How long a leaving rank waits for its last messages to arrive. */
 #define LINGER_SECONDS 5.0
@@ -12,6 +13,7 @@
 typedef struct {
   uint8_t secret[TUTTI_SECRET_BYTES];
   int32_t from, to;
+  int32_t moves; /* the socket replaces that of an open pipe */
 } Greeting;
 
 void
@@ -46,8 +48,13 @@ open_pipe (TuttiConnection *connection, int fd, gboolean dialled)
                                           .returned = tutti_send_on_returned,
                                           .ended = on_ended };
   const TuttiEngine *engine = connection->engine;
-  const TuttiPipeSetup setup = { fd,      dialled,   engine->host_ranks, engine->poller,
-                                 &events, connection };
+  const TuttiPipeSetup setup = { .fd = fd,
+                                 .dialled = dialled,
+                                 .host_ranks = engine->host_ranks,
+                                 .path = &engine->paths[connection->rank],
+                                 .poller = engine->poller,
+                                 .events = &events,
+                                 .owner = connection };
   GError *error = NULL;
 
   connection->pipe = connection->transport->open (&setup, &error);
@@ -55,16 +62,38 @@ open_pipe (TuttiConnection *connection, int fd, gboolean dialled)
     tutti_connection_end (connection, error);
 }
 
+/* Returns: the standby address of @rank if the connection's socket is to use it, else NULL. */
+static const TuttiAddress *
+standby_address (const TuttiConnection *connection, int rank)
+{
+  const TuttiEngine *engine = connection->engine;
+  const TuttiAddress *address = &engine->membership.cards[rank].standby;
+  const gboolean wanted =
+      connection->transport->move != NULL && engine->paths[connection->rank].standby;
+
+  return wanted && address->length > 0 ? address : NULL;
+}
+
 static const TuttiAddress *
 peer_address (const TuttiConnection *connection)
 {
   const TuttiCard *card = &connection->engine->membership.cards[connection->rank];
+  const TuttiAddress *standby = standby_address (connection, connection->rank);
 
+  if (standby != NULL)
+    return standby;
   return connection->transport->local ? &card->local : &card->network;
 }
 
-static void
-fail_to_dial (TuttiConnection *connection, int reason)
+static int
+start_dialling (const TuttiConnection *connection)
+{
+  return tutti_socket_dial_from (standby_address (connection, connection->engine->rank),
+                                 peer_address (connection));
+}
+
+static GError *
+dial_failure (const TuttiConnection *connection, int reason)
 {
   g_autofree char *where = tutti_address_describe (peer_address (connection));
   g_autofree char *action = g_strconcat ("connect to ", where, NULL);
@@ -74,23 +103,33 @@ fail_to_dial (TuttiConnection *connection, int reason)
   tutti_fail_errno (&error, action);
   if (reason == ECONNREFUSED)
     error->code = TUTTI_ERROR_LOST;
-  tutti_connection_end (connection, error);
+  return error;
+}
+
+/* On failure errno tells why. */
+static gboolean
+greet (const TuttiConnection *connection, int fd)
+{
+  const TuttiEngine *engine = connection->engine;
+  Greeting greeting = { .from = engine->rank,
+                        .to = connection->rank,
+                        .moves = connection->pipe != NULL };
+
+  memcpy (greeting.secret, engine->membership.secret, sizeof greeting.secret);
+  errno = tutti_socket_fault (fd);
+  return errno == 0 && send (fd, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting;
 }
 
 static void
 on_dialled (void *data)
 {
   TuttiConnection *connection = data;
-  const TuttiEngine *engine = connection->engine;
-  Greeting greeting = { .from = engine->rank, .to = connection->rank };
-  int fd = tutti_poller_remove (engine->poller, &connection->dial);
+  int fd = tutti_poller_remove (connection->engine->poller, &connection->dial);
 
-  memcpy (greeting.secret, engine->membership.secret, sizeof greeting.secret);
-  errno = tutti_socket_fault (fd);
-  if (errno == 0 && send (fd, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting) {
+  if (greet (connection, fd)) {
     open_pipe (connection, fd, TRUE);
   } else {
-    fail_to_dial (connection, errno);
+    tutti_connection_end (connection, dial_failure (connection, errno));
     tutti_close (&fd);
   }
 }
@@ -100,11 +139,27 @@ dial (TuttiConnection *connection)
 {
   GError *error = NULL;
 
-  connection->dial.fd = tutti_socket_dial (peer_address (connection));
+  connection->dial.fd = start_dialling (connection);
   if (connection->dial.fd < 0)
-    fail_to_dial (connection, errno);
+    tutti_connection_end (connection, dial_failure (connection, errno));
   else if (!tutti_poller_add (connection->engine->poller, &connection->dial, &error))
     tutti_connection_end (connection, error);
+}
+
+gboolean
+tutti_connection_redial (TuttiConnection *connection, double deadline, GError **error)
+{
+  int fd = start_dialling (connection);
+
+  if (fd >= 0 && !tutti_socket_await (fd, POLLOUT, deadline - tutti_now ()))
+    errno = ETIMEDOUT;
+  else if (fd >= 0 && greet (connection, fd))
+    return connection->transport->move (connection->pipe, fd, error);
+  g_propagate_prefixed_error (error, dial_failure (connection, errno),
+                              "rank %d cannot move its link to rank %d: ", connection->engine->rank,
+                              connection->rank);
+  tutti_close (&fd);
+  return FALSE;
 }
 
 static TuttiConnection *
@@ -120,6 +175,7 @@ connection_new (TuttiEngine *engine, int rank)
   for (int i = 0; tutti_transports[i] != NULL; i++)
     connection->transport_bit |= (unsigned) (tutti_transports[i] == connection->transport) << i;
   connection->dial = (TuttiWatch){ -1, EPOLLOUT, on_dialled, connection };
+  connection->next_socket = -1;
   connection->credit = TUTTI_CREDIT;
   for (int queue = 0; queue < TUTTI_N_QUEUES; queue++)
     TAILQ_INIT (&connection->queues[queue]);
@@ -139,6 +195,28 @@ tutti_connection_to (TuttiEngine *engine, int rank)
   return engine->connections[rank];
 }
 
+/* A socket that replaces another may be admitted before it, through another door. */
+static void
+take_socket (TuttiConnection *connection, int fd, gboolean moves)
+{
+  GError *error = NULL;
+
+  if (moves && connection->next_socket < 0 && connection->transport->move != NULL) {
+    connection->next_socket = fd;
+  } else if (!moves && connection->pipe == NULL) {
+    /* What a rank sent before it left is still good. */
+    g_clear_error (&connection->error);
+    open_pipe (connection, fd, FALSE);
+  } else {
+    tutti_close (&fd);
+  }
+  if (connection->pipe == NULL || connection->next_socket < 0)
+    return;
+  if (!connection->transport->move (connection->pipe, connection->next_socket, &error))
+    tutti_connection_end (connection, error);
+  connection->next_socket = -1;
+}
+
 static void
 admit (void *data, int fd, const void *bytes)
 {
@@ -146,16 +224,10 @@ admit (void *data, int fd, const void *bytes)
   Greeting greeting;
 
   memcpy (&greeting, bytes, sizeof greeting);
-  if (greeting.to == engine->rank && greeting.from >= 0 && greeting.from < engine->rank) {
-    TuttiConnection *connection = tutti_connection_to (engine, greeting.from);
-    if (connection->pipe == NULL) {
-      /* What a rank sent before it left is still good. */
-      g_clear_error (&connection->error);
-      open_pipe (connection, fd, FALSE);
-      return;
-    }
-  }
-  tutti_close (&fd);
+  if (greeting.to == engine->rank && greeting.from >= 0 && greeting.from < engine->rank)
+    take_socket (tutti_connection_to (engine, greeting.from), fd, greeting.moves);
+  else
+    tutti_close (&fd);
 }
 
 static TuttiDoor *
@@ -175,7 +247,10 @@ tutti_connections_listen (TuttiEngine *engine, GError **error)
   engine->local_door = open_door (engine, &engine->membership.local_listener, error);
   if (engine->local_door != NULL)
     engine->network_door = open_door (engine, &engine->membership.network_listener, error);
-  return engine->network_door != NULL;
+  if (engine->network_door == NULL || engine->standby_listener < 0)
+    return engine->network_door != NULL;
+  engine->standby_door = open_door (engine, &engine->standby_listener, error);
+  return engine->standby_door != NULL;
 }
 
 static void
@@ -184,6 +259,7 @@ connection_free (TuttiConnection *connection, double deadline)
   if (connection->pipe != NULL)
     connection->transport->close (connection->pipe, deadline);
   tutti_poller_close (connection->engine->poller, &connection->dial);
+  tutti_close (&connection->next_socket);
   tutti_earlies_free (&connection->early_sends);
   tutti_earlies_free (&connection->early_readies);
   g_clear_error (&connection->error);
@@ -199,6 +275,7 @@ tutti_connections_free (TuttiEngine *engine)
 
   tutti_door_free (engine->local_door);
   tutti_door_free (engine->network_door);
+  tutti_door_free (engine->standby_door);
   for (int rank = 0; engine->connections != NULL && rank < engine->size; rank++)
     if (engine->connections[rank] != NULL)
       connection_free (engine->connections[rank], deadline);

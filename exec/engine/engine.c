@@ -60,7 +60,7 @@ tutti_engine_new (const TuttiRendezvous *rendezvous, const TuttiTransport *trans
   TAILQ_INIT (&engine->spare_steps);
   for (int i = 0; i < TUTTI_N_EARLY_SIZES; i++)
     TAILQ_INIT (&engine->spare_earlies[i]);
-  if (!tutti_join (rendezvous, &engine->membership, error) ||
+  if (!tutti_paths_join (engine, *rendezvous, error) ||
       (engine->poller = tutti_poller_new (error)) == NULL || !settle_in (engine, error))
     return NULL;
   return g_steal_pointer (&engine);
@@ -74,6 +74,7 @@ tutti_engine_free (TuttiEngine *engine)
   tutti_connections_free (engine);
   tutti_watchdog_say (engine, (TuttiNotice){ .kind = TUTTI_NOTICE_LEFT });
   tutti_line_free (engine->control);
+  tutti_paths_free (engine);
   tutti_poller_free (engine->poller);
   tutti_membership_clear (&engine->membership);
   for (TuttiStep *step = TAILQ_FIRST (&engine->spare_steps), *next; step != NULL; step = next) {

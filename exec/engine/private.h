@@ -5,6 +5,7 @@
  *   task.c        takes operations from the cursor, and runs the local ones
  *   pairs.c       which send of a sendrecv call meets which receive
  *   connection.c  opens a pipe to a peer on first use
+ *   paths.c       which NICs the traffic to a peer takes
  *   send.c        the sender's half of the protocol of frame.h
  *   receive.c     the receiver's half
  *   early.c       frames that come before their operation
@@ -65,6 +66,7 @@ struct TuttiConnection {
   const TuttiTransport *transport;
   unsigned transport_bit;
   TuttiWatch dial;
+  int next_socket; /* to move to once the pipe is open, or -1 */
   TuttiPipe *pipe; /* NULL until it is open */
   GError *error;   /* why nothing more will come */
 
@@ -154,7 +156,9 @@ struct TuttiEngine {
   int host_ranks;
 
   TuttiPoller *poller;
-  TuttiDoor *local_door, *network_door;
+  TuttiDoor *local_door, *network_door, *standby_door;
+  int standby_listener; /* until its door has it */
+  TuttiPath *paths;     /* by rank */
   TuttiLine *control;
   TuttiConnection **connections; /* by rank; NULL until first used */
   TUTTI_LIST (TuttiConnection *) busy;
@@ -209,6 +213,8 @@ gboolean tutti_connections_listen (TuttiEngine *engine, GError **error);
 void tutti_connections_free (TuttiEngine *engine);
 /* Starts to open the connection if this is its first use. */
 TuttiConnection *tutti_connection_to (TuttiEngine *engine, int rank);
+/* Starts to move a pipe that this rank has dialled to a new socket along its path. */
+gboolean tutti_connection_redial (TuttiConnection *connection, double deadline, GError **error);
 /* Takes @reason; NULL means that the peer has left. */
 void tutti_connection_end (TuttiConnection *connection, GError *reason);
 void tutti_connection_mark_busy (TuttiConnection *connection);
@@ -218,6 +224,11 @@ TuttiStep *tutti_connection_find (TuttiConnection *connection, TuttiQueue queue,
 /* Returns: whether the peer's @frame fits @step; if not, the communicator has failed. */
 gboolean tutti_step_agrees (const TuttiStep *step, const TuttiFrame *frame);
 TuttiFrame tutti_step_frame (const TuttiStep *step, TuttiFrameKind kind);
+
+/* paths.c */
+/* Joins the job with this rank's NICs on its card. */
+gboolean tutti_paths_join (TuttiEngine *engine, TuttiRendezvous rendezvous, GError **error);
+void tutti_paths_free (TuttiEngine *engine);
 
 /* early.c */
 void tutti_early_keep (TuttiConnection *connection, const TuttiFrame *frame, const void *payload);

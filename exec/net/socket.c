@@ -4,9 +4,11 @@
 #include "exec/net/clock.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
@@ -141,11 +143,38 @@ tutti_socket_listen (const TuttiAddress *address, GError **error)
 int
 tutti_socket_dial (const TuttiAddress *address)
 {
+  return tutti_socket_dial_from (NULL, address);
+}
+
+int
+tutti_socket_dial_from (const TuttiAddress *own, const TuttiAddress *address)
+{
   int fd = socket (address->any.sa_family, SOCKET_TYPE, 0);
 
+  if (fd >= 0 && own != NULL && own->any.sa_family == address->any.sa_family) {
+    TuttiAddress source = *own;
+    tutti_address_set_port (&source, 0);
+    if (bind (fd, &source.any, source.length) != 0)
+      tutti_close (&fd);
+  }
   if (fd >= 0 && connect (fd, &address->any, address->length) != 0 && errno != EINPROGRESS)
     tutti_close (&fd);
   return fd;
+}
+
+void
+tutti_socket_linger (int fd, double deadline)
+{
+  int unacknowledged = 0;
+
+  while (ioctl (fd, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged > 0 &&
+         tutti_now () < deadline) {
+    char unwanted[16 << 10];
+    const ssize_t n = recv (fd, unwanted, sizeof unwanted, 0);
+    if (n == 0 || (n < 0 && !tutti_would_block ()))
+      return;
+    tutti_socket_await (fd, POLLIN, 0.001);
+  }
 }
 
 int

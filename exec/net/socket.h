@@ -37,6 +37,13 @@ char *tutti_address_describe (const TuttiAddress *address);
 int tutti_socket_listen (const TuttiAddress *address, GError **error);
 int tutti_socket_dial (const TuttiAddress *address);
 
+/* Dials from the host of @own, if that is not NULL and is of the same family. */
+int tutti_socket_dial_from (const TuttiAddress *own, const TuttiAddress *address);
+
+/* Discards what comes until all that was sent has arrived, or @deadline. Bytes that reach a closed
+ * socket reset it, and that discards what it has yet to send. */
+void tutti_socket_linger (int fd, double deadline);
+
 /* Returns: the socket's pending errno. */
 int tutti_socket_fault (int fd);
 

@@ -1,14 +1,14 @@
 /* TCP. A frame leaves in one vectored write. A large payload is read straight to its destination
  * if it has one; otherwise it is delivered from the inbox, a fragment at a time, so that reducing
- * one overlaps with the arrival of the next. */
-#include "exec/net/clock.h"
+ * one overlaps with the arrival of the next.
+ *
+ * To move to another socket, the dialler stops writing and says on the new one how many bytes it
+ * has sent. The other end reads that many from the old one, and answers likewise. So an idle pipe
+ * can move even if its old link is dead. */
 #include "exec/net/socket.h"
 #include "exec/transport/transport.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
-#include <poll.h>
-#include <sys/ioctl.h>
 
 #define HEADER sizeof (TuttiFrame)
 
@@ -23,6 +23,10 @@
 typedef struct {
   TuttiPipe base;
   TuttiWatch watch;
+  uint64_t n_sent, n_received; /* bytes */
+
+  TuttiWatch next;       /* the socket to move to */
+  uint64_t n_to_receive; /* before that; UINT64_MAX until the peer has said */
 
   /* The frame that the socket has not taken whole. */
   TuttiFrame outgoing;
@@ -40,9 +44,16 @@ typedef struct {
   char inbox[];
 } TcpPipe;
 
+static gboolean
+tcp_is_moving (const TuttiPipe *base)
+{
+  return ((const TcpPipe *) base)->next.fd >= 0;
+}
+
 static void
 end (TcpPipe *pipe, GError *reason)
 {
+  tutti_poller_close (pipe->base.setup.poller, &pipe->next);
   tutti_poller_close (pipe->base.setup.poller, &pipe->watch);
   pipe->base.setup.events->ended (pipe->base.setup.owner, reason);
 }
@@ -74,10 +85,16 @@ drop_sent (TcpPipe *pipe, size_t sent)
 static void
 send_some (TcpPipe *pipe)
 {
+  if (G_UNLIKELY (tcp_is_moving (&pipe->base) && pipe->base.setup.dialled)) {
+    tutti_poller_change (pipe->base.setup.poller, &pipe->watch, EPOLLIN);
+    return;
+  }
+
   const struct msghdr message = { .msg_iov = &pipe->unsent[pipe->first_unsent],
                                   .msg_iovlen = pipe->n_unsent };
   const ssize_t sent = sendmsg (pipe->watch.fd, &message, MSG_NOSIGNAL);
 
+  pipe->n_sent += MAX (sent, 0);
   if (sent > 0)
     drop_sent (pipe, sent);
   tutti_poller_change (pipe->base.setup.poller, &pipe->watch,
@@ -203,14 +220,82 @@ receive_some (TcpPipe *pipe)
       return FALSE;
     if (n < 0 && errno != ECONNRESET && errno != EPIPE)
       tutti_fail_errno (&error, "read from its socket");
-    end (pipe, error);
+    /* The peer may have moved on, and its word of that be still to come. */
+    if (error == NULL && tcp_is_moving (&pipe->base) &&
+        (pipe->n_to_receive == UINT64_MAX || pipe->n_to_receive == pipe->n_received))
+      tutti_poller_close (pipe->base.setup.poller, &pipe->watch);
+    else
+      end (pipe, error);
     return FALSE;
   }
+  pipe->n_received += n;
 
   const size_t placed = MIN ((size_t) n, pieces[0].iov_len);
   pipe->placed += placed;
   pipe->end += n - placed;
   return deliver_frames (pipe) && (size_t) n == pieces[0].iov_len + pieces[1].iov_len;
+}
+
+/* A new socket always has room. Its failure shows when it is read. */
+static void
+tell_count (const TcpPipe *pipe)
+{
+  send (pipe->next.fd, &pipe->n_sent, sizeof pipe->n_sent, MSG_NOSIGNAL);
+}
+
+static void
+finish_move_if_due (TcpPipe *pipe)
+{
+  TuttiPoller *poller = pipe->base.setup.poller;
+  GError *error = NULL;
+
+  if (!tcp_is_moving (&pipe->base) || pipe->n_received != pipe->n_to_receive)
+    return;
+  if (!pipe->base.setup.dialled)
+    tell_count (pipe);
+  tutti_poller_close (poller, &pipe->watch);
+  pipe->watch.fd = tutti_poller_remove (poller, &pipe->next);
+  pipe->watch.events = pipe->n_unsent > 0 ? EPOLLIN | EPOLLOUT : EPOLLIN;
+  if (!tutti_poller_add (poller, &pipe->watch, &error))
+    end (pipe, error);
+}
+
+static void
+on_next_socket (void *data)
+{
+  TcpPipe *pipe = data;
+  uint64_t count;
+  const ssize_t n = recv (pipe->next.fd, &count, sizeof count, MSG_PEEK);
+
+  if (n < 0 ? tutti_would_block () : n > 0 && n < (ssize_t) sizeof count)
+    return;
+  if (n > 0 && pipe->n_to_receive == UINT64_MAX) {
+    recv (pipe->next.fd, &pipe->n_to_receive, sizeof count, 0);
+    tutti_poller_change (pipe->base.setup.poller, &pipe->next, 0);
+  } else if (n <= 0) {
+    tutti_poller_close (pipe->base.setup.poller, &pipe->next);
+  }
+  finish_move_if_due (pipe);
+  if (pipe->watch.fd < 0)
+    end (pipe, NULL);
+}
+
+static gboolean
+tcp_move (TuttiPipe *base, int fd, GError **error)
+{
+  TcpPipe *pipe = (TcpPipe *) base;
+
+  tutti_poller_close (base->setup.poller, &pipe->next);
+  pipe->next = (TuttiWatch){ fd, EPOLLIN, on_next_socket, pipe };
+  pipe->n_to_receive = UINT64_MAX;
+  tutti_socket_tune_tcp (fd);
+  if (!tutti_poller_add (base->setup.poller, &pipe->next, error)) {
+    tutti_close (&pipe->next.fd);
+    return FALSE;
+  }
+  if (base->setup.dialled)
+    tell_count (pipe);
+  return TRUE;
 }
 
 static void
@@ -223,22 +308,7 @@ on_socket (void *data)
   for (int i = 0; i < BURST; i++)
     if (!receive_some (pipe))
       break;
-}
-
-/* A frame that reaches a closed socket resets it, and that discards what it has yet to send. */
-static void
-linger (TcpPipe *pipe, double deadline)
-{
-  const int fd = pipe->watch.fd;
-  int unacknowledged = 0;
-
-  while (ioctl (fd, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged > 0 &&
-         tutti_now () < deadline) {
-    const ssize_t n = recv (fd, pipe->inbox, INBOX, 0);
-    if (n == 0 || (n < 0 && !tutti_would_block ()))
-      return;
-    tutti_socket_await (fd, POLLIN, 0.001);
-  }
+  finish_move_if_due (pipe);
 }
 
 static void
@@ -247,7 +317,8 @@ tcp_close (TuttiPipe *base, double deadline)
   TcpPipe *pipe = (TcpPipe *) base;
 
   if (pipe->watch.fd >= 0)
-    linger (pipe, deadline);
+    tutti_socket_linger (pipe->watch.fd, deadline);
+  tutti_poller_close (base->setup.poller, &pipe->next);
   tutti_poller_close (base->setup.poller, &pipe->watch);
   g_free (pipe->reclaimed);
   g_free (pipe);
@@ -259,7 +330,8 @@ tcp_open (const TuttiPipeSetup *setup, GError **error)
   TcpPipe *pipe = g_malloc (sizeof *pipe + INBOX);
 
   *pipe = (TcpPipe){ .base = { &tutti_tcp_transport, TUTTI_MAX_FRAGMENT, *setup },
-                     .watch = { setup->fd, EPOLLIN, on_socket, pipe } };
+                     .watch = { setup->fd, EPOLLIN, on_socket, pipe },
+                     .next = { .fd = -1 } };
   tutti_socket_tune_tcp (setup->fd);
   if (tutti_poller_add (setup->poller, &pipe->watch, error))
     return &pipe->base;
@@ -273,6 +345,12 @@ tcp_joins (const TuttiCard *a G_GNUC_UNUSED, const TuttiCard *b G_GNUC_UNUSED)
   return TRUE;
 }
 
+static gboolean
+tcp_has_standby (const TuttiCard *card)
+{
+  return card->standby.length > 0;
+}
+
 const TuttiTransport tutti_tcp_transport = {
   .name = "tcp",
   .joins = tcp_joins,
@@ -280,4 +358,7 @@ const TuttiTransport tutti_tcp_transport = {
   .close = tcp_close,
   .write = tcp_write,
   .reclaim = tcp_reclaim,
+  .has_standby = tcp_has_standby,
+  .move = tcp_move,
+  .is_moving = tcp_is_moving,
 };

@@ -9,6 +9,7 @@
 #include "exec/bootstrap/card.h"
 #include "exec/net/poller.h"
 #include "exec/transport/frame.h"
+#include "exec/transport/path.h"
 
 #include <sys/uio.h>
 
@@ -35,8 +36,9 @@ typedef struct {
 
 typedef struct {
   int fd;
-  gboolean dialled; /* by this end */
-  int host_ranks;   /* of the job on this host, which share its memory */
+  gboolean dialled;      /* by this end */
+  int host_ranks;        /* of the job on this host, which share its memory */
+  const TuttiPath *path; /* lasts as long as the pipe */
   TuttiPoller *poller;
   const TuttiPipeEvents *events;
   void *owner;
@@ -81,6 +83,15 @@ struct TuttiTransport {
   /* Says that the owner is about to sleep in the poller, or has woken. Once it is @asleep, a watch
    * fires for whatever a last poll() and write() do not find. */
   void (*doze) (TuttiPipe *pipe, gboolean asleep);
+
+  /* A transport that is not local has the first, and either the second or the last two. */
+  gboolean (*has_standby) (const TuttiCard *card);
+  /* The setup's path has changed. */
+  void (*reroute) (TuttiPipe *pipe);
+  /* Takes over @fd, even on failure, in place of the pipe's socket. Both ends do so, the one that
+   * dialled first and only while it is not moving. No frame is lost. */
+  gboolean (*move) (TuttiPipe *pipe, int fd, GError **error);
+  gboolean (*is_moving) (const TuttiPipe *pipe);
 };
 
 extern const TuttiTransport tutti_shm_transport, tutti_tcp_transport;

@@ -1,0 +1,213 @@
+/* Which NICs the traffic to each peer takes, and in which class. */
+#include "base/error.h"
+#include "exec/engine/private.h"
+#include "exec/net/clock.h"
+
+#include <ifaddrs.h>
+
+#define STANDBY_VARIABLE "TUTTI_STANDBY_NICS"
+
+/* How often a rank that waits for a connection to move looks whether it has. */
+#define LOOK_SECONDS 0.001
+
+static gboolean
+address_of_interface (const char *name, TuttiAddress *address)
+{
+  struct ifaddrs *interfaces;
+
+  if (getifaddrs (&interfaces) != 0)
+    return FALSE;
+  for (const struct ifaddrs *next = interfaces; next != NULL; next = next->ifa_next) {
+    const int family = next->ifa_addr != NULL ? next->ifa_addr->sa_family : AF_UNSPEC;
+    if (!g_str_equal (next->ifa_name, name) || address->any.sa_family == AF_INET ||
+        (family != AF_INET && family != AF_INET6))
+      continue;
+
+    TuttiAddress found = { .length = family == AF_INET ? sizeof found.v4 : sizeof found.v6 };
+    memcpy (&found.v6, next->ifa_addr, found.length);
+    if (family == AF_INET || !IN6_IS_ADDR_LINKLOCAL (&found.v6.sin6_addr))
+      *address = found;
+  }
+  freeifaddrs (interfaces);
+  return address->length > 0;
+}
+
+static gboolean
+find_standby (int rank, TuttiAddress *address, GError **error)
+{
+  g_auto (GStrv) names = tutti_nics_named (STANDBY_VARIABLE, rank);
+
+  if (address->length > 0 || names == NULL || names[0] == NULL)
+    return TRUE;
+  if (g_hostname_is_ip_address (names[0]))
+    return tutti_address_resolve (names[0], 0, address, error);
+  return address_of_interface (names[0], address) ||
+         tutti_refuse (error, STANDBY_VARIABLE ": \"%s\" is no address, nor an interface with one",
+                       names[0]);
+}
+
+static gboolean
+listen_on_standby (TuttiEngine *engine, TuttiAddress *address, GError **error)
+{
+  if (!find_standby (engine->rank, address, error))
+    return FALSE;
+  if (address->length == 0)
+    return TRUE;
+  tutti_address_set_port (address, 0);
+  engine->standby_listener = tutti_socket_listen (address, error);
+  if (engine->standby_listener < 0) {
+    g_prefix_error (error, "the standby NIC: ");
+    return FALSE;
+  }
+  *address = tutti_socket_address (engine->standby_listener);
+  return TRUE;
+}
+
+gboolean
+tutti_paths_join (TuttiEngine *engine, TuttiRendezvous rendezvous, GError **error)
+{
+  TuttiPath path;
+
+  engine->membership =
+      (TuttiMembership){ .control = -1, .local_listener = -1, .network_listener = -1 };
+  engine->standby_listener = -1;
+  if (!tutti_path_read (&path, error) || !listen_on_standby (engine, &rendezvous.standby, error) ||
+      !tutti_join (&rendezvous, &engine->membership, error))
+    return FALSE;
+  engine->paths = g_new (TuttiPath, engine->size);
+  for (int rank = 0; rank < engine->size; rank++)
+    engine->paths[rank] = path;
+  return TRUE;
+}
+
+void
+tutti_paths_free (TuttiEngine *engine)
+{
+  tutti_close (&engine->standby_listener);
+  g_free (engine->paths);
+}
+
+static void
+change_path (TuttiEngine *engine, int rank, TuttiPath path)
+{
+  const TuttiConnection *connection = engine->connections[rank];
+
+  if (memcmp (&engine->paths[rank], &path, sizeof path) == 0)
+    return;
+  engine->paths[rank] = path;
+  if (connection != NULL && connection->pipe != NULL && connection->transport->reroute != NULL)
+    connection->transport->reroute (connection->pipe);
+}
+
+gboolean
+tutti_comm_set_class (TuttiComm *comm, gint64 traffic_class, gint64 service_level, GError **error)
+{
+  for (int i = 0; i < comm->size; i++) {
+    TuttiPath path = comm->engine->paths[comm->members[i]];
+    if (!tutti_path_set_class (&path, traffic_class, service_level, error))
+      return FALSE;
+    change_path (comm->engine, comm->members[i], path);
+  }
+  return TRUE;
+}
+
+/* Returns: what joins two ranks of @comm through NICs, or NULL. */
+static const TuttiTransport *
+network_between (const TuttiComm *comm, int a, int b)
+{
+  const TuttiCard *cards = comm->engine->membership.cards;
+  const TuttiTransport *transport = tutti_transport_between (
+      comm->engine->transport, &cards[comm->members[a]], &cards[comm->members[b]]);
+
+  return a != b && !transport->local ? transport : NULL;
+}
+
+gboolean
+tutti_comm_has_standby (const TuttiComm *comm, int rank)
+{
+  const TuttiCard *card = &comm->engine->membership.cards[comm->members[rank]];
+
+  for (int other = 0; other < comm->size; other++) {
+    const TuttiTransport *transport = network_between (comm, rank, other);
+    if (transport != NULL && transport->has_standby (card))
+      return TRUE;
+  }
+  return FALSE;
+}
+
+/* All members come to the same verdict. */
+static gboolean
+check_wishes (const TuttiComm *comm, const TuttiNicWish *wishes, GError **error)
+{
+  for (int a = 0; a < comm->size; a++)
+    for (int b = 0; wishes[a] == TUTTI_NIC_STANDBY && b < comm->size; b++)
+      if (wishes[b] == TUTTI_NIC_PRIMARY && network_between (comm, a, b) != NULL)
+        return tutti_refuse (error,
+                             "rank %d is sent to its standby NIC and rank %d to its primary one, "
+                             "but the two ends of a link move together",
+                             a, b);
+  return TRUE;
+}
+
+static gboolean
+is_moving (const TuttiConnection *connection)
+{
+  return connection->error == NULL &&
+         (connection->pipe == NULL || connection->transport->is_moving (connection->pipe));
+}
+
+static gboolean
+await_move (TuttiComm *comm, const TuttiConnection *connection, double deadline, GError **error)
+{
+  while (is_moving (connection)) {
+    if (!tutti_comm_check (comm, error))
+      return FALSE;
+    if (tutti_now () > deadline)
+      return tutti_fail (error, TUTTI_ERROR_TIMEOUT, "rank %d does not follow to the other NIC",
+                         connection->rank);
+    tutti_engine_await (comm->engine, LOOK_SECONDS);
+  }
+  return TRUE;
+}
+
+/* Only the rank that has dialled a socket can replace it. */
+static gboolean
+switch_link (TuttiComm *comm, int rank, gboolean standby, double deadline, GError **error)
+{
+  TuttiEngine *engine = comm->engine;
+  TuttiConnection *connection = engine->connections[rank];
+  const TuttiPath before = engine->paths[rank];
+  TuttiPath path = before;
+
+  path.standby = standby;
+  change_path (engine, rank, path);
+  if (before.standby == standby || connection == NULL || connection->transport->move == NULL ||
+      rank < engine->rank)
+    return TRUE;
+  if (await_move (comm, connection, deadline, error) &&
+      (connection->error != NULL || tutti_connection_redial (connection, deadline, error)))
+    return await_move (comm, connection, deadline, error);
+  engine->paths[rank] = before;
+  return FALSE;
+}
+
+gboolean
+tutti_comm_switch_nics (TuttiComm *comm, const TuttiNicWish *wishes, GError **error)
+{
+  const double deadline = tutti_now () + comm->timeout;
+
+  if (!check_wishes (comm, wishes, error))
+    return FALSE;
+  for (int peer = 0; peer < comm->size; peer++) {
+    const TuttiNicWish wish = MAX (wishes[comm->rank], wishes[peer]);
+    GError *failure = NULL;
+
+    if (wish == TUTTI_NIC_AS_IT_IS || network_between (comm, comm->rank, peer) == NULL ||
+        switch_link (comm, comm->members[peer], wish == TUTTI_NIC_STANDBY, deadline, &failure))
+      continue;
+    tutti_comm_abort (comm, failure);
+    g_propagate_error (error, failure);
+    return FALSE;
+  }
+  return TRUE;
+}

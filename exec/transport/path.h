@@ -1,0 +1,24 @@
+/* How a rank wants its traffic to one peer to travel. */
+#pragma once
+
+#include <glib.h>
+
+/* For a number that is to stay as it is. */
+#define TUTTI_UNCHANGED (-1)
+
+typedef struct {
+  gboolean standby; /* on the standby NICs, not the primary ones */
+  /* For RDMA, as ibv_modify_qp() takes them. */
+  int traffic_class, service_level, timeout, retry_count;
+} TuttiPath;
+
+/* Reads HCCL_RDMA_TC, _SL, _TIMEOUT and _RETRY_CNT, with HCCL's defaults. */
+gboolean tutti_path_read (TuttiPath *path, GError **error);
+
+/* Either number may be TUTTI_UNCHANGED. On failure nothing changes. */
+gboolean tutti_path_set_class (TuttiPath *path, gint64 traffic_class, gint64 service_level,
+                               GError **error);
+
+/* The variable @name holds lists of NICs, "a,b;c,d", which the ranks take in turn.
+ * Returns: (transfer full): the list of @rank, or NULL if the variable is unset or empty. */
+char **tutti_nics_named (const char *name, int rank);
