@@ -208,7 +208,7 @@ run_job (const Rank *rank, const TuttiJob *job, uint64_t comm_id, TuttiTable *ta
   const TuttiTeam *team = job->teams[sibling];
   TuttiRecipe *recipe = job->recipes[sibling];
   g_autoptr (TuttiComm) comm = tutti_comm_new (rank->engine, comm_id, team->devices, team->size,
-                                               rank->settings->timeout, error);
+                                               rank->settings->ranks.timeout, error);
   if (comm == NULL)
     return FALSE;
 
@@ -256,7 +256,7 @@ tutti_run_rank (TuttiEngine *engine, const TuttiStudy *study, const TuttiRunSett
 {
   const TuttiShape everyone = { tutti_engine_size (engine), 1 };
   g_autoptr (TuttiTeam) team = tutti_team_of_shape (study->cluster, everyone, 0);
-  g_autoptr (TuttiComm) comm = tutti_comm_new (engine, 0, NULL, 0, settings->timeout, error);
+  g_autoptr (TuttiComm) comm = tutti_comm_new (engine, 0, NULL, 0, settings->ranks.timeout, error);
   g_autoptr (GError) failure = NULL;
 
   if (comm == NULL)

@@ -1,16 +1,16 @@
-/* The parts of `tutti run`: run.c reads the options and finds the ranks, run-spawn.c starts them
- * outside a launcher, run-rank.c is one of them, and run-memory.c sees that they fit. */
+/* The parts of `tutti run`: run.c reads the options, ranks.c finds the ranks, run-spawn.c starts
+ * them outside a launcher, run-rank.c is one of them, and run-memory.c sees that they fit. */
 #pragma once
 
 #include "cli/family.h"
+#include "cli/ranks.h"
 #include "cli/study.h"
 #include "exec/check/trial.h"
 
 typedef struct {
-  const TuttiTransport *transport; /* NULL is auto */
+  TuttiRankSettings ranks;
   const TuttiAllocator *allocator;
   int iters, warmup; /* -1 adapts to the case */
-  double timeout;
   TuttiFormat format;
 } TuttiRunSettings;
 

@@ -211,6 +211,8 @@ drop_failed_transfers (TuttiConnection *connection)
 
   if (connection->pipe != NULL && connection->transport->reclaim != NULL)
     connection->transport->reclaim (connection->pipe);
+  if (connection->bulk.out != NULL && connection->transport->reclaim != NULL)
+    connection->transport->reclaim (connection->bulk.out);
   TAILQ_FOREACH (step, &connection->queues[TUTTI_SENDABLE], entry)
     if (step->task->comm->error != NULL && step->eager)
       connection->credit += tutti_eager_cost (step->bytes);

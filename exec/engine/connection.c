@@ -14,6 +14,7 @@ typedef struct {
   uint8_t secret[TUTTI_SECRET_BYTES];
   int32_t from, to;
   int32_t moves; /* the socket replaces that of an open pipe */
+  int32_t is_bulk;
 } Greeting;
 
 void
@@ -37,11 +38,14 @@ tutti_connection_end (TuttiConnection *connection, GError *reason)
 static void
 on_ended (void *owner, GError *reason)
 {
-  tutti_connection_end (owner, reason);
+  TuttiConnection *connection = owner;
+
+  if (--connection->n_live_pipes == 0 || reason != NULL)
+    tutti_connection_end (connection, reason);
 }
 
 static void
-open_pipe (TuttiConnection *connection, int fd, gboolean dialled)
+open_pipe (TuttiConnection *connection, TuttiPipe **pipe, int fd, gboolean dialled)
 {
   static const TuttiPipeEvents events = { .deliver = tutti_receive_deliver,
                                           .destination = tutti_receive_destination,
@@ -57,9 +61,11 @@ open_pipe (TuttiConnection *connection, int fd, gboolean dialled)
                                  .owner = connection };
   GError *error = NULL;
 
-  connection->pipe = connection->transport->open (&setup, &error);
-  if (connection->pipe == NULL)
+  *pipe = connection->transport->open (&setup, &error);
+  if (*pipe == NULL)
     tutti_connection_end (connection, error);
+  else
+    connection->n_live_pipes++;
 }
 
 /* Returns: the standby address of @rank if the connection's socket is to use it, else NULL. */
@@ -108,12 +114,13 @@ dial_failure (const TuttiConnection *connection, int reason)
 
 /* On failure errno tells why. */
 static gboolean
-greet (const TuttiConnection *connection, int fd)
+greet (const TuttiConnection *connection, int fd, gboolean is_bulk)
 {
   const TuttiEngine *engine = connection->engine;
   Greeting greeting = { .from = engine->rank,
                         .to = connection->rank,
-                        .moves = connection->pipe != NULL };
+                        .moves = !is_bulk && connection->pipe != NULL,
+                        .is_bulk = is_bulk };
 
   memcpy (greeting.secret, engine->membership.secret, sizeof greeting.secret);
   errno = tutti_socket_fault (fd);
@@ -121,13 +128,12 @@ greet (const TuttiConnection *connection, int fd)
 }
 
 static void
-on_dialled (void *data)
+open_dialled (TuttiConnection *connection, TuttiWatch *dial, TuttiPipe **pipe)
 {
-  TuttiConnection *connection = data;
-  int fd = tutti_poller_remove (connection->engine->poller, &connection->dial);
+  int fd = tutti_poller_remove (connection->engine->poller, dial);
 
-  if (greet (connection, fd)) {
-    open_pipe (connection, fd, TRUE);
+  if (greet (connection, fd, pipe != &connection->pipe)) {
+    open_pipe (connection, pipe, fd, TRUE);
   } else {
     tutti_connection_end (connection, dial_failure (connection, errno));
     tutti_close (&fd);
@@ -135,15 +141,41 @@ on_dialled (void *data)
 }
 
 static void
-dial (TuttiConnection *connection)
+on_dialled (void *data)
+{
+  TuttiConnection *connection = data;
+
+  open_dialled (connection, &connection->dial, &connection->pipe);
+}
+
+static void
+on_bulk_dialled (void *data)
+{
+  TuttiConnection *connection = data;
+
+  open_dialled (connection, &connection->bulk.dial, &connection->bulk.out);
+}
+
+static void
+dial (TuttiConnection *connection, TuttiWatch *watch)
 {
   GError *error = NULL;
 
-  connection->dial.fd = start_dialling (connection);
-  if (connection->dial.fd < 0)
+  watch->fd = start_dialling (connection);
+  if (watch->fd < 0)
     tutti_connection_end (connection, dial_failure (connection, errno));
-  else if (!tutti_poller_add (connection->engine->poller, &connection->dial, &error))
+  else if (!tutti_poller_add (connection->engine->poller, watch, &error))
     tutti_connection_end (connection, error);
+}
+
+TuttiPipe *
+tutti_connection_bulk (TuttiConnection *connection)
+{
+  if (!connection->bulk.is_used)
+    return connection->pipe;
+  if (connection->bulk.out == NULL && connection->bulk.dial.fd < 0 && connection->error == NULL)
+    dial (connection, &connection->bulk.dial);
+  return connection->bulk.out;
 }
 
 gboolean
@@ -153,7 +185,7 @@ tutti_connection_redial (TuttiConnection *connection, double deadline, GError **
 
   if (fd >= 0 && !tutti_socket_await (fd, POLLOUT, deadline - tutti_now ()))
     errno = ETIMEDOUT;
-  else if (fd >= 0 && greet (connection, fd))
+  else if (fd >= 0 && greet (connection, fd, FALSE))
     return connection->transport->move (connection->pipe, fd, error);
   g_propagate_prefixed_error (error, dial_failure (connection, errno),
                               "rank %d cannot move its link to rank %d: ", connection->engine->rank,
@@ -176,6 +208,10 @@ connection_new (TuttiEngine *engine, int rank)
     connection->transport_bit |= (unsigned) (tutti_transports[i] == connection->transport) << i;
   connection->dial = (TuttiWatch){ -1, EPOLLOUT, on_dialled, connection };
   connection->next_socket = -1;
+  /* Only a single socket can move to a standby NIC. */
+  connection->bulk.is_used = connection->transport->simplex && cards[rank].standby.length == 0 &&
+                             cards[engine->rank].standby.length == 0;
+  connection->bulk.dial = (TuttiWatch){ -1, EPOLLOUT, on_bulk_dialled, connection };
   connection->credit = TUTTI_CREDIT;
   for (int queue = 0; queue < TUTTI_N_QUEUES; queue++)
     TAILQ_INIT (&connection->queues[queue]);
@@ -190,7 +226,7 @@ tutti_connection_to (TuttiEngine *engine, int rank)
   if (G_UNLIKELY (engine->connections[rank] == NULL)) {
     engine->connections[rank] = connection_new (engine, rank);
     if (engine->rank < rank)
-      dial (engine->connections[rank]);
+      dial (engine->connections[rank], &engine->connections[rank]->dial);
   }
   return engine->connections[rank];
 }
@@ -206,7 +242,7 @@ take_socket (TuttiConnection *connection, int fd, gboolean moves)
   } else if (!moves && connection->pipe == NULL) {
     /* What a rank sent before it left is still good. */
     g_clear_error (&connection->error);
-    open_pipe (connection, fd, FALSE);
+    open_pipe (connection, &connection->pipe, fd, FALSE);
   } else {
     tutti_close (&fd);
   }
@@ -218,13 +254,29 @@ take_socket (TuttiConnection *connection, int fd, gboolean moves)
 }
 
 static void
+take_bulk_socket (TuttiConnection *connection, int fd)
+{
+  if (connection->bulk.in != NULL) {
+    tutti_close (&fd);
+    return;
+  }
+  g_clear_error (&connection->error);
+  open_pipe (connection, &connection->bulk.in, fd, FALSE);
+}
+
+static void
 admit (void *data, int fd, const void *bytes)
 {
   TuttiEngine *engine = data;
   Greeting greeting;
 
   memcpy (&greeting, bytes, sizeof greeting);
-  if (greeting.to == engine->rank && greeting.from >= 0 && greeting.from < engine->rank)
+
+  const gboolean is_peer = greeting.to == engine->rank && greeting.from >= 0 &&
+                           greeting.from < engine->size && greeting.from != engine->rank;
+  if (is_peer && greeting.is_bulk)
+    take_bulk_socket (tutti_connection_to (engine, greeting.from), fd);
+  else if (is_peer && greeting.from < engine->rank)
     take_socket (tutti_connection_to (engine, greeting.from), fd, greeting.moves);
   else
     tutti_close (&fd);
@@ -256,8 +308,12 @@ tutti_connections_listen (TuttiEngine *engine, GError **error)
 static void
 connection_free (TuttiConnection *connection, double deadline)
 {
-  if (connection->pipe != NULL)
-    connection->transport->close (connection->pipe, deadline);
+  TuttiPipe *const pipes[] = { connection->bulk.out, connection->bulk.in, connection->pipe };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (pipes); i++)
+    if (pipes[i] != NULL)
+      connection->transport->close (pipes[i], deadline);
+  tutti_poller_close (connection->engine->poller, &connection->bulk.dial);
   tutti_poller_close (connection->engine->poller, &connection->dial);
   tutti_close (&connection->next_socket);
   tutti_earlies_free (&connection->early_sends);

@@ -95,8 +95,12 @@ change_path (TuttiEngine *engine, int rank, TuttiPath path)
   if (memcmp (&engine->paths[rank], &path, sizeof path) == 0)
     return;
   engine->paths[rank] = path;
-  if (connection != NULL && connection->pipe != NULL && connection->transport->reroute != NULL)
+  if (connection == NULL || connection->transport->reroute == NULL)
+    return;
+  if (connection->pipe != NULL)
     connection->transport->reroute (connection->pipe);
+  if (connection->bulk.out != NULL)
+    connection->transport->reroute (connection->bulk.out);
 }
 
 gboolean

@@ -59,6 +59,13 @@ typedef enum {
   TUTTI_N_QUEUES
 } TuttiQueue;
 
+/* Where a transport is simplex, DATA has a further pipe each way, which its sender dials. */
+typedef struct {
+  gboolean is_used;
+  TuttiWatch dial;
+  TuttiPipe *out, *in; /* NULL until they are open */
+} TuttiBulk;
+
 /* All that this rank has to do with one peer. */
 struct TuttiConnection {
   TuttiEngine *engine;
@@ -68,7 +75,9 @@ struct TuttiConnection {
   TuttiWatch dial;
   int next_socket; /* to move to once the pipe is open, or -1 */
   TuttiPipe *pipe; /* NULL until it is open */
-  GError *error;   /* why nothing more will come */
+  TuttiBulk bulk;
+  int n_live_pipes;
+  GError *error; /* why nothing more will come */
 
   TuttiSteps queues[TUTTI_N_QUEUES];
   size_t n_steps;
@@ -215,6 +224,8 @@ void tutti_connections_free (TuttiEngine *engine);
 TuttiConnection *tutti_connection_to (TuttiEngine *engine, int rank);
 /* Starts to move a pipe that this rank has dialled to a new socket along its path. */
 gboolean tutti_connection_redial (TuttiConnection *connection, double deadline, GError **error);
+/* Returns: the pipe for DATA to the peer, or NULL while that is being opened. */
+TuttiPipe *tutti_connection_bulk (TuttiConnection *connection);
 /* Takes @reason; NULL means that the peer has left. */
 void tutti_connection_end (TuttiConnection *connection, GError *reason);
 void tutti_connection_mark_busy (TuttiConnection *connection);

@@ -11,11 +11,10 @@ move (TuttiConnection *connection, TuttiStep *step, TuttiQueue from, TuttiQueue 
 }
 
 static gboolean
-write_frame (TuttiConnection *connection, const TuttiFrame *frame, const struct iovec *pieces,
-             int n_pieces)
+write_frame (TuttiConnection *connection, TuttiPipe *pipe, const TuttiFrame *frame,
+             const struct iovec *pieces, int n_pieces)
 {
-  const TuttiWriteResult result =
-      connection->transport->write (connection->pipe, frame, pieces, n_pieces);
+  const TuttiWriteResult result = connection->transport->write (pipe, frame, pieces, n_pieces);
 
   connection->n_loans += result == TUTTI_WRITE_BORROWED;
   return result != TUTTI_WRITE_FULL;
@@ -53,13 +52,19 @@ gather (TuttiConnection *connection, const TuttiStep *step, TuttiFrame *frame, s
 static uint64_t
 write_fragment (TuttiConnection *connection, TuttiStep *step)
 {
+  TuttiPipe *pipe = step->eager ? connection->pipe : tutti_connection_bulk (connection);
+
+  /* Loans must come back in order, which two pipes cannot promise. */
+  if (pipe == NULL || (connection->bulk.is_used && connection->n_loans != connection->n_returns))
+    return 0;
+
   TuttiFrame frame = tutti_step_frame (step, step->eager ? TUTTI_FRAME_EAGER : TUTTI_FRAME_DATA);
   struct iovec pieces[TUTTI_MAX_PIECES];
   const int n_pieces = gather (connection, step, &frame, pieces);
 
   if (!step->eager)
     frame.offset = step->done;
-  if (n_pieces < 0 || !write_frame (connection, &frame, pieces, n_pieces))
+  if (n_pieces < 0 || !write_frame (connection, pipe, &frame, pieces, n_pieces))
     return 0;
   step->done += frame.length;
   step->task->has_moved = TRUE;
@@ -91,7 +96,8 @@ tutti_send_pump (TuttiConnection *connection)
   if (connection->pipe == NULL)
     return FALSE;
   for (; connection->controls_sent < connection->controls.length; connection->controls_sent++) {
-    if (!write_frame (connection, &connection->controls.items[connection->controls_sent], NULL, 0))
+    if (!write_frame (connection, connection->pipe,
+                      &connection->controls.items[connection->controls_sent], NULL, 0))
       return written > 0;
     written += sizeof (TuttiFrame);
   }

@@ -2,6 +2,9 @@
  * if it has one; otherwise it is delivered from the inbox, a fragment at a time, so that reducing
  * one overlaps with the arrival of the next.
  *
+ * Large messages go one way on each socket. Where ACKs overtake queued data, Linux drops a segment
+ * whose own acknowledgement has grown a window old (RFC 5961), so two-way streams would stall.
+ *
  * To move to another socket, the dialler stops writing and says on the new one how many bytes it
  * has sent. The other end reads that many from the old one, and answers likewise. So an idle pipe
  * can move even if its old link is dead. */
@@ -119,7 +122,7 @@ tcp_write (TuttiPipe *base, const TuttiFrame *frame, const struct iovec *pieces,
   pipe->first_unsent = 0;
   pipe->n_unsent = 1 + n_pieces;
   send_some (pipe);
-  pipe->borrowed = pipe->n_unsent > 0;
+  pipe->borrowed = pipe->n_unsent > 0 && n_pieces > 0;
   return pipe->borrowed ? TUTTI_WRITE_BORROWED : TUTTI_WRITE_DONE;
 }
 
@@ -353,6 +356,7 @@ tcp_has_standby (const TuttiCard *card)
 
 const TuttiTransport tutti_tcp_transport = {
   .name = "tcp",
+  .simplex = TRUE,
   .joins = tcp_joins,
   .open = tcp_open,
   .close = tcp_close,

@@ -59,7 +59,8 @@ typedef enum {
 
 struct TuttiTransport {
   const char *name;
-  gboolean local; /* starts from a Unix socket, not from TCP */
+  gboolean local;   /* starts from a Unix socket, not from TCP */
+  gboolean simplex; /* DATA needs a pipe for each direction, apart from that of the other frames */
   gboolean (*joins) (const TuttiCard *a, const TuttiCard *b);
 
   /* Takes over the setup's socket, even on failure. */
