@@ -2,6 +2,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/engines.h"
+#include "cli/explain.h"
 #include "cli/results.h"
 #include "cli/study.h"
 #include "cli/values.h"
@@ -9,7 +10,7 @@
 
 static gboolean
 simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how, TuttiTable *table,
-               GError **error)
+               TuttiExplaining *explaining, GError **error)
 {
   TuttiPrediction prediction;
 
@@ -22,6 +23,8 @@ simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how,
   tutti_results_time (table, job, prediction.seconds);
   tutti_table_number (table, "bound_us", "bound (us)", tutti_bound (job) * 1e6, 2);
   tutti_results_end (table, job, prediction.hash);
+  if (how->explainer != NULL)
+    tutti_explaining_add (explaining, how->explainer, job, table);
   return TRUE;
 }
 
@@ -29,10 +32,13 @@ gboolean
 tutti_command_sim (char **argv, GError **error)
 {
   g_autofree char *trace = NULL;
+  gboolean explain = FALSE;
   TuttiSimOptions how = { 0 };
   const GOptionEntry entries[] = {
     { "trace", 0, 0, G_OPTION_ARG_FILENAME, &trace, "Write a timeline for ui.perfetto.dev",
       "FILE" },
+    { "explain", 0, 0, G_OPTION_ARG_NONE, &explain,
+      "Show the busiest links, the critical path and where its time goes", NULL },
     { "first-call", 0, 0, G_OPTION_ARG_NONE, &how.first_call,
       "Time a first call, with no fast launch", NULL },
     { 0 },
@@ -46,9 +52,9 @@ tutti_command_sim (char **argv, GError **error)
       !tutti_option_output ("--trace", trace, error))
     return FALSE;
   how.trace_path = trace;
-  how.fold = options.fold;
+  how.fold = explain ? TUTTI_FOLD_OFF : options.fold;
 
-  const TuttiStudyRules rules = { .sizes = trace != NULL ? "64MiB" : NULL };
+  const TuttiStudyRules rules = { .sizes = trace != NULL || explain ? "64MiB" : NULL };
   g_autoptr (TuttiStudy) study = tutti_study_new (&options, &rules, error);
   if (study == NULL)
     return FALSE;
@@ -59,8 +65,13 @@ tutti_command_sim (char **argv, GError **error)
                          study->cases->len);
 
   g_autoptr (TuttiTable) table = tutti_results_new ();
-  for (guint i = 0; i < study->cases->len; i++)
-    if (!simulate_case (study, i, &how, table, error))
+  g_auto (TuttiExplaining) explaining = tutti_explaining (options.format);
+  for (guint i = 0; i < study->cases->len; i++) {
+    g_autoptr (TuttiExplainer) explainer = explain ? tutti_explainer_new (study->cluster) : NULL;
+    how.explainer = explainer;
+    if (!simulate_case (study, i, &how, table, &explaining, error))
       return FALSE;
-  return tutti_table_print (table, options.format, error);
+  }
+  return tutti_table_print (table, options.format, error) &&
+         tutti_explaining_print (&explaining, error);
 }

@@ -40,6 +40,14 @@ on_passed (TuttiFlow *flow)
   wire->network->arrived (message);
 }
 
+TuttiFare
+tutti_message_fare (const TuttiMessage *message)
+{
+  const double work = (double) message->bytes; /* as pass_first() gives it to the flow */
+
+  return (TuttiFare){ message->wire->latency, work, work / message->wire->flow.top_rate };
+}
+
 static void
 on_latency_spent (TuttiEvent *event)
 {

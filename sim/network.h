@@ -28,6 +28,13 @@ typedef struct {
   uint64_t n_hops; /* of all wires */
 } TuttiNetwork;
 
+/* What a message that was sent costs with the links to itself. */
+typedef struct {
+  double latency, work, seconds; /* @work is in bytes of the links' time, and takes @seconds */
+} TuttiFare;
+
+TuttiFare tutti_message_fare (const TuttiMessage *message);
+
 void tutti_network_clear (TuttiNetwork *network);
 
 /* @message has its bytes, and is otherwise zero. It arrives later, from an event. */

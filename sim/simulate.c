@@ -7,6 +7,7 @@
 #define MOST_OPS 5e8
 #define MOST_HELD_OPS 1e7
 #define MOST_TRACED_OPS 5e6
+#define MOST_EXPLAINED_OPS 5e6
 #define OPS_PER_DEVICE 32
 
 /* Roots and ends of chains are unlike other ranks, so a few are seen before judging them all.
@@ -35,6 +36,9 @@ check_size (Size size, const TuttiSimOptions *options, GError **error)
                       "use fewer ranks, or an algorithm with fewer steps, such as nhr", error) &&
          check_limit (size.ops, MOST_OPS, "in all",
                       "use a larger --loop or --buffer, or fewer ranks", error) &&
+         (options->explainer == NULL ||
+          check_limit (size.ops, MOST_EXPLAINED_OPS, "to explain",
+                       "leave out --explain, or explain fewer bytes or nodes", error)) &&
          (options->trace_path == NULL ||
           check_limit (size.ops, MOST_TRACED_OPS, "to trace",
                        "leave out --trace, or trace fewer bytes or ranks", error));
@@ -143,6 +147,7 @@ tutti_simulate (const TuttiJob *job, const TuttiSimOptions *options, TuttiPredic
     return FALSE;
 
   const TuttiWorldOptions world_options = { .trace = trace,
+                                            .explainer = options->explainer,
                                             .give_up_after = options->give_up_after,
                                             .slack = options->slack,
                                             .may_add_slack = options->may_add_slack,

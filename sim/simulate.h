@@ -2,6 +2,7 @@
 #pragma once
 
 #include "algos/job.h"
+#include "sim/explain.h"
 
 typedef enum { TUTTI_FOLD_AUTO, TUTTI_FOLD_OFF } TuttiFold;
 
@@ -14,7 +15,8 @@ typedef struct {
   /* For searches: transfers that share links may miss each other's starts and ends for this share
    * of their duration, which saves solving. 0 is exact. */
   double slack;
-  gboolean may_add_slack; /* once a run proves slow; the caller must then say so */
+  gboolean may_add_slack;    /* once a run proves slow; the caller must then say so */
+  TuttiExplainer *explainer; /* a new one, to follow the call; it needs the full simulation */
 } TuttiSimOptions;
 
 typedef struct {

@@ -13,6 +13,7 @@ typedef struct {
 } Chore;
 
 static void issue_ready (TuttiRunner *runner);
+static gboolean is_eager (const TuttiTransfer *transfer);
 
 static uint64_t
 bytes_of (TuttiEnd end)
@@ -23,7 +24,12 @@ bytes_of (TuttiEnd end)
 static void
 complete (TuttiEnd end)
 {
-  end.runner->world->outcome.n_ops++;
+  TuttiWorld *world = end.runner->world;
+
+  if (world->options.explainer != NULL)
+    tutti_explainer_complete (world->options.explainer, end.runner->device, end.op,
+                              !end.runner->is_busy, world->clock.now);
+  world->outcome.n_ops++;
   tutti_cursor_complete (end.runner->cursor, end.op);
   issue_ready (end.runner);
 }
@@ -122,6 +128,24 @@ deliver (TuttiTransfer *transfer)
     complete (recv);
 }
 
+static void
+explain_arrival (const TuttiWorld *world, const TuttiTransfer *transfer)
+{
+  const TuttiFare fare = tutti_message_fare (&transfer->message);
+  const TuttiPassage passage = { .send = transfer->send.op,
+                                 .recv = transfer->recv.op,
+                                 .from = tutti_transfer_sender (transfer),
+                                 .to = tutti_transfer_receiver (transfer),
+                                 .bytes = (double) transfer->message.bytes,
+                                 .work = fare.work,
+                                 .allowed = is_eager (transfer) ? 0 : transfer->posted,
+                                 .departure = transfer->message.departure,
+                                 .latency = fare.latency,
+                                 .seconds_alone = fare.seconds };
+
+  tutti_explainer_arrive (world->options.explainer, &passage, world->clock.now);
+}
+
 void
 tutti_transfer_arrived (TuttiMessage *message)
 {
@@ -130,6 +154,8 @@ tutti_transfer_arrived (TuttiMessage *message)
   TuttiWorld *world = send.runner->world;
 
   transfer->arrival = ++world->outcome.n_transfers;
+  if (world->options.explainer != NULL)
+    explain_arrival (world, transfer);
   if (world->options.trace != NULL)
     record (send, (TuttiSlice){ .track = TUTTI_TRACK_SEND,
                                 .name = "send",
@@ -221,7 +247,10 @@ static void
 start_op (TuttiRunner *runner, const TuttiOp *op)
 {
   const TuttiEnd end = { runner, op };
+  const TuttiWorld *world = runner->world;
 
+  if (world->options.explainer != NULL)
+    tutti_explainer_start (world->options.explainer, runner->device, op, world->clock.now);
   if (op->kind == TUTTI_OP_SEND)
     post_send (end);
   else if (tutti_op_is_transfer (op))
@@ -314,6 +343,8 @@ tutti_world_start (TuttiWorld *world, const TuttiTask *task)
     g_set_error (&world->fault, TUTTI_ERROR, TUTTI_ERROR_INPUT,
                  "device %d has failed, and the job needs it; drop it from the cluster's faults",
                  runner->device);
+  if (world->options.explainer != NULL)
+    tutti_explainer_launch (world->options.explainer, runner->device, launch_seconds (task));
   g_queue_push_tail_link (&world->runners, &runner->in_world);
   tutti_clock_set (&world->clock, &runner->wake, world->clock.now + launch_seconds (task));
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "algos/schedule.h"
+#include "sim/explain.h"
 #include "sim/solver.h"
 #include "sim/trace.h"
 
@@ -27,6 +28,7 @@ typedef struct {
 typedef struct {
   TuttiSolverKind solver;
   TuttiTrace *trace;
+  TuttiExplainer *explainer;
   double give_up_after; /* simulated seconds; 0 is never */
   double slack;         /* as in TuttiSimOptions */
   gboolean may_add_slack;
