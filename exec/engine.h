@@ -40,6 +40,11 @@ void tutti_engine_await (TuttiEngine *engine, double seconds);
 /* Ends the present or the next tutti_engine_await(). Any thread may call it. */
 void tutti_engine_wake (TuttiEngine *engine);
 
+/* An engine without a running task still has news to take in and bytes to send off. Attend to it
+ * when its descriptor is readable; any thread may poll that. */
+int tutti_engine_descriptor (const TuttiEngine *engine);
+void tutti_engine_attend (TuttiEngine *engine);
+
 /* Sends no message. @members are ranks of the job in the communicator's order, this one among
  * them; NULL is all. They give the same @id, which these members have never used before. A call
  * fails after @timeout seconds in which nothing of it has moved. */
@@ -55,6 +60,9 @@ int tutti_comm_size (const TuttiComm *comm);
 
 /* Fails its running and future tasks with @reason, on all its members. */
 void tutti_comm_abort (TuttiComm *comm, const GError *reason);
+
+/* Returns: why it has failed, or NULL. Makes no progress. */
+const GError *tutti_comm_error (const TuttiComm *comm);
 
 /* Takes in any news, and gives FALSE if the communicator has failed or lost a member. */
 gboolean tutti_comm_check (TuttiComm *comm, GError **error);
@@ -91,6 +99,12 @@ TuttiTask *tutti_task_new (TuttiComm *comm, TuttiSchedule *schedule, uint16_t re
 void tutti_task_free (TuttiTask *task);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiTask, tutti_task_free)
 
+/* Its next runs count as the call with @signature, which the other ranks must make too. */
+void tutti_task_sign (TuttiTask *task, TuttiSignature signature);
+
+/* From now on even its small sends end only after their receives have started. */
+void tutti_task_await_receivers (TuttiTask *task);
+
 /* Never blocks. A communicator's collectives run one after another, so they may share a scratch.
  * Its sendrecv calls run at once: the k-th non-empty send to a rank meets that rank's k-th
  * non-empty receive. The two may be batched differently if both schedules are `mesh` in one loop,
@@ -100,6 +114,9 @@ gboolean tutti_task_start (TuttiTask *task, const TuttiBuffers *buffers, GError 
 
 /* Makes no progress. */
 gboolean tutti_task_is_running (const TuttiTask *task);
+
+/* Returns: whether nothing of a running task has moved for @seconds of being driven. */
+gboolean tutti_task_is_stalled (const TuttiTask *task, double seconds);
 
 /* Makes progress without waiting. Returns: whether the task has ended, well or not. */
 gboolean tutti_task_test (TuttiTask *task);

@@ -37,7 +37,7 @@ struct TuttiHub {
   Member *members;
   TuttiCard *cards;
   int n_joined;
-  gboolean started;
+  gboolean started, vacates;
   double deadline; /* for all to join */
   GError *failure; /* why the job cannot start */
   Topic topics[N_TOPICS];
@@ -138,6 +138,8 @@ start_job (TuttiHub *hub)
   }
 
   g_autoptr (GBytes) cards = g_bytes_new (hub->cards, hub->first.n_ranks * sizeof *hub->cards);
+  if (hub->vacates)
+    g_clear_pointer (&hub->door, tutti_door_free);
   hub->started = TRUE;
   hub->deadline = INFINITY;
   tell_all (hub, &welcome);
@@ -204,8 +206,8 @@ admit (void *data, int fd, const void *greeting)
   hub->deadline = MIN (hub->deadline, tutti_now () + hello.timeout_ms * 1e-3);
   if (member->line == NULL)
     fail_start (hub, g_steal_pointer (&error));
-  else if (++hub->n_joined == hello.n_ranks)
-    start_job (hub);
+  else
+    hub->n_joined++;
 }
 
 static GError *
@@ -251,6 +253,8 @@ serve (gpointer data)
 
   while (!tutti_poller_take_wake (hub->poller)) {
     tutti_poller_run (hub->poller, hub->deadline - tutti_now ());
+    if (!hub->started && hub->failure == NULL && hub->n_joined == MAX (hub->first.n_ranks, 1))
+      start_job (hub);
     if (!hub->started && tutti_door_fault (hub->door) != NULL)
       fail_start (hub, g_error_copy (tutti_door_fault (hub->door)));
     if (tutti_now () >= hub->deadline)
@@ -273,13 +277,14 @@ start_thread (TuttiHub *hub, GError **error)
   return thread;
 }
 
-TuttiHub *
-tutti_hub_new (int listener, const char *token, GError **error)
+static TuttiHub *
+hub_new (int listener, const char *token, gboolean vacates, GError **error)
 {
   g_autoptr (TuttiHub) hub = g_new0 (TuttiHub, 1);
   const TuttiDoorRules rules = { hub->secret, sizeof (TuttiHello), admit, hub };
 
   tutti_token_digest (token, hub->secret);
+  hub->vacates = vacates;
   hub->own_card = tutti_card_of_caller (NULL);
   hub->deadline = INFINITY;
   hub->poller = tutti_poller_new (error);
@@ -291,6 +296,18 @@ tutti_hub_new (int listener, const char *token, GError **error)
   if (hub->door != NULL)
     hub->thread = start_thread (hub, error);
   return hub->thread != NULL ? g_steal_pointer (&hub) : NULL;
+}
+
+TuttiHub *
+tutti_hub_new (int listener, const char *token, GError **error)
+{
+  return hub_new (listener, token, FALSE, error);
+}
+
+TuttiHub *
+tutti_hub_new_vacating (int listener, const char *token, GError **error)
+{
+  return hub_new (listener, token, TRUE, error);
 }
 
 void

@@ -11,6 +11,10 @@ typedef struct TuttiHub TuttiHub;
  * may be NULL, sets the size of the job. */
 TuttiHub *tutti_hub_new (int listener, const char *token, GError **error);
 
+/* The same, but it stops listening before the job starts, so that these ranks can meet at the same
+ * address for another job. */
+TuttiHub *tutti_hub_new_vacating (int listener, const char *token, GError **error);
+
 /* Ranks that remain go on working, but learn only of the loss of ranks that they talk to. */
 void tutti_hub_free (TuttiHub *hub);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiHub, tutti_hub_free)

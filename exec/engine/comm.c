@@ -84,6 +84,12 @@ tutti_comm_size (const TuttiComm *comm)
   return comm->size;
 }
 
+const GError *
+tutti_comm_error (const TuttiComm *comm)
+{
+  return comm->error;
+}
+
 TuttiComm *
 tutti_comm_find (const TuttiEngine *engine, uint32_t id)
 {

@@ -317,6 +317,18 @@ tutti_engine_wake (TuttiEngine *engine)
   tutti_poller_wake (engine->poller);
 }
 
+int
+tutti_engine_descriptor (const TuttiEngine *engine)
+{
+  return tutti_poller_descriptor (engine->poller);
+}
+
+void
+tutti_engine_attend (TuttiEngine *engine)
+{
+  make_round (engine, tutti_now ());
+}
+
 gboolean
 tutti_comm_check (TuttiComm *comm, GError **error)
 {

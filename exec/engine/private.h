@@ -113,7 +113,8 @@ struct TuttiTask {
   TuttiTaskState state;
   TAILQ_ENTRY (TuttiTask) entry; /* among its communicator's queued or its engine's active */
   gboolean failed;
-  gboolean may_have_ready; /* an operation has completed since the cursor was last asked */
+  gboolean awaits_receivers; /* sends nothing eagerly */
+  gboolean may_have_ready;   /* an operation has completed since the cursor was last asked */
   uint32_t sequence;
   TuttiPairing *pairing; /* NULL but in sendrecv */
   TuttiOperands operands;

@@ -138,7 +138,8 @@ tutti_send_post (TuttiConnection *connection, TuttiStep *step)
     if (tutti_step_agrees (step, &ready->frame))
       queue = TUTTI_SENDABLE;
     tutti_early_release (connection, ready);
-  } else if (small && connection->credit >= tutti_eager_cost (step->bytes)) {
+  } else if (small && !step->task->awaits_receivers &&
+             connection->credit >= tutti_eager_cost (step->bytes)) {
     connection->credit -= tutti_eager_cost (step->bytes);
     step->eager = TRUE;
     queue = TUTTI_SENDABLE;

@@ -165,6 +165,24 @@ tutti_task_is_running (const TuttiTask *task)
   return task->state != TUTTI_TASK_IDLE;
 }
 
+gboolean
+tutti_task_is_stalled (const TuttiTask *task, double seconds)
+{
+  return !task->has_moved && task->comm->engine->last_round >= task->still_since + seconds;
+}
+
+void
+tutti_task_sign (TuttiTask *task, TuttiSignature signature)
+{
+  task->signature = signature;
+}
+
+void
+tutti_task_await_receivers (TuttiTask *task)
+{
+  task->awaits_receivers = TRUE;
+}
+
 const TuttiSchedule *
 tutti_task_schedule (const TuttiTask *task)
 {

@@ -112,6 +112,12 @@ tutti_poller_run (TuttiPoller *poller, double seconds)
   return n_ready > 0;
 }
 
+int
+tutti_poller_descriptor (const TuttiPoller *poller)
+{
+  return poller->fd;
+}
+
 void
 tutti_poller_wake (TuttiPoller *poller)
 {

@@ -29,6 +29,9 @@ void tutti_poller_close (TuttiPoller *poller, TuttiWatch *watch);
 /* Waits up to @seconds and makes the callbacks. Returns: whether there were any. */
 gboolean tutti_poller_run (TuttiPoller *poller, double seconds);
 
+/* Returns: a descriptor that is readable while a run would make a callback. */
+int tutti_poller_descriptor (const TuttiPoller *poller);
+
 /* Ends the present or the next wait. Any thread may call it. */
 void tutti_poller_wake (TuttiPoller *poller);
 
