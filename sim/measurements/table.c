@@ -7,7 +7,7 @@
 /* Beside separators proper: cells that are two spaces apart, as in `tutti run`, or one. */
 enum { WIDE_GAP = 1, GAP = ' ' };
 
-enum { MOST_COLUMNS = 1024, MOST_LINES_ABOVE_HEADER = 1000 };
+enum { MOST_COLUMNS = 1024, MOST_LINES_ABOVE_HEADER = 1000, LONGEST_HEADER = 65536 };
 
 typedef struct {
   const char *at;
@@ -126,7 +126,7 @@ static char **
 try_header (Cursor cursor, Table *table)
 {
   static const char separators[] = { ',', ';', '\t', '|', WIDE_GAP, GAP };
-  g_autofree char *line = g_strndup (cursor.at, strcspn (cursor.at, "\n"));
+  g_autofree char *line = g_strndup (cursor.at, MIN (strcspn (cursor.at, "\n"), LONGEST_HEADER));
   const char *start = g_str_has_prefix (line, "# ") ? line + 1 : line;
   /* A comment may well mention columns, so it must name them all. */
   int most = is_comment (&cursor) ? TUTTI_COLUMN_TIME : 1;
