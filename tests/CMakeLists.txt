@@ -30,6 +30,8 @@ foreach(layer base topologies algos sim exec)
   tutti_layer_tests(${layer})
 endforeach()
 
+add_subdirectory(fuzz)
+
 add_test(NAME exec_neon COMMAND ${PROJECT_SOURCE_DIR}/scripts/test-neon.sh)
 set_tests_properties(exec_neon PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 

@@ -1,0 +1,17 @@
+# Each fuzz_NAME.c is a libFuzzer target; scripts/fuzz.sh runs them. Any other build makes it a test
+# that replays inputs/NAME, which holds the seeds and every input that has ever found a fault.
+file(GLOB targets CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${targets})
+  get_filename_component(target ${source} NAME_WE)
+  string(REPLACE "fuzz_" "" name ${target})
+  add_executable(${target} ${source})
+  target_link_libraries(${target} PRIVATE tutti_exec)
+  if(TUTTI_SANITIZE MATCHES fuzzer)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(${target} PRIVATE replay.c)
+  endif()
+  file(GLOB inputs CONFIGURE_DEPENDS inputs/${name}/*)
+  add_test(NAME ${target} COMMAND ${target} ${inputs})
+  set_tests_properties(${target} PROPERTIES TIMEOUT 60)
+endforeach()
