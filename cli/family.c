@@ -1,6 +1,7 @@
 #include "cli/family.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "cli/console.h"
 #include "exec/net/clock.h"
 #include "exec/net/socket.h"
@@ -128,6 +129,16 @@ begin_grace (Family *family)
 }
 
 static void
+record_failure (Family *family, GError *failure)
+{
+  const char *path = family->rules->failure_path;
+
+  family->failure = failure;
+  if (path != NULL)
+    tutti_file_replace (path, failure->message, strlen (failure->message), NULL);
+}
+
+static void
 record_end (Family *family, int rank, int status)
 {
   if (status != 0 && !family->is_ending && family->stop_signal == 0) {
@@ -137,19 +148,20 @@ record_end (Family *family, int rank, int status)
     if (family->rules->grace > 0 && (family->failure != NULL || family->n_running > 1))
       tutti_note ("%s", failure->message);
     if (family->failure == NULL)
-      family->failure = g_steal_pointer (&failure);
+      record_failure (family, g_steal_pointer (&failure));
   }
   family->children[rank] = 0;
   family->n_running--;
 }
 
+/* @which is a process, or -1 for all that have ended. */
 static void
-reap (Family *family)
+reap (Family *family, pid_t which)
 {
   int status = 0;
   pid_t child;
 
-  while ((child = waitpid (-1, &status, WNOHANG)) > 0)
+  while ((child = waitpid (which, &status, WNOHANG)) > 0)
     for (int rank = 0; rank < family->rules->n_ranks; rank++)
       if (family->children[rank] == child)
         record_end (family, rank, status);
@@ -186,10 +198,14 @@ await_ranks (Family *family)
     const int wait_ms = tutti_poll_timeout (family->deadline - tutti_now ());
     const struct timespec wait = { wait_ms / 1000, wait_ms % 1000 * 1000000L };
     siginfo_t info;
+    const int number = sigtimedwait (&family->awaited, &info, &wait);
 
-    if (sigtimedwait (&family->awaited, &info, &wait) > 0 && info.si_signo != SIGCHLD)
+    /* Of several that have ended, the signal names the first. */
+    if (number == SIGCHLD)
+      reap (family, info.si_pid);
+    else if (number > 0)
       pass_on (family, &info);
-    reap (family);
+    reap (family, -1);
   }
 }
 
@@ -258,7 +274,7 @@ end_everyone (Family *family)
   const double deadline = tutti_now () + KILL_SECONDS;
   while (kill_children (family) && tutti_now () < deadline) {
     g_usleep (G_USEC_PER_SEC / 500);
-    reap (family);
+    reap (family, -1);
   }
 }
 

@@ -14,6 +14,7 @@ typedef struct {
   void *data;
   int *first_only; /* a descriptor to close here once rank 0 has it, or NULL */
   double grace;    /* seconds that the others get once a rank has failed or a signal has come */
+  const char *failure_path; /* a file to write the first failure to, or NULL */
 } TuttiFamilyRules;
 
 /* Fails with the first failure of a rank. A signal that ended the job is left pending, so that the

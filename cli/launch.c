@@ -1,12 +1,11 @@
 #include "base/error.h"
-#include "base/file.h"
+#include "base/json.h"
 #include "cli/commands.h"
 #include "cli/family.h"
 #include "cli/options.h"
 #include "cli/values.h"
 #include "exec/net/socket.h"
 
-#include <cJSON.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glib/gstdio.h>
@@ -23,14 +22,19 @@ typedef struct {
   int n_ranks, per_node;
   int master_port, hub_port;
   int reservation; /* keeps other jobs off the port after master_port */
-  char *table_path;
+  char *folder, *table_path, *failure_path;
 } Job;
 
 static void
 job_clear (Job *job)
 {
-  if (job->table_path != NULL)
+  if (job->folder != NULL) {
     g_unlink (job->table_path);
+    g_unlink (job->failure_path);
+    g_rmdir (job->folder);
+  }
+  g_free (job->folder);
+  g_free (job->failure_path);
   g_free (job->table_path);
   tutti_close (&job->reservation);
 }
@@ -108,7 +112,7 @@ describe_server (const Job *job, int first_rank)
   return server;
 }
 
-static char *
+static cJSON *
 describe_job (const Job *job)
 {
   cJSON *table = cJSON_CreateObject ();
@@ -120,24 +124,21 @@ describe_job (const Job *job)
   cJSON *servers = cJSON_AddArrayToObject (table, "server_list");
   for (int rank = 0; rank < job->n_ranks; rank += job->per_node)
     cJSON_AddItemToArray (servers, describe_server (job, rank));
-
-  char *text = cJSON_Print (table);
-  cJSON_Delete (table);
-  return text;
+  return table;
 }
 
 static gboolean
-write_table (Job *job, GError **error)
+make_files (Job *job, GError **error)
 {
-  g_autofree char *text = describe_job (job);
-  g_autofree char *path = NULL;
-  int fd = g_file_open_tmp ("tutti-ranks-XXXXXX.json", &path, error);
+  g_autoptr (cJSON) table = describe_job (job);
+  g_autofree char *folder = g_dir_make_tmp ("tutti-launch-XXXXXX", error);
 
-  if (fd < 0)
+  if (folder == NULL)
     return FALSE;
-  tutti_close (&fd);
-  job->table_path = g_canonicalize_filename (path, NULL);
-  return tutti_file_replace (job->table_path, text, strlen (text), error);
+  job->folder = g_canonicalize_filename (folder, NULL);
+  job->table_path = g_build_filename (job->folder, "rank_table.json", NULL);
+  job->failure_path = g_build_filename (job->folder, "failure", NULL);
+  return tutti_json_save (table, job->table_path, error);
 }
 
 static gboolean
@@ -180,6 +181,7 @@ become_rank (int rank, void *data, GError **error)
   export_number ("MASTER_PORT", job->master_port);
   g_setenv ("MASTER_ADDR", LOOPBACK, TRUE);
   g_setenv ("RANK_TABLE_FILE", job->table_path, TRUE);
+  g_setenv ("TUTTI_FAILURE_FILE", job->failure_path, TRUE);
   g_setenv ("TUTTI_HOST_ID", node, TRUE);
   if (rank > 0)
     dup2 (open ("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -245,8 +247,9 @@ tutti_command_launch (char **argv, GError **error)
     return FALSE;
   rules.n_ranks = job.n_ranks;
 
-  const gboolean well =
-      find_ports (&job, error) && write_table (&job, error) && tutti_family_run (&rules, error);
+  gboolean well = find_ports (&job, error) && make_files (&job, error);
+  rules.failure_path = job.failure_path;
+  well = well && tutti_family_run (&rules, error);
   job_clear (&job);
   tutti_family_release_signals ();
   return well;

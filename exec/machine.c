@@ -30,9 +30,11 @@ static double
 memory_left (const char *folder)
 {
   return fmin (read_number (folder, "memory.max", "") -
-                   read_number (folder, "memory.stat", "anon "),
+                   read_number (folder, "memory.stat", "anon ") -
+                   fmax (read_number (folder, "memory.stat", "\nshmem "), 0),
                read_number (folder, "memory.limit_in_bytes", "") -
-                   read_number (folder, "memory.stat", "\ntotal_rss "));
+                   read_number (folder, "memory.stat", "\ntotal_rss ") -
+                   fmax (read_number (folder, "memory.stat", "\ntotal_shmem "), 0));
 }
 
 static double

@@ -2,6 +2,7 @@
 
 #include "base/arith.h"
 #include "base/error.h"
+#include "exec/bootstrap/launcher.h"
 #include "exec/bootstrap/line.h"
 #include "exec/net/clock.h"
 
@@ -16,10 +17,13 @@
 /* How long a closing hub waits for slow readers. */
 #define CLOSING_SECONDS 2.0
 
+/* How long after a failed start it stays, to tell the ranks that come late why. */
+#define LATECOMER_SECONDS 3.0
+
 typedef struct {
   TuttiHub *hub;
   TuttiLine *line; /* NULL until the rank has joined */
-  gboolean has_left;
+  gboolean has_come, has_left;
 } Member;
 
 typedef struct {
@@ -40,6 +44,7 @@ struct TuttiHub {
   gboolean started, vacates;
   double deadline; /* for all to join */
   GError *failure; /* why the job cannot start */
+  double failure_time;
   Topic topics[N_TOPICS];
 };
 
@@ -65,6 +70,7 @@ fail_start (TuttiHub *hub, GError *error)
 
   const TuttiNotice refusal = tutti_notice_of_error (TUTTI_NOTICE_REFUSAL, error);
   hub->failure = error;
+  hub->failure_time = tutti_now ();
   hub->deadline = INFINITY;
   tell_all (hub, &refusal);
 }
@@ -160,24 +166,49 @@ check_terms (const TuttiHello *first, const TuttiHello *hello, GError **error)
                      first->rank, first->terms, hello->rank, hello->terms);
 }
 
+static gboolean
+turn_away (TuttiNotice *answer, TuttiNoticeKind kind, GError *error)
+{
+  *answer = tutti_notice_of_error (kind, error);
+  g_error_free (error);
+  return FALSE;
+}
+
+static gboolean
+point_to_later_job (const Member *member, int rank, TuttiNotice *answer)
+{
+  turn_away (answer, TUTTI_NOTICE_OCCUPIED,
+             g_error_new_literal (TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                                  "the job at this address has all its ranks already; give each "
+                                  "job its own port or TUTTI_TOKEN"));
+  if (member != NULL && !member->has_left && tutti_line_is_open (member->line))
+    answer->rank = rank;
+  return FALSE;
+}
+
 /* A rank that does not fit ends a job that is starting, since the job would wait for it in vain. */
 static gboolean
-check_newcomer (TuttiHub *hub, const void *greeting, TuttiHello *hello, GError **error)
+check_newcomer (TuttiHub *hub, const void *greeting, TuttiHello *hello, TuttiNotice *answer)
 {
   GError *misfit = NULL;
+  const gboolean is_sound = tutti_hello_parse (greeting, sizeof *hello, hello, &misfit);
+  Member *member = is_sound && hello->rank < hub->first.n_ranks ? &hub->members[hello->rank] : NULL;
+  const gboolean is_back = member != NULL && member->has_come;
 
-  if (hub->started)
-    return tutti_refuse (error, "the job at this address has all its ranks already; give each "
-                                "job its own port or TUTTI_TOKEN");
-  if (!tutti_hello_parse (greeting, sizeof *hello, hello, &misfit) ||
-      (hub->members != NULL && !check_terms (&hub->first, hello, &misfit)))
-    fail_start (hub, misfit);
-  if (hub->failure != NULL) {
-    g_propagate_error (error, g_error_copy (hub->failure));
-    return FALSE;
+  if (member != NULL)
+    member->has_come = TRUE;
+  if (hub->started || (hub->failure != NULL && is_back)) {
+    g_clear_error (&misfit);
+    return point_to_later_job (member, hello->rank, answer);
   }
-  return hub->members == NULL || hub->members[hello->rank].line == NULL ||
-         tutti_refuse (error, "another process has joined the job as rank %d", hello->rank);
+  if (!is_sound || (hub->members != NULL && !check_terms (&hub->first, hello, &misfit)))
+    fail_start (hub, misfit);
+  if (hub->failure != NULL)
+    return turn_away (answer, TUTTI_NOTICE_REFUSAL, g_error_copy (hub->failure));
+  return !is_back ||
+         turn_away (answer, TUTTI_NOTICE_REFUSAL,
+                    g_error_new (TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                                 "another process has joined the job as rank %d", hello->rank));
 }
 
 static void
@@ -185,11 +216,12 @@ admit (void *data, int fd, const void *greeting)
 {
   TuttiHub *hub = data;
   g_autoptr (GError) error = NULL;
+  TuttiNotice answer = { .kind = TUTTI_NOTICE_ADMITTED, .rank = -1 };
   TuttiHello hello;
+  const gboolean fits = check_newcomer (hub, greeting, &hello, &answer);
 
-  if (!check_newcomer (hub, greeting, &hello, &error)) {
-    const TuttiNotice refusal = tutti_notice_of_error (TUTTI_NOTICE_REFUSAL, error);
-    send (fd, &refusal, sizeof refusal, MSG_NOSIGNAL);
+  send (fd, &answer, sizeof answer, MSG_NOSIGNAL);
+  if (!fits) {
     tutti_close (&fd);
     return;
   }
@@ -201,6 +233,7 @@ admit (void *data, int fd, const void *greeting)
 
   Member *member = &hub->members[hello.rank];
   member->hub = hub;
+  member->has_come = TRUE;
   member->line = tutti_line_new (hub->poller, fd, hello.n_ranks, hear_member, member, &error);
   hub->cards[hello.rank] = hello.card;
   hub->deadline = MIN (hub->deadline, tutti_now () + hello.timeout_ms * 1e-3);
@@ -233,6 +266,18 @@ has_unsent (const TuttiHub *hub)
   return FALSE;
 }
 
+static gboolean
+expects_latecomers (const TuttiHub *hub)
+{
+  if (hub->failure == NULL || hub->failure->code == TUTTI_ERROR_TIMEOUT ||
+      tutti_now () > hub->failure_time + LATECOMER_SECONDS)
+    return FALSE;
+  for (int rank = 0; rank < hub->first.n_ranks; rank++)
+    if (!hub->members[rank].has_come)
+      return tutti_launch_check (hub->first.n_ranks, NULL);
+  return FALSE;
+}
+
 /* First passes on what was said last, which is often why the job ends. */
 static void
 say_goodbye (TuttiHub *hub)
@@ -260,6 +305,8 @@ serve (gpointer data)
     if (tutti_now () >= hub->deadline)
       fail_start (hub, name_the_missing (hub));
   }
+  while (expects_latecomers (hub))
+    tutti_poller_run (hub->poller, LATECOMER_SECONDS / 30);
   say_goodbye (hub);
   return NULL;
 }

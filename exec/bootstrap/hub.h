@@ -15,6 +15,7 @@ TuttiHub *tutti_hub_new (int listener, const char *token, GError **error);
  * address for another job. */
 TuttiHub *tutti_hub_new_vacating (int listener, const char *token, GError **error);
 
-/* Ranks that remain go on working, but learn only of the loss of ranks that they talk to. */
+/* Ranks that remain go on working, but learn only of the loss of ranks that they talk to. After
+ * a failed start it may take 3 s, in which ranks that come late are told why. */
 void tutti_hub_free (TuttiHub *hub);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiHub, tutti_hub_free)

@@ -15,6 +15,7 @@ typedef struct {
   TuttiAddress standby; /* of its standby NIC; with length 0, TUTTI_STANDBY_NICS or none */
   uint32_t rdma;        /* for the card; the engine fills it in */
   double timeout;       /* seconds for all ranks to join */
+  gboolean hub_is_up;   /* it was before the address was given out, so its absence is its loss */
 } TuttiRendezvous;
 
 /* Whoever takes a descriptor from it leaves -1. */

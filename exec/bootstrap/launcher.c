@@ -20,7 +20,7 @@ typedef struct {
 /* A launcher that another one starts comes before it. A batch script has Slurm's rank variables,
  * but not those of a step. */
 static const Launcher launchers[] = {
-  { "RANK", "WORLD_SIZE", .local_size = "LOCAL_WORLD_SIZE" },
+  { "RANK", "WORLD_SIZE", .local_size = "LOCAL_WORLD_SIZE", .job = { "TORCHELASTIC_RUN_ID" } },
   { "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
     .job = { "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid" } },
   { "PMI_RANK", "PMI_SIZE", .mark = "MPI_LOCALNRANKS", .local_size = "MPI_LOCALNRANKS" },
@@ -172,4 +172,16 @@ tutti_launch_read (TuttiLaunch *launch, GError **error)
   rendezvous->token = token != NULL ? g_intern_string (token) : job_identity (launcher);
   launch->is_open = token == NULL && !rendezvous->one_machine;
   return TRUE;
+}
+
+gboolean
+tutti_launch_check (int n_ranks, GError **error)
+{
+  const char *path = variable ("TUTTI_FAILURE_FILE"), *size = variable ("WORLD_SIZE");
+  g_autofree char *failure = NULL;
+
+  if (path == NULL || size == NULL || g_ascii_strtoll (size, NULL, 10) != n_ranks ||
+      !g_file_get_contents (path, &failure, NULL, NULL))
+    return TRUE;
+  return tutti_fail (error, TUTTI_ERROR_LOST, "the job cannot start: %.200s", failure);
 }

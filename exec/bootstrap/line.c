@@ -1,5 +1,7 @@
 #include "exec/bootstrap/line.h"
 
+#include "exec/net/forks.h"
+
 struct TuttiLine {
   TuttiPoller *poller;
   TuttiWatch watch;
@@ -54,6 +56,13 @@ receive_all (TuttiLine *line)
 }
 
 static void
+hang_up (TuttiLine *line)
+{
+  tutti_forks_forget (line->watch.fd);
+  tutti_poller_close (line->poller, &line->watch);
+}
+
+static void
 on_socket (void *data)
 {
   TuttiLine *line = data;
@@ -61,7 +70,7 @@ on_socket (void *data)
   send_queued (line);
   if (receive_all (line))
     return;
-  tutti_poller_close (line->poller, &line->watch);
+  hang_up (line);
   line->hear (line->data, NULL);
 }
 
@@ -77,6 +86,7 @@ tutti_line_new (TuttiPoller *poller, int fd, int n_ranks, TuttiHear hear, void *
                        .hear = hear,
                        .data = data };
   tutti_socket_tune_tcp (fd);
+  tutti_forks_withhold (fd);
   if (!tutti_poller_add (poller, &line->watch, error))
     g_clear_pointer (&line, tutti_line_free);
   return line;
@@ -87,7 +97,7 @@ tutti_line_free (TuttiLine *line)
 {
   if (line == NULL)
     return;
-  tutti_poller_close (line->poller, &line->watch);
+  hang_up (line);
   g_queue_clear_full (&line->unsent, (GDestroyNotify) g_bytes_unref);
   g_free (line);
 }

@@ -21,6 +21,8 @@ typedef enum {
   /* From the hub. */
   TUTTI_NOTICE_WELCOME = 1, /* the cards follow; @text is the job's secret, @rank has the hub */
   TUTTI_NOTICE_REFUSAL,     /* the job cannot start: @code and @text */
+  TUTTI_NOTICE_ADMITTED,    /* the greeting was good; one of those two follows */
+  TUTTI_NOTICE_OCCUPIED,    /* by an earlier job, which @rank is still in, or for -1 has left */
   TUTTI_NOTICE_LOST,        /* @rank has gone without a word */
   /* To the hub: the sender is leaving in good order. From it: @rank has, or for -1 the hub is. */
   TUTTI_NOTICE_LEFT,

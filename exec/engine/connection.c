@@ -102,7 +102,11 @@ static GError *
 dial_failure (const TuttiConnection *connection, int reason)
 {
   g_autofree char *where = tutti_address_describe (peer_address (connection));
-  g_autofree char *action = g_strconcat ("connect to ", where, NULL);
+  const gboolean has_no_way =
+      reason == ENETUNREACH || reason == EHOSTUNREACH || reason == ETIMEDOUT;
+  g_autofree char *action = g_strconcat (
+      "connect to ", where,
+      has_no_way ? " (HCCL_SOCKET_IFNAME or HCCL_IF_IP there chooses another address)" : "", NULL);
   GError *error = NULL;
 
   errno = reason;

@@ -3,9 +3,11 @@
 #include "exec/net/socket.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 
 /* Past this many, the connection that has been silent longest makes room. */
 #define MAX_VISITORS 256
+#define SILENT_SECONDS 30
 
 struct TuttiDoor {
   TuttiPoller *poller;
@@ -102,6 +104,8 @@ tutti_door_new (TuttiPoller *poller, int listener, TuttiDoorRules rules, GError 
 {
   TuttiDoor *door = g_new0 (TuttiDoor, 1);
 
+  /* The kernel keeps silent connections to itself, so that a crowd of them pushes no rank out. */
+  setsockopt (listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){ SILENT_SECONDS }, sizeof (int));
   door->poller = poller;
   door->rules = rules;
   door->listener = (TuttiWatch){ listener, EPOLLIN, on_knock, door };

@@ -13,6 +13,9 @@
 
 #define SOCKET_TYPE (SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC)
 
+/* An address that leads nowhere is given up after about half a minute. */
+#define SYN_RETRIES 4
+
 gboolean
 tutti_address_resolve (const char *host, int port, TuttiAddress *address, GError **error)
 {
@@ -157,6 +160,8 @@ tutti_socket_dial_from (const TuttiAddress *own, const TuttiAddress *address)
     if (bind (fd, &source.any, source.length) != 0)
       tutti_close (&fd);
   }
+  if (fd >= 0 && address->any.sa_family != AF_UNIX)
+    set_option (fd, IPPROTO_TCP, TCP_SYNCNT, SYN_RETRIES);
   if (fd >= 0 && connect (fd, &address->any, address->length) != 0 && errno != EINPROGRESS)
     tutti_close (&fd);
   return fd;

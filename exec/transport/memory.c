@@ -1,16 +1,37 @@
 #include "exec/transport/memory.h"
 
 #include "base/error.h"
+#include "exec/machine.h"
 #include "exec/net/socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+
+/* Past either limit the kernel would kill the process instead of refusing. */
+static gboolean
+is_within_limits (size_t bytes)
+{
+  struct rlimit file_size;
+
+  if (getrlimit (RLIMIT_FSIZE, &file_size) == 0 && bytes > file_size.rlim_cur) {
+    errno = EFBIG;
+    return FALSE;
+  }
+  if (bytes > tutti_machine_free_memory ()) {
+    errno = ENOMEM;
+    return FALSE;
+  }
+  return TRUE;
+}
 
 static gboolean
 reserve (int fd, size_t bytes)
 {
+  if (!is_within_limits (bytes))
+    return FALSE;
   while (fallocate (fd, 0, 0, (off_t) bytes) != 0)
     if (errno != EINTR)
       return FALSE;

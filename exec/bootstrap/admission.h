@@ -1,0 +1,21 @@
+/* The first half of joining: a rank calls at the hub until it is let in. The hub may not be there
+ * yet, or may still be that of the same ranks' last job. */
+#pragma once
+
+#include "exec/bootstrap/join.h"
+
+/* Leaves the control connection and the listeners in @membership. */
+gboolean tutti_admission_seek (const TuttiRendezvous *rendezvous, TuttiMembership *membership,
+                               double deadline, GError **error);
+
+/* These two read from the hub. They give up early if the launcher reports a failed rank. */
+gboolean tutti_admission_receive (const TuttiRendezvous *rendezvous, int fd, void *bytes,
+                                  size_t length, double deadline, GError **error);
+
+gboolean tutti_admission_hear (const TuttiRendezvous *rendezvous, int fd, TuttiNotice *notice,
+                               double deadline, GError **error);
+
+/* Returns: where to listen so that others can reach @address. A machine's own name often resolves
+ * to loopback there, while others know it by another address. */
+TuttiAddress tutti_rendezvous_widen (const TuttiRendezvous *rendezvous,
+                                     const TuttiAddress *address);
