@@ -2,7 +2,7 @@
  * user's file. It turns a choice into a recipe, and a recipe into each rank's schedule. */
 #pragma once
 
-#include "algos/recipe.h"
+#include "algos/folding.h"
 
 #define TUTTI_OPERATOR_BIT(op) (1U << (op))
 #define TUTTI_MAX_LOOPS ((uint64_t) 1 << 20)
@@ -37,6 +37,9 @@ struct TuttiAlgorithm {
   void (*start) (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWriter *writer);
   /* Seconds, without the launch. NULL for an algorithm that `auto` does not consider. */
   double (*estimate) (const TuttiRecipe *recipe, const TuttiCall *call);
+  /* Fills in a zeroed @symmetry. An algorithm that has this must heed the writer's sketch as far as
+   * it claims likeness. May be NULL. */
+  void (*symmetry) (const TuttiRecipe *recipe, const TuttiCall *call, TuttiSymmetry *symmetry);
   const void *data;
 };
 

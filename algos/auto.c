@@ -9,7 +9,13 @@
 /* More loops or a second part must gain this much to be worth their operations. */
 #define MIN_GAIN 1.01
 
-enum { MOST_LOOPS = 512, MOST_COMBINATIONS = 4096, LEAST_LOOP_BYTES = 4096 };
+enum {
+  MOST_PEERS = 128,
+  MOST_UNLIKE_RANKS = 1024,
+  MOST_LOOPS = 512,
+  MOST_COMBINATIONS = 4096,
+  LEAST_LOOP_BYTES = 4096
+};
 
 typedef struct {
   const TuttiTeam *team;
@@ -171,6 +177,25 @@ templates_worth_trying (TuttiOperator op, gboolean last, int size)
   return last && (op == TUTTI_REDUCE || op == TUTTI_BROADCAST) ? rooted : sliced;
 }
 
+/* Estimates do not see what a connection to every member costs a real rank. */
+static gboolean
+suits_size (const TuttiTemplate *template, int size)
+{
+  return size <= MOST_PEERS || !template->writes_own_slice_only;
+}
+
+/* Whatever `auto` picks for a huge team must be quick to simulate, which takes ranks that are
+ * alike. The rivals that this leaves out gain a few percent at most. */
+static gboolean
+folds_if_huge (const Search *search, const TuttiTemplate *template, const TuttiLayout *layout)
+{
+  if (layout->n_ranks <= MOST_UNLIKE_RANKS)
+    return TRUE;
+  if (layout->n_levels > 2 && !layout->is_grid)
+    return FALSE;
+  return template->likeness != TUTTI_THINNABLE || tutti_operator_has_root (search->call->op);
+}
+
 static void
 vary_templates (Search *search, const TuttiAlgorithm *algorithm, const TuttiLayout *layout,
                 const TuttiTemplate **templates, int level)
@@ -183,7 +208,9 @@ vary_templates (Search *search, const TuttiAlgorithm *algorithm, const TuttiLayo
            search->call->op, level == layout->n_levels - 1, layout->levels[level].widest);
        *template != NULL; template ++) {
     templates[level] = *template;
-    vary_templates (search, algorithm, layout, templates, level + 1);
+    if (suits_size (*template, layout->levels[level].widest) &&
+        folds_if_huge (search, *template, layout))
+      vary_templates (search, algorithm, layout, templates, level + 1);
   }
 }
 
@@ -237,6 +264,9 @@ is_worth_trying (const Search *search, const TuttiAlgorithm *algorithm)
   /* Whoever gives a split means an algorithm that has one, if the operator has any. */
   if (!isnan (search->wanted->split) && tutti_pipeline.operators & TUTTI_OPERATOR_BIT (op))
     return algorithm->has_split;
+  if (algorithm->prepare == tutti_single_mesh.prepare)
+    return suits_size (algorithm->data, search->team->size) &&
+           (search->team->size <= MOST_UNLIKE_RANKS || algorithm != &tutti_single_double_tree);
   /* A pipeline of one loop is a sequence without its fences. */
   return algorithm != &tutti_sequence;
 }

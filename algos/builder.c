@@ -1,5 +1,6 @@
 #include "algos/builder-private.h"
 
+#include "algos/folding.h"
 #include "algos/hazards.h"
 #include "base/arith.h"
 #include "base/error.h"
@@ -21,6 +22,7 @@ struct TuttiBuilder {
   TUTTI_LIST (TuttiRun) runs; /* of the range being assembled */
   uint64_t assembled;
   const char *label;
+  float merged;
   GError *fault;
 };
 
@@ -39,6 +41,8 @@ tutti_builder_new (const TuttiCall *call, const TuttiWriter *writer)
     .next_id = 1,
     .label = "",
   };
+  for (int buffer = 0; buffer < TUTTI_N_BUFFERS && writer->sketch != NULL; buffer++)
+    builder->extents[buffer] = UINT64_MAX;
   return builder;
 }
 
@@ -196,6 +200,7 @@ add_op (TuttiBuilder *builder, TuttiOp op)
 
   op.id = builder->next_id++;
   op.label = builder->label;
+  op.merged = builder->merged;
   op.sources = keep (builder, op.sources, op.n_sources, sizeof (TuttiRange));
   for (uint32_t i = 0; i < op.n_sources; i++)
     tutti_hazards_read (&builder->hazards, op.id, op.sources[i], &builder->needs);
@@ -355,6 +360,18 @@ tutti_builder_fence (TuttiBuilder *builder)
 }
 
 void
+tutti_builder_merge (TuttiBuilder *builder, double steps)
+{
+  builder->merged = (float) steps;
+}
+
+const struct TuttiSketch *
+tutti_builder_sketch (const TuttiBuilder *builder)
+{
+  return builder->writer->sketch;
+}
+
+void
 tutti_builder_label (TuttiBuilder *builder, const char *label)
 {
   builder->label = label;
@@ -372,6 +389,8 @@ tutti_builder_write (TuttiBuilder *builder, uint64_t index, TuttiOpId first_open
   builder->gate = skip_op (builder);
   tutti_hazards_forget (&builder->hazards, first_open);
 
+  if (builder->writer->sketch != NULL && index + 1 == builder->writer->n_loops)
+    index += builder->writer->sketch->skipped_loops;
   builder->writer->write (builder, index, builder->writer->state);
   if (builder->fault != NULL) {
     g_propagate_error (error, g_error_copy (builder->fault));

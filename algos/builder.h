@@ -50,6 +50,12 @@ TuttiOpId tutti_builder_join_sends (TuttiBuilder *builder, TuttiOpId mark);
 
 void tutti_builder_fence (TuttiBuilder *builder);
 
+/* In a sketch: each operation from now on stands for @steps, until this is called with 0. */
+void tutti_builder_merge (TuttiBuilder *builder, double steps);
+
+/* Returns: NULL unless a sketch is being written. */
+const struct TuttiSketch *tutti_builder_sketch (const TuttiBuilder *builder);
+
 /* Names the operations from now on. @label must outlive the schedule. */
 void tutti_builder_label (TuttiBuilder *builder, const char *label);
 

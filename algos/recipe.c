@@ -162,14 +162,23 @@ tutti_recipe_free (TuttiRecipe *recipe)
 }
 
 TuttiSchedule *
-tutti_recipe_schedule (const TuttiRecipe *recipe, const TuttiCall *call)
+tutti_recipe_sketch (const TuttiRecipe *recipe, const TuttiCall *call, const TuttiSketch *sketch)
 {
   TuttiWriter writer = {
+    .sketch = sketch,
     .n_loops = recipe->n_loops,
     .window = recipe->window,
     .scratch_count = recipe->scratch_bytes / tutti_dtype_size (call->dtype),
   };
 
   recipe->algorithm->start (recipe, call, &writer);
+  if (sketch != NULL)
+    writer.n_loops -= sketch->skipped_loops;
   return tutti_schedule_new (call, &writer);
+}
+
+TuttiSchedule *
+tutti_recipe_schedule (const TuttiRecipe *recipe, const TuttiCall *call)
+{
+  return tutti_recipe_sketch (recipe, call, NULL);
 }

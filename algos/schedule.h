@@ -43,6 +43,7 @@ typedef struct {
   TuttiRange target;
   const TuttiRange *sources;
   const TuttiOpId *needs; /* earlier operations, of loops inside the window */
+  float merged;           /* in a sketch, the steps in a row that it stands for; else 0 */
   const char *label;      /* static text that names the step, for traces and messages */
 } TuttiOp;
 
@@ -62,6 +63,8 @@ typedef struct {
   void (*write) (TuttiBuilder *builder, uint64_t loop, void *state);
   void *state;
   GDestroyNotify free_state;
+  const struct TuttiSketch *sketch; /* NULL for a real schedule (folding.h) */
+  uint64_t subdivision;             /* a sketch may count in such parts of an element; else 0 */
 } TuttiWriter;
 
 typedef struct TuttiSchedule TuttiSchedule;
@@ -90,6 +93,12 @@ uint64_t tutti_op_hash (const TuttiOp *op, uint64_t hash);
 
 /* Returns: (transfer full): such as "operation 12 (mesh: recv from rank 3 into scratch[0:8])". */
 char *tutti_op_describe (const TuttiOp *op);
+
+static inline double
+tutti_op_steps (const TuttiOp *op)
+{
+  return op->merged > 0 ? op->merged : 1;
+}
 
 static inline gboolean
 tutti_op_is_transfer (const TuttiOp *op)

@@ -27,6 +27,7 @@ typedef struct TuttiTemplate {
   uint64_t (*landing) (TuttiPhase phase, int p, uint64_t count, uint64_t slice);
   /* For templates that pass data along: the hops to keep busy, a loop for each. */
   int (*depth) (int p);
+  TuttiLikeness likeness;         /* of its members, in all but the rooted phases */
   gboolean writes_own_slice_only; /* in reduce-scatter and scatter */
 } TuttiTemplate;
 
@@ -56,4 +57,12 @@ tutti_phase_reduces (TuttiPhase phase)
 {
   return phase == TUTTI_PHASE_REDUCE_SCATTER || phase == TUTTI_PHASE_ALL_REDUCE ||
          phase == TUTTI_PHASE_REDUCE;
+}
+
+/* Whether loops pass through @phase in order by themselves, along fixed edges. Making each wait for
+ * the one before would tie the two trees of a double tree together. */
+static inline gboolean
+tutti_template_streams (const TuttiTemplate *template, TuttiPhase phase)
+{
+  return template->depth != NULL && phase >= TUTTI_PHASE_ALL_REDUCE;
 }

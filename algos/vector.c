@@ -2,10 +2,13 @@
 
 #include "base/arith.h"
 
+/* Beyond any real buffer. */
+#define SKETCHED_CELLS (2 * TUTTI_MAX_BYTES)
+
 typedef enum { AT_SOURCE, AT_HOME, AT_OUTPUT } Location;
 
-static gboolean
-has_cells (TuttiOperator op)
+gboolean
+tutti_vector_has_cells (TuttiOperator op)
 {
   return op != TUTTI_ALLREDUCE && op != TUTTI_REDUCE && op != TUTTI_BROADCAST;
 }
@@ -19,7 +22,7 @@ gathers (TuttiOperator op)
 gboolean
 tutti_vector_needs_homes (TuttiOperator op)
 {
-  return op == TUTTI_REDUCE || (has_cells (op) && !gathers (op));
+  return op == TUTTI_REDUCE || (tutti_vector_has_cells (op) && !gathers (op));
 }
 
 static uint64_t
@@ -37,7 +40,7 @@ tutti_vector_length (TuttiOperator op, const TuttiLayout *layout, uint64_t count
 {
   uint64_t fewest_held = 1;
 
-  if (!has_cells (op))
+  if (!tutti_vector_has_cells (op))
     return count;
   for (int level = 0; level < layout->n_levels; level++)
     fewest_held *= layout->levels[level].seats / layout->levels[level].widest;
@@ -49,8 +52,10 @@ tutti_vector_open (TuttiVector *vector)
 {
   const TuttiOperator op = tutti_builder_call (vector->builder)->op;
 
+  if (tutti_builder_sketch (vector->builder) != NULL)
+    vector->sketch = *tutti_builder_sketch (vector->builder);
   vector->length = tutti_vector_length (op, vector->layout, vector->part.count);
-  vector->cell = has_cells (op) ? vector->length / count_cells (vector->layout) : 0;
+  vector->cell = tutti_vector_has_cells (op) ? vector->length / count_cells (vector->layout) : 0;
 }
 
 void
@@ -138,12 +143,26 @@ keeps_result (const TuttiCall *call)
   return call->op != TUTTI_REDUCE || call->rank == call->root;
 }
 
+/* A sketch keeps cells side by side, so that any number of them are one piece. */
+static void
+add_sketched_cells (const TuttiVector *vector, TuttiSpan span, Location location)
+{
+  const gboolean moves = location == AT_SOURCE && !tutti_builder_call (vector->builder)->in_place;
+  const uint64_t first = vector->part.start * (vector->length / vector->cell);
+
+  tutti_builder_add_piece (vector->builder,
+                           (TuttiPiece){ moves ? TUTTI_INPUT : TUTTI_SCRATCH,
+                                         SKETCHED_CELLS + first + span.start, span.count });
+}
+
 static void
 add_span (const TuttiVector *vector, TuttiSpan span, Location location)
 {
   const uint64_t end = span.start + span.count;
 
-  if (vector->cell > 0) {
+  if (vector->cell > 0 && vector->sketch.evens) {
+    add_sketched_cells (vector, span, location);
+  } else if (vector->cell > 0) {
     for (uint64_t at = span.start, next; at < end; at = next) {
       next = MIN (end, (at / vector->cell + 1) * vector->cell);
       add_from_cell (vector, (TuttiSpan){ at, next - at }, location);
@@ -182,10 +201,16 @@ tutti_vector_read (const TuttiVector *vector, TuttiSpan span)
 }
 
 void
+tutti_vector_assume_written (TuttiVector *vector, TuttiSpan span)
+{
+  tutti_intervals_set (&vector->written, span.start, span.start + span.count, TRUE);
+}
+
+void
 tutti_vector_write (TuttiVector *vector, TuttiSpan span)
 {
   add_span (vector, span, AT_HOME);
-  tutti_intervals_set (&vector->written, span.start, span.start + span.count, TRUE);
+  tutti_vector_assume_written (vector, span);
 }
 
 static TuttiRange

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "algos/builder.h"
+#include "algos/folding.h"
 #include "base/intervals.h"
 #include "topologies/layout.h"
 
@@ -33,11 +34,14 @@ typedef struct {
   TuttiSpan housed; /* the elements that have a home in the scratch, from @house on */
   uint64_t house;
   gboolean staged;
+  TuttiSketch sketch; /* all zero for a real schedule */
   TuttiIntervals written;
 } TuttiVector;
 
 /* Returns: the length of the array for @count elements of the call's vector, or of each block. */
 uint64_t tutti_vector_length (TuttiOperator op, const TuttiLayout *layout, uint64_t count);
+
+gboolean tutti_vector_has_cells (TuttiOperator op);
 
 /* Whether ranks hold data of @op that has no place in their output. */
 gboolean tutti_vector_needs_homes (TuttiOperator op);
@@ -51,6 +55,9 @@ void tutti_vector_house (TuttiVector *vector, TuttiSpan span, gboolean staged);
 /* Both add @span to the range that the builder is assembling. */
 void tutti_vector_read (const TuttiVector *vector, TuttiSpan span);
 void tutti_vector_write (TuttiVector *vector, TuttiSpan span);
+
+/* For a sketch that has skipped some of the writes to @span. */
+void tutti_vector_assume_written (TuttiVector *vector, TuttiSpan span);
 
 /* Copies to the output those of this rank's results that are not there yet, and divides averages.
  */

@@ -16,6 +16,7 @@ try_split (const TuttiStudy *study, const TuttiCase *tuned, double split,
 {
   const char *asked = tuned->choice.algo;
   TuttiChoice choice = tutti_choice_open ();
+  TuttiSimOptions quickly = *how;
   TuttiPrediction prediction;
   g_autoptr (GError) fault = NULL;
 
@@ -25,10 +26,11 @@ try_split (const TuttiStudy *study, const TuttiCase *tuned, double split,
   choice.matcher = tuned->choice.matcher;
   choice.engine = tuned->choice.engine;
   choice.split = split;
+  quickly.skips_hash = TRUE;
 
   g_autoptr (TuttiJob) job =
       tutti_job_new (study->cluster, &tuned->request, &choice, study->limits, &fault);
-  if (job != NULL && tutti_simulate (job, how, &prediction, &fault)) {
+  if (job != NULL && tutti_simulate (job, &quickly, &prediction, &fault)) {
     *trial = (Trial){ prediction.seconds, tutti_parallel_port_split (job->recipes[0]) };
   } else if (!g_error_matches (fault, TUTTI_ERROR, TUTTI_ERROR_INPUT)) {
     g_propagate_error (error, g_steal_pointer (&fault));

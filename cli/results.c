@@ -1,5 +1,7 @@
 #include "cli/results.h"
 
+#include "algos/bound.h"
+
 #include "algos/algorithm.h"
 #include "algos/template.h"
 #include "base/exact.h"
@@ -107,4 +109,21 @@ tutti_results_end (TuttiTable *table, const TuttiJob *job, uint64_t hash)
   add_call (table, &job->request);
   tutti_table_integer (table, "nodes", NULL, job->cluster->nodes);
   tutti_table_integer (table, "devices_per_node", NULL, job->cluster->devices_per_node);
+}
+
+void
+tutti_results_bound (TuttiTable *table, const TuttiJob *job)
+{
+  tutti_table_number (table, "bound_us", "bound (us)", tutti_bound (job) * 1e6, 2);
+}
+
+void
+tutti_results_end_prediction (TuttiTable *table, const TuttiJob *job,
+                              const TuttiPrediction *prediction)
+{
+  g_autofree char *approximations = tutti_approximations_describe (prediction->approximations);
+
+  tutti_results_end (table, job, prediction->hash);
+  tutti_table_integer (table, "simulated_ranks", NULL, prediction->n_simulated);
+  tutti_table_text (table, "approximations", "approximations", approximations);
 }

@@ -4,6 +4,7 @@
 
 #include "algos/job.h"
 #include "cli/table.h"
+#include "sim/simulate.h"
 
 static inline TuttiTable *
 tutti_results_new (void)
@@ -22,3 +23,9 @@ void tutti_results_time (TuttiTable *table, const TuttiJob *job, double seconds)
 
 /* The schedule's @hash (0 if a large job has none), and the details that only CSV and JSON give. */
 void tutti_results_end (TuttiTable *table, const TuttiJob *job, uint64_t hash);
+
+void tutti_results_bound (TuttiTable *table, const TuttiJob *job);
+
+/* tutti_results_end(), after saying how the prediction was folded. */
+void tutti_results_end_prediction (TuttiTable *table, const TuttiJob *job,
+                                   const TuttiPrediction *prediction);

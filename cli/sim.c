@@ -1,4 +1,3 @@
-#include "algos/bound.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/engines.h"
@@ -21,8 +20,8 @@ simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how,
   tutti_engine_warn (job);
   tutti_results_begin (table, job);
   tutti_results_time (table, job, prediction.seconds);
-  tutti_table_number (table, "bound_us", "bound (us)", tutti_bound (job) * 1e6, 2);
-  tutti_results_end (table, job, prediction.hash);
+  tutti_results_bound (table, job);
+  tutti_results_end_prediction (table, job, &prediction);
   if (how->explainer != NULL)
     tutti_explaining_add (explaining, how->explainer, job, table);
   return TRUE;
@@ -33,7 +32,7 @@ tutti_command_sim (char **argv, GError **error)
 {
   g_autofree char *trace = NULL;
   gboolean explain = FALSE;
-  TuttiSimOptions how = { 0 };
+  TuttiSimOptions how = { .may_add_slack = TRUE };
   const GOptionEntry entries[] = {
     { "trace", 0, 0, G_OPTION_ARG_FILENAME, &trace, "Write a timeline for ui.perfetto.dev",
       "FILE" },

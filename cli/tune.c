@@ -1,6 +1,5 @@
 #include "sim/tune.h"
 
-#include "algos/bound.h"
 #include "base/error.h"
 #include "cli/baseline.h"
 #include "cli/commands.h"
@@ -82,11 +81,11 @@ report (const TuttiStudy *study, const TuttiTuning *tuning, const TuttiSimOption
   tutti_engine_warn (job);
   tutti_results_begin (table, job);
   tutti_results_time (table, job, prediction.seconds);
-  tutti_table_number (table, "bound_us", "bound (us)", tutti_bound (job) * 1e6, 2);
+  tutti_results_bound (table, job);
   if (!tutti_baseline_add (table, study, &(TuttiCase){ *request, tuning->wanted }, how,
                            prediction.seconds, error))
     return FALSE;
-  tutti_results_end (table, job, prediction.hash);
+  tutti_results_end_prediction (table, job, &prediction);
   return TRUE;
 }
 

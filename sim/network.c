@@ -25,7 +25,7 @@ static void
 pass_first (TuttiWire *wire)
 {
   wire->first->departure = wire->network->flows->clock->now - wire->latency;
-  tutti_flow_start (&wire->flow, (double) wire->first->bytes);
+  tutti_flow_start (&wire->flow, wire->first->bytes * wire->first->steps);
 }
 
 static void
@@ -106,7 +106,10 @@ wire_of (TuttiNetwork *network, int from, int to, TuttiLane lane)
 
   if (wire != NULL)
     return wire;
-  tutti_route (network->cluster, from, to, lane, &route);
+  if (network->router != NULL)
+    tutti_fold_route (network->router, from, to, lane, &route);
+  else
+    tutti_route (network->cluster, from, to, lane, &route);
   if (*network->fault != NULL || !check_route (network, from, to, &route, network->fault))
     return NULL;
   network->n_hops += route.n_links;
@@ -122,6 +125,7 @@ wire_of (TuttiNetwork *network, int from, int to, TuttiLane lane)
 void
 tutti_network_clear (TuttiNetwork *network)
 {
+  g_clear_pointer (&network->router, tutti_fold_router_free);
   tutti_table_clear (&network->links);
   tutti_table_clear (&network->wires);
 }
@@ -136,7 +140,8 @@ tutti_network_send (TuttiNetwork *network, TuttiMessage *message, int from, int 
     return;
   message->latency_spent.fire = on_latency_spent;
   if (message->wire->latency > 0)
-    tutti_clock_set (clock, &message->latency_spent, clock->now + message->wire->latency);
+    tutti_clock_set (clock, &message->latency_spent,
+                     clock->now + message->wire->latency * message->steps);
   else
     on_latency_spent (&message->latency_spent);
 }

@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "sim/flows.h"
+#include "sim/fold/router.h"
 #include "sim/table.h"
 #include "topologies/route.h"
 
@@ -13,17 +14,19 @@ typedef struct TuttiMessage {
   TuttiEvent latency_spent;
   TuttiWire *wire;
   struct TuttiMessage *next;
-  uint64_t bytes;
+  double bytes;
+  double steps;     /* how many messages of that size, one after another, it stands for */
   double departure; /* one latency before it got the wire */
 } TuttiMessage;
 
-/* Set the first five, and zero the rest. */
+/* Set the first six, and zero the rest. */
 typedef struct {
   const TuttiCluster *cluster;
   TuttiFlows *flows;
   TuttiArena *arena;
   void (*arrived) (TuttiMessage *message);
-  GError **fault; /* set if a message has no way, after which the run must stop */
+  GError **fault;          /* set if a message has no way, after which the run must stop */
+  TuttiFoldRouter *router; /* owned; NULL unless the world is folded */
   TuttiTable links, wires;
   uint64_t n_hops; /* of all wires */
 } TuttiNetwork;
@@ -37,6 +40,6 @@ TuttiFare tutti_message_fare (const TuttiMessage *message);
 
 void tutti_network_clear (TuttiNetwork *network);
 
-/* @message has its bytes, and is otherwise zero. It arrives later, from an event. */
+/* @message has its bytes and steps, and is otherwise zero. It arrives later, from an event. */
 void tutti_network_send (TuttiNetwork *network, TuttiMessage *message, int from, int to,
                          TuttiLane lane);

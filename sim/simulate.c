@@ -1,131 +1,72 @@
 #include "sim/simulate.h"
 
-#include "base/error.h"
-#include "sim/world.h"
+#include "base/arith.h"
+#include "sim/pass.h"
 
-/* Operations over all devices. A device's own state weighs as much as OPS_PER_DEVICE of them. */
-#define MOST_OPS 5e8
-#define MOST_HELD_OPS 1e7
-#define MOST_TRACED_OPS 5e6
-#define MOST_EXPLAINED_OPS 5e6
-#define OPS_PER_DEVICE 32
+/* About a second's work. */
+#define FOLD_BUDGET 2e6
 
-/* Roots and ends of chains are unlike other ranks, so a few are seen before judging them all.
- * Where all ranks send and receive alike, one of them is at most UNEVENNESS times another. */
-enum { DEVICES_TO_JUDGE_BY = 3, UNEVENNESS = 32 };
+/* A folded job of up to this many ranks still gets its hash. */
+enum { MOST_HASHED_RANKS = 256 };
 
-typedef struct {
-  double ops;  /* in the whole call */
-  double held; /* in memory at one time */
-} Size;
-
-static gboolean
-check_limit (double n_ops, double most, const char *what, const char *advice, GError **error)
+char *
+tutti_approximations_describe (unsigned approximations)
 {
-  return n_ops <= most ||
-         tutti_refuse (error,
-                       "this job is too large to simulate: about %.0f million operations %s, and "
-                       "the limit is %.0f million; %s",
-                       ceil (n_ops / 1e6), what, most / 1e6, advice);
+  static const char *const names[] = { "mean slices", "repeated loops", "merged steps",
+                                       "thin tree",   "mean fabric",    "late rates" };
+  GString *text = g_string_new (NULL);
+
+  for (size_t i = 0; i < G_N_ELEMENTS (names); i++)
+    if (approximations & 1U << i)
+      g_string_append_printf (text, "%s%s", text->len > 0 ? ", " : "", names[i]);
+  return g_string_free (text, approximations == 0);
 }
 
 static gboolean
-check_size (Size size, const TuttiSimOptions *options, GError **error)
+hash_job (const TuttiJob *job, uint64_t *sum, GError **error)
 {
-  return check_limit (size.held, MOST_HELD_OPS, "at once",
-                      "use fewer ranks, or an algorithm with fewer steps, such as nhr", error) &&
-         check_limit (size.ops, MOST_OPS, "in all",
-                      "use a larger --loop or --buffer, or fewer ranks", error) &&
-         (options->explainer == NULL ||
-          check_limit (size.ops, MOST_EXPLAINED_OPS, "to explain",
-                       "leave out --explain, or explain fewer bytes or nodes", error)) &&
-         (options->trace_path == NULL ||
-          check_limit (size.ops, MOST_TRACED_OPS, "to trace",
-                       "leave out --trace, or trace fewer bytes or ranks", error));
-}
+  *sum = 0;
+  for (int device = 0; device < tutti_cluster_size (job->cluster); device++) {
+    g_autoptr (TuttiSchedule) schedule = tutti_job_schedule (job, device);
+    uint64_t hash = tutti_schedule_hash_seed (schedule);
 
-/* Judges by the first loop, which the schedule keeps for the simulation. */
-static gboolean
-measure (TuttiSchedule *schedule, Size *size, GError **error)
-{
-  const TuttiWriter *writer = tutti_schedule_writer (schedule);
-  const double n_loops = (double) writer->n_loops;
-  double n_ops = 0;
-
-  if (writer->n_loops > 0) {
-    const TuttiLoop *loop = tutti_schedule_loop (schedule, 0, error);
-    if (loop == NULL)
-      return FALSE;
-    n_ops = MAX (loop->n_ops, 1);
-  }
-  *size = (Size){ n_ops * n_loops, n_ops * MIN (n_loops, writer->window) + OPS_PER_DEVICE };
-  return TRUE;
-}
-
-/* Stops as soon as the job would be too large even if all remaining devices were like the least. */
-static gboolean
-make_schedules (const TuttiJob *job, const TuttiSimOptions *options, GPtrArray *schedules,
-                Size *total, GError **error)
-{
-  const int n_devices = tutti_cluster_size (job->cluster);
-  const gboolean is_even =
-      !tutti_operator_has_root (job->request.op) && job->request.op != TUTTI_SENDRECV;
-  Size least = { INFINITY, INFINITY }, size;
-
-  if (!check_limit ((double) n_devices * OPS_PER_DEVICE, MOST_HELD_OPS, "at once",
-                    "use fewer ranks", error))
-    return FALSE;
-  for (int n_made = 1; n_made <= n_devices; n_made++) {
-    TuttiSchedule *schedule = tutti_job_schedule (job, n_made - 1);
-    const int n_left = n_devices - n_made;
-
-    g_ptr_array_add (schedules, schedule);
-    if (!measure (schedule, &size, error))
-      return FALSE;
-    *total = (Size){ total->ops + size.ops, total->held + size.held };
-    least = (Size){ MIN (least.ops, size.ops), MIN (least.held, size.held) };
-
-    const Size projected = { total->ops + n_left * least.ops, total->held + n_left * least.held };
-    if (is_even && MAX (projected.held / MOST_HELD_OPS, projected.ops / MOST_OPS) > UNEVENNESS)
-      return check_size (projected, options, error);
-    if (n_made >= MIN (DEVICES_TO_JUDGE_BY, n_devices) && !check_size (projected, options, error))
-      return FALSE;
-  }
-  return TRUE;
-}
-
-/* Whether HCCL's caches would hold this call when it is made again. */
-static gboolean
-can_replay (const TuttiRecipe *recipe, const TuttiCall *call)
-{
-  if (recipe->choice.engine == TUTTI_ENGINE_CCU)
-    return recipe->n_loops <= 1;
-  if (recipe->choice.engine != TUTTI_ENGINE_AICPU || tutti_operator_lists_blocks (call->op))
-    return FALSE;
-  if (call->in_place && call->op != TUTTI_BROADCAST)
-    return FALSE;
-  return !tutti_operator_reduces (call->op) ||
-         (call->redop != TUTTI_PROD && tutti_dtype_size (call->dtype) < 8);
-}
-
-static void
-start_call (TuttiWorld *world, const TuttiJob *job, const GPtrArray *schedules, gboolean first_call)
-{
-  for (int sibling = 0; sibling < job->n_teams; sibling++) {
-    const TuttiTeam *team = job->teams[sibling];
-    const TuttiRecipe *recipe = job->recipes[sibling];
-
-    for (int rank = 0; rank < team->size; rank++) {
-      TuttiSchedule *schedule = schedules->pdata[team->devices[rank]];
-      const TuttiTask task = {
-        .schedule = schedule,
-        .devices = team->devices,
-        .costs = &job->cluster->device.costs[recipe->choice.engine],
-        .launches_fast = !first_call && can_replay (recipe, tutti_schedule_call (schedule)),
-      };
-      tutti_world_start (world, &task);
+    for (uint64_t index = 0; index < tutti_schedule_writer (schedule)->n_loops; index++) {
+      const TuttiLoop *loop = tutti_schedule_loop (schedule, index, error);
+      if (loop == NULL)
+        return FALSE;
+      hash = tutti_mix (hash, loop->hash);
     }
+    *sum += hash;
   }
+  return TRUE;
+}
+
+/* Every loop past the first few adds the same time, which a second, shorter run gives. */
+static gboolean
+extrapolate (const TuttiJob *job, const TuttiFolding *folding, const TuttiSimOptions *options,
+             TuttiOutcome *outcome, GError **error)
+{
+  TuttiFolding shorter = *folding;
+  TuttiOutcome start;
+
+  shorter.sketch.skipped_loops += folding->loops_apart;
+  if (!tutti_simulate_pass (job, &shorter, options, &start, error))
+    return FALSE;
+
+  const double a_loop = (outcome->seconds - start.seconds) / (double) folding->loops_apart;
+  outcome->seconds += (double) folding->sketch.skipped_loops * a_loop;
+  outcome->n_transfers += start.n_transfers;
+  if (options->give_up_after > 0 && outcome->seconds > options->give_up_after)
+    outcome->seconds = INFINITY;
+  return TRUE;
+}
+
+static TuttiFolding
+choose_folding (const TuttiJob *job, const TuttiSimOptions *options)
+{
+  if (options->fold == TUTTI_FOLD_OFF || options->trace_path != NULL || options->explainer != NULL)
+    return tutti_folding_none (job);
+  return tutti_folding_choose (job, options->fold_budget > 0 ? options->fold_budget : FOLD_BUDGET);
 }
 
 gboolean
@@ -133,30 +74,31 @@ tutti_simulate (const TuttiJob *job, const TuttiSimOptions *options, TuttiPredic
                 GError **error)
 {
   static const TuttiSimOptions defaults;
-  g_autoptr (GPtrArray) schedules =
-      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
-  g_autoptr (TuttiTrace) trace = NULL;
-  Size size = { 0, 0 };
+  const int n_devices = tutti_cluster_size (job->cluster);
   TuttiOutcome outcome;
 
   if (options == NULL)
     options = &defaults;
-  if (!make_schedules (job, options, schedules, &size, error))
-    return FALSE;
-  if (options->trace_path != NULL && (trace = tutti_trace_new (job->cluster, error)) == NULL)
-    return FALSE;
 
-  const TuttiWorldOptions world_options = { .trace = trace,
-                                            .explainer = options->explainer,
-                                            .give_up_after = options->give_up_after,
-                                            .slack = options->slack,
-                                            .may_add_slack = options->may_add_slack,
-                                            .expected_ops = (uint64_t) size.ops };
-  g_autoptr (TuttiWorld) world = tutti_world_new (job->cluster, &world_options);
-  start_call (world, job, schedules, options->first_call);
-  if (!tutti_world_run (world, &outcome, error))
+  const TuttiFolding folding = choose_folding (job, options);
+  if (!tutti_simulate_pass (job, &folding, options, &outcome, error))
     return FALSE;
-  *prediction = (TuttiPrediction){ outcome.seconds, isfinite (outcome.seconds) ? outcome.hash : 0,
-                                   outcome.n_transfers, outcome.slack };
-  return trace == NULL || tutti_trace_save (trace, options->trace_path, error);
+  if (folding.loops_apart > 0 && isfinite (outcome.seconds) &&
+      !extrapolate (job, &folding, options, &outcome, error))
+    return FALSE;
+  *prediction = (TuttiPrediction){
+    .seconds = outcome.seconds,
+    .n_transfers = outcome.n_transfers,
+    .slack = outcome.slack,
+    .n_simulated = tutti_fold_count (&folding.map),
+    .approximations = folding.approximations | (outcome.slack > 0 ? TUTTI_LATE_RATES : 0),
+  };
+  if (!isfinite (outcome.seconds))
+    return TRUE;
+  if (!folding.is_sketched && prediction->n_simulated == n_devices) {
+    prediction->hash = outcome.hash;
+    return TRUE;
+  }
+  return options->skips_hash || n_devices > MOST_HASHED_RANKS ||
+         hash_job (job, &prediction->hash, error);
 }

@@ -66,7 +66,7 @@ tutti_world_explain_stall (TuttiWorld *world)
     explain_deadlock (world, unmatched);
   else
     g_set_error (&world->fault, TUTTI_ERROR, TUTTI_ERROR_FAULTY,
-                 "device %d never receives %" G_GUINT64_FORMAT " bytes that device %d sends it",
+                 "device %d never receives %.0f bytes that device %d sends it",
                  tutti_transfer_receiver (first), first->message.bytes,
                  tutti_transfer_sender (first));
 }

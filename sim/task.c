@@ -15,10 +15,10 @@ typedef struct {
 static void issue_ready (TuttiRunner *runner);
 static gboolean is_eager (const TuttiTransfer *transfer);
 
-static uint64_t
+static double
 bytes_of (TuttiEnd end)
 {
-  return end.op->count * end.runner->element_size;
+  return (double) end.op->count * end.runner->element_size;
 }
 
 static void
@@ -43,7 +43,7 @@ record (TuttiEnd end, TuttiSlice slice)
   slice.device = end.runner->device;
   slice.end = world->clock.now;
   slice.op = end.op;
-  slice.bytes = bytes_of (end);
+  slice.bytes = (uint64_t) bytes_of (end);
   if (slice.track != TUTTI_TRACK_LOCAL)
     slice.peer_device = end.runner->task.devices[end.op->peer];
   tutti_trace_add (world->options.trace, &slice);
@@ -85,7 +85,7 @@ chore_seconds (TuttiEnd end)
 
   if (end.op->kind == TUTTI_OP_FENCE)
     return costs->fence;
-  return rate > 0 ? (double) bytes_of (end) * passes / rate : 0;
+  return rate > 0 ? bytes_of (end) * tutti_op_steps (end.op) * passes / rate : 0;
 }
 
 static void
@@ -186,8 +186,7 @@ check_fit (const TuttiTransfer *transfer, TuttiEnd end)
 
   g_autofree char *what = tutti_op_describe (end.op);
   g_autofree char *why = is_taken ? g_strdup ("has the tag and context of another")
-                                  : g_strdup_printf ("has %" G_GUINT64_FORMAT
-                                                     " bytes, and its other end %" G_GUINT64_FORMAT,
+                                  : g_strdup_printf ("has %.0f bytes, and its other end %.0f",
                                                      bytes_of (end), transfer->message.bytes);
   return world->fault == NULL && tutti_fail (&world->fault, TUTTI_ERROR_FAULTY, "device %d: %s %s",
                                              end.runner->device, what, why);
@@ -200,15 +199,20 @@ match (TuttiEnd end)
 {
   const TuttiTask *task = &end.runner->task;
   const int here = end.runner->device, there = task->devices[end.op->peer];
-  const TuttiKey key = end.op->kind == TUTTI_OP_SEND
-                           ? tutti_transfer_key (task->context, here, there, end.op->tag)
-                           : tutti_transfer_key (task->context, there, here, end.op->tag);
+  const gboolean sends = end.op->kind == TUTTI_OP_SEND;
   TuttiWorld *world = end.runner->world;
+  int from = sends ? here : there, to = sends ? there : here;
+
+  if (!sends && world->options.fold != NULL)
+    tutti_fold_pair (world->options.fold, &from, &to);
+
+  const TuttiKey key = tutti_transfer_key (task->context, from, to, end.op->tag);
   TuttiTransfer *transfer = (TuttiTransfer *) tutti_table_take (&world->unmatched, key);
 
   if (transfer == NULL || !check_fit (transfer, end)) {
     transfer = tutti_pool_take (&world->transfers, &world->arena, sizeof *transfer);
-    *transfer = (TuttiTransfer){ .message.bytes = bytes_of (end) };
+    *transfer =
+        (TuttiTransfer){ .message = { .bytes = bytes_of (end), .steps = tutti_op_steps (end.op) } };
     tutti_table_add (&world->unmatched, &transfer->entry, key);
   }
   return transfer;
@@ -290,7 +294,8 @@ issue_ready (TuttiRunner *runner)
   for (const TuttiOp *op; (op = tutti_cursor_next (runner->cursor)) != NULL;) {
     if (cost > 0 && op->kind != TUTTI_OP_FENCE) {
       TuttiDevice *device = &world->devices[runner->device];
-      device->issuing_until = MAX (device->issuing_until, world->clock.now) + cost;
+      device->issuing_until =
+          MAX (device->issuing_until, world->clock.now) + cost * tutti_op_steps (op);
       runner->issued = op;
       tutti_clock_set (&world->clock, &runner->wake, device->issuing_until);
       return;
@@ -329,6 +334,7 @@ void
 tutti_world_start (TuttiWorld *world, const TuttiTask *task)
 {
   const TuttiCall *call = tutti_schedule_call (task->schedule);
+  const uint64_t subdivision = tutti_schedule_writer (task->schedule)->subdivision;
   TuttiRunner *runner = g_new (TuttiRunner, 1);
 
   *runner = (TuttiRunner){ .task = *task,
@@ -336,7 +342,8 @@ tutti_world_start (TuttiWorld *world, const TuttiTask *task)
                            .cursor = tutti_cursor_new (task->schedule),
                            .in_world.data = runner,
                            .device = task->devices[call->rank],
-                           .element_size = tutti_dtype_size (call->dtype),
+                           .element_size = (double) tutti_dtype_size (call->dtype) /
+                                           (double) MAX (subdivision, 1),
                            .wake.fire = on_wake,
                            .is_busy = TRUE };
   if (world->devices[runner->device].reducer.capacity == 0 && world->fault == NULL)

@@ -4,6 +4,12 @@
 #include "sim/tune-search.h"
 #include "sim/workers.h"
 
+/* Trials need only be ranked, so they approximate sooner than a prediction does. One that would
+ * take many seconds is tried only while there is nothing else. */
+#define SEARCH_SLACK 0.005
+#define SEARCH_FOLD_BUDGET 5e4
+#define MOST_RIVAL_OPS 4e6
+
 /* A search takes about this many rounds; each is given that share of the progress still to make. */
 enum { USUAL_ROUNDS = 4 };
 
@@ -29,6 +35,10 @@ simulate_trial (const Tuner *tuner, const TuttiTuning *tuning, TuttiTrial *trial
   trial->seconds = INFINITY;
   options.give_up_after = trial->give_up_after;
   options.trace_path = NULL;
+  options.skips_hash = TRUE;
+  options.slack = SEARCH_SLACK;
+  options.fold_budget = SEARCH_FOLD_BUDGET;
+  options.most_ops = trial->give_up_after > 0 ? MOST_RIVAL_OPS : 0;
   if (job == NULL || !tutti_simulate (job, &options, &prediction, error))
     return FALSE;
   trial->seconds = prediction.seconds;

@@ -8,7 +8,7 @@ typedef struct {
   TuttiChoice wanted; /* what it leaves open is searched */
   /* Set by tutti_tune(). */
   TuttiChoice choice;
-  double seconds;
+  double seconds; /* to within the search's approximations */
   int n_simulations;
 } TuttiTuning;
 

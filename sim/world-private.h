@@ -19,7 +19,7 @@ typedef struct {
   TuttiCursor *cursor;
   GList in_world;
   int device;
-  size_t element_size;
+  double element_size;
   TuttiEvent wake; /* ends the launch, or the issuing of @issued */
   const TuttiOp *issued;
   gboolean is_busy; /* launching or issuing */

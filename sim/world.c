@@ -46,6 +46,8 @@ tutti_world_new (const TuttiCluster *cluster, const TuttiWorldOptions *options)
                                    .arena = &world->arena,
                                    .arrived = tutti_transfer_arrived,
                                    .fault = &world->fault };
+  if (world->options.fold != NULL)
+    world->network.router = tutti_fold_router_new (world->options.fold);
   world->devices = g_new0 (TuttiDevice, tutti_cluster_size (cluster));
   for (int i = 0; i < tutti_cluster_size (cluster); i++)
     world->devices[i].reducer.capacity = world->devices[i].copier.capacity =

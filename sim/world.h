@@ -4,6 +4,7 @@
 
 #include "algos/schedule.h"
 #include "sim/explain.h"
+#include "sim/fold/map.h"
 #include "sim/solver.h"
 #include "sim/trace.h"
 
@@ -33,6 +34,8 @@ typedef struct {
   double slack;         /* as in TuttiSimOptions */
   gboolean may_add_slack;
   uint64_t expected_ops; /* lets a run that would take hours be refused after seconds */
+  const TuttiFoldMap
+      *fold; /* start tasks on its stand-ins only; NULL if all stand for themselves */
 } TuttiWorldOptions;
 
 typedef struct {

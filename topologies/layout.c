@@ -74,16 +74,19 @@ tutti_layout_new (const TuttiSeat *keys, int n_ranks, int n_levels)
   TuttiLayout *layout = g_new (TuttiLayout, 1);
   Keys order = { keys, n_levels };
 
-  *layout = (TuttiLayout){ n_ranks, n_levels, .is_grid = TRUE, .ranks = g_new (int, n_ranks),
+  *layout = (TuttiLayout){ n_ranks,
+                           n_levels,
+                           .is_grid = TRUE,
+                           .is_in_order = TRUE,
+                           .ranks = g_new (int, n_ranks),
                            .positions = g_new (int, n_ranks) };
   for (int rank = 0; rank < n_ranks; rank++)
     layout->ranks[rank] = rank;
-  for (int rank = 1; rank < n_ranks; rank++) {
-    if (compare_ranks (&layout->ranks[rank - 1], &layout->ranks[rank], &order) > 0) {
-      g_qsort_with_data (layout->ranks, n_ranks, sizeof (int), compare_ranks, &order);
-      break;
-    }
-  }
+  for (int rank = 1; rank < n_ranks; rank++)
+    layout->is_in_order &=
+        compare_ranks (&layout->ranks[rank - 1], &layout->ranks[rank], &order) < 0;
+  if (!layout->is_in_order)
+    g_qsort_with_data (layout->ranks, n_ranks, sizeof (int), compare_ranks, &order);
   for (int i = 0; i < n_ranks; i++)
     layout->positions[layout->ranks[i]] = i;
 

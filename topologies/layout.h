@@ -25,6 +25,7 @@ typedef struct {
 typedef struct {
   int n_ranks, n_levels;
   gboolean is_grid;
+  gboolean is_in_order; /* whether every group holds consecutive ranks */
   TuttiLevel levels[TUTTI_MAX_LEVELS];
   int *ranks;     /* the units of level 0 */
   int *positions; /* the inverse of @ranks */

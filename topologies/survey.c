@@ -1,6 +1,7 @@
 #include "topologies/survey.h"
 
-/* Large teams repeat themselves, so the first ranks and a spread of their peers stand for all. */
+/* Large teams repeat themselves, so a spread of the first leaves' or pods' ranks, and of their
+ * peers, stands for all. */
 enum { MAX_SENDERS = 2048, MAX_PEERS = 16 };
 
 TuttiSurvey *
@@ -33,6 +34,7 @@ typedef struct {
   TuttiPattern pattern;
   GHashTable *seconds; /* by link */
   int n_routes;
+  int nodes_a_sample; /* the uplinks carry this many nodes' traffic for each one sampled */
 } Tally;
 
 /* One sampled route stands for @n_peers, each of which gets @bytes. */
@@ -46,7 +48,10 @@ tally_route (Tally *tally, const TuttiRoute *route, double bytes, double n_peers
     if (seconds == NULL)
       g_hash_table_insert (tally->seconds, GSIZE_TO_POINTER (link->id),
                            seconds = g_new0 (double, 1));
-    *seconds += bytes * (link->class == TUTTI_LINK_MESH ? 1 : n_peers) / link->bandwidth;
+    const gboolean is_uplink =
+        link->class == TUTTI_LINK_LEAF_UPLINK || link->class == TUTTI_LINK_POD_UPLINK;
+    *seconds += bytes * (link->class == TUTTI_LINK_MESH ? 1 : n_peers) *
+                (is_uplink ? tally->nodes_a_sample : 1) / link->bandwidth;
     pattern->seconds[link->class] = MAX (pattern->seconds[link->class], *seconds);
   }
   pattern->mean_latency += (route->latency - pattern->mean_latency) / ++tally->n_routes;
@@ -95,9 +100,15 @@ tutti_survey_pattern (TuttiSurvey *survey, int level, TuttiLane lane, int distan
     return pattern;
 
   g_autoptr (GHashTable) seconds = g_hash_table_new_full (NULL, NULL, NULL, g_free);
-  Tally tally = { .seconds = seconds };
-  for (int i = 0; i < MIN (survey->layout->n_ranks, MAX_SENDERS); i++)
-    tally_sender (&tally, survey, survey->layout->ranks[i], level, lane, distance);
+  const TuttiCluster *cluster = survey->team->cluster;
+  const gint64 tier = (gint64) MAX (cluster->fabric.nodes_per_leaf, cluster->fabric.nodes_per_pod) *
+                      cluster->devices_per_node;
+  const int n_covered = (int) MIN (survey->layout->n_ranks, MAX (tier, MAX_SENDERS));
+  Tally tally = { .seconds = seconds,
+                  .nodes_a_sample = (n_covered + MAX_SENDERS - 1) / MAX_SENDERS };
+  for (int i = 0; i < n_covered; i++)
+    if (i / cluster->devices_per_node % tally.nodes_a_sample == 0)
+      tally_sender (&tally, survey, survey->layout->ranks[i], level, lane, distance);
   pattern = g_memdup2 (&tally.pattern, sizeof *pattern);
   g_hash_table_insert (survey->patterns, key, pattern);
   return pattern;

@@ -49,4 +49,5 @@ const TuttiAlgorithm tutti_concurrent = {
   .prepare = prepare,
   .start = tutti_staged_start,
   .estimate = tutti_staged_estimate,
+  .symmetry = tutti_staged_symmetry,
 };

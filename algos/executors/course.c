@@ -133,6 +133,13 @@ tutti_course_depth (const TuttiCourse *course)
   return hops;
 }
 
+gboolean
+tutti_course_streams (const TuttiCourse *course, int stage)
+{
+  return tutti_template_streams (template_at (course, course->stages[stage].depth),
+                                 course->stages[stage].phase);
+}
+
 static gboolean
 spares_root_at (const TuttiCourse *course, int depth)
 {
@@ -195,6 +202,8 @@ tutti_course_cost (const TuttiCourse *course, int stage, double bytes, const Tut
     bytes *= 1 - course->runt_saves;
   if (size > 1)
     template_at (course, depth)->cost (&cost, phase, size, bytes);
+  if (tutti_course_streams (course, stage))
+    cost.turn = 0;
   return cost;
 }
 

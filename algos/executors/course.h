@@ -43,6 +43,8 @@ void tutti_course_plot (TuttiCourse *course);
 /* Returns: how many loops it takes to keep all stages busy. */
 int tutti_course_depth (const TuttiCourse *course);
 
+gboolean tutti_course_streams (const TuttiCourse *course, int stage);
+
 /* The scratch that a part of @count elements needs for homes, and that one stage borrows. */
 uint64_t tutti_course_homes (const TuttiCourse *course, uint64_t count);
 uint64_t tutti_course_landing (const TuttiCourse *course, int stage, uint64_t count);

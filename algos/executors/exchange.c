@@ -147,6 +147,16 @@ estimate (const TuttiRecipe *recipe, const TuttiCall *call)
   return tutti_cost_of_loops (&cost, n_loops, 1);
 }
 
+void
+tutti_exchange_symmetry (G_GNUC_UNUSED const TuttiRecipe *recipe, const TuttiCall *call,
+                         TuttiSymmetry *symmetry)
+{
+  if (call->op != TUTTI_ALLTOALL)
+    return;
+  symmetry->digits[symmetry->n_digits++] = (TuttiDigit){ call->n_ranks, TUTTI_ALIKE_SHIFTED };
+  symmetry->loops_repeat = TRUE;
+}
+
 #define EXCHANGE_OPERATORS                                                                         \
   (TUTTI_OPERATOR_BIT (TUTTI_ALLTOALL) | TUTTI_OPERATOR_BIT (TUTTI_ALLTOALLV) |                    \
    TUTTI_OPERATOR_BIT (TUTTI_ALLTOALLVC) | TUTTI_OPERATOR_BIT (TUTTI_SENDRECV))
@@ -158,6 +168,7 @@ const TuttiAlgorithm tutti_exchange_mesh = {
   .prepare = prepare,
   .start = start,
   .estimate = estimate,
+  .symmetry = tutti_exchange_symmetry,
   .data = &tutti_mesh,
 };
 
@@ -168,5 +179,6 @@ const TuttiAlgorithm tutti_exchange_pairwise = {
   .prepare = prepare,
   .start = start,
   .estimate = estimate,
+  .symmetry = tutti_exchange_symmetry,
   .data = &tutti_pairwise,
 };

@@ -15,5 +15,9 @@ extern const TuttiAlgorithm tutti_single_mesh, tutti_single_mesh_oneshot, tutti_
 extern const TuttiAlgorithm tutti_exchange_mesh, tutti_exchange_pairwise, tutti_exchange_bruck,
     tutti_exchange_hierarchical;
 
+/* For all-to-all algorithms that treat every rank alike. */
+void tutti_exchange_symmetry (const TuttiRecipe *recipe, const TuttiCall *call,
+                              TuttiSymmetry *symmetry);
+
 /* The split that HCCL works out from its ports, in eighths, for a recipe of `parallel`. */
 double tutti_parallel_port_split (const TuttiRecipe *recipe);

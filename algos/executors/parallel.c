@@ -137,4 +137,5 @@ const TuttiAlgorithm tutti_parallel = {
   .prepare = prepare,
   .start = tutti_staged_start,
   .estimate = tutti_staged_estimate,
+  .symmetry = tutti_staged_symmetry,
 };

@@ -58,4 +58,5 @@ const TuttiAlgorithm tutti_pipeline = {
   .prepare = prepare,
   .start = tutti_staged_start,
   .estimate = tutti_staged_estimate,
+  .symmetry = tutti_staged_symmetry,
 };

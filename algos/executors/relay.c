@@ -266,6 +266,17 @@ estimate_hierarchical (const TuttiRecipe *recipe, const TuttiCall *call)
   return tutti_cost_of_loops (&cost, (double) recipe->n_loops, recipe->window);
 }
 
+static void
+hierarchical_symmetry (const TuttiRecipe *recipe, const TuttiCall *call, TuttiSymmetry *symmetry)
+{
+  const TuttiLayout *layout = survey_grid (recipe, NULL)->layout;
+
+  tutti_exchange_symmetry (recipe, call, symmetry);
+  symmetry->n_digits = layout->is_in_order ? 2 : 0;
+  for (int level = 0; level < 2; level++)
+    symmetry->digits[level] = (TuttiDigit){ layout->levels[level].widest, TUTTI_ALIKE_SHIFTED };
+}
+
 const TuttiAlgorithm tutti_exchange_bruck = {
   .name = "bruck",
   .summary = "blocks relayed in log2 rounds",
@@ -273,6 +284,7 @@ const TuttiAlgorithm tutti_exchange_bruck = {
   .prepare = prepare_bruck,
   .start = start_bruck,
   .estimate = estimate_bruck,
+  .symmetry = tutti_exchange_symmetry,
 };
 
 const TuttiAlgorithm tutti_exchange_hierarchical = {
@@ -282,4 +294,5 @@ const TuttiAlgorithm tutti_exchange_hierarchical = {
   .prepare = prepare_hierarchical,
   .start = start_hierarchical,
   .estimate = estimate_hierarchical,
+  .symmetry = hierarchical_symmetry,
 };

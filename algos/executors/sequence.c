@@ -25,4 +25,5 @@ const TuttiAlgorithm tutti_sequence = {
   .prepare = prepare,
   .start = tutti_staged_start,
   .estimate = tutti_staged_estimate,
+  .symmetry = tutti_staged_symmetry,
 };

@@ -10,10 +10,7 @@ ranks_per_node (const TuttiTeam *team)
   const TuttiLayout *layout =
       tutti_team_survey (team, TUTTI_MATCHER_MULTILEVEL, 2, FALSE, NULL)->layout;
 
-  for (int rank = 0; rank < team->size; rank++)
-    if (layout->ranks[rank] != rank)
-      return team->size;
-  return layout->is_grid ? layout->levels[0].widest : team->size;
+  return layout->is_grid && layout->is_in_order ? layout->levels[0].widest : team->size;
 }
 
 static gboolean
@@ -27,7 +24,7 @@ prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
   recipe->templates[recipe->n_templates++] = template;
   if (!tutti_staged_course (recipe, call, FALSE, course, error))
     return FALSE;
-  if (rings > 1) {
+  if (template == &tutti_ring) {
     course->rings = (int) rings;
     course->per_node = ranks_per_node (recipe->team);
   }
@@ -44,7 +41,7 @@ static const TuttiParameter rings = {
 #define SINGLE(template, ...)                                                                      \
   {                                                                                                \
     .prepare = prepare, .start = tutti_staged_start, .estimate = tutti_staged_estimate,            \
-    .data = &(template), __VA_ARGS__                                                               \
+    .symmetry = tutti_staged_symmetry, .data = &(template), __VA_ARGS__                            \
   }
 #define WITH_BARRIER (TUTTI_STAGED_OPERATORS | TUTTI_OPERATOR_BIT (TUTTI_BARRIER))
 

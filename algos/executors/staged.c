@@ -116,8 +116,9 @@ even_out_loops (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *stagin
     staging->alignment = 1;
 }
 
-static TuttiParts
-size_loop (const TuttiRecipe *recipe, const TuttiCall *call, uint64_t index, uint64_t offset)
+TuttiParts
+tutti_staged_size_loop (const TuttiRecipe *recipe, const TuttiCall *call, uint64_t index,
+                        uint64_t offset)
 {
   const TuttiStaging *staging = recipe->state;
 
@@ -132,18 +133,20 @@ size_loop (const TuttiRecipe *recipe, const TuttiCall *call, uint64_t index, uin
   return parts;
 }
 
-static uint64_t
-count_loops (const TuttiRecipe *recipe, const TuttiCall *call, const TuttiStaging *staging)
+static void
+count_loops (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *staging)
 {
-  uint64_t n_loops = 0;
-
-  if (staging->size_loop == NULL)
-    return tutti_ceil_div (recipe->length, staging->even_length);
-  for (uint64_t offset = 0; offset < recipe->length; n_loops++) {
-    const TuttiParts parts = size_loop (recipe, call, n_loops, offset);
+  if (staging->size_loop == NULL) {
+    recipe->n_loops = tutti_ceil_div (recipe->length, staging->even_length);
+    staging->last_offset = (recipe->n_loops - 1) * staging->even_length;
+    return;
+  }
+  recipe->n_loops = 0;
+  for (uint64_t offset = 0; offset < recipe->length; recipe->n_loops++) {
+    const TuttiParts parts = tutti_staged_size_loop (recipe, call, recipe->n_loops, offset);
+    staging->last_offset = offset;
     offset += parts.counts[0] + parts.counts[1];
   }
-  return n_loops;
 }
 
 /* Room for HCCL's last slices, which are longer than an even cut's. */
@@ -182,77 +185,10 @@ tutti_staged_prepare (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *
   staging->even_length = MIN (recipe->length, recipe->loop_length);
   if (staging->size_loop == NULL)
     even_out_loops (recipe, call, staging, slot_room);
-  recipe->n_loops = count_loops (recipe, call, staging);
+  count_loops (recipe, call, staging);
   recipe->window = (int) MIN ((uint64_t) recipe->window, recipe->n_loops);
   staging->slot_count = MIN (slot_room, scratch_needed (recipe, staging, staging->even_length) +
                                             tail_allowance (staging));
   recipe->scratch_bytes = recipe->window * staging->slot_count * element_size;
   return TRUE;
-}
-
-typedef struct {
-  const TuttiRecipe *recipe;
-  uint64_t offset;
-  TuttiRunner runners[TUTTI_MAX_PARTS];
-  TuttiOpId sent[TUTTI_MAX_PARTS][TUTTI_MAX_STAGES]; /* by each stage of the loop before */
-} Progress;
-
-static void
-write_stage (TuttiBuilder *builder, Progress *progress, int part, int stage, uint64_t loop)
-{
-  const TuttiStaging *staging = progress->recipe->state;
-  const TuttiOpId mark = tutti_builder_mark (builder);
-  TuttiOpId *sent = &progress->sent[part][stage];
-
-  /* Left to share the links fairly, loops in flight would move in lockstep. */
-  tutti_builder_gate (builder, loop > 0 ? *sent : TUTTI_NO_OP);
-  tutti_runner_run (&progress->runners[part], stage);
-  if (staging->overlaps && loop + 1 < progress->recipe->n_loops)
-    *sent = tutti_builder_join_sends (builder, mark);
-}
-
-static void
-write_loop (TuttiBuilder *builder, uint64_t loop, void *state)
-{
-  Progress *progress = state;
-  const TuttiRecipe *recipe = progress->recipe;
-  const TuttiStaging *staging = recipe->state;
-  const TuttiCall *call = tutti_builder_call (builder);
-  TuttiScratch scratch = { { loop % recipe->window * staging->slot_count, staging->slot_count },
-                           0 };
-
-  if (loop == 0)
-    progress->offset = 0;
-  const TuttiParts parts = size_loop (recipe, call, loop, progress->offset);
-  for (int part = 0; part < staging->n_parts; part++) {
-    const TuttiSpan span = { progress->offset, parts.counts[part] };
-    tutti_runner_begin (&progress->runners[part], builder, &scratch, span, recipe->length);
-    progress->offset += span.count;
-  }
-  for (int stage = 0; stage < TUTTI_MAX_STAGES; stage++) {
-    for (int part = 0; part < staging->n_parts; part++)
-      if (stage < staging->courses[part].n_stages &&
-          (parts.counts[part] > 0 || call->op == TUTTI_BARRIER))
-        write_stage (builder, progress, part, stage, loop);
-    if (staging->fenced && stage < staging->courses[0].n_stages) {
-      tutti_builder_fence (builder);
-      scratch.lent = 0;
-    }
-  }
-  for (int part = 0; part < staging->n_parts; part++)
-    tutti_vector_close (&progress->runners[part].vector);
-}
-
-void
-tutti_staged_start (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWriter *writer)
-{
-  const TuttiStaging *staging = recipe->state;
-  Progress *progress = g_new0 (Progress, 1);
-
-  progress->recipe = recipe;
-  for (int part = 0; part < staging->n_parts; part++)
-    progress->runners[part] = tutti_runner_new (&staging->courses[part], call);
-  writer->write = write_loop;
-  writer->state = progress;
-  writer->free_state = g_free;
 }

@@ -29,7 +29,7 @@ typedef struct {
   TuttiParts (*size_loop) (const TuttiRecipe *recipe, size_t element_size, uint64_t index,
                            uint64_t offset);
   /* Set by tutti_staged_prepare(). */
-  uint64_t even_length, alignment, slot_count;
+  uint64_t even_length, last_offset, alignment, slot_count;
 } TuttiStaging;
 
 /* Gives a recipe that names no templates two levels: a mesh or NHR, and then @upper. */
@@ -46,5 +46,11 @@ double tutti_staged_balance (const TuttiRecipe *recipe, TuttiCourse *first, Tutt
 gboolean tutti_staged_prepare (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *staging,
                                GError **error);
 
+/* Returns: the parts of loop @index, which starts at @offset. */
+TuttiParts tutti_staged_size_loop (const TuttiRecipe *recipe, const TuttiCall *call, uint64_t index,
+                                   uint64_t offset);
+
+void tutti_staged_symmetry (const TuttiRecipe *recipe, const TuttiCall *call,
+                            TuttiSymmetry *symmetry);
 void tutti_staged_start (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWriter *writer);
 double tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call);

@@ -4,6 +4,7 @@
  * saves a round, for p times the traffic. "ordered" is two-shot with every sum taken in rank order.
  */
 #include "algos/template.h"
+#include "base/arith.h"
 
 static void
 send_slices (const TuttiStep *step)
@@ -41,8 +42,11 @@ fold_own_first (const TuttiStep *step, TuttiPick pick)
   const uint64_t room = step->size > 2 ? step->vector->scratch->free.count / count : 0;
   const int n_landed = (int) MIN (room, (uint64_t) step->size - 1);
   tutti_vector_make_room (step->vector, n_landed * count);
-  for (int other = 0; other < n_landed; other++)
-    sources[1 + other] = tutti_step_land (step, other + (other >= step->me), count);
+  for (int k = 1; k < step->size; k++) {
+    const int member = tutti_mod (step->me - k, step->size), other = member - (member > step->me);
+    if (other < n_landed)
+      sources[1 + other] = tutti_step_land (step, member, count);
+  }
   if (n_landed > 0)
     tutti_builder_reduce (step->vector->builder, tutti_step_write (step, pick), sources,
                           1 + n_landed);
@@ -57,8 +61,9 @@ fold_in_order (const TuttiStep *step, TuttiPick pick)
   const TuttiRange own = tutti_step_read (step, pick);
 
   tutti_vector_make_room (step->vector, (step->size - 1) * own.count);
-  for (int member = 0; member < step->size; member++)
-    sources[member] = member == step->me ? own : tutti_step_land (step, member, own.count);
+  sources[step->me] = own;
+  for (int member = step->me - 1; member > step->me - step->size; member--)
+    sources[tutti_mod (member, step->size)] = tutti_step_land (step, member, own.count);
   tutti_builder_reduce (step->vector->builder, tutti_step_write (step, pick), sources, step->size);
 }
 
@@ -163,6 +168,7 @@ const TuttiTemplate tutti_mesh = {
   .name = "mesh",
   .phases = { reduce_scatter, all_gather, scatter, gather, [TUTTI_PHASE_BARRIER] = barrier },
   .cost = cost,
+  .likeness = TUTTI_ALIKE_SHIFTED,
   .landing = landing,
   .writes_own_slice_only = TRUE,
 };
@@ -171,6 +177,7 @@ const TuttiTemplate tutti_ordered = {
   .name = "ordered",
   .phases = { reduce_scatter_in_order, all_gather, scatter, gather },
   .cost = cost,
+  .likeness = TUTTI_ALIKE_SHIFTED,
   .landing = landing,
   .writes_own_slice_only = TRUE,
 };
@@ -180,6 +187,7 @@ const TuttiTemplate tutti_mesh_oneshot = {
   .phases = { reduce_scatter_in_order, all_gather, scatter, gather, all_reduce_at_once,
               reduce_at_once, broadcast_at_once },
   .cost = cost,
+  .likeness = TUTTI_ALIKE_SHIFTED,
   .landing = landing,
   .writes_own_slice_only = TRUE,
 };

@@ -24,6 +24,13 @@ static TuttiRound
 round_at (const TuttiStep *step, int d, Way way)
 {
   const int i = step->me, to = i + way * d, count = slices_a_round (step->size, d);
+
+  /* As many slices, but adjoining: of those still held, the upper go and the lower stay. */
+  if (step->vector->sketch.evens) {
+    const int held = (int) tutti_ceil_div (step->size, d);
+    return (TuttiRound){ to, tutti_slices (i + held - count, count, 1), i - way * d,
+                         tutti_slices (i, count, 1) };
+  }
   return (TuttiRound){ to, slices_from (to, count, d, way), i - way * d,
                        slices_from (i, count, d, way) };
 }
@@ -137,6 +144,7 @@ const TuttiTemplate tutti_nhr = {
   .phases = { nhr_reduce_scatter, nhr_all_gather, nhr_scatter,
               nhr_gather, [TUTTI_PHASE_BARRIER] = barrier },
   .cost = cost,
+  .likeness = TUTTI_ALIKE_SHIFTED,
 };
 
 const TuttiTemplate tutti_bruck = {
@@ -144,4 +152,5 @@ const TuttiTemplate tutti_bruck = {
   .phases = { bruck_reduce_scatter, bruck_all_gather, bruck_scatter,
               bruck_gather, [TUTTI_PHASE_BARRIER] = barrier },
   .cost = cost,
+  .likeness = TUTTI_ALIKE_SHIFTED,
 };

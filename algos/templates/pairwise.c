@@ -70,5 +70,6 @@ const TuttiTemplate tutti_pairwise = {
   .name = "pairwise",
   .phases = { reduce_scatter, all_gather, scatter, gather },
   .cost = cost,
+  .likeness = TUTTI_ALIKE_SHIFTED,
   .writes_own_slice_only = TRUE,
 };

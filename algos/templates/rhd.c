@@ -191,6 +191,7 @@ const TuttiTemplate tutti_rhd = {
   .name = "rhd",
   .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather, all_reduce },
   .cost = cost,
+  .likeness = TUTTI_ALIKE_XORED,
 };
 
 const TuttiTemplate tutti_doubling = {
@@ -198,5 +199,6 @@ const TuttiTemplate tutti_doubling = {
   .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather,
               all_reduce_by_doubling },
   .cost = doubling_cost,
+  .likeness = TUTTI_ALIKE_XORED,
   .landing = doubling_landing,
 };

@@ -76,10 +76,23 @@ steps_from_root (const Ring *ring)
   return tutti_mod (ring->here - position_of (ring, ring->step->root), ring->step->size);
 }
 
+/* Returns: p - 1, or in a sketch the fewer steps that stand for them. */
+static int
+begin_steps (const TuttiStep *step)
+{
+  const int all = step->size - 1;
+  const int n_steps =
+      step->vector->sketch.merges ? tutti_sketch_steps (all, MAX (step->per_node, 1)) : all;
+
+  if (n_steps < all)
+    tutti_builder_merge (step->vector->builder, (double) all / n_steps);
+  return n_steps;
+}
+
 static void
 reduce_scatter_on (const Ring *ring)
 {
-  for (int k = 1; k < ring->step->size; k++) {
+  for (int k = ring->step->size - begin_steps (ring->step); k < ring->step->size; k++) {
     send_right (ring, -k);
     take_from_left (ring, -k - 1, tutti_step_recv_reduce);
   }
@@ -88,7 +101,7 @@ reduce_scatter_on (const Ring *ring)
 static void
 all_gather_on (const Ring *ring)
 {
-  for (int k = 0; k < ring->step->size - 1; k++) {
+  for (int k = 0, n_steps = begin_steps (ring->step); k < n_steps; k++) {
     send_right (ring, -k);
     take_from_left (ring, -k - 1, tutti_step_recv);
   }
@@ -128,6 +141,7 @@ on_every_ring (const TuttiStep *step, void (*phase) (const Ring *ring))
     ring.here = position_of (&ring, step->me);
     phase (&ring);
   }
+  tutti_builder_merge (step->vector->builder, 0);
 }
 
 static void
@@ -140,6 +154,13 @@ static void
 all_gather (const TuttiStep *step)
 {
   on_every_ring (step, all_gather_on);
+  if (step->vector->sketch.merges) {
+    const TuttiSpan all = step->cut.span, own = tutti_cut_slice (&step->cut, step->me);
+    const uint64_t own_end = own.start + own.count;
+    tutti_vector_assume_written (step->vector, (TuttiSpan){ all.start, own.start - all.start });
+    tutti_vector_assume_written (step->vector,
+                                 (TuttiSpan){ own_end, all.start + all.count - own_end });
+  }
 }
 
 static void
@@ -164,4 +185,5 @@ const TuttiTemplate tutti_ring = {
   .name = "ring",
   .phases = { reduce_scatter, all_gather, scatter, gather },
   .cost = cost,
+  .likeness = TUTTI_ALIKE_SHIFTED,
 };

@@ -10,6 +10,9 @@
 
 #include "base/arith.h"
 
+/* Two trees drift out of step, and so keep a link a little less than fully busy. */
+#define TREE_FRICTION 1.1
+
 enum { MAX_CHILDREN = 32 };
 
 /* Labels count from the root, which is 0. Those of a subtree are consecutive. */
@@ -95,10 +98,39 @@ shifted (int p, int label, int shift)
   return label == 0 ? 0 : 1 + tutti_mod (label - 1 + shift, p - 1);
 }
 
+/* The deep child comes last, so that the leaf's message waits for its: in the whole tree they
+ * arrive together. */
+static Family
+thin_family (int p, int label, int tree)
+{
+  const int size = tutti_thin_tree_size (p);
+  int index = 0;
+
+  while (index < size - 1 && tutti_thin_tree_label (p, index) != label)
+    index++;
+
+  const int depth = (index + 1) / 2, inner = 1 + tree, leaf = 2 - tree;
+  Family family = { .parent = depth > 1 ? tutti_thin_tree_label (p, 2 * (depth - 2) + inner) : 0,
+                    .own.label = label };
+  if (index == 0) {
+    family.children[family.n_children++].label = tutti_thin_tree_label (p, inner);
+  } else if (index == 2 * (depth - 1) + inner && 2 * depth + 1 < size) {
+    family.children[family.n_children++].label = tutti_thin_tree_label (p, 2 * depth + leaf);
+    family.children[family.n_children++].label = tutti_thin_tree_label (p, 2 * depth + inner);
+  } else if (index == leaf) {
+    family.own.label = 0; /* the root has one child in each tree */
+  }
+  return family;
+}
+
 static Tree
 plant (const TuttiStep *step, const Shape *shape, int root, int shift)
 {
   const int p = step->size;
+
+  if (shape == &double_binary && step->vector->sketch.thins &&
+      step->group.level == step->group.layout->n_levels - 1)
+    return (Tree){ step, root, 0, thin_family (p, tutti_mod (step->me - root, p), shift) };
   return (Tree){ step, root, shift,
                  shape->family (p, shifted (p, tutti_mod (step->me - root, p), shift)) };
 }
@@ -276,7 +308,7 @@ double_binary_cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
     binomial_cost (sum, phase, p, bytes);
     return;
   }
-  tutti_cost_rounds (sum, 2, 1 << (tutti_ceil_log2 (p) - 1) / 2, bytes / 2,
+  tutti_cost_rounds (sum, 2, 1 << (tutti_ceil_log2 (p) - 1) / 2, TREE_FRICTION * bytes / 2,
                      tutti_phase_reduces (phase));
   for (int d = 2; d < p; d *= 2)
     tutti_cost_relays (sum, 1, d, bytes, tutti_phase_reduces (phase));
@@ -286,6 +318,13 @@ static int
 chain_depth (int p)
 {
   return p - 1;
+}
+
+/* A hop shares its links with the other tree, and so takes up to two loops' time. */
+static int
+double_binary_depth (int p)
+{
+  return 2 * tutti_ceil_log2 (p);
 }
 
 const TuttiTemplate tutti_tree = {
@@ -308,5 +347,6 @@ const TuttiTemplate tutti_double_tree = {
   .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather, NULL, reduce,
               broadcast },
   .cost = double_binary_cost,
-  .depth = tutti_ceil_log2,
+  .likeness = TUTTI_THINNABLE,
+  .depth = double_binary_depth,
 };

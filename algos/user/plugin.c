@@ -108,7 +108,7 @@ run_in_turn (Host *host, const TuttiStep *step, TuttiPhase phase)
   tutti_builder_gate (builder, *sent);
   tutti_step_run (step, phase);
   tutti_builder_gate (builder, TUTTI_NO_OP);
-  if (host->recipe->window > 1)
+  if (host->recipe->window > 1 && !tutti_template_streams (step->template, phase))
     *sent = tutti_builder_join_sends (builder, mark);
 }
 

@@ -83,8 +83,9 @@ team_with_blocks (TuttiCall call, const TuttiCall *blocks, const char *programs)
     own.in_place = call.in_place;
     own.rank = rank;
     own.n_ranks = team.n_ranks;
-    team.schedules[rank] = tutti_schedule_new (
-        &own, &(TuttiWriter){ 1, 1, SCRATCH, write_program, g_strdup (parts[rank]), g_free });
+    team.schedules[rank] =
+        tutti_schedule_new (&own, &(TuttiWriter){ 1, 1, SCRATCH, write_program,
+                                                  g_strdup (parts[rank]), .free_state = g_free });
   }
   return team;
 }

@@ -46,8 +46,8 @@ schedules_of (Ring *ring)
 {
   GPtrArray *schedules = g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
   const uint64_t length = ring->n_ranks * ring->block;
-  const TuttiWriter writer = { ring->n_loops, ring->window, ring->n_slots * length,
-                               write_ring,    ring,         NULL };
+  const TuttiWriter writer = { ring->n_loops, ring->window, ring->n_slots * length, write_ring,
+                               .state = ring };
 
   for (int rank = 0; rank < ring->n_ranks; rank++) {
     const TuttiCall call = { .rank = rank,

@@ -1,0 +1,179 @@
+#include "sim/fold/folding.h"
+
+#include <string.h>
+
+/* Averaging the fabric is the roughest step, so a smaller budget does not bring it on. */
+#define LEAST_BUDGET_FOR_FABRIC 1e6
+
+/* A pipeline has settled after this many windows of loops; the second run is twice as long. */
+enum { WINDOWS_TO_SETTLE = 2, OPS_PER_DEVICE = 32 };
+
+typedef struct {
+  const TuttiJob *job;
+  TuttiSymmetry symmetry;
+  double ops, merged_ops; /* of one rank in one loop */
+  TuttiFolding folding;
+} Planner;
+
+TuttiFolding
+tutti_folding_none (const TuttiJob *job)
+{
+  const TuttiShape all = { tutti_cluster_size (job->cluster), 1 };
+  return (TuttiFolding){ .map = tutti_fold_map (job->cluster, all, &(TuttiSymmetry){ 0 },
+                                                &(TuttiSketch){ 0 }, FALSE) };
+}
+
+TuttiSchedule *
+tutti_folding_schedule (const TuttiFolding *folding, const TuttiJob *job, int device)
+{
+  int sibling, rank;
+
+  if (!folding->is_sketched)
+    return tutti_job_schedule (job, device);
+  tutti_shape_locate (job->request.shape, device, &sibling, &rank);
+  TuttiCall call = tutti_calls_get (job->calls, rank);
+  /* Where ranks are alike it matters only that some simulated one is the root. */
+  if (folding->sketch.evens)
+    call.root = 0;
+  return tutti_recipe_sketch (job->recipes[sibling], &call, &folding->sketch);
+}
+
+static gboolean
+has_digit (const TuttiSymmetry *symmetry, TuttiLikeness likeness)
+{
+  for (int i = 0; i < symmetry->n_digits; i++)
+    if (symmetry->digits[i].likeness == likeness && symmetry->digits[i].radix > 1)
+      return TRUE;
+  return FALSE;
+}
+
+static gboolean
+has_like_ranks (const TuttiSymmetry *symmetry)
+{
+  return has_digit (symmetry, TUTTI_ALIKE_SHIFTED) || has_digit (symmetry, TUTTI_ALIKE_XORED);
+}
+
+/* What holds for all siblings, which may lie differently across the nodes. */
+static TuttiSymmetry
+common_symmetry (const TuttiJob *job)
+{
+  const TuttiCall call = tutti_calls_get (job->calls, 0);
+  TuttiSymmetry common = tutti_recipe_symmetry (job->recipes[0], &call);
+
+  for (guint i = 1; i < job->distinct_recipes->len; i++) {
+    const TuttiRecipe *recipe = job->distinct_recipes->pdata[i];
+    const TuttiSymmetry other = tutti_recipe_symmetry (recipe, &call);
+    if (other.n_digits != common.n_digits ||
+        memcmp (other.digits, common.digits, sizeof other.digits) != 0)
+      common.n_digits = 0;
+    common.loops_repeat &= other.loops_repeat && recipe->n_loops == job->recipes[0]->n_loops &&
+                           recipe->window == job->recipes[0]->window;
+    common.inexact |= other.inexact;
+  }
+  return common;
+}
+
+/* Judges by the first loop of the shortest sketch, which is cheap to write at any scale. */
+static void
+count_ops (Planner *planner)
+{
+  const TuttiFolding shortest = {
+    .sketch = { .evens = has_like_ranks (&planner->symmetry), .merges = TRUE }, .is_sketched = TRUE
+  };
+  g_autoptr (TuttiSchedule) schedule = tutti_folding_schedule (&shortest, planner->job, 0);
+  const TuttiLoop *loop = tutti_schedule_writer (schedule)->n_loops > 0
+                              ? tutti_schedule_loop (schedule, 0, NULL)
+                              : NULL;
+
+  for (uint32_t i = 0; loop != NULL && i < loop->n_ops; i++) {
+    planner->ops += tutti_op_steps (&loop->ops[i]);
+    planner->merged_ops++;
+  }
+}
+
+static void
+remap (Planner *planner, gboolean averages_fabric)
+{
+  const TuttiJob *job = planner->job;
+  planner->folding.map = tutti_fold_map (job->cluster, job->request.shape, &planner->symmetry,
+                                         &planner->folding.sketch, averages_fabric);
+}
+
+static double
+cost (const Planner *planner)
+{
+  const TuttiFolding *folding = &planner->folding;
+  const uint64_t first = planner->job->recipes[0]->n_loops - folding->sketch.skipped_loops;
+  const uint64_t n_loops = folding->loops_apart > 0 ? 2 * first - folding->loops_apart : first;
+  const double ops = folding->sketch.merges ? planner->merged_ops : planner->ops;
+
+  return tutti_fold_count (&folding->map) * (ops * (double) n_loops + OPS_PER_DEVICE);
+}
+
+/* Takes the sketch as it now stands if that saves work, and otherwise goes back to @before. */
+static void
+keep_if_cheaper (Planner *planner, const Planner *before, gboolean averages_fabric,
+                 unsigned approximation)
+{
+  remap (planner, averages_fabric);
+  if (cost (planner) < cost (before)) {
+    planner->folding.is_sketched = TRUE;
+    planner->folding.approximations |= approximation;
+  } else {
+    *planner = *before;
+  }
+}
+
+static void
+skip_loops (TuttiFolding *folding, const TuttiRecipe *recipe)
+{
+  const uint64_t window = recipe->window, settling = WINDOWS_TO_SETTLE * window;
+
+  if (recipe->n_loops < 2 * settling + window)
+    return;
+  folding->sketch.skipped_loops = (recipe->n_loops - 2 * settling) / window * window;
+  folding->loops_apart = settling;
+}
+
+static void
+take_step (Planner *planner, TuttiApproximation step)
+{
+  const Planner before = *planner;
+  TuttiFolding *folding = &planner->folding;
+  const TuttiSymmetry *symmetry = &planner->symmetry;
+  const unsigned slices = symmetry->inexact ? TUTTI_MEAN_SLICES : 0;
+  unsigned approximations = step;
+
+  if (step == TUTTI_MEAN_SLICES || step == TUTTI_MERGED_STEPS || step == TUTTI_MEAN_FABRIC) {
+    folding->sketch.evens = has_like_ranks (symmetry);
+    approximations = (step & ~TUTTI_MEAN_SLICES) | slices;
+  }
+  if (step == TUTTI_REPEATED_LOOPS && symmetry->loops_repeat)
+    skip_loops (folding, planner->job->recipes[0]);
+  folding->sketch.merges |= step == TUTTI_MERGED_STEPS && folding->sketch.evens;
+  folding->sketch.thins |= step == TUTTI_THIN_TREE && has_digit (symmetry, TUTTI_THINNABLE);
+  keep_if_cheaper (planner, &before, step == TUTTI_MEAN_FABRIC, approximations);
+}
+
+TuttiFolding
+tutti_folding_choose (const TuttiJob *job, double budget)
+{
+  Planner planner = { job, .symmetry = common_symmetry (job) };
+
+  /* On an uneven cluster no rank stands for another, but loops still repeat. */
+  if (!tutti_cluster_is_even (job->cluster) || job->cluster->fabric.n_dims > 0)
+    planner.symmetry.n_digits = 0;
+  remap (&planner, FALSE);
+  if (planner.symmetry.n_digits == 0 && !planner.symmetry.loops_repeat)
+    return planner.folding;
+
+  count_ops (&planner);
+  if (!planner.symmetry.inexact)
+    take_step (&planner, TUTTI_MEAN_SLICES);
+  for (unsigned step = TUTTI_MEAN_SLICES; step < TUTTI_MEAN_FABRIC && cost (&planner) > budget;
+       step *= 2)
+    take_step (&planner, step);
+  if (cost (&planner) > MAX (budget, LEAST_BUDGET_FOR_FABRIC))
+    take_step (&planner, TUTTI_MEAN_FABRIC);
+  return planner.folding;
+}

@@ -1,0 +1,23 @@
+/* Decides how to fold a job. Exact folds are always taken, and approximations one by one, the most
+ * accurate first, until the simulation is affordable. */
+#pragma once
+
+#include "sim/fold/map.h"
+#include "sim/simulate.h"
+
+typedef struct {
+  TuttiFoldMap map;
+  TuttiSketch sketch;
+  gboolean is_sketched; /* else the real schedules are simulated */
+  uint64_t loops_apart; /* if loops are skipped: how many more a second run should skip */
+  unsigned approximations;
+} TuttiFolding;
+
+TuttiFolding tutti_folding_none (const TuttiJob *job);
+
+/* @budget is in operations. */
+TuttiFolding tutti_folding_choose (const TuttiJob *job, double budget);
+
+/* Returns: (transfer full): the schedule of @device. It borrows both. */
+TuttiSchedule *tutti_folding_schedule (const TuttiFolding *folding, const TuttiJob *job,
+                                       int device);

@@ -1,0 +1,209 @@
+#include "sim/fold/map.h"
+
+#include "base/arith.h"
+
+#include <string.h>
+
+static gboolean
+is_folded (const TuttiFoldDigit *digit)
+{
+  return digit->likeness == TUTTI_ALIKE_SHIFTED || digit->likeness == TUTTI_ALIKE_XORED;
+}
+
+static void
+add_digit (TuttiFoldMap *map, int radix, TuttiLikeness likeness, gboolean independent)
+{
+  const TuttiFoldDigit *below = map->n_digits > 0 ? &map->digits[map->n_digits - 1] : NULL;
+
+  if (radix > 1)
+    map->digits[map->n_digits++] =
+        (TuttiFoldDigit){ below != NULL ? below->place * below->radix : 1, radix, likeness,
+                          independent };
+}
+
+/* Lets digit @index move devices only by multiples of @span, or else not at all. */
+static void
+move_by_multiples (TuttiFoldMap *map, int index, int span)
+{
+  TuttiFoldDigit *digit = &map->digits[index];
+  const int kept = span / tutti_gcd (span, digit->place);
+
+  if (kept == 1)
+    return;
+  if (digit->radix % kept == 0 && digit->radix > kept) {
+    memmove (digit + 1, digit, (map->n_digits++ - index) * sizeof *digit);
+    digit[1].place *= kept;
+    digit[1].radix /= kept;
+    digit->radix = kept;
+  }
+  digit->likeness = TUTTI_UNLIKE;
+}
+
+/* Whether moves in @digit keep two devices of a team in one run of @span, if they were. */
+static gboolean
+respects (const TuttiFoldMap *map, const TuttiFoldDigit *digit, int span)
+{
+  const int reach = digit->place * digit->radix;
+
+  if (span % reach == 0)
+    return TRUE;
+  if (span % digit->place != 0)
+    return FALSE;
+  if (digit->independent && reach == tutti_cluster_size (map->cluster))
+    return TRUE;
+  return reach % span == 0 && (digit->independent || digit->likeness == TUTTI_ALIKE_XORED);
+}
+
+static void
+respect_tier (TuttiFoldMap *map, int nodes)
+{
+  const int span = nodes * map->cluster->devices_per_node;
+
+  for (int i = 0; i < map->n_digits && span > 0; i++) {
+    if (!is_folded (&map->digits[i]))
+      continue;
+    /* A last leaf that is only part full is like no other. */
+    const gboolean moves_leaves = span % (map->digits[i].place * map->digits[i].radix) != 0;
+    if (moves_leaves && tutti_cluster_size (map->cluster) % span != 0 &&
+        !(map->digits[i].independent && span % map->digits[i].place == 0))
+      map->digits[i].likeness = TUTTI_UNLIKE;
+    else if (!respects (map, &map->digits[i], span))
+      move_by_multiples (map, i, span);
+  }
+}
+
+static void
+respect_fabric (TuttiFoldMap *map)
+{
+  const TuttiCluster *cluster = map->cluster;
+  const gboolean leaves_show =
+      cluster->fabric.hop_latency > 0 || cluster->fabric.oversubscription > 1;
+
+  if (leaves_show)
+    respect_tier (map, cluster->fabric.nodes_per_leaf);
+  if (leaves_show || cluster->fabric.pod_oversubscription > 1)
+    respect_tier (map, cluster->fabric.nodes_per_pod);
+}
+
+TuttiFoldMap
+tutti_fold_map (const TuttiCluster *cluster, TuttiShape shape, const TuttiSymmetry *symmetry,
+                const TuttiSketch *sketch, gboolean averages_fabric)
+{
+  TuttiFoldMap map = { cluster, .tree_root = symmetry->tree_root };
+
+  if (!tutti_cluster_is_even (cluster) || cluster->fabric.n_dims > 0) {
+    add_digit (&map, tutti_cluster_size (cluster), TUTTI_UNLIKE, FALSE);
+    return map;
+  }
+  add_digit (&map, shape.stride, TUTTI_ALIKE_SHIFTED, TRUE);
+  if (symmetry->n_digits == 0)
+    add_digit (&map, shape.size, TUTTI_UNLIKE, FALSE);
+  for (const TuttiDigit *digit = symmetry->digits; digit < symmetry->digits + symmetry->n_digits;
+       digit++) {
+    const gboolean allowed = digit->likeness == TUTTI_THINNABLE ? sketch->thins : sketch->evens;
+    add_digit (&map, digit->radix, allowed ? digit->likeness : TUTTI_UNLIKE, FALSE);
+  }
+  add_digit (&map, tutti_cluster_size (cluster) / shape.size / shape.stride, TUTTI_ALIKE_SHIFTED,
+             TRUE);
+  for (int i = 0; i < map.n_digits; i++)
+    if (is_folded (&map.digits[i]))
+      move_by_multiples (&map, i, cluster->devices_per_node);
+
+  TuttiFoldMap exact = map;
+  respect_fabric (&exact);
+  map.averages_fabric = tutti_fold_count (&map) < tutti_fold_count (&exact);
+  return averages_fabric && map.averages_fabric ? map : exact;
+}
+
+static int
+count_values (const TuttiFoldDigit *digit)
+{
+  if (digit->likeness == TUTTI_THINNABLE)
+    return tutti_thin_tree_size (digit->radix);
+  return is_folded (digit) ? 1 : digit->radix;
+}
+
+int
+tutti_fold_count (const TuttiFoldMap *map)
+{
+  int count = 1;
+
+  for (int i = 0; i < map->n_digits; i++)
+    count *= count_values (&map->digits[i]);
+  return count;
+}
+
+int
+tutti_fold_device (const TuttiFoldMap *map, int index)
+{
+  int device = 0;
+
+  for (const TuttiFoldDigit *digit = map->digits; digit < map->digits + map->n_digits; digit++) {
+    int value = index % count_values (digit);
+    if (digit->likeness == TUTTI_THINNABLE)
+      value = (map->tree_root + tutti_thin_tree_label (digit->radix, value)) % digit->radix;
+    device += value * digit->place;
+    index /= count_values (digit);
+  }
+  return device;
+}
+
+int
+tutti_fold_count_moves (const TuttiFoldMap *map)
+{
+  int count = 1;
+
+  for (int i = 0; i < map->n_digits; i++)
+    count *= is_folded (&map->digits[i]) ? map->digits[i].radix : 1;
+  return count;
+}
+
+static int
+value_of (const TuttiFoldDigit *digit, int device)
+{
+  return device / digit->place % digit->radix;
+}
+
+/* Moves @device as a device with the value @amount must move to get to 0. */
+static int
+move_back (const TuttiFoldDigit *digit, int device, int amount)
+{
+  const int value = value_of (digit, device);
+  const int moved = digit->likeness == TUTTI_ALIKE_XORED ? value ^ amount
+                                                         : tutti_mod (value - amount, digit->radix);
+
+  return device + (moved - value) * digit->place;
+}
+
+int
+tutti_fold_move (const TuttiFoldMap *map, int device, int move)
+{
+  for (const TuttiFoldDigit *digit = map->digits; digit < map->digits + map->n_digits; digit++) {
+    if (is_folded (digit)) {
+      device = move_back (digit, device, move % digit->radix);
+      move /= digit->radix;
+    }
+  }
+  return device;
+}
+
+void
+tutti_fold_pair (const TuttiFoldMap *map, int *from, int *to)
+{
+  for (const TuttiFoldDigit *digit = map->digits; digit < map->digits + map->n_digits; digit++) {
+    if (is_folded (digit)) {
+      const int amount = value_of (digit, *from);
+      *from -= amount * digit->place;
+      *to = move_back (digit, *to, amount);
+    }
+  }
+}
+
+int
+tutti_fold_stand_in (const TuttiFoldMap *map, int device)
+{
+  int other = device;
+
+  tutti_fold_pair (map, &device, &other);
+  return device;
+}
