@@ -1,5 +1,5 @@
 #include "exec/check/trial.h"
-#include "exec/transport/memory.h"
+#include "exec/transport/heap.h"
 
 #include <stdlib.h>
 
@@ -12,19 +12,13 @@ release_plain (void *memory, size_t bytes G_GNUC_UNUSED)
 static void *
 allocate_shared (size_t bytes)
 {
-  TuttiMapping mapping = { NULL, 0 };
-  int fd = tutti_memory_create (bytes, NULL);
-
-  if (fd >= 0)
-    tutti_memory_map (fd, &mapping, NULL);
-  tutti_close (&fd);
-  return mapping.start;
+  return tutti_heap_alloc (bytes, NULL);
 }
 
 static void
-release_shared (void *memory, size_t bytes)
+release_shared (void *memory, size_t bytes G_GNUC_UNUSED)
 {
-  tutti_memory_unmap (&(TuttiMapping){ memory, bytes });
+  tutti_heap_free (memory);
 }
 
 const TuttiAllocator tutti_malloc_allocator = { malloc, release_plain };

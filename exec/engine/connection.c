@@ -44,12 +44,22 @@ on_ended (void *owner, GError *reason)
     tutti_connection_end (connection, reason);
 }
 
+static gboolean
+has_failed (void *owner, uint32_t id)
+{
+  const TuttiComm *comm = tutti_comm_find (((TuttiConnection *) owner)->engine, id);
+
+  return comm == NULL || comm->error != NULL;
+}
+
 static void
 open_pipe (TuttiConnection *connection, TuttiPipe **pipe, int fd, gboolean dialled)
 {
   static const TuttiPipeEvents events = { .deliver = tutti_receive_deliver,
                                           .destination = tutti_receive_destination,
                                           .returned = tutti_send_on_returned,
+                                          .has_failed = has_failed,
+                                          .withdrawn = tutti_receive_on_withdrawn,
                                           .ended = on_ended };
   const TuttiEngine *engine = connection->engine;
   const TuttiPipeSetup setup = { .fd = fd,

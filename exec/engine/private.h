@@ -32,9 +32,11 @@ typedef struct TuttiStep {
   const TuttiOp *op;
   TuttiKey key;
   uint64_t bytes, done;
-  uint64_t loan;      /* the last of the connection's loans that holds its source */
-  gboolean eager;     /* a send that has credit */
-  gboolean announced; /* its ASK or READY has been sent */
+  uint64_t loan;         /* the last of the connection's loans that holds its source */
+  gboolean eager;        /* a send that has credit */
+  gboolean announced;    /* its ASK or READY has been sent */
+  gboolean is_copied;    /* a send that the pipe cannot lend */
+  gboolean is_withdrawn; /* a receive whose sender has failed */
 } TuttiStep;
 
 typedef TAILQ_HEAD (TuttiSteps, TuttiStep) TuttiSteps;
@@ -265,6 +267,7 @@ void tutti_send_remind (TuttiConnection *connection);
 void tutti_receive_post (TuttiConnection *connection, TuttiStep *step);
 gboolean tutti_receive_deliver (void *owner, const TuttiFrame *frame, const void *payload);
 void *tutti_receive_destination (void *owner, const TuttiFrame *frame);
+void tutti_receive_on_withdrawn (void *owner, const TuttiFrame *frame);
 void tutti_receive_repay (TuttiConnection *connection, uint64_t credit);
 
 /* watchdog.c */

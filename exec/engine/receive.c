@@ -95,10 +95,28 @@ on_data (TuttiConnection *connection, const TuttiFrame *frame, const void *paylo
 {
   TuttiStep *step = tutti_connection_find (connection, TUTTI_EXPECTED, &frame->key);
 
-  if (step != NULL && continues (step, frame))
+  if (step == NULL || step->is_withdrawn)
+    return;
+  if (continues (step, frame))
     absorb (connection, step, payload, frame->length);
-  else if (step != NULL)
+  else
     reject (connection);
+}
+
+/* An unfinished receive waits for the news of the cause. A finished one must not count. */
+void
+tutti_receive_on_withdrawn (void *owner, const TuttiFrame *frame)
+{
+  TuttiConnection *connection = owner;
+  TuttiStep *step = tutti_connection_find (connection, TUTTI_EXPECTED, &frame->key);
+  TuttiComm *comm = tutti_comm_find (connection->engine, frame->key.comm);
+
+  if (step != NULL)
+    step->is_withdrawn = TRUE;
+  else if (comm != NULL)
+    tutti_comm_fail (comm, g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST,
+                                        "rank %d gave up in the middle of %s", connection->rank,
+                                        tutti_operator_names[frame->signature.op]));
 }
 
 gboolean

@@ -3,21 +3,14 @@
 /* The most bytes of one pump, so that a fast reader cannot keep the sender from its other work. */
 #define BURST ((uint64_t) 128 << 10)
 
+/* Shorter pieces are cheaper to copy than to lend. */
+#define LEAST_LOAN 4096
+
 static void
 move (TuttiConnection *connection, TuttiStep *step, TuttiQueue from, TuttiQueue to)
 {
   TAILQ_REMOVE (&connection->queues[from], step, entry);
   TAILQ_INSERT_TAIL (&connection->queues[to], step, entry);
-}
-
-static gboolean
-write_frame (TuttiConnection *connection, TuttiPipe *pipe, const TuttiFrame *frame,
-             const struct iovec *pieces, int n_pieces)
-{
-  const TuttiWriteResult result = connection->transport->write (pipe, frame, pieces, n_pieces);
-
-  connection->n_loans += result == TUTTI_WRITE_BORROWED;
-  return result != TUTTI_WRITE_FULL;
 }
 
 /* Fills in the payload of @step's next frame. Returns: its number of pieces, or -1 to wait. */
@@ -48,7 +41,36 @@ gather (TuttiConnection *connection, const TuttiStep *step, TuttiFrame *frame, s
   return 1;
 }
 
-/* Returns: the bytes written, header included; 0 if the pipe is full. */
+static TuttiWriteResult
+copy_payload (TuttiConnection *connection, TuttiPipe *pipe, const TuttiStep *step,
+              TuttiFrame *frame)
+{
+  struct iovec pieces[TUTTI_MAX_PIECES];
+  const int n_pieces = gather (connection, step, frame, pieces);
+
+  return n_pieces < 0 ? TUTTI_WRITE_FULL
+                      : connection->transport->write (pipe, frame, pieces, n_pieces);
+}
+
+static TuttiWriteResult
+lend_payload (TuttiConnection *connection, TuttiStep *step, TuttiFrame *frame)
+{
+  size_t length = MIN (step->bytes - step->done, TUTTI_MAX_FRAGMENT);
+  struct iovec piece;
+
+  if (step->is_copied || length < LEAST_LOAN || connection->transport->lend == NULL)
+    return TUTTI_WRITE_UNFIT;
+  tutti_operands_list (&step->task->operands, step->op->sources[0], step->done, &length, &piece, 1);
+  if (length < LEAST_LOAN)
+    return TUTTI_WRITE_UNFIT;
+  frame->length = length;
+
+  const TuttiWriteResult result = connection->transport->lend (connection->pipe, frame, piece);
+  step->is_copied = result == TUTTI_WRITE_UNFIT;
+  return result;
+}
+
+/* Returns: the bytes copied, header included; 0 if the pipe is full. */
 static uint64_t
 write_fragment (TuttiConnection *connection, TuttiStep *step)
 {
@@ -59,21 +81,36 @@ write_fragment (TuttiConnection *connection, TuttiStep *step)
     return 0;
 
   TuttiFrame frame = tutti_step_frame (step, step->eager ? TUTTI_FRAME_EAGER : TUTTI_FRAME_DATA);
-  struct iovec pieces[TUTTI_MAX_PIECES];
-  const int n_pieces = gather (connection, step, &frame, pieces);
+  TuttiWriteResult result = TUTTI_WRITE_UNFIT;
 
-  if (!step->eager)
+  if (!step->eager) {
     frame.offset = step->done;
-  if (n_pieces < 0 || !write_frame (connection, pipe, &frame, pieces, n_pieces))
+    result = lend_payload (connection, step, &frame);
+  }
+
+  const gboolean copies = result == TUTTI_WRITE_UNFIT;
+  if (copies)
+    result = copy_payload (connection, pipe, step, &frame);
+  if (result == TUTTI_WRITE_FULL)
     return 0;
+  if (result == TUTTI_WRITE_BORROWED)
+    step->loan = ++connection->n_loans;
   step->done += frame.length;
   step->task->has_moved = TRUE;
-  step->loan = connection->n_loans;
-  if (step->done == step->bytes && step->loan == connection->n_returns)
+  if (step->done == step->bytes && step->loan <= connection->n_returns)
     tutti_connection_complete (connection, TUTTI_SENDABLE, step);
   else if (step->done == step->bytes)
     move (connection, step, TUTTI_SENDABLE, TUTTI_LENT);
-  return sizeof frame + frame.length;
+  return sizeof frame + (copies ? frame.length : 0);
+}
+
+static gboolean
+write_control (TuttiConnection *connection, const TuttiFrame *frame)
+{
+  const TuttiWriteResult result = connection->transport->write (connection->pipe, frame, NULL, 0);
+
+  connection->n_loans += result == TUTTI_WRITE_BORROWED;
+  return result != TUTTI_WRITE_FULL;
 }
 
 void
@@ -86,6 +123,9 @@ tutti_send_on_returned (void *owner)
   while ((step = TAILQ_FIRST (&connection->queues[TUTTI_LENT])) != NULL &&
          step->loan <= connection->n_returns)
     tutti_connection_complete (connection, TUTTI_LENT, step);
+  /* A long message may be lent whole, and then only its return shows that it moves. */
+  if (step != NULL)
+    step->task->has_moved = TRUE;
 }
 
 gboolean
@@ -96,8 +136,7 @@ tutti_send_pump (TuttiConnection *connection)
   if (connection->pipe == NULL)
     return FALSE;
   for (; connection->controls_sent < connection->controls.length; connection->controls_sent++) {
-    if (!write_frame (connection, connection->pipe,
-                      &connection->controls.items[connection->controls_sent], NULL, 0))
+    if (!write_control (connection, &connection->controls.items[connection->controls_sent]))
       return written > 0;
     written += sizeof (TuttiFrame);
   }

@@ -1,18 +1,11 @@
 /* Shared memory. Each direction has a ring of cells, one cache line a frame, and a ring of bytes
  * for payloads that do not fit their cell. Payloads are delivered where they lie. The socket
- * carries the memory's descriptor, then serves as the doorbell and shows when the peer is gone. */
+ * carries descriptors, serves as the doorbell and shows when the peer is gone. */
 #include "base/error.h"
 #include "exec/net/socket.h"
-#include "exec/transport/memory.h"
-#include "exec/transport/transport.h"
+#include "exec/transport/shm-private.h"
 
 #include <errno.h>
-#include <stdatomic.h>
-
-#define LINE 64
-#define APART 128 /* processors fetch lines in pairs */
-#define N_CELLS 256
-#define INLINE_BYTES (LINE - sizeof (TuttiFrame))
 
 /* A rank's rings towards its host stay near the budget, within the limits for each. */
 #define RING_BUDGET ((size_t) 4 << 20)
@@ -23,42 +16,13 @@
 /* The most frames of one poll, so that a fast sender cannot keep the reader from its other work. */
 #define BURST 4
 
-typedef struct {
-  char header[offsetof (TuttiFrame, spare)];
-  _Atomic uint16_t stamp; /* the frame's number, from 1; written last */
-  char payload[INLINE_BYTES];
-} Cell;
-
-G_STATIC_ASSERT (sizeof (Cell) == LINE);
-
-typedef struct {
-  uint64_t cells, bytes;
-} Position;
-
 enum { AWAKE, WANTS_FRAMES, WANTS_ROOM_TOO };
-
-/* One direction. Its reader writes the fields before the cells. */
-typedef struct {
-  _Alignas(APART) _Atomic uint64_t cells_read;
-  _Atomic uint64_t bytes_read;
-  _Alignas(APART) _Atomic uint32_t sleep;
-  _Alignas(APART) Cell cells[N_CELLS];
-  char bytes[];
-} Ring;
-
-typedef struct {
-  TuttiPipe base;
-  TuttiWatch watch;
-  TuttiMapping mapping;
-  Ring *in, *out; /* NULL until the memory has come, and after the end */
-  size_t capacity;
-  Position read, written, freed; /* @freed is the last that was seen of the peer's reading */
-  gboolean has_read, has_written, is_full;
-} ShmPipe;
 
 static void
 end (ShmPipe *pipe, GError *reason)
 {
+  if (reason != NULL)
+    tutti_shm_withdraw_loans (pipe, TRUE);
   pipe->in = pipe->out = NULL;
   tutti_poller_close (pipe->base.setup.poller, &pipe->watch);
   pipe->base.setup.events->ended (pipe->base.setup.owner, reason);
@@ -70,20 +34,21 @@ attach (ShmPipe *pipe, int fd, GError **error)
   if (!tutti_memory_map (fd, &pipe->mapping, error))
     return FALSE;
 
-  const size_t half = pipe->mapping.bytes / 2, capacity = half - sizeof (Ring);
+  const size_t half = pipe->mapping.bytes / 2, capacity = half - sizeof (ShmRing);
   if (capacity < MIN_RING || capacity > MAX_RING || (capacity & (capacity - 1)) != 0)
     return tutti_fail (error, TUTTI_ERROR_SYSTEM, "the peer's shared memory has a wrong size");
 
-  Ring *rings[] = { pipe->mapping.start, (Ring *) ((char *) pipe->mapping.start + half) };
+  ShmRing *rings[] = { pipe->mapping.start, (ShmRing *) ((char *) pipe->mapping.start + half) };
   pipe->capacity = capacity;
   pipe->in = rings[pipe->base.setup.dialled];
   pipe->out = rings[!pipe->base.setup.dialled];
+  atomic_store (&pipe->in->process, tutti_shm_process ());
   return TRUE;
 }
 
 /* Finds the place of the next payload, which never wraps, and moves @position past it. */
 static size_t
-place (const ShmPipe *pipe, Position *position, size_t length)
+place (const ShmPipe *pipe, ShmPosition *position, size_t length)
 {
   size_t start = position->bytes & (pipe->capacity - 1);
 
@@ -91,25 +56,58 @@ place (const ShmPipe *pipe, Position *position, size_t length)
     position->bytes += pipe->capacity - start;
     start = 0;
   }
-  position->bytes += (length + LINE - 1) & -(size_t) LINE;
+  position->bytes += (length + SHM_LINE - 1) & -(size_t) SHM_LINE;
   return start;
 }
 
 static gboolean
-fits (const ShmPipe *pipe, Position end)
+fits (const ShmPipe *pipe, ShmPosition end)
 {
-  return end.cells - pipe->freed.cells <= N_CELLS &&
+  return end.cells - pipe->freed.cells <= SHM_N_CELLS &&
          end.bytes - pipe->freed.bytes <= pipe->capacity;
 }
 
+/* Looks how far the peer has read. Returns: whether it has returned a loan. */
 static gboolean
-has_room (ShmPipe *pipe, Position end)
+follow_reader (ShmPipe *pipe)
 {
-  if (fits (pipe, end))
-    return TRUE;
-  pipe->freed.cells = atomic_load_explicit (&pipe->out->cells_read, memory_order_acquire);
+  const uint64_t cells = atomic_load_explicit (&pipe->out->cells_read, memory_order_acquire);
+  const uint32_t n_loans = pipe->n_loans;
+
   pipe->freed.bytes = atomic_load_explicit (&pipe->out->bytes_read, memory_order_acquire);
-  return fits (pipe, end);
+  for (uint64_t i = pipe->freed.cells; i < cells && pipe->n_loans > 0; i++) {
+    if (!pipe->is_lent[i % SHM_N_CELLS])
+      continue;
+    pipe->is_lent[i % SHM_N_CELLS] = FALSE;
+    pipe->n_loans--;
+    pipe->base.setup.events->returned (pipe->base.setup.owner);
+  }
+  pipe->freed.cells = cells;
+  return pipe->n_loans < n_loans;
+}
+
+static gboolean
+has_room (ShmPipe *pipe, ShmPosition end)
+{
+  if (G_UNLIKELY (!fits (pipe, end)))
+    follow_reader (pipe);
+  pipe->is_full = !fits (pipe, end);
+  return !pipe->is_full;
+}
+
+static uint16_t
+stamp_of (uint64_t number)
+{
+  return number % SHM_LENT;
+}
+
+static void
+publish (ShmPipe *pipe, ShmCell *cell, const TuttiFrame *frame, ShmPosition next, uint16_t flag)
+{
+  memcpy (cell->header, frame, sizeof cell->header);
+  atomic_store_explicit (&cell->stamp, stamp_of (next.cells) | flag, memory_order_release);
+  pipe->written = next;
+  pipe->has_written = TRUE;
 }
 
 static TuttiWriteResult
@@ -120,53 +118,81 @@ shm_write (TuttiPipe *base, const TuttiFrame *frame, const struct iovec *pieces,
   if (pipe->out == NULL)
     return TUTTI_WRITE_FULL;
 
-  Position next = { pipe->written.cells + 1, pipe->written.bytes };
-  Cell *cell = &pipe->out->cells[pipe->written.cells % N_CELLS];
-  char *target = frame->length <= INLINE_BYTES
+  ShmPosition next = { pipe->written.cells + 1, pipe->written.bytes };
+  ShmCell *cell = &pipe->out->cells[pipe->written.cells % SHM_N_CELLS];
+  char *target = frame->length <= SHM_INLINE_BYTES
                      ? cell->payload
                      : pipe->out->bytes + place (pipe, &next, frame->length);
-  pipe->is_full = !has_room (pipe, next);
-  if (pipe->is_full)
+  if (!has_room (pipe, next))
     return TUTTI_WRITE_FULL;
-
   for (int i = 0; i < n_pieces; i++)
     target = mempcpy (target, pieces[i].iov_base, pieces[i].iov_len);
-  memcpy (cell->header, frame, sizeof cell->header);
-  atomic_store_explicit (&cell->stamp, next.cells, memory_order_release);
-  pipe->written = next;
-  pipe->has_written = TRUE;
+  publish (pipe, cell, frame, next, 0);
   return TUTTI_WRITE_DONE;
 }
 
-static const Cell *
+static TuttiWriteResult
+shm_lend (TuttiPipe *base, const TuttiFrame *frame, struct iovec piece)
+{
+  ShmPipe *pipe = (ShmPipe *) base;
+  const ShmPosition next = { pipe->written.cells + 1, pipe->written.bytes };
+
+  if (pipe->out == NULL || !has_room (pipe, next))
+    return TUTTI_WRITE_FULL;
+
+  ShmCell *cell = &pipe->out->cells[pipe->written.cells % SHM_N_CELLS];
+  if (!tutti_shm_make_loan (pipe, piece, &cell->loan))
+    return TUTTI_WRITE_UNFIT;
+  pipe->is_lent[pipe->written.cells % SHM_N_CELLS] = TRUE;
+  pipe->n_loans++;
+  publish (pipe, cell, frame, next, SHM_LENT);
+  return TUTTI_WRITE_BORROWED;
+}
+
+static void
+shm_reclaim (TuttiPipe *base)
+{
+  tutti_shm_withdraw_loans ((ShmPipe *) base, FALSE);
+}
+
+static ShmCell *
 next_cell (const ShmPipe *pipe)
 {
   if (pipe->in == NULL)
     return NULL;
 
-  const Cell *cell = &pipe->in->cells[pipe->read.cells % N_CELLS];
+  ShmCell *cell = &pipe->in->cells[pipe->read.cells % SHM_N_CELLS];
   const uint16_t stamp = atomic_load_explicit (&cell->stamp, memory_order_acquire);
-  return stamp == (uint16_t) (pipe->read.cells + 1) ? cell : NULL;
+  return stamp_of (stamp) == stamp_of (pipe->read.cells + 1) ? cell : NULL;
 }
 
 /* Returns: whether the owner waits for more. */
 static gboolean
-deliver (ShmPipe *pipe, const Cell *cell)
+deliver_payload (ShmPipe *pipe, ShmCell *cell, const TuttiFrame *frame, GError **error)
+{
+  if (frame->spare & SHM_LENT)
+    return tutti_shm_deliver_loan (pipe, frame, &cell->loan, error);
+  if (frame->length > FRAGMENT)
+    return tutti_fail (error, TUTTI_ERROR_SYSTEM, "a message is larger than a fragment");
+
+  const char *payload = frame->length <= SHM_INLINE_BYTES
+                            ? cell->payload
+                            : pipe->in->bytes + place (pipe, &pipe->read, frame->length);
+  return pipe->base.setup.events->deliver (pipe->base.setup.owner, frame, payload);
+}
+
+static gboolean
+deliver (ShmPipe *pipe, ShmCell *cell)
 {
   GError *error = NULL;
   TuttiFrame frame;
+  const gboolean more = tutti_frame_parse (cell, sizeof *cell, &frame, &error) &&
+                        deliver_payload (pipe, cell, &frame, &error);
 
-  if (tutti_frame_parse (cell, sizeof *cell, &frame, &error) && frame.length > FRAGMENT)
-    g_set_error (&error, TUTTI_ERROR, TUTTI_ERROR_SYSTEM, "a message is larger than a fragment");
   if (error != NULL) {
     end (pipe, error);
     return FALSE;
   }
-
-  const char *payload = frame.length <= INLINE_BYTES
-                            ? cell->payload
-                            : pipe->in->bytes + place (pipe, &pipe->read, frame.length);
-  const gboolean more = pipe->base.setup.events->deliver (pipe->base.setup.owner, &frame, payload);
   atomic_store_explicit (&pipe->in->bytes_read, pipe->read.bytes, memory_order_release);
   atomic_store_explicit (&pipe->in->cells_read, ++pipe->read.cells, memory_order_release);
   pipe->has_read = TRUE;
@@ -177,10 +203,11 @@ static gboolean
 shm_poll (TuttiPipe *base)
 {
   ShmPipe *pipe = (ShmPipe *) base;
-  const Cell *cell = next_cell (pipe);
+  const gboolean has_returned = pipe->n_loans > 0 && pipe->out != NULL && follow_reader (pipe);
+  ShmCell *cell = next_cell (pipe);
 
   if (cell == NULL)
-    return FALSE;
+    return has_returned;
   for (int n = 1; deliver (pipe, cell) && n < BURST; n++)
     if ((cell = next_cell (pipe)) == NULL)
       break;
@@ -218,7 +245,7 @@ static void
 shm_doze (TuttiPipe *base, gboolean asleep)
 {
   ShmPipe *pipe = (ShmPipe *) base;
-  const uint32_t wants = pipe->is_full ? WANTS_ROOM_TOO : WANTS_FRAMES;
+  const uint32_t wants = pipe->is_full || pipe->n_loans > 0 ? WANTS_ROOM_TOO : WANTS_FRAMES;
 
   if (pipe->in == NULL)
     return;
@@ -227,39 +254,48 @@ shm_doze (TuttiPipe *base, gboolean asleep)
     order_stores_before_loads ();
 }
 
-static void
-receive_memory (ShmPipe *pipe)
+/* The dialling end's first descriptor is the rings. Any other is a heap. */
+static gboolean
+take_descriptor (ShmPipe *pipe, int fd, GError **error)
 {
-  GError *error = NULL;
-  int fd = tutti_descriptor_receive (pipe->watch.fd);
+  if (pipe->in != NULL) {
+    tutti_shm_replace_heap (pipe, fd);
+    return TRUE;
+  }
 
-  if (fd < 0 && tutti_would_block ())
-    return;
-  if (fd < 0 && errno != 0)
-    tutti_fail_errno (&error, "receive shared memory");
-  if (fd < 0 || !attach (pipe, fd, &error))
-    end (pipe, error);
+  const gboolean attached = attach (pipe, fd, error);
   tutti_close (&fd);
+  return attached;
+}
+
+gboolean
+tutti_shm_read_socket (ShmPipe *pipe, GError **error)
+{
+  for (;;) {
+    int fd;
+    const ssize_t n = tutti_descriptor_receive (pipe->watch.fd, &fd);
+
+    if (n < 0 && tutti_would_block ())
+      return TRUE;
+    if (n < 0 && errno != ECONNRESET)
+      return tutti_fail_errno (error, "receive shared memory");
+    if (n <= 0 || (fd >= 0 && !take_descriptor (pipe, fd, error)))
+      return FALSE;
+  }
 }
 
 static void
 on_socket (void *data)
 {
   ShmPipe *pipe = data;
-  char rings[64];
+  GError *error = NULL;
 
-  if (pipe->in == NULL) {
-    receive_memory (pipe);
+  if (tutti_shm_read_socket (pipe, &error))
     return;
-  }
-
-  const ssize_t n = recv (pipe->watch.fd, rings, sizeof rings, 0);
-  if (n > 0 || (n < 0 && tutti_would_block ()))
-    return;
-  for (int i = 0; i < N_CELLS; i++)
+  for (int i = 0; i < SHM_N_CELLS && error == NULL; i++)
     shm_poll (&pipe->base);
-  if (pipe->in != NULL)
-    end (pipe, NULL);
+  if (pipe->watch.fd >= 0)
+    end (pipe, error);
 }
 
 static gboolean
@@ -270,7 +306,7 @@ offer_memory (ShmPipe *pipe, GError **error)
   while (capacity > MIN_RING && capacity * pipe->base.setup.host_ranks > RING_BUDGET)
     capacity /= 2;
 
-  int fd = tutti_memory_create (2 * (sizeof (Ring) + capacity), error);
+  int fd = tutti_memory_create (2 * (sizeof (ShmRing) + capacity), error);
   const gboolean offered =
       fd >= 0 && attach (pipe, fd, error) &&
       (tutti_descriptor_send (pipe->watch.fd, fd) || tutti_fail_errno (error, "share memory"));
@@ -285,6 +321,7 @@ shm_close (TuttiPipe *base, double deadline G_GNUC_UNUSED)
 
   tutti_poller_close (base->setup.poller, &pipe->watch);
   tutti_memory_unmap (&pipe->mapping);
+  tutti_shm_replace_heap (pipe, -1);
   g_free (pipe);
 }
 
@@ -294,6 +331,7 @@ shm_open_pipe (const TuttiPipeSetup *setup, GError **error)
   ShmPipe *pipe = g_new0 (ShmPipe, 1);
 
   pipe->base = (TuttiPipe){ &tutti_shm_transport, FRAGMENT, *setup };
+  pipe->peer_heap_fd = -1;
   pipe->watch = (TuttiWatch){ setup->fd, EPOLLIN, on_socket, pipe };
   if (tutti_poller_add (setup->poller, &pipe->watch, error) &&
       (!setup->dialled || offer_memory (pipe, error)))
@@ -315,6 +353,8 @@ const TuttiTransport tutti_shm_transport = {
   .open = shm_open_pipe,
   .close = shm_close,
   .write = shm_write,
+  .lend = shm_lend,
+  .reclaim = shm_reclaim,
   .poll = shm_poll,
   .flush = shm_flush,
   .doze = shm_doze,

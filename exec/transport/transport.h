@@ -29,6 +29,10 @@ typedef struct {
   void *(*destination) (void *owner, const TuttiFrame *frame);
   /* The oldest borrowed payload is needed no longer. */
   void (*returned) (void *owner);
+  /* Returns: whether the calls of the communicator @comm have failed. */
+  gboolean (*has_failed) (void *owner, uint32_t comm);
+  /* The peer has taken back the payload of @frame, before it was delivered or meanwhile. */
+  void (*withdrawn) (void *owner, const TuttiFrame *frame);
   /* All that will ever arrive has been delivered. Takes @reason, which is NULL if the peer closed
    * its end. */
   void (*ended) (void *owner, GError *reason);
@@ -55,6 +59,7 @@ typedef enum {
   TUTTI_WRITE_FULL,     /* nothing was taken; try again later */
   TUTTI_WRITE_DONE,     /* the payload is needed no longer */
   TUTTI_WRITE_BORROWED, /* the payload is needed until it is returned */
+  TUTTI_WRITE_UNFIT,    /* from lend() alone: nothing was taken, and write() must be used */
 } TuttiWriteResult;
 
 struct TuttiTransport {
@@ -74,7 +79,9 @@ struct TuttiTransport {
 
   /* Those below may be NULL. */
 
-  /* Returns all borrowed payloads now, since a call has failed. */
+  /* As write(), for a payload of up to TUTTI_MAX_FRAGMENT that the peer reads where it lies. */
+  TuttiWriteResult (*lend) (TuttiPipe *pipe, const TuttiFrame *frame, struct iovec piece);
+  /* Lets go of the borrowed payloads of failed calls now, even if it reports them later. */
   void (*reclaim) (TuttiPipe *pipe);
   /* Delivers what has come, without a system call. Returns: whether anything had. Without it the
    * pipe lives on its watches alone. */
