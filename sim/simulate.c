@@ -66,7 +66,8 @@ choose_folding (const TuttiJob *job, const TuttiSimOptions *options)
 {
   if (options->fold == TUTTI_FOLD_OFF || options->trace_path != NULL || options->explainer != NULL)
     return tutti_folding_none (job);
-  return tutti_folding_choose (job, options->fold_budget > 0 ? options->fold_budget : FOLD_BUDGET);
+  return tutti_folding_choose (job, options->fold_budget > 0 ? options->fold_budget : FOLD_BUDGET,
+                               options->fabric_budget > 0 ? options->fabric_budget : FOLD_BUDGET);
 }
 
 gboolean

@@ -30,8 +30,9 @@ typedef struct {
   double slack;
   gboolean may_add_slack;    /* once a run proves slow; the caller must then say so */
   TuttiExplainer *explainer; /* a new one, to follow the call; it needs the full simulation */
-  /* Operations beyond which folding approximates, and beyond which a job is refused. */
-  double fold_budget, most_ops;
+  /* Operations beyond which folding approximates; beyond which it averages the fabric too, which is
+   * rougher; and beyond which a job is refused. */
+  double fold_budget, fabric_budget, most_ops;
   gboolean skips_hash; /* where folding makes it extra work */
 } TuttiSimOptions;
 

@@ -1,5 +1,7 @@
 #include "topologies/survey.h"
 
+#include "base/arith.h"
+
 /* Large teams repeat themselves, so a spread of the first leaves' or pods' ranks, and of their
  * peers, stands for all. */
 enum { MAX_SENDERS = 2048, MAX_PEERS = 16 };
@@ -90,6 +92,12 @@ tally_sender (Tally *tally, const TuttiSurvey *survey, int rank, int level, Tutt
   }
 }
 
+static guint
+hash_link (gconstpointer id)
+{
+  return (guint) tutti_mix (0, GPOINTER_TO_SIZE (id));
+}
+
 const TuttiPattern *
 tutti_survey_pattern (TuttiSurvey *survey, int level, TuttiLane lane, int distance)
 {
@@ -99,7 +107,7 @@ tutti_survey_pattern (TuttiSurvey *survey, int level, TuttiLane lane, int distan
   if (pattern != NULL)
     return pattern;
 
-  g_autoptr (GHashTable) seconds = g_hash_table_new_full (NULL, NULL, NULL, g_free);
+  g_autoptr (GHashTable) seconds = g_hash_table_new_full (hash_link, NULL, NULL, g_free);
   const TuttiCluster *cluster = survey->team->cluster;
   const gint64 tier = (gint64) MAX (cluster->fabric.nodes_per_leaf, cluster->fabric.nodes_per_pod) *
                       cluster->devices_per_node;

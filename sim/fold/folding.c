@@ -2,9 +2,6 @@
 
 #include <string.h>
 
-/* Averaging the fabric is the roughest step, so a smaller budget does not bring it on. */
-#define LEAST_BUDGET_FOR_FABRIC 1e6
-
 /* A pipeline has settled after this many windows of loops; the second run is twice as long. */
 enum { WINDOWS_TO_SETTLE = 2, OPS_PER_DEVICE = 32 };
 
@@ -156,7 +153,7 @@ take_step (Planner *planner, TuttiApproximation step)
 }
 
 TuttiFolding
-tutti_folding_choose (const TuttiJob *job, double budget)
+tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget)
 {
   Planner planner = { job, .symmetry = common_symmetry (job) };
 
@@ -173,7 +170,7 @@ tutti_folding_choose (const TuttiJob *job, double budget)
   for (unsigned step = TUTTI_MEAN_SLICES; step < TUTTI_MEAN_FABRIC && cost (&planner) > budget;
        step *= 2)
     take_step (&planner, step);
-  if (cost (&planner) > MAX (budget, LEAST_BUDGET_FOR_FABRIC))
+  if (cost (&planner) > fabric_budget)
     take_step (&planner, TUTTI_MEAN_FABRIC);
   return planner.folding;
 }

@@ -15,8 +15,8 @@ typedef struct {
 
 TuttiFolding tutti_folding_none (const TuttiJob *job);
 
-/* @budget is in operations. */
-TuttiFolding tutti_folding_choose (const TuttiJob *job, double budget);
+/* The budgets are those of TuttiSimOptions. */
+TuttiFolding tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget);
 
 /* Returns: (transfer full): the schedule of @device. It borrows both. */
 TuttiSchedule *tutti_folding_schedule (const TuttiFolding *folding, const TuttiJob *job,

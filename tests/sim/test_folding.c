@@ -126,6 +126,30 @@ test_thin_trees_stay_close (void **state G_GNUC_UNUSED)
 }
 
 static void
+test_a_mean_fabric_stays_close (void **state G_GNUC_UNUSED)
+{
+  const char *algorithms[] = { "nhr", "pipeline", "parallel" };
+
+  for (int i = 0; i < 6; i++) {
+    Case c = { .request = { TUTTI_ALLREDUCE, .bytes = i % 2 == 0 ? 1 << 20 : 64 << 20 },
+               .choice = choice_of (algorithms[i / 2]) };
+    g_strlcpy (c.settings,
+               "nodes=250 devices_per_node=2 nic.per_node=2 intra.latency=1us nic.latency=2us "
+               "fabric.nodes_per_leaf=16 "
+               "fabric.oversubscription=4 fabric.hop_latency=0.5us",
+               sizeof c.settings);
+    g_autoptr (TuttiCluster) cluster = cluster_with (c.settings, NULL);
+    const TuttiPrediction full = predict (job_of (cluster, c.request, c.choice),
+                                          &(TuttiSimOptions){ .fold = TUTTI_FOLD_OFF });
+    const TuttiPrediction folded =
+        predict (job_of (cluster, c.request, c.choice),
+                 &(TuttiSimOptions){ .fold_budget = 1, .fabric_budget = 1 });
+    assert_true (folded.approximations & TUTTI_MEAN_FABRIC);
+    assert_close (folded.seconds, full.seconds, 0.06);
+  }
+}
+
+static void
 test_an_uneven_cluster_is_simulated_in_full (void **state G_GNUC_UNUSED)
 {
   const Case c = { "nic.latency=2us fabric.nodes_per_leaf=2 fabric.ecmp.uplinks=4",
@@ -142,6 +166,7 @@ main (void)
     cmocka_unit_test (test_even_schedules_fold_exactly),
     cmocka_unit_test (test_approximations_stay_close),
     cmocka_unit_test (test_thin_trees_stay_close),
+    cmocka_unit_test (test_a_mean_fabric_stays_close),
     cmocka_unit_test (test_an_uneven_cluster_is_simulated_in_full),
   };
   return cmocka_run_group_tests (tests, NULL, NULL);
