@@ -1,6 +1,7 @@
 #include "algos/executors/executors.h"
 #include "algos/template.h"
 #include "algos/user/user.h"
+#include "algos/vendor/vendor.h"
 #include "base/error.h"
 #include "base/names.h"
 
@@ -54,9 +55,9 @@ refuse_operator (const char *name, unsigned operators, TuttiOperator op, GError 
 static gboolean
 refuse_name (const char *name, GError **error)
 {
-  const char *names[G_N_ELEMENTS (tutti_algorithms) + 1] = { "auto" };
+  const char *names[G_N_ELEMENTS (tutti_algorithms) + 2] = { "auto", tutti_vendor.name };
 
-  for (int i = 0, n = 1; tutti_algorithms[i] != NULL; i++)
+  for (int i = 0, n = 2; tutti_algorithms[i] != NULL; i++)
     if (!g_strv_contains (names, tutti_algorithms[i]->name))
       names[n++] = tutti_algorithms[i]->name;
   tutti_names_find (names, name, "algorithm", error);
@@ -68,6 +69,10 @@ find_built_in (TuttiRecipe *recipe, const char *name, TuttiOperator op, GError *
 {
   unsigned served = 0;
 
+  if (tutti_names_equal (name, tutti_vendor.name)) {
+    recipe->algorithm = &tutti_vendor;
+    return TRUE;
+  }
   name = tutti_template_usual_name (name);
   for (const TuttiAlgorithm *const *algorithm = tutti_algorithms; *algorithm != NULL; algorithm++) {
     if (!tutti_names_equal ((*algorithm)->name, name))

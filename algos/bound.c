@@ -272,6 +272,8 @@ bandwidth_out (const Survey *survey, int device, GHashTable *counted)
     bandwidth += count_once (counted, cluster, TUTTI_LINK_NIC, device);
   if (part == DEVICE && tutti_cluster_has_mesh (cluster))
     bandwidth += mesh_bandwidth (survey->job, device, company[ISLAND] - 1);
+  if (part == DEVICE && company[NODE] > 1)
+    bandwidth += cluster->intra.pair_bandwidth;
   if (company[part] == company[NODE] || cluster->intra.kind == TUTTI_INTRA_MESH)
     return bandwidth;
   if (part == ISLAND && cluster->intra.kind == TUTTI_INTRA_PCIE)
@@ -297,6 +299,8 @@ time_across (const TuttiJob *job, const Company *company, Cut cut)
     for (; device < devices && pool_of (&survey, device) == pool; device++)
       bandwidth += bandwidth_out (&survey, device, counted);
     g_hash_table_remove_all (counted);
+    if (cut.pool == DEVICE && job->cluster->device.bandwidth > 0)
+      bandwidth = fmin (bandwidth, job->cluster->device.bandwidth);
     if (bandwidth > 0)
       seconds = fmax (seconds, fmax (pool->out, pool->in) / bandwidth);
     all_bandwidth += bandwidth;

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { CHANNEL_SHIFT = 48, MAX_CHANNEL = 0xffff, MAX_LOOP_OPS = 1 << 24 };
+enum { MAX_CHANNEL = 0xffff, MAX_LOOP_OPS = 1 << 24 };
 
 struct TuttiBuilder {
   const TuttiCall *call;
@@ -219,7 +219,7 @@ next_tag (TuttiBuilder *builder, TuttiPeer peer, gboolean sending)
   const uint64_t earlier = GPOINTER_TO_SIZE (g_hash_table_lookup (builder->sequences, key));
 
   g_hash_table_insert (builder->sequences, key, GSIZE_TO_POINTER (earlier + 1));
-  return (uint64_t) peer.channel << CHANNEL_SHIFT | earlier;
+  return (uint64_t) peer.channel << TUTTI_CHANNEL_SHIFT | earlier;
 }
 
 static TuttiOpId

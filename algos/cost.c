@@ -21,17 +21,22 @@ tutti_cost_rounds (TuttiCost *cost, double n, int distance, double bytes, gboole
   const int peers = distance == TUTTI_TO_ALL ? size - 1 : MAX (cost->rings, 1);
   const double issuing = 2 * peers * cost->device->operation;
   const double reducing = reduces ? tutti_time_at (bytes, cost->device->reduce) : 0;
-  double wire = 0;
+  const TuttiToll *toll = pattern->leaves_node ? &cost->device->between : &cost->device->inside;
+  double wire = tutti_time_at (bytes / MAX (peers, 1), toll->rate);
 
   for (int class = 0; class < TUTTI_N_LINK_CLASSES; class ++) {
-    const double seconds = bytes * pattern->seconds[class] / ring_spread (cost, class);
+    const double seconds =
+        bytes * (1 + toll->overhead) * pattern->seconds[class] / ring_spread (cost, class);
     cost->busy[class] += n * seconds;
     wire = MAX (wire, seconds);
   }
   cost->busy[TUTTI_REDUCER] += n * reducing;
   cost->busy[TUTTI_ISSUER] += n * issuing;
   /* Over many rounds the data passes fast and slow hops in turn. */
-  const double moving = issuing + (n > 1 ? pattern->mean_latency : pattern->max_latency) + wire;
+  const TuttiDelay delay = { n > 1 ? pattern->mean_latency : pattern->max_latency,
+                             pattern->max_ramp };
+  const double moving =
+      issuing + tutti_toll_latency (cost->device, toll, delay, bytes / MAX (peers, 1)) + wire;
   cost->seconds += n * (moving + reducing);
   cost->turn += n * moving + (n - 1) * reducing;
 }

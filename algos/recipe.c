@@ -9,7 +9,7 @@
 const TuttiCosts *
 tutti_recipe_costs (const TuttiRecipe *recipe)
 {
-  return &recipe->team->cluster->device.costs[recipe->choice.engine];
+  return &recipe->costs;
 }
 
 gboolean
@@ -97,6 +97,7 @@ settle_choice (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
     choice->matcher = tutti_matcher_default (cluster);
   if (choice->engine == TUTTI_ENGINE_DEFAULT)
     choice->engine = cluster->device.engine;
+  recipe->costs = cluster->device.costs[choice->engine];
   if (choice->split < 0 || choice->split > 1)
     return tutti_refuse (error, "the split must be from 0 to 1, not %g", choice->split);
   if (!recipe->algorithm->has_split)
@@ -157,6 +158,7 @@ tutti_recipe_free (TuttiRecipe *recipe)
 {
   if (recipe == NULL)
     return;
+  tutti_recipe_free (recipe->inner);
   g_free (recipe->state);
   g_free (recipe);
 }

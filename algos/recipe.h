@@ -14,7 +14,7 @@ typedef struct {
   gboolean deterministic; /* reduce in rank order only */
 } TuttiLimits;
 
-typedef struct {
+typedef struct TuttiRecipe {
   /* Given to tutti_recipe_new() again, it makes the same recipe. Its split is NAN if the algorithm
    * has none, and its loop stays 0 if the scratch alone bounds it. */
   TuttiChoice choice;
@@ -24,6 +24,8 @@ typedef struct {
   uint64_t n_loops;
   uint64_t scratch_bytes; /* what the schedules use; at most the limit */
   int window;
+  TuttiCosts costs;          /* of the devices: the engine's, or those of the vendor's library */
+  const char *vendor_choice; /* for results: what that library chose, or NULL */
 
   /* For algorithms. */
   const TuttiAlgorithm *algorithm;
@@ -34,6 +36,7 @@ typedef struct {
   uint64_t length;      /* what the loops cut: elements of the vector, or of the largest block */
   uint64_t loop_length; /* the most of it in one loop */
   void *state;          /* the algorithm's own, freed with g_free() */
+  struct TuttiRecipe *inner; /* the one that writes the schedules for it, or NULL */
 } TuttiRecipe;
 
 /* @call is any rank's. Where @choice names no algorithm, the best by a quick estimate is taken.

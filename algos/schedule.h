@@ -13,6 +13,9 @@
  * in the simulator. No algorithm may rely on it. */
 #define TUTTI_EAGER_BYTES 16384
 
+/* A transfer's channel is the top of its tag. */
+#define TUTTI_CHANNEL_SHIFT 48
+
 typedef enum {
   TUTTI_OP_SEND,        /* sources[0] to the peer */
   TUTTI_OP_RECV,        /* target = message */

@@ -1,5 +1,6 @@
 #include "algos/algorithm.h"
 #include "algos/template.h"
+#include "algos/vendor/vendor.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 
@@ -78,10 +79,8 @@ operators_of_name (const TuttiAlgorithm *algorithm)
 }
 
 static void
-add_algorithm (TuttiTable *table, const TuttiAlgorithm *algorithm)
+add_algorithm (TuttiTable *table, const TuttiAlgorithm *algorithm, unsigned operators)
 {
-  const unsigned operators = operators_of_name (algorithm);
-
   if (operators == 0)
     return;
   tutti_table_add_row (table);
@@ -103,6 +102,7 @@ print_legend (void)
   putchar ('\n');
   for (const TuttiAlgorithm *const *each = tutti_algorithms; *each != NULL; each++)
     printf ("%-13s %s\n", (*each)->name, (*each)->summary);
+  printf ("%-13s %s\n", tutti_vendor.name, tutti_vendor.summary);
   printf ("\nAn executor takes a template for each level, as in --algo 'parallel{nhr,nhr}':\n%s\n",
           templates);
 }
@@ -118,7 +118,8 @@ tutti_command_algos (char **argv, GError **error)
   if (!tutti_options_parse (&options, &usage, argv, error))
     return FALSE;
   for (const TuttiAlgorithm *const *each = tutti_algorithms; *each != NULL; each++)
-    add_algorithm (table, *each);
+    add_algorithm (table, *each, operators_of_name (*each));
+  add_algorithm (table, &tutti_vendor, tutti_vendor.operators);
   if (!tutti_table_print (table, options.format, error))
     return FALSE;
   if (options.format == TUTTI_FORMAT_TABLE)

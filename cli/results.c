@@ -18,6 +18,44 @@ tutti_results_begin_request (TuttiTable *table, const TuttiRequest *request)
   tutti_table_integer (table, "ranks", "ranks", request->shape.size);
 }
 
+/* Says in which respects @job lies outside the measurements that its cluster was fitted to. */
+static void
+add_extrapolation (TuttiTable *table, const TuttiJob *job)
+{
+  const TuttiCalibrated *calibrated = &job->cluster->calibrated;
+  const uint64_t scales[] = { job->cluster->nodes, job->cluster->devices_per_node,
+                              job->request.bytes };
+  const char *beyond[TUTTI_N_SCALES + 2] = { NULL };
+  int n = 0;
+
+  tutti_table_flag (table, "calibrated", NULL, calibrated->operators != NULL);
+  if (calibrated->operators != NULL) {
+    g_auto (GStrv) operators = g_strsplit_set (calibrated->operators, ", ", -1);
+    for (int scale = 0; scale < TUTTI_N_SCALES; scale++)
+      if (scales[scale] < calibrated->least[scale] || scales[scale] > calibrated->most[scale])
+        beyond[n++] = tutti_scale_names[scale];
+    if (!g_strv_contains ((const char *const *) operators, tutti_operator_names[job->request.op]))
+      beyond[n] = "op";
+  }
+  tutti_table_names (table, "beyond_calibration", "beyond calibration", beyond);
+}
+
+static void
+add_vendor_choice (TuttiTable *table, const TuttiJob *job)
+{
+  const TuttiRecipe *recipe = job->recipes[0];
+  const gboolean has_engines = job->cluster->library == TUTTI_LIBRARY_HCCL;
+  g_autofree char *choice = has_engines
+                                ? g_strdup_printf ("%s/%s", recipe->vendor_choice,
+                                                   tutti_engine_names[recipe->choice.engine])
+                                : g_strdup (recipe->vendor_choice);
+
+  tutti_table_text (table, "vendor_choice", "choice", choice);
+  tutti_table_text (table, "generation", "generation",
+                    tutti_generation_names[job->cluster->vendor.generation]);
+  add_extrapolation (table, job);
+}
+
 void
 tutti_results_begin (TuttiTable *table, const TuttiJob *job)
 {
@@ -29,6 +67,8 @@ tutti_results_begin (TuttiTable *table, const TuttiJob *job)
   tutti_results_begin_request (table, &job->request);
   tutti_table_text (table, "group", "group", group);
   tutti_table_text (table, "algo", "algo", recipe->name);
+  if (recipe->vendor_choice != NULL)
+    add_vendor_choice (table, job);
   tutti_table_number (table, "split", "split", recipe->choice.split, 3);
   tutti_table_size (table, "loop_bytes", "loop", recipe->loop_bytes);
   tutti_table_integer (table, "loops", "loops", recipe->n_loops);

@@ -1,3 +1,4 @@
+#include "algos/vendor/vendor.h"
 #include "base/error.h"
 #include "cli/run.h"
 #include "exec/machine.h"
@@ -34,7 +35,7 @@ tutti_run_check_cases (const TuttiStudy *study, const gboolean *is_here, GError 
 
   for (guint i = 0; i < study->cases->len; i++) {
     g_autoptr (TuttiJob) job = tutti_study_job (study, i, error);
-    if (job == NULL)
+    if (job == NULL || !tutti_vendor_check_runnable (job->recipes[0], error))
       return FALSE;
 
     const double needed = bytes_needed (job, is_here);

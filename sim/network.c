@@ -5,7 +5,7 @@
 /* Some 2 GB of them. Only the long routes of a torus come near it. */
 #define MOST_HOPS_HELD 50000000
 
-G_STATIC_ASSERT (TUTTI_MAX_ROUTE <= TUTTI_MAX_HOPS);
+G_STATIC_ASSERT (TUTTI_MAX_ROUTE < TUTTI_MAX_HOPS);
 
 typedef struct {
   TuttiEntry entry;
@@ -15,7 +15,7 @@ typedef struct {
 struct TuttiWire {
   TuttiEntry entry;
   TuttiNetwork *network;
-  double latency;
+  TuttiDelay delay;
   TuttiMessage *first, *last; /* the first is passing */
   TuttiFlow flow;
   TuttiHop hops[];
@@ -24,8 +24,8 @@ struct TuttiWire {
 static void
 pass_first (TuttiWire *wire)
 {
-  wire->first->departure = wire->network->flows->clock->now - wire->latency;
-  tutti_flow_start (&wire->flow, wire->first->bytes * wire->first->steps);
+  wire->first->departure = wire->network->flows->clock->now - wire->first->latency;
+  tutti_flow_start (&wire->flow, wire->first->work);
 }
 
 static void
@@ -96,28 +96,47 @@ check_route (const TuttiNetwork *network, int from, int to, const TuttiRoute *ro
                        from, to, name);
 }
 
-/* Returns: NULL, with the network's fault set, if there can be none. */
-static TuttiWire *
-wire_of (TuttiNetwork *network, int from, int to, TuttiLane lane)
+static TuttiKey
+key_of (TuttiWay way, double top_rate)
 {
-  const TuttiKey key = { (uint64_t) lane << 32 | from, to };
+  const union {
+    float rate;
+    uint32_t bits;
+  } limit = { (float) top_rate };
+  const uint64_t channel = top_rate > 0 ? way.channel : 0;
+
+  return (TuttiKey){ channel << 40 | (uint64_t) way.lane << 32 | way.from,
+                     (uint64_t) limit.bits << 32 | way.to };
+}
+
+/* @top_rate is 0 if only the links limit it.
+ * Returns: NULL, with the network's fault set, if there can be none. */
+static TuttiWire *
+wire_of (TuttiNetwork *network, TuttiWay way, double top_rate)
+{
+  const TuttiKey key = key_of (way, top_rate);
   TuttiWire *wire = (TuttiWire *) tutti_table_find (&network->wires, key);
   TuttiRoute route;
 
   if (wire != NULL)
     return wire;
   if (network->router != NULL)
-    tutti_fold_route (network->router, from, to, lane, &route);
+    tutti_fold_route (network->router, way.from, way.to, way.lane, &route);
   else
-    tutti_route (network->cluster, from, to, lane, &route);
-  if (*network->fault != NULL || !check_route (network, from, to, &route, network->fault))
+    tutti_route (network->cluster, way.from, way.to, way.lane, &route);
+  if (*network->fault != NULL || !check_route (network, way.from, way.to, &route, network->fault))
     return NULL;
   network->n_hops += route.n_links;
-  wire = tutti_arena_alloc (network->arena, sizeof *wire + route.n_links * sizeof (TuttiHop));
-  *wire = (TuttiWire){ .network = network, .latency = route.latency };
+
+  const int n_hops = route.n_links + (top_rate > 0);
+  wire = tutti_arena_alloc (network->arena, sizeof *wire + n_hops * sizeof (TuttiHop));
+  *wire = (TuttiWire){ .network = network, .delay = { route.latency, route.ramp } };
   for (int i = 0; i < route.n_links; i++)
     wire->hops[i].resource = resource_of (network, &route.links[i]);
-  tutti_flow_init (&wire->flow, network->flows, wire->hops, route.n_links, on_passed);
+  if (top_rate > 0)
+    wire->hops[route.n_links].resource = tutti_arena_copy (
+        network->arena, &(TuttiResource){ .capacity = top_rate }, sizeof (TuttiResource));
+  tutti_flow_init (&wire->flow, network->flows, wire->hops, n_hops, on_passed);
   tutti_table_add (&network->wires, &wire->entry, key);
   return wire;
 }
@@ -131,17 +150,22 @@ tutti_network_clear (TuttiNetwork *network)
 }
 
 void
-tutti_network_send (TuttiNetwork *network, TuttiMessage *message, int from, int to, TuttiLane lane)
+tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiWay way)
 {
   TuttiClock *clock = network->flows->clock;
+  const TuttiToll *toll = tutti_cluster_shares_node (network->cluster, way.from, way.to)
+                              ? &way.costs->inside
+                              : &way.costs->between;
 
-  message->wire = wire_of (network, from, to, lane);
+  message->wire = wire_of (network, way, toll->rate * (1 + toll->overhead));
   if (message->wire == NULL)
     return;
   message->latency_spent.fire = on_latency_spent;
-  if (message->wire->latency > 0)
-    tutti_clock_set (clock, &message->latency_spent,
-                     clock->now + message->wire->latency * message->steps);
+  message->latency =
+      tutti_toll_latency (way.costs, toll, message->wire->delay, message->bytes) * message->steps;
+  message->work = message->bytes * message->steps * (1 + toll->overhead);
+  if (message->latency > 0)
+    tutti_clock_set (clock, &message->latency_spent, clock->now + message->latency);
   else
     on_latency_spent (&message->latency_spent);
 }

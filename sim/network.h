@@ -1,5 +1,6 @@
 /* Carries messages between devices. A message first spends its route's latency, and then queues for
- * the wire of its sender, receiver and lane, which passes one message at a time. */
+ * the wire of its sender, receiver and lane, which passes one message at a time. Where the sender's
+ * costs limit the rate of a transfer, each channel has a wire of its own. */
 #pragma once
 
 #include "base/arena.h"
@@ -16,7 +17,8 @@ typedef struct TuttiMessage {
   struct TuttiMessage *next;
   double bytes;
   double steps;     /* how many messages of that size, one after another, it stands for */
-  double departure; /* one latency before it got the wire */
+  double latency, work; /* the latter in bytes of the links' time */
+  double departure;     /* one latency before it got the wire */
 } TuttiMessage;
 
 /* Set the first six, and zero the rest. */
@@ -40,6 +42,12 @@ TuttiFare tutti_message_fare (const TuttiMessage *message);
 
 void tutti_network_clear (TuttiNetwork *network);
 
+typedef struct {
+  int from, to;
+  TuttiLane lane;
+  int channel;
+  const TuttiCosts *costs; /* the sender's */
+} TuttiWay;
+
 /* @message has its bytes and steps, and is otherwise zero. It arrives later, from an event. */
-void tutti_network_send (TuttiNetwork *network, TuttiMessage *message, int from, int to,
-                         TuttiLane lane);
+void tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiWay way);

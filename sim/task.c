@@ -169,9 +169,12 @@ tutti_transfer_arrived (TuttiMessage *message)
 static void
 depart (TuttiTransfer *transfer)
 {
-  tutti_network_send (&transfer->send.runner->world->network, &transfer->message,
-                      tutti_transfer_sender (transfer), tutti_transfer_receiver (transfer),
-                      transfer->send.op->lane);
+  const TuttiEnd send = transfer->send;
+  const TuttiWay way = { tutti_transfer_sender (transfer), tutti_transfer_receiver (transfer),
+                         send.op->lane, (int) (send.op->tag >> TUTTI_CHANNEL_SHIFT),
+                         send.runner->task.costs };
+
+  tutti_network_send (&send.runner->world->network, &transfer->message, way);
 }
 
 /* Sets the world's fault unless @end is the one that @transfer lacks. */

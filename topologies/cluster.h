@@ -1,8 +1,10 @@
 /* What a cluster file describes. Rates are bytes a second in each direction, times are seconds.
- * Devices are numbered node by node. docs/clusters.md gives each field's meaning. */
+ * Links have the rates that they reach, after their efficiency. Devices are numbered node by node.
+ * docs/clusters.md gives each field's meaning. */
 #pragma once
 
 #include "base/json.h"
+#include "topologies/costs.h"
 
 #include <stdint.h>
 
@@ -38,16 +40,6 @@ extern const char *const tutti_intra_kind_names[];
 extern const char *const tutti_library_names[];
 extern const char *const tutti_engine_names[];
 
-/* Zero means free, for rates too. */
-typedef struct {
-  double launch;      /* once a call */
-  double fast_launch; /* instead, for a repeated call that the engine can replay */
-  double operation;   /* to issue one operation; a device issues one at a time */
-  double fence;
-  double reduce; /* bytes folded in a second, shared by a device's operations */
-  double copy;
-} TuttiCosts;
-
 typedef struct {
   char *name;
   int nodes;
@@ -58,10 +50,13 @@ typedef struct {
     int island;    /* devices a mesh or PCIe switch (the last may have fewer); else the node's */
     double uplink; /* pcie: what one switch's devices share */
     double bridge_bandwidth, bridge_latency; /* pcie-mix, ubx: a device's link between islands */
+    double pair_bandwidth;   /* switch: of the link between devices 2i and 2i + 1, or 0 */
+    double efficiency, ramp; /* the ramp as in TuttiDelay */
   } intra;
   struct {
     int per_node; /* 0 only on a single node */
     double bandwidth, latency;
+    double efficiency, ramp;
   } nic;
   struct {
     /* 0: that tier does not divide the cluster. A pod holds whole leaves. */
@@ -78,8 +73,11 @@ typedef struct {
     TuttiEngineKind engine; /* the default one; never TUTTI_ENGINE_DEFAULT */
     TuttiCosts costs[TUTTI_N_ENGINES];
     double flops, efficiency, memory;
+    double bandwidth; /* over all its links; 0 is no limit */
   } device;
   TuttiLibrary library;
+  TuttiVendor vendor;
+  TuttiCalibrated calibrated;
   GHashTable *faults; /* read through faults.h; NULL if no part is slow or has failed */
   cJSON *json;        /* the description, with any overrides applied */
 } TuttiCluster;
@@ -116,6 +114,25 @@ static inline gboolean
 tutti_cluster_has_mesh (const TuttiCluster *cluster)
 {
   return cluster->intra.kind != TUTTI_INTRA_SWITCH && cluster->intra.kind != TUTTI_INTRA_PCIE;
+}
+
+/* Of the nearest routes inside a node, and between nodes. */
+static inline TuttiDelay
+tutti_delay_inside (const TuttiCluster *cluster)
+{
+  return (TuttiDelay){ cluster->intra.latency, cluster->intra.ramp };
+}
+
+static inline TuttiDelay
+tutti_delay_between (const TuttiCluster *cluster)
+{
+  return (TuttiDelay){ cluster->nic.latency, cluster->nic.ramp };
+}
+
+static inline gboolean
+tutti_cluster_shares_node (const TuttiCluster *cluster, int a, int b)
+{
+  return a / cluster->devices_per_node == b / cluster->devices_per_node;
 }
 
 static inline int

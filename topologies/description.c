@@ -2,17 +2,14 @@
 
 #include "base/reader.h"
 #include "topologies/faults.h"
+#include "topologies/library.h"
+#include "topologies/quantities.h"
 #include "topologies/torus.h"
 
-/* Wide enough for any what-if, and narrow enough that no predicted time overflows. */
-#define LEAST_RATE 1.0
-#define MOST_RATE 1e24
-#define MOST_SECONDS 3600.0
 #define MOST_OVERSUBSCRIPTION 1e6
 #define MOST_UPLINKS 1024
 
 const char *const tutti_intra_kind_names[] = { "mesh", "switch", "pcie", "pcie-mix", "ubx", NULL };
-const char *const tutti_library_names[] = { "none", "nccl", "rccl", "hccl", NULL };
 const char *const tutti_engine_names[] = { "aicpu", "ccu", "aiv", NULL };
 
 static const char *
@@ -33,39 +30,11 @@ read_count (TuttiReader *reader, const char *key, int fallback)
   return (int) tutti_field_integer (reader, key, 1, TUTTI_MAX_DEVICES, fallback);
 }
 
-static double
-read_positive (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback)
-{
-  const double value = tutti_field_quantity (reader, key, unit, fallback);
-
-  if (has (reader, key) && (value < LEAST_RATE || value > MOST_RATE)) {
-    g_autofree char *least = tutti_quantity_format (LEAST_RATE, unit);
-    tutti_reader_refuse (reader, key, "must be from %s to %g times that", least, MOST_RATE);
-  }
-  return value;
-}
-
-static double
-read_rate (TuttiReader *reader, const char *key, double fallback)
-{
-  return read_positive (reader, key, TUTTI_BYTES_PER_SECOND, fallback);
-}
-
-static double
-read_time (TuttiReader *reader, const char *key, double fallback)
-{
-  const double seconds = tutti_field_quantity (reader, key, TUTTI_SECONDS, fallback);
-
-  if (seconds > MOST_SECONDS)
-    tutti_reader_refuse (reader, key, "must be at most %g s", MOST_SECONDS);
-  return seconds;
-}
-
 static void
 read_link (TuttiReader *link, gboolean needed, double *bandwidth, double *latency)
 {
-  *bandwidth = read_rate (link, needed_if (needed, link, "bandwidth", "\"25 GB/s\""), 0);
-  *latency = read_time (link, "latency", 0);
+  *bandwidth = tutti_field_rate (link, needed_if (needed, link, "bandwidth", "\"25 GB/s\""), 0);
+  *latency = tutti_field_time (link, "latency", 0);
 }
 
 static void
@@ -99,6 +68,8 @@ refuse_keys_of_other_kinds (TuttiReader *intra, TuttiIntraKind kind)
     { "uplink", "pcie", 1 << TUTTI_INTRA_PCIE },
     { "island", "pcie-mix or ubx", 1 << TUTTI_INTRA_PCIE_MIX | 1 << TUTTI_INTRA_UBX },
     { "pcie", "pcie-mix or ubx", 1 << TUTTI_INTRA_PCIE_MIX | 1 << TUTTI_INTRA_UBX },
+    { "uplink_efficiency", "pcie", 1 << TUTTI_INTRA_PCIE },
+    { "pair_bandwidth", "switch", 1 << TUTTI_INTRA_SWITCH },
     { "switch", "ubx", 1 << TUTTI_INTRA_UBX },
   };
 
@@ -107,6 +78,28 @@ refuse_keys_of_other_kinds (TuttiReader *intra, TuttiIntraKind kind)
       tutti_reader_refuse (intra, keys[i].key,
                            "belongs to the kind %s; change the kind, or drop the key",
                            keys[i].owners);
+}
+
+/* Returns: the seconds for each square root of a message's bytes. */
+static double
+read_ramp (TuttiReader *link, double bandwidth)
+{
+  const uint64_t half_rate_size = tutti_field_size (link, "ramp", 0);
+
+  return bandwidth > 0 ? sqrt ((double) half_rate_size) / bandwidth : 0;
+}
+
+static void
+read_intra_efficiency (TuttiReader *intra, TuttiCluster *cluster)
+{
+  const double efficiency = tutti_field_efficiency (intra, "efficiency", 1);
+
+  cluster->intra.efficiency = efficiency;
+  cluster->intra.ramp = read_ramp (intra, cluster->intra.bandwidth);
+  cluster->intra.bandwidth *= efficiency;
+  cluster->intra.bridge_bandwidth *= efficiency;
+  cluster->intra.pair_bandwidth = tutti_field_rate (intra, "pair_bandwidth", 0) * efficiency;
+  cluster->intra.uplink *= tutti_field_efficiency (intra, "uplink_efficiency", efficiency);
 }
 
 static void
@@ -127,7 +120,7 @@ read_intra (TuttiReader *top, TuttiCluster *cluster)
     read_island (intra, "devices_per_switch", has (intra, "uplink"), cluster);
     const gboolean divided = cluster->intra.island < cluster->devices_per_node;
     cluster->intra.uplink =
-        read_rate (intra, needed_if (divided, intra, "uplink", "\"32 GB/s\""), 0);
+        tutti_field_rate (intra, needed_if (divided, intra, "uplink", "\"32 GB/s\""), 0);
   } else if (kind == TUTTI_INTRA_PCIE_MIX) {
     read_bridge (intra, "pcie", cluster);
   } else if (kind == TUTTI_INTRA_UBX) {
@@ -135,6 +128,7 @@ read_intra (TuttiReader *top, TuttiCluster *cluster)
       tutti_reader_refuse (intra, "pcie", "means the same as \"switch\" here; keep one of them");
     read_bridge (intra, has (intra, "pcie") ? "pcie" : "switch", cluster);
   }
+  read_intra_efficiency (intra, cluster);
 }
 
 static void
@@ -148,6 +142,9 @@ read_nic (TuttiReader *top, TuttiCluster *cluster)
   cluster->nic.per_node =
       (int) tutti_field_integer (nic, "per_node", needed, TUTTI_MAX_DEVICES, needed);
   read_link (nic, cluster->nic.per_node > 0, &cluster->nic.bandwidth, &cluster->nic.latency);
+  cluster->nic.ramp = read_ramp (nic, cluster->nic.bandwidth);
+  cluster->nic.efficiency = tutti_field_efficiency (nic, "efficiency", 1);
+  cluster->nic.bandwidth *= cluster->nic.efficiency;
 }
 
 static double
@@ -220,7 +217,7 @@ read_fabric (TuttiReader *top, TuttiCluster *cluster)
   TuttiReader *fabric = tutti_field_object (top, "fabric");
   const int kind = tutti_field_choice (fabric, "kind", kinds, CLOS);
 
-  cluster->fabric.hop_latency = read_time (fabric, "hop_latency", 0);
+  cluster->fabric.hop_latency = tutti_field_time (fabric, "hop_latency", 0);
   if (kind == CLOS) {
     refuse_keys (fabric, torus_keys, "belongs to the kind torus; change the kind, or drop the key");
     read_clos (fabric, cluster);
@@ -230,19 +227,20 @@ read_fabric (TuttiReader *top, TuttiCluster *cluster)
                "belongs to the kind clos; drop the key, or start afresh with --set fabric=null "
                "before --set fabric.kind");
   cluster->fabric.oversubscription = cluster->fabric.pod_oversubscription = 1;
-  cluster->fabric.link_bandwidth = read_rate (fabric, "link_bandwidth", 0);
+  cluster->fabric.link_bandwidth = tutti_field_rate (fabric, "link_bandwidth", 0);
   tutti_torus_read (fabric, kind == RING, cluster);
 }
 
 static TuttiCosts
 read_costs (TuttiReader *reader, TuttiCosts costs)
 {
-  costs.launch = read_time (reader, "launch", costs.launch);
-  costs.fast_launch = read_time (reader, "fast_launch", costs.fast_launch);
-  costs.operation = read_time (reader, "operation", costs.operation);
-  costs.fence = read_time (reader, "fence", costs.fence);
-  costs.reduce = read_rate (reader, "reduce", costs.reduce);
-  costs.copy = read_rate (reader, "copy", costs.copy);
+  costs.launch = tutti_field_time (reader, "launch", costs.launch);
+  costs.fast_launch = tutti_field_time (reader, "fast_launch", costs.fast_launch);
+  costs.operation = tutti_field_time (reader, "operation", costs.operation);
+  costs.fence = tutti_field_time (reader, "fence", costs.fence);
+  costs.reduce = tutti_field_rate (reader, "reduce", costs.reduce);
+  costs.copy = tutti_field_rate (reader, "copy", costs.copy);
+  costs.inside.rate = tutti_field_rate (reader, "stream", costs.inside.rate);
   return costs;
 }
 
@@ -250,7 +248,7 @@ static void
 read_device (TuttiReader *top, TuttiCluster *cluster)
 {
   TuttiReader *device = tutti_field_object (top, "device");
-  const TuttiCosts common = read_costs (device, (TuttiCosts){ .fast_launch = MOST_SECONDS });
+  const TuttiCosts common = read_costs (device, (TuttiCosts){ .fast_launch = TUTTI_MOST_SECONDS });
   TuttiReader *engines = tutti_field_object (device, "engines");
 
   for (int engine = 0; engine < TUTTI_N_ENGINES; engine++) {
@@ -260,9 +258,10 @@ read_device (TuttiReader *top, TuttiCluster *cluster)
   }
   cluster->device.engine =
       tutti_field_choice (device, "engine", tutti_engine_names, TUTTI_ENGINE_AICPU);
-  cluster->device.flops = read_positive (device, "flops", TUTTI_FLOPS, 0);
-  cluster->device.efficiency = tutti_field_number (device, "efficiency", 0.001, 1, 1);
-  cluster->device.memory = read_positive (device, "memory", TUTTI_BYTES, 0);
+  cluster->device.flops = tutti_field_positive (device, "flops", TUTTI_FLOPS, 0);
+  cluster->device.efficiency = tutti_field_efficiency (device, "efficiency", 1);
+  cluster->device.bandwidth = tutti_field_rate (device, "bandwidth", 0);
+  cluster->device.memory = tutti_field_positive (device, "memory", TUTTI_BYTES, 0);
 }
 
 /* One text, or a text for each field's path. */
@@ -307,7 +306,7 @@ tutti_description_read (cJSON *json, const char *name, GError **error)
   read_fabric (top, cluster);
   read_device (top, cluster);
   tutti_faults_read (top, cluster);
-  cluster->library = tutti_field_choice (top, "library", tutti_library_names, TUTTI_LIBRARY_NONE);
+  tutti_library_read (top, cluster);
   read_sources (top);
   return tutti_reader_finish (top, error) ? g_steal_pointer (&cluster) : NULL;
 }

@@ -72,6 +72,8 @@ tutti_link_describe (const TuttiCluster *cluster, uint64_t id)
   case TUTTI_LINK_MESH:
     return g_strdup_printf ("mesh link %d to %d of node %d", place.part, place.peer, place.unit);
   case TUTTI_LINK_PORT:
+    if (place.peer > 0)
+      return g_strdup_printf ("all links of device %d of node %d, %s", place.part, place.unit, way);
     return g_strdup_printf ("port %d of node %d, %s", place.part, place.unit, way);
   case TUTTI_LINK_PCIE_UPLINK:
     return g_strdup_printf ("uplink of PCIe switch %d of node %d, %s", place.part, place.unit, way);

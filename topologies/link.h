@@ -29,7 +29,8 @@ typedef struct {
   TuttiLinkClass class;
   int unit; /* the node, or the run of nodes under a leaf or pod */
   int part; /* the mesh sender, port, PCIe switch, NIC link or rail; on a torus, the neighbour */
-  int peer; /* the mesh receiver; or 1 + one of a leaf's hashed uplinks */
+  int peer; /* the mesh receiver; 1 + one of a leaf's hashed uplinks; for a port, 1 if it stands for
+               the device's limit over all its links */
   gboolean is_inward; /* towards the devices; never for a mesh or torus link */
 } TuttiLinkPlace;
 

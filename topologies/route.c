@@ -180,12 +180,34 @@ route_inside_island (const TuttiCluster *cluster, int from, int to, TuttiLane la
 }
 
 static void
+cross_switch (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
+{
+  const int devices = cluster->devices_per_node;
+
+  route->latency = cluster->intra.latency;
+  route->n_links = 1;
+  if (lane == TUTTI_LANE_SUMMED) {
+    route->links[0] = link_of (cluster, TUTTI_LINK_PORT, from, OUT);
+  } else if (lane == TUTTI_LANE_MULTICAST) {
+    route->links[0] = link_of (cluster, TUTTI_LINK_PORT, to, IN);
+  } else if (cluster->intra.pair_bandwidth > 0 && lane != TUTTI_LANE_BRIDGE &&
+             (from % devices ^ to % devices) == 1) {
+    route->links[0] = mesh_link (cluster, from, to);
+    route->links[0].bandwidth *= cluster->intra.pair_bandwidth / cluster->intra.bandwidth;
+  } else {
+    climb (cluster, from, to, TUTTI_LINK_PORT, TUTTI_LINK_PORT, route);
+  }
+}
+
+static void
 route_inside_node (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
 {
   const int devices = cluster->devices_per_node, island = cluster->intra.island;
   const gboolean near = from % devices / island == to % devices / island;
 
-  if (!tutti_cluster_has_mesh (cluster)) {
+  if (cluster->intra.kind == TUTTI_INTRA_SWITCH) {
+    cross_switch (cluster, from, to, lane, route);
+  } else if (cluster->intra.kind == TUTTI_INTRA_PCIE) {
     route->latency = cluster->intra.latency;
     climb (cluster, from, to, TUTTI_LINK_PORT, near ? TUTTI_LINK_PORT : TUTTI_LINK_PCIE_UPLINK,
            route);
@@ -253,13 +275,33 @@ route_through_torus (const TuttiCluster *cluster, int from, int to, TuttiRoute *
   route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_NIC, to, IN);
 }
 
+static void
+add_device_limit (const TuttiCluster *cluster, int device, Direction direction, TuttiRoute *route)
+{
+  const int devices = cluster->devices_per_node;
+  const TuttiLinkPlace place = { TUTTI_LINK_PORT, device / devices, device % devices, .peer = 1,
+                                 .is_inward = direction == IN };
+
+  route->links[route->n_links++] =
+      (TuttiLink){ tutti_link_id (place), TUTTI_LINK_PORT, .bandwidth = cluster->device.bandwidth };
+}
+
 void
 tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
 {
-  if (from / cluster->devices_per_node == to / cluster->devices_per_node)
+  const int devices = cluster->devices_per_node;
+  const gboolean is_inside = tutti_cluster_shares_node (cluster, from, to);
+  const int exit = lane == TUTTI_LANE_RAIL ? from - from % devices + to % devices : from;
+
+  route->ramp = is_inside ? cluster->intra.ramp : cluster->nic.ramp;
+  if (is_inside)
     route_inside_node (cluster, from, to, lane, route);
   else if (cluster->fabric.n_dims > 0)
-    route_through_torus (cluster, from, to, route);
+    route_through_torus (cluster, exit, to, route);
   else
-    route_through_switches (cluster, from, to, route);
+    route_through_switches (cluster, exit, to, route);
+  if (cluster->device.bandwidth > 0 && lane != TUTTI_LANE_MULTICAST)
+    add_device_limit (cluster, from, OUT, route);
+  if (cluster->device.bandwidth > 0 && lane != TUTTI_LANE_SUMMED)
+    add_device_limit (cluster, to, IN, route);
 }

@@ -7,6 +7,10 @@
 typedef enum {
   TUTTI_LANE_NEAREST,
   TUTTI_LANE_BRIDGE, /* through the node's switch or PCIe, even inside one mesh island */
+  TUTTI_LANE_RAIL,   /* to another node, from the NIC on the receiver's rail (NCCL's PXN) */
+  /* A transfer that a node's switch merges with another, so that it loads one port only. */
+  TUTTI_LANE_SUMMED,    /* the sender's */
+  TUTTI_LANE_MULTICAST, /* the receiver's */
 } TuttiLane;
 
 #define TUTTI_MAX_TORUS_HOPS 1024
@@ -14,7 +18,7 @@ typedef enum {
 
 /* Large, for a torus's sake: a place to work in, of which only @n_links links are touched. */
 typedef struct {
-  double latency;
+  double latency, ramp; /* as in TuttiDelay */
   int n_links;
   TuttiLink links[TUTTI_MAX_ROUTE];
 } TuttiRoute;

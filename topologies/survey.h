@@ -11,7 +11,8 @@
 /* What it takes when every member of every group of a level sends a byte. */
 typedef struct {
   double seconds[TUTTI_N_LINK_CLASSES]; /* on the busiest link of each class */
-  double mean_latency, max_latency;
+  double mean_latency, max_latency, max_ramp;
+  gboolean leaves_node;
 } TuttiPattern;
 
 typedef struct {
