@@ -6,6 +6,7 @@
 #include <glib.h>
 
 gboolean tutti_command_algos (char **argv, GError **error);
+gboolean tutti_command_calibrate (char **argv, GError **error);
 gboolean tutti_command_launch (char **argv, GError **error);
 gboolean tutti_command_run (char **argv, GError **error);
 gboolean tutti_command_sim (char **argv, GError **error);

@@ -17,6 +17,7 @@ static const struct {
   { "topo", tutti_command_topo, "list the preset clusters, or show one" },
   { "sim", tutti_command_sim, "predict how long collectives take on a cluster" },
   { "tune", tutti_command_tune, "search algorithm, split and loop, and write a plan" },
+  { "calibrate", tutti_command_calibrate, "fit a cluster to measured times" },
   { "run", tutti_command_run, "run collectives for real, time them and check every element" },
   { "launch", tutti_command_launch, "start a program's ranks on this machine" },
   { "verify", tutti_command_verify, "prove schedules right" },

@@ -1,0 +1,248 @@
+/* Estimates steer the fit. The simulator corrects them in a few rounds, and gives every time that
+ * is reported. Each fold of the cross-validation is a calibration of its own, from the priors. */
+#include "sim/calibrate/calibrate.h"
+
+#include "base/error.h"
+#include "sim/calibrate/report.h"
+#include "sim/workers.h"
+
+/* The most points that a fit sees, that correct it, and that are simulated for its error. */
+enum { MOST_FITTED = 400, MOST_CORRECTING = 200, MOST_REPORTED = 400 };
+enum { MOST_FOLDS = 4, ROUNDS = 2, MESSAGE_SIZE = 400 };
+
+/* A fit to all points but one fold's. */
+typedef struct {
+  TuttiFit fit;
+  gboolean switch_is_clear[TUTTI_MOST_SWITCHES];
+} Trial;
+
+typedef struct {
+  const TuttiCalibrateOptions *options;
+  TuttiFields fields;
+  TuttiPoint *points;
+  int n_points, n_folds;
+  int *folds;                   /* of each point */
+  Trial trials[MOST_FOLDS + 1]; /* the last in use leaves nothing out */
+  gboolean is_first_round;
+} Work;
+
+typedef struct {
+  double seconds;
+  char fault[MESSAGE_SIZE];
+} Simulated;
+
+/* Which points to simulate, and on which clusters. */
+typedef struct {
+  const Work *work;
+  int most;
+  gboolean held_out;
+  cJSON *clusters[MOST_FOLDS + 1];
+} Sample;
+
+/* Returns: the @index-th of at most @most evenly spread points of @n. */
+static int
+pick (int index, int most, int n)
+{
+  return n <= most ? index : (int) ((int64_t) index * (n - 1) / (most - 1));
+}
+
+static const char *
+assign_folds (Work *work)
+{
+  const TuttiPoint *last = &work->points[work->n_points - 1];
+  const int n_groups = last->scale > 0   ? last->scale + 1
+                       : last->sweep > 0 ? last->sweep + 1
+                                         : work->n_points;
+
+  work->n_folds = work->options->skip_folds || n_groups < 2 ? 0 : MIN (n_groups, MOST_FOLDS);
+  if (work->n_folds == 0)
+    return NULL;
+  for (int i = 0; i < work->n_points; i++)
+    work->folds[i] = (last->scale > 0   ? work->points[i].scale
+                      : last->sweep > 0 ? work->points[i].sweep
+                                        : i) %
+                     work->n_folds;
+  return last->scale > 0 ? "scale" : last->sweep > 0 ? "sweep" : "size";
+}
+
+static void
+try_switches (Trial *trial, const TuttiFields *fields, const TuttiPoint *points, int n_points)
+{
+  for (int i = 0; i < fields->n_switches; i++) {
+    TuttiFit other = { .guess.switched = trial->fit.guess.switched | 1U << i };
+    const double doubt = fields->switches[i].doubt;
+    tutti_fit (&other, fields, points, n_points, TRUE);
+    trial->switch_is_clear[i] = fabs (other.cost - doubt - trial->fit.cost) > doubt;
+    if (other.cost < trial->fit.cost)
+      trial->fit = other;
+  }
+}
+
+static void
+run_trial (size_t fold, void *result, void *data)
+{
+  const Work *work = data;
+  g_autofree TuttiPoint *points = g_new (TuttiPoint, work->n_points);
+  Trial *trial = result;
+  int n = 0;
+
+  for (int i = 0; i < work->n_points; i++)
+    if ((int) fold == work->n_folds || work->folds[i] != (int) fold)
+      points[n++] = work->points[i];
+  for (int i = 0; i < MIN (n, MOST_FITTED); i++)
+    points[i] = points[pick (i, MOST_FITTED, n)];
+  n = MIN (n, MOST_FITTED);
+  *trial = work->trials[fold];
+  tutti_fit (&trial->fit, &work->fields, points, n, work->is_first_round);
+  if (work->is_first_round)
+    try_switches (trial, &work->fields, points, n);
+}
+
+static gboolean
+run_trials (Work *work, GError **error)
+{
+  const TuttiWork tasks = { work->n_folds + 1, sizeof (Trial), run_trial, .data = work };
+  Trial trials[MOST_FOLDS + 1];
+
+  if (!tutti_work (&tasks, work->options->n_workers, trials, error))
+    return FALSE;
+  memcpy (work->trials, trials, tasks.n_tasks * sizeof (Trial));
+  work->is_first_round = FALSE;
+  return TRUE;
+}
+
+static void
+simulate_one (size_t task, void *result, void *data)
+{
+  const Sample *sample = data;
+  const Work *work = sample->work;
+  const int i = pick ((int) task, sample->most, work->n_points);
+  g_autoptr (GError) error = NULL;
+  Simulated *simulated = result;
+
+  *simulated = (Simulated){ 0 };
+  if (!tutti_point_simulate (&work->points[i],
+                             sample->clusters[sample->held_out ? work->folds[i] : work->n_folds],
+                             &simulated->seconds, &error))
+    g_strlcpy (simulated->fault, error->message, sizeof simulated->fault);
+}
+
+/* Fills @seconds, by measurement, with NAN for those that are not among the @most. */
+static gboolean
+simulate (const Work *work, int most, gboolean held_out, double *seconds, GError **error)
+{
+  Sample sample = { work, most, .held_out = held_out };
+  const TuttiWork tasks = { MIN (most, work->n_points), sizeof (Simulated), simulate_one,
+                            .data = &sample };
+  g_autofree Simulated *results = g_new (Simulated, tasks.n_tasks);
+
+  for (int fold = 0; fold <= work->n_folds; fold++)
+    sample.clusters[fold] = tutti_fields_apply (&work->fields, &work->trials[fold].fit.guess, TRUE);
+  const gboolean done = tutti_work (&tasks, work->options->n_workers, results, error);
+  for (int fold = 0; fold <= work->n_folds; fold++)
+    cJSON_Delete (sample.clusters[fold]);
+  for (int i = 0; i < work->n_points; i++)
+    seconds[i] = NAN;
+  for (size_t task = 0; done && task < tasks.n_tasks; task++) {
+    if (results[task].fault[0] != '\0')
+      return tutti_refuse (error, "%s", results[task].fault);
+    seconds[work->points[pick ((int) task, most, work->n_points)].index] = results[task].seconds;
+  }
+  return done;
+}
+
+/* A point that was not simulated takes the correction of the size before it. */
+static gboolean
+correct (Work *work, GError **error)
+{
+  g_autofree double *simulated = g_new (double, work->n_points),
+                    *estimated = g_new (double, work->n_points);
+  g_autoptr (cJSON) json =
+      tutti_fields_apply (&work->fields, &work->trials[work->n_folds].fit.guess, TRUE);
+
+  if (!simulate (work, MOST_CORRECTING, FALSE, simulated, error))
+    return FALSE;
+  tutti_points_estimate (work->points, work->n_points, json, estimated);
+  for (int i = 0; i < work->n_points; i++) {
+    TuttiPoint *point = &work->points[i];
+    if (simulated[point->index] > 0 && estimated[i] > 0)
+      point->correction = simulated[point->index] / estimated[i];
+    else if (i > 0 && point[-1].sweep == point->sweep)
+      point->correction = point[-1].correction;
+  }
+  return TRUE;
+}
+
+static void
+show (const Work *work, int round, const char *label)
+{
+  if (work->options->progress != NULL)
+    work->options->progress ((round + 1.0) / (ROUNDS + 3), label);
+}
+
+static gboolean
+fit_and_judge (Work *work, TuttiCalibration *calibration, GError **error)
+{
+  for (int round = 0; round <= ROUNDS; round++) {
+    show (work, round, "fitting");
+    if ((round > 0 && !correct (work, error)) || !run_trials (work, error))
+      return FALSE;
+  }
+  show (work, ROUNDS + 1, "simulating the measurements");
+  return simulate (work, MOST_REPORTED, FALSE, calibration->fitted, error) &&
+         simulate (work, work->n_folds > 0 ? MOST_REPORTED : 0, TRUE, calibration->held_out, error);
+}
+
+static void
+list_fields (TuttiFields *fields, const TuttiCluster *cluster, const GArray *measurements)
+{
+  gboolean of_vendor = FALSE, of_tutti = FALSE;
+
+  for (guint i = 0; i < measurements->len; i++) {
+    const char *algo = g_array_index (measurements, TuttiMeasurement, i).choice.algo;
+    *(algo == NULL || g_str_equal (algo, "vendor") ? &of_vendor : &of_tutti) = TRUE;
+  }
+  tutti_fields_list (fields, cluster, of_vendor, of_tutti);
+}
+
+TuttiCalibration *
+tutti_calibrate (const TuttiCluster *cluster, const GArray *measurements,
+                 const TuttiCalibrateOptions *options, GError **error)
+{
+  const int n = (int) measurements->len;
+
+  if (n == 0 || n > TUTTI_MOST_CALIBRATED_POINTS) {
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                 "calibration takes 1 to %d measurements, not %d", TUTTI_MOST_CALIBRATED_POINTS, n);
+    return NULL;
+  }
+  g_autoptr (GArray) points = tutti_points_new (cluster, measurements, error);
+  if (points == NULL)
+    return NULL;
+
+  g_autofree int *folds = g_new0 (int, n);
+  g_autoptr (TuttiCalibration) calibration = g_new0 (TuttiCalibration, 1);
+  Work work = { options, .points = (TuttiPoint *) points->data, .n_points = n, .folds = folds,
+                .is_first_round = TRUE };
+  list_fields (&work.fields, cluster, measurements);
+  calibration->folds = assign_folds (&work);
+  calibration->fitted = g_new (double, n);
+  calibration->held_out = g_new (double, n);
+  if (!fit_and_judge (&work, calibration, error))
+    return NULL;
+
+  const Trial *all = &work.trials[work.n_folds];
+  tutti_calibration_report (calibration, &work.fields, &all->fit, all->switch_is_clear,
+                            measurements);
+  return g_steal_pointer (&calibration);
+}
+
+void
+tutti_calibration_free (TuttiCalibration *calibration)
+{
+  cJSON_Delete (calibration->json);
+  g_clear_pointer (&calibration->fields, g_array_unref);
+  g_free (calibration->fitted);
+  g_free (calibration->held_out);
+  g_free (calibration);
+}

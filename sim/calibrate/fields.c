@@ -1,0 +1,120 @@
+#include "sim/calibrate/fields.h"
+
+#include "base/units.h"
+
+#include <string.h>
+
+/* Far enough for any hardware, and near enough to stay inside a cluster file's limits. */
+#define MOST_LOG_RATIO 12.0
+#define LEAST_SHARE 0.001
+#define MOST_SECONDS 100.0
+
+const cJSON *
+tutti_path_get (const cJSON *json, const char *path)
+{
+  g_auto (GStrv) keys = g_strsplit (path, ".", -1);
+
+  for (char **key = keys; *key != NULL; key++)
+    json = tutti_json_member (json, *key);
+  return cJSON_IsNull (json) ? NULL : json;
+}
+
+void
+tutti_path_put (cJSON *json, const char *path, cJSON *value)
+{
+  g_auto (GStrv) keys = g_strsplit (path, ".", -1);
+  char **key = keys;
+
+  for (; key[1] != NULL; key++) {
+    if (!cJSON_IsObject (tutti_json_member (json, *key)))
+      tutti_json_put (json, *key, cJSON_CreateObject ());
+    json = tutti_json_member (json, *key);
+  }
+  tutti_json_put (json, *key, value);
+}
+
+static double
+log_ratio (const TuttiFields *fields, const TuttiGuess *guess, int index)
+{
+  const TuttiField *field = &fields->fields[index];
+  const double led =
+      field->leader >= 0 ? field->pull * log_ratio (fields, guess, field->leader) : 0;
+
+  return CLAMP (led + guess->steps[index] * field->spread, -MOST_LOG_RATIO, MOST_LOG_RATIO);
+}
+
+static double
+value_of (const TuttiFields *fields, const TuttiGuess *guess, int index)
+{
+  const TuttiField *field = &fields->fields[index];
+  const double value = field->prior * exp (log_ratio (fields, guess, index));
+
+  if (field->kind == TUTTI_FIELD_SHARE)
+    return MAX (LEAST_SHARE, value / (value + 1 - field->prior));
+  return field->kind == TUTTI_FIELD_TIME ? MIN (value, MOST_SECONDS) : CLAMP (value, 1, 1e15);
+}
+
+static char *
+format_value (TuttiFieldKind kind, double value, const char *digits)
+{
+  static const struct {
+    double size;
+    const char *name;
+  } units[] = { [TUTTI_FIELD_TIME] = { 1e-6, " us" },
+                [TUTTI_FIELD_RATE] = { 1e9, " GB/s" },
+                [TUTTI_FIELD_SIZE] = { 1, " B" },
+                [TUTTI_FIELD_SHARE] = { 1, "" } };
+  char text[G_ASCII_DTOSTR_BUF_SIZE];
+
+  g_ascii_formatd (text, sizeof text, digits, value / units[kind].size);
+  g_ascii_formatd (text, sizeof text, kind == TUTTI_FIELD_SIZE ? "%.0f" : "%.12g",
+                   g_ascii_strtod (text, NULL));
+  return g_strconcat (text, units[kind].name, NULL);
+}
+
+char *
+tutti_fields_format (const TuttiFields *fields, const TuttiGuess *guess, int index)
+{
+  return format_value (fields->fields[index].kind, value_of (fields, guess, index), "%.4g");
+}
+
+/* Measurements are of repeated calls, so a launch that they fit is the fast one, if there is one.
+ */
+static void
+put_launch (cJSON *json, const char *path, double seconds, const char *text)
+{
+  g_autofree char *fast =
+      g_strdup_printf ("%.*sfast_launch", (int) (strlen (path) - strlen ("launch")), path);
+  const char *before = cJSON_GetStringValue (tutti_path_get (json, path));
+  double first = 0;
+
+  if (tutti_path_get (json, fast) != NULL) {
+    tutti_path_put (json, fast, cJSON_CreateString (text));
+    if (strstr (path, "aiv") == NULL && before != NULL &&
+        tutti_quantity_parse (before, TUTTI_SECONDS, &first, NULL) && first > seconds)
+      return;
+  }
+  tutti_path_put (json, path, cJSON_CreateString (text));
+}
+
+cJSON *
+tutti_fields_apply (const TuttiFields *fields, const TuttiGuess *guess, gboolean rounded)
+{
+  cJSON *json = cJSON_Duplicate (fields->cluster->json, TRUE);
+
+  for (int i = 0; i < fields->n_switches; i++)
+    tutti_path_put (json, fields->switches[i].path,
+                    cJSON_Parse (fields->switches[i].values[guess->switched >> i & 1]));
+  for (int i = 0; i < fields->n_fields; i++) {
+    const TuttiField *field = &fields->fields[i];
+    const double value = value_of (fields, guess, i);
+    g_autofree char *text = format_value (field->kind, value, rounded ? "%.4g" : "%.12g");
+    if (g_str_has_suffix (field->path, ".launch"))
+      put_launch (json, field->path, value, text);
+    else if (field->kind == TUTTI_FIELD_SHARE)
+      tutti_path_put (json, field->path, cJSON_CreateNumber (g_ascii_strtod (text, NULL)));
+    else
+      tutti_path_put (json, field->path, cJSON_CreateString (text));
+  }
+  return json;
+}

@@ -1,0 +1,60 @@
+/* The fields that calibration may change, and what is believed of them before any measurement. */
+#pragma once
+
+#include "topologies/cluster.h"
+
+#define TUTTI_MOST_FIELDS 48
+#define TUTTI_MOST_SWITCHES 4
+
+typedef enum {
+  TUTTI_FIELD_TIME,
+  TUTTI_FIELD_RATE,
+  TUTTI_FIELD_SIZE,
+  TUTTI_FIELD_SHARE,
+} TuttiFieldKind;
+
+typedef struct {
+  const char *path;
+  TuttiFieldKind kind;
+  double prior;
+  double spread; /* the standard deviation of its logarithm; for a share, of its log-odds */
+  int leader;    /* an earlier field whose departure from its prior moves this prior, or -1 */
+  double pull;   /* by which power */
+} TuttiField;
+
+/* A field with two values, in JSON. */
+typedef struct {
+  const char *path, *values[2];
+  double doubt; /* what the second value must gain in the fit's cost */
+} TuttiSwitch;
+
+typedef struct {
+  const TuttiCluster *cluster;
+  gboolean for_vendor; /* else all measurements are of tutti's own algorithms */
+  int n_fields, n_switches;
+  TuttiField fields[TUTTI_MOST_FIELDS];
+  TuttiSwitch switches[TUTTI_MOST_SWITCHES];
+} TuttiFields;
+
+/* A value for each: all zero is the prior. */
+typedef struct {
+  double steps[TUTTI_MOST_FIELDS]; /* from the prior, in spreads */
+  unsigned switched;               /* a bit for each switch that has its second value */
+} TuttiGuess;
+
+/* Lists those that matter on @cluster, for measurements of its library and of tutti's algorithms.
+ */
+void tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, gboolean of_vendor,
+                        gboolean of_tutti);
+
+/* Returns: (transfer full): the value of field @index, for a file. */
+char *tutti_fields_format (const TuttiFields *fields, const TuttiGuess *guess, int index);
+
+/* Returns: (transfer full): the cluster's description with @guess, exact or as it is formatted. */
+cJSON *tutti_fields_apply (const TuttiFields *fields, const TuttiGuess *guess, gboolean rounded);
+
+/* Returns: the value at a path such as "nic.latency", or NULL. */
+const cJSON *tutti_path_get (const cJSON *json, const char *path);
+
+/* Makes objects on the way. Takes over @value. */
+void tutti_path_put (cJSON *json, const char *path, cJSON *value);

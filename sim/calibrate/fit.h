@@ -1,0 +1,17 @@
+/* Finds the most probable guess: Levenberg-Marquardt on the logarithms of the corrected estimates,
+ * with Cauchy's loss for the measurements and a normal one for the priors. */
+#pragma once
+
+#include "sim/calibrate/fields.h"
+#include "sim/calibrate/points.h"
+
+typedef struct {
+  TuttiGuess guess;
+  double cost;
+  double left[TUTTI_MOST_FIELDS]; /* of each prior's spread, once the measurements are known */
+} TuttiFit;
+
+/* Moves the steps of @fit's guess, and leaves its switches. With @from_afar it first makes large
+ * errors count, which finds the right valley. */
+void tutti_fit (TuttiFit *fit, const TuttiFields *fields, const TuttiPoint *points, int n_points,
+                gboolean from_afar);

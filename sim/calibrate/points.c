@@ -1,0 +1,172 @@
+#include "sim/calibrate/points.h"
+
+#include "algos/algorithm.h"
+#include "algos/user/user.h"
+#include "sim/simulate.h"
+
+#include <string.h>
+
+/* Long messages are a third of a sweep, and most of a job's time. */
+#define LONG_BYTES (16 << 20)
+#define LONG_WEIGHT 2.0
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static const TuttiLimits limits = { TUTTI_DEFAULT_BUFFER, FALSE };
+
+static TuttiRequest
+request_of (const TuttiMeasurement *measured)
+{
+  return (TuttiRequest){ measured->op, measured->dtype, .bytes = measured->bytes,
+                         .skew = TUTTI_DEFAULT_SKEW };
+}
+
+static TuttiChoice
+choice_of (const TuttiMeasurement *measured)
+{
+  TuttiChoice choice = measured->choice;
+
+  if (choice.algo == NULL)
+    choice.algo = g_intern_static_string ("vendor");
+  return choice;
+}
+
+static TuttiCluster *
+cluster_at (const cJSON *json, const TuttiMeasurement *measured, GError **error)
+{
+  const TuttiClusterOverrides size = { measured->nodes, measured->devices_per_node, NULL };
+
+  return tutti_cluster_from_json (json, &size, error);
+}
+
+static TuttiJob *
+job_at (const TuttiCluster *cluster, const TuttiMeasurement *measured, GError **error)
+{
+  const TuttiRequest request = request_of (measured);
+  const TuttiChoice choice = choice_of (measured);
+
+  return cluster != NULL ? tutti_job_new (cluster, &request, &choice, limits, error) : NULL;
+}
+
+static gboolean
+blame (const TuttiMeasurement *measured, GError **error)
+{
+  g_prefix_error (error, "%s:%d: %s on %d x %d devices: ", measured->file, measured->line,
+                  tutti_operator_names[measured->op], measured->nodes, measured->devices_per_node);
+  return FALSE;
+}
+
+static int
+compare_scales (const TuttiMeasurement *a, const TuttiMeasurement *b)
+{
+  return a->nodes != b->nodes ? a->nodes - b->nodes : a->devices_per_node - b->devices_per_node;
+}
+
+static int
+compare_sweeps (const TuttiMeasurement *a, const TuttiMeasurement *b)
+{
+  if (compare_scales (a, b) != 0)
+    return compare_scales (a, b);
+  return a->op != b->op ? COMPARE (a->op, b->op) : g_strcmp0 (a->choice.algo, b->choice.algo);
+}
+
+static int
+compare_points (gconstpointer left, gconstpointer right)
+{
+  const TuttiMeasurement *a = ((const TuttiPoint *) left)->measured,
+                         *b = ((const TuttiPoint *) right)->measured;
+
+  return compare_sweeps (a, b) != 0 ? compare_sweeps (a, b) : COMPARE (a->bytes, b->bytes);
+}
+
+static void
+clear_point (gpointer point)
+{
+  g_clear_pointer (&((TuttiPoint *) point)->calls, tutti_calls_free);
+}
+
+static gboolean
+check_point (TuttiPoint *point, const TuttiCluster *nominal, GError **error)
+{
+  g_autoptr (TuttiCluster) cluster = cluster_at (nominal->json, point->measured, error);
+  g_autoptr (TuttiJob) job = job_at (cluster, point->measured, error);
+
+  if (job == NULL)
+    return blame (point->measured, error);
+  point->calls = tutti_calls_new (&job->request, tutti_cluster_size (cluster), error);
+  return point->calls != NULL;
+}
+
+GArray *
+tutti_points_new (const TuttiCluster *cluster, const GArray *measurements, GError **error)
+{
+  g_autoptr (GArray) array = g_array_new (FALSE, FALSE, sizeof (TuttiPoint));
+
+  g_array_set_clear_func (array, clear_point);
+  for (guint i = 0; i < measurements->len; i++) {
+    const TuttiMeasurement *measured = &g_array_index (measurements, TuttiMeasurement, i);
+    TuttiPoint point = { measured, (int) i,
+                         .weight = measured->bytes >= LONG_BYTES ? LONG_WEIGHT : 1,
+                         .correction = 1 };
+    if (!check_point (&point, cluster, error))
+      return NULL;
+    g_array_append_val (array, point);
+  }
+  g_array_sort (array, compare_points); /* stable */
+
+  TuttiPoint *points = (TuttiPoint *) array->data;
+  for (guint i = 1; i < array->len; i++) {
+    points[i].scale =
+        points[i - 1].scale + (compare_scales (points[i - 1].measured, points[i].measured) != 0);
+    points[i].sweep =
+        points[i - 1].sweep + (compare_sweeps (points[i - 1].measured, points[i].measured) != 0);
+  }
+  return g_steal_pointer (&array);
+}
+
+/* An algorithm with no estimate borrows the mesh's, and its correction makes up the difference. */
+static double
+estimate_point (const TuttiPoint *point, const TuttiTeam *team, TuttiChoice choice)
+{
+  const TuttiCall call = tutti_calls_get (point->calls, 0);
+  g_autoptr (TuttiRecipe) recipe = NULL;
+
+  if (!tutti_user_names_file (choice.algo))
+    recipe = tutti_recipe_named (team, &call, &choice, limits, NULL);
+  if (recipe == NULL || recipe->algorithm->estimate == NULL) {
+    choice = tutti_choice_open ();
+    choice.algo = g_intern_static_string ("mesh");
+    tutti_recipe_free (recipe);
+    recipe = tutti_recipe_named (team, &call, &choice, limits, NULL);
+  }
+  if (recipe == NULL)
+    return point->measured->seconds;
+  return recipe->algorithm->estimate (recipe, &call) + recipe->costs.fast_launch;
+}
+
+void
+tutti_points_estimate (const TuttiPoint *points, int n, const cJSON *json, double *seconds)
+{
+  for (int i = 0; i < n;) {
+    g_autoptr (TuttiCluster) cluster = cluster_at (json, points[i].measured, NULL);
+    g_assert (cluster != NULL);
+    g_autoptr (TuttiTeam) team =
+        tutti_team_of_shape (cluster, (TuttiShape){ tutti_cluster_size (cluster), 1 }, 0);
+    for (const int scale = points[i].scale; i < n && points[i].scale == scale; i++)
+      seconds[i] = estimate_point (&points[i], team, choice_of (points[i].measured));
+  }
+}
+
+gboolean
+tutti_point_simulate (const TuttiPoint *point, const cJSON *json, double *seconds, GError **error)
+{
+  g_autoptr (TuttiCluster) cluster = cluster_at (json, point->measured, error);
+  g_autoptr (TuttiJob) job = job_at (cluster, point->measured, error);
+  TuttiPrediction prediction;
+
+  if (job == NULL ||
+      !tutti_simulate (job, &(TuttiSimOptions){ .may_add_slack = TRUE }, &prediction, error))
+    return blame (point->measured, error);
+  *seconds = prediction.seconds;
+  return TRUE;
+}

@@ -1,0 +1,227 @@
+/* What calibration believes before it has seen a measurement. The figures are typical of published
+ * sweeps and of NCCL's own model; a value in the cluster file takes the place of its figure. */
+#include "sim/calibrate/fields.h"
+
+#include "base/units.h"
+
+#define US 1e-6
+#define GBS 1e9
+
+/* What a field needs in order to matter. */
+enum {
+  NCCL = 1 << 0, /* or RCCL */
+  HCCL = 1 << 1,
+  COSTS = 1 << 2, /* tutti's executors, under HCCL or by themselves */
+  OWN = 1 << 3,   /* and no library */
+  INTRA = 1 << 4,
+  NIC = 1 << 5,
+  UPLINK = 1 << 6,
+  LL128 = 1 << 7,
+  NVLS = 1 << 8,
+  PAIRS = 1 << 9,
+  AIV = 1 << 10,
+};
+
+/* What a figure is a multiple of. */
+typedef enum { ONE, CORE, LINK, DEVICE, NIC_LINK, HOP } Measure;
+
+typedef struct {
+  unsigned needs;
+  const char *path;
+  TuttiFieldKind kind;
+  double figure, spread;
+  Measure measure;
+  const char *leader;
+  double pull;
+} Prior;
+
+#define TIME TUTTI_FIELD_TIME
+#define RATE TUTTI_FIELD_RATE
+#define SIZE TUTTI_FIELD_SIZE
+#define SHARE TUTTI_FIELD_SHARE
+#define ALONE NULL, 0
+
+/* The first that applies to a path counts. */
+/* clang-format off */
+static const Prior priors[] = {
+  { OWN | INTRA,         "intra.bandwidth",              RATE,  1,        1.5, LINK,     ALONE },
+  { OWN | NIC,           "nic.bandwidth",                RATE,  1,        1.5, NIC_LINK, ALONE },
+  { NCCL | INTRA,        "intra.efficiency",             SHARE, 0.8,      0.6, ONE,      ALONE },
+  { HCCL | INTRA,        "intra.efficiency",             SHARE, 0.7,      0.6, ONE,      ALONE },
+  { UPLINK,              "intra.uplink_efficiency",      SHARE, 0.5,      1,   ONE,      ALONE },
+  { PAIRS,               "intra.pair_bandwidth",         RATE,  8.0 / 7,  0.1, LINK,     ALONE },
+  { INTRA,               "intra.latency",                TIME,  1 * US,   0.7, ONE,      ALONE },
+  { INTRA,               "intra.ramp",                   SIZE,  16384,    2,   ONE,      ALONE },
+  { NCCL | NIC,          "nic.efficiency",               SHARE, 0.92,     0.8, ONE,      ALONE },
+  { HCCL | NIC,          "nic.efficiency",               SHARE, 0.85,     0.8, ONE,      ALONE },
+  { NIC,                 "nic.latency",                  TIME,  3 * US,   0.8, ONE,      ALONE },
+  { NIC,                 "nic.ramp",                     SIZE,  16384,    2,   ONE,      ALONE },
+
+  { NCCL,                "device.launch",                TIME,  4.5 * US, 0.6, ONE,      ALONE },
+  { OWN,                 "device.launch",                TIME,  2 * US,   1.5, ONE,      ALONE },
+  { HCCL,                "device.launch",                TIME,  25 * US,  1.2, ONE,      ALONE },
+  { HCCL,                "device.operation",             TIME,  2 * US,   1,   ONE,      "device.launch", 0.5 },
+  { COSTS,               "device.operation",             TIME,  0.5 * US, 1.5, ONE,      ALONE },
+  { COSTS,               "device.fence",                 TIME,  2 * US,   1,   ONE,      "device.operation", 1 },
+  { HCCL,                "device.reduce",                RATE,  700 * GBS, 1,  ONE,      ALONE },
+  { COSTS,               "device.reduce",                RATE,  2,        1.5, DEVICE,   ALONE },
+  { COSTS,               "device.copy",                  RATE,  4,        0.7, DEVICE,   ALONE },
+
+  { AIV,                 "device.engines.aiv.launch",    TIME,  4 * US,   1,   ONE,      ALONE },
+  { AIV,                 "device.engines.aiv.operation", TIME,  0.1 * US, 0.7, ONE,      ALONE },
+  { AIV,                 "device.engines.aiv.stream",    RATE,  25 * GBS, 0.7, ONE,      ALONE },
+  { AIV,                 "device.engines.aiv.reduce",    RATE,  700 * GBS, 1,  ONE,      ALONE },
+  { AIV,                 "vendor.wide_aiv.launch",       TIME,  2 * US,   1.5, ONE,      ALONE },
+  { HCCL | PAIRS,        "vendor.ring.intra.efficiency", SHARE, 0.75,     0.8, ONE,      ALONE },
+
+  { NCCL | INTRA,        "vendor.ll.intra.rate",         RATE,  8 * GBS,  0.7, CORE,     ALONE },
+  { NCCL | NIC,          "vendor.ll.nic.rate",           RATE,  1.5 * GBS, 1,  ONE,      ALONE },
+  { NCCL,                "vendor.simple.launch",         TIME,  6 * US,   0.8, ONE,      ALONE },
+  { NCCL | INTRA,        "vendor.simple.intra.latency",  TIME,  2.8 * US, 0.6, HOP,      "intra.latency", 0.5 },
+  { NCCL | INTRA,        "vendor.simple.intra.rate",     RATE,  24 * GBS, 0.4, CORE,     ALONE },
+  { NCCL | INTRA,        "vendor.simple.copy",           RATE,  50 * GBS, 0.6, CORE,     ALONE },
+  { NCCL | NIC,          "vendor.simple.nic.latency",    TIME,  20 * US,  1,   ONE,      "nic.latency", 0.7 },
+  { NCCL | NIC,          "vendor.simple.nic.rate",       RATE,  30 * GBS, 0.5, CORE,     ALONE },
+  { LL128,               "vendor.ll128.launch",          TIME,  5 * US,   0.8, ONE,      ALONE },
+  { LL128 | INTRA,       "vendor.ll128.intra.latency",   TIME,  1 * US,   0.6, ONE,      "intra.latency", 0.5 },
+  { LL128 | INTRA,       "vendor.ll128.intra.rate",      RATE,  20 * GBS, 0.5, CORE,     "vendor.simple.intra.rate", 0.5 },
+  { LL128 | NIC,         "vendor.ll128.nic.latency",     TIME,  5 * US,   1,   ONE,      "nic.latency", 0.7 },
+  { LL128 | NIC,         "vendor.ll128.nic.rate",        RATE,  15 * GBS, 0.7, CORE,     ALONE },
+  { NCCL | INTRA | NIC,  "vendor.proxy.intra.latency",   TIME,  0.4 * US, 1,   ONE,      ALONE },
+  { NCCL | NIC,          "vendor.tree.nic.latency",      TIME,  1.5 * US, 1,   ONE,      ALONE },
+  { NCCL | NIC,          "vendor.tree.nic.efficiency",   SHARE, 0.93,     0.8, ONE,      ALONE },
+  { NVLS,                "vendor.nvls.launch",           TIME,  18 * US,  0.6, ONE,      ALONE },
+  { NVLS,                "vendor.nvls.intra.efficiency", SHARE, 0.83,     0.5, ONE,      ALONE },
+  { NVLS | NIC,          "vendor.nvls.nic.latency",      TIME,  25 * US,  1,   ONE,      "nic.latency", 0.7 },
+
+  { NCCL,                "vendor.p2p.launch",            TIME,  1 * US,   1,   ONE,      ALONE },
+  { HCCL,                "vendor.p2p.launch",            TIME,  4 * US,   1,   ONE,      ALONE },
+  { NCCL,                "vendor.p2p.per_peer",          TIME,  0.4 * US, 0.8, ONE,      ALONE },
+  { HCCL,                "vendor.p2p.per_peer",          TIME,  0.5 * US, 1,   ONE,      ALONE },
+  { NCCL | INTRA,        "vendor.p2p.intra.rate",        RATE,  0.75,     0.5, DEVICE,   ALONE },
+  { HCCL | INTRA,        "vendor.p2p.intra.rate",        RATE,  0.75,     0.4, DEVICE,   ALONE },
+  { NCCL | INTRA,        "vendor.p2p.intra.efficiency",  SHARE, 0.94,     0.8, ONE,      ALONE },
+  { HCCL | INTRA,        "vendor.p2p.intra.efficiency",  SHARE, 0.88,     0.8, ONE,      ALONE },
+  { NCCL | NIC,          "vendor.p2p.nic.latency",       TIME,  25 * US,  1,   ONE,      "nic.latency", 0.5 },
+  { NCCL | NIC,          "vendor.p2p.nic.efficiency",    SHARE, 0.92,     1.2, ONE,      ALONE },
+  { HCCL | NIC,          "vendor.p2p.nic.efficiency",    SHARE, 0.85,     1.2, ONE,      ALONE },
+};
+
+static const struct {
+  unsigned needs;
+  TuttiSwitch what;
+} switches[] = {
+  { HCCL,        { "device.engine",        { "\"aicpu\"", "\"aiv\"" }, 5 } },
+  { LL128 | NIC, { "vendor.ll128.enabled", { "true", "false" },        5 } },
+  { NVLS,        { "vendor.nvls.enabled",  { "true", "false" },        5 } },
+  { NCCL | NIC,  { "vendor.cpu",           { "\"intel\"", "\"amd\"" }, 2 } },
+};
+/* clang-format on */
+
+G_STATIC_ASSERT (G_N_ELEMENTS (switches) <= TUTTI_MOST_SWITCHES);
+
+static unsigned
+features_of (const TuttiCluster *cluster, gboolean of_vendor, gboolean of_tutti)
+{
+  const gboolean hccl = of_vendor && cluster->library == TUTTI_LIBRARY_HCCL,
+                 nccl = of_vendor && !hccl;
+  const gboolean intra = cluster->intra.bandwidth > 0,
+                 on_switch = cluster->intra.kind == TUTTI_INTRA_SWITCH;
+  const TuttiGeneration generation = cluster->vendor.generation;
+  const gboolean may_be_aiv = tutti_path_get (cluster->json, "device.engine") == NULL ||
+                              cluster->device.engine == TUTTI_ENGINE_AIV;
+
+  return (nccl ? NCCL : 0) | (hccl ? HCCL : 0) | (hccl || of_tutti ? COSTS : 0) |
+         (of_vendor ? 0 : OWN) | (intra ? INTRA : 0) | (cluster->nic.per_node > 0 ? NIC : 0) |
+         (cluster->intra.uplink > 0 ? UPLINK : 0) |
+         (nccl && cluster->intra.kind != TUTTI_INTRA_PCIE ? LL128 : 0) |
+         (nccl && on_switch && (generation == TUTTI_HOPPER || generation == TUTTI_BLACKWELL) ? NVLS
+                                                                                             : 0) |
+         (hccl && on_switch && generation == TUTTI_ASCEND_A3 ? PAIRS : 0) |
+         (hccl && may_be_aiv ? AIV : 0);
+}
+
+static double
+size_of (const TuttiCluster *cluster, Measure measure)
+{
+  /* How fast one of a GPU's cores moves data, beside Hopper's. */
+  static const double cores[] = { [TUTTI_VOLTA] = 0.55,
+                                  [TUTTI_AMPERE] = 0.75,
+                                  [TUTTI_HOPPER] = 1,
+                                  [TUTTI_BLACKWELL] = 1.3,
+                                  [TUTTI_CDNA] = 1.3 };
+  const double link = cluster->intra.bandwidth / cluster->intra.efficiency;
+  const double nic = cluster->nic.bandwidth / cluster->nic.efficiency;
+  const gboolean is_pcie = cluster->intra.kind == TUTTI_INTRA_PCIE;
+
+  switch (measure) {
+  case CORE:
+    return cores[cluster->vendor.generation] * (is_pcie ? 0.6 : 1);
+  case LINK:
+    return link;
+  case DEVICE:
+    return MAX (nic, link * (tutti_cluster_has_mesh (cluster) ? cluster->intra.island - 1
+                             : is_pcie                        ? 0.6
+                                                              : 1));
+  case NIC_LINK:
+    return nic;
+  case HOP:
+    return is_pcie ? 1.5 : 1;
+  default:
+    return 1;
+  }
+}
+
+/* Returns: what the cluster's file gives for @prior, or 0. */
+static double
+given_value (const TuttiCluster *cluster, const Prior *prior)
+{
+  static const TuttiUnit units[] = {
+    [TIME] = TUTTI_SECONDS, [RATE] = TUTTI_BYTES_PER_SECOND, [SIZE] = TUTTI_BYTES
+  };
+  const cJSON *given = tutti_path_get (cluster->json, prior->path);
+  double value = 0;
+
+  if (cJSON_IsNumber (given))
+    return prior->kind == SHARE ? MIN (given->valuedouble, 0.99) : given->valuedouble;
+  if (cJSON_IsString (given) && prior->kind != SHARE)
+    tutti_quantity_parse (given->valuestring, units[prior->kind], &value, NULL);
+  return value;
+}
+
+static int
+find_field (const TuttiFields *fields, const char *path)
+{
+  for (int i = 0; i < fields->n_fields; i++)
+    if (g_strcmp0 (fields->fields[i].path, path) == 0)
+      return i;
+  return -1;
+}
+
+void
+tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, gboolean of_vendor,
+                   gboolean of_tutti)
+{
+  const unsigned features = features_of (cluster, of_vendor, of_tutti);
+
+  *fields = (TuttiFields){ .cluster = cluster, .for_vendor = of_vendor };
+  for (const Prior *prior = priors; prior < priors + G_N_ELEMENTS (priors); prior++) {
+    if ((prior->needs & ~features) != 0 || find_field (fields, prior->path) >= 0)
+      continue;
+
+    const double given = given_value (cluster, prior);
+    const TuttiField field = { prior->path,
+                               prior->kind,
+                               given > 0 ? given
+                                         : prior->figure * size_of (cluster, prior->measure),
+                               prior->spread,
+                               find_field (fields, prior->leader),
+                               prior->pull };
+    g_assert (fields->n_fields < TUTTI_MOST_FIELDS);
+    fields->fields[fields->n_fields++] = field;
+  }
+  for (size_t i = 0; i < G_N_ELEMENTS (switches); i++)
+    if ((switches[i].needs & ~features) == 0 &&
+        tutti_path_get (cluster->json, switches[i].what.path) == NULL)
+      fields->switches[fields->n_switches++] = switches[i].what;
+}
