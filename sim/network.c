@@ -43,9 +43,9 @@ on_passed (TuttiFlow *flow)
 TuttiFare
 tutti_message_fare (const TuttiMessage *message)
 {
-  const double work = (double) message->bytes; /* as pass_first() gives it to the flow */
+  const double work = message->work;
 
-  return (TuttiFare){ message->wire->latency, work, work / message->wire->flow.top_rate };
+  return (TuttiFare){ message->latency, work, work / message->wire->flow.top_rate };
 }
 
 static void
