@@ -10,6 +10,9 @@
 #define LONG_BYTES (16 << 20)
 #define LONG_WEIGHT 2.0
 
+/* Operations, beyond which a point is folded with approximations. */
+#define FOLD_BUDGET 5e4
+
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static const TuttiLimits limits = { TUTTI_DEFAULT_BUFFER, FALSE };
@@ -162,10 +165,12 @@ tutti_point_simulate (const TuttiPoint *point, const cJSON *json, double *second
 {
   g_autoptr (TuttiCluster) cluster = cluster_at (json, point->measured, error);
   g_autoptr (TuttiJob) job = job_at (cluster, point->measured, error);
+  const TuttiSimOptions options = { .may_add_slack = TRUE,
+                                    .fold_budget = FOLD_BUDGET,
+                                    .skips_hash = TRUE };
   TuttiPrediction prediction;
 
-  if (job == NULL ||
-      !tutti_simulate (job, &(TuttiSimOptions){ .may_add_slack = TRUE }, &prediction, error))
+  if (job == NULL || !tutti_simulate (job, &options, &prediction, error))
     return blame (point->measured, error);
   *seconds = prediction.seconds;
   return TRUE;

@@ -59,7 +59,7 @@ def test_verify_checks_the_schedules_that_sim_times(tutti, cluster):
 def test_every_listed_algorithm_serves_its_operators(tutti, cluster):
     listed = tutti.json("algos")["algorithms"]
     assert {"parallel", "sequence", "pipeline", "ring", "nhr"} <= {each["name"] for each in listed}
-    described = cluster(intra={"kind": "mesh", "bandwidth": "28 GB/s"})
+    described = cluster(intra={"kind": "mesh", "bandwidth": "28 GB/s"}, library="nccl")
     for each in listed:
         args = ("--algo", each["name"], "--op", ",".join(each["operators"]), "--bytes", "1KiB")
         done = tutti("verify", "--cluster", described, *args, status=None)
