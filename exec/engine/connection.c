@@ -52,6 +52,19 @@ has_failed (void *owner, uint32_t id)
   return comm == NULL || comm->error != NULL;
 }
 
+/* This rank knows the cause, and must tell it before the peer reports a mere disconnection. */
+static void
+fail_to_open (TuttiConnection *connection, GError *reason)
+{
+  const TuttiStep *step;
+
+  tutti_connection_end (connection, reason);
+  for (int queue = 0; queue < TUTTI_N_QUEUES && connection->error->code != TUTTI_ERROR_LOST;
+       queue++)
+    TAILQ_FOREACH (step, &connection->queues[queue], entry)
+      tutti_comm_fail_all (step->task->comm, g_error_copy (connection->error));
+}
+
 static void
 open_pipe (TuttiConnection *connection, TuttiPipe **pipe, int fd, gboolean dialled)
 {
@@ -73,7 +86,7 @@ open_pipe (TuttiConnection *connection, TuttiPipe **pipe, int fd, gboolean diall
 
   *pipe = connection->transport->open (&setup, &error);
   if (*pipe == NULL)
-    tutti_connection_end (connection, error);
+    fail_to_open (connection, error);
   else
     connection->n_live_pipes++;
 }

@@ -1,8 +1,13 @@
-"""Watching the processes of a job."""
+"""Watching the processes of a job, and starting them on private hosts."""
 
 import socket
+import subprocess
 import time
 from pathlib import Path
+
+import pytest
+
+SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
 
 
 def wait_until(condition, seconds=30):
@@ -23,3 +28,21 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def run_on_rig(tutti, rig, *words, status=0, timeout=120):
+    """Runs scripts/rig-RIG.sh in the test's folder, and skips the test where that cannot work."""
+    done = subprocess.run(
+        [SCRIPTS / f"rig-{rig}.sh", *map(str, words)],
+        cwd=tutti.folder,
+        env=tutti.env,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=timeout,
+        check=False,
+    )
+    if done.returncode == 77:
+        pytest.skip(done.stderr)
+    assert done.returncode == status, done.stderr
+    return done

@@ -1,6 +1,17 @@
 #include "algos/plan.h"
 #include "tests/fuzz/fuzz.h"
 
+/* glib's own abandons its table whenever that grows, which the sanitizer would report as a leak. */
+const char *
+g_intern_string (const char *string)
+{
+  static GStringChunk *strings;
+
+  if (strings == NULL)
+    strings = g_string_chunk_new (4096);
+  return string != NULL ? g_string_chunk_insert_const (strings, string) : NULL;
+}
+
 int
 LLVMFuzzerTestOneInput (const uint8_t *data, size_t size)
 {
