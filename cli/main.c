@@ -20,6 +20,7 @@ static const struct {
   { "calibrate", tutti_command_calibrate, "fit a cluster to measured times" },
   { "run", tutti_command_run, "run collectives for real, time them and check every element" },
   { "launch", tutti_command_launch, "start a program's ranks on this machine" },
+  { "capacity", tutti_command_capacity, "predict a training step, and search its layout" },
   { "verify", tutti_command_verify, "prove schedules right" },
   { "algos", tutti_command_algos, "list the algorithms and their operators" },
 };

@@ -1,4 +1,4 @@
-#include "sim/tune.h"
+#include "cli/tune.h"
 
 #include "base/error.h"
 #include "cli/baseline.h"
@@ -6,15 +6,12 @@
 #include "cli/console.h"
 #include "cli/engines.h"
 #include "cli/results.h"
-#include "cli/study.h"
 #include "cli/values.h"
 
 #include <stdlib.h>
 
 /* The search takes this share of the progress bar, and the comparison the rest. */
 #define SEARCH_SHARE 0.9
-
-enum { MOST_WORKERS = 1024 };
 
 /* A case's result, with the place that it gets in the plan. */
 typedef struct {
@@ -128,23 +125,35 @@ write_plan (TuttiStudy *study, Finding *findings, const char *path, GError **err
   return tutti_plan_save (study->plan, path, error);
 }
 
+TuttiTable *
+tutti_study_tune (TuttiStudy *study, const TuttiTuneOptions *options, const char *path,
+                  GError **error)
+{
+  const guint n = study->cases->len;
+  TuttiTuneOptions how = *options;
+
+  how.progress = show_search;
+
+  g_autofree TuttiTuning *tunings = search (study, &how, error);
+  g_autofree Finding *findings = g_new (Finding, n);
+  g_autoptr (TuttiTable) table = tutti_results_new ();
+  if (tunings == NULL)
+    return NULL;
+  for (guint i = 0; i < n; i++) {
+    tutti_progress (SEARCH_SHARE + (1 - SEARCH_SHARE) * i / n, "comparing with HCCL's splits");
+    if (!report (study, &tunings[i], &how.sim, table, &findings[i], error))
+      return NULL;
+  }
+  return write_plan (study, findings, path, error) ? g_steal_pointer (&table) : NULL;
+}
+
 static gboolean
 tune (TuttiStudy *study, const TuttiTuneOptions *how, const char *path, TuttiFormat format,
       GError **error)
 {
-  const guint n = study->cases->len;
-  g_autofree TuttiTuning *tunings = search (study, how, error);
-  g_autofree Finding *findings = g_new (Finding, n);
-  g_autoptr (TuttiTable) table = tutti_results_new ();
+  g_autoptr (TuttiTable) table = tutti_study_tune (study, how, path, error);
 
-  if (tunings == NULL)
-    return FALSE;
-  for (guint i = 0; i < n; i++) {
-    tutti_progress (SEARCH_SHARE + (1 - SEARCH_SHARE) * i / n, "comparing with HCCL's splits");
-    if (!report (study, &tunings[i], &how->sim, table, &findings[i], error))
-      return FALSE;
-  }
-  return write_plan (study, findings, path, error) && tutti_table_print (table, format, error);
+  return table != NULL && tutti_table_print (table, format, error);
 }
 
 gboolean
@@ -163,11 +172,11 @@ tutti_command_tune (char **argv, GError **error)
     .entries = entries,
   };
   const TuttiStudyRules rules = { .sizes = "1KiB..1GiB", .ignore_entries = TRUE };
-  TuttiTuneOptions how = { .progress = show_search };
+  TuttiTuneOptions how = { 0 };
   g_auto (TuttiOptions) options = { 0 };
 
   if (!tutti_options_parse (&options, &usage, argv, error) ||
-      !tutti_option_int ("--jobs", jobs, 1, MOST_WORKERS, &how.n_workers, error))
+      !tutti_option_int ("--jobs", jobs, 1, TUTTI_MAX_WORKERS, &how.n_workers, error))
     return FALSE;
   how.sim.fold = options.fold;
 

@@ -16,6 +16,7 @@ typedef struct TuttiHop TuttiHop;
 typedef struct TuttiResource {
   double capacity; /* work a second */
   double demand;   /* the sum of its flows' top rates */
+  double carried;  /* by a link, so far */
   TuttiHop *first_hop;
   void *in_solver;
   int n_unsolved; /* hops that the solver has not been told of */

@@ -25,6 +25,8 @@ static void
 pass_first (TuttiWire *wire)
 {
   wire->first->departure = wire->network->flows->clock->now - wire->first->latency;
+  for (int i = 0; i < wire->flow.n_hops; i++)
+    wire->hops[i].resource->carried += wire->first->work;
   tutti_flow_start (&wire->flow, wire->first->work);
 }
 
@@ -139,6 +141,18 @@ wire_of (TuttiNetwork *network, TuttiWay way, double top_rate)
   tutti_flow_init (&wire->flow, network->flows, wire->hops, n_hops, on_passed);
   tutti_table_add (&network->wires, &wire->entry, key);
   return wire;
+}
+
+void
+tutti_network_use (const TuttiNetwork *network, double seconds, double *uses)
+{
+  for (size_t i = 0; i < network->links.n_buckets; i++) {
+    for (const TuttiEntry *entry = network->links.buckets[i]; entry != NULL; entry = entry->next) {
+      const TuttiResource *link = &((const Link *) entry)->resource;
+      double *use = &uses[tutti_link_place (entry->key.high).class];
+      *use = MAX (*use, link->carried / link->capacity / seconds);
+    }
+  }
 }
 
 void

@@ -16,7 +16,7 @@ typedef struct TuttiMessage {
   TuttiWire *wire;
   struct TuttiMessage *next;
   double bytes;
-  double steps;     /* how many messages of that size, one after another, it stands for */
+  double steps;         /* how many messages of that size, one after another, it stands for */
   double latency, work; /* the latter in bytes of the links' time */
   double departure;     /* one latency before it got the wire */
 } TuttiMessage;
@@ -39,6 +39,9 @@ typedef struct {
 } TuttiFare;
 
 TuttiFare tutti_message_fare (const TuttiMessage *message);
+
+/* Raises @uses, one for each class, to the share of @seconds that its busiest link has needed. */
+void tutti_network_use (const TuttiNetwork *network, double seconds, double *uses);
 
 void tutti_network_clear (TuttiNetwork *network);
 

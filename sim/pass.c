@@ -116,6 +116,18 @@ can_replay (const TuttiRecipe *recipe, const TuttiCall *call)
          (call->redop != TUTTI_PROD && tutti_dtype_size (call->dtype) < 8);
 }
 
+TuttiTask
+tutti_task_of (const TuttiRecipe *recipe, const TuttiTeam *team, TuttiSchedule *schedule,
+               gboolean first_call)
+{
+  return (TuttiTask){
+    .schedule = schedule,
+    .devices = team->devices,
+    .costs = tutti_recipe_costs (recipe),
+    .launches_fast = !first_call && can_replay (recipe, tutti_schedule_call (schedule)),
+  };
+}
+
 static void
 start_call (TuttiWorld *world, const TuttiJob *job, const TuttiFolding *folding,
             const GPtrArray *schedules, gboolean first_call)
@@ -126,13 +138,8 @@ start_call (TuttiWorld *world, const TuttiJob *job, const TuttiFolding *folding,
 
     tutti_shape_locate (job->request.shape, tutti_fold_device (&folding->map, (int) i), &sibling,
                         &rank);
-    const TuttiRecipe *recipe = job->recipes[sibling];
-    const TuttiTask task = {
-      .schedule = schedule,
-      .devices = job->teams[sibling]->devices,
-      .costs = tutti_recipe_costs (recipe),
-      .launches_fast = !first_call && can_replay (recipe, tutti_schedule_call (schedule)),
-    };
+    const TuttiTask task =
+        tutti_task_of (job->recipes[sibling], job->teams[sibling], schedule, first_call);
     tutti_world_start (world, &task);
   }
 }

@@ -3,6 +3,8 @@
 #include "base/arith.h"
 #include "sim/pass.h"
 
+#include <string.h>
+
 /* About a second's work. */
 #define FOLD_BUDGET 2e6
 
@@ -94,6 +96,7 @@ tutti_simulate (const TuttiJob *job, const TuttiSimOptions *options, TuttiPredic
     .n_simulated = tutti_fold_count (&folding.map),
     .approximations = folding.approximations | (outcome.slack > 0 ? TUTTI_LATE_RATES : 0),
   };
+  memcpy (prediction->link_use, outcome.link_use, sizeof outcome.link_use);
   if (!isfinite (outcome.seconds))
     return TRUE;
   if (!folding.is_sketched && prediction->n_simulated == n_devices) {

@@ -43,6 +43,7 @@ typedef struct {
   double slack;         /* the most that was used */
   int n_simulated;      /* devices; fewer than the cluster's if some stood for others */
   unsigned approximations;
+  double link_use[TUTTI_N_LINK_CLASSES]; /* the share of the time that its busiest link needs */
 } TuttiPrediction;
 
 /* @options may be NULL. The same arguments always give the same bits. Fork between simulations, not

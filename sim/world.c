@@ -143,6 +143,8 @@ run_instants (TuttiWorld *world)
     add_slack_if_slow (world);
   }
   world->outcome.seconds = clock->now;
+  if (clock->now > 0)
+    tutti_network_use (&world->network, clock->now, world->outcome.link_use);
   tutti_world_explain_stall (world);
 }
 

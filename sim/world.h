@@ -43,6 +43,7 @@ typedef struct {
   uint64_t hash;  /* the sum over the tasks that are done */
   uint64_t n_ops, n_transfers, n_rates_solved;
   double slack;
+  double link_use[TUTTI_N_LINK_CLASSES]; /* the share of the time that its busiest link needs */
 } TuttiOutcome;
 
 /* Borrows @cluster. @options may be NULL. */

@@ -1,0 +1,12 @@
+/* Tunes how gradients are fused into calls, as HCCL's set_split_strategy_by_size takes it. */
+#pragma once
+
+#include "sim/capacity/step.h"
+
+/* What HCCL does unless it is told otherwise. */
+extern const TuttiFusion tutti_default_fusion;
+
+/* Gives the step with the best fusion found, whose percentages add up to exactly 100, and the step
+ * with the default. */
+gboolean tutti_fusion_tune (const TuttiTraining *training, TuttiTimes *times, TuttiStep *best,
+                            TuttiStep *by_default, GError **error);

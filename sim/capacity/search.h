@@ -1,0 +1,24 @@
+/* Searches the ways to cut up training, and the size of the cluster. */
+#pragma once
+
+#include "sim/capacity/step.h"
+
+#define TUTTI_OPEN (-1)
+
+typedef struct {
+  TuttiTraining wanted; /* degrees, micro-batch, zero and recomputes may be TUTTI_OPEN */
+  int n_best;
+  int n_workers;                                        /* 0 is one for each core */
+  void (*progress) (double fraction, const char *what); /* may be NULL */
+  /* Set by a search. */
+  int n_fitting, n_estimated;
+  gboolean skips_sizes;
+} TuttiLayoutSearch;
+
+/* Ranks the layouts that fit in memory by quick estimates, and simulates the best few.
+ * Returns: (transfer full): an array of at least one TuttiStep, fastest first. */
+GArray *tutti_search_layouts (TuttiLayoutSearch *search, const TuttiSetup *setup, GError **error);
+
+/* The same on the fewest nodes, up to @most_nodes, whose step takes at most @target seconds. */
+GArray *tutti_search_nodes (TuttiLayoutSearch *search, const TuttiSetup *setup, double target,
+                            int most_nodes, GError **error);

@@ -1,0 +1,23 @@
+/* Predicts one training step. */
+#pragma once
+
+#include "sim/capacity/script.h"
+#include "sim/workload/play.h"
+
+/* A plain value, so that workers can hand it back. */
+typedef struct {
+  TuttiTraining training;
+  int nodes;
+  double seconds;
+  double compute, bubble; /* with all that is exposed, they make up the step */
+  struct {
+    TuttiVolume volume;
+    double exposed;
+  } roles[TUTTI_N_ROLES];
+  TuttiLinkClass limit;
+  unsigned shortcuts;
+} TuttiStep;
+
+/* @training is checked, and takes all devices of the cluster of @times. */
+gboolean tutti_step_predict (const TuttiTraining *training, TuttiTimes *times, TuttiStep *step,
+                             GError **error);

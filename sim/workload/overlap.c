@@ -1,0 +1,158 @@
+/* Both calls start together, and the shorter is repeated. The one that ends first was slowed all
+ * its time, and the other for just as long, which gives both speeds. */
+#include "sim/workload/overlap.h"
+
+#include "algos/algorithm.h"
+#include "sim/fold/common.h"
+#include "sim/pass.h"
+
+/* Operations, for each of the two calls. */
+#define FOLD_BUDGET 5e4
+#define MOST_OPS 4e5
+
+#define SLACK 0.01
+
+/* A call that queues behind the other's messages still gets its turn. */
+#define LEAST_SPEED 0.1
+
+enum { MOST_REPEATS = 16 };
+
+typedef struct {
+  const TuttiJob *job;
+  TuttiFolding folding;
+  uint32_t first_context;
+  int n_repeats;
+  double ended;
+} Side;
+
+/* One stand-in's part in a side. */
+typedef struct {
+  Side *side;
+  TuttiTask task;
+  int n_started;
+} Part;
+
+static void
+run_again (TuttiWorld *world, void *data)
+{
+  Part *part = data;
+
+  part->side->ended = tutti_world_now (world);
+  if (part->n_started == part->side->n_repeats)
+    return;
+  part->task.context = part->side->first_context + part->n_started++;
+  tutti_world_start (world, &part->task);
+}
+
+static void
+start_part (TuttiWorld *world, Side *side, int device, Part *part)
+{
+  const TuttiJob *job = side->job;
+  TuttiSchedule *schedule = tutti_folding_schedule (&side->folding, job, device);
+  int sibling, rank;
+
+  tutti_shape_locate (job->request.shape, device, &sibling, &rank);
+  *part = (Part){ side, .task = tutti_task_of (job->recipes[sibling], job->teams[sibling], schedule,
+                                               FALSE) };
+  part->task.done = run_again;
+  part->task.data = part;
+  run_again (world, part);
+}
+
+static gboolean
+run_sides (const TuttiFoldMap *map, Side *sides, int n_sides, TuttiOutcome *outcome, GError **error)
+{
+  const TuttiWorldOptions options = { .slack = SLACK,
+                                      .fold = tutti_fold_count_moves (map) > 1 ? map : NULL };
+  const int n_devices = tutti_fold_count (map), n_parts = n_sides * n_devices;
+  g_autofree Part *parts = g_new (Part, n_parts);
+  TuttiWorld *world = tutti_world_new (map->cluster, &options);
+
+  for (int i = 0; i < n_parts; i++)
+    start_part (world, &sides[i / n_devices], tutti_fold_device (map, i % n_devices), &parts[i]);
+
+  const gboolean ran = tutti_world_run (world, outcome, error);
+  tutti_world_free (world);
+  for (int i = 0; i < n_parts; i++)
+    tutti_schedule_free (parts[i].task.schedule);
+  return ran;
+}
+
+/* Judges by the first loop of the first device. */
+static double
+count_ops (const Side *side, const TuttiFoldMap *map)
+{
+  g_autoptr (TuttiSchedule) schedule = tutti_folding_schedule (&side->folding, side->job, 0);
+  const uint64_t n_loops = tutti_schedule_writer (schedule)->n_loops;
+  const TuttiLoop *loop = n_loops > 0 ? tutti_schedule_loop (schedule, 0, NULL) : NULL;
+
+  return (loop != NULL ? loop->n_ops + 1.0 : 1.0) * (double) n_loops * tutti_fold_count (map);
+}
+
+static void
+sum_link_use (const TuttiTiming *const timings[2], TuttiSlowdown slowdowns[2])
+{
+  double most = 1;
+
+  for (int class = 0; class < TUTTI_N_LINK_CLASSES; class ++)
+    most = MAX (most, timings[0]->alone.link_use[class] + timings[1]->alone.link_use[class]);
+  slowdowns[0] = slowdowns[1] = (TuttiSlowdown){ most, TUTTI_PAIRED_CALLS | TUTTI_SUMMED_LINK_USE };
+}
+
+static gboolean
+measure_speeds (const TuttiFoldMap *map, Side sides[2], const double n_ops[2], double speeds[2],
+                GError **error)
+{
+  double alone[2];
+  TuttiOutcome outcome;
+
+  for (int i = 0; i < 2; i++) {
+    if (!run_sides (map, &sides[i], 1, &outcome, error))
+      return FALSE;
+    alone[i] = outcome.seconds;
+  }
+  for (int i = 0; i < 2; i++) {
+    const double wanted = MIN (round (alone[1 - i] / alone[i]), FOLD_BUDGET / n_ops[i]);
+    sides[i].n_repeats = (int) CLAMP (wanted, 1, MOST_REPEATS);
+  }
+  for (int i = 0; i < 2; i++) {
+    if (sides[i].n_repeats > 1 && !run_sides (map, &sides[i], 1, &outcome, error))
+      return FALSE;
+    alone[i] = sides[i].ended;
+  }
+  if (!run_sides (map, sides, 2, &outcome, error))
+    return FALSE;
+
+  const double together = MIN (sides[0].ended, sides[1].ended);
+  for (int i = 0; i < 2; i++)
+    speeds[i] = CLAMP (1 - (sides[i].ended - alone[i]) / together, LEAST_SPEED, 1);
+  return TRUE;
+}
+
+gboolean
+tutti_overlap (const TuttiTiming *const timings[2], TuttiSlowdown slowdowns[2], GError **error)
+{
+  Side sides[2];
+  double speeds[2];
+
+  for (int i = 0; i < 2; i++) {
+    sides[i] =
+        (Side){ timings[i]->job, tutti_folding_choose (timings[i]->job, FOLD_BUDGET, MOST_OPS),
+                .first_context = i * MOST_REPEATS, .n_repeats = 1 };
+    sides[i].folding.sketch.thins = FALSE;
+  }
+
+  const TuttiFoldMap map = tutti_fold_common (&sides[0].folding.map, &sides[1].folding.map);
+  const double n_ops[] = { count_ops (&sides[0], &map), count_ops (&sides[1], &map) };
+  if (MAX (n_ops[0], n_ops[1]) > MOST_OPS) {
+    sum_link_use (timings, slowdowns);
+    return TRUE;
+  }
+  if (!measure_speeds (&map, sides, n_ops, speeds, error))
+    return FALSE;
+  if (timings[0] == timings[1])
+    speeds[0] = speeds[1] = (speeds[0] + speeds[1]) / 2;
+  for (int i = 0; i < 2; i++)
+    slowdowns[i] = (TuttiSlowdown){ 1 / speeds[i], TUTTI_PAIRED_CALLS };
+  return TRUE;
+}

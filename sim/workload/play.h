@@ -1,0 +1,25 @@
+/* Predicts how long a workload takes. docs/replay.md describes the model. */
+#pragma once
+
+#include "sim/workload/times.h"
+#include "sim/workload/workload.h"
+
+#define TUTTI_NO_LINK TUTTI_N_LINK_CLASSES
+
+typedef struct {
+  double seconds;
+  double free_seconds;    /* if communication took no time */
+  double compute_seconds; /* of the busiest device */
+  double *exposed;        /* for each call, its part of what communication adds */
+  TuttiLinkClass limit;   /* the busiest links of the calls that add most */
+  unsigned shortcuts;
+} TuttiPlay;
+
+/* With a program a rank, or with folding off, every rank runs every call on one world. Otherwise
+ * one rank stands for its program, and its calls take what @times says. */
+TuttiPlay *tutti_play (const TuttiWorkload *workload, TuttiTimes *times, GError **error);
+void tutti_play_free (TuttiPlay *play);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiPlay, tutti_play_free)
+
+/* Sums over the communicators called @name. */
+double tutti_play_exposed (const TuttiPlay *play, const TuttiWorkload *workload, const char *name);

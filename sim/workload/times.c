@@ -1,0 +1,230 @@
+#include "sim/workload/times.h"
+
+#include "algos/auto.h"
+#include "base/arith.h"
+#include "base/names.h"
+#include "base/units.h"
+#include "sim/workload/overlap.h"
+
+#include <string.h>
+
+/* A workload has dozens of calls, so each gets a fraction of a second. */
+#define FOLD_BUDGET 3e5
+
+struct TuttiTimes {
+  const TuttiSetup *setup;
+  gboolean estimates;
+  GHashTable *timings; /* by request */
+  GHashTable *teams;   /* by shape, for the surveys that they keep */
+};
+
+TuttiChoice
+tutti_setup_choice (const TuttiSetup *setup, TuttiOperator op)
+{
+  const char *algo = setup->choice.algo != NULL ? setup->choice.algo : "";
+  g_autofree char *name = g_strndup (algo, strcspn (algo, "{"));
+  unsigned operators = 0;
+
+  for (const TuttiAlgorithm *const *each = tutti_algorithms; *each != NULL; each++)
+    operators |= tutti_names_equal (name, (*each)->name) ? (*each)->operators : 0;
+  return operators == 0 || operators & TUTTI_OPERATOR_BIT (op) ? setup->choice
+                                                               : tutti_choice_open ();
+}
+
+static TuttiChoice
+choice_for (const TuttiSetup *setup, TuttiShape shape, const TuttiCall *call)
+{
+  const TuttiChoice asked = tutti_setup_choice (setup, call->op);
+  /* These operators' ranks see different sizes, and must still agree. */
+  const gboolean follows_plan = setup->plan != NULL && !tutti_operator_hides_size (call->op);
+  const TuttiPlanEntry *entry =
+      follows_plan ? tutti_plan_find (setup->plan, shape, call->op, tutti_call_bytes (call)) : NULL;
+
+  return entry != NULL ? tutti_choice_override (&entry->choice, &asked) : asked;
+}
+
+TuttiRecipe *
+tutti_setup_recipe (const TuttiSetup *setup, const TuttiTeam *team, const TuttiCall *call,
+                    GError **error)
+{
+  const TuttiChoice choice = choice_for (setup, tutti_team_shape (team), call);
+
+  return tutti_recipe_new (team, call, &choice, setup->limits, error);
+}
+
+void
+tutti_shortcuts_describe (unsigned shortcuts, GPtrArray *list)
+{
+  static const struct {
+    TuttiShortcut shortcut;
+    const char *text;
+  } texts[] = {
+    { TUTTI_ONE_RANK, "each distinct call is simulated once, with all groups of its shape starting "
+                      "together, and takes as long as the slowest" },
+    { TUTTI_PAIRED_CALLS, "calls that overlap are simulated in pairs, whose slowdowns add up" },
+    { TUTTI_SUMMED_LINK_USE,
+      "a pair too large to simulate together slows down by its summed use of a class of links" },
+    { TUTTI_REPEATED_MICRO_BATCHES, "the step is extrapolated from two with fewer micro-batches" },
+  };
+  g_autofree char *folds = tutti_approximations_describe (shortcuts % TUTTI_ONE_RANK);
+
+  for (size_t i = 0; i < G_N_ELEMENTS (texts); i++)
+    if (shortcuts & texts[i].shortcut)
+      g_ptr_array_add (list, g_strdup (texts[i].text));
+  if (folds != NULL)
+    g_ptr_array_add (list, g_strconcat ("calls are folded with ", folds, NULL));
+}
+
+static guint
+hash_request (const void *key)
+{
+  const TuttiRequest *request = key;
+
+  return tutti_mix (tutti_mix (request->bytes, request->op),
+                    (uint64_t) request->shape.size << 32 | request->shape.stride);
+}
+
+static gboolean
+requests_equal (const void *left, const void *right)
+{
+  const TuttiRequest *a = left, *b = right;
+
+  return a->op == b->op && a->bytes == b->bytes && a->shape.size == b->shape.size &&
+         a->shape.stride == b->shape.stride && a->dtype == b->dtype && a->redop == b->redop &&
+         a->root == b->root && a->in_place == b->in_place && a->skew == b->skew;
+}
+
+static void
+free_timing (void *data)
+{
+  TuttiTiming *timing = data;
+
+  tutti_job_free (timing->job);
+  g_hash_table_unref (timing->slowdowns);
+  g_free (timing);
+}
+
+TuttiTimes *
+tutti_times_new (const TuttiSetup *setup, gboolean estimates)
+{
+  TuttiTimes *times = g_new (TuttiTimes, 1);
+
+  *times =
+      (TuttiTimes){ setup, estimates,
+                    g_hash_table_new_full (hash_request, requests_equal, NULL, free_timing),
+                    g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) tutti_team_free) };
+  return times;
+}
+
+void
+tutti_times_free (TuttiTimes *times)
+{
+  if (times == NULL)
+    return;
+  g_hash_table_unref (times->timings);
+  g_hash_table_unref (times->teams);
+  g_free (times);
+}
+
+const TuttiSetup *
+tutti_times_setup (const TuttiTimes *times)
+{
+  return times->setup;
+}
+
+gboolean
+tutti_times_are_estimates (const TuttiTimes *times)
+{
+  return times->estimates;
+}
+
+static const TuttiTeam *
+first_team (TuttiTimes *times, TuttiShape shape)
+{
+  void *key = GSIZE_TO_POINTER ((gsize) shape.size << 32 | shape.stride);
+  TuttiTeam *team = g_hash_table_lookup (times->teams, key);
+
+  if (team == NULL)
+    g_hash_table_insert (times->teams, key,
+                         team = tutti_team_of_shape (times->setup->cluster, shape, 0));
+  return team;
+}
+
+static gboolean
+estimate (TuttiTimes *times, TuttiTiming *timing, const TuttiCall *call, GError **error)
+{
+  const TuttiChoice open = tutti_choice_open ();
+  g_autoptr (GArray) candidates = tutti_candidates (first_team (times, timing->request.shape), call,
+                                                    &open, times->setup->limits, error);
+  const TuttiCluster *cluster = times->setup->cluster;
+
+  if (candidates != NULL)
+    timing->alone.seconds = cluster->device.costs[cluster->device.engine].fast_launch +
+                            g_array_index (candidates, TuttiCandidate, 0).seconds;
+  return candidates != NULL;
+}
+
+static gboolean
+simulate (const TuttiSetup *setup, TuttiTiming *timing, const TuttiCall *call, GError **error)
+{
+  const TuttiChoice choice = choice_for (setup, timing->request.shape, call);
+  const TuttiSimOptions options = { .may_add_slack = TRUE,
+                                    .fold_budget = FOLD_BUDGET,
+                                    .skips_hash = TRUE };
+
+  timing->job = tutti_job_new (setup->cluster, &timing->request, &choice, setup->limits, error);
+  return timing->job != NULL && tutti_simulate (timing->job, &options, &timing->alone, error);
+}
+
+static gboolean
+work_out (TuttiTimes *times, TuttiTiming *timing, GError **error)
+{
+  g_autoptr (TuttiCalls) calls =
+      tutti_calls_new (&timing->request, timing->request.shape.size, error);
+
+  if (calls == NULL)
+    return FALSE;
+
+  const TuttiCall call = tutti_calls_get (calls, 0);
+  return times->estimates ? estimate (times, timing, &call, error)
+                          : simulate (times->setup, timing, &call, error);
+}
+
+TuttiTiming *
+tutti_times_get (TuttiTimes *times, const TuttiRequest *request, GError **error)
+{
+  TuttiTiming *timing = g_hash_table_lookup (times->timings, request);
+
+  if (timing != NULL)
+    return timing;
+  timing = g_new (TuttiTiming, 1);
+  *timing =
+      (TuttiTiming){ *request, .slowdowns = g_hash_table_new_full (NULL, NULL, NULL, g_free) };
+  if (work_out (times, timing, error)) {
+    g_hash_table_insert (times->timings, &timing->request, timing);
+    return timing;
+  }
+
+  g_autofree char *size = tutti_size_format (request->bytes);
+  g_prefix_error (error, "%s of %s in groups of %d:%d: ", tutti_operator_names[request->op], size,
+                  request->shape.size, request->shape.stride);
+  free_timing (timing);
+  return NULL;
+}
+
+const TuttiSlowdown *
+tutti_timing_beside (TuttiTiming *timing, TuttiTiming *other, GError **error)
+{
+  static const TuttiSlowdown none = { 1, 0 };
+  TuttiSlowdown slowdowns[2];
+
+  if (timing->job == NULL || timing->alone.n_transfers == 0 || other->alone.n_transfers == 0)
+    return &none;
+  if (!g_hash_table_contains (timing->slowdowns, other)) {
+    if (!tutti_overlap ((const TuttiTiming *[]){ timing, other }, slowdowns, error))
+      return NULL;
+    g_hash_table_insert (timing->slowdowns, other, g_memdup2 (&slowdowns[0], sizeof *slowdowns));
+    g_hash_table_insert (other->slowdowns, timing, g_memdup2 (&slowdowns[1], sizeof *slowdowns));
+  }
+  return g_hash_table_lookup (timing->slowdowns, other);
+}

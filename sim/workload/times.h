@@ -1,0 +1,60 @@
+/* How long calls take on a cluster, alone and beside each other. Each is worked out once. */
+#pragma once
+
+#include "algos/plan.h"
+#include "sim/simulate.h"
+
+/* Where and how a workload runs. */
+typedef struct {
+  const TuttiCluster *cluster;
+  const TuttiPlan *plan; /* or NULL */
+  TuttiChoice choice;    /* wins over the plan, for the operators that its algorithm has */
+  TuttiLimits limits;
+  TuttiFold fold;
+} TuttiSetup;
+
+/* Returns: (transfer full): the recipe of one rank's call. */
+TuttiRecipe *tutti_setup_recipe (const TuttiSetup *setup, const TuttiTeam *team,
+                                 const TuttiCall *call, GError **error);
+
+/* The setup's choice, or an open one if its algorithm lacks @op. */
+TuttiChoice tutti_setup_choice (const TuttiSetup *setup, TuttiOperator op);
+
+/* Shortcuts of a workload, beside each call's own TuttiApproximation. */
+typedef enum {
+  TUTTI_ONE_RANK = 1 << 16,
+  TUTTI_PAIRED_CALLS = 1 << 17,
+  TUTTI_SUMMED_LINK_USE = 1 << 18,
+  TUTTI_REPEATED_MICRO_BATCHES = 1 << 19,
+} TuttiShortcut;
+
+/* Adds (transfer full) text to @list for each shortcut and approximation. */
+void tutti_shortcuts_describe (unsigned shortcuts, GPtrArray *list);
+
+typedef struct {
+  TuttiRequest request;
+  TuttiJob *job; /* NULL for an estimate */
+  TuttiPrediction alone;
+  GHashTable *slowdowns;
+} TuttiTiming;
+
+typedef struct TuttiTimes TuttiTimes;
+
+/* Borrows @setup. With @estimates nothing is simulated, and calls do not slow each other. */
+TuttiTimes *tutti_times_new (const TuttiSetup *setup, gboolean estimates);
+void tutti_times_free (TuttiTimes *times);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiTimes, tutti_times_free)
+
+const TuttiSetup *tutti_times_setup (const TuttiTimes *times);
+gboolean tutti_times_are_estimates (const TuttiTimes *times);
+
+/* Returns: (transfer none): the call as all siblings of its shape make it at once. */
+TuttiTiming *tutti_times_get (TuttiTimes *times, const TuttiRequest *request, GError **error);
+
+typedef struct {
+  double factor; /* at least 1 */
+  unsigned shortcuts;
+} TuttiSlowdown;
+
+/* Returns: (transfer none): how much longer @timing takes while @other runs too. */
+const TuttiSlowdown *tutti_timing_beside (TuttiTiming *timing, TuttiTiming *other, GError **error);

@@ -1,0 +1,118 @@
+/* A workload is what a program's ranks do: graphs of computations and calls. Readers of traces and
+ * the model of a training step write one, and play.h runs it. */
+#pragma once
+
+#include "algos/request.h"
+#include "base/list.h"
+
+#define TUTTI_MAX_ACTIONS 10000000
+
+typedef enum {
+  TUTTI_ACTION_DEVICE, /* computes; a rank's device does one thing at a time, and so does its host
+                        */
+  TUTTI_ACTION_HOST,
+  TUTTI_ACTION_DELAY, /* takes time, and holds up nothing else */
+  TUTTI_ACTION_CALL,
+  TUTTI_ACTION_SEND,
+  TUTTI_ACTION_RECV,
+} TuttiActionKind;
+
+/* Counts a program's actions from 1; 0 is none. */
+typedef uint32_t TuttiActionId;
+
+typedef struct {
+  TuttiActionKind kind;
+  double seconds; /* where it is no communication */
+  int call;       /* where it is: an index of the workload's calls */
+  int peer;       /* the program at the other end of a send or receive */
+  uint32_t tag;
+  uint32_t meeting; /* set by the workload: the same in all actions that make up one call */
+} TuttiAction;
+
+typedef struct {
+  TuttiActionId needed, needing;
+} TuttiNeed;
+
+typedef struct {
+  TUTTI_LIST (TuttiAction) actions;
+  TUTTI_LIST (TuttiNeed) needs;
+  GHashTable *places; /* by communicator: how far the program is in its calls */
+} TuttiProgram;
+
+/* Its calls run one after another. It is either a list of ranks, or all siblings of a shape. */
+typedef struct {
+  const char *name; /* interned; results add up communicators of one name */
+  TuttiShape shape; /* size 0 for a list that is no sibling of a shape */
+  int size;
+  int *ranks;       /* or NULL */
+  GArray *meetings; /* of a list: uint32_t, one for each of its calls */
+} TuttiCommunicator;
+
+typedef struct {
+  int communicator;
+  TuttiRequest request; /* a send or receive is a sendrecv */
+  /* One rank's own blocks, sends first, which then stand in place of the request's size. */
+  TuttiBlock *blocks;
+  int n_sends, n_recvs;
+} TuttiWorkloadCall;
+
+typedef struct {
+  const char *format;
+  int n_ranks;
+  /* Each is run by an equal share of the ranks, in order. */
+  int n_programs;
+  TuttiProgram *programs;
+  TUTTI_LIST (TuttiCommunicator) communicators;
+  TUTTI_LIST (TuttiWorkloadCall) calls; /* all different */
+  GPtrArray *liberties; /* static text: where the reader had to depart from a file */
+  size_t n_actions;
+  /* For matching. */
+  GHashTable *call_indices, *channels;
+  GArray *meetings;
+  GError *fault;
+} TuttiWorkload;
+
+TuttiWorkload *tutti_workload_new (const char *format, int n_ranks, int n_programs);
+void tutti_workload_free (TuttiWorkload *workload);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiWorkload, tutti_workload_free)
+
+/* These three return an index. A shape's siblings each lie within one program, unless they only
+ * send and receive. Lists are for workloads with a program a rank. */
+int tutti_workload_shape (TuttiWorkload *workload, const char *name, TuttiShape shape);
+int tutti_workload_list (TuttiWorkload *workload, const char *name, const int *ranks, int size);
+int tutti_workload_call (TuttiWorkload *workload, const TuttiWorkloadCall *call);
+
+/* The same for a file that gives no data type. */
+int tutti_workload_plain_call (TuttiWorkload *workload, int communicator, TuttiOperator op,
+                               uint64_t bytes);
+
+/* Adds an action that waits for @after. A call also waits for its communicator's last. */
+TuttiActionId tutti_workload_add (TuttiWorkload *workload, int program, TuttiAction action,
+                                  TuttiActionId after);
+
+/* Lets the program's newest action wait for @needed too. */
+void tutti_workload_need (TuttiWorkload *workload, int program, TuttiActionId needed);
+
+void tutti_workload_admit (TuttiWorkload *workload, const char *liberty);
+
+/* Refuses a workload that is too large, or whose ranks disagree on their calls. */
+gboolean tutti_workload_check (const TuttiWorkload *workload, GError **error);
+
+/* The calls and sends of the rank that makes most bytes of them in communicators called @name. */
+typedef struct {
+  double n_calls, bytes;
+} TuttiVolume;
+
+TuttiVolume tutti_workload_volume (const TuttiWorkload *workload, const char *name);
+
+static inline gboolean
+tutti_action_communicates (const TuttiAction *action)
+{
+  return action->kind >= TUTTI_ACTION_CALL;
+}
+
+static inline const TuttiCommunicator *
+tutti_workload_communicator_of (const TuttiWorkload *workload, int call)
+{
+  return &workload->communicators.items[workload->calls.items[call].communicator];
+}
