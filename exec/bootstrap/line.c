@@ -107,6 +107,8 @@ tutti_line_send (TuttiLine *line, GBytes *bytes)
 {
   if (!tutti_line_is_open (line))
     return;
+  if (tutti_socket_has_lost_peer (line->watch.fd))
+    shutdown (line->watch.fd, SHUT_RDWR); /* the next read then ends the line */
   g_queue_push_tail (&line->unsent, g_bytes_ref (bytes));
   send_queued (line);
 }

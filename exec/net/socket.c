@@ -16,6 +16,10 @@
 /* An address that leads nowhere is given up after about half a minute. */
 #define SYN_RETRIES 4
 
+#define IDLE_SECONDS 10
+#define PROBE_SECONDS 5
+#define N_PROBES 4
+
 gboolean
 tutti_address_resolve (const char *host, int port, TuttiAddress *address, GError **error)
 {
@@ -205,9 +209,20 @@ tutti_socket_tune_tcp (int fd)
 {
   set_option (fd, IPPROTO_TCP, TCP_NODELAY, 1);
   set_option (fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-  set_option (fd, IPPROTO_TCP, TCP_KEEPIDLE, 10);
-  set_option (fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
-  set_option (fd, IPPROTO_TCP, TCP_KEEPCNT, 4);
+  set_option (fd, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS);
+  set_option (fd, IPPROTO_TCP, TCP_KEEPINTVL, PROBE_SECONDS);
+  set_option (fd, IPPROTO_TCP, TCP_KEEPCNT, N_PROBES);
+}
+
+gboolean
+tutti_socket_has_lost_peer (int fd)
+{
+  struct tcp_info info;
+  socklen_t length = sizeof info;
+
+  return getsockopt (fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
+         (info.tcpi_retransmits > 1 || info.tcpi_probes > 1) &&
+         info.tcpi_last_ack_recv > (IDLE_SECONDS + N_PROBES * PROBE_SECONDS) * 1000;
 }
 
 gboolean

@@ -52,6 +52,11 @@ TuttiAddress tutti_socket_address (int fd);
 /* Sends small messages at once, and notices a peer whose machine has vanished. */
 void tutti_socket_tune_tcp (int fd);
 
+/* Keep-alive rests while sent bytes wait for their acknowledgement, and the kernel then tries for a
+ * quarter of an hour. Returns: whether the peer's machine has been silent as long as keep-alive
+ * allows. One whose process merely does not read is not silent. */
+gboolean tutti_socket_has_lost_peer (int fd);
+
 /* Returns: whether @events came within @seconds. */
 gboolean tutti_socket_await (int fd, short events, double seconds);
 

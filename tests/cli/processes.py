@@ -1,5 +1,6 @@
 """Watching the processes of a job, and starting them on private hosts."""
 
+import os
 import socket
 import subprocess
 import time
@@ -8,6 +9,8 @@ from pathlib import Path
 import pytest
 
 SCRIPTS = Path(__file__).resolve().parents[2] / "scripts"
+
+slow = pytest.mark.skipif("SLOW_TESTS" not in os.environ, reason="slow; set SLOW_TESTS=1")
 
 
 def wait_until(condition, seconds=30):

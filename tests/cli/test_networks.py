@@ -8,10 +8,11 @@ import shlex
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
-from processes import free_port, run_on_rig, wait_until
+from processes import free_port, run_on_rig, slow, wait_until
 
 SMALL = ("--bytes", "64KiB", "--iters", 3, "--format", "json")
 JOB = "WORLD_SIZE=4 MASTER_ADDR=h0 MASTER_PORT=29500 TUTTI_TOKEN=secret"
@@ -137,19 +138,20 @@ def test_torchrun(tutti):
     """Where PyTorch is installed. The rig keeps its store off the real network."""
     pytest.importorskip("torch")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc_per_node=2", "--no_python"]
+    torchrun += ["--redirects=2", "--tee=2"]  # PyTorch 1.13 fails on its defaults in Python 3.11
     done = run_on_rig(tutti, "hosts", 0, *torchrun, *tutti.command("run", *SMALL))
     assert only_row(done.stdout)["transport"] == "shm"
 
 
-def across_hosts(tutti, *settings, status=0):
+def across_hosts(tutti, *settings, status=0, options=(*SMALL, "--timeout", 20), meanwhile=""):
     """Runs two ranks on each of two hosts, with a host's settings before its command."""
-    run = shlex.join(tutti.command("run", *SMALL, "--timeout", 20))
+    run = shlex.join(tutti.command("run", *options))
     lines = [
         f"on h{i // 2} {shlex.quote(f'{JOB} RANK={i} {settings[i // 2]} {run}')} & p{i}=$!"
         for i in range(4)
     ]
-    script = "\n".join([*lines, "for p in $p0 $p1 $p2 $p3; do wait $p || s=$?; done; exit $s"])
-    return run_on_rig(tutti, "hosts", 2, "sh", "-c", script, status=status)
+    lines += [meanwhile, "for p in $p0 $p1 $p2 $p3; do wait $p || s=$?; done; exit $s"]
+    return run_on_rig(tutti, "hosts", 2, "sh", "-c", "\n".join(lines), status=status)
 
 
 @pytest.mark.parametrize(
@@ -169,6 +171,17 @@ def test_hosts_find_the_interface_that_leads_somewhere(tutti, settings):
 def test_an_address_that_leads_nowhere_is_named(tutti, setting):
     said = across_hosts(tutti, "", setting, status=1).stderr
     assert len(re.findall(r"10\.9\.1\.1:\d+ \(HCCL_SOCKET_IFNAME or HCCL_IF_IP", said)) == 4
+
+
+@slow
+def test_a_host_that_vanishes_is_named(tutti):
+    endless = ("--bytes", "64KiB", "--iters", 10**7, "--timeout", 1000)
+    unplug = "sleep 1; ip link set port1 nomaster"
+    began = time.monotonic()
+    said = across_hosts(tutti, "", "", status=1, options=endless, meanwhile=unplug).stderr
+    assert time.monotonic() - began < 45
+    cut = "rank . is lost|rank [01] to rank [23] failed|rank [23] to rank [01] failed"
+    assert len(re.findall(cut, said)) == 4, said
 
 
 @pytest.mark.parametrize(
