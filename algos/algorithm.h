@@ -12,7 +12,7 @@
 
 typedef struct {
   const char *name, *summary;
-  double usual, least, most;
+  double usual, least, most; /* with a usual value of NAN it may stay unset */
   gboolean integer;
   unsigned operators; /* those for which it matters; 0 is all */
   int n_searched;     /* the values that `tune` tries */

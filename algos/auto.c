@@ -302,6 +302,12 @@ compare_candidates (gconstpointer a, gconstpointer b)
   return (left > right) - (left < right);
 }
 
+void
+tutti_candidates_sort (GArray *candidates)
+{
+  g_array_sort (candidates, compare_candidates); /* stable */
+}
+
 GArray *
 tutti_candidates (const TuttiTeam *team, const TuttiCall *call, const TuttiChoice *wanted,
                   TuttiLimits limits, GError **error)
@@ -318,7 +324,7 @@ tutti_candidates (const TuttiTeam *team, const TuttiCall *call, const TuttiChoic
     return NULL;
   }
   g_clear_error (&search.refusal);
-  g_array_sort (candidates, compare_candidates); /* stable */
+  tutti_candidates_sort (candidates);
   return g_steal_pointer (&candidates);
 }
 

@@ -15,6 +15,8 @@ typedef struct {
 GArray *tutti_candidates (const TuttiTeam *team, const TuttiCall *call, const TuttiChoice *wanted,
                           TuttiLimits limits, GError **error);
 
+void tutti_candidates_sort (GArray *candidates);
+
 TuttiRecipe *tutti_auto_recipe (const TuttiTeam *team, const TuttiCall *call,
                                 const TuttiChoice *wanted, TuttiLimits limits, GError **error);
 

@@ -82,7 +82,8 @@ settle_parameters (TuttiRecipe *recipe, GError **error)
   for (int i = 0; i < algorithm->n_parameters; i++) {
     const TuttiParameter *parameter = &algorithm->parameters[i];
     const double value = tutti_choice_get (&given, parameter->name);
-    tutti_choice_set (&recipe->choice, parameter->name, isnan (value) ? parameter->usual : value);
+    if (!isnan (value) || !isnan (parameter->usual))
+      tutti_choice_set (&recipe->choice, parameter->name, isnan (value) ? parameter->usual : value);
   }
   return TRUE;
 }

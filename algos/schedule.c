@@ -141,3 +141,16 @@ tutti_schedule_loop (TuttiSchedule *schedule, uint64_t index, GError **error)
       return NULL;
   return &stored_loop (schedule, index)->loop;
 }
+
+gboolean
+tutti_schedule_hash (TuttiSchedule *schedule, uint64_t *hash, GError **error)
+{
+  *hash = tutti_schedule_hash_seed (schedule);
+  for (uint64_t index = 0; index < schedule->writer.n_loops; index++) {
+    const TuttiLoop *loop = tutti_schedule_loop (schedule, index, error);
+    if (loop == NULL)
+      return FALSE;
+    *hash = tutti_mix (*hash, loop->hash);
+  }
+  return TRUE;
+}

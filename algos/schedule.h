@@ -91,6 +91,9 @@ const TuttiLoop *tutti_schedule_loop (TuttiSchedule *schedule, uint64_t index, G
 /* A rank's hash starts from this, and takes in each loop's with tutti_mix(). */
 uint64_t tutti_schedule_hash_seed (const TuttiSchedule *schedule);
 
+/* Passes through all loops for the rank's hash. */
+gboolean tutti_schedule_hash (TuttiSchedule *schedule, uint64_t *hash, GError **error);
+
 /* Returns: @hash with all that @op does folded in. */
 uint64_t tutti_op_hash (const TuttiOp *op, uint64_t hash);
 

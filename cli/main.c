@@ -21,6 +21,7 @@ static const struct {
   { "run", tutti_command_run, "run collectives for real, time them and check every element" },
   { "launch", tutti_command_launch, "start a program's ranks on this machine" },
   { "capacity", tutti_command_capacity, "predict a training step, and search its layout" },
+  { "export", tutti_command_export, "hand a plan to HCCL, NCCL or MSCCL" },
   { "verify", tutti_command_verify, "prove schedules right" },
   { "algos", tutti_command_algos, "list the algorithms and their operators" },
 };

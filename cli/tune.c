@@ -159,10 +159,12 @@ tune (TuttiStudy *study, const TuttiTuneOptions *how, const char *path, TuttiFor
 gboolean
 tutti_command_tune (char **argv, GError **error)
 {
-  g_autofree char *jobs = NULL;
+  g_autofree char *jobs = NULL, *library = NULL;
   const GOptionEntry entries[] = {
     { "jobs", 'j', 0, G_OPTION_ARG_FILENAME, &jobs, "Simulations at once (default: one a core)",
       "N" },
+    { "for", 0, 0, G_OPTION_ARG_FILENAME, &library, "Search only what hccl or nccl can be told",
+      "LIBRARY" },
     { 0 },
   };
   const TuttiUsage usage = {
@@ -174,11 +176,14 @@ tutti_command_tune (char **argv, GError **error)
   const TuttiStudyRules rules = { .sizes = "1KiB..1GiB", .ignore_entries = TRUE };
   TuttiTuneOptions how = { 0 };
   g_auto (TuttiOptions) options = { 0 };
+  int target = TUTTI_FOR_TUTTI;
 
   if (!tutti_options_parse (&options, &usage, argv, error) ||
+      !tutti_option_name ("--for", library, tutti_target_names, &target, error) ||
       !tutti_option_int ("--jobs", jobs, 1, TUTTI_MAX_WORKERS, &how.n_workers, error))
     return FALSE;
   how.sim.fold = options.fold;
+  how.target = target;
 
   g_autoptr (TuttiStudy) study = tutti_study_new (&options, &rules, error);
   if (study == NULL || (study->plan != NULL && !check_extends (study, options.plan, error)))

@@ -1,6 +1,5 @@
 #include "sim/simulate.h"
 
-#include "base/arith.h"
 #include "sim/pass.h"
 
 #include <string.h>
@@ -30,14 +29,10 @@ hash_job (const TuttiJob *job, uint64_t *sum, GError **error)
   *sum = 0;
   for (int device = 0; device < tutti_cluster_size (job->cluster); device++) {
     g_autoptr (TuttiSchedule) schedule = tutti_job_schedule (job, device);
-    uint64_t hash = tutti_schedule_hash_seed (schedule);
+    uint64_t hash;
 
-    for (uint64_t index = 0; index < tutti_schedule_writer (schedule)->n_loops; index++) {
-      const TuttiLoop *loop = tutti_schedule_loop (schedule, index, error);
-      if (loop == NULL)
-        return FALSE;
-      hash = tutti_mix (hash, loop->hash);
-    }
+    if (!tutti_schedule_hash (schedule, &hash, error))
+      return FALSE;
     *sum += hash;
   }
   return TRUE;

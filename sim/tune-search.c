@@ -35,8 +35,9 @@ typedef struct {
 
 struct TuttiSearch {
   TuttiChoice wanted;
-  TuttiOperator op;
-  uint64_t bytes;
+  TuttiTarget target;
+  TuttiSubject subject;
+  TuttiJob *job; /* owns the subject's team and blocks */
   double bound;
   GArray *candidates; /* TuttiCandidate */
   GArray *tried;      /* TuttiChoice */
@@ -47,34 +48,37 @@ struct TuttiSearch {
 
 TuttiSearch *
 tutti_search_new (const TuttiCluster *cluster, const TuttiRequest *request,
-                  const TuttiChoice *wanted, TuttiLimits limits, GError **error)
+                  const TuttiChoice *wanted, TuttiLimits limits, TuttiTarget target, GError **error)
 {
   g_autoptr (TuttiJob) job = tutti_job_new (cluster, request, wanted, limits, error);
   if (job == NULL)
     return NULL;
 
-  const TuttiCall call = tutti_calls_get (job->calls, 0);
-  GArray *candidates = tutti_candidates (job->teams[0], &call, wanted, limits, error);
+  const TuttiSubject subject = { job->teams[0], tutti_calls_get (job->calls, 0), limits };
+  GArray *candidates = tutti_target_candidates (target, &subject, wanted, error);
   if (candidates == NULL)
     return NULL;
 
   TuttiSearch *search = g_new (TuttiSearch, 1);
   *search = (TuttiSearch){
     *wanted,
-    request->op,
-    job->request.bytes,
+    target,
+    subject,
+    job,
     tutti_bound (job),
     candidates,
     .tried = g_array_new (FALSE, FALSE, sizeof (TuttiChoice)),
     .best = { g_array_index (candidates, TuttiCandidate, 0).choice, .seconds = INFINITY },
     .leads = g_array_new (FALSE, FALSE, sizeof (Lead)),
   };
+  job = NULL;
   return search;
 }
 
 void
 tutti_search_free (TuttiSearch *search)
 {
+  tutti_job_free (search->job);
   g_array_unref (search->candidates);
   g_array_unref (search->tried);
   g_array_unref (search->leads);
@@ -91,12 +95,14 @@ static void
 propose (TuttiSearch *search, GArray *trials, const TuttiChoice *choice, int lead,
          double give_up_after)
 {
-  const TuttiTrial trial = { *choice, isinf (give_up_after) ? 0 : give_up_after, .lead = lead };
+  TuttiTrial trial = { *choice, isinf (give_up_after) ? 0 : give_up_after, .lead = lead };
+
+  tutti_target_round_loop (search->target, &search->subject, &trial.choice);
 
   for (guint i = 0; i < search->tried->len; i++)
-    if (tutti_choice_equal (choice, &g_array_index (search->tried, TuttiChoice, i)))
+    if (tutti_choice_equal (&trial.choice, &g_array_index (search->tried, TuttiChoice, i)))
       return;
-  g_array_append_val (search->tried, *choice);
+  g_array_append_val (search->tried, trial.choice);
   g_array_append_val (trials, trial);
 }
 
@@ -175,10 +181,10 @@ static void
 propose_loops (TuttiSearch *search, GArray *trials, int index)
 {
   const TuttiTrial *best = &g_array_index (search->leads, Lead, index).best;
-  const uint64_t length = tutti_ceil_div (search->bytes, MAX (best->n_loops, 1));
+  const uint64_t length = tutti_ceil_div (search->job->request.bytes, MAX (best->n_loops, 1));
   TuttiChoice choice = best->choice;
 
-  if (search->wanted.loop_bytes > 0 || tutti_operator_hides_size (search->op))
+  if (search->wanted.loop_bytes > 0 || tutti_operator_hides_size (search->subject.call.op))
     return;
   if (length > LEAST_LOOP_BYTES && 2 * best->n_loops <= MOST_LOOPS) {
     choice.loop_bytes = (uint64_t) 1 << (g_bit_storage (length * 2 / 3) - 1);
@@ -188,7 +194,7 @@ propose_loops (TuttiSearch *search, GArray *trials, int index)
   }
   if (best->choice.loop_bytes > 0) {
     choice.loop_bytes =
-        2 * best->choice.loop_bytes < search->bytes ? 2 * best->choice.loop_bytes : 0;
+        2 * best->choice.loop_bytes < search->job->request.bytes ? 2 * best->choice.loop_bytes : 0;
     propose (search, trials, &choice, index, best->seconds);
   }
 }

@@ -2,6 +2,7 @@
  * simulates nothing itself. */
 #pragma once
 
+#include "algos/export/target.h"
 #include "algos/job.h"
 
 typedef struct {
@@ -16,7 +17,8 @@ typedef struct {
 typedef struct TuttiSearch TuttiSearch;
 
 TuttiSearch *tutti_search_new (const TuttiCluster *cluster, const TuttiRequest *request,
-                               const TuttiChoice *wanted, TuttiLimits limits, GError **error);
+                               const TuttiChoice *wanted, TuttiLimits limits, TuttiTarget target,
+                               GError **error);
 void tutti_search_free (TuttiSearch *search);
 
 /* Appends the next round to @trials, an array of TuttiTrial; nothing once the search is over. */

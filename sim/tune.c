@@ -117,8 +117,8 @@ tutti_tune (const TuttiCluster *cluster, TuttiTuning *tunings, size_t n_tunings,
   Tuner tuner = { cluster, tunings, limits, options, searches, trials, owners, 0 };
 
   for (size_t i = 0; i < n_tunings; i++) {
-    TuttiSearch *search =
-        tutti_search_new (cluster, &tunings[i].request, &tunings[i].wanted, limits, error);
+    TuttiSearch *search = tutti_search_new (cluster, &tunings[i].request, &tunings[i].wanted,
+                                            limits, options->target, error);
     if (search == NULL)
       return FALSE;
     g_ptr_array_add (searches, search);

@@ -1,6 +1,7 @@
 /* Finds the fastest algorithm, templates, split and loop by simulation. */
 #pragma once
 
+#include "algos/export/target.h"
 #include "sim/simulate.h"
 
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
 /* All zero is the default. */
 typedef struct {
   TuttiSimOptions sim;
+  TuttiTarget target;
   int n_workers;                                  /* 0 is one for each core */
   void (*progress) (double fraction, void *data); /* may be NULL */
   void *data;

@@ -33,7 +33,7 @@ find_format (const char *path)
 gboolean
 tutti_user_names_file (const char *algo)
 {
-  return find_format (algo) >= 0;
+  return algo != NULL && find_format (algo) >= 0;
 }
 
 static gboolean

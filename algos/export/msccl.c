@@ -1,0 +1,309 @@
+/* An MSCCL program is one loop of a schedule, for a call so small that an element is a chunk. */
+#include "algos/export/export.h"
+#include "algos/export/msccl-blocks.h"
+#include "algos/job.h"
+#include "algos/template.h"
+#include "base/error.h"
+
+#include <string.h>
+
+enum {
+  MOST_CHUNKS_A_STEP = 71,
+  BLOCKS_A_CHANNEL = 32,
+  FINEST_SPLIT = 16,
+  MOST_RANKS = 1024,
+  RCCL_STEPS = 64,
+  RCCL_BLOCKS = 64,
+  MSCCL_STEPS = 256,
+  MSCCL_BLOCKS = 216,
+};
+
+typedef struct {
+  const TuttiJob *job;
+  GPtrArray *schedules;
+  GString *text;
+  guint most_steps, most_blocks;
+} Export;
+
+static const char *
+collective_name (TuttiOperator op, TuttiLibrary library)
+{
+  if (op == TUTTI_REDUCESCATTER)
+    return library == TUTTI_LIBRARY_RCCL ? "reducescatter" : "reduce_scatter";
+  return op == TUTTI_ALLREDUCE || op == TUTTI_ALLGATHER || op == TUTTI_ALLTOALL
+             ? tutti_operator_names[op]
+             : NULL;
+}
+
+static const TuttiLoop *
+loop_of (const Export *export, int rank)
+{
+  return tutti_schedule_loop (export->schedules->pdata[rank], 0, NULL);
+}
+
+static const TuttiOp *
+other_end (const Export *export, int rank, const TuttiOp *op)
+{
+  const TuttiLoop *loop = loop_of (export, op->peer);
+  const TuttiOp *other = loop->ops;
+
+  while (other->peer != rank || other->tag != op->tag ||
+         (other->kind == TUTTI_OP_SEND) == (op->kind == TUTTI_OP_SEND))
+    other++;
+  return other;
+}
+
+/* Takes from each walk the longest piece that one step can move in all of them. */
+static void
+take_pieces (TuttiWalk *walks, TuttiPiece *pieces, int n_walks)
+{
+  uint64_t length = MOST_CHUNKS_A_STEP;
+
+  for (int i = 0; i < n_walks; i++) {
+    pieces[i] = tutti_walk_peek (&walks[i]);
+    if (pieces[i].length > 0)
+      length = MIN (length, pieces[i].length);
+  }
+  for (int i = 0; i < n_walks; i++) {
+    if (pieces[i].length > 0) {
+      pieces[i].length = length;
+      tutti_walk_advance (&walks[i], length);
+    }
+  }
+}
+
+static void
+add_transfer (const Export *export, TuttiMscclRank *program, int rank, const TuttiOp *op)
+{
+  enum { SENT, TARGET, FOLDED, N_WALKS };
+  const gboolean sends = op->kind == TUTTI_OP_SEND;
+  const TuttiOp *other = other_end (export, rank, op), *send = sends ? op : other,
+                *recv = sends ? other : op;
+  const TuttiRange folded = recv->n_sources > 0 ? recv->sources[0] : (TuttiRange){ 0 };
+  TuttiWalk walks[N_WALKS] = { tutti_walk (send->sources[0]), tutti_walk (recv->target),
+                               tutti_walk (folded) };
+  TuttiPiece pieces[N_WALKS];
+
+  for (uint64_t done = 0; done < op->count; done += pieces[SENT].length) {
+    take_pieces (walks, pieces, N_WALKS);
+    if (sends)
+      tutti_msccl_rank_add (program, op->peer, -1, "s", pieces[SENT], (TuttiPiece){ 0 });
+    else
+      tutti_msccl_rank_add (program, -1, op->peer, folded.count > 0 ? "rrc" : "r", pieces[FOLDED],
+                            pieces[TARGET]);
+  }
+}
+
+/* A source that is the target itself is there already; otherwise the first is copied. */
+static void
+add_local (TuttiMscclRank *program, const TuttiOp *op)
+{
+  const int n = (int) op->n_sources;
+  g_autofree TuttiWalk *walks = g_new (TuttiWalk, n + 1);
+  g_autofree TuttiPiece *pieces = g_new (TuttiPiece, n + 1);
+
+  for (int i = 0; i <= n; i++)
+    walks[i] = tutti_walk (i < n ? op->sources[i] : op->target);
+  for (uint64_t done = 0; done < op->count; done += pieces[n].length) {
+    int present = 0;
+
+    take_pieces (walks, pieces, n + 1);
+    while (pieces[present].buffer != pieces[n].buffer || pieces[present].offset != pieces[n].offset)
+      present++;
+    for (int i = 0; i < n; i++)
+      if (i != present)
+        tutti_msccl_rank_add (program, -1, -1, i == 0 && present == n ? "cpy" : "re", pieces[i],
+                              pieces[n]);
+  }
+}
+
+static void
+print_step (GString *text, guint index, const TuttiMscclStep *step)
+{
+  const TuttiPiece *source = &step->source, *target = &step->target;
+
+  g_string_append_printf (
+      text,
+      "      <step s=\"%u\" type=\"%s\" srcbuf=\"%c\" srcoff=\"%d\" dstbuf=\"%c\" dstoff=\"%d\" "
+      "cnt=\"%d\" "
+      "depid=\"%d\" deps=\"%d\" hasdep=\"%d\"/>\n",
+      index, step->type, tutti_buffer_names[source->buffer][0],
+      source->length > 0 ? (int) source->offset : -1, tutti_buffer_names[target->buffer][0],
+      target->length > 0 ? (int) target->offset : -1, (int) MAX (source->length, target->length),
+      step->awaited_block, step->awaited_step, step->is_awaited);
+}
+
+static int
+count_channels (int n_ranks)
+{
+  return (n_ranks + BLOCKS_A_CHANNEL - 1) / BLOCKS_A_CHANNEL;
+}
+
+static void
+print_rank (Export *export, const TuttiMscclRank *program, const TuttiCall *call)
+{
+  const TuttiAlias alias = tutti_call_alias (call);
+  int chunks[2];
+
+  for (TuttiBuffer buffer = TUTTI_INPUT; buffer <= TUTTI_OUTPUT; buffer++)
+    chunks[buffer] =
+        call->in_place && buffer == alias.inner ? 0 : (int) tutti_call_extent (call, buffer);
+  g_string_append_printf (
+      export->text, "  <gpu id=\"%d\" i_chunks=\"%d\" o_chunks=\"%d\" s_chunks=\"%u\">\n",
+      call->rank, chunks[TUTTI_INPUT], chunks[TUTTI_OUTPUT], program->history[TUTTI_SCRATCH]->len);
+  export->most_blocks = MAX (export->most_blocks, program->blocks->len);
+  for (guint i = 0; i < program->blocks->len; i++) {
+    const TuttiMscclBlock *block = &g_array_index (program->blocks, TuttiMscclBlock, i);
+    const int peer = MAX (block->send_peer, block->recv_peer);
+
+    g_string_append_printf (export->text,
+                            "    <tb id=\"%u\" send=\"%d\" recv=\"%d\" chan=\"%d\">\n", i,
+                            block->send_peer, block->recv_peer,
+                            peer >= 0 ? (call->rank + peer) % call->n_ranks / BLOCKS_A_CHANNEL : 0);
+    export->most_steps = MAX (export->most_steps, block->steps->len);
+    for (guint step = 0; step < block->steps->len; step++)
+      print_step (export->text, step, &g_array_index (block->steps, TuttiMscclStep, step));
+    g_string_append (export->text, "    </tb>\n");
+  }
+  g_string_append (export->text, "  </gpu>\n");
+}
+
+static void
+export_rank (Export *export, int rank)
+{
+  const TuttiLoop *loop = loop_of (export, rank);
+  TuttiMscclRank program;
+
+  tutti_msccl_rank_init (&program);
+  for (const TuttiOp *op = loop->ops; op < loop->ops + loop->n_ops; op++) {
+    if (tutti_op_is_transfer (op))
+      add_transfer (export, &program, rank, op);
+    else if (op->kind == TUTTI_OP_COPY || op->kind == TUTTI_OP_REDUCE)
+      add_local (&program, op);
+  }
+  print_rank (export, &program, tutti_schedule_call (export->schedules->pdata[rank]));
+  tutti_msccl_rank_clear (&program);
+}
+
+/* Returns: the chunks a rank that give every part, ring and tree its share. Rounds the split. */
+static int
+choose_chunks (TuttiChoice *choice)
+{
+  const double rings = tutti_choice_get (choice, "rings");
+  int parts = 1;
+
+  if (!isnan (choice->split)) {
+    choice->split = round (choice->split * FINEST_SPLIT) / FINEST_SPLIT;
+    while (choice->split * parts != floor (choice->split * parts))
+      parts *= 2;
+  }
+  return parts * (isnan (rings) ? 1 : (int) rings) *
+         (strstr (choice->algo, tutti_double_tree.name) != NULL ? 2 : 1);
+}
+
+static void
+note_losses (const Export *export, const TuttiPlan *plan, const TuttiPlanEntry *entry,
+             GPtrArray *notes)
+{
+  const TuttiRecipe *recipe = export->job->recipes[0];
+  const TuttiLoop *loop = loop_of (export, 0);
+  gboolean fenced = FALSE, other_lanes = FALSE;
+
+  for (const TuttiOp *op = loop->ops; op < loop->ops + loop->n_ops; op++) {
+    fenced |= op->kind == TUTTI_OP_FENCE;
+    other_lanes |= op->lane != TUTTI_LANE_NEAREST;
+  }
+  if (!isnan (entry->choice.split) && recipe->choice.split != entry->choice.split)
+    tutti_export_note (notes, entry, "the split %.4g becomes %g, a whole number of chunks",
+                       entry->choice.split, recipe->choice.split);
+  if (entry->choice.loop_bytes > 0 || g_str_has_prefix (recipe->choice.algo, "pipeline"))
+    tutti_export_note (
+        notes, entry,
+        "MSCCL cuts loops by its own buffers, so the tuned loops and their overlap are lost");
+  if (fenced)
+    tutti_export_note (notes, entry, "MSCCL has no fences; steps wait only for their data");
+  if (other_lanes)
+    tutti_export_note (notes, entry, "MSCCL picks the link between two ranks itself");
+  if (plan->deterministic)
+    tutti_export_note (notes, entry,
+                       "MSCCL rounds after each addition, so the bits may differ from tutti's");
+  if (export->job->distinct_recipes->len > 1)
+    tutti_export_note (
+        notes, entry,
+        "the file suits the first group; others may lie differently across the nodes");
+  if (export->most_steps > RCCL_STEPS || export->most_blocks > RCCL_BLOCKS)
+    tutti_export_note (
+        notes, entry,
+        "%u thread blocks of up to %u steps suit MSCCL but not RCCL, which allows %d of %d",
+        export->most_blocks, export->most_steps, RCCL_BLOCKS, RCCL_STEPS);
+}
+
+static gboolean
+write_program (Export *export, const TuttiPlanEntry *entry, const char *collective, GError **error)
+{
+  const TuttiJob *job = export->job;
+  const int n_ranks = entry->shape.size;
+  g_autofree char *algo = g_path_get_basename (entry->choice.algo);
+  g_autofree char *name = g_markup_escape_text (algo, -1);
+
+  for (int rank = 0; rank < n_ranks; rank++) {
+    g_ptr_array_add (export->schedules, tutti_job_schedule (job, job->teams[0]->devices[rank]));
+    if (tutti_schedule_writer (export->schedules->pdata[rank])->n_loops != 1)
+      return tutti_refuse (error, "%s does not fit in one loop, as an MSCCL program must",
+                           entry->choice.algo);
+    if (tutti_schedule_loop (export->schedules->pdata[rank], 0, error) == NULL)
+      return FALSE;
+  }
+  g_string_printf (
+      export->text,
+      "<algo name=\"%s\" proto=\"Simple\" nchannels=\"%d\" nchunksperloop=\"%" G_GUINT64_FORMAT
+      "\" ngpus=\"%d\" coll=\"%s\" "
+      "inplace=\"%d\" outofplace=\"%d\" minBytes=\"%" G_GUINT64_FORMAT
+      "\" maxBytes=\"%" G_GUINT64_FORMAT "\">\n",
+      name, count_channels (n_ranks), job->request.bytes, n_ranks, collective,
+      job->request.in_place, !job->request.in_place, entry->min_bytes, entry->max_bytes);
+  for (int rank = 0; rank < n_ranks; rank++)
+    export_rank (export, rank);
+  g_string_append (export->text, "</algo>\n");
+  if (export->most_steps > MSCCL_STEPS || export->most_blocks > MSCCL_BLOCKS)
+    return tutti_refuse (error,
+                         "%s needs %u thread blocks of up to %u steps here, and MSCCL allows %d of "
+                         "%d; tune with another --algo",
+                         entry->choice.algo, export->most_blocks, export->most_steps, MSCCL_BLOCKS,
+                         MSCCL_STEPS);
+  return TRUE;
+}
+
+char *
+tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry, gboolean in_place,
+                    GPtrArray *notes, GError **error)
+{
+  const char *collective = collective_name (entry->op, plan->cluster->library);
+  TuttiChoice choice = entry->choice;
+
+  if (collective == NULL || entry->shape.size > MOST_RANKS || choice.algo == NULL ||
+      g_str_equal (choice.algo, "vendor")) {
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                 "MSCCL files are written for allreduce, allgather, reducescatter and alltoall, on "
+                 "at most %d ranks, with an algorithm other than vendor or auto",
+                 MOST_RANKS);
+    return NULL;
+  }
+  choice.loop_bytes = 0;
+
+  const TuttiRequest request = { entry->op, TUTTI_INT8, .in_place = in_place,
+                                 .bytes = (uint64_t) entry->shape.size * choose_chunks (&choice),
+                                 .shape = entry->shape };
+  g_autoptr (TuttiJob) job =
+      tutti_job_new (plan->cluster, &request, &choice,
+                     (TuttiLimits){ TUTTI_DEFAULT_BUFFER, plan->deterministic }, error);
+  g_autoptr (GPtrArray) schedules =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
+  g_autoptr (GString) text = g_string_new (NULL);
+  Export export = { job, schedules, text, 0, 0 };
+
+  if (job == NULL || !write_program (&export, entry, collective, error))
+    return NULL;
+  note_losses (&export, plan, entry, notes);
+  return g_string_free (g_steal_pointer (&text), FALSE);
+}

@@ -1,0 +1,149 @@
+#include "algos/export/export.h"
+
+#include "base/error.h"
+#include "base/file.h"
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/options.h"
+#include "cli/values.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef enum { TO_HCCL, TO_NCCL_TUNER, TO_MSCCL } Target;
+
+static const char *const target_names[] = { "hccl", "nccl-tuner", "msccl", NULL };
+
+typedef struct {
+  char *to, *op, *bytes, *group;
+  gboolean in_place;
+} Words;
+
+static void
+clear_words (Words *words)
+{
+  g_free (words->to);
+  g_free (words->op);
+  g_free (words->bytes);
+  g_free (words->group);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Words, clear_words)
+
+/* The entry and size that a file for one call is about. */
+typedef struct {
+  const TuttiPlanEntry *entry;
+  uint64_t bytes;
+} Focus;
+
+static uint64_t
+largest_tuned (const TuttiPlanEntry *entry)
+{
+  return entry->points->len > 0
+             ? g_array_index (entry->points, TuttiPlanPoint, entry->points->len - 1).bytes
+             : entry->max_bytes;
+}
+
+/* Of the entries that the options allow, the first with the largest size. */
+static gboolean
+find_focus (const TuttiPlan *plan, const Words *words, Focus *focus, GError **error)
+{
+  TuttiShape shape = { 0, 0 };
+  uint64_t bytes = 0;
+  int op = -1;
+
+  if (!tutti_option_name ("--op", words->op, tutti_operator_names, &op, error) ||
+      !tutti_option_size ("--bytes", words->bytes, 0, &bytes, error) ||
+      (words->group != NULL && !(tutti_shape_parse (words->group, &shape, error) &&
+                                 tutti_shape_resolve (&shape, plan->cluster, error))))
+    return FALSE;
+  for (guint i = 0; i < plan->entries->len; i++) {
+    const TuttiPlanEntry *entry = tutti_plan_entry (plan, i);
+    const uint64_t size = words->bytes != NULL ? bytes : largest_tuned (entry);
+
+    if (tutti_plan_entry_serves (entry, words->group != NULL ? shape : entry->shape,
+                                 op >= 0 ? (TuttiOperator) op : entry->op) &&
+        size >= entry->min_bytes && size <= entry->max_bytes &&
+        (focus->entry == NULL || size > focus->bytes))
+      *focus = (Focus){ entry, size };
+  }
+  if (focus->entry != NULL)
+    return TRUE;
+
+  g_autofree char *covered = tutti_plan_describe (plan);
+  return tutti_refuse (error, "the plan has no such entry; it covers %s", covered);
+}
+
+static char *
+export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry, const Words *words,
+              GPtrArray *notes, GError **error)
+{
+  for (guint i = 0; i < plan->entries->len && words->bytes == NULL; i++)
+    if (tutti_plan_entry (plan, i) != entry)
+      tutti_export_note (
+          notes, tutti_plan_entry (plan, i),
+          "left out: a file holds one entry; name this one with --op, --bytes and --group");
+  return tutti_export_msccl (plan, entry, words->in_place, notes, error);
+}
+
+static char *export(const TuttiPlan *plan, Target target, const Words *words, GPtrArray *notes,
+                    GError **error)
+{
+  Focus focus = { NULL, 0 };
+
+  if (words->in_place && target != TO_MSCCL) {
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "--in-place applies only to --to msccl");
+    return NULL;
+  }
+  if (target == TO_NCCL_TUNER &&
+      (words->op != NULL || words->bytes != NULL || words->group != NULL)) {
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                 "a tuner's table holds the whole plan; leave out --op, --bytes and --group");
+    return NULL;
+  }
+  if (target == TO_NCCL_TUNER)
+    return tutti_export_nccl_tuner (plan, notes, error);
+  if (!find_focus (plan, words, &focus, error))
+    return NULL;
+  return target == TO_HCCL ? tutti_export_hccl (plan, focus.entry, focus.bytes, notes, error)
+                           : export_msccl (plan, focus.entry, words, notes, error);
+}
+
+gboolean
+tutti_command_export (char **argv, GError **error)
+{
+  g_auto (Words) words = { 0 };
+  const GOptionEntry entries[] = {
+    { "to", 0, 0, G_OPTION_ARG_FILENAME, &words.to, "hccl, nccl-tuner or msccl", "TARGET" },
+    { "op", 0, 0, G_OPTION_ARG_FILENAME, &words.op, "The operator that matters most", "OP" },
+    { "bytes", 0, 0, G_OPTION_ARG_FILENAME, &words.bytes,
+      "The size that matters most (default: the largest tuned)", "SIZE" },
+    { "group", 0, 0, G_OPTION_ARG_FILENAME, &words.group, "The group shape that matters most",
+      "SIZE[:STRIDE]" },
+    { "in-place", 0, 0, G_OPTION_ARG_NONE, &words.in_place,
+      "Write an MSCCL file for in-place calls", NULL },
+    { 0 },
+  };
+  const TuttiUsage usage = { .summary = "Hand a plan to a vendor library.",
+                             .groups = TUTTI_OPTIONS_PLAN | TUTTI_OPTIONS_OUTPUT,
+                             .entries = entries };
+  g_auto (TuttiOptions) options = { 0 };
+  int target = -1;
+
+  if (!tutti_options_parse (&options, &usage, argv, error) ||
+      !tutti_option_name ("--to", words.to, target_names, &target, error))
+    return FALSE;
+  if (options.plan == NULL || target < 0)
+    return tutti_refuse (error, "export needs --plan FILE and --to hccl, nccl-tuner or msccl");
+
+  g_autoptr (TuttiPlan) plan = tutti_plan_load (options.plan, error);
+  g_autoptr (GPtrArray) notes = g_ptr_array_new_with_free_func (g_free);
+  g_autofree char *text = plan != NULL ? export(plan, target, &words, notes, error) : NULL;
+  if (text == NULL)
+    return FALSE;
+  for (guint i = 0; i < notes->len; i++)
+    tutti_note ("%s", (const char *) notes->pdata[i]);
+  if (options.output != NULL)
+    return tutti_file_replace (options.output, text, strlen (text), error);
+  fputs (text, stdout);
+  return tutti_console_flush (error);
+}
