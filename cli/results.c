@@ -1,8 +1,7 @@
 #include "cli/results.h"
 
-#include "algos/bound.h"
-
 #include "algos/algorithm.h"
+#include "algos/bound.h"
 #include "algos/template.h"
 #include "base/exact.h"
 
@@ -86,7 +85,6 @@ tutti_results_time (TuttiTable *table, const TuttiJob *job, double seconds)
   tutti_table_number (table, "busbw_gbs", "busbw (GB/s)", factor > 0 ? rate * factor : 0, 2);
 }
 
-/* A recipe has a setting for each of its algorithm's parameters, in their order. */
 static void
 add_parameters (TuttiTable *table, const TuttiRecipe *recipe, TuttiOperator op)
 {
@@ -94,13 +92,14 @@ add_parameters (TuttiTable *table, const TuttiRecipe *recipe, TuttiOperator op)
   g_autoptr (GString) text = g_string_new (NULL);
 
   for (int i = 0; i < recipe->algorithm->n_parameters; i++) {
-    const unsigned matters_for = recipe->algorithm->parameters[i].operators;
-    const TuttiSetting *setting = &recipe->choice.settings[i];
-    if (matters_for != 0 && !(matters_for & TUTTI_OPERATOR_BIT (op)))
+    const TuttiParameter *parameter = &recipe->algorithm->parameters[i];
+    const double setting = tutti_choice_get (&recipe->choice, parameter->name);
+    if (isnan (setting) ||
+        (parameter->operators != 0 && !(parameter->operators & TUTTI_OPERATOR_BIT (op))))
       continue;
-    g_autofree char *value = tutti_exact_format (setting->value);
-    cJSON_AddNumberToObject (json, setting->name, setting->value);
-    g_string_append_printf (text, "%s%s=%s", text->len > 0 ? "," : "", setting->name, value);
+    g_autofree char *value = tutti_exact_format (setting);
+    cJSON_AddNumberToObject (json, parameter->name, setting);
+    g_string_append_printf (text, "%s%s=%s", text->len > 0 ? "," : "", parameter->name, value);
   }
   tutti_table_json (table, "parameters", "parameters", json, text->str);
 }
