@@ -85,7 +85,7 @@ tutti_simulate (const TuttiJob *job, const TuttiSimOptions *options, TuttiPredic
       !extrapolate (job, &folding, options, &outcome, error))
     return FALSE;
   *prediction = (TuttiPrediction){
-    .seconds = outcome.seconds,
+    .seconds = MAX (outcome.seconds, job->recipes[0]->costs.floor),
     .n_transfers = outcome.n_transfers,
     .slack = outcome.slack,
     .n_simulated = tutti_fold_count (&folding.map),

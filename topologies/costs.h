@@ -7,14 +7,15 @@
 
 /* What a transfer pays, inside a node or between nodes. */
 typedef struct {
-  double latency;  /* beside the route's */
-  double rate;     /* the most that it moves in a second */
-  double overhead; /* further bytes of the links' time for each of its own */
+  double latency, ramp; /* beside the route's (TuttiDelay) */
+  double rate;          /* the most that it moves in a second */
+  double overhead;      /* further bytes of the links' time for each of its own */
 } TuttiToll;
 
 typedef struct {
   double launch;      /* once a call */
   double fast_launch; /* instead, for a repeated call that the engine can replay */
+  double floor;       /* the least that a call takes: the host queues it while the device works */
   double operation;   /* to issue one operation; a device issues one at a time */
   double fence;
   double reduce; /* bytes folded in a second, shared by a device's operations */
@@ -23,7 +24,7 @@ typedef struct {
   double hidden; /* the share of each latency that the call before has covered */
 } TuttiCosts;
 
-/* A route holds up a message of b bytes for @latency + @ramp * sqrt (b). */
+/* A route holds up a message of b bytes for @latency + @ramp * sqrt (b / 1 MiB). */
 typedef struct {
   double latency, ramp;
 } TuttiDelay;
@@ -31,7 +32,7 @@ typedef struct {
 static inline double
 tutti_toll_latency (const TuttiCosts *costs, const TuttiToll *toll, TuttiDelay delay, double bytes)
 {
-  const double ramp = delay.ramp > 0 ? delay.ramp * sqrt (bytes) : 0;
+  const double ramp = (delay.ramp + toll->ramp) * sqrt (bytes) / 1024;
 
   return (delay.latency + toll->latency + ramp) * (1 - costs->hidden);
 }

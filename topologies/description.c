@@ -80,22 +80,13 @@ refuse_keys_of_other_kinds (TuttiReader *intra, TuttiIntraKind kind)
                            keys[i].owners);
 }
 
-/* Returns: the seconds for each square root of a message's bytes. */
-static double
-read_ramp (TuttiReader *link, double bandwidth)
-{
-  const uint64_t half_rate_size = tutti_field_size (link, "ramp", 0);
-
-  return bandwidth > 0 ? sqrt ((double) half_rate_size) / bandwidth : 0;
-}
-
 static void
 read_intra_efficiency (TuttiReader *intra, TuttiCluster *cluster)
 {
   const double efficiency = tutti_field_efficiency (intra, "efficiency", 1);
 
   cluster->intra.efficiency = efficiency;
-  cluster->intra.ramp = read_ramp (intra, cluster->intra.bandwidth);
+  cluster->intra.ramp = tutti_field_time (intra, "ramp", 0);
   cluster->intra.bandwidth *= efficiency;
   cluster->intra.bridge_bandwidth *= efficiency;
   cluster->intra.pair_bandwidth = tutti_field_rate (intra, "pair_bandwidth", 0) * efficiency;
@@ -142,7 +133,7 @@ read_nic (TuttiReader *top, TuttiCluster *cluster)
   cluster->nic.per_node =
       (int) tutti_field_integer (nic, "per_node", needed, TUTTI_MAX_DEVICES, needed);
   read_link (nic, cluster->nic.per_node > 0, &cluster->nic.bandwidth, &cluster->nic.latency);
-  cluster->nic.ramp = read_ramp (nic, cluster->nic.bandwidth);
+  cluster->nic.ramp = tutti_field_time (nic, "ramp", 0);
   cluster->nic.efficiency = tutti_field_efficiency (nic, "efficiency", 1);
   cluster->nic.bandwidth *= cluster->nic.efficiency;
 }
@@ -236,6 +227,7 @@ read_costs (TuttiReader *reader, TuttiCosts costs)
 {
   costs.launch = tutti_field_time (reader, "launch", costs.launch);
   costs.fast_launch = tutti_field_time (reader, "fast_launch", costs.fast_launch);
+  costs.floor = tutti_field_time (reader, "floor", costs.floor);
   costs.operation = tutti_field_time (reader, "operation", costs.operation);
   costs.fence = tutti_field_time (reader, "fence", costs.fence);
   costs.reduce = tutti_field_rate (reader, "reduce", costs.reduce);

@@ -60,9 +60,10 @@ static TuttiToll
 read_toll (TuttiReader *toll)
 {
   const double latency = tutti_field_time (toll, "latency", 0);
+  const double ramp = tutti_field_time (toll, "ramp", 0);
   const double rate = tutti_field_rate (toll, "rate", 0);
 
-  return (TuttiToll){ latency, rate, 1 / tutti_field_efficiency (toll, "efficiency", 1) - 1 };
+  return (TuttiToll){ latency, ramp, rate, 1 / tutti_field_efficiency (toll, "efficiency", 1) - 1 };
 }
 
 static void

@@ -54,6 +54,18 @@ value_of (const TuttiFields *fields, const TuttiGuess *guess, int index)
   return field->kind == TUTTI_FIELD_TIME ? MIN (value, MOST_SECONDS) : CLAMP (value, 1, 1e15);
 }
 
+gboolean
+tutti_field_matters (const TuttiFields *fields, const TuttiGuess *guess, int index)
+{
+  for (int i = 0; i < fields->n_switches; i++) {
+    const TuttiSwitch *each = &fields->switches[i];
+    if (each->idles != NULL && (guess->switched >> i & 1) == each->idle_at &&
+        strstr (fields->fields[index].path, each->idles) != NULL)
+      return FALSE;
+  }
+  return TRUE;
+}
+
 static char *
 format_value (TuttiFieldKind kind, double value, const char *digits)
 {
@@ -62,13 +74,11 @@ format_value (TuttiFieldKind kind, double value, const char *digits)
     const char *name;
   } units[] = { [TUTTI_FIELD_TIME] = { 1e-6, " us" },
                 [TUTTI_FIELD_RATE] = { 1e9, " GB/s" },
-                [TUTTI_FIELD_SIZE] = { 1, " B" },
                 [TUTTI_FIELD_SHARE] = { 1, "" } };
   char text[G_ASCII_DTOSTR_BUF_SIZE];
 
   g_ascii_formatd (text, sizeof text, digits, value / units[kind].size);
-  g_ascii_formatd (text, sizeof text, kind == TUTTI_FIELD_SIZE ? "%.0f" : "%.12g",
-                   g_ascii_strtod (text, NULL));
+  g_ascii_formatd (text, sizeof text, "%.12g", g_ascii_strtod (text, NULL));
   return g_strconcat (text, units[kind].name, NULL);
 }
 
@@ -107,6 +117,9 @@ tutti_fields_apply (const TuttiFields *fields, const TuttiGuess *guess, gboolean
                     cJSON_Parse (fields->switches[i].values[guess->switched >> i & 1]));
   for (int i = 0; i < fields->n_fields; i++) {
     const TuttiField *field = &fields->fields[i];
+    if (!tutti_field_matters (fields, guess, i))
+      continue;
+
     const double value = value_of (fields, guess, i);
     g_autofree char *text = format_value (field->kind, value, rounded ? "%.4g" : "%.12g");
     if (g_str_has_suffix (field->path, ".launch"))

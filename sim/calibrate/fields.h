@@ -3,13 +3,12 @@
 
 #include "topologies/cluster.h"
 
-#define TUTTI_MOST_FIELDS 48
+#define TUTTI_MOST_FIELDS 56
 #define TUTTI_MOST_SWITCHES 4
 
 typedef enum {
   TUTTI_FIELD_TIME,
   TUTTI_FIELD_RATE,
-  TUTTI_FIELD_SIZE,
   TUTTI_FIELD_SHARE,
 } TuttiFieldKind;
 
@@ -26,6 +25,9 @@ typedef struct {
 typedef struct {
   const char *path, *values[2];
   double doubt; /* what the second value must gain in the fit's cost */
+  /* Fields with this text in their path play no part while the switch has value @idle_at. */
+  const char *idles;
+  unsigned idle_at;
 } TuttiSwitch;
 
 typedef struct {
@@ -46,6 +48,8 @@ typedef struct {
  */
 void tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, gboolean of_vendor,
                         gboolean of_tutti);
+
+gboolean tutti_field_matters (const TuttiFields *fields, const TuttiGuess *guess, int index);
 
 /* Returns: (transfer full): the value of field @index, for a file. */
 char *tutti_fields_format (const TuttiFields *fields, const TuttiGuess *guess, int index);

@@ -144,7 +144,9 @@ estimate_point (const TuttiPoint *point, const TuttiTeam *team, TuttiChoice choi
   }
   if (recipe == NULL)
     return point->measured->seconds;
-  return recipe->algorithm->estimate (recipe, &call) + recipe->costs.fast_launch;
+
+  const double seconds = recipe->algorithm->estimate (recipe, &call) + recipe->costs.fast_launch;
+  return MAX (seconds, recipe->costs.floor);
 }
 
 void

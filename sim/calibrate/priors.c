@@ -20,6 +20,7 @@ enum {
   NVLS = 1 << 8,
   PAIRS = 1 << 9,
   AIV = 1 << 10,
+  RCCL = 1 << 11,
 };
 
 /* What a figure is a multiple of. */
@@ -37,7 +38,6 @@ typedef struct {
 
 #define TIME TUTTI_FIELD_TIME
 #define RATE TUTTI_FIELD_RATE
-#define SIZE TUTTI_FIELD_SIZE
 #define SHARE TUTTI_FIELD_SHARE
 #define ALONE NULL, 0
 
@@ -51,15 +51,17 @@ static const Prior priors[] = {
   { UPLINK,              "intra.uplink_efficiency",      SHARE, 0.5,      1,   ONE,      ALONE },
   { PAIRS,               "intra.pair_bandwidth",         RATE,  8.0 / 7,  0.1, LINK,     ALONE },
   { INTRA,               "intra.latency",                TIME,  1 * US,   0.7, ONE,      ALONE },
-  { INTRA,               "intra.ramp",                   SIZE,  16384,    2,   ONE,      ALONE },
+  { COSTS | INTRA,       "intra.ramp",                   TIME,  0.5 * US, 1.5, ONE,      ALONE },
   { NCCL | NIC,          "nic.efficiency",               SHARE, 0.92,     0.8, ONE,      ALONE },
   { HCCL | NIC,          "nic.efficiency",               SHARE, 0.85,     0.8, ONE,      ALONE },
   { NIC,                 "nic.latency",                  TIME,  3 * US,   0.8, ONE,      ALONE },
-  { NIC,                 "nic.ramp",                     SIZE,  16384,    2,   ONE,      ALONE },
+  { COSTS | NIC,         "nic.ramp",                     TIME,  3 * US,   1.5, ONE,      ALONE },
 
+  { RCCL,                "device.launch",                TIME,  10 * US,  0.6, ONE,      ALONE },
   { NCCL,                "device.launch",                TIME,  4.5 * US, 0.6, ONE,      ALONE },
   { OWN,                 "device.launch",                TIME,  2 * US,   1.5, ONE,      ALONE },
   { HCCL,                "device.launch",                TIME,  25 * US,  1.2, ONE,      ALONE },
+  { HCCL,                "device.engines.aicpu.floor",   TIME,  70 * US,  1,   ONE,      "device.launch", 1 },
   { HCCL,                "device.operation",             TIME,  2 * US,   1,   ONE,      "device.launch", 0.5 },
   { COSTS,               "device.operation",             TIME,  0.5 * US, 1.5, ONE,      ALONE },
   { COSTS,               "device.fence",                 TIME,  2 * US,   1,   ONE,      "device.operation", 1 },
@@ -73,14 +75,19 @@ static const Prior priors[] = {
   { AIV,                 "device.engines.aiv.reduce",    RATE,  700 * GBS, 1,  ONE,      ALONE },
   { AIV,                 "vendor.wide_aiv.launch",       TIME,  2 * US,   1.5, ONE,      ALONE },
   { HCCL | PAIRS,        "vendor.ring.intra.efficiency", SHARE, 0.75,     0.8, ONE,      ALONE },
+  { HCCL | PAIRS,        "vendor.ring.intra.latency",    TIME,  3 * US,   1,   ONE,      ALONE },
 
-  { NCCL | INTRA,        "vendor.ll.intra.rate",         RATE,  8 * GBS,  0.7, CORE,     ALONE },
+  { NCCL | INTRA,        "vendor.ll.intra.rate",         RATE,  10 * GBS, 0.7, CORE,     ALONE },
   { NCCL | NIC,          "vendor.ll.nic.rate",           RATE,  1.5 * GBS, 1,  ONE,      ALONE },
-  { NCCL,                "vendor.simple.launch",         TIME,  6 * US,   0.8, ONE,      ALONE },
+  { NCCL | INTRA,        "vendor.ll.intra.ramp",         TIME,  1.5 * US, 1.5, ONE,      ALONE },
+  { NCCL | NIC,          "vendor.ll.nic.ramp",           TIME,  10 * US,  1.5, ONE,      ALONE },
+  { NCCL,                "vendor.simple.launch",         TIME,  7 * US,   0.8, ONE,      ALONE },
   { NCCL | INTRA,        "vendor.simple.intra.latency",  TIME,  2.8 * US, 0.6, HOP,      "intra.latency", 0.5 },
+  { NCCL | INTRA,        "vendor.simple.intra.ramp",     TIME,  1 * US,   1,   ONE,      ALONE },
   { NCCL | INTRA,        "vendor.simple.intra.rate",     RATE,  24 * GBS, 0.4, CORE,     ALONE },
   { NCCL | INTRA,        "vendor.simple.copy",           RATE,  50 * GBS, 0.6, CORE,     ALONE },
-  { NCCL | NIC,          "vendor.simple.nic.latency",    TIME,  20 * US,  1,   ONE,      "nic.latency", 0.7 },
+  { NCCL | NIC,          "vendor.simple.nic.latency",    TIME,  25 * US,  1,   ONE,      "nic.latency", 0.7 },
+  { NCCL | NIC,          "vendor.simple.nic.ramp",       TIME,  10 * US,  1.2, ONE,      ALONE },
   { NCCL | NIC,          "vendor.simple.nic.rate",       RATE,  30 * GBS, 0.5, CORE,     ALONE },
   { LL128,               "vendor.ll128.launch",          TIME,  5 * US,   0.8, ONE,      ALONE },
   { LL128 | INTRA,       "vendor.ll128.intra.latency",   TIME,  1 * US,   0.6, ONE,      "intra.latency", 0.5 },
@@ -89,20 +96,25 @@ static const Prior priors[] = {
   { LL128 | NIC,         "vendor.ll128.nic.rate",        RATE,  15 * GBS, 0.7, CORE,     ALONE },
   { NCCL | INTRA | NIC,  "vendor.proxy.intra.latency",   TIME,  0.4 * US, 1,   ONE,      ALONE },
   { NCCL | NIC,          "vendor.tree.nic.latency",      TIME,  1.5 * US, 1,   ONE,      ALONE },
+  { NCCL | NIC,          "vendor.tree.nic.ramp",         TIME,  20 * US,  1.5, ONE,      ALONE },
   { NCCL | NIC,          "vendor.tree.nic.efficiency",   SHARE, 0.93,     0.8, ONE,      ALONE },
   { NVLS,                "vendor.nvls.launch",           TIME,  18 * US,  0.6, ONE,      ALONE },
+  { NVLS,                "vendor.nvls.intra.ramp",       TIME,  15 * US,  0.7, ONE,      ALONE },
   { NVLS,                "vendor.nvls.intra.efficiency", SHARE, 0.83,     0.5, ONE,      ALONE },
   { NVLS | NIC,          "vendor.nvls.nic.latency",      TIME,  25 * US,  1,   ONE,      "nic.latency", 0.7 },
 
-  { NCCL,                "vendor.p2p.launch",            TIME,  1 * US,   1,   ONE,      ALONE },
+  { NCCL,                "vendor.p2p.launch",            TIME,  0.5 * US, 1.2, ONE,      ALONE },
   { HCCL,                "vendor.p2p.launch",            TIME,  4 * US,   1,   ONE,      ALONE },
   { NCCL,                "vendor.p2p.per_peer",          TIME,  0.4 * US, 0.8, ONE,      ALONE },
   { HCCL,                "vendor.p2p.per_peer",          TIME,  0.5 * US, 1,   ONE,      ALONE },
-  { NCCL | INTRA,        "vendor.p2p.intra.rate",        RATE,  0.75,     0.5, DEVICE,   ALONE },
+  { NCCL | INTRA,        "vendor.p2p.intra.rate",        RATE,  0.77,     0.5, DEVICE,   ALONE },
   { HCCL | INTRA,        "vendor.p2p.intra.rate",        RATE,  0.75,     0.4, DEVICE,   ALONE },
+  { NCCL | INTRA,        "vendor.p2p.intra.ramp",        TIME,  11 * US,  0.8, ONE,      ALONE },
   { NCCL | INTRA,        "vendor.p2p.intra.efficiency",  SHARE, 0.94,     0.8, ONE,      ALONE },
   { HCCL | INTRA,        "vendor.p2p.intra.efficiency",  SHARE, 0.88,     0.8, ONE,      ALONE },
   { NCCL | NIC,          "vendor.p2p.nic.latency",       TIME,  25 * US,  1,   ONE,      "nic.latency", 0.5 },
+  { NCCL | NIC,          "vendor.p2p.nic.ramp",          TIME,  15 * US,  1.2, ONE,      ALONE },
+  { NCCL | NIC,          "vendor.p2p.nic.rate",          RATE,  25 * GBS, 0.5, CORE,     ALONE },
   { NCCL | NIC,          "vendor.p2p.nic.efficiency",    SHARE, 0.92,     1.2, ONE,      ALONE },
   { HCCL | NIC,          "vendor.p2p.nic.efficiency",    SHARE, 0.85,     1.2, ONE,      ALONE },
 };
@@ -111,10 +123,10 @@ static const struct {
   unsigned needs;
   TuttiSwitch what;
 } switches[] = {
-  { HCCL,        { "device.engine",        { "\"aicpu\"", "\"aiv\"" }, 5 } },
-  { LL128 | NIC, { "vendor.ll128.enabled", { "true", "false" },        5 } },
-  { NVLS,        { "vendor.nvls.enabled",  { "true", "false" },        5 } },
-  { NCCL | NIC,  { "vendor.cpu",           { "\"intel\"", "\"amd\"" }, 2 } },
+  { HCCL,        { "device.engine",        { "\"aicpu\"", "\"aiv\"" }, 5, "aiv.", 0 } },
+  { LL128 | NIC, { "vendor.ll128.enabled", { "true", "false" },        5, ".ll128.", 1 } },
+  { NVLS,        { "vendor.nvls.enabled",  { "true", "false" },        5, ".nvls.", 1 } },
+  { NCCL | NIC,  { "vendor.cpu",           { "\"intel\"", "\"amd\"" }, 2, NULL, 0 } },
 };
 /* clang-format on */
 
@@ -131,9 +143,9 @@ features_of (const TuttiCluster *cluster, gboolean of_vendor, gboolean of_tutti)
   const gboolean may_be_aiv = tutti_path_get (cluster->json, "device.engine") == NULL ||
                               cluster->device.engine == TUTTI_ENGINE_AIV;
 
-  return (nccl ? NCCL : 0) | (hccl ? HCCL : 0) | (hccl || of_tutti ? COSTS : 0) |
-         (of_vendor ? 0 : OWN) | (intra ? INTRA : 0) | (cluster->nic.per_node > 0 ? NIC : 0) |
-         (cluster->intra.uplink > 0 ? UPLINK : 0) |
+  return (nccl ? NCCL : 0) | (nccl && generation == TUTTI_CDNA ? RCCL : 0) | (hccl ? HCCL : 0) |
+         (hccl || of_tutti ? COSTS : 0) | (of_vendor ? 0 : OWN) | (intra ? INTRA : 0) |
+         (cluster->nic.per_node > 0 ? NIC : 0) | (cluster->intra.uplink > 0 ? UPLINK : 0) |
          (nccl && cluster->intra.kind != TUTTI_INTRA_PCIE ? LL128 : 0) |
          (nccl && on_switch && (generation == TUTTI_HOPPER || generation == TUTTI_BLACKWELL) ? NVLS
                                                                                              : 0) |
@@ -176,9 +188,7 @@ size_of (const TuttiCluster *cluster, Measure measure)
 static double
 given_value (const TuttiCluster *cluster, const Prior *prior)
 {
-  static const TuttiUnit units[] = {
-    [TIME] = TUTTI_SECONDS, [RATE] = TUTTI_BYTES_PER_SECOND, [SIZE] = TUTTI_BYTES
-  };
+  static const TuttiUnit units[] = { [TIME] = TUTTI_SECONDS, [RATE] = TUTTI_BYTES_PER_SECOND };
   const cJSON *given = tutti_path_get (cluster->json, prior->path);
   double value = 0;
 

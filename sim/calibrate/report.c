@@ -80,6 +80,9 @@ tutti_calibration_report (TuttiCalibration *calibration, const TuttiFields *fiel
     g_array_append_val (calibration->fields, field);
   }
   for (int i = 0; i < fields->n_fields; i++) {
+    if (!tutti_field_matters (fields, &fit->guess, i))
+      continue;
+
     const TuttiFittedField field = describe_field (fields, fit, i);
     g_array_append_val (calibration->fields, field);
   }

@@ -178,11 +178,12 @@ test_times_follow_from_the_fields (G_GNUC_UNUSED void **state)
                 sent / (24 * 5e9), 1e-6);
   assert_close (vendor_seconds (A100 "device.bandwidth=100GB/s", TUTTI_ALLREDUCE, GIB),
                 sent / 100e9, 1e-6);
-  assert_close (vendor_seconds (A100 "intra.ramp=128MiB", TUTTI_ALLREDUCE, GIB), 2 * sent / 300e9,
-                1e-6);
+  assert_close (vendor_seconds (A100 "intra.ramp=1ms", TUTTI_ALLREDUCE, GIB),
+                14e-3 * sqrt (128) + sent / 300e9, 1e-6);
   assert_close (vendor_seconds (A100 "vendor.simple.intra.latency=1ms vendor.simple.launch=2ms",
                                 TUTTI_ALLREDUCE, GIB),
                 16e-3 + sent / 300e9, 1e-6);
+  assert_close (vendor_seconds (A100 "device.floor=1s", TUTTI_ALLREDUCE, GIB), 1, 0);
   /* LL spends half of the link on flags. */
   assert_close (vendor_seconds (A100 "name=ll", TUTTI_ALLGATHER, 8 * KIB), 2 * 7.0 * KIB / 300e9,
                 1e-6);
