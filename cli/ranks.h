@@ -1,7 +1,7 @@
 /* How the commands that execute for real come by their ranks. */
 #pragma once
 
-#include "exec/engine.h"
+#include "exec/hosts.h"
 
 #define TUTTI_DEFAULT_TIMEOUT 120
 
@@ -37,6 +37,3 @@ gboolean tutti_ranks_start (int nodes, int per_node, const TuttiRankSettings *se
 /* Runs it here, as one of a launcher's ranks, which must all give the same short @terms. */
 gboolean tutti_ranks_join (const char *terms, const TuttiRankSettings *settings,
                            TuttiEngineMain engine_main, void *data, GError **error);
-
-/* Returns: how many consecutive ranks each host holds, or 1 if that varies. */
-int tutti_ranks_per_host (const TuttiEngine *engine);

@@ -31,6 +31,9 @@ int tutti_engine_rank (const TuttiEngine *engine);
 int tutti_engine_size (const TuttiEngine *engine);
 const TuttiCard *tutti_engine_card (const TuttiEngine *engine, int rank);
 
+/* Returns: whether any task is running. */
+gboolean tutti_engine_is_running (const TuttiEngine *engine);
+
 /* Does what can be done without waiting. */
 void tutti_engine_progress (TuttiEngine *engine);
 

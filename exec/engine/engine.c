@@ -100,6 +100,12 @@ tutti_engine_size (const TuttiEngine *engine)
   return engine->size;
 }
 
+gboolean
+tutti_engine_is_running (const TuttiEngine *engine)
+{
+  return engine->n_running > 0;
+}
+
 const TuttiCard *
 tutti_engine_card (const TuttiEngine *engine, int rank)
 {

@@ -1,0 +1,33 @@
+# Streams, memory and communicators share their state, and no symbol but those of include/ may be
+# exported. So libhccl holds all the code, and libascendcl is an ELF filter on it: it names ACL's
+# functions for the linker, and the loader binds those names to libhccl's.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(hccl SHARED ${sources})
+target_link_libraries(hccl PRIVATE tutti_exec)
+# A device's worker may still be running the library's code when a program unloads it.
+target_link_options(hccl PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+                                 LINKER:-Bsymbolic LINKER:-z,nodelete)
+
+file(GLOB acl_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/acl/*.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${acl_headers})
+foreach(header ${acl_headers})
+  file(READ ${header} text)
+  string(REGEX MATCHALL "acl[A-Za-z]+ \\(" declarations "${text}")
+  foreach(declaration ${declarations})
+    string(APPEND names "int ${declaration}void) { return ACL_ERROR_INTERNAL_ERROR; }\n")
+  endforeach()
+endforeach()
+file(CONFIGURE OUTPUT ascendcl.c CONTENT "#define ACL_ERROR_INTERNAL_ERROR 500000\n${names}")
+add_library(ascendcl SHARED ${CMAKE_CURRENT_BINARY_DIR}/ascendcl.c)
+add_dependencies(ascendcl hccl)
+target_link_options(ascendcl PRIVATE LINKER:--filter=libhccl.so.${PROJECT_VERSION_MAJOR})
+set_target_properties(ascendcl PROPERTIES C_VISIBILITY_PRESET default INSTALL_RPATH $ORIGIN
+                                          BUILD_WITH_INSTALL_RPATH ON EXPORT_COMPILE_COMMANDS OFF)
+
+foreach(library hccl ascendcl)
+  target_include_directories(${library} INTERFACE ${PROJECT_SOURCE_DIR}/include)
+  set_target_properties(${library} PROPERTIES VERSION ${PROJECT_VERSION}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+endforeach()
+install(TARGETS hccl ascendcl)

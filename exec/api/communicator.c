@@ -1,0 +1,231 @@
+#include "base/arith.h"
+#include "base/error.h"
+#include "exec/api/operation.h"
+#include "exec/transport/heap.h"
+
+/* Calls that remain get this long to end when their communicator is destroyed. */
+#define LAST_CALLS_SECONDS 0.6
+
+TuttiHandleKind tutti_communicator_kind = { .size = sizeof (TuttiCommunicator) };
+
+static TuttiCommunicator *
+find_named (const TuttiDevice *device, const char *name)
+{
+  for (guint i = 0; i < device->comms->len; i++) {
+    TuttiCommunicator *comm = device->comms->pdata[i];
+    if (g_str_equal (comm->settings.name, name))
+      return comm;
+  }
+  return NULL;
+}
+
+TuttiCommunicator *
+tutti_communicator_find (TuttiDevice *device, const char *name)
+{
+  TUTTI_VISIT (device);
+
+  return find_named (device, name);
+}
+
+static TuttiScratch *
+share_scratch (const TuttiDevice *device, const char *name)
+{
+  TuttiScratch *scratch = NULL;
+
+  for (guint i = 0; *name != '\0' && i < device->comms->len; i++) {
+    const TuttiCommunicator *comm = device->comms->pdata[i];
+    if (g_str_equal (comm->settings.scratch_name, name))
+      scratch = comm->scratch;
+  }
+  if (scratch == NULL)
+    scratch = g_new0 (TuttiScratch, 1);
+  scratch->n_users++;
+  return scratch;
+}
+
+static void
+empty_scratch (TuttiScratch *scratch)
+{
+  if (scratch->start == NULL)
+    return;
+  tutti_region_remove (scratch->start, scratch->bytes);
+  tutti_heap_free (g_steal_pointer (&scratch->start));
+  scratch->bytes = 0;
+}
+
+gboolean
+tutti_scratch_reserve (TuttiCommunicator *comm, size_t bytes, GError **error)
+{
+  TuttiScratch *scratch = comm->scratch;
+
+  if (G_LIKELY (bytes <= scratch->bytes))
+    return TRUE;
+  bytes = MAX (bytes, MIN (2 * scratch->bytes, comm->settings.buffer_bytes));
+  empty_scratch (scratch);
+  if ((scratch->start = tutti_heap_alloc (bytes, error)) == NULL) {
+    g_prefix_error (error, "the scratch of rank %d: ", comm->rank);
+    return FALSE;
+  }
+  scratch->bytes = bytes;
+  tutti_region_add (scratch->start, bytes);
+  return TRUE;
+}
+
+static TuttiComm *
+new_core (TuttiCommunicator *comm, GError **error)
+{
+  g_autoptr (TuttiComm) core = tutti_comm_new (comm->session->engine, comm->id, comm->members,
+                                               comm->size, comm->settings.exec_timeout, error);
+
+  comm->n_aborts = comm->device->n_aborts;
+  if (core == NULL || !tutti_comm_set_class (core, comm->settings.traffic_class,
+                                             comm->settings.service_level, error))
+    return NULL;
+  return g_steal_pointer (&core);
+}
+
+static void
+free_core (TuttiCommunicator *comm, const char *why)
+{
+  g_autoptr (GError) reason = g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST, "rank %d has %s %s",
+                                           comm->rank, why, comm->settings.name);
+
+  tutti_operations_cancel (comm, reason);
+  for (int manner = 0; manner < TUTTI_N_MANNERS; manner++)
+    g_clear_pointer (&comm->choosers[manner].cache, tutti_cache_free);
+  g_clear_pointer (&comm->core, tutti_comm_free);
+}
+
+gboolean
+tutti_communicator_revive (TuttiCommunicator *comm, GError **error)
+{
+  comm->id = tutti_mix (comm->id, 1);
+
+  TuttiComm *core = new_core (comm, error);
+  if (core == NULL)
+    return FALSE;
+  free_core (comm, "resumed");
+  comm->core = core;
+  return tutti_comm_check (core, error);
+}
+
+/* Leaves the session to the caller, who does not hold the lock. */
+static void
+dismantle (TuttiCommunicator *comm)
+{
+  free_core (comm, "destroyed");
+  tutti_ranges_forget (comm);
+  tutti_windows_forget (comm);
+  if (--comm->scratch->n_users == 0) {
+    empty_scratch (comm->scratch);
+    g_free (comm->scratch);
+  }
+  g_ptr_array_remove (comm->device->comms, comm);
+  g_clear_pointer (&comm->log_lines, g_hash_table_unref);
+  tutti_team_free (comm->team);
+  g_free (comm->balances);
+  g_free (comm->members);
+  tutti_handle_free (&comm->handle);
+}
+
+/* The engine needs an id that these members have never used. */
+static uint64_t
+fresh_id (const TuttiCommunicator *comm, uint64_t id)
+{
+  GHashTable *generations = comm->session->generations;
+  uint64_t key = tutti_mix (comm->is_sub, id);
+
+  for (int rank = 0; rank < comm->size; rank++)
+    key = tutti_mix (key, comm->members[rank]);
+
+  const gsize generation =
+      GPOINTER_TO_SIZE (g_hash_table_lookup (generations, GSIZE_TO_POINTER (key)));
+  g_hash_table_insert (generations, GSIZE_TO_POINTER (key), GSIZE_TO_POINTER (generation + 1));
+  return tutti_mix (key, generation);
+}
+
+static void
+seat_members (TuttiCommunicator *comm, const int *members)
+{
+  g_autofree int *places = g_new (int, comm->size);
+
+  comm->is_sub = members != NULL;
+  comm->members = g_new (int, comm->size);
+  for (int rank = 0; rank < comm->size; rank++) {
+    comm->members[rank] = members != NULL ? members[rank] : rank;
+    places[rank] = comm->session->places[comm->members[rank]];
+    if (comm->members[rank] == tutti_engine_rank (comm->session->engine))
+      comm->rank = rank;
+  }
+  comm->team = tutti_team_new (comm->session->cluster, places, comm->size);
+}
+
+static void
+complete_settings (TuttiCommunicator *comm)
+{
+  TuttiSettings *settings = &comm->settings;
+  const TuttiPlan *plan = comm->session->plan;
+
+  if (settings->buffer_bytes == 0)
+    settings->buffer_bytes = plan != NULL ? plan->buffer_bytes : TUTTI_DEFAULT_BUFFER;
+  if (settings->deterministic == TUTTI_NOT_SET)
+    settings->deterministic = tutti_default_determinism (comm->device);
+}
+
+HcclResult
+tutti_communicator_new (TuttiSession *session, const TuttiSettings *settings, const int *members,
+                        int size, uint64_t id, HcclComm *handle)
+{
+  TUTTI_VISIT (session->device);
+  GError *error = NULL;
+
+  if (find_named (session->device, settings->name) != NULL)
+    return tutti_reject (HCCL_E_PARA, "this device has a communicator called %s", settings->name);
+
+  TuttiCommunicator *comm = tutti_handle_new (&tutti_communicator_kind);
+  comm->device = session->device;
+  comm->session = session;
+  comm->size = size;
+  comm->settings = *settings;
+  comm->scratch = share_scratch (comm->device, settings->scratch_name);
+  complete_settings (comm);
+  seat_members (comm, members);
+  comm->id = fresh_id (comm, id);
+  if ((comm->core = new_core (comm, &error)) == NULL) {
+    dismantle (comm);
+    return tutti_report (error);
+  }
+  session->n_users++;
+  g_ptr_array_add (comm->device->comms, comm);
+  *handle = comm;
+  return HCCL_SUCCESS;
+}
+
+static HcclResult
+dismantle_unless_busy (HcclComm handle, TuttiDevice *device, TuttiSession **session)
+{
+  TUTTI_VISIT (device);
+  TuttiCommunicator *comm;
+
+  TUTTI_TRY (tutti_communicator_get ("HcclCommDestroy", handle, &comm));
+  if (tutti_operations_are_moving (comm))
+    return tutti_reject (HCCL_E_AGAIN, "HcclCommDestroy: calls of %s are still moving data",
+                         comm->settings.name);
+  *session = comm->session;
+  dismantle (comm);
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+tutti_communicator_destroy (HcclComm handle)
+{
+  g_autoptr (TuttiSession) session = NULL;
+  TuttiCommunicator *comm;
+
+  TUTTI_TRY (tutti_communicator_get ("HcclCommDestroy", handle, &comm));
+  tutti_device_lock (comm->device);
+  const uint64_t n_submitted = comm->n_submitted;
+  tutti_device_unlock (comm->device);
+  tutti_device_wait (comm->device, &comm->n_ended, n_submitted, LAST_CALLS_SECONDS);
+  return dismantle_unless_busy (handle, comm->device, &session);
+}

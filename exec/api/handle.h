@@ -1,0 +1,46 @@
+/* The objects behind the handles that programs hold. Their memory is reused late and never freed,
+ * so a handle that has been destroyed gives an error and not a crash. */
+#pragma once
+
+#include <glib.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef struct TuttiHandleKind TuttiHandleKind;
+
+/* The first member of such an object. */
+typedef struct TuttiHandle {
+  TuttiHandleKind *_Atomic kind; /* NULL once it is destroyed */
+  struct TuttiHandle *next_spare;
+} TuttiHandle;
+
+/* Give only the size. */
+struct TuttiHandleKind {
+  size_t size;
+  TuttiHandle *first_spare, *last_spare;
+  int n_spare;
+};
+
+/* Returns: an object of zeros. */
+void *tutti_handle_new (TuttiHandleKind *kind);
+void tutti_handle_free (TuttiHandle *handle);
+
+/* Returns: @handle if it is a living object of @kind, else NULL. */
+static inline void *
+tutti_handle_check (const void *handle, const TuttiHandleKind *kind)
+{
+  TuttiHandle *header = (TuttiHandle *) handle;
+
+  return header != NULL && atomic_load (&header->kind) == kind ? header : NULL;
+}
+
+/* Holds @mutex to the end of the block. GLib's own locks are invisible to ThreadSanitizer. */
+#define TUTTI_HOLD(mutex)                                                                          \
+  G_GNUC_UNUSED __attribute__ ((cleanup (tutti_let_go))) pthread_mutex_t *held_ =                  \
+      (pthread_mutex_lock (mutex), mutex)
+
+static inline void
+tutti_let_go (pthread_mutex_t **mutex)
+{
+  pthread_mutex_unlock (*mutex);
+}

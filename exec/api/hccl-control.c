@@ -1,0 +1,237 @@
+/* HCCL's questions to a communicator, and the calls that steer one. */
+#include "base/arith.h"
+#include "exec/api/operation.h"
+
+/* From HcclSetConfig() on a thread that has no device. */
+static _Atomic int process_determinism;
+
+HcclResult
+HcclGetRankSize (HcclComm comm, uint32_t *rankSize)
+{
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (rankSize, HCCL_E_PTR);
+  *rankSize = own->size;
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+HcclGetRankId (HcclComm comm, uint32_t *rank)
+{
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (rank, HCCL_E_PTR);
+  *rank = own->rank;
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+HcclGetCommName (HcclComm comm, char *commName)
+{
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (commName, HCCL_E_PTR);
+  g_strlcpy (commName, own->settings.name, COMM_NAME_MAX_LENGTH);
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+HcclCommGetHandleWithName (const char *commName, HcclComm *comm)
+{
+  TuttiDevice *device = tutti_device_current ();
+
+  TUTTI_REQUIRE (commName, HCCL_E_PTR);
+  TUTTI_REQUIRE (comm, HCCL_E_PTR);
+
+  TuttiCommunicator *found = device != NULL ? tutti_communicator_find (device, commName) : NULL;
+  if (found == NULL)
+    return tutti_reject (HCCL_E_PARA, "%s: this thread's device has no communicator called %.128s",
+                         __func__, commName);
+  *comm = found;
+  return HCCL_SUCCESS;
+}
+
+uint32_t
+HcclGetCommConfigCapability (void)
+{
+  return HCCL_COMM_CONFIG_RESERVED;
+}
+
+int
+tutti_default_determinism (TuttiDevice *device)
+{
+  return device->deterministic != TUTTI_NOT_SET ? device->deterministic : process_determinism;
+}
+
+static HcclResult
+read_forced_level (int *level)
+{
+  GError *error = NULL;
+
+  return tutti_settings_deterministic (level, &error) ? HCCL_SUCCESS : tutti_report (error);
+}
+
+HcclResult
+HcclSetConfig (HcclConfig config, HcclConfigValue configValue)
+{
+  TuttiDevice *device = tutti_device_current ();
+  int forced;
+
+  if (config != HCCL_DETERMINISTIC)
+    return HCCL_SUCCESS;
+  TUTTI_TRY (read_forced_level (&forced));
+  if (forced != TUTTI_NOT_SET)
+    return HCCL_SUCCESS;
+  if (configValue.value < 0 || configValue.value > TUTTI_STRICT)
+    return tutti_reject (HCCL_E_PARA, "%s: the level must be 0, 1 or 2", __func__);
+  if (device == NULL) {
+    process_determinism = configValue.value;
+    return HCCL_SUCCESS;
+  }
+
+  TUTTI_VISIT (device);
+  device->deterministic = configValue.value;
+  for (guint i = 0; i < device->comms->len; i++)
+    ((TuttiCommunicator *) device->comms->pdata[i])->settings.deterministic = configValue.value;
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+HcclGetConfig (HcclConfig config, HcclConfigValue *configValue)
+{
+  TuttiDevice *device = tutti_device_current ();
+  int level;
+
+  TUTTI_REQUIRE (configValue, HCCL_E_PTR);
+  if (config != HCCL_DETERMINISTIC)
+    return HCCL_SUCCESS;
+  TUTTI_TRY (read_forced_level (&level));
+  if (level == TUTTI_NOT_SET && device != NULL) {
+    TUTTI_VISIT (device);
+    level = tutti_default_determinism (device);
+  }
+  configValue->value = level != TUTTI_NOT_SET ? level : process_determinism;
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+HcclGetCommAsyncError (HcclComm comm, HcclResult *asyncError)
+{
+  g_autoptr (GError) error = NULL;
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (asyncError, HCCL_E_PTR);
+
+  TUTTI_VISIT (own->device);
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  *asyncError = tutti_comm_check (own->core, &error) ? HCCL_SUCCESS : tutti_result_of (error);
+  if (error != NULL)
+    tutti_remember (error->message);
+  tutti_streams_advance (own->device);
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+HcclCommSuspend (HcclComm comm)
+{
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+
+  TUTTI_VISIT (own->device);
+  own->is_suspended = TRUE;
+  return HCCL_SUCCESS;
+}
+
+/* A rank that aborted its tasks starts afresh even if it had none, since its peers may have had. */
+HcclResult
+HcclCommResume (HcclComm comm)
+{
+  TuttiCommunicator *own;
+  GError *error = NULL;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+
+  TUTTI_VISIT (own->device);
+  own->is_suspended = FALSE;
+  if (tutti_comm_check (own->core, NULL) && own->n_aborts == own->device->n_aborts)
+    return HCCL_SUCCESS;
+  return tutti_communicator_revive (own, &error) ? HCCL_SUCCESS : tutti_report (error);
+}
+
+static HcclResult
+read_wishes (const TuttiCommunicator *comm, const uint32_t *ranks, const bool *to_standby,
+             uint32_t n_ranks, TuttiNicWish *wishes)
+{
+  if (n_ranks > (uint32_t) comm->size)
+    return tutti_reject (HCCL_E_PARA, "HcclCommWorkingDevNicSet: nRanks is more than the %d ranks",
+                         comm->size);
+  for (uint32_t i = 0; i < n_ranks; i++) {
+    if (ranks[i] >= (uint32_t) comm->size || wishes[ranks[i]] != TUTTI_NIC_AS_IT_IS)
+      return tutti_reject (HCCL_E_PARA,
+                           "HcclCommWorkingDevNicSet: rank %u is unknown or given twice", ranks[i]);
+    wishes[ranks[i]] = to_standby[i] ? TUTTI_NIC_STANDBY : TUTTI_NIC_PRIMARY;
+  }
+  return HCCL_SUCCESS;
+}
+
+static HcclResult
+agree_on_wishes (const char *call, TuttiCommunicator *comm, const TuttiNicWish *wishes)
+{
+  g_autofree uint64_t *digests = g_new (uint64_t, comm->size);
+  uint64_t digest = 0;
+
+  for (int rank = 0; rank < comm->size; rank++)
+    digest = tutti_mix (digest, wishes[rank]);
+  TUTTI_TRY (tutti_communicator_gather (call, comm, &digest, digests, sizeof digest));
+  for (int rank = 1; rank < comm->size; rank++)
+    if (digests[rank] != digests[0])
+      return tutti_reject (HCCL_E_PARA, "%s: ranks 0 and %d disagree on the arguments", call, rank);
+  return HCCL_SUCCESS;
+}
+
+static gboolean
+has_any_standby (TuttiCommunicator *comm)
+{
+  TUTTI_VISIT (comm->device);
+
+  for (int rank = 0; rank < comm->size; rank++)
+    if (tutti_comm_has_standby (comm->core, rank))
+      return TRUE;
+  return FALSE;
+}
+
+static HcclResult
+switch_nics (TuttiCommunicator *comm, const TuttiNicWish *wishes)
+{
+  TUTTI_VISIT (comm->device);
+  GError *error = NULL;
+
+  return tutti_comm_switch_nics (comm->core, wishes, &error) ? HCCL_SUCCESS : tutti_report (error);
+}
+
+HcclResult
+HcclCommWorkingDevNicSet (HcclComm comm, uint32_t *ranks, bool *useBackup, uint32_t nRanks)
+{
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (ranks, HCCL_E_PTR);
+  TUTTI_REQUIRE (useBackup, HCCL_E_PTR);
+
+  g_autofree TuttiNicWish *wishes = g_new0 (TuttiNicWish, own->size);
+  TUTTI_TRY (read_wishes (own, ranks, useBackup, nRanks, wishes));
+  if (!has_any_standby (own)) {
+    tutti_say ("%s changes nothing: no link of %s has a standby NIC; see backup_device_ip and "
+               "TUTTI_STANDBY_NICS",
+               __func__, own->settings.name);
+    return HCCL_SUCCESS;
+  }
+  TUTTI_TRY (agree_on_wishes (__func__, own, wishes));
+  TUTTI_TRY (switch_nics (own, wishes));
+  return tutti_communicator_barrier (__func__, own);
+}

@@ -1,0 +1,133 @@
+/* Zero-copy ranges. Peers on the host can read any mapped physical block in place, so what is left
+ * to do here is to keep HCCL's rules, and to have active blocks registered with the NICs once. */
+#include "exec/api/acl.h"
+#include "exec/api/operation.h"
+#include "exec/api/span.h"
+
+static gboolean
+is_on_one_host (const TuttiCommunicator *comm)
+{
+  const TuttiEngine *engine = comm->session->engine;
+
+  for (int rank = 1; rank < comm->size; rank++)
+    if (tutti_engine_card (engine, comm->members[rank])->host !=
+        tutti_engine_card (engine, comm->members[0])->host)
+      return FALSE;
+  return TRUE;
+}
+
+/* A range's tag is the communicator that set it. Gives whether that was its first. */
+static HcclResult
+add_range (TuttiCommunicator *comm, TuttiSpan range, gboolean *is_first)
+{
+  TUTTI_VISIT (comm->device);
+
+  if (tutti_spans_meeting (comm->device->ranges, range.start, range.bytes) != NULL)
+    return tutti_reject (HCCL_E_PARA, "HcclCommSetMemoryRange: the range overlaps one that is set");
+  tutti_spans_add (&comm->device->ranges, range);
+  *is_first = !comm->has_set_range;
+  comm->has_set_range = TRUE;
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+HcclCommSetMemoryRange (HcclComm comm, void *baseVirPtr, size_t size, size_t alignment,
+                        uint64_t flags)
+{
+  TuttiCommunicator *own;
+  gboolean is_first;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (baseVirPtr, HCCL_E_PTR);
+  if (size == 0 || alignment != 0 || flags != 0)
+    return tutti_reject (HCCL_E_PARA, "%s: needs a size, and 0 as alignment and flags", __func__);
+  if (!is_on_one_host (own))
+    return tutti_reject (HCCL_E_NOT_SUPPORT, "%s: the communicator spans servers", __func__);
+  if (!tutti_acl_is_reserved (baseVirPtr, size))
+    return tutti_reject (HCCL_E_PARA, "%s: the range is not from aclrtReserveMemAddress", __func__);
+  TUTTI_TRY (add_range (own, (TuttiSpan){ baseVirPtr, size, own }, &is_first));
+  return is_first ? tutti_communicator_barrier (__func__, own) : HCCL_SUCCESS;
+}
+
+HcclResult
+HcclCommUnsetMemoryRange (HcclComm comm, void *baseVirPtr)
+{
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (baseVirPtr, HCCL_E_PTR);
+
+  TUTTI_VISIT (own->device);
+  TuttiSpan *range = tutti_spans_starting (own->device->ranges, baseVirPtr);
+  if (range == NULL)
+    return tutti_reject (HCCL_E_PARA, "%s: no range starts at %p", __func__, baseVirPtr);
+  if (tutti_spans_meeting (own->device->active_blocks, range->start, range->bytes) != NULL)
+    return tutti_reject (HCCL_E_PARA, "%s: part of the range is still active", __func__);
+  tutti_spans_remove (&own->device->ranges, range);
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+HcclCommActivateCommMemory (HcclComm comm, void *virPtr, size_t size, size_t offset,
+                            aclrtDrvMemHandle handle, uint64_t flags)
+{
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (virPtr, HCCL_E_PTR);
+  TUTTI_REQUIRE (handle, HCCL_E_PTR);
+  if (size == 0 || offset != 0 || flags != 0)
+    return tutti_reject (HCCL_E_PARA, "%s: needs a size, and 0 as offset and flags", __func__);
+  if (tutti_acl_block_at (virPtr, size) != handle)
+    return tutti_reject (HCCL_E_PARA, "%s: handle is not mapped at these addresses", __func__);
+
+  TUTTI_VISIT (own->device);
+  if (tutti_spans_holding (own->device->ranges, virPtr, size) == NULL)
+    return tutti_reject (HCCL_E_PARA, "%s: the block lies in no range that is set", __func__);
+  if (tutti_spans_meeting (own->device->active_blocks, virPtr, size) != NULL)
+    return tutti_reject (HCCL_E_PARA, "%s: the block overlaps an active one", __func__);
+  tutti_spans_add (&own->device->active_blocks, (TuttiSpan){ virPtr, size, NULL });
+  tutti_region_add (virPtr, size);
+  return HCCL_SUCCESS;
+}
+
+static void
+deactivate (TuttiDevice *device, TuttiSpan *block)
+{
+  tutti_region_remove (block->start, block->bytes);
+  tutti_spans_remove (&device->active_blocks, block);
+}
+
+HcclResult
+HcclCommDeactivateCommMemory (HcclComm comm, void *virPtr)
+{
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (virPtr, HCCL_E_PTR);
+
+  TUTTI_VISIT (own->device);
+  TuttiSpan *block = tutti_spans_starting (own->device->active_blocks, virPtr);
+  if (block == NULL)
+    return tutti_reject (HCCL_E_PARA, "%s: no active block starts at %p", __func__, virPtr);
+  deactivate (own->device, block);
+  return HCCL_SUCCESS;
+}
+
+void
+tutti_ranges_forget (TuttiCommunicator *comm)
+{
+  TuttiDevice *device = comm->device;
+
+  for (const GSList *item = device->ranges, *next; item != NULL; item = next) {
+    TuttiSpan *range = item->data, *block;
+
+    next = item->next;
+    if (range->tag != comm)
+      continue;
+    while ((block = tutti_spans_meeting (device->active_blocks, range->start, range->bytes)) !=
+           NULL)
+      deactivate (device, block);
+    tutti_spans_remove (&device->ranges, range);
+  }
+}

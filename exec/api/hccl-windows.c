@@ -1,0 +1,326 @@
+/* Symmetric windows. The ranks of a host hand each other the file behind their windows over a Unix
+ * socket, and each maps the others' parts of it. */
+#include "base/error.h"
+#include "exec/api/operation.h"
+#include "exec/api/span.h"
+#include "exec/transport/heap.h"
+#include "exec/transport/memory.h"
+#include "hccl/hccl_sym_win.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+typedef struct {
+  TuttiHandle handle;
+  TuttiCommunicator *comm;
+  TuttiSpan span;
+  int n_ranks, rank;
+  char **starts; /* by rank; NULL for those of other hosts */
+} Window;
+
+/* What a rank tells the others of its window. */
+typedef struct {
+  uint64_t bytes, offset;
+  uint64_t ticket[2]; /* that a peer shows at the address */
+  TuttiAddress address;
+} Offer;
+
+typedef struct {
+  uint64_t ticket[2];
+  int64_t rank;
+} Greeting;
+
+/* One rank's part in a registration. After a failure it goes on, so that all learn of that. */
+typedef struct {
+  Window *window;
+  TuttiHeapPlace place;
+  int listener;
+  Offer *offers;
+  GError *error;
+} Exchange;
+
+static TuttiHandleKind window_kind = { .size = sizeof (Window) };
+
+static gboolean
+is_neighbour (const TuttiCommunicator *comm, int rank)
+{
+  const TuttiEngine *engine = comm->session->engine;
+
+  return rank != comm->rank && tutti_engine_card (engine, comm->members[rank])->host ==
+                                   tutti_engine_card (engine, comm->members[comm->rank])->host;
+}
+
+static size_t
+into_page (uint64_t position)
+{
+  return position % sysconf (_SC_PAGESIZE);
+}
+
+static void
+window_free (Window *window)
+{
+  for (int rank = 0; rank < window->n_ranks; rank++) {
+    char *start = window->starts[rank];
+    const size_t skipped = into_page ((uintptr_t) start);
+    if (rank != window->rank && start != NULL)
+      munmap (start - skipped, skipped + window->span.bytes);
+  }
+  g_free (window->starts);
+  tutti_handle_free (&window->handle);
+}
+
+static gboolean
+make_offer (Exchange *exchange, Offer *offer, GError **error)
+{
+  const TuttiSpan *span = &exchange->window->span;
+  const TuttiAddress any = tutti_address_unix ();
+
+  offer->bytes = span->bytes;
+  if (span->bytes > exchange->window->comm->settings.window_bytes)
+    return tutti_refuse (error, "the window is larger than hcclSymWinMaxMemSizePerRank");
+  if (tutti_heap_locate (span->start, &exchange->place) < span->bytes)
+    return tutti_refuse (error, "the window must lie in one block from aclrtMalloc or aclrtMapMem");
+  if (getrandom (offer->ticket, sizeof offer->ticket, 0) != sizeof offer->ticket)
+    return tutti_fail_errno (error, "draw a ticket");
+  if ((exchange->listener = tutti_socket_listen (&any, error)) < 0)
+    return FALSE;
+  offer->offset = exchange->place.offset;
+  offer->address = tutti_socket_address (exchange->listener);
+  return TRUE;
+}
+
+/* The connection waits in the peer's backlog, with the descriptor in it. */
+static gboolean
+hand_over (const Exchange *exchange, const Offer *offer, GError **error)
+{
+  const Greeting greeting = { { offer->ticket[0], offer->ticket[1] }, exchange->window->rank };
+  int fd = tutti_socket_dial (&offer->address);
+  const gboolean sent = fd >= 0 &&
+                        send (fd, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting &&
+                        tutti_descriptor_send (fd, exchange->place.fd);
+
+  tutti_close (&fd);
+  return sent || tutti_fail_errno (error, "hand the window to a peer");
+}
+
+static gboolean
+hand_to_all (const Exchange *exchange, GError **error)
+{
+  const Window *window = exchange->window;
+
+  for (int rank = 0; rank < window->n_ranks; rank++)
+    if (exchange->offers[rank].bytes != window->span.bytes)
+      return tutti_fail (error, TUTTI_ERROR_MISMATCH,
+                         "ranks disagree on the size: rank %d has %zu, and rank %d has "
+                         "%" G_GUINT64_FORMAT,
+                         window->rank, window->span.bytes, rank, exchange->offers[rank].bytes);
+  for (int rank = 0; rank < window->n_ranks; rank++) {
+    const Offer *offer = &exchange->offers[rank];
+    if (is_neighbour (window->comm, rank) && offer->address.length > 0 &&
+        tutti_address_is_valid (&offer->address) && !hand_over (exchange, offer, error))
+      return FALSE;
+  }
+  return TRUE;
+}
+
+/* A stranger has no ticket, and is dropped. */
+static void
+take_over (const Exchange *exchange, int connection)
+{
+  Window *window = exchange->window;
+  Greeting greeting;
+  int file = -1;
+
+  if (recv (connection, &greeting, sizeof greeting, 0) != sizeof greeting ||
+      memcmp (greeting.ticket, exchange->offers[window->rank].ticket, sizeof greeting.ticket) !=
+          0 ||
+      greeting.rank < 0 || greeting.rank >= window->n_ranks ||
+      window->starts[greeting.rank] != NULL)
+    return;
+  tutti_descriptor_receive (connection, &file);
+
+  const uint64_t offset = exchange->offers[greeting.rank].offset;
+  const size_t skipped = into_page (offset);
+  char *start = mmap (NULL, skipped + window->span.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file,
+                      (off_t) (offset - skipped));
+  if (start != MAP_FAILED)
+    window->starts[greeting.rank] = start + skipped;
+  tutti_close (&file);
+}
+
+static gboolean
+take_from_all (const Exchange *exchange, GError **error)
+{
+  const Window *window = exchange->window;
+
+  for (int fd;
+       (fd = accept4 (exchange->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
+    take_over (exchange, fd);
+    tutti_close (&fd);
+  }
+  for (int rank = 0; rank < window->n_ranks; rank++)
+    if (is_neighbour (window->comm, rank) && window->starts[rank] == NULL)
+      return tutti_fail (error, TUTTI_ERROR_SYSTEM, "cannot map the window of rank %d", rank);
+  return TRUE;
+}
+
+/* A barrier, after which all fail if any has. */
+static HcclResult
+agree (const char *call, const Exchange *exchange)
+{
+  const Window *window = exchange->window;
+  const guint8 own = exchange->error != NULL ? tutti_result_of (exchange->error) : HCCL_SUCCESS;
+  g_autofree guint8 *results = g_malloc (window->n_ranks);
+
+  TUTTI_TRY (tutti_communicator_gather (call, window->comm, &own, results, sizeof own));
+  if (exchange->error != NULL)
+    return tutti_reject (own, "%s: %s", call, exchange->error->message);
+  for (int rank = 0; rank < window->n_ranks; rank++)
+    if (results[rank] != HCCL_SUCCESS)
+      return tutti_reject (results[rank], "%s has failed on rank %d", call, rank);
+  return HCCL_SUCCESS;
+}
+
+static void
+exchange_clear (Exchange *exchange)
+{
+  tutti_close (&exchange->listener);
+  g_clear_error (&exchange->error);
+  g_free (exchange->offers);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Exchange, exchange_clear)
+
+static HcclResult
+map_peers (const char *call, Window *window)
+{
+  g_auto (Exchange) exchange = { window, .listener = -1, .offers = g_new (Offer, window->n_ranks) };
+  Offer own;
+
+  memset (&own, 0, sizeof own);
+  make_offer (&exchange, &own, &exchange.error);
+  TUTTI_TRY (tutti_communicator_gather (call, window->comm, &own, exchange.offers, sizeof own));
+  if (exchange.error == NULL)
+    hand_to_all (&exchange, &exchange.error);
+  TUTTI_TRY (agree (call, &exchange));
+  take_from_all (&exchange, &exchange.error);
+  return agree (call, &exchange);
+}
+
+HcclResult
+HcclCommSymWinRegister (HcclComm comm, void *addr, uint64_t size, HcclCommSymWindow *winHandle,
+                        uint32_t flag)
+{
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (addr, HCCL_E_PTR);
+  TUTTI_REQUIRE (winHandle, HCCL_E_PTR);
+  if (size == 0 || flag != 1)
+    return tutti_reject (HCCL_E_PARA, "%s: needs a size, and 1 as the flag", __func__);
+
+  Window *window = tutti_handle_new (&window_kind);
+  window->comm = own;
+  window->span = (TuttiSpan){ addr, size, NULL };
+  window->n_ranks = own->size;
+  window->rank = own->rank;
+  window->starts = g_new0 (char *, own->size);
+  window->starts[own->rank] = addr;
+
+  const HcclResult result = map_peers (__func__, window);
+  if (result != HCCL_SUCCESS) {
+    window_free (window);
+    return result;
+  }
+
+  TUTTI_VISIT (own->device);
+  tutti_region_add (addr, size);
+  own->windows = g_slist_append (own->windows, window);
+  *winHandle = window;
+  return HCCL_SUCCESS;
+}
+
+static void
+deregister (Window *window)
+{
+  window->comm->windows = g_slist_remove (window->comm->windows, window);
+  tutti_region_remove (window->span.start, window->span.bytes);
+  window_free (window);
+}
+
+void
+tutti_windows_forget (TuttiCommunicator *comm)
+{
+  while (comm->windows != NULL)
+    deregister (comm->windows->data);
+}
+
+static HcclResult
+get_window (const char *call, HcclCommSymWindow handle, Window **window)
+{
+  if ((*window = tutti_handle_check (handle, &window_kind)) != NULL)
+    return HCCL_SUCCESS;
+  return tutti_reject (handle == NULL ? HCCL_E_PTR : HCCL_E_PARA, "%s: winHandle is no window",
+                       call);
+}
+
+/* The barrier lets a rank free its memory afterwards. */
+HcclResult
+HcclCommSymWinDeregister (HcclCommSymWindow winHandle)
+{
+  Window *window;
+
+  TUTTI_TRY (get_window (__func__, winHandle, &window));
+
+  const HcclResult result = tutti_communicator_barrier (__func__, window->comm);
+  TUTTI_VISIT (window->comm->device);
+  TUTTI_TRY (get_window (__func__, winHandle, &window));
+  deregister (window);
+  return result;
+}
+
+HcclResult
+HcclCommSymWinGet (HcclComm comm, void *ptr, size_t size, HcclCommSymWindow *winHandle,
+                   size_t *offset)
+{
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (ptr, HCCL_E_PTR);
+  TUTTI_REQUIRE (winHandle, HCCL_E_PTR);
+  TUTTI_REQUIRE (offset, HCCL_E_PTR);
+  if (size == 0)
+    return tutti_reject (HCCL_E_PARA, "%s: the size is 0", __func__);
+
+  TUTTI_VISIT (own->device);
+  for (const GSList *item = own->windows; item != NULL; item = item->next) {
+    Window *window = item->data;
+    if (tutti_span_holds (&window->span, ptr, size)) {
+      *winHandle = window;
+      *offset = (char *) ptr - window->span.start;
+      return HCCL_SUCCESS;
+    }
+  }
+  /* Programs ask in order to find out, so this is not worth a line. */
+  *winHandle = NULL;
+  tutti_remember ("HcclCommSymWinGet: no window holds these addresses");
+  return HCCL_E_NOT_FOUND;
+}
+
+HcclResult
+HcclSymWinGetPeerPointer (HcclCommSymWindow winHandle, size_t offset, uint32_t peerRank, void **ptr)
+{
+  Window *window;
+
+  TUTTI_TRY (get_window (__func__, winHandle, &window));
+  TUTTI_REQUIRE (ptr, HCCL_E_PTR);
+  if (peerRank >= (uint32_t) window->n_ranks || offset >= window->span.bytes)
+    return tutti_reject (HCCL_E_PARA, "%s: the window has %d ranks and %zu bytes", __func__,
+                         window->n_ranks, window->span.bytes);
+  if (window->starts[peerRank] == NULL)
+    return tutti_reject (HCCL_E_NOT_SUPPORT, "%s: rank %u is on another host", __func__, peerRank);
+  *ptr = window->starts[peerRank] + offset;
+  return HCCL_SUCCESS;
+}

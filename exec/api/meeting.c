@@ -1,0 +1,363 @@
+#include "exec/api/meeting.h"
+
+#include "base/error.h"
+#include "exec/api/report.h"
+#include "exec/api/settings.h"
+#include "exec/bootstrap/hub.h"
+#include "exec/bootstrap/launcher.h"
+#include "exec/net/interface.h"
+#include "exec/net/subnet.h"
+#include "topologies/ranktable.h"
+
+#include <sys/random.h>
+
+#define ROOT_MARK "tutti root info 1"
+#define WORLD_NAME "hccl_world_group"
+#define HCCL_BASE_PORT 60000
+#define MAX_PATH_BYTES 4096
+
+/* On one server a table picks its own port, below those that the kernel hands out, so that jobs
+ * with different tables or tokens keep apart. */
+#define FIRST_PORT 20000
+#define N_PORTS 12000
+
+/* What HcclRootInfo holds. */
+typedef struct {
+  char mark[sizeof ROOT_MARK];
+  char name[32], token[65];
+  TuttiAddress hub;
+} Root;
+
+struct TuttiSharedHub {
+  TuttiHub *hub;
+  char token[sizeof ((Root *) NULL)->token]; /* empty for a table's, which has one user */
+  int n_users;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static GSList *hubs;
+
+/* Takes over @listener. A hub with no user yet is found by its token. */
+static TuttiSharedHub *
+share_hub (int listener, const char *token, int n_users, GError **error)
+{
+  TuttiHub *hub = listener >= 0 ? tutti_hub_new_vacating (listener, token, error) : NULL;
+
+  if (hub == NULL)
+    return NULL;
+
+  TuttiSharedHub *shared = g_new0 (TuttiSharedHub, 1);
+  shared->hub = hub;
+  shared->n_users = n_users;
+  if (n_users == 0)
+    g_strlcpy (shared->token, token, sizeof shared->token);
+
+  TUTTI_HOLD (&lock);
+  hubs = g_slist_prepend (hubs, shared);
+  return shared;
+}
+
+static TuttiSharedHub *
+claim_hub (const char *token)
+{
+  TUTTI_HOLD (&lock);
+
+  for (const GSList *item = hubs; item != NULL; item = item->next) {
+    TuttiSharedHub *shared = item->data;
+    if (g_str_equal (shared->token, token)) {
+      shared->n_users++;
+      return shared;
+    }
+  }
+  return NULL;
+}
+
+static void
+close_hub (gpointer shared)
+{
+  tutti_hub_free (((TuttiSharedHub *) shared)->hub);
+  g_free (shared);
+}
+
+static void
+release_hub (TuttiSharedHub *shared)
+{
+  pthread_mutex_lock (&lock);
+  const gboolean is_last = --shared->n_users == 0;
+  if (is_last)
+    hubs = g_slist_remove (hubs, shared);
+  pthread_mutex_unlock (&lock);
+  if (is_last)
+    close_hub (shared);
+}
+
+void
+tutti_hubs_close_unused (void)
+{
+  TUTTI_HOLD (&lock);
+
+  for (GSList *item = hubs, *next; item != NULL; item = next) {
+    next = item->next;
+    if (((TuttiSharedHub *) item->data)->n_users == 0) {
+      close_hub (item->data);
+      hubs = g_slist_delete_link (hubs, item);
+    }
+  }
+}
+
+void
+tutti_meeting_clear (TuttiMeeting *meeting)
+{
+  g_clear_pointer (&meeting->hub, release_hub);
+  g_clear_pointer (&meeting->token, g_free);
+  g_clear_pointer (&meeting->host_id, g_free);
+}
+
+static gboolean
+read_launch (TuttiLaunch *launch)
+{
+  return tutti_is_launched () && tutti_launch_read (launch, NULL);
+}
+
+/* A launcher knows whether its job is on one machine, and else which network joins its ranks. */
+static gboolean
+find_root_address (TuttiAddress *address, GError **error)
+{
+  TuttiLaunch launch;
+
+  if (!tutti_interface_chosen (address, error))
+    return FALSE;
+  if (address->length > 0)
+    return TRUE;
+
+  const gboolean is_launched = read_launch (&launch);
+  *address = tutti_address_loopback ();
+  if (is_launched && launch.rendezvous.one_machine)
+    return TRUE;
+  if (!tutti_interface_preferred (address, error))
+    return FALSE;
+  if (is_launched && address->any.sa_family == AF_INET &&
+      !tutti_address_is_loopback (&launch.rendezvous.hub))
+    *address = tutti_address_beside (&launch.rendezvous.hub, address);
+  return TRUE;
+}
+
+static int
+listen_on_offered_port (TuttiAddress address, GError **error)
+{
+  g_autoptr (GArray) ports = tutti_settings_ports (error);
+  int fd = -1;
+
+  for (guint i = 0; ports != NULL && fd < 0 && i < MAX (ports->len, 1); i++) {
+    tutti_address_set_port (&address, ports->len > 0 ? g_array_index (ports, int, i) : 0);
+    fd = tutti_socket_listen (&address, i + 1 >= ports->len ? error : NULL);
+  }
+  return fd;
+}
+
+static gboolean
+open_root (Root *root, gboolean one_machine, GError **error)
+{
+  uint8_t random[40];
+
+  if (!one_machine && !find_root_address (&root->hub, error))
+    return FALSE;
+  if (getrandom (random, sizeof random, 0) != sizeof random)
+    return tutti_fail_errno (error, "draw the job's token");
+
+  g_autofree char *token = g_compute_checksum_for_data (G_CHECKSUM_SHA256, random, 32);
+  g_autofree char *name = g_compute_checksum_for_data (G_CHECKSUM_SHA256, random + 32, 8);
+  g_strlcpy (root->token, token, sizeof root->token);
+  g_snprintf (root->name, sizeof root->name, "comm_%.16s", name);
+
+  const int listener = listen_on_offered_port (root->hub, error);
+  if (listener >= 0)
+    root->hub = tutti_socket_address (listener);
+  return share_hub (listener, token, 0, error) != NULL;
+}
+
+HcclResult
+tutti_root_info_make (HcclRootInfo *info, gboolean one_machine)
+{
+  Root root = { .mark = ROOT_MARK, .hub = tutti_address_loopback () };
+  GError *error = NULL;
+
+  if (!open_root (&root, one_machine, &error))
+    return tutti_report (error);
+  memset (info, 0, sizeof *info);
+  memcpy (info, &root, sizeof root);
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+tutti_meeting_at_root (TuttiMeeting *meeting, const HcclRootInfo *info, uint32_t n_ranks,
+                       uint32_t rank)
+{
+  Root root;
+
+  memcpy (&root, info, sizeof root);
+  if (memcmp (root.mark, ROOT_MARK, sizeof ROOT_MARK) != 0 || !tutti_address_is_valid (&root.hub) ||
+      root.hub.any.sa_family == AF_UNIX || strnlen (root.token, sizeof root.token) != 64 ||
+      strnlen (root.name, sizeof root.name) == sizeof root.name)
+    return tutti_reject (HCCL_E_PARA, "the root info does not come from HcclGetRootInfo");
+  g_strlcpy (meeting->name, root.name, sizeof meeting->name);
+  meeting->token = g_strdup (root.token);
+  meeting->rendezvous = (TuttiRendezvous){ .rank = (int) rank,
+                                           .n_ranks = (int) n_ranks,
+                                           .hub = root.hub,
+                                           .one_machine = tutti_address_is_loopback (&root.hub),
+                                           .token = meeting->token,
+                                           .hub_is_up = TRUE };
+  return HCCL_SUCCESS;
+}
+
+/* A table's addresses are often those of devices, which no host has. Returns: one of length 0
+ * unless
+ * @text is this host's. */
+static TuttiAddress
+own_address (const char *text)
+{
+  TuttiAddress address = { 0 };
+  int fd = text != NULL && tutti_address_resolve (text, 0, &address, NULL)
+               ? tutti_socket_listen (&address, NULL)
+               : -1;
+
+  if (fd < 0)
+    return (TuttiAddress){ 0 };
+  tutti_close (&fd);
+  return address;
+}
+
+static char *
+digest_of (const TuttiRankTable *table)
+{
+  g_autoptr (GString) text = g_string_new (NULL);
+
+  for (const TuttiTableRank *rank = table->ranks; rank < table->ranks + table->n_ranks; rank++)
+    g_string_append_printf (text, "%s %d %s\n", rank->server_id, rank->device,
+                            rank->device_ip != NULL ? rank->device_ip : "");
+  return g_compute_checksum_for_string (G_CHECKSUM_SHA256, text->str, -1);
+}
+
+static gboolean
+find_table_port (const TuttiRankTable *table, const char *token, int *port, GError **error)
+{
+  g_autoptr (GArray) offered = tutti_settings_ports (error);
+  const TuttiTableRank *first = &table->ranks[0];
+  const char *given = tutti_variable ("TUTTI_PORT");
+  guint64 number = first->host_port;
+
+  if (offered == NULL)
+    return FALSE;
+  if (given != NULL && !g_ascii_string_to_unsigned (given, 10, 1, G_MAXUINT16, &number, NULL))
+    return tutti_refuse (error, "TUTTI_PORT is \"%.64s\", but must be from 1 to 65535", given);
+  if (number == 0 && offered->len > 0)
+    number = g_array_index (offered, int, first->device % offered->len);
+  if (number == 0)
+    number = table->n_servers > 1 ? HCCL_BASE_PORT + (guint) first->device
+                                  : FIRST_PORT + g_str_hash (token) % N_PORTS;
+  *port = (int) number;
+  return TRUE;
+}
+
+static gboolean
+find_table_hub (const TuttiRankTable *table, TuttiRendezvous *rendezvous, GError **error)
+{
+  const TuttiTableRank *first = &table->ranks[0];
+  const char *master = tutti_variable ("MASTER_ADDR");
+  const char *host = table->n_servers == 1                         ? "127.0.0.1"
+                     : first->host_ip != NULL                      ? first->host_ip
+                     : master != NULL                              ? master
+                     : g_hostname_is_ip_address (first->server_id) ? first->server_id
+                     : first->device_ip != NULL                    ? first->device_ip
+                                                                   : first->server_id;
+  int port = 0;
+
+  if (!find_table_port (table, rendezvous->token, &port, error) ||
+      !tutti_address_resolve (host, port, &rendezvous->hub, error))
+    return FALSE;
+  rendezvous->one_machine =
+      tutti_address_is_loopback (&rendezvous->hub) && g_hostname_is_ip_address (host);
+  return TRUE;
+}
+
+/* Where a launcher has started just these ranks, it knows best where they can meet. */
+static gboolean
+settle_place (TuttiMeeting *meeting, const TuttiRankTable *table, GError **error)
+{
+  TuttiRendezvous *rendezvous = &meeting->rendezvous;
+  const char *token = tutti_variable ("TUTTI_TOKEN");
+  TuttiLaunch launch;
+
+  if (table->ranks[0].host_port == 0 && read_launch (&launch) &&
+      launch.rendezvous.n_ranks == table->n_ranks) {
+    *rendezvous = launch.rendezvous;
+    token = launch.rendezvous.token;
+  }
+  rendezvous->token = meeting->token = token != NULL ? g_strdup (token) : digest_of (table);
+  return rendezvous->hub.length > 0 || find_table_hub (table, rendezvous, error);
+}
+
+static HcclResult
+load_table (const char *path, TuttiRankTable **table)
+{
+  static const HcclResult results[] = { [TUTTI_TABLE_UNREADABLE] = HCCL_E_INTERNAL,
+                                        [TUTTI_TABLE_UNKNOWN_VERSION] = HCCL_E_NOT_SUPPORT,
+                                        [TUTTI_TABLE_MISSING] = HCCL_E_NOT_FOUND,
+                                        [TUTTI_TABLE_INVALID] = HCCL_E_PARA };
+  g_autoptr (GError) error = NULL;
+  TuttiTableFault fault;
+
+  if (strnlen (path, MAX_PATH_BYTES) == MAX_PATH_BYTES)
+    return tutti_reject (HCCL_E_PARA, "the rank table's path is too long");
+  if ((*table = tutti_rank_table_load (path, &fault, &error)) == NULL)
+    return tutti_reject (results[fault], "the rank table %s", error->message);
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+tutti_meeting_by_table (TuttiMeeting *meeting, const char *path, uint32_t rank,
+                        const TuttiDevice *device)
+{
+  g_autoptr (TuttiRankTable) table = NULL;
+  TuttiRendezvous *rendezvous = &meeting->rendezvous;
+  GError *error = NULL;
+
+  TUTTI_TRY (load_table (path, &table));
+  if (rank >= (uint32_t) table->n_ranks)
+    return tutti_reject (HCCL_E_PARA, "%s has no rank_id %u; its ranks are 0 to %d", path, rank,
+                         table->n_ranks - 1);
+
+  const TuttiTableRank *own = &table->ranks[rank];
+  if (device == NULL || own->device != tutti_device_physical_id (device))
+    return tutti_reject (HCCL_E_UNAVAIL,
+                         "%s gives rank %u the device_id %d, which is not this thread's device",
+                         path, rank, own->device);
+  if (!settle_place (meeting, table, &error))
+    return tutti_report (error);
+  rendezvous->rank = (int) rank;
+  rendezvous->n_ranks = table->n_ranks;
+  if (table->n_servers > 1) {
+    rendezvous->host_id = meeting->host_id = g_strdup_printf (
+        "%" G_GINT64_MODIFIER "x %d", tutti_card_of_caller (NULL).host, own->server);
+    rendezvous->address = own_address (own->device_ip);
+  }
+  rendezvous->standby = own_address (own->backup_ip);
+  g_strlcpy (meeting->name, WORLD_NAME, sizeof meeting->name);
+  meeting->is_world = TRUE;
+  return HCCL_SUCCESS;
+}
+
+gboolean
+tutti_meeting_open (TuttiMeeting *meeting, GError **error)
+{
+  if (!meeting->is_world)
+    meeting->hub = claim_hub (meeting->token);
+  if (!meeting->is_world || meeting->rendezvous.rank != 0)
+    return TRUE;
+  if (!meeting->rendezvous.one_machine && tutti_variable ("TUTTI_TOKEN") == NULL)
+    tutti_say ("this job is open to its network; set TUTTI_TOKEN to one secret on all ranks");
+  meeting->hub =
+      share_hub (tutti_rendezvous_listen (&meeting->rendezvous, error), meeting->token, 1, error);
+  return meeting->hub != NULL;
+}

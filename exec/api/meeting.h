@@ -1,0 +1,35 @@
+/* Where the ranks of a new communicator meet: at the address in a root info, or at one that follows
+ * from a rank table. */
+#pragma once
+
+#include "exec/api/device.h"
+#include "hccl/hccl_types.h"
+
+/* A hub of this process. It lasts until the last local rank of its job has left. */
+typedef struct TuttiSharedHub TuttiSharedHub;
+
+typedef struct {
+  TuttiRendezvous rendezvous; /* without terms or a timeout; its strings are the next two */
+  char *token, *host_id;
+  char name[COMM_NAME_MAX_LENGTH]; /* unless the config gives another */
+  gboolean is_world;               /* from a table, which describes a whole cluster */
+  TuttiSharedHub *hub;             /* or NULL */
+} TuttiMeeting;
+
+/* With @one_machine the hub listens on loopback only. */
+HcclResult tutti_root_info_make (HcclRootInfo *info, gboolean one_machine);
+
+/* Both start from a @meeting of zeros. */
+HcclResult tutti_meeting_at_root (TuttiMeeting *meeting, const HcclRootInfo *info, uint32_t n_ranks,
+                                  uint32_t rank);
+HcclResult tutti_meeting_by_table (TuttiMeeting *meeting, const char *path, uint32_t rank,
+                                   const TuttiDevice *device);
+
+/* Opens the hub if that is for this rank to do, or takes a share in one of this process. */
+gboolean tutti_meeting_open (TuttiMeeting *meeting, GError **error);
+
+void tutti_meeting_clear (TuttiMeeting *meeting);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (TuttiMeeting, tutti_meeting_clear)
+
+/* Closes the hubs of root infos that no rank of this process has used. */
+void tutti_hubs_close_unused (void);

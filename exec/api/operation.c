@@ -1,0 +1,345 @@
+#include "exec/api/operation.h"
+
+#include "base/error.h"
+#include "base/list.h"
+#include "exec/api/confirm.h"
+
+#define MAX_SPARE 256
+
+/* Longer than the pauses of a call that is moving data. */
+#define STALL_SECONDS 0.25
+
+struct TuttiOperation {
+  TuttiWork work;
+  TuttiOrder order;
+  TUTTI_LIST (TuttiBlock) blocks; /* of its call; the room is kept for the next */
+  TuttiManner manner;
+  uint64_t ticket;
+  gboolean has_scratch;
+  TuttiPrepared *prepared, *confirmation;
+  TuttiTask *running; /* one of the two's, or NULL before it has started */
+  void *staged_input;
+  TuttiOperation *next_spare;
+};
+
+static gboolean
+is_collective (const TuttiOperation *operation)
+{
+  return operation->order.call.op != TUTTI_SENDRECV;
+}
+
+/* Chooses the algorithm, and builds the schedule, unless the communicator has seen such a call. */
+static gboolean
+prepare (TuttiOperation *operation, GError **error)
+{
+  if (operation->prepared == NULL)
+    operation->prepared =
+        tutti_cache_acquire (tutti_communicator_cache (operation->order.comm, operation->manner),
+                             &operation->order.call, error);
+  return operation->prepared != NULL;
+}
+
+static gboolean
+run (TuttiOperation *operation, const TuttiPrepared *prepared, const void *input, void *output,
+     GError **error)
+{
+  TuttiCommunicator *comm = operation->order.comm;
+
+  operation->running = prepared->task;
+  return (!operation->has_scratch ||
+          tutti_scratch_reserve (comm, prepared->recipe->scratch_bytes, error)) &&
+         tutti_task_start (prepared->task, &(TuttiBuffers){ input, output, comm->scratch->start },
+                           error);
+}
+
+static gboolean
+stage_input (TuttiOperation *operation, GError **error)
+{
+  const TuttiCall *call = &operation->order.call;
+  const size_t bytes = tutti_call_extent (call, TUTTI_INPUT) * tutti_dtype_size (call->dtype);
+
+  if ((operation->staged_input = g_try_malloc (bytes)) == NULL)
+    return tutti_fail (error, TUTTI_ERROR_SYSTEM,
+                       "no room to copy an input that overlaps the output");
+  operation->order.input = memcpy (operation->staged_input, operation->order.input, bytes);
+  return TRUE;
+}
+
+static gboolean
+start_call (TuttiOperation *operation, GError **error)
+{
+  if (!prepare (operation, error) || (operation->order.overlaps && !stage_input (operation, error)))
+    return FALSE;
+  if (!is_collective (operation))
+    tutti_task_await_receivers (operation->prepared->task);
+  return run (operation, operation->prepared, operation->order.input, operation->order.output,
+              error);
+}
+
+static gboolean
+start_confirmation (TuttiOperation *operation, GError **error)
+{
+  TuttiCommunicator *comm = operation->order.comm;
+
+  if (comm->balances == NULL)
+    comm->balances = g_new (uint64_t, 2 * (size_t) comm->size);
+
+  const TuttiCall call = tutti_confirmation_of (&operation->order.call, comm->balances);
+  operation->confirmation =
+      tutti_cache_acquire (tutti_communicator_cache (comm, TUTTI_INTERNAL), &call, error);
+  if (operation->confirmation == NULL)
+    return FALSE;
+  tutti_task_sign (operation->confirmation->task, tutti_signature_of (&operation->order.call, 0));
+  return run (operation, operation->confirmation, comm->balances, comm->balances, error);
+}
+
+static gboolean
+take_turn (TuttiOperation *operation)
+{
+  const TuttiCommunicator *comm = operation->order.comm;
+
+  if (!is_collective (operation))
+    return TRUE;
+  if (operation->ticket != comm->served_ticket || comm->scratch->is_busy)
+    return FALSE;
+  return operation->has_scratch = comm->scratch->is_busy = TRUE;
+}
+
+static gboolean
+start (TuttiOperation *operation, GError **error)
+{
+  if (tutti_needs_confirming (&operation->order.call))
+    return start_confirmation (operation, error);
+  return start_call (operation, error);
+}
+
+/* The other ranks cannot know of a failure of this one's own. */
+static gboolean
+fail_everywhere (const TuttiOperation *operation, GError **error)
+{
+  tutti_comm_abort (operation->order.comm->core, *error);
+  g_prefix_error (error, "%s on rank %d of %s: ", operation->order.name,
+                  operation->order.comm->rank, operation->order.comm->settings.name);
+  return TRUE;
+}
+
+static gboolean
+advance (TuttiWork *work, GError **error)
+{
+  TuttiOperation *operation = (TuttiOperation *) work;
+  TuttiCommunicator *comm = operation->order.comm;
+
+  if (operation->running == NULL) {
+    /* A failed communicator's calls all end at once, in whatever order. */
+    if (!take_turn (operation) && tutti_comm_error (comm->core) == NULL)
+      return FALSE;
+    if (!start (operation, error))
+      return fail_everywhere (operation, error);
+  }
+  while (!tutti_task_is_running (operation->running)) {
+    if (!tutti_task_wait (operation->running, error))
+      return fail_everywhere (operation, error);
+    if (operation->prepared != NULL && operation->running == operation->prepared->task) {
+      if (G_UNLIKELY (comm->settings.logs) && operation->manner != TUTTI_INTERNAL)
+        tutti_log_call (&comm->choosers[operation->manner], &operation->order.call,
+                        operation->prepared);
+      return TRUE;
+    }
+    if (!tutti_confirmation_check (&operation->order.call, comm->balances, error) ||
+        !start_call (operation, error))
+      return fail_everywhere (operation, error);
+  }
+  tutti_work_awaits (work, comm->session->engine);
+  return FALSE;
+}
+
+static void
+cancel (TuttiWork *work, const GError *reason)
+{
+  tutti_comm_abort (((TuttiOperation *) work)->order.comm->core, reason);
+}
+
+static void
+operation_free (TuttiOperation *operation)
+{
+  g_free (operation->blocks.items);
+  g_free (operation);
+}
+
+static void
+recycle (TuttiOperation *operation)
+{
+  TuttiCommunicator *comm = operation->order.comm;
+
+  if (operation->prepared != NULL)
+    tutti_cache_release (comm->choosers[operation->manner].cache,
+                         g_steal_pointer (&operation->prepared));
+  if (operation->confirmation != NULL)
+    tutti_cache_release (comm->choosers[TUTTI_INTERNAL].cache,
+                         g_steal_pointer (&operation->confirmation));
+  g_clear_pointer (&operation->staged_input, g_free);
+  if (comm->n_spare == MAX_SPARE) {
+    operation_free (operation);
+    return;
+  }
+  operation->next_spare = comm->spare;
+  comm->spare = operation;
+  comm->n_spare++;
+}
+
+static void
+release (TuttiWork *work)
+{
+  TuttiOperation *operation = (TuttiOperation *) work;
+  TuttiCommunicator *comm = operation->order.comm;
+
+  if (operation->has_scratch)
+    comm->scratch->is_busy = FALSE;
+  comm->served_ticket += is_collective (operation);
+  recycle (operation);
+  atomic_store_explicit (&comm->n_ended, comm->n_ended + 1, memory_order_release);
+}
+
+static const TuttiWorkKind operation_kind = { advance, cancel, release };
+
+static void
+keep_blocks (TuttiOperation *operation)
+{
+  TuttiCall *call = &operation->order.call;
+
+  tutti_list_reserve (operation->blocks, (size_t) call->n_sends + call->n_recvs);
+  if (call->n_sends > 0)
+    call->sends =
+        memcpy (operation->blocks.items, call->sends, call->n_sends * sizeof (TuttiBlock));
+  if (call->n_recvs > 0)
+    call->recvs = memcpy (operation->blocks.items + call->n_sends, call->recvs,
+                          call->n_recvs * sizeof (TuttiBlock));
+}
+
+static TuttiOperation *
+operation_new (const TuttiOrder *order)
+{
+  TuttiCommunicator *comm = order->comm;
+  TuttiOperation *operation = comm->spare;
+
+  if (G_LIKELY (operation != NULL)) {
+    comm->spare = operation->next_spare;
+    comm->n_spare--;
+  } else {
+    operation = g_new0 (TuttiOperation, 1);
+    operation->work.kind = &operation_kind;
+  }
+  operation->order = *order;
+  operation->running = NULL;
+  operation->has_scratch = FALSE;
+  operation->manner = order->is_internal                             ? TUTTI_INTERNAL
+                      : comm->settings.deterministic == TUTTI_STRICT ? TUTTI_IN_RANK_ORDER
+                                                                     : TUTTI_AS_ASKED;
+  keep_blocks (operation);
+  return operation;
+}
+
+static HcclResult
+check_state (const TuttiOrder *order)
+{
+  TuttiCommunicator *comm;
+
+  TUTTI_TRY (tutti_communicator_get (order->name, order->comm, &comm));
+
+  const GError *failure = tutti_comm_error (comm->core);
+  if (G_UNLIKELY (comm->is_suspended))
+    return tutti_reject (HCCL_E_SUSPENDING, "%s: %s is suspended", order->name,
+                         comm->settings.name);
+  if (G_UNLIKELY (failure != NULL))
+    return tutti_reject (tutti_result_of (failure), "%s: %s has failed: %s", order->name,
+                         comm->settings.name, failure->message);
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+tutti_order_submit (const TuttiOrder *order, uint64_t batch)
+{
+  TuttiCommunicator *comm = order->comm;
+  TUTTI_VISIT (order->stream->device);
+  GError *error = NULL;
+
+  TUTTI_TRY (check_state (order));
+
+  /* Calls that queue up are prepared when their turn comes, so that they share one schedule. */
+  TuttiOperation *operation = operation_new (order);
+  if (!(comm->n_ended == comm->n_submitted ? prepare (operation, &error)
+                                           : tutti_call_check (&order->call, &error))) {
+    recycle (operation);
+    g_prefix_error (&error, "%s: ", order->name);
+    return tutti_report (error);
+  }
+  operation->work.batch = batch;
+  operation->ticket = comm->next_ticket;
+  comm->next_ticket += is_collective (operation);
+  comm->n_submitted++;
+  tutti_stream_submit (order->stream, &operation->work);
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+tutti_communicator_gather (const char *name, TuttiCommunicator *comm, const void *own, void *all,
+                           size_t bytes)
+{
+  const TuttiCall call = { .op = TUTTI_ALLGATHER,
+                           .dtype = TUTTI_UINT8,
+                           .rank = comm->rank,
+                           .n_ranks = comm->size,
+                           .count = bytes };
+  GError *error = NULL;
+  TuttiStream *stream = tutti_stream_new (comm->device, &error);
+
+  if (stream == NULL)
+    return tutti_report (error);
+
+  const HcclResult result = tutti_order_submit (
+      &(TuttiOrder){ name, comm, stream, call, own, all, .is_internal = TRUE }, 0);
+  tutti_stream_wait (stream, INFINITY, &error);
+  tutti_stream_free (stream);
+  return error != NULL ? tutti_report (error) : result;
+}
+
+HcclResult
+tutti_communicator_barrier (const char *name, TuttiCommunicator *comm)
+{
+  g_autofree char *all = g_malloc (comm->size);
+
+  return tutti_communicator_gather (name, comm, "", all, 1);
+}
+
+static gboolean
+belongs_to (TuttiWork *work, void *comm)
+{
+  return work->kind == &operation_kind && ((TuttiOperation *) work)->order.comm == comm;
+}
+
+void
+tutti_operations_cancel (TuttiCommunicator *comm, const GError *reason)
+{
+  tutti_streams_cancel (comm->device, belongs_to, comm, reason);
+  for (; comm->n_spare > 0; comm->n_spare--) {
+    TuttiOperation *operation = comm->spare;
+    comm->spare = operation->next_spare;
+    operation_free (operation);
+  }
+}
+
+gboolean
+tutti_operations_are_moving (const TuttiCommunicator *comm)
+{
+  TuttiStream *stream;
+  TuttiWork *work;
+
+  TAILQ_FOREACH (stream, &comm->device->busy, entry)
+    TAILQ_FOREACH (work, &stream->works, entry) {
+      const TuttiTask *task =
+          belongs_to (work, (void *) comm) ? ((TuttiOperation *) work)->running : NULL;
+      if (task != NULL && !tutti_task_is_stalled (task, STALL_SECONDS))
+        return TRUE;
+    }
+  return FALSE;
+}

@@ -1,0 +1,29 @@
+/* Calls on their way through a stream. Every call of every operator passes tutti_order_submit(). */
+#pragma once
+
+#include "exec/api/communicator.h"
+
+/* A call with checked arguments. A sendrecv has one block. */
+typedef struct {
+  const char *name; /* of the public function */
+  TuttiCommunicator *comm;
+  TuttiStream *stream;
+  TuttiCall call; /* its blocks are borrowed */
+  const void *input;
+  void *output;
+  gboolean is_internal;
+  gboolean overlaps; /* the buffers do, but not as in a call in place */
+} TuttiOrder;
+
+/* Takes the device's lock. Orders with the same @batch, other than 0, do not wait for each other.
+ */
+HcclResult tutti_order_submit (const TuttiOrder *order, uint64_t batch);
+
+/* Blocks until each rank's @bytes at @own are in @all, behind the calls made before. */
+HcclResult tutti_communicator_gather (const char *name, TuttiCommunicator *comm, const void *own,
+                                      void *all, size_t bytes);
+HcclResult tutti_communicator_barrier (const char *name, TuttiCommunicator *comm);
+
+/* These two need the lock. The first also frees what is kept for later calls. */
+void tutti_operations_cancel (TuttiCommunicator *comm, const GError *reason);
+gboolean tutti_operations_are_moving (const TuttiCommunicator *comm);

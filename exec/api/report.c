@@ -1,0 +1,118 @@
+#include "exec/api/report.h"
+
+#include "acl/acl.h"
+#include "base/error.h"
+#include "hccl/hccl_comm.h"
+
+#include <stdio.h>
+
+static _Thread_local char recent[1024];
+static _Thread_local gboolean has_recent;
+
+void
+tutti_say (const char *format, ...)
+{
+  va_list arguments;
+
+  va_start (arguments, format);
+  g_autofree char *text = g_strdup_vprintf (format, arguments);
+  va_end (arguments);
+  g_autofree char *line = g_strconcat ("tutti: ", text, "\n", NULL);
+  fputs (line, stderr);
+}
+
+void
+tutti_remember (const char *text)
+{
+  g_strlcpy (recent, text, sizeof recent);
+  has_recent = TRUE;
+}
+
+void
+tutti_complain (const char *format, ...)
+{
+  va_list arguments;
+
+  va_start (arguments, format);
+  g_autofree char *text = g_strdup_vprintf (format, arguments);
+  va_end (arguments);
+  tutti_remember (text);
+  tutti_say ("%s", text);
+}
+
+const char *
+aclGetRecentErrMsg (void)
+{
+  const char *text = has_recent ? recent : NULL;
+
+  has_recent = FALSE;
+  return text;
+}
+
+HcclResult
+tutti_result_of (const GError *error)
+{
+  static const HcclResult results[] = {
+    [TUTTI_ERROR_INPUT] = HCCL_E_PARA,      [TUTTI_ERROR_FAULTY] = HCCL_E_INTERNAL,
+    [TUTTI_ERROR_SYSTEM] = HCCL_E_SYSCALL,  [TUTTI_ERROR_LOST] = HCCL_E_REMOTE,
+    [TUTTI_ERROR_TIMEOUT] = HCCL_E_TIMEOUT, [TUTTI_ERROR_MISMATCH] = HCCL_E_PARA,
+  };
+
+  if (error->domain != TUTTI_ERROR || (size_t) error->code >= G_N_ELEMENTS (results))
+    return HCCL_E_INTERNAL;
+  return results[error->code];
+}
+
+HcclResult
+tutti_report (GError *error)
+{
+  const HcclResult result = tutti_result_of (error);
+
+  tutti_complain ("%s", error->message);
+  g_error_free (error);
+  return result;
+}
+
+const char *
+HcclGetErrorString (HcclResult code)
+{
+  static const char *const strings[] = {
+    "no error",
+    "parameter error",
+    "empty pointer",
+    "memory error",
+    "internal error",
+    "not support feature",
+    "not found specific resource",
+    "resource unavailable",
+    "call system interface error",
+    "timeout",
+    "open file fail",
+    "tcp connect fail",
+    "roce connect fail",
+    "tcp transfer fail",
+    "roce transfer fail",
+    "call runtime api fail",
+    "call driver api fail",
+    "call profiling api fail",
+    "call cce api fail",
+    "call network api fail",
+    "try again",
+    "error cqe",
+    "error communicator suspending",
+    "retry constraint",
+    "out of memory",
+  };
+
+  if ((unsigned) code < G_N_ELEMENTS (strings))
+    return strings[code];
+  return (unsigned) code < HCCL_E_RESERVED ? "unknown err" : "unknown error";
+}
+
+const char *
+tutti_variable (const char *name)
+{
+  const char *value = g_getenv (name);
+
+  return value != NULL && *value != '\0' ? value : NULL;
+}

@@ -1,0 +1,42 @@
+/* How the libraries speak: errors for aclGetRecentErrMsg(), and lines on standard error. */
+#pragma once
+
+#include "hccl/hccl_types.h"
+
+#include <glib.h>
+
+/* Writes one line, in one piece. */
+void tutti_say (const char *format, ...) G_GNUC_PRINTF (1, 2);
+
+/* Keeps @text for the thread's aclGetRecentErrMsg(). */
+void tutti_remember (const char *text);
+
+/* Both remembers and says it, since programs tend to print only the code. */
+void tutti_complain (const char *format, ...) G_GNUC_PRINTF (1, 2);
+
+/* Complains and is @code, so that a check is one statement. */
+#define tutti_reject(code, ...) (tutti_complain (__VA_ARGS__), code)
+
+/* Returns @code from the calling function if @argument is NULL. */
+#define TUTTI_REQUIRE(argument, code)                                                              \
+  do {                                                                                             \
+    if (G_UNLIKELY ((argument) == NULL))                                                           \
+      return tutti_reject (code, "%s: %s is NULL", __func__, #argument);                           \
+  } while (0)
+
+/* Returns from the calling function any result other than success, which is 0 in both interfaces.
+ */
+#define TUTTI_TRY(call)                                                                            \
+  do {                                                                                             \
+    const int result_ = (call);                                                                    \
+    if (G_UNLIKELY (result_ != 0))                                                                 \
+      return result_;                                                                              \
+  } while (0)
+
+HcclResult tutti_result_of (const GError *error);
+
+/* Complains of @error, and frees it. Returns: its code. */
+HcclResult tutti_report (GError *error);
+
+/* Returns: the variable's value, or NULL if it is unset or empty. */
+const char *tutti_variable (const char *name);

@@ -1,0 +1,27 @@
+/* A rank's place in one job: the engine and the plan that a communicator shares with those that are
+ * cut out of it. */
+#pragma once
+
+#include "algos/plan.h"
+#include "exec/api/meeting.h"
+#include "exec/api/settings.h"
+
+typedef struct {
+  TuttiDevice *device;
+  _Atomic int n_users;
+  TuttiMeeting meeting;
+  TuttiEngine *engine;
+  TuttiPlan *plan; /* or NULL */
+  TuttiCluster *own_cluster;
+  const TuttiCluster *cluster; /* the plan's, or the one before */
+  int *places;                 /* by rank, its device in the cluster */
+  GHashTable *generations;     /* how often each sub-communicator has been made */
+} TuttiSession;
+
+/* Takes what @meeting holds, and blocks until all ranks have joined. Returns: with one user. */
+TuttiSession *tutti_session_new (TuttiDevice *device, TuttiMeeting *meeting,
+                                 const TuttiSettings *settings, GError **error);
+
+/* Not under the device's lock. */
+void tutti_session_release (TuttiSession *session);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiSession, tutti_session_release)
