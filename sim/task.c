@@ -2,6 +2,7 @@
 #include "sim/world-private.h"
 
 #include "base/error.h"
+#include "sim/host.h"
 
 /* Work that a device does by itself. */
 typedef struct {
@@ -9,7 +10,7 @@ typedef struct {
   double start;
   TuttiEvent fence_passed;
   TuttiFlow flow;
-  TuttiHop hop;
+  TuttiHop hops[2];
 } Chore;
 
 static void issue_ready (TuttiRunner *runner);
@@ -19,6 +20,12 @@ static double
 bytes_of (TuttiEnd end)
 {
   return (double) end.op->count * end.runner->element_size;
+}
+
+static gboolean
+is_on_host (TuttiEnd end)
+{
+  return end.runner->world->network.cluster->host.cores > 0;
 }
 
 static void
@@ -85,6 +92,8 @@ chore_seconds (TuttiEnd end)
 
   if (end.op->kind == TUTTI_OP_FENCE)
     return costs->fence;
+  if (is_on_host (end))
+    return tutti_host_work (end);
   return rate > 0 ? bytes_of (end) * tutti_op_steps (end.op) * passes / rate : 0;
 }
 
@@ -104,8 +113,11 @@ start_chore (TuttiEnd end)
     chore->fence_passed = (TuttiEvent){ .fire = on_fence_passed };
     tutti_clock_set (&world->clock, &chore->fence_passed, chore->start + seconds);
   } else {
-    chore->hop.resource = end.op->kind == TUTTI_OP_COPY ? &device->copier : &device->reducer;
-    tutti_flow_init (&chore->flow, &world->flows, &chore->hop, 1, on_work_done);
+    if (is_on_host (end))
+      tutti_host_place (world, end.runner->device, chore->hops);
+    else
+      chore->hops[0].resource = end.op->kind == TUTTI_OP_COPY ? &device->copier : &device->reducer;
+    tutti_flow_init (&chore->flow, &world->flows, chore->hops, 1 + is_on_host (end), on_work_done);
     tutti_flow_start (&chore->flow, seconds);
   }
 }
@@ -115,6 +127,7 @@ deliver (TuttiTransfer *transfer)
 {
   const TuttiEnd recv = transfer->recv;
   TuttiWorld *world = recv.runner->world;
+  const gboolean has_work = is_on_host (recv) ? is_eager (transfer) : recv.op->kind == TUTTI_OP_RECV_REDUCE;
 
   if (world->options.trace != NULL)
     record (recv, (TuttiSlice){ .track = TUTTI_TRACK_RECV,
@@ -122,7 +135,7 @@ deliver (TuttiTransfer *transfer)
                                 .start = MAX (transfer->posted, transfer->message.departure),
                                 .arrow = transfer->arrival });
   tutti_pool_give (&world->transfers, transfer);
-  if (recv.op->kind == TUTTI_OP_RECV_REDUCE)
+  if (has_work)
     start_chore (recv);
   else
     complete (recv);
@@ -146,10 +159,9 @@ explain_arrival (const TuttiWorld *world, const TuttiTransfer *transfer)
   tutti_explainer_arrive (world->options.explainer, &passage, world->clock.now);
 }
 
-void
-tutti_transfer_arrived (TuttiMessage *message)
+static void
+arrive (TuttiTransfer *transfer)
 {
-  TuttiTransfer *transfer = TUTTI_OWNER (TuttiTransfer, message, message);
   const TuttiEnd send = transfer->send;
   TuttiWorld *world = send.runner->world;
 
@@ -159,15 +171,26 @@ tutti_transfer_arrived (TuttiMessage *message)
   if (world->options.trace != NULL)
     record (send, (TuttiSlice){ .track = TUTTI_TRACK_SEND,
                                 .name = "send",
-                                .start = message->departure,
+                                .start = transfer->message.departure,
                                 .arrow = transfer->arrival });
   if (transfer->recv.op != NULL)
     deliver (transfer);
   complete (send);
 }
 
+void
+tutti_transfer_arrived (TuttiMessage *message)
+{
+  TuttiTransfer *transfer = TUTTI_OWNER (TuttiTransfer, message, message);
+
+  if (transfer->handover != NULL)
+    tutti_host_carried (transfer);
+  else
+    arrive (transfer);
+}
+
 static void
-depart (TuttiTransfer *transfer)
+enter_network (TuttiTransfer *transfer)
 {
   const TuttiEnd send = transfer->send;
   const TuttiWay way = { tutti_transfer_sender (transfer), tutti_transfer_receiver (transfer),
@@ -175,6 +198,15 @@ depart (TuttiTransfer *transfer)
                          send.runner->task.costs };
 
   tutti_network_send (&send.runner->world->network, &transfer->message, way);
+}
+
+static void
+depart (TuttiTransfer *transfer)
+{
+  if (is_on_host (transfer->send))
+    tutti_host_send (transfer, is_eager (transfer), enter_network, arrive);
+  else
+    enter_network (transfer);
 }
 
 /* Sets the world's fault unless @end is the one that @transfer lacks. */

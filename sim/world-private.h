@@ -7,9 +7,13 @@
 #include "sim/pool.h"
 #include "sim/world.h"
 
+typedef struct TuttiProcessor TuttiProcessor;
+typedef struct TuttiHandover TuttiHandover;
+
 typedef struct {
   double issuing_until;
   TuttiResource reducer, copier; /* their work is in seconds */
+  TuttiProcessor *processor; /* of a host, once it has been used */
 } TuttiDevice;
 
 /* A task that has been started. */
@@ -37,7 +41,10 @@ typedef struct {
   TuttiEnd send, recv; /* the send's end is void after arrival */
   double posted;       /* when the receive was */
   uint64_t arrival;    /* counts arrivals from 1; 0 before its own */
+  TuttiHandover *handover; /* NULL but between hosts' processors */
 } TuttiTransfer;
+
+typedef void (*TuttiTransferFunc) (TuttiTransfer *transfer);
 
 struct TuttiWorld {
   TuttiWorldOptions options;
@@ -45,7 +52,7 @@ struct TuttiWorld {
   TuttiFlows flows;
   TuttiNetwork network;
   TuttiArena arena;
-  TuttiPool transfers, chores, timers;
+  TuttiPool transfers, chores, timers, handovers;
   TuttiDevice *devices;
   GQueue runners;
   TuttiTable unmatched; /* transfers with one end posted */

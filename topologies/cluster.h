@@ -5,6 +5,7 @@
 
 #include "base/json.h"
 #include "topologies/costs.h"
+#include "topologies/host.h"
 
 #include <stdint.h>
 
@@ -75,6 +76,7 @@ typedef struct {
     double flops, efficiency, memory;
     double bandwidth; /* over all its links; 0 is no limit */
   } device;
+  TuttiHost host;
   TuttiLibrary library;
   TuttiVendor vendor;
   TuttiCalibrated calibrated;

@@ -297,6 +297,7 @@ tutti_description_read (cJSON *json, const char *name, GError **error)
   read_nic (top, cluster);
   read_fabric (top, cluster);
   read_device (top, cluster);
+  cluster->host = tutti_host_read (top, cluster->devices_per_node);
   tutti_faults_read (top, cluster);
   tutti_library_read (top, cluster);
   read_sources (top);
