@@ -65,20 +65,29 @@ improve (Search *search, Trial *best, const TuttiChoice *choice)
   return TRUE;
 }
 
-/* Halves the loop while that helps. Powers of two let one choice serve a range of sizes. */
+/* Halves the loop while that helps, or may yet by fitting a cache. Powers of two let one choice
+ * serve a range of sizes. */
 static void
 choose_loop (Search *search, Trial *best)
 {
   const uint64_t longest = tutti_call_bytes (search->call) / MAX (best->n_loops, 1);
+  const gboolean has_caches = search->team->cluster->host.n_caches > 0;
   TuttiChoice choice = best->candidate.choice;
+  uint64_t n_loops = best->n_loops;
 
   if (search->wanted->loop_bytes > 0 || longest <= LEAST_LOOP_BYTES ||
       tutti_operator_hides_size (search->call->op))
     return;
   choice.loop_bytes = (uint64_t) 1 << (g_bit_storage (longest * 2 / 3) - 1);
-  while (choice.loop_bytes >= LEAST_LOOP_BYTES && 2 * best->n_loops <= MOST_LOOPS &&
-         improve (search, best, &choice))
-    choice.loop_bytes /= 2;
+  for (; choice.loop_bytes >= LEAST_LOOP_BYTES && 2 * n_loops <= MOST_LOOPS;
+       choice.loop_bytes /= 2) {
+    if (improve (search, best, &choice))
+      n_loops = best->n_loops;
+    else if (has_caches)
+      n_loops *= 2;
+    else
+      break;
+  }
 }
 
 /* Under fences no rule gives the split, so it is found by steps of shrinking size. */

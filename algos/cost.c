@@ -1,5 +1,7 @@
 #include "algos/cost.h"
 
+#include "algos/schedule.h"
+
 /* Several rings spread over a mesh's links and a node's NICs; other links they share. */
 static double
 ring_spread (const TuttiCost *cost, TuttiLinkClass class)
@@ -12,6 +14,24 @@ ring_spread (const TuttiCost *cost, TuttiLinkClass class)
   return MAX (1, MIN (cost->rings, ways));
 }
 
+/* Returns: what a round takes of a host's processor. A sum is sent on soon, so its operands in one
+ * round are all that must stay in the caches. */
+static double
+processor_seconds (const TuttiCost *cost, gboolean leaves_node, int peers, double bytes,
+                   gboolean reduces)
+{
+  const TuttiCluster *cluster = cost->survey->team->cluster;
+  const TuttiHost *host = &cluster->host;
+  const double each = bytes / MAX (peers, 1);
+  const double handling = tutti_handling_seconds (leaves_node ? &host->nic : &host->intra, each,
+                                                  each <= TUTTI_EAGER_BYTES);
+  const double reducing =
+      tutti_time_at (bytes, cost->device->reduce) + bytes * tutti_host_refill (host, 3 * bytes);
+
+  return (2 * peers * handling + (reduces ? reducing : 0)) *
+         MAX (cluster->devices_per_node / host->cores, 1);
+}
+
 void
 tutti_cost_rounds (TuttiCost *cost, double n, int distance, double bytes, gboolean reduces)
 {
@@ -20,7 +40,8 @@ tutti_cost_rounds (TuttiCost *cost, double n, int distance, double bytes, gboole
   const int size = cost->survey->layout->levels[cost->level].widest;
   const int peers = distance == TUTTI_TO_ALL ? size - 1 : MAX (cost->rings, 1);
   const double issuing = 2 * peers * cost->device->operation;
-  const double reducing = reduces ? tutti_time_at (bytes, cost->device->reduce) : 0;
+  const gboolean on_host = cost->survey->team->cluster->host.cores > 0;
+  const double reducing = reduces && !on_host ? tutti_time_at (bytes, cost->device->reduce) : 0;
   const TuttiToll *toll = pattern->leaves_node ? &cost->device->between : &cost->device->inside;
   double wire = tutti_time_at (bytes / MAX (peers, 1), toll->rate);
 
@@ -29,6 +50,11 @@ tutti_cost_rounds (TuttiCost *cost, double n, int distance, double bytes, gboole
         bytes * (1 + toll->overhead) * pattern->seconds[class] / ring_spread (cost, class);
     cost->busy[class] += n * seconds;
     wire = MAX (wire, seconds);
+  }
+  if (on_host) {
+    const double working = processor_seconds (cost, pattern->leaves_node, peers, bytes, reduces);
+    cost->busy[TUTTI_REDUCER] += n * working;
+    wire = MAX (wire, working);
   }
   cost->busy[TUTTI_REDUCER] += n * reducing;
   cost->busy[TUTTI_ISSUER] += n * issuing;

@@ -234,8 +234,12 @@ tutti_host_send (TuttiTransfer *transfer, gboolean is_eager, TuttiTransferFunc d
   TuttiHandover *handover = tutti_pool_take (&world->handovers, &world->arena, sizeof *handover);
   const double ready_signal = latency_of (transfer->send) * tutti_op_steps (transfer->send.op);
 
-  *handover = (TuttiHandover){ transfer, depart, arrive, .event.fire = on_allowed,
-                               .is_eager = is_eager, .n_unfinished = is_eager ? 2 : 3 };
+  *handover = (TuttiHandover){ transfer,
+                               depart,
+                               arrive,
+                               .event.fire = on_allowed,
+                               .is_eager = is_eager,
+                               .n_unfinished = is_eager ? 2 : 3 };
   transfer->handover = handover;
   tutti_clock_set (&world->clock, &handover->event,
                    MAX (world->clock.now, is_eager ? 0 : transfer->posted + ready_signal));

@@ -1,6 +1,6 @@
-/* The model of a host's processors. A rank's one thread copies, reduces and handles both ends of its
- * transfers, so all of that shares its time, and the ranks of a node share its cores. Data that has
- * left the caches since its last use costs a refill. */
+/* The model of a host's processors. A rank's one thread copies, reduces and handles both ends of
+ * its transfers, so all of that shares its time, and the ranks of a node share its cores. Data that
+ * has left the caches since its last use costs a refill. */
 #pragma once
 
 #include "sim/world-private.h"

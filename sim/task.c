@@ -127,7 +127,8 @@ deliver (TuttiTransfer *transfer)
 {
   const TuttiEnd recv = transfer->recv;
   TuttiWorld *world = recv.runner->world;
-  const gboolean has_work = is_on_host (recv) ? is_eager (transfer) : recv.op->kind == TUTTI_OP_RECV_REDUCE;
+  const gboolean has_work =
+      is_on_host (recv) ? is_eager (transfer) : recv.op->kind == TUTTI_OP_RECV_REDUCE;
 
   if (world->options.trace != NULL)
     record (recv, (TuttiSlice){ .track = TUTTI_TRACK_RECV,

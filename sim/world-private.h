@@ -13,7 +13,7 @@ typedef struct TuttiHandover TuttiHandover;
 typedef struct {
   double issuing_until;
   TuttiResource reducer, copier; /* their work is in seconds */
-  TuttiProcessor *processor; /* of a host, once it has been used */
+  TuttiProcessor *processor;     /* of a host, once it has been used */
 } TuttiDevice;
 
 /* A task that has been started. */
@@ -38,9 +38,9 @@ typedef struct {
 typedef struct {
   TuttiEntry entry;
   TuttiMessage message;
-  TuttiEnd send, recv; /* the send's end is void after arrival */
-  double posted;       /* when the receive was */
-  uint64_t arrival;    /* counts arrivals from 1; 0 before its own */
+  TuttiEnd send, recv;     /* the send's end is void after arrival */
+  double posted;           /* when the receive was */
+  uint64_t arrival;        /* counts arrivals from 1; 0 before its own */
   TuttiHandover *handover; /* NULL but between hosts' processors */
 } TuttiTransfer;
 
