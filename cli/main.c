@@ -19,6 +19,8 @@ static const struct {
   { "tune", tutti_command_tune, "search algorithm, split and loop, and write a plan" },
   { "calibrate", tutti_command_calibrate, "fit a cluster to measured times" },
   { "run", tutti_command_run, "run collectives for real, time them and check every element" },
+  { "probe", tutti_command_probe,
+    "measure the machines that it runs on, and write their cluster file" },
   { "launch", tutti_command_launch, "start a program's ranks on this machine" },
   { "capacity", tutti_command_capacity, "predict a training step, and search its layout" },
   { "export", tutti_command_export, "hand a plan to HCCL, NCCL or MSCCL" },

@@ -1,0 +1,246 @@
+#include "exec/probe/private.h"
+
+#include <math.h>
+
+#define LEAST_BYTES ((uint64_t) 32 << 10)
+#define ONE_WAY_BYTES ((uint64_t) 512 << 10) /* stays in the caches */
+#define MOST_EFFORT_BYTES ((uint64_t) 4 << 20)
+
+/* How long a transfer takes at least: to tell a shared link from a free one, and for a rate. */
+#define ROUGH_SECONDS 0.015
+#define EXACT_SECONDS 0.04
+
+/* Processors are the limit if they work for this share of a transfer's time. */
+#define BUSY_SHARE 0.3
+
+/* Midway between a link to oneself and a link for two. */
+#define SHARING G_SQRT2
+
+enum { N_ECHOES = 16, GROWTH = 4 };
+
+TuttiPair *
+tutti_probe_ring (const TuttiProbe *probe, gboolean leaves_node)
+{
+  const int n = probe->n_ranks, per_node = probe->findings->devices_per_node;
+  TuttiPair *ring = g_new (TuttiPair, n);
+
+  for (int to = 0; to < n; to++) {
+    const int neighbour = to - to % per_node + (to + per_node - 1) % per_node;
+    ring[to] = (TuttiPair){ leaves_node ? (to + n - per_node) % n : neighbour, to };
+  }
+  return ring;
+}
+
+/* Returns: traffic that takes at least @seconds, if the buffers allow. */
+static TuttiTraffic
+lengthen (TuttiProbe *probe, const TuttiPair *pairs, int n_pairs, double seconds)
+{
+  const uint64_t most = tutti_stopwatch_capacity (probe->watch) / GROWTH;
+  TuttiTraffic traffic = { TUTTI_TRAFFIC_MOVE, pairs, n_pairs, LEAST_BYTES, .rounds = 1 };
+
+  for (int n_long = 0; traffic.bytes < most && n_long < 2;) {
+    if (tutti_stopwatch_once (probe->watch, &traffic) >= seconds) {
+      n_long++;
+    } else {
+      traffic.bytes *= 2;
+      n_long = 0;
+    }
+  }
+  return traffic;
+}
+
+/* An idle shaper lets a burst through, which the difference of two sizes cancels. Noise in the
+ * shorter time would make the link seem faster than it ever was, so that is ruled out. */
+static double
+rate_of (TuttiProbe *probe, const TuttiPair *pairs, int n_pairs, double seconds)
+{
+  TuttiTraffic traffic = lengthen (probe, pairs, n_pairs, seconds);
+  const double bytes = (double) traffic.bytes;
+  const double shorter = tutti_stopwatch_time (probe->watch, &traffic, NULL);
+
+  traffic.bytes *= GROWTH;
+  const double longer = tutti_stopwatch_time (probe->watch, &traffic, NULL);
+  return (GROWTH - 1) * bytes / (longer - MIN (shorter, longer / GROWTH));
+}
+
+static double
+rough_rate (TuttiProbe *probe, int from, int to)
+{
+  return rate_of (probe, &(TuttiPair){ from, to }, 1, ROUGH_SECONDS);
+}
+
+/* Returns: a rank's processor time for each byte of @traffic, and its share of the whole time. */
+static double
+effort_a_byte (TuttiProbe *probe, TuttiTraffic traffic, double *share)
+{
+  traffic.bytes = MIN (traffic.bytes, MOST_EFFORT_BYTES);
+
+  const double first = tutti_stopwatch_effort (probe->watch, &traffic);
+  const double second = tutti_stopwatch_effort (probe->watch, &traffic);
+  *share = MIN (first, second) / tutti_stopwatch_time (probe->watch, &traffic, NULL);
+  return MIN (first, second) / (double) traffic.bytes;
+}
+
+static gboolean
+is_busy_alone (TuttiProbe *probe, TuttiPair pair)
+{
+  double share;
+
+  effort_a_byte (probe, lengthen (probe, &pair, 1, ROUGH_SECONDS), &share);
+  return share >= BUSY_SHARE;
+}
+
+int
+tutti_probe_node_size (TuttiProbe *probe)
+{
+  const int n = probe->n_ranks;
+
+  if (n < 4 || is_busy_alone (probe, (TuttiPair){ 0, n - 1 }))
+    return 1;
+
+  const double near = rough_rate (probe, 0, 1), far = rough_rate (probe, 0, n - 1);
+  for (int size = 2; near > SHARING * far && size <= n / 2; size++)
+    if (n % size == 0 && rough_rate (probe, 0, size) < sqrt (near * far))
+      return size;
+  return 1;
+}
+
+/* The latency ends where the receiver's work begins. */
+static void
+measure_small (TuttiProbe *probe, const TuttiPair *ring, TuttiPair pair, TuttiLinkFindings *link)
+{
+  const TuttiFindings *findings = probe->findings;
+  const TuttiTraffic echo = { TUTTI_TRAFFIC_ECHO, &pair, 1, 8, .rounds = N_ECHOES };
+  const double one_way = tutti_stopwatch_steady (probe->watch, &echo) / (2 * N_ECHOES);
+  const double message = tutti_probe_message (probe, ring);
+
+  link->handling.message = MIN (message, one_way / 2);
+  link->latency = MAX (one_way - link->handling.message - findings->operation, one_way / 2);
+}
+
+/* Measures what both levels have. Returns: a pair whose link is like most. */
+static TuttiPair
+measure_level (TuttiProbe *probe, const TuttiPair *ring, const char *what, TuttiLinkFindings *link)
+{
+  const TuttiTraffic exchange = lengthen (probe, ring, probe->n_ranks, ROUGH_SECONDS);
+  g_autofree double *by_rank = g_new (double, probe->n_ranks);
+  TuttiPair pair = ring[0];
+  double share;
+
+  link->handling.rate = 2 / effort_a_byte (probe, exchange, &share);
+  link->is_processor_bound =
+      share >= BUSY_SHARE * probe->findings->core_share && is_busy_alone (probe, pair);
+  if (!link->is_processor_bound) {
+    tutti_stopwatch_time (probe->watch, &exchange, by_rank);
+    pair = ring[tutti_probe_compare (probe, by_rank, what)];
+  }
+  measure_small (probe, ring, pair, link);
+  if (link->is_processor_bound) {
+    const TuttiTraffic one_way = { TUTTI_TRAFFIC_MOVE, &pair, 1, ONE_WAY_BYTES, .rounds = 1 };
+    const double seconds = tutti_stopwatch_steady (probe->watch, &one_way);
+    const double rate = 1 / tutti_probe_byte (probe, ring, link);
+
+    link->bandwidth = ONE_WAY_BYTES / MAX (seconds - 2 * link->latency, seconds / 2);
+    link->handling.rate = MAX (link->handling.rate, rate);
+  } else {
+    link->bandwidth = rate_of (probe, &pair, 1, EXACT_SECONDS);
+  }
+  return pair;
+}
+
+/* Collectives load all links at once. Where that is slower than the model, it is what counts. */
+static void
+check_full_load (TuttiProbe *probe, const TuttiPair *ring, double flows_a_link, const char *level,
+                 TuttiLinkFindings *link)
+{
+  const double loaded = flows_a_link * rate_of (probe, ring, probe->n_ranks, ROUGH_SECONDS);
+
+  if (link->bandwidth < SHARING * loaded)
+    return;
+  g_ptr_array_add (probe->findings->notes,
+                   g_strdup_printf ("links %s are %.1f times as fast alone as when all ranks send; "
+                                    "the file has the lower rate",
+                                    level, link->bandwidth / loaded));
+  link->bandwidth = loaded;
+}
+
+static TuttiPair
+measure_intra (TuttiProbe *probe)
+{
+  TuttiFindings *findings = probe->findings;
+  g_autofree TuttiPair *ring = tutti_probe_ring (probe, FALSE);
+  const TuttiPair pair =
+      measure_level (probe, ring, "to exchange data inside their node", &findings->intra);
+  const TuttiPair fan[] = { pair, { pair.from, ring[pair.from].from } };
+
+  if (findings->intra.is_processor_bound)
+    return pair;
+  findings->is_mesh = findings->devices_per_node > 2 &&
+                      findings->intra.bandwidth < SHARING * rate_of (probe, fan, 2, ROUGH_SECONDS);
+  check_full_load (probe, ring, 1, "inside a node", &findings->intra);
+  return pair;
+}
+
+/* Returns: the divisor of @n that is nearest to @value, by their ratio. */
+static int
+nearest_divisor (int n, double value)
+{
+  int best = 1;
+
+  for (int divisor = 2; divisor <= n; divisor++)
+    if (n % divisor == 0 && fabs (log (divisor / value)) < fabs (log (best / value)))
+      best = divisor;
+  return best;
+}
+
+static void
+measure_nics (TuttiProbe *probe)
+{
+  TuttiFindings *findings = probe->findings;
+  TuttiLinkFindings *nic = &findings->nic;
+  const int per_node = findings->devices_per_node;
+  g_autofree TuttiPair *ring = tutti_probe_ring (probe, TRUE);
+  const TuttiPair pair = measure_level (probe, ring, "to exchange data with other nodes", nic);
+
+  findings->nics_per_node = per_node;
+  if (nic->is_processor_bound)
+    return;
+  if (per_node > 1) {
+    const TuttiPair *into_node = &ring[pair.to - pair.to % per_node];
+    const double total = per_node * rate_of (probe, into_node, per_node, ROUGH_SECONDS);
+
+    /* If one rank cannot fill a NIC, its rate says nothing of how many there are. */
+    if (is_busy_alone (probe, pair))
+      nic->bandwidth = total;
+    findings->nics_per_node = nearest_divisor (per_node, total / nic->bandwidth);
+  }
+  check_full_load (probe, ring, (double) per_node / findings->nics_per_node, "between nodes", nic);
+}
+
+/* One port for both levels would give both the same rate. */
+static gboolean
+has_one_port (TuttiProbe *probe, TuttiPair inside)
+{
+  const TuttiFindings *findings = probe->findings;
+  const double intra = findings->intra.bandwidth, nic = findings->nic.bandwidth;
+  const TuttiPair fan[] = {
+    inside, { inside.from, (inside.from + findings->devices_per_node) % probe->n_ranks }
+  };
+
+  return !findings->intra.is_processor_bound && !findings->nic.is_processor_bound &&
+         MAX (intra, nic) < SHARING * MIN (intra, nic) &&
+         MIN (intra, nic) > SHARING * rate_of (probe, fan, 2, ROUGH_SECONDS);
+}
+
+void
+tutti_probe_links (TuttiProbe *probe)
+{
+  TuttiFindings *findings = probe->findings;
+
+  if (findings->nodes > 1)
+    measure_nics (probe);
+  if (findings->devices_per_node > 1) {
+    const TuttiPair inside = measure_intra (probe);
+    findings->has_one_port = findings->nodes > 1 && has_one_port (probe, inside);
+  }
+}
