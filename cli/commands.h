@@ -10,6 +10,7 @@ gboolean tutti_command_calibrate (char **argv, GError **error);
 gboolean tutti_command_capacity (char **argv, GError **error);
 gboolean tutti_command_export (char **argv, GError **error);
 gboolean tutti_command_launch (char **argv, GError **error);
+gboolean tutti_command_replay (char **argv, GError **error);
 gboolean tutti_command_run (char **argv, GError **error);
 gboolean tutti_command_probe (char **argv, GError **error);
 gboolean tutti_command_sim (char **argv, GError **error);

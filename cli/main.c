@@ -23,6 +23,7 @@ static const struct {
     "measure the machines that it runs on, and write their cluster file" },
   { "launch", tutti_command_launch, "start a program's ranks on this machine" },
   { "capacity", tutti_command_capacity, "predict a training step, and search its layout" },
+  { "replay", tutti_command_replay, "predict a trace, a workload file or a recorded program" },
   { "export", tutti_command_export, "hand a plan to HCCL, NCCL or MSCCL" },
   { "verify", tutti_command_verify, "prove schedules right" },
   { "algos", tutti_command_algos, "list the algorithms and their operators" },

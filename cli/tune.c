@@ -7,6 +7,7 @@
 #include "cli/engines.h"
 #include "cli/results.h"
 #include "cli/values.h"
+#include "cli/workloads.h"
 
 #include <stdlib.h>
 
@@ -156,15 +157,32 @@ tune (TuttiStudy *study, const TuttiTuneOptions *how, const char *path, TuttiFor
   return table != NULL && tutti_table_print (table, format, error);
 }
 
+static gboolean
+take_workload (TuttiStudy *study, const TuttiOptions *options, char *path, GError **error)
+{
+  if (options->ops != NULL || options->sizes != NULL || options->shapes != NULL ||
+      options->counts != NULL || options->dtype != NULL)
+    return tutti_refuse (
+        error,
+        "--workload gives the calls, so leave out --op, --bytes, --group, --counts and --dtype");
+
+  g_autoptr (TuttiWorkload) workload =
+      tutti_study_load_workload (study, options, (char *[]){ path, NULL }, error);
+  const TuttiSetup setup = tutti_study_setup (study, options);
+  return workload != NULL && tutti_study_take_calls (study, &setup, workload, error);
+}
+
 gboolean
 tutti_command_tune (char **argv, GError **error)
 {
-  g_autofree char *jobs = NULL, *library = NULL;
+  g_autofree char *jobs = NULL, *library = NULL, *workload = NULL;
   const GOptionEntry entries[] = {
     { "jobs", 'j', 0, G_OPTION_ARG_FILENAME, &jobs, "Simulations at once (default: one a core)",
       "N" },
     { "for", 0, 0, G_OPTION_ARG_FILENAME, &library, "Search only what hccl or nccl can be told",
       "LIBRARY" },
+    { "workload", 0, 0, G_OPTION_ARG_FILENAME, &workload,
+      "Tune the calls of what `tutti replay` reads", "FILE" },
     { 0 },
   };
   const TuttiUsage usage = {
@@ -187,6 +205,8 @@ tutti_command_tune (char **argv, GError **error)
 
   g_autoptr (TuttiStudy) study = tutti_study_new (&options, &rules, error);
   if (study == NULL || (study->plan != NULL && !check_extends (study, options.plan, error)))
+    return FALSE;
+  if (workload != NULL && !take_workload (study, &options, workload, error))
     return FALSE;
   if (options.output != NULL)
     return tune (study, &how, options.output, options.format, error);

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "cli/console.h"
+#include "sim/readers/load.h"
 #include "topologies/presets.h"
 
 #include <stdio.h>
@@ -61,6 +62,41 @@ tutti_study_fit (TuttiStudy *study, int n_ranks, GError **error)
   return tutti_study_resize (study, n_ranks / per_node, per_node, error);
 }
 
+/* Ranks that leave the last node part empty keep the cluster's first devices. */
+static gboolean
+make_room (TuttiStudy *study, const TuttiOptions *options, int n_ranks, GError **error)
+{
+  const int n_devices = tutti_cluster_size (study->cluster),
+            per_node = study->cluster->devices_per_node;
+
+  if (n_ranks != n_devices && study->plan != NULL)
+    return tutti_refuse (error, "the workload has %d ranks, and the plan covers %d", n_ranks,
+                         n_devices);
+  if (n_ranks > n_devices && !tutti_options_size_is_open (options))
+    return tutti_refuse (error,
+                         "the workload has %d ranks, and the cluster only %d; use --nodes %d",
+                         n_ranks, n_devices, (n_ranks + per_node - 1) / per_node);
+  if (n_ranks > per_node && n_ranks % per_node != 0)
+    return tutti_study_resize (study, n_ranks / per_node + 1, per_node, error);
+  return tutti_study_fit (study, n_ranks, error);
+}
+
+TuttiWorkload *
+tutti_study_load_workload (TuttiStudy *study, const TuttiOptions *options, char *const *paths,
+                           GError **error)
+{
+  const TuttiCluster *cluster = study->cluster;
+  const TuttiWorkloadDefaults defaults = { tutti_cluster_size (cluster),
+                                           cluster->device.flops * cluster->device.efficiency };
+  g_autoptr (TuttiWorkload) workload = tutti_workload_load (paths, defaults, error);
+
+  if (workload == NULL || !make_room (study, options, workload->n_ranks, error))
+    return NULL;
+  if (workload->warning != NULL)
+    tutti_note ("warning: %s: %s", paths[0], workload->warning);
+  return g_steal_pointer (&workload);
+}
+
 TuttiSetup
 tutti_study_setup (const TuttiStudy *study, const TuttiOptions *options)
 {
@@ -86,6 +122,10 @@ tutti_study_take_calls (TuttiStudy *study, const TuttiSetup *setup, const TuttiW
 {
   size_t n_irregular = 0;
 
+  if (workload->n_ranks != tutti_cluster_size (study->cluster))
+    return tutti_refuse (
+        error, "a plan is for whole nodes, which %d ranks do not fill; change --devices-per-node",
+        workload->n_ranks);
   g_array_set_size (study->cases, 0);
   for (size_t i = 0; i < workload->calls.length; i++) {
     const TuttiRequest *request = &workload->calls.items[i].request;

@@ -14,11 +14,15 @@ TuttiStudy *tutti_workload_study (const TuttiOptions *options, GError **error);
 /* Whether the options name a preset, and leave its size as it comes. */
 gboolean tutti_options_size_is_open (const TuttiOptions *options);
 
-/* Gives the study's cluster @nodes of @per_node devices, with a note. */
+/* Gives the study's cluster @nodes of @per_node devices. */
 gboolean tutti_study_resize (TuttiStudy *study, int nodes, int per_node, GError **error);
 
-/* The same for @n_ranks, which must fill part of one node or whole nodes. */
+/* The same, with a note, for @n_ranks, which must fill part of one node or whole nodes. */
 gboolean tutti_study_fit (TuttiStudy *study, int n_ranks, GError **error);
+
+/* Reads the workload at @paths, and fits the study's cluster to it. */
+TuttiWorkload *tutti_study_load_workload (TuttiStudy *study, const TuttiOptions *options,
+                                          char *const *paths, GError **error);
 
 /* Borrows from @study, as it is now. */
 TuttiSetup tutti_study_setup (const TuttiStudy *study, const TuttiOptions *options);

@@ -23,8 +23,10 @@ play_step (const TuttiTraining *training, TuttiTimes *times, int n_micro_batches
                        .limit = play->limit,
                        .shortcuts = play->shortcuts };
   for (int role = 0; role < TUTTI_N_ROLES; role++) {
-    step->roles[role].volume = tutti_workload_volume (workload, tutti_role_names[role]);
-    step->roles[role].exposed = tutti_play_exposed (play, workload, tutti_role_names[role]);
+    step->roles[role].volume =
+        tutti_workload_volume (workload, tutti_role_names[role], TUTTI_ALL_OPERATORS);
+    step->roles[role].exposed =
+        tutti_play_exposed (play, workload, tutti_role_names[role], TUTTI_ALL_OPERATORS);
   }
   return TRUE;
 }

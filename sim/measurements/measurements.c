@@ -1,28 +1,6 @@
 #include "base/error.h"
-#include "base/file.h"
+#include "base/rows.h"
 #include "sim/measurements/source.h"
-
-/* Returns: (transfer full): UTF-8 whose lines end in LF. Other bytes are taken for Latin-1. */
-static char *
-read_lines (const char *path, GError **error)
-{
-  char *text = tutti_file_read_text (path, TUTTI_MAX_MEASUREMENTS_BYTES, error), *end = text;
-
-  if (text == NULL)
-    return NULL;
-  for (const char *letter = text; *letter != '\0'; letter++) {
-    if (*letter != '\r')
-      *end++ = *letter;
-    else if (letter[1] != '\n')
-      *end++ = '\n';
-  }
-  *end = '\0';
-  if (g_utf8_validate (text, -1, NULL))
-    return text;
-
-  g_autofree char *latin = text;
-  return g_convert (latin, -1, "UTF-8", "ISO-8859-1", NULL, NULL, error);
-}
 
 static gboolean
 read_any (TuttiSource *source, const char *text, GError **error)
@@ -41,7 +19,7 @@ tutti_measurements_read (const char *path, const TuttiMeasurementDefaults *defau
 {
   g_autoptr (GArray) found = g_array_new (FALSE, FALSE, sizeof (TuttiMeasurement));
   TuttiSource source = { g_intern_string (path), defaults, .measurements = found };
-  g_autofree char *text = read_lines (path, error);
+  g_autofree char *text = tutti_rows_load (path, TUTTI_MAX_MEASUREMENTS_BYTES, error);
 
   if (text == NULL)
     return FALSE;

@@ -22,7 +22,7 @@ typedef struct {
   const TuttiWorkload *workload;
   TuttiTimes *times;
   TuttiClock clock;
-  TuttiTiming **timings; /* for each call */
+  TuttiTiming **timings; /* for each call; NULL if it is free */
   double *speeds;        /* for each program */
   GQueue *calls;         /* for each program, those under way */
   GQueue going;
@@ -153,6 +153,8 @@ static gboolean
 time_calls (Player *player, GError **error)
 {
   for (size_t i = 0; player->times != NULL && i < player->workload->calls.length; i++) {
+    if (tutti_workload_communicator_of (player->workload, (int) i)->size == 1)
+      continue;
     player->timings[i] =
         tutti_times_get (player->times, &player->workload->calls.items[i].request, error);
     if (player->timings[i] == NULL)
@@ -168,7 +170,10 @@ find_limit (const Player *player, const double *on_path)
 {
   double exposed[TUTTI_NO_LINK + 1] = { 0 }, longest[TUTTI_NO_LINK + 1] = { 0 };
 
-  for (size_t i = 0; player->times != NULL && i < player->workload->calls.length; i++) {
+  for (size_t i = 0; i < player->workload->calls.length; i++) {
+    if (player->timings[i] == NULL)
+      continue;
+
     const TuttiPrediction *alone = &player->timings[i]->alone;
     const TuttiLinkClass class = tutti_busiest_link (alone->link_use);
     exposed[class] += on_path[i];

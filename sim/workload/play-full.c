@@ -184,7 +184,10 @@ start_turn (TuttiTurn *turn, void *data)
 
   if (player->fault != NULL)
     return;
-  if (action->kind == TUTTI_ACTION_CALL)
+  if (action->kind == TUTTI_ACTION_CALL &&
+      tutti_workload_communicator_of (player->workload, action->call)->size == 1)
+    tutti_world_after (player->world, 0, on_done, turn);
+  else if (action->kind == TUTTI_ACTION_CALL)
     start_call (player, turn);
   else if (tutti_action_communicates (action))
     start_message (player, turn);

@@ -107,12 +107,14 @@ tutti_play_free (TuttiPlay *play)
 }
 
 double
-tutti_play_exposed (const TuttiPlay *play, const TuttiWorkload *workload, const char *name)
+tutti_play_exposed (const TuttiPlay *play, const TuttiWorkload *workload, const char *name,
+                    unsigned operators)
 {
   double sum = 0;
 
   for (size_t i = 0; i < workload->calls.length; i++)
-    if (g_str_equal (tutti_workload_communicator_of (workload, (int) i)->name, name))
+    if (g_str_equal (tutti_workload_communicator_of (workload, (int) i)->name, name) &&
+        operators & TUTTI_OPERATOR_BIT (workload->calls.items[i].request.op))
       sum += play->exposed[i];
   return sum;
 }

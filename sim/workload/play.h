@@ -21,5 +21,6 @@ TuttiPlay *tutti_play (const TuttiWorkload *workload, TuttiTimes *times, GError 
 void tutti_play_free (TuttiPlay *play);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiPlay, tutti_play_free)
 
-/* Sums over the communicators called @name. */
-double tutti_play_exposed (const TuttiPlay *play, const TuttiWorkload *workload, const char *name);
+/* Sums over the calls that tutti_workload_volume() would count. */
+double tutti_play_exposed (const TuttiPlay *play, const TuttiWorkload *workload, const char *name,
+                           unsigned operators);

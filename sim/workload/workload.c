@@ -70,6 +70,7 @@ tutti_workload_free (TuttiWorkload *workload)
   }
   for (size_t i = 0; i < workload->calls.length; i++)
     g_free (workload->calls.items[i].blocks);
+  g_free (workload->warning);
   g_free (workload->programs);
   g_free (workload->communicators.items);
   g_free (workload->calls.items);
@@ -91,17 +92,24 @@ tutti_workload_shape (TuttiWorkload *workload, const char *name, TuttiShape shap
   return (int) workload->communicators.length - 1;
 }
 
+TuttiShape
+tutti_workload_shape_of (const TuttiWorkload *workload, const int *ranks, int size)
+{
+  const TuttiShape shape =
+      tutti_team_shape (&(TuttiTeam){ .size = size, .devices = (int *) ranks });
+  const int64_t tile = (int64_t) shape.size * shape.stride;
+
+  return tile > 0 && workload->n_ranks % tile == 0 && ranks[0] % tile < shape.stride
+             ? shape
+             : (TuttiShape){ 0, 0 };
+}
+
 int
 tutti_workload_list (TuttiWorkload *workload, const char *name, const int *ranks, int size)
 {
-  const TuttiTeam team = { .size = size, .devices = g_memdup2 (ranks, size * sizeof *ranks) };
-  TuttiShape shape = tutti_team_shape (&team);
-
-  if (shape.size > 0 && (workload->n_ranks % ((int64_t) shape.size * shape.stride) != 0 ||
-                         ranks[0] % (shape.size * shape.stride) >= shape.stride))
-    shape = (TuttiShape){ 0, 0 };
   *tutti_list_push (workload->communicators) =
-      (TuttiCommunicator){ g_intern_string (name), shape, size, team.devices,
+      (TuttiCommunicator){ g_intern_string (name), tutti_workload_shape_of (workload, ranks, size),
+                           size, g_memdup2 (ranks, size * sizeof *ranks),
                            g_array_new (FALSE, FALSE, sizeof (uint32_t)) };
   return (int) workload->communicators.length - 1;
 }
@@ -305,7 +313,7 @@ tutti_workload_check (const TuttiWorkload *workload, GError **error)
 }
 
 TuttiVolume
-tutti_workload_volume (const TuttiWorkload *workload, const char *name)
+tutti_workload_volume (const TuttiWorkload *workload, const char *name, unsigned operators)
 {
   TuttiVolume most = { 0, 0 };
 
@@ -317,7 +325,8 @@ tutti_workload_volume (const TuttiWorkload *workload, const char *name)
     for (size_t j = 0; j < program->actions.length; j++) {
       const TuttiAction *action = &program->actions.items[j];
       if ((action->kind != TUTTI_ACTION_CALL && action->kind != TUTTI_ACTION_SEND) ||
-          tutti_workload_communicator_of (workload, action->call)->name != name)
+          tutti_workload_communicator_of (workload, action->call)->name != name ||
+          !(operators & TUTTI_OPERATOR_BIT (workload->calls.items[action->call].request.op)))
         continue;
       own.n_calls++;
       own.bytes += (double) workload->calls.items[action->call].request.bytes;

@@ -2,10 +2,12 @@
  * the model of a training step write one, and play.h runs it. */
 #pragma once
 
+#include "algos/algorithm.h"
 #include "algos/request.h"
 #include "base/list.h"
 
 #define TUTTI_MAX_ACTIONS 10000000
+#define TUTTI_ALL_OPERATORS (~0U)
 
 typedef enum {
   TUTTI_ACTION_DEVICE, /* computes; a rank's device does one thing at a time, and so does its host
@@ -65,6 +67,7 @@ typedef struct {
   TUTTI_LIST (TuttiCommunicator) communicators;
   TUTTI_LIST (TuttiWorkloadCall) calls; /* all different */
   GPtrArray *liberties; /* static text: where the reader had to depart from a file */
+  char *warning;        /* what is wrong with a file that could be read all the same; or NULL */
   size_t n_actions;
   /* For matching. */
   GHashTable *call_indices, *channels;
@@ -75,6 +78,9 @@ typedef struct {
 TuttiWorkload *tutti_workload_new (const char *format, int n_ranks, int n_programs);
 void tutti_workload_free (TuttiWorkload *workload);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiWorkload, tutti_workload_free)
+
+/* Returns: the shape that has @ranks as a sibling, or one of size 0. */
+TuttiShape tutti_workload_shape_of (const TuttiWorkload *workload, const int *ranks, int size);
 
 /* These three return an index. A shape's siblings each lie within one program, unless they only
  * send and receive. Lists are for workloads with a program a rank. */
@@ -98,12 +104,14 @@ void tutti_workload_admit (TuttiWorkload *workload, const char *liberty);
 /* Refuses a workload that is too large, or whose ranks disagree on their calls. */
 gboolean tutti_workload_check (const TuttiWorkload *workload, GError **error);
 
-/* The calls and sends of the rank that makes most bytes of them in communicators called @name. */
+/* The calls and sends of the rank that makes most bytes of them in communicators called @name.
+ * @operators is a mask of TUTTI_OPERATOR_BIT. */
 typedef struct {
   double n_calls, bytes;
 } TuttiVolume;
 
-TuttiVolume tutti_workload_volume (const TuttiWorkload *workload, const char *name);
+TuttiVolume tutti_workload_volume (const TuttiWorkload *workload, const char *name,
+                                   unsigned operators);
 
 static inline gboolean
 tutti_action_communicates (const TuttiAction *action)

@@ -1,0 +1,27 @@
+/* Cuts text into rows of cells: CSV with any separator, and tables that are aligned with spaces. */
+#pragma once
+
+#include <glib.h>
+
+/* Beside separators proper: cells that are two spaces apart, as in `tutti run`, or one. */
+enum { TUTTI_WIDE_GAP = 1, TUTTI_GAP = ' ' };
+
+/* A place in valid UTF-8 whose lines end with a line feed. */
+typedef struct {
+  const char *at;
+  int line;
+  char separator;
+} TuttiRows;
+
+/* Returns: (transfer full): such text. What is not UTF-8 is taken for Latin-1. */
+char *tutti_rows_load (const char *path, size_t limit, GError **error);
+
+/* Returns: (transfer full): the cells of the row at @cursor, which moves to the next row. */
+char **tutti_rows_read (TuttiRows *cursor, GError **error);
+
+void tutti_rows_skip (TuttiRows *cursor);
+
+gboolean tutti_rows_at_comment (const TuttiRows *cursor);
+
+/* Also a rule under the header, and a row of empty cells. */
+gboolean tutti_rows_at_blank (const TuttiRows *cursor);
