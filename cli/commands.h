@@ -5,6 +5,11 @@
 
 #include <glib.h>
 
+enum { TUTTI_EXIT_BAD_INPUT = 2 };
+
+/* Runs the one that @argv names. */
+gboolean tutti_command (char **argv, GError **error);
+
 gboolean tutti_command_algos (char **argv, GError **error);
 gboolean tutti_command_calibrate (char **argv, GError **error);
 gboolean tutti_command_capacity (char **argv, GError **error);
@@ -14,6 +19,7 @@ gboolean tutti_command_replay (char **argv, GError **error);
 gboolean tutti_command_run (char **argv, GError **error);
 gboolean tutti_command_probe (char **argv, GError **error);
 gboolean tutti_command_sim (char **argv, GError **error);
+gboolean tutti_command_sweep (char **argv, GError **error);
 gboolean tutti_command_topo (char **argv, GError **error);
 gboolean tutti_command_tune (char **argv, GError **error);
 gboolean tutti_command_verify (char **argv, GError **error);

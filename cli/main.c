@@ -7,8 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { EXIT_BAD_INPUT = 2 };
-
 static const struct {
   const char *name;
   gboolean (*run) (char **argv, GError **error);
@@ -18,6 +16,7 @@ static const struct {
   { "sim", tutti_command_sim, "predict how long collectives take on a cluster" },
   { "tune", tutti_command_tune, "search algorithm, split and loop, and write a plan" },
   { "calibrate", tutti_command_calibrate, "fit a cluster to measured times" },
+  { "sweep", tutti_command_sweep, "work through a grid of options, on all cores" },
   { "run", tutti_command_run, "run collectives for real, time them and check every element" },
   { "probe", tutti_command_probe,
     "measure the machines that it runs on, and write their cluster file" },
@@ -42,8 +41,8 @@ print_help (FILE *stream)
          stream);
 }
 
-static gboolean
-run_command (char **argv, GError **error)
+gboolean
+tutti_command (char **argv, GError **error)
 {
   const char *names[G_N_ELEMENTS (commands) + 1] = { NULL };
 
@@ -63,11 +62,11 @@ dispatch (char **argv, GError **error)
 {
   if (tutti_names_equal (argv[0], "help") || g_str_equal (argv[0], "-h")) {
     if (argv[1] != NULL)
-      return run_command ((char *[]){ argv[1], "--help", NULL }, error);
+      return tutti_command ((char *[]){ argv[1], "--help", NULL }, error);
     print_help (stdout);
   } else if (tutti_names_equal (argv[0], "version")) {
     puts ("tutti " TUTTI_VERSION);
-  } else if (!run_command (argv, error)) {
+  } else if (!tutti_command (argv, error)) {
     return FALSE;
   }
   return tutti_console_flush (error);
@@ -82,11 +81,12 @@ main (int argc, char **argv)
   setlocale (LC_CTYPE, "C.UTF-8");
   if (argc < 2) {
     print_help (stderr);
-    return EXIT_BAD_INPUT;
+    return TUTTI_EXIT_BAD_INPUT;
   }
   if (dispatch (argv + 1, &error))
     return EXIT_SUCCESS;
   if (error != NULL)
     tutti_note ("%s", error->message);
-  return g_error_matches (error, TUTTI_ERROR, TUTTI_ERROR_INPUT) ? EXIT_BAD_INPUT : EXIT_FAILURE;
+  return g_error_matches (error, TUTTI_ERROR, TUTTI_ERROR_INPUT) ? TUTTI_EXIT_BAD_INPUT
+                                                                 : EXIT_FAILURE;
 }

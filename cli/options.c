@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/names.h"
+#include "cli/commands.h"
 #include "cli/values.h"
 
 #include <stddef.h>
@@ -148,9 +149,30 @@ read_names (TuttiOptions *options, GError **error)
   return TRUE;
 }
 
+/* While this is set, a command only tells its options, and stops. */
+static GArray **inquiry;
+
+GArray *
+tutti_options_of (const char *command, GError **error)
+{
+  g_autofree char *program = g_strdup (g_get_prgname ());
+  GArray *entries = NULL;
+
+  inquiry = &entries;
+  tutti_command ((char *[]){ (char *) command, NULL }, error);
+  inquiry = NULL;
+  g_set_prgname (program);
+  return entries;
+}
+
 gboolean
 tutti_options_parse (TuttiOptions *options, const TuttiUsage *usage, char **argv, GError **error)
 {
+  if (inquiry != NULL) {
+    *inquiry = list_entries (options, usage);
+    return FALSE;
+  }
+
   g_autoptr (GStrvBuilder) builder = g_strv_builder_new ();
 
   options->groups = usage->groups;

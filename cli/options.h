@@ -43,5 +43,9 @@ typedef struct {
 /* @argv starts with the command's name. --help prints and exits. */
 gboolean tutti_options_parse (TuttiOptions *options, const TuttiUsage *usage, char **argv,
                               GError **error);
+
+/* Returns: (transfer full): the GOptionEntry list of @command, for its names and help alone. */
+GArray *tutti_options_of (const char *command, GError **error);
+
 void tutti_options_clear (TuttiOptions *options);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (TuttiOptions, tutti_options_clear)

@@ -88,6 +88,15 @@ column_for (TuttiTable *table, const char *key)
   return column;
 }
 
+void
+tutti_table_move_last (TuttiTable *table, const char *key)
+{
+  guint index = 0;
+
+  g_ptr_array_find (table->columns, column_for (table, key), &index);
+  g_ptr_array_add (table->columns, g_ptr_array_steal_index (table->columns, index));
+}
+
 static Column *
 set_cell (TuttiTable *table, const char *key, const char *heading, Cell cell)
 {

@@ -41,6 +41,9 @@ void tutti_table_names (TuttiTable *table, const char *key, const char *heading,
 void tutti_table_json (TuttiTable *table, const char *key, const char *heading, cJSON *json,
                        const char *text);
 
+/* Moves a column behind all others. */
+void tutti_table_move_last (TuttiTable *table, const char *key);
+
 /* Returns: (transfer full): the whole output. */
 char *tutti_table_format (const TuttiTable *table, TuttiFormat format);
 

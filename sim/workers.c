@@ -22,8 +22,8 @@ typedef struct {
   alignas (max_align_t) char results[];
 } Board;
 
-static int
-count_cores (void)
+int
+tutti_count_cores (void)
 {
   cpu_set_t allowed;
   return sched_getaffinity (0, sizeof allowed, &allowed) == 0 ? CPU_COUNT (&allowed)
@@ -92,7 +92,8 @@ tutti_work (const TuttiWork *work, int n_workers, void *results, GError **error)
   if (board == MAP_FAILED)
     return tutti_fail (error, TUTTI_ERROR_SYSTEM, "no memory for the workers' results: %s",
                        g_strerror (errno));
-  n_workers = (int) MIN ((size_t) (n_workers > 0 ? n_workers : count_cores ()), work->n_tasks);
+  n_workers =
+      (int) MIN ((size_t) (n_workers > 0 ? n_workers : tutti_count_cores ()), work->n_tasks);
   if (n_workers > 1)
     run_workers (work, board, n_workers);
   /* All of the work if one process is enough, or if no worker could be started. */

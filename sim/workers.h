@@ -14,5 +14,8 @@ typedef struct {
   void *data;
 } TuttiWork;
 
+/* Returns: how many this process may use. */
+int tutti_count_cores (void);
+
 /* Fills @results, an array of work->n_tasks. With @n_workers 0 there is one for each core. */
 gboolean tutti_work (const TuttiWork *work, int n_workers, void *results, GError **error);

@@ -154,6 +154,17 @@ find_hub (const Launcher *launcher, TuttiRendezvous *rendezvous, GError **error)
 }
 
 gboolean
+tutti_launch_rank (int *rank, int *n_ranks, GError **error)
+{
+  const Launcher *launcher = find_launcher ();
+
+  *rank = 0;
+  *n_ranks = 1;
+  return launcher == NULL || (read_int (launcher->size, 1, TUTTI_MAX_RANKS, n_ranks, error) &&
+                              read_int (launcher->rank, 0, *n_ranks - 1, rank, error));
+}
+
+gboolean
 tutti_launch_read (TuttiLaunch *launch, GError **error)
 {
   const Launcher *launcher = find_launcher ();
@@ -163,8 +174,7 @@ tutti_launch_read (TuttiLaunch *launch, GError **error)
   if (launcher == NULL)
     return tutti_refuse (error, "no launcher started this process; set RANK, WORLD_SIZE, "
                                 "MASTER_ADDR and MASTER_PORT, or use mpirun or srun");
-  if (!read_int (launcher->size, 1, TUTTI_MAX_RANKS, &rendezvous->n_ranks, error) ||
-      !read_int (launcher->rank, 0, rendezvous->n_ranks - 1, &rendezvous->rank, error) ||
+  if (!tutti_launch_rank (&rendezvous->rank, &rendezvous->n_ranks, error) ||
       !find_hub (launcher, rendezvous, error))
     return FALSE;
 

@@ -12,6 +12,9 @@ typedef struct {
 /* Returns: whether a launcher started this process as a rank. */
 gboolean tutti_is_launched (void);
 
+/* Gives the rank and their number alone: 0 of 1 without a launcher. */
+gboolean tutti_launch_rank (int *rank, int *n_ranks, GError **error);
+
 gboolean tutti_launch_read (TuttiLaunch *launch, GError **error);
 
 /* Fails if `tutti launch` reports that one of its ranks has failed, and a job of @n_ranks needs

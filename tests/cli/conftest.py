@@ -77,3 +77,16 @@ def cluster(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def build(tmp_path):
+    """Compiles a plug-in as a user would."""
+
+    def compile_source(source):
+        (tmp_path / "mine.c").write_text(source)
+        command = ["cc", "-shared", "-fPIC", "-I", ROOT / "include", "-o", "mine.so", "mine.c"]
+        subprocess.run(command, cwd=tmp_path, check=True, timeout=60)
+        return "mine.so"
+
+    return compile_source

@@ -1,7 +1,6 @@
 """Plug-ins, built as a user builds them."""
 
 import json
-import subprocess
 
 import pytest
 from conftest import ROOT
@@ -28,17 +27,6 @@ const TuttiPlugin tutti_plugin = {{
 
 def doing(statement):
     return f"static void write_loop (TuttiPluginLoop *loop) {{ {statement}; }}"
-
-
-@pytest.fixture
-def build(tmp_path):
-    def compile_source(source):
-        (tmp_path / "mine.c").write_text(source)
-        command = ["cc", "-shared", "-fPIC", "-I", ROOT / "include", "-o", "mine.so", "mine.c"]
-        subprocess.run(command, cwd=tmp_path, check=True, timeout=60)
-        return "mine.so"
-
-    return compile_source
 
 
 def test_the_example_is_tuned_stored_and_run(tutti, cluster, build, tmp_path):
