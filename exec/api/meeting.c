@@ -12,7 +12,6 @@
 #include <sys/random.h>
 
 #define ROOT_MARK "tutti root info 1"
-#define WORLD_NAME "hccl_world_group"
 #define HCCL_BASE_PORT 60000
 #define MAX_PATH_BYTES 4096
 
@@ -26,6 +25,7 @@ typedef struct {
   char mark[sizeof ROOT_MARK];
   char name[32], token[65];
   TuttiAddress hub;
+  TuttiHostAddresses choices; /* if the hub listens on several addresses; else none */
 } Root;
 
 struct TuttiSharedHub {
@@ -119,27 +119,45 @@ read_launch (TuttiLaunch *launch)
   return tutti_is_launched () && tutti_launch_read (launch, NULL);
 }
 
-/* A launcher knows whether its job is on one machine, and else which network joins its ranks. */
+/* A launcher knows whether its job is on one machine. Otherwise only the other ranks can tell which
+ * of this host's networks they are on. */
 static gboolean
-find_root_address (TuttiAddress *address, GError **error)
+find_root_address (Root *root, GError **error)
 {
   TuttiLaunch launch;
 
-  if (!tutti_interface_chosen (address, error))
+  if (!tutti_interface_chosen (&root->hub, error))
     return FALSE;
-  if (address->length > 0)
+  if (root->hub.length > 0)
+    return TRUE;
+  root->hub = tutti_address_loopback ();
+  if (read_launch (&launch) && launch.rendezvous.one_machine)
+    return TRUE;
+  if (!tutti_interface_preferred (&root->hub, error))
+    return FALSE;
+  if (root->hub.any.sa_family != AF_INET || tutti_address_is_loopback (&root->hub))
     return TRUE;
 
-  const gboolean is_launched = read_launch (&launch);
-  *address = tutti_address_loopback ();
-  if (is_launched && launch.rendezvous.one_machine)
-    return TRUE;
-  if (!tutti_interface_preferred (address, error))
-    return FALSE;
-  if (is_launched && address->any.sa_family == AF_INET &&
-      !tutti_address_is_loopback (&launch.rendezvous.hub))
-    *address = tutti_address_beside (&launch.rendezvous.hub, address);
+  const TuttiHostAddresses choices = tutti_host_addresses (&root->hub);
+  if (choices.length > 1) {
+    root->choices = choices;
+    root->hub = tutti_address_wildcard (&root->hub);
+  }
   return TRUE;
+}
+
+static TuttiAddress
+way_to_root (const Root *root)
+{
+  TuttiLaunch launch;
+
+  if (root->choices.length == 0)
+    return root->hub;
+
+  const TuttiAddress hint = read_launch (&launch) ? launch.rendezvous.hub : root->hub;
+  TuttiAddress address = tutti_host_addresses_pick (&root->choices, &hint);
+  tutti_address_set_port (&address, tutti_address_port (&root->hub));
+  return address;
 }
 
 static int
@@ -160,7 +178,7 @@ open_root (Root *root, gboolean one_machine, GError **error)
 {
   uint8_t random[40];
 
-  if (!one_machine && !find_root_address (&root->hub, error))
+  if (!one_machine && !find_root_address (root, error))
     return FALSE;
   if (getrandom (random, sizeof random, 0) != sizeof random)
     return tutti_fail_errno (error, "draw the job's token");
@@ -204,7 +222,7 @@ tutti_meeting_at_root (TuttiMeeting *meeting, const HcclRootInfo *info, uint32_t
   meeting->token = g_strdup (root.token);
   meeting->rendezvous = (TuttiRendezvous){ .rank = (int) rank,
                                            .n_ranks = (int) n_ranks,
-                                           .hub = root.hub,
+                                           .hub = way_to_root (&root),
                                            .one_machine = tutti_address_is_loopback (&root.hub),
                                            .token = meeting->token,
                                            .hub_is_up = TRUE };
@@ -343,7 +361,7 @@ tutti_meeting_by_table (TuttiMeeting *meeting, const char *path, uint32_t rank,
     rendezvous->address = own_address (own->device_ip);
   }
   rendezvous->standby = own_address (own->backup_ip);
-  g_strlcpy (meeting->name, WORLD_NAME, sizeof meeting->name);
+  g_strlcpy (meeting->name, TUTTI_WORLD_NAME, sizeof meeting->name);
   meeting->is_world = TRUE;
   return HCCL_SUCCESS;
 }

@@ -5,6 +5,8 @@
 #include "exec/api/device.h"
 #include "hccl/hccl_types.h"
 
+#define TUTTI_WORLD_NAME "hccl_world_group"
+
 /* A hub of this process. It lasts until the last local rank of its job has left. */
 typedef struct TuttiSharedHub TuttiSharedHub;
 

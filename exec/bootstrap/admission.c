@@ -111,7 +111,9 @@ explain_no_connection (const TuttiRendezvous *rendezvous, int reason, GError **e
                rendezvous->hub_is_up
                    ? "HCCL_SOCKET_IFNAME or HCCL_IF_IP on its host chooses another address"
                    : "is it running, and are MASTER_ADDR and TUTTI_PORT right?");
-  return reason == EMFILE ? CALL_FAILED : CALL_TOO_EARLY;
+  if (reason == EMFILE)
+    return CALL_FAILED;
+  return rendezvous->hub_is_up ? CALL_REBUFFED : CALL_TOO_EARLY;
 }
 
 TuttiAddress
