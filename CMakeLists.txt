@@ -25,6 +25,7 @@ add_subdirectory(algos)
 add_subdirectory(sim)
 add_subdirectory(exec)
 add_subdirectory(cli)
+add_subdirectory(python)
 
 if(TUTTI_TESTS)
   enable_testing()

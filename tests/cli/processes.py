@@ -33,7 +33,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def run_on_rig(tutti, rig, *words, status=0, timeout=120):
+def run_on_rig(tutti, rig, *words, status=0, timeout=90):
     """Runs scripts/rig-RIG.sh in the test's folder, and skips the test where that cannot work."""
     done = subprocess.run(
         [SCRIPTS / f"rig-{rig}.sh", *map(str, words)],

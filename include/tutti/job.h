@@ -1,0 +1,24 @@
+/* Two additions of libhccl to HCCL's interface, for programs that a launcher starts. */
+#ifndef TUTTI_JOB_H
+#define TUTTI_JOB_H
+
+#include "../hccl/hccl_types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+/* Makes hccl_world_group from RANK_TABLE_FILE and RANK_ID, or without a table from the variables of
+ * torchrun, mpirun or srun. It sets the thread's device: the table's, or else 0 if it has none. */
+HcclResult tutti_job_join (HcclComm *comm);
+
+/* Gives the caller's index among those of @comm's ranks that share its host, and their number. */
+HcclResult tutti_job_local_rank (HcclComm comm, uint32_t *local_rank, uint32_t *local_size);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,1 @@
+"""How gradients are fused; see `hccl.split.api`."""
