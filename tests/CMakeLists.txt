@@ -31,6 +31,7 @@ foreach(layer base topologies algos sim exec)
 endforeach()
 
 add_subdirectory(fuzz)
+add_subdirectory(jobs)
 
 add_test(NAME exec_neon COMMAND ${PROJECT_SOURCE_DIR}/scripts/test-neon.sh)
 set_tests_properties(exec_neon PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)

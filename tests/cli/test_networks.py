@@ -210,3 +210,15 @@ def test_a_limit_on_shared_memory_gives_the_bytes_needed(tutti):
     tutti("launch", "-n", 2, "--", "sh", "-c", script, tutti.binary, status=1)
     for said in ("said0", "said1"):
         assert re.search(r"reserve \d+ bytes of shared memory", (tutti.folder / said).read_text())
+
+
+def test_a_root_info_leads_past_dead_and_common_addresses(tutti):
+    """With no launcher to name the network. Both hosts have 172.17.0.1, as under docker."""
+    program = shlex.quote(f"{shlex.quote(str(tutti.binary.parent))}/tests/jobs/survivor root 9 6")
+    script = f"""
+        for k in 0 1; do
+            on h$k ip address add 172.17.0.1/16 dev dead
+            on h$k RANK=$k WORLD_SIZE=2 {program} &
+        done; wait
+    """
+    assert run_on_rig(tutti, "hosts", 2, "sh", "-c", script).stdout.count("finished") == 2
