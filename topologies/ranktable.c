@@ -353,7 +353,8 @@ place_ranks (Parser *parser, TuttiRankTable *table)
     else
       table->ranks[entry->id] = entry->rank;
   }
-  for (TuttiTableRank *rank = table->ranks; rank < table->ranks + table->n_ranks; rank++) {
+  for (int i = 0; i < table->n_ranks; i++) {
+    TuttiTableRank *rank = &table->ranks[i];
     const TuttiTableRank *first = g_hash_table_lookup (servers, rank->server_id);
     rank->server = first != NULL ? first->server : table->n_servers++;
     g_hash_table_insert (servers, (gpointer) rank->server_id, rank);
