@@ -30,6 +30,7 @@ foreach(layer base topologies algos sim exec)
   tutti_layer_tests(${layer})
 endforeach()
 
+add_subdirectory(api)
 add_subdirectory(fuzz)
 add_subdirectory(jobs)
 

@@ -1,0 +1,153 @@
+#include "scenario.h"
+
+#include <pthread.h>
+#include <signal.h>
+
+#define SUM HCCL_REDUCE_SUM
+#define ON rank->comm, rank->stream
+#define LARGE 409600
+
+enum {
+  COUNT,
+  TYPE,
+  REDUCTION,
+  ROOT,
+  REDUCE_ROOT,
+  OPERATOR,
+  COUNTS,
+  GATHERED,
+  MESSAGE,
+  N_DISAGREEMENTS
+};
+
+/* The last rank is the odd one. */
+static HcclResult
+disagree (const Rank *rank, int how, int32_t *a, int32_t *b)
+{
+  const uint32_t last = rank->size - 1, odd = rank->rank == last;
+  uint64_t sent[8] = { 0 }, expected[8] = { 0 }, displs[8] = { 0, 8, 16, 24, 32, 40, 48, 56 };
+
+  switch (how) {
+  case COUNT:
+    return HcclAllReduce (a, b, LARGE - 2 * odd, I32, SUM, ON);
+  case TYPE:
+    return HcclAllGather (a, b, 1, odd ? HCCL_DATA_TYPE_FP32 : I32, ON);
+  case REDUCTION:
+    return HcclAllReduce (a, b, 1, I32, odd ? HCCL_REDUCE_MAX : SUM, ON);
+  case ROOT:
+    return HcclBroadcast (a, 1, I32, odd ? last : 0, ON);
+  case REDUCE_ROOT:
+    return HcclReduce (a, b, 1, I32, SUM, odd ? 0 : last, ON);
+  case OPERATOR:
+    return odd ? HcclBroadcast (a, 1, I32, last, ON) : HcclBarrier (ON);
+  case COUNTS:
+    sent[0] = odd;
+    return HcclAlltoAllV (a, sent, displs, I32, b, expected, displs, I32, ON);
+  case GATHERED:
+    expected[odd ? last : 0] = 4;
+    return HcclAllGatherV (a, expected[rank->rank], b, expected, displs, I32, ON);
+  default:
+    return odd ? HcclSend (a, 1, I32, 0, ON) : HcclRecv (b, 2, I32, last, ON);
+  }
+}
+
+/* The failure may be known before the call is made, or only when it is waited for. */
+static void
+expect_failure (const Rank *rank, HcclResult submitted, HcclResult code, const char *text)
+{
+  HcclResult pending;
+
+  if (submitted == HCCL_SUCCESS)
+    EXPECT (aclrtSynchronizeStream (rank->stream), ACL_ERROR_INTERNAL_ERROR);
+  expect_message (text);
+  OK (HcclGetCommAsyncError (rank->comm, &pending));
+  EXPECT (pending, code);
+  EXPECT (HcclBarrier (ON), code);
+}
+
+static void
+disagreements (const Rank *rank)
+{
+  static const char *const texts[] = {
+    "on the count",    "on the data type",    "on the reduction", "on the root", "on the root",
+    "on the operator", "than rank 0 expects", "on the counts",    "disagree"
+  };
+  int32_t *a = series (LARGE, 0, 1), *b = series (LARGE, 0, 0);
+
+  for (int how = 0; how < N_DISAGREEMENTS; how++) {
+    const Rank sub = cut (rank, 0, 1, rank->size, NULL);
+    meet (rank);
+    expect_failure (&sub, disagree (&sub, how, a, b), HCCL_E_PARA, texts[how]);
+    meet (rank);
+    OK (HcclCommResume (sub.comm));
+    check_sum (&sub);
+    OK (HcclCommDestroy (sub.comm));
+  }
+  OK (aclrtFree (a));
+  OK (aclrtFree (b));
+}
+
+static void
+absence (const Rank *rank)
+{
+  HcclCommConfig config;
+
+  HcclCommConfigInit (&config);
+  config.hcclExecTimeOut = 1;
+
+  const Rank sub = cut (rank, 0, 1, rank->size, &config);
+  if (rank->rank != 1)
+    expect_failure (&sub, HcclBarrier (sub.comm, sub.stream), HCCL_E_TIMEOUT, "rank 1");
+  meet (rank);
+  OK (HcclCommDestroy (sub.comm));
+}
+
+static void *
+destroy_later (void *comm)
+{
+  nap (50);
+  OK (HcclCommDestroy (comm));
+  return NULL;
+}
+
+/* A watchdog thread frees a rank that is stuck. */
+static void
+rescue (const Rank *rank)
+{
+  const Rank sub = cut (rank, 0, 1, rank->size, NULL);
+  pthread_t watchdog;
+
+  if (rank->rank == 0) {
+    OK (HcclBarrier (sub.comm, sub.stream));
+    OK (pthread_create (&watchdog, NULL, destroy_later, sub.comm));
+    EXPECT (aclrtSynchronizeStream (sub.stream), ACL_ERROR_INTERNAL_ERROR);
+    expect_message ("destroyed");
+    OK (pthread_join (watchdog, NULL));
+  }
+  meet (rank);
+  if (rank->rank != 0)
+    OK (HcclCommDestroy (sub.comm));
+}
+
+static void
+loss (const Rank *rank)
+{
+  meet (rank);
+  if (rank->rank == rank->size - 1) {
+    nap (50);
+    raise (SIGKILL);
+  }
+  expect_failure (rank, HcclBarrier (ON), HCCL_E_REMOTE, "rank 3");
+
+  const Rank survivors = cut (rank, 0, 1, rank->size - 1, NULL);
+  check_sum (&survivors);
+  OK (HcclCommDestroy (survivors.comm));
+}
+
+const Scenario failure_scenarios[] = {
+  { "disagreements", disagreements },
+  { "absence", absence },
+  { "rescue", rescue },
+  { "loss", loss },
+  { NULL, NULL },
+};
