@@ -273,6 +273,16 @@ tutti_builder_recv (TuttiBuilder *builder, TuttiPeer from, TuttiRange target)
 }
 
 TuttiOpId
+tutti_builder_land (TuttiBuilder *builder, TuttiPeer from, TuttiRange target)
+{
+  const TuttiOpId id = tutti_builder_recv (builder, from, target);
+
+  if (id != TUTTI_NO_OP)
+    builder->stored->ops.items[builder->stored->ops.length - 1].is_landing = TRUE;
+  return id;
+}
+
+TuttiOpId
 tutti_builder_recv_reduce (TuttiBuilder *builder, TuttiPeer from, TuttiRange target,
                            TuttiRange source)
 {

@@ -24,6 +24,8 @@ TuttiRange tutti_builder_take_range (TuttiBuilder *builder);
 
 TuttiOpId tutti_builder_send (TuttiBuilder *builder, TuttiPeer to, TuttiRange source);
 TuttiOpId tutti_builder_recv (TuttiBuilder *builder, TuttiPeer from, TuttiRange target);
+/* The same, with the promise that one reduce reads @target, whole, and that nothing else does. */
+TuttiOpId tutti_builder_land (TuttiBuilder *builder, TuttiPeer from, TuttiRange target);
 TuttiOpId tutti_builder_recv_reduce (TuttiBuilder *builder, TuttiPeer from, TuttiRange target,
                                      TuttiRange source);
 TuttiOpId tutti_builder_reduce (TuttiBuilder *builder, TuttiRange target, const TuttiRange *sources,

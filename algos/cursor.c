@@ -205,6 +205,24 @@ tutti_cursor_complete (TuttiCursor *cursor, const TuttiOp *op)
 }
 
 gboolean
+tutti_cursor_is_awaited (TuttiCursor *cursor, const TuttiOp *op)
+{
+  return find_node (cursor, op->id)->first_waiter != NULL;
+}
+
+const TuttiOp *
+tutti_cursor_claim_reduce (TuttiCursor *cursor, const TuttiOp *landing)
+{
+  const Edge *edge = find_node (cursor, landing->id)->first_waiter;
+
+  if (edge == NULL || edge->waiter->n_awaited > 1 || edge->waiter->op->kind != TUTTI_OP_REDUCE ||
+      tutti_op_source_from (edge->waiter->op, landing) < 0)
+    return NULL;
+  edge->waiter->n_awaited++;
+  return edge->waiter->op;
+}
+
+gboolean
 tutti_cursor_finished (const TuttiCursor *cursor)
 {
   return cursor->n_retired == cursor->n_loops;

@@ -20,6 +20,13 @@ const TuttiOp *tutti_cursor_next (TuttiCursor *cursor);
 
 void tutti_cursor_complete (TuttiCursor *cursor, const TuttiOp *op);
 
+/* Returns: whether an operation in flight waits for @op. */
+gboolean tutti_cursor_is_awaited (TuttiCursor *cursor, const TuttiOp *op);
+
+/* Hands out early the reduce that reads the target of @landing, if it waits for nothing else, so
+ * that the two can be done as one. Complete it after @landing. Returns: NULL if it is not so. */
+const TuttiOp *tutti_cursor_claim_reduce (TuttiCursor *cursor, const TuttiOp *landing);
+
 /* Ask these two after tutti_cursor_next() gave NULL. */
 gboolean tutti_cursor_finished (const TuttiCursor *cursor);
 const GError *tutti_cursor_fault (const TuttiCursor *cursor);

@@ -47,6 +47,7 @@ typedef struct {
   const TuttiRange *sources;
   const TuttiOpId *needs; /* earlier operations, of loops inside the window */
   float merged;           /* in a sketch, the steps in a row that it stands for; else 0 */
+  gboolean is_landing;    /* a receive whose target is read by one reduce and nothing else */
   const char *label;      /* static text that names the step, for traces and messages */
 } TuttiOp;
 
@@ -110,4 +111,14 @@ static inline gboolean
 tutti_op_is_transfer (const TuttiOp *op)
 {
   return op->kind <= TUTTI_OP_RECV_REDUCE;
+}
+
+/* Returns: which source of @op is the target of @landing, or -1. */
+static inline int
+tutti_op_source_from (const TuttiOp *op, const TuttiOp *landing)
+{
+  for (uint32_t i = 0; i < op->n_sources; i++)
+    if (op->sources[i].runs == landing->target.runs)
+      return (int) i;
+  return -1;
 }

@@ -113,7 +113,7 @@ tutti_step_land (const TuttiStep *step, int from, uint64_t count)
 {
   const TuttiRange landing = tutti_vector_borrow (step->vector, count);
 
-  tutti_builder_recv (step->vector->builder, tutti_step_peer (step, from), landing);
+  tutti_builder_land (step->vector->builder, tutti_step_peer (step, from), landing);
   return landing;
 }
 

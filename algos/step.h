@@ -98,7 +98,7 @@ TuttiOpId tutti_step_send (const TuttiStep *step, int to, TuttiPick pick);
 TuttiOpId tutti_step_recv (const TuttiStep *step, int from, TuttiPick pick);
 TuttiOpId tutti_step_recv_reduce (const TuttiStep *step, int from, TuttiPick pick);
 
-/* Returns: scratch that receives @count elements from @from. */
+/* Returns: scratch that receives @count elements from @from, for one reduce to read. */
 TuttiRange tutti_step_land (const TuttiStep *step, int from, uint64_t count);
 
 typedef TuttiOpId (*TuttiTransfer) (const TuttiStep *step, int from, TuttiPick pick);

@@ -78,6 +78,7 @@ open_pipe (TuttiConnection *connection, TuttiPipe **pipe, int fd, gboolean diall
   const TuttiPipeSetup setup = { .fd = fd,
                                  .dialled = dialled,
                                  .host_ranks = engine->host_ranks,
+                                 .crowded = engine->crowded,
                                  .path = &engine->paths[connection->rank],
                                  .poller = engine->poller,
                                  .events = &events,

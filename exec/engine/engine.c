@@ -11,6 +11,7 @@
 #define SPINS_A_CLOCK 64
 #define SPIN_SECONDS 50e-6
 #define YIELD_SECONDS 2e-3
+#define NAP_SECONDS 0.5e-3
 #define CROWDED_YIELDS 8
 
 /* An engine that never idles must still notice a task that stands still, a wake or a deadline. */
@@ -224,11 +225,23 @@ doze (TuttiEngine *engine, gboolean asleep)
   }
 }
 
+/* Takes the short sleep that transports ask for out of @seconds. Returns: whether it found work. */
+static gboolean
+nap (TuttiEngine *engine, double *seconds)
+{
+  const double length = MIN (*seconds, NAP_SECONDS);
+
+  if (engine->crowded || engine->busy.length == 0)
+    return FALSE;
+  *seconds -= length;
+  return tutti_poller_run (engine->poller, length) || pass (engine);
+}
+
 static void
 sleep_for (TuttiEngine *engine, double seconds)
 {
   doze (engine, TRUE);
-  if (!pass (engine))
+  if (!pass (engine) && !nap (engine, &seconds))
     tutti_poller_run (engine->poller, seconds);
   doze (engine, FALSE);
 }

@@ -56,6 +56,18 @@ tutti_operands_bind (TuttiOperands *operands, const TuttiDemands *demands,
   return check_overlap (operands->buffers, demands, error);
 }
 
+static gboolean
+is_one_piece (const TuttiRange *range)
+{
+  return range->runs[0].length == range->count;
+}
+
+static char *
+start_of (const TuttiOperands *operands, const TuttiRange *range)
+{
+  return operands->buffers[range->runs[0].buffer] + (range->runs[0].offset << operands->shift);
+}
+
 /* @skipped is less than the range's count. */
 static TuttiWalk
 walk_from (TuttiRange range, uint64_t skipped)
@@ -89,6 +101,10 @@ tutti_operands_list (const TuttiOperands *operands, TuttiRange range, uint64_t p
 
   if (left == 0)
     return 0;
+  if (is_one_piece (&range)) {
+    pieces[0] = (struct iovec){ start_of (operands, &range) + position, *length };
+    return 1;
+  }
   for (TuttiWalk walk = walk_from (range, position >> operands->shift);
        left > 0 && n_pieces < max_pieces; n_pieces++) {
     uint64_t count = left;
@@ -116,24 +132,30 @@ tutti_operands_pack (const TuttiOperands *operands, TuttiRange range, uint64_t p
 }
 
 static void
-combine (const TuttiOperands *operands, TuttiOpKind kind, char *target, const void **sources,
-         int n_sources, uint64_t count)
+combine (const TuttiOperands *operands, const TuttiWork *work, char *target, const void **sources,
+         const void *message, uint64_t count)
 {
   const TuttiCall *call = operands->call;
+  int n_sources = (int) work->op->n_sources;
 
-  if (kind == TUTTI_OP_DIVIDE)
+  if (message != NULL) {
+    sources[work->message_at] = message;
+    n_sources += work->message_at == n_sources;
+  }
+  if (n_sources > 1)
+    tutti_reduce_part (call->dtype, call->redop, target, sources, n_sources, count, work->whole);
+  else if (n_sources == 1 && work->op->kind == TUTTI_OP_DIVIDE)
     tutti_divide (call->dtype, target, sources[0], count, call->n_ranks);
-  else if (n_sources > 1)
-    tutti_reduce (call->dtype, call->redop, target, sources, n_sources, count);
-  else if (sources[0] != NULL && target != sources[0])
-    memcpy (target, sources[0], count << operands->shift);
+  else if (n_sources == 1)
+    tutti_copy_part (target, sources[0], count << operands->shift, work->whole);
 }
 
 /* @walks and @sources have room for one more than the operation's sources. */
 static void
-apply (const TuttiOperands *operands, const TuttiOp *op, uint64_t first, uint64_t left,
-       const char *message, TuttiWalk *walks, const void **sources)
+apply_in_pieces (const TuttiOperands *operands, const TuttiWork *work, uint64_t first,
+                 uint64_t left, const char *message, TuttiWalk *walks, const void **sources)
 {
+  const TuttiOp *op = work->op;
   const int n = (int) op->n_sources;
 
   for (int i = 0; i <= n; i++)
@@ -144,8 +166,7 @@ apply (const TuttiOperands *operands, const TuttiOp *op, uint64_t first, uint64_
 
     for (int i = 0; i < n; i++)
       sources[i] = peek (operands, &walks[i], &count);
-    sources[n] = message;
-    combine (operands, op->kind, target, sources, n + (message != NULL), count);
+    combine (operands, work, target, sources, message, count);
     if ((left -= count) == 0)
       return;
     for (int i = 0; i <= n; i++)
@@ -155,21 +176,41 @@ apply (const TuttiOperands *operands, const TuttiOp *op, uint64_t first, uint64_
   }
 }
 
+/* Returns: FALSE, with nothing done, unless each range is one piece. */
+static gboolean
+apply_at_once (const TuttiOperands *operands, const TuttiWork *work, uint64_t position,
+               size_t length, const void *message)
+{
+  const TuttiOp *op = work->op;
+  const void *sources[STACK_SOURCES];
+
+  if (op->n_sources >= STACK_SOURCES || !is_one_piece (&op->target))
+    return FALSE;
+  for (uint32_t i = 0; i < op->n_sources; i++) {
+    if (!is_one_piece (&op->sources[i]))
+      return FALSE;
+    sources[i] = start_of (operands, &op->sources[i]) + position;
+  }
+  combine (operands, work, start_of (operands, &op->target) + position, sources, message,
+           length >> operands->shift);
+  return TRUE;
+}
+
 void
-tutti_operands_apply (const TuttiOperands *operands, const TuttiOp *op, uint64_t position,
+tutti_operands_apply (const TuttiOperands *operands, const TuttiWork *work, uint64_t position,
                       size_t length, const void *message)
 {
   const uint64_t first = position >> operands->shift, count = length >> operands->shift;
 
-  if (count == 0)
+  if (count == 0 || apply_at_once (operands, work, position, length, message))
     return;
-  if (op->n_sources < STACK_SOURCES) {
+  if (work->op->n_sources < STACK_SOURCES) {
     TuttiWalk walks[STACK_SOURCES];
     const void *sources[STACK_SOURCES];
-    apply (operands, op, first, count, message, walks, sources);
+    apply_in_pieces (operands, work, first, count, message, walks, sources);
   } else {
-    g_autofree TuttiWalk *walks = g_new (TuttiWalk, op->n_sources + 1);
-    g_autofree const void **sources = g_new (const void *, op->n_sources + 1);
-    apply (operands, op, first, count, message, walks, sources);
+    g_autofree TuttiWalk *walks = g_new (TuttiWalk, work->op->n_sources + 1);
+    g_autofree const void **sources = g_new (const void *, work->op->n_sources + 1);
+    apply_in_pieces (operands, work, first, count, message, walks, sources);
   }
 }

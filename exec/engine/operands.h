@@ -31,6 +31,13 @@ int tutti_operands_list (const TuttiOperands *operands, TuttiRange range, uint64
 void tutti_operands_pack (const TuttiOperands *operands, TuttiRange range, uint64_t position,
                           size_t length, void *packed);
 
-/* Executes a part of a local operation, or of a receive with its part of the @message. */
-void tutti_operands_apply (const TuttiOperands *operands, const TuttiOp *op, uint64_t position,
+/* What to compute: a local operation, or a receive, or the reduce that a receive feeds. */
+typedef struct {
+  const TuttiOp *op;
+  int message_at; /* which source the message is; one past the operation's own if it is added */
+  size_t whole;   /* see tutti_reduce_part() */
+} TuttiWork;
+
+/* Executes a part of @work, with that part of the @message if it has one. */
+void tutti_operands_apply (const TuttiOperands *operands, const TuttiWork *work, uint64_t position,
                            size_t length, const void *message);

@@ -32,6 +32,7 @@ typedef struct TuttiStep {
   const TuttiOp *op;
   TuttiKey key;
   uint64_t bytes, done;
+  TuttiWork work;        /* but for sends; its operation is NULL until the first byte */
   uint64_t loan;         /* the last of the connection's loans that holds its source */
   gboolean eager;        /* a send that has credit */
   gboolean announced;    /* its ASK or READY has been sent */
@@ -209,6 +210,8 @@ void tutti_comms_clear_failures (TuttiEngine *engine);
 /* task.c */
 /* Returns: whether it did anything. */
 gboolean tutti_task_advance (TuttiTask *task);
+/* Settles what a step computes, before its first byte. */
+void tutti_step_plan_work (TuttiStep *step);
 /* Completes a step that is in no list any more. */
 void tutti_step_complete (TuttiStep *step);
 /* Drops the steps of failed communicators from @steps. Returns: how many. */

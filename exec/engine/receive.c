@@ -23,8 +23,10 @@ announce (TuttiConnection *connection, TuttiStep *step)
 static void
 absorb (TuttiConnection *connection, TuttiStep *step, const void *payload, size_t length)
 {
+  if (step->work.op == NULL)
+    tutti_step_plan_work (step);
   if (payload != NULL)
-    tutti_operands_apply (&step->task->operands, step->op, step->done, length, payload);
+    tutti_operands_apply (&step->task->operands, &step->work, step->done, length, payload);
   step->done += length;
   step->task->has_moved = TRUE;
   if (step->done == step->bytes)
@@ -138,13 +140,17 @@ tutti_receive_deliver (void *owner, const TuttiFrame *frame, const void *payload
 void *
 tutti_receive_destination (void *owner, const TuttiFrame *frame)
 {
-  const TuttiStep *step = frame->kind == TUTTI_FRAME_DATA
-                              ? tutti_connection_find (owner, TUTTI_EXPECTED, &frame->key)
-                              : NULL;
+  TuttiStep *step = frame->kind == TUTTI_FRAME_DATA
+                        ? tutti_connection_find (owner, TUTTI_EXPECTED, &frame->key)
+                        : NULL;
   struct iovec piece = { NULL, 0 };
   size_t length = frame->length;
 
-  if (step == NULL || step->op->kind != TUTTI_OP_RECV || !continues (step, frame))
+  if (step == NULL || !continues (step, frame))
+    return NULL;
+  if (step->work.op == NULL)
+    tutti_step_plan_work (step);
+  if (step->work.op->kind != TUTTI_OP_RECV)
     return NULL;
   tutti_operands_list (&step->task->operands, step->op->target, step->done, &length, &piece, 1);
   return length == frame->length ? piece.iov_base : NULL;

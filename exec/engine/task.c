@@ -61,12 +61,31 @@ step_release (TuttiStep *step)
   TAILQ_INSERT_HEAD (&step->task->comm->engine->spare_steps, step, entry);
 }
 
+/* A message that would land in the scratch only to be reduced is reduced as it arrives. A result
+ * that nothing waits for need not stay in the cache. */
+void
+tutti_step_plan_work (TuttiStep *step)
+{
+  const TuttiTask *task = step->task;
+  const TuttiOp *reduce =
+      step->op->is_landing ? tutti_cursor_claim_reduce (task->cursor, step->op) : NULL;
+
+  if (reduce != NULL)
+    step->work = (TuttiWork){ reduce, tutti_op_source_from (reduce, step->op), step->bytes };
+  else
+    step->work = (TuttiWork){ step->op, (int) step->op->n_sources, step->bytes };
+  if (step->bytes > TUTTI_EAGER_BYTES && !tutti_cursor_is_awaited (task->cursor, step->work.op))
+    step->work.whole = MAX (task->demands.bytes[TUTTI_INPUT], task->demands.bytes[TUTTI_OUTPUT]);
+}
+
 void
 tutti_step_complete (TuttiStep *step)
 {
   TuttiTask *task = step->task;
 
   tutti_cursor_complete (task->cursor, step->op);
+  if (step->work.op != NULL && step->work.op != step->op)
+    tutti_cursor_complete (task->cursor, step->work.op);
   task->may_have_ready = task->has_moved = TRUE;
   step_release (step);
 }
@@ -117,6 +136,7 @@ start_ready (TuttiTask *task)
       tutti_cursor_complete (task->cursor, op);
     } else {
       TuttiStep *step = step_new (task, op);
+      tutti_step_plan_work (step);
       TAILQ_INSERT_TAIL (&task->locals, step, entry);
     }
   }
@@ -129,7 +149,7 @@ work_on (TuttiTask *task, TuttiStep *step)
 {
   const uint64_t length = MIN (step->bytes - step->done, SLICE);
 
-  tutti_operands_apply (&task->operands, step->op, step->done, length, NULL);
+  tutti_operands_apply (&task->operands, &step->work, step->done, length, NULL);
   step->done += length;
   task->has_moved = TRUE;
   if (step->done == step->bytes) {

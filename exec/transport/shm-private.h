@@ -41,6 +41,7 @@ typedef struct {
   _Alignas(SHM_APART) _Atomic uint64_t cells_read;
   _Atomic uint64_t bytes_read;
   _Alignas(SHM_APART) _Atomic uint32_t sleep;
+  _Atomic uint32_t sleeps_seldom;
   _Atomic uint64_t process; /* see tutti_shm_process() */
   _Alignas(SHM_APART) ShmCell cells[SHM_N_CELLS];
   char bytes[];

@@ -42,6 +42,7 @@ attach (ShmPipe *pipe, int fd, GError **error)
   pipe->capacity = capacity;
   pipe->in = rings[pipe->base.setup.dialled];
   pipe->out = rings[!pipe->base.setup.dialled];
+  atomic_store (&pipe->in->sleeps_seldom, !pipe->base.setup.crowded);
   atomic_store (&pipe->in->process, tutti_shm_process ());
   return TRUE;
 }
@@ -215,7 +216,8 @@ shm_poll (TuttiPipe *base)
 }
 
 /* Orders this side's stores before its loads. With the same on the other side, either a sleeper
- * sees what was written or the writer sees the sleeper. */
+ * sees what was written or the writer sees the sleeper. That takes as long as a message does,
+ * so a peer that seldom sleeps looks twice instead. */
 static void
 order_stores_before_loads (void)
 {
@@ -235,7 +237,8 @@ shm_flush (TuttiPipe *base)
   if (!(pipe->has_written || pipe->has_read) || pipe->out == NULL)
     return;
   pipe->has_written = pipe->has_read = FALSE;
-  order_stores_before_loads ();
+  if (!atomic_load_explicit (&pipe->out->sleeps_seldom, memory_order_relaxed))
+    order_stores_before_loads ();
   if (atomic_load_explicit (&pipe->out->sleep, memory_order_relaxed) >= least &&
       atomic_exchange (&pipe->out->sleep, AWAKE) != AWAKE)
     send (pipe->watch.fd, "", 1, MSG_NOSIGNAL);

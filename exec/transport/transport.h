@@ -42,6 +42,7 @@ typedef struct {
   int fd;
   gboolean dialled;      /* by this end */
   int host_ranks;        /* of the job on this host, which share its memory */
+  gboolean crowded;      /* this end sleeps as soon as it is idle */
   const TuttiPath *path; /* lasts as long as the pipe */
   TuttiPoller *poller;
   const TuttiPipeEvents *events;
@@ -89,7 +90,8 @@ struct TuttiTransport {
   /* Follows a batch of writes and polls, and makes sure that the peer learns of them. */
   void (*flush) (TuttiPipe *pipe);
   /* Says that the owner is about to sleep in the poller, or has woken. Once it is @asleep, a watch
-   * fires for whatever a last poll() and write() do not find. */
+   * fires for whatever a last poll() and write() do not find. Unless the owner is crowded,
+   * it must look once more after a short sleep, since it may miss what was written just then. */
   void (*doze) (TuttiPipe *pipe, gboolean asleep);
 
   /* A transport that is not local has the first, and either the second or the last two. */
