@@ -13,6 +13,9 @@
 #define MAX_RING ((size_t) 512 << 10)
 #define FRAGMENT ((size_t) 32 << 10)
 
+/* So much of a payload is on its way while the owner looks for its place. */
+#define FETCHED_AHEAD 2048
+
 /* The most frames of one poll, so that a fast sender cannot keep the reader from its other work. */
 #define BURST 4
 
@@ -102,11 +105,23 @@ stamp_of (uint64_t number)
   return number % SHM_LENT;
 }
 
+/* A line that is owned before it is written reaches the reader in one trip, not two. */
+static void
+prepare_to_write (const void *line)
+{
+#ifdef __x86_64__
+  __asm__("prefetchw %0" : : "m"(*(const char *) line));
+#else
+  __builtin_prefetch (line, 1);
+#endif
+}
+
 static void
 publish (ShmPipe *pipe, ShmCell *cell, const TuttiFrame *frame, ShmPosition next, uint16_t flag)
 {
   memcpy (cell->header, frame, sizeof cell->header);
   atomic_store_explicit (&cell->stamp, stamp_of (next.cells) | flag, memory_order_release);
+  prepare_to_write (&pipe->out->cells[next.cells % SHM_N_CELLS]);
   pipe->written = next;
   pipe->has_written = TRUE;
 }
@@ -176,9 +191,12 @@ deliver_payload (ShmPipe *pipe, ShmCell *cell, const TuttiFrame *frame, GError *
   if (frame->length > FRAGMENT)
     return tutti_fail (error, TUTTI_ERROR_SYSTEM, "a message is larger than a fragment");
 
-  const char *payload = frame->length <= SHM_INLINE_BYTES
-                            ? cell->payload
-                            : pipe->in->bytes + place (pipe, &pipe->read, frame->length);
+  const char *payload = cell->payload;
+  if (frame->length > SHM_INLINE_BYTES) {
+    payload = pipe->in->bytes + place (pipe, &pipe->read, frame->length);
+    for (size_t i = 0; i < MIN (frame->length, FETCHED_AHEAD); i += SHM_LINE)
+      __builtin_prefetch (payload + i);
+  }
   return pipe->base.setup.events->deliver (pipe->base.setup.owner, frame, payload);
 }
 
