@@ -2,7 +2,7 @@
 #include "base/error.h"
 #include "exec/engine/private.h"
 
-G_STATIC_ASSERT (TUTTI_EAGER_BYTES <= 1 << (TUTTI_N_EARLY_SIZES - 1));
+G_STATIC_ASSERT (TUTTI_MAX_EAGER <= 1 << (TUTTI_N_EARLY_SIZES - 1));
 
 static TuttiEarlies *
 spares_for (TuttiEngine *engine, const TuttiFrame *frame)

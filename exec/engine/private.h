@@ -52,7 +52,7 @@ typedef struct TuttiEarly {
 typedef TAILQ_HEAD (TuttiEarlies, TuttiEarly) TuttiEarlies;
 
 /* Spare early frames are kept by the logarithm of their payload. */
-#define TUTTI_N_EARLY_SIZES 15
+#define TUTTI_N_EARLY_SIZES 17
 
 typedef enum {
   TUTTI_UNREADY,  /* sends that wait for READY */
@@ -88,7 +88,7 @@ struct TuttiConnection {
 
   TUTTI_LIST (TuttiFrame) controls; /* wait for room, ahead of all data */
   size_t controls_sent;
-  uint64_t credit;
+  uint64_t eager_bytes, credit;
   uint64_t n_loans, n_returns;
   void *packed; /* a payload of too many pieces */
 

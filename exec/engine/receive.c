@@ -63,7 +63,7 @@ tutti_receive_post (TuttiConnection *connection, TuttiStep *step)
   if (early != NULL) {
     meet (connection, step, &early->frame, early->payload);
     tutti_early_release (connection, early);
-  } else if (step->bytes > TUTTI_EAGER_BYTES) {
+  } else if (step->bytes > connection->eager_bytes) {
     announce (connection, step);
     tutti_send_pump (connection);
   }

@@ -26,7 +26,7 @@ gather (TuttiConnection *connection, const TuttiStep *step, TuttiFrame *frame, s
 
   const int n_pieces = tutti_operands_list (operands, step->op->sources[0], step->done, &length,
                                             pieces, TUTTI_MAX_PIECES);
-  frame->length = MAX (length, MIN (left, TUTTI_EAGER_BYTES));
+  frame->length = MAX (length, MIN (left, connection->eager_bytes));
   if (frame->length == length)
     return n_pieces;
 
@@ -34,7 +34,7 @@ gather (TuttiConnection *connection, const TuttiStep *step, TuttiFrame *frame, s
   if (connection->n_loans != connection->n_returns)
     return -1;
   if (connection->packed == NULL)
-    connection->packed = g_malloc (TUTTI_EAGER_BYTES);
+    connection->packed = g_malloc (connection->eager_bytes);
   tutti_operands_pack (operands, step->op->sources[0], step->done, frame->length,
                        connection->packed);
   pieces[0] = (struct iovec){ connection->packed, frame->length };
@@ -170,7 +170,7 @@ void
 tutti_send_post (TuttiConnection *connection, TuttiStep *step)
 {
   TuttiEarly *ready = tutti_early_take (connection, &connection->early_readies, step);
-  const gboolean small = step->bytes <= TUTTI_EAGER_BYTES;
+  const gboolean small = step->bytes <= connection->eager_bytes;
   TuttiQueue queue = TUTTI_UNREADY;
 
   if (ready != NULL) {

@@ -207,6 +207,11 @@ tutti_socket_address (int fd)
 void
 tutti_socket_tune_tcp (int fd)
 {
+  const TuttiAddress own = tutti_socket_address (fd);
+
+  /* Loopback has no congestion, and an algorithm that paces, such as BBR, only holds it back. */
+  if (tutti_address_is_loopback (&own))
+    setsockopt (fd, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen ("reno"));
   set_option (fd, IPPROTO_TCP, TCP_NODELAY, 1);
   set_option (fd, SOL_SOCKET, SO_KEEPALIVE, 1);
   set_option (fd, IPPROTO_TCP, TCP_KEEPIDLE, IDLE_SECONDS);

@@ -15,7 +15,7 @@ has_valid_sizes (const TuttiFrame *frame)
   if (frame->size > TUTTI_MAX_BYTES || ((frame->size | frame->length) & (element - 1)) != 0)
     return FALSE;
   if (frame->kind == TUTTI_FRAME_EAGER)
-    return frame->length == frame->size && frame->length <= TUTTI_EAGER_BYTES;
+    return frame->length == frame->size && frame->length <= TUTTI_MAX_EAGER;
   return frame->length <= (frame->kind == TUTTI_FRAME_DATA ? TUTTI_MAX_FRAGMENT : 0);
 }
 

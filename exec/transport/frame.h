@@ -1,8 +1,8 @@
 /* The unit that transports carry: a fixed header and up to a fragment of payload.
  *
- * A message of up to TUTTI_EAGER_BYTES goes in one EAGER frame, if the sender has credit. Any other
- * waits for the receiver's READY and then goes in DATA frames. A receiver sends READY unasked for a
- * large message, and in answer to ASK for a small one. */
+ * A message of up to its transport's eager size goes in one EAGER frame, if the sender has credit.
+ * Any other waits for the receiver's READY and then goes in DATA frames. A receiver sends READY
+ * unasked for a large message, and in answer to ASK for a small one. */
 #pragma once
 
 #include "exec/signature.h"
@@ -11,6 +11,7 @@
 #define TUTTI_PROTOCOL_VERSION 3
 
 #define TUTTI_MAX_FRAGMENT ((size_t) 256 << 10)
+#define TUTTI_MAX_EAGER ((size_t) 64 << 10)
 
 /* The most that unclaimed EAGER frames of one peer may cost, by tutti_eager_cost(). */
 #define TUTTI_CREDIT ((uint64_t) 256 << 10)

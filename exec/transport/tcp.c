@@ -8,6 +8,7 @@
  * To move to another socket, the dialler stops writing and says on the new one how many bytes it
  * has sent. The other end reads that many from the old one, and answers likewise. So an idle pipe
  * can move even if its old link is dead. */
+#include "algos/schedule.h"
 #include "exec/net/socket.h"
 #include "exec/transport/transport.h"
 
@@ -15,9 +16,10 @@
 
 #define HEADER sizeof (TuttiFrame)
 
-/* What is read ahead of a header: enough for a run of small frames, and little to copy again when
- * a large payload turns out to have a destination. */
-#define READ_AHEAD ((size_t) 20 << 10)
+/* What is read ahead of a header: enough for an eager frame, or for a run of small ones. After
+ * DATA it is less, since the next payload may turn out to have a destination. */
+#define READ_AHEAD (TUTTI_MAX_EAGER + 4096)
+#define READ_AHEAD_OF_DATA ((size_t) 20 << 10)
 #define INBOX (HEADER + TUTTI_MAX_FRAGMENT + READ_AHEAD)
 
 /* The most reads of one wake-up, so that a fast sender cannot keep the reader from other work. */
@@ -95,7 +97,9 @@ send_some (TcpPipe *pipe)
 
   const struct msghdr message = { .msg_iov = &pipe->unsent[pipe->first_unsent],
                                   .msg_iovlen = pipe->n_unsent };
-  const ssize_t sent = sendmsg (pipe->watch.fd, &message, MSG_NOSIGNAL);
+  /* Nobody waits for credit, so it may as well share the next frame's segment. */
+  const int more = pipe->outgoing.kind == TUTTI_FRAME_CREDIT ? MSG_MORE : 0;
+  const ssize_t sent = sendmsg (pipe->watch.fd, &message, MSG_NOSIGNAL | more);
 
   pipe->n_sent += MAX (sent, 0);
   if (sent > 0)
@@ -196,7 +200,7 @@ static struct iovec
 make_room (TcpPipe *pipe, gboolean diverted)
 {
   const size_t held = pipe->end - pipe->start;
-  size_t wanted = READ_AHEAD;
+  size_t wanted = pipe->incoming.kind == TUTTI_FRAME_DATA ? READ_AHEAD_OF_DATA : READ_AHEAD;
 
   if (pipe->has_header)
     wanted = HEADER + (diverted ? 0 : pipe->incoming.length - pipe->placed - held);
@@ -357,6 +361,7 @@ tcp_has_standby (const TuttiCard *card)
 const TuttiTransport tutti_tcp_transport = {
   .name = "tcp",
   .simplex = TRUE,
+  .extra_eager = TUTTI_MAX_EAGER - TUTTI_EAGER_BYTES,
   .joins = tcp_joins,
   .open = tcp_open,
   .close = tcp_close,

@@ -52,7 +52,7 @@ typedef struct {
 /* Each transport's own pipe starts with this. */
 typedef struct {
   const TuttiTransport *transport;
-  size_t fragment; /* the largest payload: a multiple of 64, at least TUTTI_EAGER_BYTES */
+  size_t fragment; /* the largest payload: a multiple of 64, at least the eager size */
   TuttiPipeSetup setup;
 } TuttiPipe;
 
@@ -67,6 +67,7 @@ struct TuttiTransport {
   const char *name;
   gboolean local;   /* starts from a Unix socket, not from TCP */
   gboolean simplex; /* DATA needs a pipe for each direction, apart from that of the other frames */
+  size_t extra_eager; /* beyond TUTTI_EAGER_BYTES, where a ready signal is dear */
   gboolean (*joins) (const TuttiCard *a, const TuttiCard *b);
 
   /* Takes over the setup's socket, even on failure. */

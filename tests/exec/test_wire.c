@@ -17,7 +17,7 @@ test_impossible_frames_are_refused (void **state G_GNUC_UNUSED)
     { .kind = TUTTI_FRAME_CREDIT + 1 },
     { .kind = TUTTI_FRAME_EAGER, .size = 8, .length = 12 },
     { .kind = TUTTI_FRAME_EAGER, .size = 6, .length = 6 },
-    { .kind = TUTTI_FRAME_EAGER, .size = TUTTI_EAGER_BYTES + 4, .length = TUTTI_EAGER_BYTES + 4 },
+    { .kind = TUTTI_FRAME_EAGER, .size = TUTTI_MAX_EAGER + 4, .length = TUTTI_MAX_EAGER + 4 },
     { .kind = TUTTI_FRAME_READY, .size = 8, .length = 8 },
     { .kind = TUTTI_FRAME_ASK, .size = TUTTI_MAX_BYTES + 4 },
     { .kind = TUTTI_FRAME_DATA, .length = TUTTI_MAX_FRAGMENT + 4 },
