@@ -26,6 +26,7 @@ add_subdirectory(sim)
 add_subdirectory(exec)
 add_subdirectory(cli)
 add_subdirectory(python)
+add_subdirectory(scripts/speed)
 
 if(TUTTI_TESTS)
   enable_testing()
