@@ -56,16 +56,22 @@ check_ranks (const TuttiOptions *options, const TuttiCluster *cluster, int ranks
                        ranks);
 }
 
+gboolean
+tutti_options_size (const TuttiOptions *options, TuttiClusterOverrides *overrides, GError **error)
+{
+  return tutti_option_int ("--nodes", options->nodes, 1, TUTTI_MAX_DEVICES, &overrides->nodes,
+                           error) &&
+         tutti_option_int ("--devices-per-node", options->devices_per_node, 1, TUTTI_MAX_DEVICES,
+                           &overrides->devices_per_node, error);
+}
+
 TuttiCluster *
 tutti_options_cluster (const TuttiOptions *options, const TuttiCluster *fallback, GError **error)
 {
   TuttiClusterOverrides overrides = { .settings = options->settings };
   int ranks = 0;
 
-  if (!tutti_option_int ("--nodes", options->nodes, 1, TUTTI_MAX_DEVICES, &overrides.nodes,
-                         error) ||
-      !tutti_option_int ("--devices-per-node", options->devices_per_node, 1, TUTTI_MAX_DEVICES,
-                         &overrides.devices_per_node, error) ||
+  if (!tutti_options_size (options, &overrides, error) ||
       !tutti_option_int ("--ranks", options->ranks, 1, TUTTI_MAX_DEVICES, &ranks, error))
     return NULL;
 

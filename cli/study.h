@@ -48,6 +48,10 @@ char *tutti_study_describe (const TuttiStudy *study, const TuttiRequest *request
 /* Shows the progress bar with @share of the case @index done. */
 void tutti_study_progress (const TuttiStudy *study, guint index, double share);
 
+/* Reads --nodes and --devices-per-node. */
+gboolean tutti_options_size (const TuttiOptions *options, TuttiClusterOverrides *overrides,
+                             GError **error);
+
 /* The cluster alone, for commands that need no more. @fallback, which may be NULL, serves where
  * the options name none. */
 TuttiCluster *tutti_options_cluster (const TuttiOptions *options, const TuttiCluster *fallback,

@@ -136,11 +136,10 @@ write_rows (const TuttiTable *table, const TuttiOptions *options, GError **error
   if (options->output == NULL)
     return tutti_table_print (table, options->format, error);
 
-  g_autofree char *name = g_ascii_strdown (options->output, -1);
-  g_autofree char *text =
-      tutti_table_format (table, options->format_name != NULL       ? options->format
-                                 : g_str_has_suffix (name, ".json") ? TUTTI_FORMAT_JSON
-                                                                    : TUTTI_FORMAT_CSV);
+  g_autofree char *text = tutti_table_format (
+      table, options->format_name != NULL                     ? options->format
+             : tutti_has_extension (options->output, ".json") ? TUTTI_FORMAT_JSON
+                                                              : TUTTI_FORMAT_CSV);
   return tutti_file_replace (options->output, text, strlen (text), error);
 }
 

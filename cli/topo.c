@@ -1,7 +1,11 @@
-/* tutti topo: lists the presets, or shows one cluster's fields, links and groups of ranks. */
+/* tutti topo: lists the presets, or imports, draws or shows one cluster's fields, links and groups
+ * of ranks. */
 #include "base/arith.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "cli/commands.h"
+#include "cli/drawing.h"
+#include "cli/import.h"
 #include "cli/study.h"
 #include "cli/values.h"
 #include "topologies/matcher.h"
@@ -9,6 +13,7 @@
 #include "topologies/route.h"
 
 #include <stdio.h>
+#include <string.h>
 
 /* What a table shows of a level; CSV and JSON have it all. */
 enum { SHOWN_GROUPS = 16, SHOWN_RANKS = 16, SHOWN_LINKS = 8 };
@@ -211,19 +216,31 @@ show (const TuttiCluster *cluster, const TuttiTable *groups, TuttiFormat format,
 }
 
 static gboolean
+save (const TuttiCluster *cluster, const char *path, GError **error)
+{
+  if (!tutti_has_extension (path, ".svg"))
+    return tutti_json_save (cluster->json, path, error);
+
+  g_autofree char *picture = tutti_cluster_draw (cluster);
+  return tutti_file_replace (path, picture, strlen (picture), error);
+}
+
+static gboolean
 run (TuttiOptions *options, Matching matching, GError **error)
 {
   const gboolean matches = matching.matcher != NULL || matching.levels != NULL;
+  const gboolean imports = tutti_is_import (options);
 
-  if (g_strv_length (options->arguments) + (options->cluster != NULL) > 1)
+  if (!imports && g_strv_length (options->arguments) + (options->cluster != NULL) > 1)
     return tutti_refuse (error, "name one cluster, with --cluster or without");
-  if (options->cluster == NULL)
+  if (!imports && options->cluster == NULL)
     options->cluster = g_strdup (options->arguments[0]);
   if (options->cluster == NULL && options->nodes == NULL && options->devices_per_node == NULL &&
-      options->settings == NULL && options->output == NULL && !matches)
+      options->settings == NULL && options->output == NULL && !matches && !imports)
     return list_presets (options->format, error);
 
-  g_autoptr (TuttiCluster) cluster = tutti_options_cluster (options, NULL, error);
+  g_autoptr (TuttiCluster) cluster = imports ? tutti_options_import (options, error)
+                                             : tutti_options_cluster (options, NULL, error);
   if (cluster == NULL)
     return FALSE;
   g_autoptr (TuttiTable) groups =
@@ -232,7 +249,7 @@ run (TuttiOptions *options, Matching matching, GError **error)
     return FALSE;
   if (options->output == NULL)
     return show (cluster, groups, options->format, error);
-  return tutti_json_save (cluster->json, options->output, error) &&
+  return save (cluster, options->output, error) &&
          (groups == NULL || tutti_table_print (groups, options->format, error));
 }
 
@@ -248,9 +265,13 @@ tutti_command_topo (char **argv, GError **error)
     { 0 },
   };
   const TuttiUsage usage = {
-    .arguments = "[NAME|FILE]",
+    .arguments = "[NAME|FILE | import FILE...]",
     .summary =
-        "List the presets, or show a cluster. --format json prints its file, and -o writes that.",
+        "List the presets, or show a cluster. --format json prints its file, and -o writes that;\n"
+        "-o FILE.svg draws it. It imports ASTRA-sim network files, NCCL topology XML, the output "
+        "of\n"
+        "`nvidia-smi topo -m`, Slurm's topology.conf, rank tables and SimAI topologies; --cluster\n"
+        "then gives what they leave unsaid.",
     .groups = TUTTI_OPTIONS_CLUSTER | TUTTI_OPTIONS_FORMAT | TUTTI_OPTIONS_OUTPUT |
               TUTTI_OPTIONS_ARGUMENTS,
     .entries = entries,

@@ -154,6 +154,14 @@ tutti_option_sizes (const char *option, char *const *texts, GArray *sizes, GErro
   return TRUE;
 }
 
+gboolean
+tutti_has_extension (const char *path, const char *extension)
+{
+  const char *dot = strrchr (path, '.');
+
+  return dot != NULL && g_ascii_strcasecmp (dot, extension) == 0;
+}
+
 /* Returns: the errno that writing @path would meet, or 0. */
 static int
 obstacle_to_writing (const char *path)

@@ -26,5 +26,8 @@ char **tutti_option_list (const char *option, char *const *texts, GError **error
 /* Appends to @sizes, an array of uint64_t, lists of sizes and of doubling ranges. */
 gboolean tutti_option_sizes (const char *option, char *const *texts, GArray *sizes, GError **error);
 
+/* In any letter case. */
+gboolean tutti_has_extension (const char *path, const char *extension);
+
 /* Refuses a file that could not be written, so that no long work is done in vain. */
 gboolean tutti_option_output (const char *option, const char *path, GError **error);

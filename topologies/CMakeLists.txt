@@ -1,4 +1,6 @@
-tutti_layer(topologies tutti_base)
+pkg_check_modules(LIBXML2 REQUIRED IMPORTED_TARGET GLOBAL libxml-2.0)
+
+tutti_layer(topologies tutti_base PkgConfig::LIBXML2)
 
 # Each presets/NAME.json is built in as the preset NAME.
 file(GLOB presets CONFIGURE_DEPENDS presets/*.json)

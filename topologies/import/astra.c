@@ -1,0 +1,262 @@
+/* The network file of ASTRA-sim's analytical back end: four YAML lists, with an entry for each
+ * dimension. The first dimension becomes the node, and the others the fabric. */
+#include "base/names.h"
+#include "topologies/import/reader.h"
+
+#include <math.h>
+#include <string.h>
+
+/* What ASTRA-sim calls GB/s. */
+#define GIB 1073741824.0
+
+typedef enum { RING, FULLY_CONNECTED, SWITCH } Shape;
+enum { TOPOLOGY, COUNT, BANDWIDTH, LATENCY, N_KEYS };
+
+static const char *const shape_names[] = { "Ring", "FullyConnected", "Switch", NULL };
+static const char *const key_names[] = { "topology", "npus_count", "bandwidth", "latency", NULL };
+
+typedef struct {
+  Shape shape;
+  int count;
+  double bandwidth, latency; /* of a link */
+} Dimension;
+
+typedef struct {
+  Dimension dimensions[TUTTI_MAX_DIMS];
+  int lengths[N_KEYS];
+} Network;
+
+static gboolean
+read_entry (Network *network, int key, const char *word, GError **error)
+{
+  if (network->lengths[key] == TUTTI_MAX_DIMS)
+    return tutti_refuse (error, "more than the limit of %d dimensions", TUTTI_MAX_DIMS);
+
+  Dimension *dimension = &network->dimensions[network->lengths[key]++];
+  if (key == TOPOLOGY) {
+    const int shape = tutti_names_find (shape_names, word, "shape", error);
+    dimension->shape = shape;
+    return shape >= 0;
+  }
+
+  char *end = NULL;
+  const double value = g_ascii_strtod (word, &end);
+  if (*end != '\0' || !(value >= 0 && value <= 1e12) || (value == 0 && key != LATENCY) ||
+      (key == COUNT && (value != floor (value) || value > TUTTI_MAX_DEVICES)))
+    return tutti_refuse (error, "\"%.40s\" is not a number of %s", word,
+                         key == COUNT       ? "NPUs"
+                         : key == BANDWIDTH ? "GB/s"
+                                            : "nanoseconds");
+  if (key == COUNT)
+    dimension->count = (int) value;
+  else
+    *(key == BANDWIDTH ? &dimension->bandwidth : &dimension->latency) =
+        key == BANDWIDTH ? value * GIB : value / 1e9;
+  return TRUE;
+}
+
+/* A list may be in brackets, over several lines, or a dash and an entry a line. */
+static gboolean
+read_line (Network *network, char *line, int *key, GError **error)
+{
+  char *colon = strchr (line, ':');
+
+  if (colon != NULL) {
+    *colon = '\0';
+    *key = tutti_names_find (key_names, g_strstrip (g_strdelimit (line, "\"'", ' ')), "key", error);
+    if (*key < 0)
+      return FALSE;
+    if (network->lengths[*key] > 0)
+      return tutti_refuse (error, "%s is given twice", key_names[*key]);
+  }
+
+  g_auto (GStrv) words = tutti_import_words (colon != NULL ? colon + 1 : line, " \t[],\"'");
+  for (char **word = words; *word != NULL; word++) {
+    if (g_strv_contains ((const char *[]){ "-", "---", "...", NULL }, *word))
+      continue;
+    if (*key < 0)
+      return tutti_refuse (error, "\"%.40s\" comes before any key", *word);
+    if (!read_entry (network, *key, *word, error)) {
+      g_prefix_error (error, "%s: ", key_names[*key]);
+      return FALSE;
+    }
+  }
+  return TRUE;
+}
+
+static gboolean
+read_network (Network *network, const char *text, GError **error)
+{
+  g_auto (GStrv) lines = tutti_import_lines (text, "#");
+  int key = -1;
+
+  for (int i = 0; lines[i] != NULL; i++) {
+    if (!read_line (network, lines[i], &key, error)) {
+      g_prefix_error (error, "line %d: ", i + 1);
+      return FALSE;
+    }
+  }
+  for (key = 0; key < N_KEYS; key++)
+    if (network->lengths[key] == 0 || network->lengths[key] != network->lengths[TOPOLOGY])
+      return tutti_refuse (error, "%s has %d entries, but needs one for each dimension of topology",
+                           key_names[key], network->lengths[key]);
+  return TRUE;
+}
+
+/* Two or three in a ring are all neighbours. */
+static gboolean
+is_mesh (const Dimension *dimension)
+{
+  return dimension->shape == FULLY_CONNECTED || (dimension->shape == RING && dimension->count <= 3);
+}
+
+/* What one NPU can send in this dimension at once. */
+static double
+total_rate (const Dimension *dimension)
+{
+  const int links = is_mesh (dimension) ? dimension->count - 1 : dimension->shape == RING ? 2 : 1;
+
+  return links * dimension->bandwidth;
+}
+
+/* To a neighbour. ASTRA-sim counts two hops through a switch. */
+static double
+least_latency (const Dimension *dimension)
+{
+  return dimension->latency * (dimension->shape == SWITCH ? 2 : 1);
+}
+
+static void
+remark_on_stand_in (TuttiImport *import, const Dimension *dimension)
+{
+  if (dimension->shape != SWITCH && dimension->count > 2)
+    tutti_import_remark (import,
+                         "a switch with the same total rate stands for the %s of %d, so a single "
+                         "pair is too fast",
+                         shape_names[dimension->shape], dimension->count);
+}
+
+static void
+put_node (TuttiImport *import, const Dimension *inner)
+{
+  tutti_import_kind (import, "intra", is_mesh (inner) ? "mesh" : "switch");
+  tutti_import_quantity (import, "intra.bandwidth",
+                         is_mesh (inner) ? inner->bandwidth : total_rate (inner),
+                         TUTTI_BYTES_PER_SECOND);
+  tutti_import_quantity (import, "intra.latency", least_latency (inner), TUTTI_SECONDS);
+  if (!is_mesh (inner))
+    remark_on_stand_in (import, inner);
+}
+
+static void
+put_torus (TuttiImport *import, const Dimension *rings, int n_rings, int devices)
+{
+  double total = 0, bandwidth = INFINITY, latency = 0;
+  gboolean are_alike = TRUE;
+  cJSON *sizes = cJSON_CreateArray ();
+
+  for (const Dimension *ring = rings; ring < rings + n_rings; ring++) {
+    cJSON_AddItemToArray (sizes, cJSON_CreateNumber (ring->count));
+    total += total_rate (ring);
+    bandwidth = MIN (bandwidth, ring->bandwidth);
+    latency = MAX (latency, ring->latency);
+    are_alike &= ring->bandwidth == rings->bandwidth && ring->latency == rings->latency;
+  }
+  tutti_import_quantity (import, "nic.bandwidth", total, TUTTI_BYTES_PER_SECOND);
+  tutti_import_quantity (import, "nic.latency", latency, TUTTI_SECONDS);
+  tutti_import_kind (import, "fabric", "torus");
+  tutti_import_put (import, "fabric.dims", sizes);
+  tutti_import_quantity (import, "fabric.link_bandwidth", devices * bandwidth,
+                         TUTTI_BYTES_PER_SECOND);
+  tutti_import_quantity (import, "fabric.hop_latency", latency, TUTTI_SECONDS);
+  if (!are_alike)
+    tutti_import_remark (import, "the rings differ; all get the least rate and the most latency");
+  if (devices > 1)
+    tutti_import_remark (import, "the links of a node's %d NPUs to a neighbour become one",
+                         devices);
+}
+
+static gboolean
+put_clos (TuttiImport *import, const Dimension *tiers, int n_tiers, GError **error)
+{
+  static const char *const sizes[] = { "fabric.nodes_per_leaf", "fabric.nodes_per_pod" };
+  static const char *const ratios[] = { "fabric.oversubscription", "fabric.pod_oversubscription" };
+
+  if (n_tiers > 3)
+    return tutti_refuse (error, "a fabric of switches has at most three tiers, not %d", n_tiers);
+  tutti_import_quantity (import, "nic.bandwidth", total_rate (tiers), TUTTI_BYTES_PER_SECOND);
+  tutti_import_quantity (import, "nic.latency", least_latency (tiers), TUTTI_SECONDS);
+  tutti_import_kind (import, "fabric", "clos");
+  remark_on_stand_in (import, tiers);
+  for (int i = 1, below = tiers->count; i < n_tiers; below *= tiers[i++].count) {
+    const double ratio = total_rate (&tiers[i - 1]) / total_rate (&tiers[i]);
+    tutti_import_number (import, sizes[i - 1], below);
+    tutti_import_number (import, ratios[i - 1], MAX (ratio, 1));
+    remark_on_stand_in (import, &tiers[i]);
+    if (ratio < 1)
+      tutti_import_remark (import, "an outer dimension is slowed to the rate of the one inside it");
+  }
+  if (n_tiers > 1) {
+    const double further = MAX (least_latency (&tiers[1]) - least_latency (tiers), 0);
+    tutti_import_quantity (import, "fabric.hop_latency", further / 2, TUTTI_SECONDS);
+    tutti_import_remark (import, "the dimensions between nodes become tiers of one fabric, which "
+                                 "share each NPU's link and add equal latencies");
+  }
+  return TRUE;
+}
+
+static gboolean
+are_rings (const Dimension *dimensions, int n)
+{
+  return n == 0 || (dimensions->shape == RING && are_rings (dimensions + 1, n - 1));
+}
+
+static gboolean
+put_dimensions (TuttiImport *import, const Dimension *dimensions, int n, int n_ranks,
+                GError **error)
+{
+  const gboolean is_flat_torus =
+      are_rings (dimensions, n) && (n == 0 || !is_mesh (dimensions) ||
+                                    (n > 1 && dimensions[0].bandwidth == dimensions[1].bandwidth));
+  const int devices = is_flat_torus ? 1 : dimensions->count, n_inner = !is_flat_torus;
+  const int nodes = n_ranks / devices;
+
+  tutti_import_number (import, "nodes", nodes);
+  tutti_import_number (import, "devices_per_node", devices);
+  tutti_import_drop (import, "intra");
+  tutti_import_drop (import, "nic");
+  tutti_import_drop (import, "fabric");
+  if (n_inner > 0)
+    put_node (import, dimensions);
+  if (n == n_inner)
+    return TRUE;
+  tutti_import_number (import, "nic.per_node", devices);
+  if (!are_rings (dimensions + n_inner, n - n_inner))
+    return put_clos (import, dimensions + n_inner, n - n_inner, error);
+  put_torus (import, dimensions + n_inner, n - n_inner, devices);
+  return TRUE;
+}
+
+gboolean
+tutti_import_astra (TuttiImport *import, const char *text, GError **error)
+{
+  g_autoptr (GString) shapes = g_string_new (NULL);
+  Network network = { 0 };
+  int64_t n_ranks = 1;
+  int n = 0;
+
+  if (!read_network (&network, text, error))
+    return FALSE;
+  for (int i = 0; i < network.lengths[TOPOLOGY]; i++) {
+    const Dimension dimension = network.dimensions[i];
+    g_string_append_printf (shapes, "%s%s %d", i > 0 ? " x " : "", shape_names[dimension.shape],
+                            dimension.count);
+    if ((n_ranks *= dimension.count) > TUTTI_MAX_DEVICES)
+      return tutti_refuse (error, "more than the limit of %d NPUs", TUTTI_MAX_DEVICES);
+    if (dimension.count > 1)
+      network.dimensions[n++] = dimension;
+  }
+  tutti_import_remark (import, "an ASTRA-sim network, whose GB/s are 2^30 B/s: %d NPUs, %s",
+                       (int) n_ranks, shapes->str);
+  return put_dimensions (import, network.dimensions, n, (int) n_ranks, error);
+}

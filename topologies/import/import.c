@@ -1,0 +1,383 @@
+#include "base/file.h"
+#include "topologies/import/reader.h"
+
+#include <string.h>
+
+#define UNSAID "no file gives it"
+
+struct TuttiImport {
+  cJSON *json;
+  char *file; /* the name of the one being read */
+  GPtrArray *remarks;
+  cJSON *assumed; /* for each path, its entry in `sources` */
+};
+
+static gboolean read_own (TuttiImport *import, const char *text, GError **error);
+
+/* The first whose pattern is found in a file reads it. */
+static const struct {
+  const char *pattern;
+  gboolean (*read) (TuttiImport *import, const char *text, GError **error);
+} formats[] = {
+  { "(?s)\\A\\s*\\{.*?\"(server|group|rank)_list\"\\s*:", tutti_import_ranks },
+  { "\\A\\s*\\{", read_own },
+  { "\\A\\s*<", tutti_import_nccl },
+  { "^[^#\\r\\n]*\\b(Switch|Block|Ring)Name\\h*=", tutti_import_slurm },
+  { "^\\h*[\"']?(topology|npus_count)[\"']?\\h*:", tutti_import_astra },
+  { "^\\h*GPU0\\h+X\\b", tutti_import_smi },
+  { "\\A\\s*(\\d+\\h+){5}[a-z]", tutti_import_simai },
+};
+
+static int
+find_format (const char *text)
+{
+  for (size_t i = 0; i < G_N_ELEMENTS (formats); i++)
+    if (g_regex_match_simple (formats[i].pattern, text,
+                              G_REGEX_CASELESS | G_REGEX_MULTILINE | G_REGEX_RAW, 0))
+      return (int) i;
+  return -1;
+}
+
+gboolean
+tutti_import_recognises (const char *text)
+{
+  const int format = find_format (text);
+
+  return format >= 0 && formats[format].read != read_own;
+}
+
+char **
+tutti_import_lines (const char *text, const char *comment)
+{
+  char **lines = g_strsplit (text, strchr (text, '\n') != NULL ? "\n" : "\r", -1);
+
+  for (char **line = lines; *line != NULL; line++) {
+    (*line)[strcspn (*line, comment)] = '\0';
+    g_strstrip (*line);
+  }
+  return lines;
+}
+
+char **
+tutti_import_words (const char *text, const char *separators)
+{
+  GPtrArray *words = g_ptr_array_new ();
+
+  while (*(text += strspn (text, separators)) != '\0') {
+    const size_t length = strcspn (text, separators);
+    g_ptr_array_add (words, g_strndup (text, length));
+    text += length;
+  }
+  g_ptr_array_add (words, NULL);
+  return (char **) g_ptr_array_free (words, FALSE);
+}
+
+/* Returns: the object that holds @path, and in @key the last part of that. NULL if it is absent,
+ * unless it @may_be_made. */
+static cJSON *
+holder_of (cJSON *object, const char *path, gboolean may_be_made, const char **key)
+{
+  for (const char *dot; (dot = strchr (path, '.')) != NULL; path = dot + 1) {
+    g_autofree char *name = g_strndup (path, dot - path);
+    if (may_be_made && !cJSON_IsObject (tutti_json_member (object, name)))
+      tutti_json_put (object, name, cJSON_CreateObject ());
+    object = tutti_json_member (object, name);
+  }
+  *key = path;
+  return object;
+}
+
+static cJSON *
+find_field (const cJSON *json, const char *path)
+{
+  const char *key = NULL;
+  const cJSON *holder = holder_of ((cJSON *) json, path, FALSE, &key);
+  cJSON *field = tutti_json_member (holder, key);
+
+  return cJSON_IsNull (field) ? NULL : field;
+}
+
+static void
+forget_under (cJSON *by_path, const char *path)
+{
+  for (cJSON *entry = cJSON_IsObject (by_path) ? by_path->child : NULL, *next; entry != NULL;
+       entry = next) {
+    next = entry->next;
+    if (g_str_has_prefix (entry->string, path) && strchr (".", entry->string[strlen (path)]))
+      cJSON_Delete (cJSON_DetachItemViaPointer (by_path, entry));
+  }
+}
+
+void
+tutti_import_drop (TuttiImport *import, const char *path)
+{
+  const char *key = NULL;
+  cJSON *holder = holder_of (import->json, path, FALSE, &key);
+
+  cJSON_Delete (cJSON_DetachItemViaPointer (holder, tutti_json_member (holder, key)));
+  forget_under (tutti_json_member (import->json, "sources"), path);
+  forget_under (import->assumed, path);
+}
+
+static void
+put_from (TuttiImport *import, const char *path, cJSON *value, const char *source)
+{
+  const char *key = NULL;
+  cJSON *holder = holder_of (import->json, path, TRUE, &key);
+
+  tutti_json_put (holder, key, value);
+  tutti_json_put (holder_of (import->json, "sources.", TRUE, &key), path,
+                  cJSON_CreateString (source));
+  forget_under (import->assumed, path);
+}
+
+void
+tutti_import_put (TuttiImport *import, const char *path, cJSON *value)
+{
+  put_from (import, path, value, import->file);
+}
+
+void
+tutti_import_number (TuttiImport *import, const char *path, double value)
+{
+  tutti_import_put (import, path, cJSON_CreateNumber (value));
+}
+
+/* Twelve digits hide the rounding of the arithmetic that gave @value. */
+static char *
+format_quantity (double value, TuttiUnit unit)
+{
+  char digits[G_ASCII_DTOSTR_BUF_SIZE];
+
+  g_ascii_formatd (digits, sizeof digits, "%.12g", value);
+  return tutti_quantity_format (g_ascii_strtod (digits, NULL), unit);
+}
+
+void
+tutti_import_quantity (TuttiImport *import, const char *path, double value, TuttiUnit unit)
+{
+  g_autofree char *text = format_quantity (value, unit);
+
+  tutti_import_put (import, path, cJSON_CreateString (text));
+}
+
+void
+tutti_import_kind (TuttiImport *import, const char *section, const char *kind)
+{
+  static const char *const shape[] = { "fabric.nodes_per_leaf", "fabric.nodes_per_pod",
+                                       "fabric.pod_oversubscription", "fabric.dims" };
+  g_autofree char *path = g_strconcat (section, ".kind", NULL);
+  const char *before = cJSON_GetStringValue (find_field (import->json, path));
+
+  if (g_strcmp0 (before != NULL ? before : "clos", kind) != 0)
+    tutti_import_drop (import, section);
+  for (size_t i = 0; i < G_N_ELEMENTS (shape) && g_str_equal (section, "fabric"); i++)
+    tutti_import_drop (import, shape[i]);
+  tutti_import_put (import, path, cJSON_CreateString (kind));
+}
+
+gboolean
+tutti_import_knows (const TuttiImport *import, const char *path)
+{
+  return find_field (import->json, path) != NULL &&
+         tutti_json_member (import->assumed, path) == NULL;
+}
+
+void
+tutti_import_assume (TuttiImport *import, const char *path, const char *value, const char *why)
+{
+  if (tutti_import_knows (import, path))
+    return;
+
+  g_autofree char *source = g_strconcat ("assumed: ", why, NULL);
+  cJSON *json = tutti_json_parse (value, NULL);
+  put_from (import, path, json != NULL ? json : cJSON_CreateString (value), source);
+  cJSON_AddStringToObject (import->assumed, path, source);
+}
+
+void
+tutti_import_assume_rate (TuttiImport *import, const char *path, double rate, const char *why)
+{
+  g_autofree char *text = format_quantity (rate, TUTTI_BYTES_PER_SECOND);
+
+  tutti_import_assume (import, path, text, why);
+}
+
+void
+tutti_import_remark (TuttiImport *import, const char *format, ...)
+{
+  va_list arguments;
+
+  va_start (arguments, format);
+  g_autofree char *text = g_strdup_vprintf (format, arguments);
+  va_end (arguments);
+  g_autofree char *valid = g_utf8_make_valid (text, -1);
+  g_ptr_array_add (import->remarks, g_strdup_printf ("%s: %s", import->file, valid));
+}
+
+static void
+adopt (TuttiImport *import, const TuttiCluster *cluster)
+{
+  cJSON_Delete (import->json);
+  import->json = cJSON_Duplicate (cluster->json, TRUE);
+}
+
+gboolean
+tutti_import_resize (TuttiImport *import, int devices, GError **error)
+{
+  const TuttiClusterOverrides overrides = { .devices_per_node = devices };
+
+  if (tutti_import_knows (import, "devices_per_node")) {
+    g_autoptr (TuttiCluster) resized = tutti_cluster_from_json (import->json, &overrides, error);
+    if (resized == NULL)
+      return FALSE;
+    adopt (import, resized);
+  }
+  tutti_import_number (import, "devices_per_node", devices);
+  return TRUE;
+}
+
+static gboolean
+read_own (TuttiImport *import, const char *text, GError **error)
+{
+  if (import->remarks->len > 0)
+    return tutti_refuse (error, "a cluster file says everything, so it must come first");
+
+  g_autoptr (TuttiCluster) cluster = tutti_cluster_parse (text, error);
+  if (cluster != NULL)
+    adopt (import, cluster);
+  return cluster != NULL;
+}
+
+static void
+assume_if_absent (TuttiImport *import, const char *path, const char *value)
+{
+  if (find_field (import->json, path) == NULL)
+    tutti_import_assume (import, path, value, UNSAID);
+}
+
+static int
+count_of (const TuttiImport *import, const char *path)
+{
+  g_autoptr (cJSON) quoted = cJSON_Parse (cJSON_GetStringValue (find_field (import->json, path)));
+  const cJSON *count = quoted != NULL ? quoted : find_field (import->json, path);
+
+  return count != NULL ? count->valueint : 0;
+}
+
+/* Makes a whole cluster, which may also be given more nodes. */
+static void
+complete (TuttiImport *import)
+{
+  assume_if_absent (import, "nodes", "1");
+  assume_if_absent (import, "devices_per_node", "8");
+  if (count_of (import, "devices_per_node") > 1) {
+    assume_if_absent (import, "intra.kind", "switch");
+    assume_if_absent (import, "intra.bandwidth", "300 GB/s");
+    assume_if_absent (import, "intra.latency", "0 us");
+  }
+  if (count_of (import, "nodes") > 1 && count_of (import, "nic.per_node") == 0) {
+    tutti_import_drop (import, "nic.per_node");
+    assume_if_absent (import, "nic.per_node", "1");
+  }
+  if (count_of (import, "nic.per_node") > 0) {
+    assume_if_absent (import, "nic.bandwidth", "200 Gb/s");
+    assume_if_absent (import, "nic.latency", "0 us");
+  }
+}
+
+TuttiImport *
+tutti_import_new (const TuttiCluster *base)
+{
+  TuttiImport *import = g_new (TuttiImport, 1);
+
+  *import = (TuttiImport){
+    .json = base != NULL ? cJSON_Duplicate (base->json, TRUE)
+                         : cJSON_Parse ("{\"version\": 1, \"name\": null, \"notes\": null}"),
+    .remarks = g_ptr_array_new_with_free_func (g_free),
+    .assumed = cJSON_CreateObject (),
+  };
+  return import;
+}
+
+void
+tutti_import_free (TuttiImport *import)
+{
+  cJSON_Delete (import->assumed);
+  g_ptr_array_unref (import->remarks);
+  g_free (import->file);
+  cJSON_Delete (import->json);
+  g_free (import);
+}
+
+gboolean
+tutti_import_read (TuttiImport *import, const char *path, GError **error)
+{
+  g_autofree char *text = tutti_file_read_text (path, TUTTI_MAX_IMPORT_BYTES, error);
+  if (text == NULL)
+    return FALSE;
+
+  const int format = find_format (text);
+  if (format < 0)
+    return tutti_refuse (error,
+                         "%s: not an ASTRA-sim network file, NCCL topology XML, `nvidia-smi topo "
+                         "-m` output, Slurm topology.conf, rank table or SimAI topology",
+                         path);
+  g_free (import->file);
+  import->file = g_filename_display_basename (path);
+  if (!formats[format].read (import, text, error)) {
+    g_prefix_error (error, "%s: ", path);
+    return FALSE;
+  }
+  if (formats[format].read != read_own) {
+    tutti_json_put (import->json, "name", cJSON_CreateString (import->file));
+    complete (import);
+  }
+  return TRUE;
+}
+
+static void
+list_assumptions (TuttiImport *import, const TuttiCluster *cluster)
+{
+  const cJSON *sources = tutti_json_member (cluster->json, "sources"), *entry;
+
+  cJSON_ArrayForEach (entry, import->assumed) {
+    const cJSON *value = find_field (cluster->json, entry->string);
+    if (!cJSON_Compare (entry, tutti_json_member (sources, entry->string), TRUE) ||
+        !cJSON_Compare (value, find_field (import->json, entry->string), TRUE))
+      continue;
+    char *printed = cJSON_PrintUnformatted (value);
+    g_ptr_array_add (import->remarks,
+                     g_strdup_printf ("%s = %s is %s", entry->string, printed, entry->valuestring));
+    cJSON_free (printed);
+  }
+  if (find_field (cluster->json, "device") == NULL)
+    g_ptr_array_add (import->remarks, g_strdup ("devices launch, reduce and copy for free: " UNSAID
+                                                ". --cluster fills the gaps from a preset"));
+}
+
+TuttiCluster *
+tutti_import_finish (TuttiImport *import, const TuttiClusterOverrides *overrides, char ***remarks,
+                     GError **error)
+{
+  const gboolean is_foreign = import->remarks->len > 0;
+  cJSON *sources = tutti_json_member (import->json, "sources");
+
+  if (is_foreign) {
+    g_ptr_array_add (import->remarks, NULL);
+    g_autofree char *notes = g_strjoinv (". ", (char **) import->remarks->pdata);
+    g_ptr_array_remove_index (import->remarks, import->remarks->len - 1);
+    tutti_json_put (import->json, "notes", cJSON_CreateString (notes));
+    cJSON_AddItemToObject (import->json, "sources", /* last */
+                           cJSON_DetachItemViaPointer (import->json, sources));
+  }
+
+  TuttiCluster *cluster = tutti_cluster_from_json (import->json, overrides, error);
+  if (cluster == NULL)
+    return NULL;
+  if (is_foreign)
+    list_assumptions (import, cluster);
+  g_ptr_array_add (import->remarks, NULL);
+  *remarks = (char **) g_ptr_array_steal (import->remarks, NULL);
+  return cluster;
+}

@@ -1,0 +1,25 @@
+/* Makes a cluster of other tools' descriptions. Each file changes the fields that it speaks of, so
+ * one may give the node and another the fabric. docs/importing.md describes the formats. */
+#pragma once
+
+#include "topologies/cluster.h"
+
+#define TUTTI_MAX_IMPORT_BYTES ((size_t) 64 << 20)
+
+typedef struct TuttiImport TuttiImport;
+
+/* @base, which may be NULL, gives what no file says. */
+TuttiImport *tutti_import_new (const TuttiCluster *base);
+void tutti_import_free (TuttiImport *import);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiImport, tutti_import_free)
+
+/* Returns: whether @text looks like another tool's file. */
+gboolean tutti_import_recognises (const char *text);
+
+/* Tells the format by the contents. */
+gboolean tutti_import_read (TuttiImport *import, const char *path, GError **error);
+
+/* Gives in @remarks (transfer full) what each file held, what the cluster cannot hold of that,
+ * and every field that had to be assumed. The cluster's notes and sources say the same. */
+TuttiCluster *tutti_import_finish (TuttiImport *import, const TuttiClusterOverrides *overrides,
+                                   char ***remarks, GError **error);

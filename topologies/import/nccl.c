@@ -1,0 +1,306 @@
+/* NCCL's and RCCL's topology XML, dumped or written as hints. Rates are those that NCCL reckons
+ * with, which are already below the nominal ones. */
+#include "topologies/import/reader.h"
+
+#include <libxml/parser.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (xmlDoc, xmlFreeDoc)
+
+typedef struct {
+  const xmlNode *pci, *gpu; /* the latter is NULL in hints */
+  int pcie_switch;
+  double pcie, uplink;
+} Device;
+
+typedef struct {
+  GArray *devices;
+  int n_cpus, n_pcis, n_switches, n_nics, n_links, n_stray_links;
+  double slowest_nic, fastest_nic, nic_pcie; /* the first two are 0 if no speed is given */
+  GError *error;
+} Machine;
+
+static gboolean
+is_element (const xmlNode *node, const char *name)
+{
+  return node->type == XML_ELEMENT_NODE && xmlStrcasecmp (node->name, (const xmlChar *) name) == 0;
+}
+
+static const xmlNode *
+first_child (const xmlNode *node, const char *name)
+{
+  for (node = node->children; node != NULL && !is_element (node, name);)
+    node = node->next;
+  return node;
+}
+
+/* Returns: "" if it is absent. */
+static const char *
+attribute (const xmlNode *node, const char *name)
+{
+  for (const xmlAttr *each = node->properties; each != NULL; each = each->next)
+    if (xmlStrcasecmp (each->name, (const xmlChar *) name) == 0 && each->children != NULL &&
+        each->children->content != NULL)
+      return (const char *) each->children->content;
+  return "";
+}
+
+/* Returns: 0 if it is absent. */
+static double
+number_of (Machine *machine, const xmlNode *node, const char *name)
+{
+  const char *text = attribute (node, name);
+  char *end = NULL;
+  const double value = g_ascii_strtod (text, &end);
+
+  if (end[strspn (end, " ")] == '\0' && fabs (value) <= 1e9)
+    return MAX (value, 0);
+  if (machine->error == NULL)
+    g_set_error (&machine->error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                 "line %ld: %s=\"%.40s\" is not a number up to 10^9", xmlGetLineNo (node), name,
+                 text);
+  return 0;
+}
+
+static gboolean
+has_class (const xmlNode *node, const char *name, const char *prefix)
+{
+  return g_ascii_strncasecmp (attribute (node, name), prefix, strlen (prefix)) == 0;
+}
+
+static double
+pcie_rate (Machine *machine, const xmlNode *pci)
+{
+  const double transfers = g_ascii_strtod (attribute (pci, "link_speed"), NULL);
+  const double width = number_of (machine, pci, "link_width");
+  const double a_lane = transfers == 2.5                    ? 0.1875
+                        : transfers == 5                    ? 0.375
+                        : transfers >= 8 && transfers < 1e3 ? transfers * 0.09375
+                                                            : 0.75;
+
+  return (width > 0 ? width : 16) * a_lane * 1e9;
+}
+
+static double
+least_of (double known, double rate)
+{
+  return known > 0 ? MIN (known, rate) : rate;
+}
+
+/* @nic is NULL in hints. Each port counts as a NIC. */
+static void
+add_nic (Machine *machine, const xmlNode *nic, double pcie)
+{
+  const int before = machine->n_nics;
+
+  for (const xmlNode *net = nic != NULL ? nic->children : NULL; net != NULL; net = net->next) {
+    if (!is_element (net, "net"))
+      continue;
+    const double rate = number_of (machine, net, "speed") * 1e6 / 8;
+    machine->n_nics++;
+    machine->slowest_nic = rate > 0 ? least_of (machine->slowest_nic, rate) : machine->slowest_nic;
+    machine->fastest_nic = MAX (machine->fastest_nic, rate);
+  }
+  machine->n_nics = MAX (machine->n_nics, before + 1);
+  if (isfinite (pcie))
+    machine->nic_pcie = least_of (machine->nic_pcie, pcie);
+}
+
+/* @above has the topmost switch, and the slowest link below that. */
+static void
+walk (Machine *machine, const xmlNode *parent, Device above)
+{
+  for (const xmlNode *node = parent->children; node != NULL; node = node->next) {
+    if (is_element (node, "nic") && is_element (parent, "cpu"))
+      add_nic (machine, node, INFINITY);
+    if (!is_element (node, "pci"))
+      continue;
+
+    Device here = { node, first_child (node, "gpu"), above.pcie_switch,
+                    MIN (above.pcie, pcie_rate (machine, node)), above.uplink };
+    machine->n_pcis++;
+    if (here.gpu != NULL || has_class (node, "class", "0x03") || has_class (node, "class", "0x12"))
+      g_array_append_val (machine->devices, here);
+    else if (first_child (node, "nic") != NULL || has_class (node, "class", "0x02"))
+      add_nic (machine, first_child (node, "nic"), here.pcie);
+    else if (above.pcie_switch < 0)
+      here =
+          (Device){ .pcie_switch = machine->n_switches++, .pcie = INFINITY, .uplink = here.pcie };
+    walk (machine, node, here);
+  }
+}
+
+static double
+link_rate (Machine *machine, const xmlNode *gpu, const xmlNode *link)
+{
+  if (is_element (link, "xgmi")) {
+    const char *chip = attribute (gpu, "gcn") + strspn (attribute (gpu, "gcn"), "gfx");
+    return g_str_has_prefix (chip, "94") || g_str_has_prefix (chip, "95")     ? 48e9
+           : g_str_has_prefix (chip, "90a") || g_str_has_prefix (chip, "910") ? 36e9
+                                                                              : 24e9;
+  }
+
+  const double capability = number_of (machine, gpu, "sm");
+  return capability >= 100  ? 40.1e9
+         : capability >= 90 ? 20.6e9
+         : capability == 86 ? 12e9
+         : capability >= 70 ? 20e9
+                            : 18e9;
+}
+
+static int
+find_device (const Machine *machine, const char *bus_id)
+{
+  for (guint i = 0; i < machine->devices->len; i++)
+    if (g_ascii_strcasecmp (attribute (g_array_index (machine->devices, Device, i).pci, "busid"),
+                            bus_id) == 0)
+      return (int) i;
+  return -1;
+}
+
+static void
+add_device (Machine *machine, int index, TuttiImportedNode *node)
+{
+  const Device *device = &g_array_index (machine->devices, Device, index);
+
+  node->pcie_switch[index] = device->pcie_switch;
+  node->pcie = least_of (node->pcie, device->pcie);
+  node->uplink = device->uplink > 0 ? least_of (node->uplink, device->uplink) : node->uplink;
+  for (const xmlNode *link = device->gpu != NULL ? device->gpu->children : NULL; link != NULL;
+       link = link->next) {
+    if (!is_element (link, "nvlink") && !is_element (link, "xgmi"))
+      continue;
+    const double rate = number_of (machine, link, "count") * link_rate (machine, device->gpu, link);
+    const int peer = find_device (machine, attribute (link, "target"));
+    machine->n_links++;
+    if (has_class (link, "tclass", "0x068000"))
+      node->port[index] += rate;
+    else if (peer >= 0 && peer != index)
+      node->direct[index][peer] += rate;
+    else
+      machine->n_stray_links++;
+  }
+}
+
+static int
+compare_devices (const void *a, const void *b)
+{
+  const xmlNode *x = ((const Device *) a)->gpu, *y = ((const Device *) b)->gpu;
+  const long first = x != NULL ? strtol (attribute (x, "dev"), NULL, 10) : G_MAXLONG;
+  const long second = y != NULL ? strtol (attribute (y, "dev"), NULL, 10) : G_MAXLONG;
+
+  return (first > second) - (first < second);
+}
+
+static void
+put_inside (TuttiImport *import, const Machine *machine, const TuttiImportedNode *node)
+{
+  const gboolean is_hint = g_array_index (machine->devices, Device, 0).gpu == NULL;
+
+  if (machine->n_stray_links > 0)
+    tutti_import_remark (import, "%d of its links lead to no other GPU or switch, and are left out",
+                         machine->n_stray_links);
+  if (is_hint && tutti_import_knows (import, "intra.kind")) {
+    tutti_import_remark (import, "hints name no NVLinks, so the links inside a node are kept");
+    return;
+  }
+  if (is_hint)
+    tutti_import_remark (import, "hints name no NVLinks, so the GPUs get PCIe alone; if they have "
+                                 "more, add --cluster with a preset that does");
+  tutti_import_node (import, node);
+  tutti_import_drop (import, "intra.efficiency");
+  tutti_import_drop (import, "intra.uplink_efficiency");
+}
+
+static void
+put_nics (TuttiImport *import, const Machine *machine)
+{
+  if (machine->n_nics == 0)
+    return;
+  tutti_import_number (import, "nic.per_node", machine->n_nics);
+  if (machine->slowest_nic > 0)
+    tutti_import_quantity (import, "nic.bandwidth", machine->slowest_nic, TUTTI_BYTES_PER_SECOND);
+  else if (machine->nic_pcie > 0)
+    tutti_import_assume_rate (import, "nic.bandwidth", machine->nic_pcie,
+                              "the file gives only the NICs' PCIe links");
+  if (machine->slowest_nic < machine->fastest_nic)
+    tutti_import_remark (import, "NICs have %g to %g Gb/s; all get the least",
+                         machine->slowest_nic * 8e-9, machine->fastest_nic * 8e-9);
+}
+
+/* A dump of a job whose NVLinks span hosts has them all. */
+static void
+walk_first_host (TuttiImport *import, Machine *machine, const xmlNode *system)
+{
+  const xmlNode *first = first_child (system, "cpu");
+  gboolean has_others = FALSE;
+
+  for (const xmlNode *cpu = first; cpu != NULL; cpu = cpu->next) {
+    if (!is_element (cpu, "cpu"))
+      continue;
+    if (!g_str_equal (attribute (cpu, "host_hash"), attribute (first, "host_hash"))) {
+      has_others = TRUE;
+      continue;
+    }
+    machine->n_cpus++;
+    walk (machine, cpu, (Device){ .pcie_switch = -1, .pcie = INFINITY });
+  }
+  if (has_others)
+    tutti_import_remark (import, "it has several hosts; all but the first are left out");
+}
+
+static gboolean
+read_system (TuttiImport *import, const xmlNode *system, GError **error)
+{
+  g_autoptr (GArray) devices = g_array_new (FALSE, FALSE, sizeof (Device));
+  g_autofree TuttiImportedNode *node = g_new0 (TuttiImportedNode, 1);
+  Machine machine = { .devices = devices };
+
+  walk_first_host (import, &machine, system);
+  g_array_sort (devices, compare_devices);
+  node->n_devices = devices->len <= TUTTI_MAX_NODE_DEVICES ? (int) devices->len : 0;
+  for (int i = 0; i < node->n_devices; i++)
+    add_device (&machine, i, node);
+  if (machine.error != NULL) {
+    g_propagate_error (error, machine.error);
+    return FALSE;
+  }
+  if (node->n_devices == 0)
+    return tutti_refuse (error, "it has %u GPUs; a node needs 1 to %d", devices->len,
+                         TUTTI_MAX_NODE_DEVICES);
+  tutti_import_remark (import, "an NCCL topology: %d cpu, %d pci, %d GPUs, %d NICs, %d GPU links",
+                       machine.n_cpus, machine.n_pcis, node->n_devices, machine.n_nics,
+                       machine.n_links);
+  if (!tutti_import_resize (import, node->n_devices, error))
+    return FALSE;
+  put_inside (import, &machine, node);
+  put_nics (import, &machine);
+  return TRUE;
+}
+
+gboolean
+tutti_import_nccl (TuttiImport *import, const char *text, GError **error)
+{
+  const int options = XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING |
+                      XML_PARSE_IGNORE_ENC | XML_PARSE_BIG_LINES;
+
+  if (strstr (text, "<!ENTITY") != NULL)
+    return tutti_refuse (error, "a topology file declares no entities; remove its DOCTYPE");
+
+  g_autoptr (xmlDoc) document = xmlReadMemory (text, (int) strlen (text), NULL, "UTF-8", options);
+  const xmlNode *root = xmlDocGetRootElement (document);
+  if (root == NULL) {
+    const xmlError *fault = xmlGetLastError ();
+    g_autofree char *why = g_strdup (fault != NULL ? fault->message : "");
+    return tutti_refuse (error, "line %d: not well-formed XML: %s", fault != NULL ? fault->line : 1,
+                         g_strchomp (g_strdelimit (why, "\n", ' ')));
+  }
+  if (!is_element (root, "system"))
+    return tutti_refuse (error,
+                         "its root is <%.40s>, but that of a topology, which NCCL_TOPO_DUMP_FILE "
+                         "gives, is <system>",
+                         root->name);
+  return read_system (import, root, error);
+}

@@ -1,0 +1,187 @@
+/* SimAI's topology text: counts, the switches' ids, and a link a line. GPUs come first, then
+ * NVSwitches. The links of GPU 0 and of its leaf stand for all. */
+#include "topologies/import/reader.h"
+
+enum { N_IDS, PER_SERVER, N_NVSWITCHES, N_SWITCHES, N_LINKS, N_COUNTS };
+enum { MOST_IDS = 1 << 21, MOST_LINKS = 1 << 24 };
+
+typedef struct {
+  int low, high;
+  double rate, delay;
+} Link;
+
+typedef struct {
+  int counts[N_COUNTS], n_gpus, first_switch;
+  GArray *links;
+} Graph;
+
+/* The links of one kind at one end. */
+typedef struct {
+  double rate, delay; /* their sum, and the longest */
+  int n_links, first_peer;
+} Bundle;
+
+static gboolean
+read_int (const char *word, int max, int *value, GError **error)
+{
+  gint64 number = 0;
+
+  if (!g_ascii_string_to_signed (word, 10, 0, max, &number, NULL))
+    return tutti_refuse (error, "\"%.40s\" is not a whole number from 0 to %d", word, max);
+  *value = (int) number;
+  return TRUE;
+}
+
+static gboolean
+read_counts (Graph *graph, char **words, GError **error)
+{
+  int *counts = graph->counts;
+
+  for (int i = 0; i < N_COUNTS; i++)
+    if (!read_int (words[i], i == N_LINKS ? MOST_LINKS : MOST_IDS, &counts[i], error))
+      return FALSE;
+  graph->first_switch = counts[N_IDS] - counts[N_SWITCHES];
+  graph->n_gpus = graph->first_switch - counts[N_NVSWITCHES];
+  return (graph->n_gpus > 0 && counts[PER_SERVER] > 0 && graph->n_gpus % counts[PER_SERVER] == 0) ||
+         tutti_refuse (error, "%d GPUs do not fill servers of %d", graph->n_gpus,
+                       counts[PER_SERVER]);
+}
+
+static gboolean
+read_switches (const Graph *graph, char **words, GError **error)
+{
+  int n = 0, id = 0;
+
+  for (; words[n] != NULL; n++) {
+    if (!read_int (words[n], graph->counts[N_IDS] - 1, &id, error))
+      return FALSE;
+    if (id < graph->n_gpus)
+      return tutti_refuse (error, "the switch %d must be numbered after the GPUs", id);
+  }
+  return n == graph->counts[N_IDS] - graph->n_gpus ||
+         tutti_refuse (error, "it lists %d switches, but the first line counts %d", n,
+                       graph->counts[N_IDS] - graph->n_gpus);
+}
+
+static gboolean
+read_link (Graph *graph, char **words, GError **error)
+{
+  int a = 0, b = 0;
+  Link link;
+
+  if (g_strv_length (words) < 4)
+    return tutti_refuse (error, "write a link as in \"0 16 400Gbps 0.001ms 0\"");
+  if (!read_int (words[0], graph->counts[N_IDS] - 1, &a, error) ||
+      !read_int (words[1], graph->counts[N_IDS] - 1, &b, error) ||
+      !tutti_quantity_parse (words[2], TUTTI_BYTES_PER_SECOND, &link.rate, error) ||
+      !tutti_quantity_parse (words[3], TUTTI_SECONDS, &link.delay, error))
+    return FALSE;
+  link.low = MIN (a, b);
+  link.high = MAX (a, b);
+  g_array_append_val (graph->links, link);
+  return TRUE;
+}
+
+static gboolean
+read_graph (Graph *graph, const char *text, GError **error)
+{
+  g_auto (GStrv) lines = tutti_import_lines (text, "#");
+  int n_read = 0;
+
+  for (int i = 0; lines[i] != NULL; i++) {
+    g_auto (GStrv) words = tutti_import_words (lines[i], " \t");
+    if (words[0] == NULL)
+      continue;
+    if (n_read == 0 && g_strv_length (words) < N_COUNTS)
+      return tutti_refuse (error, "line %d: it needs %d counts", i + 1, N_COUNTS);
+    if (!(n_read == 0   ? read_counts (graph, words, error)
+          : n_read == 1 ? read_switches (graph, words, error)
+                        : read_link (graph, words, error))) {
+      g_prefix_error (error, "line %d: ", i + 1);
+      return FALSE;
+    }
+    n_read++;
+  }
+  return (int) graph->links->len == graph->counts[N_LINKS] ||
+         tutti_refuse (error, "the first line counts %d links, but %u follow",
+                       graph->counts[N_LINKS], graph->links->len);
+}
+
+/* The links between @id and the ids from @first up to @end. */
+static Bundle
+bundle_of (const Graph *graph, int id, int first, int end)
+{
+  Bundle bundle = { .first_peer = -1 };
+
+  for (guint i = 0; i < graph->links->len; i++) {
+    const Link *link = &g_array_index (graph->links, Link, i);
+    const int peer = link->low == id ? link->high : link->high == id ? link->low : -1;
+    if (peer < first || peer >= end)
+      continue;
+    bundle.rate += link->rate;
+    bundle.delay = MAX (bundle.delay, link->delay);
+    bundle.first_peer = bundle.n_links++ == 0 ? peer : bundle.first_peer;
+  }
+  return bundle;
+}
+
+static void
+put_fabric (TuttiImport *import, const Graph *graph, Bundle nic)
+{
+  const int end = graph->counts[N_IDS], per_server = graph->counts[PER_SERVER];
+  const Bundle down = bundle_of (graph, nic.first_peer, 0, graph->n_gpus);
+  const Bundle up = bundle_of (graph, nic.first_peer, graph->first_switch, end);
+  const gboolean has_rails =
+      per_server > 1 && bundle_of (graph, 1, graph->first_switch, end).first_peer != nic.first_peer;
+  const int per_leaf = has_rails ? down.n_links : MAX (down.n_links / per_server, 1);
+
+  tutti_import_kind (import, "fabric", "clos");
+  tutti_import_number (import, "fabric.nodes_per_leaf", per_leaf);
+  tutti_import_put (import, "fabric.rail_optimized", cJSON_CreateBool (has_rails));
+  if (up.rate > 0) {
+    tutti_import_number (import, "fabric.oversubscription", MAX (down.rate / up.rate, 1));
+    tutti_import_quantity (import, "fabric.hop_latency", up.delay, TUTTI_SECONDS);
+    tutti_import_remark (import, "a leaf's %d uplinks become one, and all above them one switch",
+                         up.n_links);
+  } else if (down.n_links < graph->n_gpus) {
+    tutti_import_remark (import, "the leaves are not connected; one switch is taken to join them");
+  }
+  if (nic.n_links > 1)
+    tutti_import_remark (import, "a GPU's links to %d leaves become one", nic.n_links);
+}
+
+gboolean
+tutti_import_simai (TuttiImport *import, const char *text, GError **error)
+{
+  g_autoptr (GArray) links = g_array_new (FALSE, FALSE, sizeof (Link));
+  Graph graph = { .links = links };
+
+  if (!read_graph (&graph, text, error))
+    return FALSE;
+
+  const int *counts = graph.counts, n_servers = graph.n_gpus / counts[PER_SERVER];
+  const Bundle port = bundle_of (&graph, 0, graph.n_gpus, graph.first_switch);
+  const Bundle nic = bundle_of (&graph, 0, graph.first_switch, counts[N_IDS]);
+  if ((counts[PER_SERVER] > 1 && port.rate == 0) || (n_servers > 1 && nic.rate == 0))
+    return tutti_refuse (error, "GPU 0 needs a link to an NVSwitch, and one to a leaf");
+  tutti_import_remark (import, "a SimAI topology: %d GPUs, %d NVSwitches, %d switches, %d links",
+                       graph.n_gpus, counts[N_NVSWITCHES], counts[N_SWITCHES], counts[N_LINKS]);
+  tutti_import_remark (import, "GPU 0 and its leaf stand for all, and no packet is lost");
+  tutti_import_number (import, "nodes", n_servers);
+  tutti_import_number (import, "devices_per_node", counts[PER_SERVER]);
+  tutti_import_drop (import, "intra");
+  tutti_import_drop (import, "nic");
+  tutti_import_drop (import, "fabric");
+  if (port.rate > 0) {
+    tutti_import_kind (import, "intra", "switch");
+    tutti_import_quantity (import, "intra.bandwidth", port.rate, TUTTI_BYTES_PER_SECOND);
+    tutti_import_quantity (import, "intra.latency", 2 * port.delay, TUTTI_SECONDS);
+  }
+  if (nic.rate > 0) {
+    tutti_import_number (import, "nic.per_node", counts[PER_SERVER]);
+    tutti_import_quantity (import, "nic.bandwidth", nic.rate, TUTTI_BYTES_PER_SECOND);
+    tutti_import_quantity (import, "nic.latency", 2 * nic.delay, TUTTI_SECONDS);
+    put_fabric (import, &graph, nic);
+  }
+  return TRUE;
+}
