@@ -135,8 +135,6 @@ dial_failure (const TuttiConnection *connection, int reason)
 
   errno = reason;
   tutti_fail_errno (&error, action);
-  if (reason == ECONNREFUSED)
-    error->code = TUTTI_ERROR_LOST;
   return error;
 }
 

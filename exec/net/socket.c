@@ -264,7 +264,9 @@ gboolean
 tutti_fail_errno (GError **error, const char *action)
 {
   const int reason = errno;
+  const gboolean peer_is_gone = reason == EPIPE || reason == ECONNRESET || reason == ECONNREFUSED;
 
-  return tutti_fail (error, TUTTI_ERROR_SYSTEM, "cannot %s: %s%s", action, g_strerror (reason),
+  return tutti_fail (error, peer_is_gone ? TUTTI_ERROR_LOST : TUTTI_ERROR_SYSTEM, "cannot %s: %s%s",
+                     action, g_strerror (reason),
                      reason == EMFILE ? "; raise the limit with ulimit -n" : "");
 }

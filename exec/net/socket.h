@@ -66,5 +66,6 @@ gboolean tutti_would_block (void);
 /* Closes *@fd unless it is -1, and makes it -1. */
 void tutti_close (int *fd);
 
-/* Sets @error to "cannot @action" with errno's reason. Returns: FALSE. */
+/* Sets @error to "cannot @action" with errno's reason, as a loss if the peer has gone. Returns:
+ * FALSE. */
 gboolean tutti_fail_errno (GError **error, const char *action);

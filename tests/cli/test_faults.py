@@ -14,6 +14,7 @@ FAULTS = {
     "before it calls": Fault("spawned", 2, meeting="root"),
     "with a late rank": Fault("joining", 1, meeting="root", straggler=3, unaided=True),
     "the root, with a late rank": Fault("joining", 0, meeting="root", straggler=3, unaided=True),
+    "while links open": Fault("joined", 7, ranks=8, nodes=1, count=1),
     "in a message": Fault("joined", 3, count=1 << 19, delay=0.05, extras=("subgroup",)),
     "rank 0, whose child lives on": Fault("joined", 0, delay=0.02, extras=("fork",)),
     "frozen": Fault("joined", 1, delay=0.02, freeze=True),
