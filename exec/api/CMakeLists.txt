@@ -8,6 +8,13 @@ target_link_libraries(hccl PRIVATE tutti_exec)
 target_link_options(hccl PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
                                  LINKER:-Bsymbolic LINKER:-z,nodelete)
 
+# A small call passes through many small functions of these files.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_inline_across_files LANGUAGES C)
+if(can_inline_across_files AND NOT TUTTI_SANITIZE)
+  set_target_properties(hccl PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+endif()
+
 file(GLOB acl_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/acl/*.h)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${acl_headers})
 foreach(header ${acl_headers})

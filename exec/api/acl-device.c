@@ -1,11 +1,8 @@
 /* ACL's devices and contexts. */
 #include "acl/acl.h"
-#include "base/error.h"
 #include "base/json.h"
 #include "exec/api/acl.h"
 #include "exec/api/meeting.h"
-
-#include <math.h>
 
 #define MAX_DEVICES 1024
 #define USUAL_DEVICES 8
@@ -213,14 +210,8 @@ aclrtDeviceTaskAbort (int32_t deviceId, uint32_t timeout G_GNUC_UNUSED)
 
   TUTTI_TRY (find_device (__func__, deviceId, &device));
 
-  g_autoptr (GError) reason =
-      g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST, "aclrtDeviceTaskAbort has dropped the call");
   TUTTI_VISIT (device);
-  device->n_aborts++;
-  tutti_streams_cancel (device, NULL, NULL, reason);
-  /* The program knows of these failures, and goes on with the same streams. */
-  for (guint i = 0; i < device->streams->len; i++)
-    tutti_stream_forget_error (device->streams->pdata[i]);
+  tutti_streams_abort (device);
   return ACL_SUCCESS;
 }
 

@@ -39,7 +39,8 @@ struct TuttiStream {
   TAILQ_HEAD (, TuttiWork) works;
   TAILQ_ENTRY (TuttiStream) entry; /* among the device's busy ones, while it has work */
   _Atomic uint64_t n_submitted, n_ended;
-  GError *_Atomic error; /* the first since the last wait */
+  _Atomic unsigned n_aborts; /* that have dropped some of its work */
+  GError *_Atomic error;     /* the first since the last wait */
 };
 
 struct TuttiDevice {
@@ -52,6 +53,7 @@ struct TuttiDevice {
   TAILQ_HEAD (, TuttiStream) busy;
   TuttiEngine *awaited; /* what the unfinished work waits for, if not another device */
   gboolean awaits_several;
+  gboolean has_stirred; /* work has begun or ended, which may have let other work go on */
   GPtrArray *streams, *comms;
   TuttiStream *default_stream;
   int deterministic; /* from HcclSetConfig(), or -1 */
@@ -125,7 +127,9 @@ void tutti_stream_free (TuttiStream *stream);
 gboolean tutti_stream_wait (TuttiStream *stream, double seconds, GError **error);
 
 /* The rest need the device's lock. */
-void tutti_stream_forget_error (TuttiStream *stream);
+
+/* Drops all work. Waits that are under way fail, and later ones start with a clean slate. */
+void tutti_streams_abort (TuttiDevice *device);
 
 /* Starts the work if it is its turn. */
 void tutti_stream_submit (TuttiStream *stream, TuttiWork *work);
@@ -134,7 +138,7 @@ void tutti_stream_submit (TuttiStream *stream, TuttiWork *work);
 void tutti_streams_cancel (TuttiDevice *device, gboolean (*is_doomed) (TuttiWork *, void *),
                            void *data, const GError *reason);
 
-/* Advances all work whose turn it is. Returns: whether any has ended. */
+/* Advances all work whose turn it is. Returns: whether another such pass may do more. */
 gboolean tutti_streams_advance (TuttiDevice *device);
 
 /* Work that has not ended says so with the engine that it waits for, or NULL for anything else. */

@@ -46,6 +46,7 @@ run (TuttiOperation *operation, const TuttiPrepared *prepared, const void *input
   TuttiCommunicator *comm = operation->order.comm;
 
   operation->running = prepared->task;
+  comm->device->has_stirred = TRUE;
   return (!operation->has_scratch ||
           tutti_scratch_reserve (comm, prepared->recipe->scratch_bytes, error)) &&
          tutti_task_start (prepared->task, &(TuttiBuffers){ input, output, comm->scratch->start },

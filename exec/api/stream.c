@@ -1,6 +1,8 @@
 #include "base/error.h"
 #include "exec/api/device.h"
 
+#define ABORTED "aclrtDeviceTaskAbort has dropped the work"
+
 TuttiHandleKind tutti_stream_kind = { .size = sizeof (TuttiStream) };
 
 TuttiStream *
@@ -18,8 +20,8 @@ tutti_stream_new (TuttiDevice *device, GError **error)
   return stream;
 }
 
-void
-tutti_stream_forget_error (TuttiStream *stream)
+static void
+forget_error (TuttiStream *stream)
 {
   GError *error = atomic_exchange (&stream->error, NULL);
 
@@ -33,7 +35,7 @@ tutti_stream_free (TuttiStream *stream)
 
   tutti_device_lock (device);
   g_ptr_array_remove (device->streams, stream);
-  tutti_stream_forget_error (stream);
+  forget_error (stream);
   tutti_handle_free (&stream->handle);
   tutti_device_unlock (device);
   tutti_device_release (device);
@@ -42,11 +44,14 @@ tutti_stream_free (TuttiStream *stream)
 gboolean
 tutti_stream_wait (TuttiStream *stream, double seconds, GError **error)
 {
+  const unsigned n_aborts = stream->n_aborts;
   const uint64_t target = stream->n_submitted;
 
   if (stream->n_ended < target &&
       !tutti_device_wait (stream->device, &stream->n_ended, target, seconds))
     return FALSE;
+  if (G_UNLIKELY (stream->n_aborts != n_aborts))
+    return tutti_fail (error, TUTTI_ERROR_LOST, ABORTED);
   if (G_LIKELY (stream->error == NULL))
     return TRUE;
 
@@ -90,19 +95,18 @@ has_turn (const TuttiWork *work)
   return work == first || (work->batch != 0 && work->batch == first->batch);
 }
 
-/* Returns: whether it has ended. */
-static gboolean
+static void
 advance (TuttiWork *work)
 {
   TuttiStream *stream = work->stream;
   GError *error = NULL;
 
   if (!work->kind->advance (work, &error))
-    return FALSE;
+    return;
+  stream->device->has_stirred = TRUE;
   TAILQ_REMOVE (&stream->works, work, entry);
   work->kind->release (work);
   note_end (stream, error);
-  return TRUE;
 }
 
 void
@@ -128,19 +132,17 @@ tutti_stream_submit (TuttiStream *stream, TuttiWork *work)
 gboolean
 tutti_streams_advance (TuttiDevice *device)
 {
-  gboolean has_ended = FALSE;
-
   device->awaited = NULL;
-  device->awaits_several = FALSE;
+  device->awaits_several = device->has_stirred = FALSE;
   for (TuttiStream *stream = TAILQ_FIRST (&device->busy), *later; stream != NULL; stream = later) {
     later = TAILQ_NEXT (stream, entry);
     for (TuttiWork *work = TAILQ_FIRST (&stream->works), *next; work != NULL && has_turn (work);
          work = next) {
       next = TAILQ_NEXT (work, entry);
-      has_ended |= advance (work);
+      advance (work);
     }
   }
-  return has_ended;
+  return device->has_stirred;
 }
 
 void
@@ -160,4 +162,18 @@ tutti_streams_cancel (TuttiDevice *device, gboolean (*is_doomed) (TuttiWork *, v
       note_end (stream, g_error_copy (reason));
     }
   }
+}
+
+void
+tutti_streams_abort (TuttiDevice *device)
+{
+  g_autoptr (GError) reason = g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST, ABORTED);
+  TuttiStream *stream;
+
+  device->n_aborts++;
+  TAILQ_FOREACH (stream, &device->busy, entry)
+    stream->n_aborts++;
+  tutti_streams_cancel (device, NULL, NULL, reason);
+  for (guint i = 0; i < device->streams->len; i++)
+    forget_error (device->streams->pdata[i]);
 }

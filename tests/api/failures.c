@@ -129,6 +129,33 @@ rescue (const Rank *rank)
     OK (HcclCommDestroy (sub.comm));
 }
 
+static void *
+abort_later (void *rank)
+{
+  nap (200);
+  OK (aclrtDeviceTaskAbort (((const Rank *) rank)->device, 0));
+  return NULL;
+}
+
+/* For a rank alone, since an abort concerns the whole device. Its peer never calls. */
+static void
+aborted_wait (const Rank *rank)
+{
+  int32_t devices[] = { rank->device, rank->device + 1 };
+  HcclComm comms[2];
+  pthread_t watchdog;
+
+  OK (HcclCommInitAll (2, devices, comms));
+  OK (HcclBarrier (comms[0], rank->stream));
+  OK (pthread_create (&watchdog, NULL, abort_later, (void *) rank));
+  EXPECT (aclrtSynchronizeStream (rank->stream), ACL_ERROR_INTERNAL_ERROR);
+  expect_message ("aclrtDeviceTaskAbort");
+  OK (pthread_join (watchdog, NULL));
+  finish (rank);
+  OK (HcclCommDestroy (comms[0]));
+  OK (HcclCommDestroy (comms[1]));
+}
+
 static void
 loss (const Rank *rank)
 {
@@ -149,5 +176,6 @@ const Scenario failure_scenarios[] = {
   { "absence", absence },
   { "rescue", rescue },
   { "loss", loss },
+  { "aborted_wait", aborted_wait },
   { NULL, NULL },
 };

@@ -54,7 +54,7 @@ def test_other_shapes_from_root_info(tutti, ranks, nodes):
 
 
 def test_one_thread_drives_many_ranks(tutti):
-    assert "is done" in run(tutti, program(tutti), 1, "one_thread").stdout
+    assert "is done" in run(tutti, program(tutti), 1, "one_thread", "aborted_wait").stdout
 
 
 def test_small_scratch_and_repeated_tables(tutti):
@@ -74,7 +74,8 @@ def test_resources_stay_flat(tutti):
     cpus = sorted(os.sched_getaffinity(0))
     script = f'exec taskset -c $((RANK ? {cpus[-1]} : {cpus[0]})) "$@"'
     command = ("sh", "-c", script, "sh", program(tutti), "table")
-    done = tutti("launch", "-n", 2, "--", *command, "many_calls", "many_lives", "idleness")
+    scenarios = ("many_calls", "many_lives", "idleness")
+    done = tutti("launch", "-n", 2, "--", *command, *scenarios, timeout=500)
     assert done.stdout.count("is done") == 2
 
 
