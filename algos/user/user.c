@@ -6,6 +6,7 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -53,7 +54,7 @@ read_file (const char *path, char **contents, size_t *length, GError **error)
 const TuttiAlgorithm *
 tutti_user_load (TuttiChoice *choice, GError **error)
 {
-  static GMutex mutex;
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
   static GHashTable *by_digest;
   g_autofree char *contents = NULL;
   size_t length;
@@ -72,7 +73,7 @@ tutti_user_load (TuttiChoice *choice, GError **error)
   }
   choice->digest = g_intern_string (digest);
 
-  g_mutex_lock (&mutex);
+  pthread_mutex_lock (&mutex);
   if (by_digest == NULL)
     by_digest = g_hash_table_new (NULL, NULL);
   TuttiAlgorithm *algorithm = g_hash_table_lookup (by_digest, choice->digest);
@@ -80,7 +81,7 @@ tutti_user_load (TuttiChoice *choice, GError **error)
     algorithm = formats[find_format (choice->algo)].load (choice->algo, contents, length, error);
     g_hash_table_insert (by_digest, (gpointer) choice->digest, algorithm);
   }
-  g_mutex_unlock (&mutex);
+  pthread_mutex_unlock (&mutex);
   return algorithm;
 }
 

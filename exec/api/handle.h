@@ -2,8 +2,8 @@
  * so a handle that has been destroyed gives an error and not a crash. */
 #pragma once
 
-#include <glib.h>
-#include <pthread.h>
+#include "exec/lock.h"
+
 #include <stdatomic.h>
 
 typedef struct TuttiHandleKind TuttiHandleKind;
@@ -32,15 +32,4 @@ tutti_handle_check (const void *handle, const TuttiHandleKind *kind)
   TuttiHandle *header = (TuttiHandle *) handle;
 
   return header != NULL && atomic_load (&header->kind) == kind ? header : NULL;
-}
-
-/* Holds @mutex to the end of the block. GLib's own locks are invisible to ThreadSanitizer. */
-#define TUTTI_HOLD(mutex)                                                                          \
-  G_GNUC_UNUSED __attribute__ ((cleanup (tutti_let_go))) pthread_mutex_t *held_ =                  \
-      (pthread_mutex_lock (mutex), mutex)
-
-static inline void
-tutti_let_go (pthread_mutex_t **mutex)
-{
-  pthread_mutex_unlock (*mutex);
 }

@@ -2,12 +2,12 @@
 
 #include "base/error.h"
 #include "base/intervals.h"
+#include "exec/lock.h"
 #include "exec/net/socket.h"
 #include "exec/transport/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -24,13 +24,13 @@ typedef struct {
 } View;
 
 static struct {
-  GMutex lock;
+  pthread_mutex_t lock;
   int fd;
   uint32_t number;
   size_t n_pages;
   TuttiIntervals taken;
   GTree *views; /* a set of View */
-} heap = { .fd = -1, .number = 1 };
+} heap = { .lock = PTHREAD_MUTEX_INITIALIZER, .fd = -1, .number = 1 };
 
 static void
 close_file (void)
@@ -44,13 +44,13 @@ close_file (void)
 static void
 lock_heap (void)
 {
-  g_mutex_lock (&heap.lock);
+  pthread_mutex_lock (&heap.lock);
 }
 
 static void
 unlock_heap (void)
 {
-  g_mutex_unlock (&heap.lock);
+  pthread_mutex_unlock (&heap.lock);
 }
 
 /* The file stays the parent's. A child that freed or allocated in it would spoil its data. */
@@ -127,7 +127,7 @@ tutti_pages_new (size_t bytes, GError **error)
     return NULL;
   }
 
-  g_autoptr (GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new (&heap.lock);
+  TUTTI_HOLD (&heap.lock);
   return take_pages ((MAX (bytes, 1) + page - 1) / page * page, error);
 }
 
@@ -149,7 +149,7 @@ drop_user (TuttiPages *pages)
 void
 tutti_pages_release (TuttiPages *pages)
 {
-  g_autoptr (GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new (&heap.lock);
+  TUTTI_HOLD (&heap.lock);
 
   drop_user (pages);
 }
@@ -157,7 +157,7 @@ tutti_pages_release (TuttiPages *pages)
 void *
 tutti_pages_map (TuttiPages *pages, void *address, size_t bytes, GError **error)
 {
-  g_autoptr (GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new (&heap.lock);
+  TUTTI_HOLD (&heap.lock);
   const int flags = MAP_SHARED | MAP_POPULATE | (address != NULL ? MAP_FIXED : 0);
   void *start = MAP_FAILED;
 
@@ -191,7 +191,7 @@ tutti_heap_alloc (size_t bytes, GError **error)
 static gboolean
 remove_view (void *start, gboolean keeps_addresses)
 {
-  g_autoptr (GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new (&heap.lock);
+  TUTTI_HOLD (&heap.lock);
   View *view = view_at (start);
 
   if (view == NULL || view->start != start)
@@ -221,7 +221,7 @@ tutti_pages_unmap (void *start)
 size_t
 tutti_heap_locate (const void *start, TuttiHeapPlace *place)
 {
-  g_autoptr (GMutexLocker) locker G_GNUC_UNUSED = g_mutex_locker_new (&heap.lock);
+  TUTTI_HOLD (&heap.lock);
   const View *view = view_at (start);
 
   if (view == NULL || view->pages->file_number != heap.number)

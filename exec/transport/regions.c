@@ -1,5 +1,7 @@
 #include "exec/transport/regions.h"
 
+#include "exec/lock.h"
+
 #include <stdint.h>
 
 typedef struct {
@@ -14,7 +16,7 @@ typedef struct {
   GArray *registrations;
 } Region;
 
-static GMutex lock;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static GTree *regions; /* by start, then by size */
 static size_t longest;
 
@@ -40,7 +42,7 @@ undo (void *data)
 void
 tutti_region_add (void *start, size_t bytes)
 {
-  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&lock);
+  TUTTI_HOLD (&lock);
   const Region wanted = { .start = start, .bytes = bytes };
 
   if (regions == NULL)
@@ -60,7 +62,7 @@ tutti_region_add (void *start, size_t bytes)
 void
 tutti_region_remove (void *start, size_t bytes)
 {
-  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&lock);
+  TUTTI_HOLD (&lock);
   const Region wanted = { .start = start, .bytes = bytes };
   Region *region = regions != NULL ? g_tree_lookup (regions, &wanted) : NULL;
 
@@ -107,7 +109,7 @@ index_of (const Region *region, const TuttiRegistrar *registrar)
 void *
 tutti_region_registration (TuttiRegistrar *registrar, const void *start, size_t bytes)
 {
-  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&lock);
+  TUTTI_HOLD (&lock);
   Region *region = regions != NULL ? find_holder (start, bytes) : NULL;
 
   if (region == NULL)
@@ -136,7 +138,7 @@ forget_in (void *key, void *value G_GNUC_UNUSED, void *registrar)
 void
 tutti_regions_forget (const TuttiRegistrar *registrar)
 {
-  G_GNUC_UNUSED g_autoptr (GMutexLocker) locker = g_mutex_locker_new (&lock);
+  TUTTI_HOLD (&lock);
 
   if (regions != NULL)
     g_tree_foreach (regions, forget_in, (void *) registrar);

@@ -27,6 +27,16 @@ tutti_shm_process (void)
   return tutti_mix (random[0] * random[1], getpid ()) | 1;
 }
 
+#ifdef __SANITIZE_THREAD__
+void
+tutti_shm_note_handover (void)
+{
+  static _Atomic unsigned n_handovers;
+
+  n_handovers++;
+}
+#endif
+
 static gboolean
 is_in_process (const ShmPipe *pipe)
 {
@@ -40,6 +50,7 @@ tutti_shm_make_loan (ShmPipe *pipe, struct iovec piece, ShmLoan *loan)
   TuttiHeapPlace place;
 
   if (is_in_process (pipe)) {
+    tutti_shm_note_handover ();
     *loan = (ShmLoan){ (uintptr_t) piece.iov_base, 0, OFFERED };
     return TRUE;
   }
@@ -82,7 +93,11 @@ find_payload (ShmPipe *pipe, const ShmLoan *loan, size_t length, GError **error)
 static gboolean
 change_state (ShmLoan *loan, uint32_t from, uint32_t to)
 {
-  return atomic_compare_exchange_strong (&loan->state, &from, to);
+  tutti_shm_note_handover ();
+
+  const gboolean has_changed = atomic_compare_exchange_strong (&loan->state, &from, to);
+  tutti_shm_note_handover ();
+  return has_changed;
 }
 
 gboolean

@@ -80,3 +80,11 @@ gboolean tutti_shm_deliver_loan (ShmPipe *pipe, const TuttiFrame *frame, ShmLoan
 void tutti_shm_withdraw_loans (ShmPipe *pipe, gboolean all);
 /* Takes over @fd, which may be -1, in place of the peer's last heap. */
 void tutti_shm_replace_heap (ShmPipe *pipe, int fd);
+
+/* Threads map their ring at two addresses, so ThreadSanitizer cannot see that it orders their use
+ * of a lent buffer. This shows it, wherever a loan changes hands. */
+#ifdef __SANITIZE_THREAD__
+void tutti_shm_note_handover (void);
+#else
+#define tutti_shm_note_handover() ((void) 0)
+#endif

@@ -84,6 +84,7 @@ follow_reader (ShmPipe *pipe)
       continue;
     pipe->is_lent[i % SHM_N_CELLS] = FALSE;
     pipe->n_loans--;
+    tutti_shm_note_handover ();
     pipe->base.setup.events->returned (pipe->base.setup.owner);
   }
   pipe->freed.cells = cells;

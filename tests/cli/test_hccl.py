@@ -23,7 +23,7 @@ def program(tutti):
 
 
 def run(tutti, *command, env=None):
-    env = tutti.env | LOOPBACK | (env or {})
+    env = tutti.env | LOOPBACK | {"G_SLICE": "always-malloc"} | (env or {})
     done = subprocess.run(
         list(map(str, command)), env=env, capture_output=True, text=True, timeout=120, check=False
     )
