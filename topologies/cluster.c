@@ -212,14 +212,15 @@ tutti_cluster_load (const char *source, const TuttiClusterOverrides *overrides, 
   return cluster;
 }
 
+/* Reducing is free, since a host adds a message in the pass that would otherwise copy it. */
 TuttiCluster *
 tutti_cluster_of_hosts (int hosts, int ranks_per_host, GError **error)
 {
   g_autofree char *text = g_strdup_printf (
       "{\"version\": 1, \"name\": \"hosts\", \"nodes\": %d, \"devices_per_node\": %d,"
-      " \"intra\": {\"kind\": \"switch\", \"bandwidth\": \"30 GB/s\", \"latency\": \"0.3 us\"},"
+      " \"intra\": {\"kind\": \"switch\", \"bandwidth\": \"30 GB/s\", \"latency\": \"1 us\"},"
       " \"nic\": {\"per_node\": 1, \"bandwidth\": \"10 Gb/s\", \"latency\": \"25 us\"},"
-      " \"device\": {\"operation\": \"0.03 us\", \"reduce\": \"30 GB/s\", \"copy\": \"50 GB/s\"},"
+      " \"device\": {\"operation\": \"0.03 us\", \"copy\": \"50 GB/s\"},"
       " \"host\": {\"intra\": {\"message\": \"0.05 us\", \"rate\": \"30 GB/s\"},"
       "  \"nic\": {\"message\": \"3 us\", \"rate\": \"6 GB/s\"},"
       "  \"caches\": [{\"size\": \"8 MiB\", \"refill\": \"30 GB/s\"}]},"

@@ -12,7 +12,7 @@
 #define SPIN_SECONDS 50e-6
 #define YIELD_SECONDS 2e-3
 #define NAP_SECONDS 0.5e-3
-#define CROWDED_YIELDS 8
+#define CROWDED_YIELDS 64
 
 /* An engine that never idles must still notice a task that stands still, a wake or a deadline. */
 #define PASSES_A_CLOCK 256
