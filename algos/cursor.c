@@ -10,7 +10,7 @@ typedef struct Node {
   Slot *slot;
   struct Edge *first_waiter, *last_waiter;
   struct Node *next_ready;
-  uint32_t n_awaited;
+  uint32_t n_awaited, n_awaited_at_first;
   gboolean complete;
 } Node;
 
@@ -33,6 +33,7 @@ struct TuttiCursor {
   TuttiOpId next_id;
   uint64_t seed, hash;
   Node *first_ready, *last_ready;
+  Slot *newest;
   GError *fault;
   uint32_t n_slots, oldest; /* the slots form a ring */
   Slot slots[];
@@ -66,18 +67,6 @@ tutti_cursor_free (TuttiCursor *cursor)
   g_free (cursor);
 }
 
-void
-tutti_cursor_rewind (TuttiCursor *cursor)
-{
-  cursor->n_admitted = cursor->n_retired = 0;
-  cursor->oldest = 0;
-  cursor->next_id = 1;
-  cursor->hash = cursor->seed;
-  cursor->first_ready = NULL;
-  if (cursor->fault != NULL)
-    g_clear_error (&cursor->fault);
-}
-
 /* The slot of the loop that is @age loops younger than the oldest in flight. */
 static Slot *
 slot_at (TuttiCursor *cursor, uint32_t age)
@@ -90,6 +79,8 @@ slot_at (TuttiCursor *cursor, uint32_t age)
 static Node *
 find_node (TuttiCursor *cursor, TuttiOpId id)
 {
+  if (G_LIKELY (id >= cursor->newest->first_id))
+    return &cursor->newest->nodes.items[id - cursor->newest->first_id];
   for (uint32_t age = cursor->n_admitted - cursor->n_retired; age-- > 0;) {
     Slot *slot = slot_at (cursor, age);
     if (id >= slot->first_id)
@@ -125,6 +116,7 @@ await_needs (TuttiCursor *cursor, Node *node)
     needed->last_waiter = edge;
     node->n_awaited++;
   }
+  node->n_awaited_at_first = node->n_awaited;
   if (node->n_awaited == 0)
     make_ready (cursor, node);
 }
@@ -139,6 +131,8 @@ admit (TuttiCursor *cursor, const TuttiLoop *loop)
     n_edges += loop->ops[i].n_needs;
   tutti_list_reserve (slot->nodes, loop->n_ops);
   tutti_list_reserve (slot->edges, n_edges);
+  cursor->newest = slot;
+  slot->nodes.length = loop->n_ops;
   slot->edges.length = 0;
   slot->first_id = cursor->next_id;
   slot->n_incomplete = loop->n_ops;
@@ -150,8 +144,40 @@ admit (TuttiCursor *cursor, const TuttiLoop *loop)
   }
 }
 
-/* Moves the window as far as complete loops allow. */
+/* A schedule of one loop has the same graph in every pass. */
 static void
+readmit (TuttiCursor *cursor, Slot *slot)
+{
+  Node *nodes = slot->nodes.items;
+  const size_t n_nodes = slot->nodes.length;
+
+  slot->n_incomplete = n_nodes;
+  for (Node *node = nodes; node < nodes + n_nodes; node++) {
+    node->next_ready = NULL;
+    node->n_awaited = node->n_awaited_at_first;
+    if (node->n_awaited == 0)
+      make_ready (cursor, node);
+  }
+}
+
+void
+tutti_cursor_rewind (TuttiCursor *cursor)
+{
+  cursor->n_retired = 0;
+  cursor->first_ready = NULL;
+  if (cursor->n_loops == 1 && cursor->n_admitted == 1 && cursor->newest->nodes.length > 0) {
+    readmit (cursor, cursor->newest);
+    return;
+  }
+  cursor->n_admitted = 0;
+  cursor->oldest = 0;
+  cursor->next_id = 1;
+  cursor->hash = cursor->seed;
+  g_clear_error (&cursor->fault);
+}
+
+/* Moves the window as far as complete loops allow. */
+static G_GNUC_NO_INLINE void
 slide (TuttiCursor *cursor)
 {
   while (cursor->fault == NULL) {
@@ -171,6 +197,12 @@ slide (TuttiCursor *cursor)
   }
 }
 
+static gboolean
+may_slide (const TuttiCursor *cursor)
+{
+  return cursor->n_loops > 1 || cursor->n_admitted == 0 || cursor->newest->n_incomplete == 0;
+}
+
 static void
 complete_node (TuttiCursor *cursor, Node *node)
 {
@@ -185,7 +217,7 @@ const TuttiOp *
 tutti_cursor_next (TuttiCursor *cursor)
 {
   for (;;) {
-    if (cursor->first_ready == NULL)
+    if (cursor->first_ready == NULL && may_slide (cursor))
       slide (cursor);
     if (cursor->first_ready == NULL || cursor->fault != NULL)
       return NULL;

@@ -66,6 +66,11 @@ tutti_receive_post (TuttiConnection *connection, TuttiStep *step)
   } else if (step->bytes > connection->eager_bytes) {
     announce (connection, step);
     tutti_send_pump (connection);
+  } else if (step->op->is_landing) {
+    /* While the message is on its way. If its reduce is not free yet, that is looked at again. */
+    tutti_step_plan_work (step);
+    if (step->work.op == step->op)
+      step->work.op = NULL;
   }
 }
 

@@ -51,7 +51,13 @@ step_new (TuttiTask *task, const TuttiOp *op)
     TAILQ_REMOVE (spare, step, entry);
   else
     step = g_new (TuttiStep, 1);
-  *step = (TuttiStep){ .task = task, .op = op, .bytes = op->count << task->operands.shift };
+  /* Clearing it whole would take a string instruction, which is slow to start. */
+  step->task = task;
+  step->op = op;
+  step->bytes = op->count << task->operands.shift;
+  step->done = step->loan = 0;
+  step->work.op = NULL;
+  step->eager = step->announced = step->is_copied = step->is_withdrawn = FALSE;
   return step;
 }
 
