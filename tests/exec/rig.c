@@ -4,6 +4,10 @@
 #include "exec/bootstrap/hub.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define LONG_TIMEOUT 60
 
@@ -62,32 +66,63 @@ be_rank (gpointer data)
   return NULL;
 }
 
+static void
+run_threads (RigRank *ranks, int size, int listener)
+{
+  g_autoptr (TuttiHub) hub = tutti_hub_new (listener, NULL, NULL);
+  g_autofree GThread **threads = g_new (GThread *, size);
+
+  g_assert_nonnull (hub);
+  for (int i = 0; i < size; i++)
+    threads[i] = g_thread_new ("rank", be_rank, &ranks[i]);
+  for (int i = 0; i < size; i++)
+    g_thread_join (threads[i]);
+}
+
+static void
+run_processes (RigRank *ranks, int size, int listener)
+{
+  for (int i = 0; i < size; i++) {
+    const pid_t child = fork ();
+    g_assert_cmpint (child, >=, 0);
+    if (child == 0) {
+      prctl (PR_SET_PDEATHSIG, SIGKILL);
+      be_rank (&ranks[i]);
+      _exit (0);
+    }
+  }
+
+  g_autoptr (TuttiHub) hub = tutti_hub_new (listener, NULL, NULL);
+  for (int i = 0, status; i < size; i++)
+    g_assert_true (wait (&status) > 0 && status == 0);
+}
+
 void
 rig_run (RigJob job, RigMain rank_main)
 {
   const int size = job.nodes * job.per_node;
   g_autoptr (TuttiCluster) cluster = tutti_cluster_of_hosts (job.nodes, job.per_node, NULL);
-  RigShared shared = { .rank_main = rank_main,
-                       .rendezvous = { .n_ranks = size,
-                                       .hub = tutti_address_loopback (),
-                                       .one_machine = TRUE,
-                                       .timeout = LONG_TIMEOUT } };
-  const int listener = tutti_rendezvous_listen (&shared.rendezvous, NULL);
+  RigShared *shared =
+      mmap (NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   g_autofree RigRank *ranks = g_new (RigRank, size);
-  g_autofree GThread **threads = g_new (GThread *, size);
+  pthread_barrierattr_t between_processes;
 
-  shared.rendezvous.hub = tutti_socket_address (listener);
-  g_autoptr (TuttiHub) hub = tutti_hub_new (listener, NULL, NULL);
-  g_assert_nonnull (hub);
-  pthread_barrier_init (&shared.barrier, NULL, size);
-  for (int i = 0; i < size; i++) {
-    ranks[i] =
-        (RigRank){ .job = &job, .rank = i, .size = size, .cluster = cluster, .shared = &shared };
-    threads[i] = g_thread_new ("rank", be_rank, &ranks[i]);
-  }
+  *shared = (RigShared){ .rank_main = rank_main,
+                         .rendezvous = { .n_ranks = size,
+                                         .hub = tutti_address_loopback (),
+                                         .one_machine = TRUE,
+                                         .timeout = LONG_TIMEOUT } };
+  const int listener = tutti_rendezvous_listen (&shared->rendezvous, NULL);
+  shared->rendezvous.hub = tutti_socket_address (listener);
+  pthread_barrierattr_init (&between_processes);
+  pthread_barrierattr_setpshared (&between_processes, PTHREAD_PROCESS_SHARED);
+  pthread_barrier_init (&shared->barrier, &between_processes, size);
   for (int i = 0; i < size; i++)
-    g_thread_join (threads[i]);
-  pthread_barrier_destroy (&shared.barrier);
+    ranks[i] =
+        (RigRank){ .job = &job, .rank = i, .size = size, .cluster = cluster, .shared = shared };
+  (job.processes ? run_processes : run_threads) (ranks, size, listener);
+  pthread_barrier_destroy (&shared->barrier);
+  munmap (shared, sizeof *shared);
 }
 
 void

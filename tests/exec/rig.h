@@ -1,5 +1,5 @@
-/* Runs a job whose ranks are threads of the test. cmocka's assertions belong to the main thread, so
- * ranks use glib's, which abort. */
+/* Runs a job whose ranks are threads or children of the test. cmocka's assertions belong to the
+ * main thread, so ranks use glib's, which abort. */
 #pragma once
 
 #include "algos/job.h"
@@ -19,6 +19,7 @@ typedef struct {
   const TuttiTransport *transport; /* NULL: shared memory in a node, TCP between them */
   double timeout;                  /* 0 is long */
   const void *data;
+  gboolean processes; /* in place of threads, which read each other's buffers */
 } RigJob;
 
 typedef struct {

@@ -8,11 +8,14 @@
 #define LARGE ((size_t) 6 << 20)
 
 static const TuttiTransport *transport;
+static gboolean processes;
 
 static void
 run_on (int n_ranks, RigMain rank_main)
 {
-  rig_run ((RigJob){ .nodes = 1, .per_node = n_ranks, .transport = transport }, rank_main);
+  rig_run (
+      (RigJob){ .nodes = 1, .per_node = n_ranks, .transport = transport, .processes = processes },
+      rank_main);
 }
 
 static uint8_t *
@@ -41,7 +44,7 @@ static void
 exchange_sizes (RigRank *rank)
 {
   static const size_t limits[] = {
-    1, 16, 64, TUTTI_EAGER_BYTES, 32 << 10, TUTTI_MAX_FRAGMENT, 512 << 10, LARGE
+    1, 16, 64, TUTTI_EAGER_BYTES, 32 << 10, TUTTI_MAX_EAGER, TUTTI_MAX_FRAGMENT, 512 << 10, LARGE
   };
   g_autofree uint8_t *own = random_bytes (rank->rank, LARGE + 1);
   g_autofree uint8_t *peers = random_bytes (1 - rank->rank, LARGE + 1);
@@ -319,5 +322,8 @@ main (void)
     else
       print_message ("SKIPPED: %s\n", error->message);
   }
-  return n_failed;
+  print_message ("Transport shm, between processes\n");
+  transport = &tutti_shm_transport;
+  processes = TRUE;
+  return n_failed + cmocka_run_group_tests_name ("processes", tests, NULL, NULL);
 }
