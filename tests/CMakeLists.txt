@@ -33,6 +33,7 @@ endforeach()
 add_subdirectory(api)
 add_subdirectory(fuzz)
 add_subdirectory(jobs)
+add_subdirectory(verbs)
 
 add_test(NAME exec_neon COMMAND ${PROJECT_SOURCE_DIR}/scripts/test-neon.sh)
 set_tests_properties(exec_neon PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)

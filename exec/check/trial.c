@@ -149,6 +149,7 @@ tutti_trial_new (const TuttiCalls *calls, int rank, uint64_t scratch_bytes,
       return NULL;
     }
   }
+  tutti_region_add (start_of (trial, TUTTI_SCRATCH), scratch_bytes);
   trial->buffers = (TuttiBuffers){ start_of (trial, TUTTI_INPUT), start_of (trial, TUTTI_OUTPUT),
                                    start_of (trial, TUTTI_SCRATCH) };
   return g_steal_pointer (&trial);
@@ -159,6 +160,7 @@ tutti_trial_free (TuttiTrial *trial)
 {
   if (trial == NULL)
     return;
+  tutti_region_remove (trial->buffers.scratch, trial->bytes[TUTTI_SCRATCH]);
   for (int i = 0; i < TUTTI_N_BUFFERS; i++)
     if (trial->blocks[i] != NULL)
       trial->allocator->release (trial->blocks[i], trial->bytes[i] + 2 * GUARD);

@@ -40,6 +40,7 @@ on_ended (void *owner, GError *reason)
 {
   TuttiConnection *connection = owner;
 
+  connection->has_broken |= reason != NULL;
   if (--connection->n_live_pipes == 0 || reason != NULL)
     tutti_connection_end (connection, reason);
 }
@@ -80,6 +81,8 @@ open_pipe (TuttiConnection *connection, TuttiPipe **pipe, int fd, gboolean diall
                                  .host_ranks = engine->host_ranks,
                                  .crowded = engine->crowded,
                                  .path = &engine->paths[connection->rank],
+                                 .peer = connection->rank,
+                                 .rdma = engine->rdma,
                                  .poller = engine->poller,
                                  .events = &events,
                                  .owner = connection };

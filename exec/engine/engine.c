@@ -18,19 +18,6 @@
 #define PASSES_A_CLOCK 256
 
 static gboolean
-check_transport (const TuttiEngine *engine, GError **error)
-{
-  const TuttiCard *cards = engine->membership.cards;
-
-  for (int rank = 0; rank < engine->size; rank++)
-    if (tutti_transport_between (engine->transport, &cards[engine->rank], &cards[rank]) == NULL)
-      return tutti_refuse (error,
-                           "the %s transport cannot join rank %d to rank %d, on another host",
-                           engine->transport->name, engine->rank, rank);
-  return TRUE;
-}
-
-static gboolean
 settle_in (TuttiEngine *engine, GError **error)
 {
   const TuttiCard *cards = engine->membership.cards;
@@ -42,7 +29,7 @@ settle_in (TuttiEngine *engine, GError **error)
   engine->membership.control = -1;
   engine->control =
       tutti_line_new (engine->poller, control, engine->size, tutti_watchdog_hear, engine, error);
-  return engine->control != NULL && check_transport (engine, error) &&
+  return engine->control != NULL && tutti_paths_settle (engine, error) &&
          tutti_connections_listen (engine, error);
 }
 
@@ -354,7 +341,7 @@ tutti_comm_check (TuttiComm *comm, GError **error)
   make_round (comm->engine, tutti_now ());
 
   GError *reason = comm->error != NULL ? g_error_copy (comm->error) : tutti_watchdog_loss (comm);
-  if (reason == NULL)
+  if (reason == NULL && (reason = tutti_paths_fault (comm)) == NULL)
     return TRUE;
   g_propagate_error (error, reason);
   return FALSE;

@@ -2,10 +2,9 @@
 #include "base/error.h"
 #include "exec/engine/private.h"
 #include "exec/net/clock.h"
+#include "exec/transport/verbs/rdma.h"
 
 #include <ifaddrs.h>
-
-#define STANDBY_VARIABLE "TUTTI_STANDBY_NICS"
 
 /* How often a rank that waits for a connection to move looks whether it has. */
 #define LOOK_SECONDS 0.001
@@ -32,18 +31,32 @@ address_of_interface (const char *name, TuttiAddress *address)
   return address->length > 0;
 }
 
+/* TCP takes the first standby NIC that is not named as an RDMA device. */
 static gboolean
 find_standby (int rank, TuttiAddress *address, GError **error)
 {
-  g_auto (GStrv) names = tutti_nics_named (STANDBY_VARIABLE, rank);
+  g_auto (GStrv) names = tutti_nics_named (TUTTI_STANDBY_VARIABLE, rank);
+  char **name = names;
 
-  if (address->length > 0 || names == NULL || names[0] == NULL)
+  while (name != NULL && *name != NULL && tutti_rdma_is_device (*name))
+    name++;
+  if (address->length > 0 || name == NULL || *name == NULL)
     return TRUE;
-  if (g_hostname_is_ip_address (names[0]))
-    return tutti_address_resolve (names[0], 0, address, error);
-  return address_of_interface (names[0], address) ||
-         tutti_refuse (error, STANDBY_VARIABLE ": \"%s\" is no address, nor an interface with one",
-                       names[0]);
+  if (g_hostname_is_ip_address (*name))
+    return tutti_address_resolve (*name, 0, address, error);
+  return address_of_interface (*name, address) ||
+         tutti_refuse (error, "%s: \"%s\" is no RDMA device, address, or interface with an address",
+                       TUTTI_STANDBY_VARIABLE, *name);
+}
+
+static gboolean
+open_rdma (TuttiEngine *engine, TuttiRendezvous *rendezvous, GError **error)
+{
+  const gboolean required = engine->transport == &tutti_verbs_transport;
+
+  rendezvous->rdma = 0;
+  return (engine->transport != NULL && !required) ||
+         tutti_rdma_open (rendezvous, required, &engine->rdma, error);
 }
 
 static gboolean
@@ -72,6 +85,7 @@ tutti_paths_join (TuttiEngine *engine, TuttiRendezvous rendezvous, GError **erro
       (TuttiMembership){ .control = -1, .local_listener = -1, .network_listener = -1 };
   engine->standby_listener = -1;
   if (!tutti_path_read (&path, error) || !listen_on_standby (engine, &rendezvous.standby, error) ||
+      !open_rdma (engine, &rendezvous, error) ||
       !tutti_join (&rendezvous, &engine->membership, error))
     return FALSE;
   engine->paths = g_new (TuttiPath, engine->size);
@@ -80,9 +94,43 @@ tutti_paths_join (TuttiEngine *engine, TuttiRendezvous rendezvous, GError **erro
   return TRUE;
 }
 
+gboolean
+tutti_paths_settle (TuttiEngine *engine, GError **error)
+{
+  const TuttiCard *cards = engine->membership.cards;
+  gboolean uses_verbs = FALSE;
+
+  for (int rank = 0; rank < engine->size; rank++) {
+    const TuttiTransport *transport =
+        tutti_transport_between (engine->transport, &cards[engine->rank], &cards[rank]);
+    if (transport == NULL)
+      return tutti_refuse (error, "the %s transport cannot join rank %d to rank %d, %s",
+                           engine->transport->name, engine->rank, rank,
+                           engine->transport->local ? "on another host"
+                                                    : "since one has InfiniBand and one RoCE");
+    uses_verbs |= transport == &tutti_verbs_transport;
+  }
+  if (!uses_verbs)
+    g_clear_pointer (&engine->rdma, tutti_rdma_free);
+  return !uses_verbs ||
+         tutti_rdma_settle (engine->rdma, cards, engine->size, engine->poller, error);
+}
+
+GError *
+tutti_paths_fault (const TuttiComm *comm)
+{
+  for (int i = 0; i < comm->size; i++) {
+    const TuttiConnection *connection = comm->engine->connections[comm->members[i]];
+    if (connection != NULL && connection->has_broken && connection->error != NULL)
+      return g_error_copy (connection->error);
+  }
+  return NULL;
+}
+
 void
 tutti_paths_free (TuttiEngine *engine)
 {
+  tutti_rdma_free (engine->rdma);
   tutti_close (&engine->standby_listener);
   g_free (engine->paths);
 }

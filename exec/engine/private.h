@@ -80,7 +80,8 @@ struct TuttiConnection {
   TuttiPipe *pipe; /* NULL until it is open */
   TuttiBulk bulk;
   int n_live_pipes;
-  GError *error; /* why nothing more will come */
+  GError *error;       /* why nothing more will come */
+  gboolean has_broken; /* and not because the peer has left */
 
   TuttiSteps queues[TUTTI_N_QUEUES];
   size_t n_steps;
@@ -171,6 +172,7 @@ struct TuttiEngine {
   TuttiPoller *poller;
   TuttiDoor *local_door, *network_door, *standby_door;
   int standby_listener; /* until its door has it */
+  TuttiRdma *rdma;      /* NULL without RDMA NICs */
   TuttiPath *paths;     /* by rank */
   TuttiLine *control;
   TuttiConnection **connections; /* by rank; NULL until first used */
@@ -245,6 +247,10 @@ TuttiFrame tutti_step_frame (const TuttiStep *step, TuttiFrameKind kind);
 /* paths.c */
 /* Joins the job with this rank's NICs on its card. */
 gboolean tutti_paths_join (TuttiEngine *engine, TuttiRendezvous rendezvous, GError **error);
+/* Follows the making of the poller. */
+gboolean tutti_paths_settle (TuttiEngine *engine, GError **error);
+/* Returns: (transfer full): why a link to a member of @comm has broken, or NULL. */
+GError *tutti_paths_fault (const TuttiComm *comm);
 void tutti_paths_free (TuttiEngine *engine);
 
 /* early.c */

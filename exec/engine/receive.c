@@ -145,18 +145,20 @@ tutti_receive_deliver (void *owner, const TuttiFrame *frame, const void *payload
 void *
 tutti_receive_destination (void *owner, const TuttiFrame *frame)
 {
-  TuttiStep *step = frame->kind == TUTTI_FRAME_DATA
+  const gboolean is_data = frame->kind == TUTTI_FRAME_DATA;
+  TuttiStep *step = is_data || frame->kind == TUTTI_FRAME_READY
                         ? tutti_connection_find (owner, TUTTI_EXPECTED, &frame->key)
                         : NULL;
+  const size_t wanted = is_data ? frame->length : frame->size;
   struct iovec piece = { NULL, 0 };
-  size_t length = frame->length;
+  size_t length = wanted;
 
-  if (step == NULL || !continues (step, frame))
+  if (step == NULL || (is_data && !continues (step, frame)))
     return NULL;
   if (step->work.op == NULL)
     tutti_step_plan_work (step);
   if (step->work.op->kind != TUTTI_OP_RECV)
     return NULL;
   tutti_operands_list (&step->task->operands, step->op->target, step->done, &length, &piece, 1);
-  return length == frame->length ? piece.iov_base : NULL;
+  return length == wanted ? piece.iov_base : NULL;
 }

@@ -5,6 +5,7 @@
 #include "exec/lock.h"
 #include "exec/net/socket.h"
 #include "exec/transport/memory.h"
+#include "exec/transport/regions.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -154,8 +155,8 @@ tutti_pages_release (TuttiPages *pages)
   drop_user (pages);
 }
 
-void *
-tutti_pages_map (TuttiPages *pages, void *address, size_t bytes, GError **error)
+static void *
+add_view (TuttiPages *pages, void *address, size_t bytes, GError **error)
 {
   TUTTI_HOLD (&heap.lock);
   const int flags = MAP_SHARED | MAP_POPULATE | (address != NULL ? MAP_FIXED : 0);
@@ -176,6 +177,16 @@ tutti_pages_map (TuttiPages *pages, void *address, size_t bytes, GError **error)
 }
 
 void *
+tutti_pages_map (TuttiPages *pages, void *address, size_t bytes, GError **error)
+{
+  void *start = add_view (pages, address, bytes, error);
+
+  if (start != NULL)
+    tutti_region_add (start, bytes);
+  return start;
+}
+
+void *
 tutti_heap_alloc (size_t bytes, GError **error)
 {
   TuttiPages *pages = tutti_pages_new (bytes, error);
@@ -191,6 +202,10 @@ tutti_heap_alloc (size_t bytes, GError **error)
 static gboolean
 remove_view (void *start, gboolean keeps_addresses)
 {
+  TuttiHeapPlace place;
+
+  tutti_region_remove (start, tutti_heap_locate (start, &place));
+
   TUTTI_HOLD (&heap.lock);
   View *view = view_at (start);
 

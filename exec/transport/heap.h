@@ -2,7 +2,8 @@
  *
  * All of a process's allocations are parts of one nameless file, which a peer maps once. So they
  * cost one descriptor in all, freed pages go back to the system at once, and a peer cannot hold a
- * stale mapping of an address that has been reused. Any thread may call these functions. */
+ * stale mapping of an address that has been reused. Any thread may call these functions.
+ * Whatever is mapped from it is a region (regions.h) until it is unmapped. */
 #pragma once
 
 #include <glib.h>

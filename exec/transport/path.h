@@ -3,6 +3,8 @@
 
 #include <glib.h>
 
+#define TUTTI_STANDBY_VARIABLE "TUTTI_STANDBY_NICS"
+
 /* For a number that is to stay as it is. */
 #define TUTTI_UNCHANGED (-1)
 

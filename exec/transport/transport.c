@@ -1,10 +1,9 @@
 #include "exec/transport/transport.h"
 
-#include "base/error.h"
 #include "base/names.h"
 
-const TuttiTransport *const tutti_transports[] = { &tutti_shm_transport, &tutti_tcp_transport,
-                                                   NULL };
+const TuttiTransport *const tutti_transports[] = { &tutti_shm_transport, &tutti_verbs_transport,
+                                                   &tutti_tcp_transport, NULL };
 
 gboolean
 tutti_transport_find (const char *name, const TuttiTransport **transport, GError **error)
@@ -18,9 +17,10 @@ tutti_transport_find (const char *name, const TuttiTransport **transport, GError
   for (int i = 0; tutti_transports[i] != NULL; i++)
     if (g_str_equal (tutti_transports[i]->name, names[index]))
       *transport = tutti_transports[i];
-  return *transport != NULL ||
-         tutti_fail (error, TUTTI_ERROR_SYSTEM,
-                     "this build has no %s transport; use auto, shm or tcp", names[index]);
+  if (*transport == NULL || (*transport)->exists == NULL || (*transport)->exists (error))
+    return TRUE;
+  g_prefix_error (error, "cannot use %s: ", names[index]);
+  return FALSE;
 }
 
 const TuttiTransport *

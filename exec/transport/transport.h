@@ -17,6 +17,7 @@
 #define TUTTI_MAX_PIECES 64
 
 typedef struct TuttiTransport TuttiTransport;
+typedef struct TuttiRdma TuttiRdma;
 
 /* What a pipe tells its owner, from poll(), write() or its watches. None calls back into it. */
 typedef struct {
@@ -25,7 +26,8 @@ typedef struct {
    * the pipe until the next poll(). */
   gboolean (*deliver) (void *owner, const TuttiFrame *frame, const void *payload);
   /* Returns: where the payload of @frame belongs, or NULL if it must be delivered. The answer
-   * holds only until the pipe returns to its caller. */
+   * holds only until the pipe returns to its caller. For a READY that is being written, it is the
+   * place of the whole message, and holds until that is delivered or the pipe is to reclaim(). */
   void *(*destination) (void *owner, const TuttiFrame *frame);
   /* The oldest borrowed payload is needed no longer. */
   void (*returned) (void *owner);
@@ -44,6 +46,8 @@ typedef struct {
   int host_ranks;        /* of the job on this host, which share its memory */
   gboolean crowded;      /* this end sleeps as soon as it is idle */
   const TuttiPath *path; /* lasts as long as the pipe */
+  int peer;              /* its rank, for messages */
+  TuttiRdma *rdma;       /* NULL if this rank has none */
   TuttiPoller *poller;
   const TuttiPipeEvents *events;
   void *owner;
@@ -81,6 +85,8 @@ struct TuttiTransport {
 
   /* Those below may be NULL. */
 
+  /* Fails with the reason if this machine cannot have the transport. */
+  gboolean (*exists) (GError **error);
   /* As write(), for a payload of up to TUTTI_MAX_FRAGMENT that the peer reads where it lies. */
   TuttiWriteResult (*lend) (TuttiPipe *pipe, const TuttiFrame *frame, struct iovec piece);
   /* Lets go of the borrowed payloads of failed calls now, even if it reports them later. */
@@ -105,7 +111,7 @@ struct TuttiTransport {
   gboolean (*is_moving) (const TuttiPipe *pipe);
 };
 
-extern const TuttiTransport tutti_shm_transport, tutti_tcp_transport;
+extern const TuttiTransport tutti_shm_transport, tutti_verbs_transport, tutti_tcp_transport;
 
 /* In order of preference, and ending with NULL. */
 extern const TuttiTransport *const tutti_transports[];

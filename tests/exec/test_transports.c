@@ -1,4 +1,4 @@
-/* One suite, run over every transport that this machine has. */
+/* One suite, run over every transport that this machine has, or over the one that is named. */
 #include "algos/builder.h"
 #include "base/arith.h"
 #include "base/error.h"
@@ -300,7 +300,7 @@ test_a_slow_reader_gets_everything (void **state G_GNUC_UNUSED)
 }
 
 int
-main (void)
+main (int argc, char **argv)
 {
   const struct CMUnitTest tests[] = {
     cmocka_unit_test (test_sizes_cross_both_ways),
@@ -316,9 +316,13 @@ main (void)
 
   for (int i = 0; tutti_transports[i] != NULL; i++) {
     g_autoptr (GError) error = NULL;
+    if (argc > 1 && !g_str_equal (argv[1], tutti_transports[i]->name))
+      continue;
     print_message ("Transport %s\n", tutti_transports[i]->name);
     if (tutti_transport_find (tutti_transports[i]->name, &transport, &error))
       n_failed += cmocka_run_group_tests_name (transport->name, tests, NULL, NULL);
+    else if (argc > 1)
+      g_error ("%s", error->message);
     else
       print_message ("SKIPPED: %s\n", error->message);
   }

@@ -1,0 +1,41 @@
+/* Which NICs a rank takes, and which pairs of them join two ranks. It is all arithmetic. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+/* Of one rank; and the most strands of one pipe. */
+#define TUTTI_MAX_NICS 8
+
+/* What a NIC is to its rank. One with neither role is not used. */
+enum { TUTTI_ROLE_PRIMARY = 1, TUTTI_ROLE_STANDBY = 2 };
+
+/* The NUMA node of a NIC or a rank that has no single one. */
+#define TUTTI_ANY_NODE (-1)
+
+/* Divides a machine's NICs among its ranks, nearest first, and gives the @roles for @rank. */
+void tutti_share_nics (const int *nic_nodes, int n_nics, const int *rank_nodes, int n_ranks,
+                       int rank, uint8_t *roles);
+
+/* One end of a pipe. */
+typedef struct {
+  uint8_t n_nics;
+  uint8_t up; /* a bit for each */
+  uint8_t roles[TUTTI_MAX_NICS];
+} TuttiEnd;
+
+/* A NIC of the end that dialled, and one of the other. */
+typedef struct {
+  int nics[2];
+} TuttiNicPair;
+
+static inline uint64_t
+tutti_nic_pair_bit (TuttiNicPair pair)
+{
+  return (uint64_t) 1 << (pair.nics[0] * TUTTI_MAX_NICS + pair.nics[1]);
+}
+
+/* Pairs the NICs of the wanted role in order. If none of those pairs is both up and not among the
+ * @failed, those of the other role follow, and at last any one pair. Returns: how many. */
+int tutti_pair_nics (const TuttiEnd ends[2], gboolean standby, uint64_t failed,
+                     TuttiNicPair pairs[TUTTI_MAX_NICS]);

@@ -1,0 +1,344 @@
+/* Finds the NICs that a rank may use: those that the user names, or else the best of the machine.
+ */
+#include "base/error.h"
+#include "base/log.h"
+#include "exec/transport/verbs/private.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define NICS_VARIABLE "TUTTI_RDMA_NICS"
+#define MAX_NODES 64
+
+typedef struct ibv_device *DeviceList;
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (DeviceList, ibv_free_device_list)
+
+static DeviceList *
+list_devices (GError **error)
+{
+  g_autoptr (DeviceList) devices = ibv_get_device_list (NULL);
+
+  if (devices != NULL && devices[0] != NULL)
+    return g_steal_pointer (&devices);
+  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_SYSTEM, "this machine has no RDMA device (%s)",
+               devices != NULL   ? "none is found, or ibverbs-providers has no driver for it"
+               : errno == ENOSYS ? "its kernel has no RDMA support loaded"
+                                 : g_strerror (errno));
+  return NULL;
+}
+
+gboolean
+tutti_rdma_exists (GError **error)
+{
+  g_autoptr (DeviceList) devices = list_devices (error);
+
+  return devices != NULL;
+}
+
+gboolean
+tutti_rdma_is_device (const char *name)
+{
+  g_autoptr (DeviceList) devices = list_devices (NULL);
+  g_autofree char *device = g_strndup (name, strcspn (name, ":"));
+
+  for (int i = 0; devices != NULL && devices[i] != NULL; i++)
+    if (g_str_equal (ibv_get_device_name (devices[i]), device))
+      return TRUE;
+  return FALSE;
+}
+
+static gboolean
+open_ports (struct ibv_device *device, GPtrArray *nics, GError **error)
+{
+  struct ibv_device_attr attributes = { .phys_port_cnt = 1 };
+
+  for (int number = 1; number <= attributes.phys_port_cnt; number++) {
+    TuttiNic *nic = tutti_nic_open (device, number, error);
+    if (nic == NULL)
+      return FALSE;
+    g_ptr_array_add (nics, nic);
+    ibv_query_device (nic->context, &attributes);
+  }
+  return TRUE;
+}
+
+/* So that mlx5_2 comes before mlx5_10, and all hosts agree on the order. */
+static int
+compare_nics (const void *a, const void *b)
+{
+  return strverscmp ((*(TuttiNic *const *) a)->port.name, (*(TuttiNic *const *) b)->port.name);
+}
+
+/* A container may see devices that it cannot open, beside those that it can. */
+static gboolean
+open_all (GPtrArray *nics, GError **error)
+{
+  g_autoptr (DeviceList) devices = list_devices (error);
+  g_autoptr (GError) refusal = NULL;
+
+  if (devices == NULL)
+    return FALSE;
+  /* Newer kernels copy registered pages for a child. On older ones it must not inherit them. */
+  if (ibv_is_fork_initialized () == IBV_FORK_DISABLED && ibv_fork_init () != 0)
+    tutti_log_warning ("fork() is not safe in this process: it has registered memory before");
+  for (int i = 0; devices[i] != NULL; i++)
+    if (devices[i]->transport_type == IBV_TRANSPORT_IB)
+      open_ports (devices[i], nics, refusal == NULL ? &refusal : NULL);
+  g_ptr_array_sort (nics, compare_nics);
+  return nics->len > 0 ||
+         tutti_fail (error, TUTTI_ERROR_SYSTEM, "%s",
+                     refusal != NULL ? refusal->message : "no RDMA device is InfiniBand or RoCE");
+}
+
+static void
+close_those_without_role (GPtrArray *nics)
+{
+  for (guint i = nics->len; i-- > 0;)
+    if (((TuttiNic *) nics->pdata[i])->roles == 0)
+      g_ptr_array_remove_index (nics, i);
+}
+
+/* A NIC moves to the end as it gets its role, so that they stand in the user's order. */
+static gboolean
+give_role (GPtrArray *nics, const char *name, uint8_t role)
+{
+  guint n_named = 0;
+
+  for (guint i = 0; i + n_named < nics->len;) {
+    TuttiNic *nic = nics->pdata[i];
+    if (tutti_nic_answer_to (nic, name)) {
+      nic->roles |= role;
+      g_ptr_array_add (nics, g_ptr_array_steal_index (nics, i));
+      n_named++;
+    } else {
+      i++;
+    }
+  }
+  return n_named > 0;
+}
+
+static gboolean
+refuse_name (const GPtrArray *nics, const char *variable, const char *name, GError **error)
+{
+  g_autoptr (GString) known = g_string_new (NULL);
+
+  for (guint i = 0; i < nics->len; i++)
+    g_string_append_printf (known, "%s%s", i > 0 ? ", " : "",
+                            ((TuttiNic *) nics->pdata[i])->port.name);
+  return tutti_refuse (error,
+                       "%s: \"%s\" is no RDMA device[:port[:GID index]] of this machine, nor the "
+                       "interface or address of one; it has %s",
+                       variable, name, known->str);
+}
+
+/* A standby NIC that is not for RDMA may still serve TCP. */
+static gboolean
+name_standby_nics (GPtrArray *nics, const TuttiRendezvous *rendezvous, GError **error)
+{
+  g_auto (GStrv) names = tutti_nics_named (TUTTI_STANDBY_VARIABLE, rendezvous->rank);
+
+  for (int i = 0; names != NULL && names[i] != NULL; i++)
+    if (!give_role (nics, names[i], TUTTI_ROLE_STANDBY) && tutti_rdma_is_device (names[i]))
+      return refuse_name (nics, TUTTI_STANDBY_VARIABLE, names[i], error);
+  for (guint i = 0; i < nics->len; i++)
+    if (tutti_nic_answer_to_address (nics->pdata[i], &rendezvous->standby))
+      ((TuttiNic *) nics->pdata[i])->roles |= TUTTI_ROLE_STANDBY;
+  return TRUE;
+}
+
+static int
+count_role (const GPtrArray *nics, uint8_t role)
+{
+  int count = 0;
+
+  for (guint i = 0; i < nics->len; i++)
+    count += (((TuttiNic *) nics->pdata[i])->roles & role) != 0;
+  return count;
+}
+
+/* InfiniBand comes before RoCE, and then the rate counts: a slow NIC would hold up its stripes. */
+static double
+merit_of (const TuttiNic *nic)
+{
+  if (!nic->port.is_up || nic->roles != 0)
+    return 0;
+  return 1 + tutti_nic_rate (nic) + 1e6 * (nic->link_layer == IBV_LINK_LAYER_INFINIBAND);
+}
+
+static void
+pick_best (GPtrArray *nics)
+{
+  double best = 1;
+
+  for (guint i = 0; i < nics->len; i++)
+    best = MAX (best, merit_of (nics->pdata[i]));
+  for (guint i = 0; i < nics->len; i++)
+    if (merit_of (nics->pdata[i]) >= best)
+      ((TuttiNic *) nics->pdata[i])->roles = TUTTI_ROLE_PRIMARY;
+}
+
+static gboolean
+give_roles (TuttiRdma *rdma, char **names, const TuttiRendezvous *rendezvous, GError **error)
+{
+  GPtrArray *nics = rdma->nics;
+
+  for (int i = 0; names != NULL && names[i] != NULL; i++)
+    if (!give_role (nics, names[i], TUTTI_ROLE_PRIMARY))
+      return refuse_name (nics, NICS_VARIABLE, names[i], error);
+  for (guint i = 0; count_role (nics, TUTTI_ROLE_PRIMARY) == 0 && i < nics->len; i++)
+    if (tutti_nic_answer_to_address (nics->pdata[i], &rendezvous->nic))
+      ((TuttiNic *) nics->pdata[i])->roles = TUTTI_ROLE_PRIMARY;
+  rdma->is_named = count_role (nics, TUTTI_ROLE_PRIMARY) > 0;
+  if (!name_standby_nics (nics, rendezvous, error))
+    return FALSE;
+  if (!rdma->is_named)
+    pick_best (nics);
+  close_those_without_role (nics);
+  if ((rdma->is_named ? (int) nics->len : count_role (nics, TUTTI_ROLE_STANDBY) + 1) >
+      TUTTI_MAX_NICS)
+    return tutti_refuse (error, "a rank can use at most %d RDMA NICs", TUTTI_MAX_NICS);
+  return TRUE;
+}
+
+/* Registers as much as one pipe needs, so that too low a limit shows at the start. */
+static gboolean
+try_registering (TuttiNic *nic, GError **error)
+{
+  const size_t bytes = 2 * TUTTI_RING_BYTES;
+  void *memory = mmap (NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+  if (memory == MAP_FAILED)
+    return tutti_fail_errno (error, "allocate memory");
+
+  struct ibv_mr *registered = tutti_nic_register (nic, memory, bytes, error);
+  if (registered != NULL)
+    ibv_dereg_mr (registered);
+  munmap (memory, bytes);
+  return registered != NULL;
+}
+
+static gboolean
+describe (const TuttiRdma *rdma, uint32_t *card, GError **error)
+{
+  const GPtrArray *nics = rdma->nics;
+  TuttiNic *working = NULL;
+
+  for (guint i = 0; i < nics->len; i++) {
+    TuttiNic *nic = nics->pdata[i];
+    if (nic->link_layer != ((TuttiNic *) nics->pdata[0])->link_layer)
+      return tutti_refuse (error, "a rank's RDMA NICs must be all InfiniBand or all RoCE");
+    if (working == NULL && nic->port.is_up)
+      working = nic;
+  }
+  if (working == NULL)
+    return tutti_fail (error, TUTTI_ERROR_SYSTEM,
+                       "no RDMA port to use is active and has an address; see ibv_devinfo");
+  if (!try_registering (working, error))
+    return FALSE;
+  *card = working->link_layer;
+  if (count_role (nics, TUTTI_ROLE_STANDBY) > 0 || (!rdma->is_named && nics->len > 1))
+    *card |= TUTTI_CARD_HAS_STANDBY;
+  return TRUE;
+}
+
+gboolean
+tutti_rdma_open (TuttiRendezvous *rendezvous, gboolean required, TuttiRdma **rdma, GError **error)
+{
+  g_auto (GStrv) names = tutti_nics_named (NICS_VARIABLE, rendezvous->rank);
+  const gboolean has_names = names != NULL && names[0] != NULL;
+  g_autoptr (GError) failure = NULL;
+
+  if (has_names && g_ascii_strcasecmp (names[0], "none") == 0)
+    return !required || tutti_refuse (error, NICS_VARIABLE "=none rules out the verbs transport");
+  if (!required && !has_names && !tutti_rdma_exists (NULL))
+    return TRUE;
+
+  g_autoptr (TuttiRdma) opened = g_new0 (TuttiRdma, 1);
+  opened->rank = rendezvous->rank;
+  opened->nics = g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_nic_free);
+  opened->pipes = g_ptr_array_new ();
+  opened->tick.fd = -1;
+  if (open_all (opened->nics, &failure) && give_roles (opened, names, rendezvous, &failure) &&
+      describe (opened, &rendezvous->rdma, &failure)) {
+    *rdma = g_steal_pointer (&opened);
+  } else if (required || has_names || failure->code == TUTTI_ERROR_INPUT) {
+    g_propagate_prefixed_error (error, g_steal_pointer (&failure),
+                                "rank %d cannot use verbs: ", rendezvous->rank);
+    return FALSE;
+  } else {
+    tutti_log_warning ("rank %d uses TCP between hosts, not verbs: %s", rendezvous->rank,
+                       failure->message);
+  }
+  return TRUE;
+}
+
+static int
+node_of_processor (int processor)
+{
+  for (int node = 0; node < MAX_NODES; node++) {
+    g_autofree char *path =
+        g_strdup_printf ("/sys/devices/system/cpu/cpu%d/node%d", processor, node);
+    if (g_file_test (path, G_FILE_TEST_EXISTS))
+      return node;
+  }
+  return TUTTI_ANY_NODE;
+}
+
+static int
+node_of_rank (const TuttiCard *card)
+{
+  const int node = node_of_processor (card->first_cpu);
+
+  return card->n_cpus < sysconf (_SC_NPROCESSORS_ONLN) &&
+                 node == node_of_processor (card->first_cpu + card->n_cpus - 1)
+             ? node
+             : TUTTI_ANY_NODE;
+}
+
+/* Lists the nodes of the ranks on the machine of @rank. Returns: its place among them. */
+static int
+list_neighbours (const TuttiCard *cards, int n_ranks, int rank, GArray *nodes)
+{
+  int place = 0;
+
+  for (int other = 0; other < n_ranks; other++) {
+    if (cards[other].machine != cards[rank].machine)
+      continue;
+
+    const int node = node_of_rank (&cards[other]);
+    g_array_append_val (nodes, node);
+    place += other < rank;
+  }
+  return place;
+}
+
+void
+tutti_rdma_keep_share (TuttiRdma *rdma, const TuttiCard *cards, int n_ranks)
+{
+  const int n_standby = count_role (rdma->nics, TUTTI_ROLE_STANDBY);
+  g_autoptr (GArray) rank_nodes = g_array_new (FALSE, FALSE, sizeof (int));
+  g_autofree TuttiNic **shared = g_new (TuttiNic *, rdma->nics->len);
+  g_autofree int *nic_nodes = g_new (int, rdma->nics->len);
+  g_autofree uint8_t *roles = g_new (uint8_t, rdma->nics->len);
+  int n_shared = 0;
+
+  for (guint i = 0; !rdma->is_named && i < rdma->nics->len; i++)
+    if (((TuttiNic *) rdma->nics->pdata[i])->roles == TUTTI_ROLE_PRIMARY) {
+      shared[n_shared] = rdma->nics->pdata[i];
+      nic_nodes[n_shared++] = tutti_nic_node (rdma->nics->pdata[i]);
+    }
+  if (n_shared == 0)
+    return;
+
+  const int place = list_neighbours (cards, n_ranks, rdma->rank, rank_nodes);
+  tutti_share_nics (nic_nodes, n_shared, (int *) rank_nodes->data, (int) rank_nodes->len, place,
+                    roles);
+  /* The standby NICs that the user has named take the place of the one found here. */
+  for (int i = 0, n_kept = n_standby; i < n_shared; i++) {
+    shared[i]->roles = n_standby == 0 ? roles[i] : roles[i] & TUTTI_ROLE_PRIMARY;
+    if (shared[i]->roles != 0 && ++n_kept > TUTTI_MAX_NICS)
+      shared[i]->roles = 0;
+  }
+  close_those_without_role (rdma->nics);
+}

@@ -1,0 +1,165 @@
+/* Usage: verbs_failover TIMES
+ * Loses a link in each of four ways, at seeded moments of an AllReduce loop on three ranks: TIMES
+ * with a standby NIC, and TIMES without. */
+#include "base/arith.h"
+#include "base/error.h"
+#include "exec/net/clock.h"
+#include "tests/exec/rig.h"
+#include "tests/verbs/fabric.h"
+
+#include <stdatomic.h>
+
+#define N_RANKS 3
+#define MOST_ELEMENTS (1 << 18)
+#define LATEST_FAULT_US 100000
+#define CALLS_AFTER_FAULT 3
+#define TIMEOUT 20
+
+typedef struct {
+  const char *name;
+  FabricFault fault;
+  int device;
+} Way;
+
+/* In an AllReduce every rank both sends and receives. Rank 0 is the one that dials. */
+static const Way ways[] = { { "the cable of rank 0", FABRIC_CABLE, 0 },
+                            { "the NIC of rank 1", FABRIC_NIC, 2 },
+                            { "silent loss at rank 1", FABRIC_SILENCE, 2 },
+                            { "the NIC of rank 0", FABRIC_NIC, 0 } };
+
+typedef struct {
+  const Way *way;
+  uint64_t seed;
+  gboolean has_standby;
+  atomic_bool has_started, has_broken;
+  _Atomic double broken_at;
+  double ended_at[N_RANKS];
+} Trial;
+
+static gpointer
+break_link (gpointer data)
+{
+  Trial *trial = data;
+
+  while (!trial->has_started)
+    g_usleep (1000);
+  g_usleep (trial->seed % LATEST_FAULT_US);
+  trial->broken_at = tutti_now ();
+  fabric_break (trial->way->fault, trial->way->device);
+  trial->has_broken = TRUE;
+  return NULL;
+}
+
+static uint32_t
+element (int rank, uint32_t call, uint32_t index)
+{
+  return (index * 2654435761u + call) * (rank + 1);
+}
+
+/* The sum is in place, so a piece that is added twice or not at all shows. Its first element tells
+ * all ranks alike whether the link is broken. The calls after that are large. */
+static GError *
+sum_once (RigRank *rank, uint32_t *data, uint32_t call, gboolean *has_broken)
+{
+  Trial *trial = (Trial *) rank->job->data;
+  const uint64_t dice = tutti_mix (trial->seed, call);
+  const uint32_t count = (MOST_ELEMENTS >> (*has_broken || dice % 3 > 0 ? dice % 2 : 8 + dice % 9));
+
+  for (uint32_t i = 0; i < count; i++)
+    data[i] = element (rank->rank, call, i);
+  data[0] = trial->has_broken;
+
+  GError *error = rig_try (
+      rank,
+      (TuttiCall){ .op = TUTTI_ALLREDUCE, .dtype = TUTTI_UINT32, .count = count, .in_place = TRUE },
+      data, data);
+  for (uint32_t i = 1; error == NULL && i < count; i++)
+    if (data[i] != element (0, call, i) + element (1, call, i) + element (2, call, i))
+      g_error ("%s: element %u of call %u is wrong", trial->way->name, i, call);
+  *has_broken = data[0] > 0;
+  return error;
+}
+
+static void
+check_error (const Trial *trial, const GError *error)
+{
+  g_autofree char *device = g_strdup_printf ("rxe%d:1", trial->way->device);
+
+  rig_assert_says (error, "the verbs connection of rank ");
+  rig_assert_says (error, device);
+  rig_assert_says (error,
+                   strstr (error->message, " is down") != NULL ? "rxe" : "completion status");
+  g_assert_cmpint (error->code, ==, TUTTI_ERROR_LOST);
+}
+
+static void
+loop (RigRank *rank)
+{
+  Trial *trial = (Trial *) rank->job->data;
+  const size_t bytes = MOST_ELEMENTS * sizeof (uint32_t);
+  g_autofree uint32_t *data = g_malloc (bytes);
+  g_autoptr (GError) error = NULL;
+  gboolean has_broken = FALSE;
+
+  if (trial->seed >> 32 & 1)
+    tutti_region_add (data, bytes);
+  for (uint32_t call = 0, n_after = 0; error == NULL && n_after <= CALLS_AFTER_FAULT; call++) {
+    error = sum_once (rank, data, call, &has_broken);
+    n_after += has_broken;
+    trial->has_started = TRUE;
+  }
+  trial->ended_at[rank->rank] = tutti_now ();
+  if (trial->has_standby)
+    g_assert_no_error (error);
+  else
+    check_error (trial, error);
+  if (error != NULL && rank->rank == 2)
+    g_print ("  %s\n", error->message);
+  tutti_region_remove (data, bytes);
+}
+
+/* Returns: the seconds from the fault to the end of the last rank. */
+static double
+run_trial (const Way *way, uint64_t seed, gboolean has_standby)
+{
+  Trial trial = { .way = way, .seed = seed, .has_standby = has_standby };
+  const FabricCounters before = fabric_counters ();
+  double last = 0;
+
+  fabric_name_nics (FABRIC_FIRST_NICS, has_standby ? FABRIC_SECOND_NICS : NULL);
+  /* With 7, Soft-RoCE tries for ever, and only the transport's own deadline is left. */
+  g_setenv ("HCCL_RDMA_RETRY_CNT", seed >> 33 & 1 ? "7" : "6", TRUE);
+
+  GThread *vandal = g_thread_new ("fault", break_link, &trial);
+  rig_run ((RigJob){ N_RANKS, 1, &tutti_verbs_transport, TIMEOUT, &trial }, loop);
+  g_thread_join (vandal);
+  fabric_mend (way->fault, way->device);
+  if (has_standby)
+    g_assert_cmpuint (fabric_sent_since (&before).sent[way->device + 1], >, MOST_ELEMENTS);
+  for (int rank = 0; rank < N_RANKS; rank++)
+    last = MAX (last, trial.ended_at[rank] - trial.broken_at);
+  g_assert_cmpfloat (last, <, TIMEOUT);
+  return last;
+}
+
+int
+main (int argc, char **argv)
+{
+  const int times = argc > 1 ? (int) g_ascii_strtoll (argv[1], NULL, 10) : 1;
+
+  fabric_require ();
+  g_setenv ("HCCL_RDMA_TIMEOUT", "14", TRUE);
+  for (int has_standby = 1; has_standby >= 0; has_standby--)
+    for (size_t i = 0; i < G_N_ELEMENTS (ways); i++) {
+      double longest = 0;
+      for (int time = 0; time < times; time++) {
+        const uint64_t seed = tutti_mix (tutti_mix (i + 1, has_standby), time);
+        const double seconds = run_trial (&ways[i], seed, has_standby);
+        longest = MAX (longest, seconds);
+      }
+      g_print ("%s, %d times: %s within %.1f s\n", ways[i].name, times,
+               has_standby ? "right results, and three more calls," : "an error on every rank",
+               longest);
+    }
+  return 0;
+}
