@@ -22,13 +22,22 @@ tutti_log_warning (const char *format, ...)
   va_end (arguments);
 }
 
+gboolean
+tutti_log_is_on (void)
+{
+  static const char *const denials[] = { "", "0", "off", "false", "no", "none", NULL };
+  const char *wish = g_getenv ("TUTTI_LOG");
+  g_autofree char *lower = g_ascii_strdown (wish != NULL ? wish : "", -1);
+
+  return !g_strv_contains (denials, lower);
+}
+
 void
 tutti_log_detail (const char *format, ...)
 {
-  const char *wish = g_getenv ("TUTTI_LOG");
   va_list arguments;
 
-  if (wish == NULL || *wish == '\0' || g_str_equal (wish, "0"))
+  if (!tutti_log_is_on ())
     return;
   va_start (arguments, format);
   write_line (format, arguments);

@@ -6,5 +6,6 @@
 /* For what the user must know even though the job goes on. */
 void tutti_log_warning (const char *format, ...) G_GNUC_PRINTF (1, 2);
 
-/* Only if TUTTI_LOG is set, and is not 0. */
+/* Whether TUTTI_LOG asks for details. */
+gboolean tutti_log_is_on (void);
 void tutti_log_detail (const char *format, ...) G_GNUC_PRINTF (1, 2);

@@ -1,6 +1,7 @@
 #include "exec/api/settings.h"
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/json.h"
 #include "exec/api/report.h"
 #include "exec/transport/path.h"
@@ -224,17 +225,6 @@ read_wishes (TuttiSettings *settings, const char *name, const char *text, GError
 }
 
 static gboolean
-asks_for_log (void)
-{
-  static const char *const denials[] = { "0", "off", "false", "no", "none", NULL };
-  g_autofree char *value = tutti_variable ("TUTTI_LOG") != NULL
-                               ? g_ascii_strdown (tutti_variable ("TUTTI_LOG"), -1)
-                               : NULL;
-
-  return value != NULL && !g_strv_contains (denials, value);
-}
-
-static gboolean
 read_variables (TuttiSettings *settings, GError **error)
 {
   gint64 buffer = 0, connect = DEFAULT_CONNECT_TIMEOUT, logs = 0, by_pcie = 0, by_roce = 0;
@@ -259,7 +249,7 @@ read_variables (TuttiSettings *settings, GError **error)
   }
   settings->buffer_bytes = buffer * MIB;
   settings->connect_timeout = (double) connect;
-  settings->logs = logs || asks_for_log ();
+  settings->logs = logs || tutti_log_is_on ();
   settings->avoids_shared_memory = by_roce != 0;
   return check_other_variables (error);
 }

@@ -12,7 +12,6 @@ typedef struct {
   const char *terms;    /* a short text that must be the same on all ranks */
   const char *host_id;  /* see tutti_card_of_caller() */
   TuttiAddress address; /* to listen on; with length 0, one beside the hub */
-  TuttiAddress nic;     /* of its RDMA NIC; with length 0, or if none has it, the nearest */
   TuttiAddress standby; /* of its standby NIC; with length 0, TUTTI_STANDBY_NICS or none */
   uint32_t rdma;        /* for the card; the engine fills it in */
   double timeout;       /* seconds for all ranks to join */

@@ -44,7 +44,7 @@ sum (RigRank *rank, int count)
 }
 
 /* In an AllReduce of two ranks, each sends as many bytes as it has. @percents are by device;
- * headers and acknowledgements add about 2. */
+ * headers add 2 %, and packets that Soft-RoCE reorders are sent again. */
 static void
 expect_shares (RigRank *rank, const int percents[FABRIC_N_DEVICES])
 {
@@ -59,7 +59,8 @@ expect_shares (RigRank *rank, const int percents[FABRIC_N_DEVICES])
   for (int i = 0; rank->rank == 0 && i < FABRIC_N_DEVICES; i++) {
     const double percent = 100.0 * (double) since.sent[i] / BYTES;
     g_string_append_printf (line, " %.1f", percent);
-    g_assert_cmpfloat_with_epsilon (percent, percents[i], percents[i] > 0 ? 9 : 0.5);
+    g_assert_cmpfloat (percent, >=, 0.9 * percents[i]);
+    g_assert_cmpfloat (percent, <, 1.5 * percents[i] + 0.5);
   }
   if (rank->rank == 0)
     g_print ("%s\n", line->str);

@@ -29,7 +29,8 @@ tutti_share_nics (const int *nic_nodes, int n_nics, const int *rank_nodes, int n
     place += other < rank && rank_nodes[other] == rank_nodes[rank];
   }
 
-  const int share = CLAMP (n_near / n_rivals, 1, TUTTI_MAX_NICS - 1);
+  const int most = n_nics > TUTTI_MAX_NICS ? TUTTI_MAX_NICS - 1 : TUTTI_MAX_NICS;
+  const int share = CLAMP (n_near / n_rivals, 1, most);
   const int first = place * n_near / n_rivals, last = near[first + share - 1];
   memset (roles, 0, n_nics);
   for (int i = first; i < first + share; i++)

@@ -119,6 +119,19 @@ give_role (GPtrArray *nics, const char *name, uint8_t role)
 }
 
 static gboolean
+give_role_at (GPtrArray *nics, const TuttiAddress *address, uint8_t role)
+{
+  for (guint i = 0; i < nics->len; i++) {
+    TuttiNic *nic = nics->pdata[i];
+    if (tutti_nic_answer_to_address (nic, address)) {
+      nic->roles |= role;
+      return TRUE;
+    }
+  }
+  return FALSE;
+}
+
+static gboolean
 refuse_name (const GPtrArray *nics, const char *variable, const char *name, GError **error)
 {
   g_autoptr (GString) known = g_string_new (NULL);
@@ -141,9 +154,7 @@ name_standby_nics (GPtrArray *nics, const TuttiRendezvous *rendezvous, GError **
   for (int i = 0; names != NULL && names[i] != NULL; i++)
     if (!give_role (nics, names[i], TUTTI_ROLE_STANDBY) && tutti_rdma_is_device (names[i]))
       return refuse_name (nics, TUTTI_STANDBY_VARIABLE, names[i], error);
-  for (guint i = 0; i < nics->len; i++)
-    if (tutti_nic_answer_to_address (nics->pdata[i], &rendezvous->standby))
-      ((TuttiNic *) nics->pdata[i])->roles |= TUTTI_ROLE_STANDBY;
+  give_role_at (nics, &rendezvous->standby, TUTTI_ROLE_STANDBY);
   return TRUE;
 }
 
@@ -186,9 +197,8 @@ give_roles (TuttiRdma *rdma, char **names, const TuttiRendezvous *rendezvous, GE
   for (int i = 0; names != NULL && names[i] != NULL; i++)
     if (!give_role (nics, names[i], TUTTI_ROLE_PRIMARY))
       return refuse_name (nics, NICS_VARIABLE, names[i], error);
-  for (guint i = 0; count_role (nics, TUTTI_ROLE_PRIMARY) == 0 && i < nics->len; i++)
-    if (tutti_nic_answer_to_address (nics->pdata[i], &rendezvous->nic))
-      ((TuttiNic *) nics->pdata[i])->roles = TUTTI_ROLE_PRIMARY;
+  if (count_role (nics, TUTTI_ROLE_PRIMARY) == 0)
+    rdma->has_address = give_role_at (nics, &rendezvous->address, TUTTI_ROLE_PRIMARY);
   rdma->is_named = count_role (nics, TUTTI_ROLE_PRIMARY) > 0;
   if (!name_standby_nics (nics, rendezvous, error))
     return FALSE;
@@ -261,6 +271,9 @@ tutti_rdma_open (TuttiRendezvous *rendezvous, gboolean required, TuttiRdma **rdm
   opened->tick.fd = -1;
   if (open_all (opened->nics, &failure) && give_roles (opened, names, rendezvous, &failure) &&
       describe (opened, &rendezvous->rdma, &failure)) {
+    /* New strands are wired over a socket, which must not fail with the NIC. */
+    if (opened->has_address)
+      rendezvous->address = (TuttiAddress){ 0 };
     *rdma = g_steal_pointer (&opened);
   } else if (required || has_names || failure->code == TUTTI_ERROR_INPUT) {
     g_propagate_prefixed_error (error, g_steal_pointer (&failure),

@@ -34,7 +34,8 @@
 struct TuttiRdma {
   int rank;
   GPtrArray *nics;
-  gboolean is_named; /* the user has given the NICs their roles */
+  gboolean is_named;    /* the user has given the NICs their roles */
+  gboolean has_address; /* one of them has that of the rendezvous */
   TuttiPoller *poller;
   GPtrArray *pipes;
   TuttiWatch tick;

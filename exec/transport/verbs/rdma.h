@@ -12,7 +12,8 @@ gboolean tutti_rdma_exists (GError **error);
 gboolean tutti_rdma_is_device (const char *name);
 
 /* Opens the NICs that the rank may use, and describes them in @rendezvous. Unless they are
- * @required, a machine with none that works gives TRUE and a NULL @rdma. */
+ * @required, a machine with none that works gives TRUE and a NULL @rdma. If the rendezvous has
+ * the address of an RDMA NIC, that names the NIC, and is taken out. */
 gboolean tutti_rdma_open (TuttiRendezvous *rendezvous, gboolean required, TuttiRdma **rdma,
                           GError **error);
 

@@ -1,0 +1,99 @@
+/* Which NICs ranks take and pair, on machines that no test here can have. */
+#include "exec/transport/verbs/choice.h"
+#include "tests/testing.h"
+
+#define ANY TUTTI_ANY_NODE
+
+static const int two_sockets[] = { 0, 0, 0, 0, 1, 1, 1, 1 };
+
+/* @expected has a letter for each NIC: primary, standby, both, or a dot. */
+static void
+expect_share (const int *nic_nodes, const int *rank_nodes, int n_ranks, int rank,
+              const char *expected)
+{
+  const int n_nics = (int) strlen (expected);
+  uint8_t roles[16];
+  char letters[17] = "";
+
+  tutti_share_nics (nic_nodes, n_nics, rank_nodes, n_ranks, rank, roles);
+  for (int i = 0; i < n_nics; i++)
+    letters[i] = ".psb"[roles[i]];
+  assert_string_equal (letters, expected);
+}
+
+static void
+test_a_rank_takes_the_nics_of_its_socket (void **state G_GNUC_UNUSED)
+{
+  expect_share (two_sockets, two_sockets, 8, 0, "ps......");
+  expect_share (two_sockets, two_sockets, 8, 7, "....s..p");
+  expect_share (two_sockets, (int[]){ 1, 0 }, 2, 0, "s...pppp");
+  expect_share (two_sockets, (int[]){ 0, 1, 0, 1 }, 4, 2, "s.pp....");
+  expect_share ((int[]){ 0, 0 }, (int[]){ 1 }, 1, 0, "pb");
+}
+
+static void
+test_unbound_ranks_divide_all_nics (void **state G_GNUC_UNUSED)
+{
+  const int unbound[] = { ANY, ANY, ANY, ANY, ANY };
+
+  expect_share (two_sockets, unbound, 1, 0, "pppppppb");
+  expect_share (two_sockets, unbound, 2, 1, "s...pppp");
+  expect_share (unbound, unbound, 5, 2, "ps");
+  expect_share (unbound, unbound, 5, 3, "sp");
+  expect_share (unbound, unbound, 5, 4, "p");
+  expect_share ((int[10]){ 0 }, unbound, 1, 0, "ppppppps..");
+}
+
+/* @expected is such as "00 11". */
+static void
+expect_pairs (TuttiEnd first, TuttiEnd second, gboolean standby, uint64_t failed,
+              const char *expected)
+{
+  TuttiNicPair pairs[TUTTI_MAX_NICS];
+  const int n_pairs = tutti_pair_nics ((TuttiEnd[]){ first, second }, standby, failed, pairs);
+  g_autoptr (GString) text = g_string_new (NULL);
+
+  for (int i = 0; i < n_pairs; i++)
+    g_string_append_printf (text, "%s%d%d", i > 0 ? " " : "", pairs[i].nics[0], pairs[i].nics[1]);
+  assert_string_equal (text->str, expected);
+}
+
+static TuttiEnd
+with_ports_up (TuttiEnd end, uint8_t up)
+{
+  end.up = up;
+  return end;
+}
+
+static void
+test_nics_pair_in_order_and_fall_back (void **state G_GNUC_UNUSED)
+{
+  const TuttiEnd single = { 1, 1, { TUTTI_ROLE_PRIMARY } };
+  const TuttiEnd striped = { 2, 3, { TUTTI_ROLE_PRIMARY, TUTTI_ROLE_PRIMARY } };
+  const TuttiEnd backed = { 2, 3, { TUTTI_ROLE_PRIMARY, TUTTI_ROLE_STANDBY } };
+  const uint64_t first = tutti_nic_pair_bit ((TuttiNicPair){ { 0, 0 } });
+
+  expect_pairs (striped, striped, FALSE, 0, "00 11");
+  expect_pairs (striped, single, FALSE, 0, "00 10");
+  expect_pairs (striped, striped, FALSE, first, "11");
+  expect_pairs (backed, backed, FALSE, 0, "00");
+  expect_pairs (backed, backed, TRUE, 0, "11");
+  expect_pairs (backed, backed, FALSE, first, "11");
+  expect_pairs (backed, single, TRUE, 0, "10");
+  expect_pairs (backed, with_ports_up (backed, 1), TRUE, 0, "00");
+  expect_pairs (with_ports_up (backed, 2), with_ports_up (backed, 1), FALSE, 0, "10");
+  expect_pairs (single, single, FALSE, first, "");
+  expect_pairs (striped, with_ports_up (striped, 0), FALSE, 0, "");
+}
+
+int
+main (void)
+{
+  const struct CMUnitTest tests[] = {
+    cmocka_unit_test (test_a_rank_takes_the_nics_of_its_socket),
+    cmocka_unit_test (test_unbound_ranks_divide_all_nics),
+    cmocka_unit_test (test_nics_pair_in_order_and_fall_back),
+  };
+
+  return cmocka_run_group_tests (tests, NULL, NULL);
+}
