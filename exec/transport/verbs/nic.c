@@ -10,6 +10,7 @@
 
 #define MAX_DEPTH 512
 #define MIN_DEPTH 64
+#define MOST_GIDS 1024 /* in use on one device */
 #define MIN_MESSAGE ((uint32_t) 32 << 10)
 
 /* No device says how much it takes inline, so this is halved until a queue pair accepts it. */
@@ -90,7 +91,7 @@ merit_of (const TuttiNic *nic, const struct ibv_gid_entry *entry)
   struct in6_addr gid;
 
   memcpy (&gid, entry->gid.raw, sizeof gid);
-  if ((int) entry->port_num != nic->number ||
+  if ((int) entry->port_num != nic->number || entry->gid_index > G_MAXUINT8 ||
       (nic->wanted_index >= 0 && (int) entry->gid_index != nic->wanted_index) ||
       (nic->wanted_interface != 0 && entry->ndev_ifindex != nic->wanted_interface) ||
       (nic->wanted_address.length > 0 && !gid_is_address (&gid, &nic->wanted_address)))
@@ -102,10 +103,10 @@ merit_of (const TuttiNic *nic, const struct ibv_gid_entry *entry)
 }
 
 static gboolean
-find_gid (TuttiNic *nic, size_t most_entries)
+find_gid (TuttiNic *nic)
 {
-  g_autofree struct ibv_gid_entry *entries = g_new (struct ibv_gid_entry, most_entries);
-  const ssize_t n_entries = ibv_query_gid_table (nic->context, entries, most_entries, 0);
+  g_autofree struct ibv_gid_entry *entries = g_new (struct ibv_gid_entry, MOST_GIDS);
+  const ssize_t n_entries = ibv_query_gid_table (nic->context, entries, MOST_GIDS, 0);
   int best = 0;
 
   for (ssize_t i = 0; i < n_entries; i++) {
@@ -138,8 +139,8 @@ tutti_nic_refresh (TuttiNic *nic)
   nic->port.max_message = port.max_msg_sz;
   /* One completion queue takes all that both work queues can hold. */
   nic->port.depth = MIN (MIN (device.max_qp_wr, device.max_cqe / 2), MAX_DEPTH);
-  nic->port.is_up = find_gid (nic, (size_t) MAX (port.gid_tbl_len, 1) * device.phys_port_cnt) &&
-                    port.state == IBV_PORT_ACTIVE && tutti_port_is_fit (&nic->port);
+  nic->port.is_up =
+      find_gid (nic) && port.state == IBV_PORT_ACTIVE && tutti_port_is_fit (&nic->port);
 }
 
 static gboolean

@@ -48,6 +48,11 @@ verbs_poll (TuttiPipe *base)
   moved |= tutti_stream_collect (pipe);
   moved |= tutti_stream_deliver (pipe);
   tutti_wiring_check (pipe);
+  /* What was in flight has been copied to the socket. */
+  if (pipe->state < TUTTI_WIRED && tutti_stream_has_loans (pipe)) {
+    tutti_stream_return_loans (pipe);
+    moved = TRUE;
+  }
   return moved;
 }
 
