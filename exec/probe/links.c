@@ -118,6 +118,41 @@ measure_small (TuttiProbe *probe, const TuttiPair *ring, TuttiPair pair, TuttiLi
   link->latency = MAX (one_way - link->handling.message - findings->operation, one_way / 2);
 }
 
+/* Where processors are the limit, the rates are those of data in the caches. */
+static void
+measure_processors (TuttiProbe *probe, const TuttiPair *ring, TuttiLinkFindings *link)
+{
+  const TuttiTraffic one_way = { TUTTI_TRAFFIC_MOVE, ring, 1, ONE_WAY_BYTES, .rounds = 1 };
+
+  measure_small (probe, ring, ring[0], link);
+  link->handling.rate = 1 / tutti_probe_byte (probe, ring, link);
+
+  const double seconds = tutti_stopwatch_steady (probe->watch, &one_way);
+  link->bandwidth = ONE_WAY_BYTES / MAX (seconds - 2 * link->latency, seconds / 2);
+}
+
+static void
+keep_better (TuttiProbe *probe, gboolean leaves_node, TuttiLinkFindings *link)
+{
+  if (!link->is_processor_bound)
+    return;
+
+  g_autofree TuttiPair *ring = tutti_probe_ring (probe, leaves_node);
+  TuttiLinkFindings again = *link;
+  measure_processors (probe, ring, &again);
+  link->bandwidth = MAX (link->bandwidth, again.bandwidth);
+  link->latency = MIN (link->latency, again.latency);
+  link->handling.message = MIN (link->handling.message, again.handling.message);
+  link->handling.rate = MAX (link->handling.rate, again.handling.rate);
+}
+
+void
+tutti_probe_links_again (TuttiProbe *probe)
+{
+  keep_better (probe, FALSE, &probe->findings->intra);
+  keep_better (probe, TRUE, &probe->findings->nic);
+}
+
 /* Measures what both levels have. Returns: a pair whose link is like most. */
 static TuttiPair
 measure_level (TuttiProbe *probe, const TuttiPair *ring, const char *what, TuttiLinkFindings *link)
@@ -130,21 +165,14 @@ measure_level (TuttiProbe *probe, const TuttiPair *ring, const char *what, Tutti
   link->handling.rate = 2 / effort_a_byte (probe, exchange, &share);
   link->is_processor_bound =
       share >= BUSY_SHARE * probe->findings->core_share && is_busy_alone (probe, pair);
-  if (!link->is_processor_bound) {
-    tutti_stopwatch_time (probe->watch, &exchange, by_rank);
-    pair = ring[tutti_probe_compare (probe, by_rank, what)];
-  }
-  measure_small (probe, ring, pair, link);
   if (link->is_processor_bound) {
-    const TuttiTraffic one_way = { TUTTI_TRAFFIC_MOVE, &pair, 1, ONE_WAY_BYTES, .rounds = 1 };
-    const double seconds = tutti_stopwatch_steady (probe->watch, &one_way);
-    const double rate = 1 / tutti_probe_byte (probe, ring, link);
-
-    link->bandwidth = ONE_WAY_BYTES / MAX (seconds - 2 * link->latency, seconds / 2);
-    link->handling.rate = MAX (link->handling.rate, rate);
-  } else {
-    link->bandwidth = rate_of (probe, &pair, 1, EXACT_SECONDS);
+    measure_processors (probe, ring, link);
+    return pair;
   }
+  tutti_stopwatch_time (probe->watch, &exchange, by_rank);
+  pair = ring[tutti_probe_compare (probe, by_rank, what)];
+  measure_small (probe, ring, pair, link);
+  link->bandwidth = rate_of (probe, &pair, 1, EXACT_SECONDS);
   return pair;
 }
 

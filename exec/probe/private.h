@@ -26,6 +26,8 @@ int tutti_probe_compare (TuttiProbe *probe, const double *by_rank, const char *w
 TuttiPair *tutti_probe_ring (const TuttiProbe *probe, gboolean leaves_node);
 int tutti_probe_node_size (TuttiProbe *probe);
 void tutti_probe_links (TuttiProbe *probe);
+/* Repeats the short measurements, and keeps the better figures. */
+void tutti_probe_links_again (TuttiProbe *probe);
 
 /* processor.c */
 void tutti_probe_device (TuttiProbe *probe);

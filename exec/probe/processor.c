@@ -84,6 +84,8 @@ tutti_probe_caches (TuttiProbe *probe)
   if (!link->is_processor_bound)
     return;
   for (int sweep = 0; sweep < N_SWEEPS; sweep++) {
+    /* A virtual machine's cores move closer and further apart from one moment to the next. */
+    tutti_probe_links_again (probe);
     n = 0;
     for (traffic.span = 2 * CACHED_BYTES; traffic.span <= tutti_stopwatch_capacity (probe->watch);
          traffic.span *= 2, n++) {

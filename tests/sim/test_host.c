@@ -1,0 +1,89 @@
+/* The model of a host's processors, against arithmetic. */
+#include "tests/sim/jobs.h"
+
+#define MIB 0x1p20
+#define RATE 1e9
+
+/* Links that cost nothing, and processors that handle 1 GB/s. */
+static TuttiCluster *
+host_of (int ranks, const char *more)
+{
+  return cluster_of ("{'nodes': 1, 'devices_per_node': %d,"
+                     "'intra': {'kind': 'switch', 'bandwidth': '1000000 GB/s'},"
+                     "'device': {'copy': '4 GB/s', 'reduce': '2 GB/s'},"
+                     "'host': {'intra': {'rate': '1 GB/s'}%s}}",
+                     ranks, more);
+}
+
+static double
+seconds_of (const TuttiCluster *cluster, TuttiOperator op, const char *algo, double bytes,
+            double loop_bytes)
+{
+  TuttiChoice choice = choice_of (algo);
+
+  choice.loop_bytes = (uint64_t) loop_bytes;
+  return predict (job_of (cluster, (TuttiRequest){ op, .bytes = (uint64_t) bytes }, choice), NULL)
+      .seconds;
+}
+
+static void
+both_ends_work_at_once_after_the_first_piece (G_GNUC_UNUSED void **state)
+{
+  g_autoptr (TuttiCluster) cluster = host_of (2, "");
+
+  assert_close (seconds_of (cluster, TUTTI_BROADCAST, "mesh-oneshot", MIB, 0), (MIB + 16384) / RATE,
+                1e-6);
+  assert_close (seconds_of (cluster, TUTTI_BROADCAST, "mesh-oneshot", 8192, 0), 2 * 8192 / RATE,
+                1e-6);
+}
+
+/* A rank sends and receives the whole vector in all, and half of it costs a sum for a copy. */
+static void
+one_processor_sends_receives_and_reduces (G_GNUC_UNUSED void **state)
+{
+  g_autoptr (TuttiCluster) cluster = host_of (2, "");
+
+  assert_close (seconds_of (cluster, TUTTI_ALLREDUCE, "ring", MIB, 0),
+                2 * MIB / RATE + MIB / 2 * (1 / 2e9 - 1 / 4e9), 1e-6);
+}
+
+static void
+ranks_share_the_cores (G_GNUC_UNUSED void **state)
+{
+  g_autoptr (TuttiCluster) roomy = host_of (4, "");
+  g_autoptr (TuttiCluster) crowded = host_of (4, ", 'cores': 1");
+
+  assert_close (seconds_of (roomy, TUTTI_SENDRECV, "mesh", MIB, 0), 2 * MIB / RATE, 1e-6);
+  assert_close (seconds_of (crowded, TUTTI_SENDRECV, "mesh", MIB, 0), 8 * MIB / RATE, 1e-6);
+}
+
+/* A ring of two reads or writes five halves of the vector. Small loops find one in the cache. */
+static void
+data_that_left_the_cache_is_refilled (G_GNUC_UNUSED void **state)
+{
+  g_autoptr (TuttiCluster) bare = host_of (2, "");
+  g_autoptr (TuttiCluster) cached =
+      host_of (2, ", 'caches': [{'size': '4 MiB', 'refill': '5 GB/s'}]");
+  const struct {
+    double bytes, loop_bytes, refilled;
+  } cases[] = { { MIB / 2, 0, 0 }, { 64 * MIB, 0, 160 * MIB }, { 64 * MIB, MIB / 2, 128 * MIB } };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (cases); i++)
+    assert_close (seconds_of (cached, TUTTI_ALLREDUCE, "ring", cases[i].bytes, cases[i].loop_bytes),
+                  seconds_of (bare, TUTTI_ALLREDUCE, "ring", cases[i].bytes, cases[i].loop_bytes) +
+                      cases[i].refilled / 5e9,
+                  1e-6);
+}
+
+int
+main (void)
+{
+  const struct CMUnitTest tests[] = {
+    cmocka_unit_test (both_ends_work_at_once_after_the_first_piece),
+    cmocka_unit_test (one_processor_sends_receives_and_reduces),
+    cmocka_unit_test (ranks_share_the_cores),
+    cmocka_unit_test (data_that_left_the_cache_is_refilled),
+  };
+
+  return cmocka_run_group_tests (tests, NULL, NULL);
+}
