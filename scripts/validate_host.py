@@ -78,7 +78,9 @@ def report(sizes: list[list[Case]], *, lists_all: bool) -> bool:
             print(f"    {name(case):40} {case.best:10.2f} us {case.error:+6.1f} %")
     print()
     verdicts = [
-        judge("The plan over the best, geometric mean", statistics.geometric_mean(ratios), most=1.1),
+        judge(
+            "The plan over the best, geometric mean", statistics.geometric_mean(ratios), most=1.1
+        ),
         not errors or judge("Median error from 64 KiB up, %", statistics.median(errors), most=15),
     ]
     print(f"The plan over the best, at its worst size: {max(ratios):.2f}")

@@ -16,14 +16,14 @@ host_of (int ranks, const char *more)
 }
 
 static double
-seconds_of (const TuttiCluster *cluster, TuttiOperator op, const char *algo, double bytes,
-            double loop_bytes)
+time_of (const TuttiCluster *cluster, TuttiOperator op, const char *algo, double bytes,
+         double loop_bytes)
 {
+  const TuttiRequest request = { op, .bytes = (uint64_t) bytes, .in_place = op == TUTTI_BROADCAST };
   TuttiChoice choice = choice_of (algo);
 
   choice.loop_bytes = (uint64_t) loop_bytes;
-  return predict (job_of (cluster, (TuttiRequest){ op, .bytes = (uint64_t) bytes }, choice), NULL)
-      .seconds;
+  return predict (job_of (cluster, request, choice), NULL).seconds;
 }
 
 static void
@@ -31,10 +31,9 @@ both_ends_work_at_once_after_the_first_piece (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster = host_of (2, "");
 
-  assert_close (seconds_of (cluster, TUTTI_BROADCAST, "mesh-oneshot", MIB, 0), (MIB + 16384) / RATE,
+  assert_close (time_of (cluster, TUTTI_BROADCAST, "mesh-oneshot", MIB, 0), (MIB + 16384) / RATE,
                 1e-6);
-  assert_close (seconds_of (cluster, TUTTI_BROADCAST, "mesh-oneshot", 8192, 0), 2 * 8192 / RATE,
-                1e-6);
+  assert_close (time_of (cluster, TUTTI_BROADCAST, "mesh-oneshot", 8192, 0), 2 * 8192 / RATE, 1e-6);
 }
 
 /* A rank sends and receives the whole vector in all, and half of it costs a sum for a copy. */
@@ -43,7 +42,7 @@ one_processor_sends_receives_and_reduces (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster = host_of (2, "");
 
-  assert_close (seconds_of (cluster, TUTTI_ALLREDUCE, "ring", MIB, 0),
+  assert_close (time_of (cluster, TUTTI_ALLREDUCE, "ring", MIB, 0),
                 2 * MIB / RATE + MIB / 2 * (1 / 2e9 - 1 / 4e9), 1e-6);
 }
 
@@ -53,8 +52,8 @@ ranks_share_the_cores (G_GNUC_UNUSED void **state)
   g_autoptr (TuttiCluster) roomy = host_of (4, "");
   g_autoptr (TuttiCluster) crowded = host_of (4, ", 'cores': 1");
 
-  assert_close (seconds_of (roomy, TUTTI_SENDRECV, "mesh", MIB, 0), 2 * MIB / RATE, 1e-6);
-  assert_close (seconds_of (crowded, TUTTI_SENDRECV, "mesh", MIB, 0), 8 * MIB / RATE, 1e-6);
+  assert_close (time_of (roomy, TUTTI_SENDRECV, "mesh", MIB, 0), 2 * MIB / RATE, 1e-6);
+  assert_close (time_of (crowded, TUTTI_SENDRECV, "mesh", MIB, 0), 8 * MIB / RATE, 1e-6);
 }
 
 /* A ring of two reads or writes five halves of the vector. Small loops find one in the cache. */
@@ -69,8 +68,8 @@ data_that_left_the_cache_is_refilled (G_GNUC_UNUSED void **state)
   } cases[] = { { MIB / 2, 0, 0 }, { 64 * MIB, 0, 160 * MIB }, { 64 * MIB, MIB / 2, 128 * MIB } };
 
   for (size_t i = 0; i < G_N_ELEMENTS (cases); i++)
-    assert_close (seconds_of (cached, TUTTI_ALLREDUCE, "ring", cases[i].bytes, cases[i].loop_bytes),
-                  seconds_of (bare, TUTTI_ALLREDUCE, "ring", cases[i].bytes, cases[i].loop_bytes) +
+    assert_close (time_of (cached, TUTTI_ALLREDUCE, "ring", cases[i].bytes, cases[i].loop_bytes),
+                  time_of (bare, TUTTI_ALLREDUCE, "ring", cases[i].bytes, cases[i].loop_bytes) +
                       cases[i].refilled / 5e9,
                   1e-6);
 }
