@@ -1,21 +1,33 @@
 #include "exec/probe/probe.h"
 
-#include <math.h>
+/* More would only be noise. */
+#define DIGITS "%.4g"
 
-/* More digits would only be noise. */
 static double
 round_off (double value)
 {
   char text[G_ASCII_DTOSTR_BUF_SIZE];
 
-  return g_ascii_strtod (g_ascii_formatd (text, sizeof text, "%.4g", value), NULL);
+  return g_ascii_strtod (g_ascii_formatd (text, sizeof text, DIGITS, value), NULL);
 }
 
 static void
 add (cJSON *object, const char *key, double value, TuttiUnit unit)
 {
-  g_autofree char *text = tutti_quantity_format (round_off (value), unit);
+  static const char *const names[][4] = {
+    [TUTTI_BYTES] = { "B", "KB", "MB", "GB" },
+    [TUTTI_SECONDS] = { "ns", "us", "ms", "s" },
+    [TUTTI_BYTES_PER_SECOND] = { "B/s", "KB/s", "MB/s", "GB/s" },
+  };
+  char number[G_ASCII_DTOSTR_BUF_SIZE];
+  size_t scale = 0;
 
+  value *= unit == TUTTI_SECONDS ? 1e9 : 1;
+  for (; value >= 1000 && scale + 1 < G_N_ELEMENTS (names[unit]); scale++)
+    value /= 1000;
+
+  g_autofree char *text = g_strconcat (g_ascii_formatd (number, sizeof number, DIGITS, value), " ",
+                                       names[unit][scale], NULL);
   cJSON_AddStringToObject (object, key, text);
 }
 

@@ -4,7 +4,7 @@
 
 #define LEAST_BYTES ((uint64_t) 32 << 10)
 #define ONE_WAY_BYTES ((uint64_t) 512 << 10) /* stays in the caches */
-#define MOST_EFFORT_BYTES ((uint64_t) 4 << 20)
+#define MOST_EFFORT_BYTES ((uint64_t) 1 << 20)
 
 /* How long a transfer takes at least: to tell a shared link from a free one, and for a rate. */
 #define ROUGH_SECONDS 0.015
@@ -31,22 +31,21 @@ tutti_probe_ring (const TuttiProbe *probe, gboolean leaves_node)
   return ring;
 }
 
-/* Returns: traffic that takes at least @seconds, if the buffers allow. */
+/* Returns: traffic that takes at least @seconds even at best, if the buffers allow, and that @time.
+ */
 static TuttiTraffic
-lengthen (TuttiProbe *probe, const TuttiPair *pairs, int n_pairs, double seconds)
+lengthen (TuttiProbe *probe, const TuttiPair *pairs, int n_pairs, double seconds, double *time)
 {
   const uint64_t most = tutti_stopwatch_capacity (probe->watch) / GROWTH;
   TuttiTraffic traffic = { TUTTI_TRAFFIC_MOVE, pairs, n_pairs, LEAST_BYTES, .rounds = 1 };
 
-  for (int n_long = 0; traffic.bytes < most && n_long < 2;) {
-    if (tutti_stopwatch_once (probe->watch, &traffic) >= seconds) {
-      n_long++;
-    } else {
-      traffic.bytes *= 2;
-      n_long = 0;
-    }
+  for (;; traffic.bytes *= 2) {
+    if (traffic.bytes < most && tutti_stopwatch_once (probe->watch, &traffic) < seconds)
+      continue;
+    *time = tutti_stopwatch_time (probe->watch, &traffic, NULL);
+    if (*time >= seconds || traffic.bytes >= most)
+      return traffic;
   }
-  return traffic;
 }
 
 /* An idle shaper lets a burst through, which the difference of two sizes cancels. Noise in the
@@ -54,9 +53,9 @@ lengthen (TuttiProbe *probe, const TuttiPair *pairs, int n_pairs, double seconds
 static double
 rate_of (TuttiProbe *probe, const TuttiPair *pairs, int n_pairs, double seconds)
 {
-  TuttiTraffic traffic = lengthen (probe, pairs, n_pairs, seconds);
+  double shorter;
+  TuttiTraffic traffic = lengthen (probe, pairs, n_pairs, seconds, &shorter);
   const double bytes = (double) traffic.bytes;
-  const double shorter = tutti_stopwatch_time (probe->watch, &traffic, NULL);
 
   traffic.bytes *= GROWTH;
   const double longer = tutti_stopwatch_time (probe->watch, &traffic, NULL);
@@ -69,25 +68,36 @@ rough_rate (TuttiProbe *probe, int from, int to)
   return rate_of (probe, &(TuttiPair){ from, to }, 1, ROUGH_SECONDS);
 }
 
-/* Returns: a rank's processor time for each byte of @traffic, and its share of the whole time. */
-static double
-effort_a_byte (TuttiProbe *probe, TuttiTraffic traffic, double *share)
-{
-  traffic.bytes = MIN (traffic.bytes, MOST_EFFORT_BYTES);
+typedef struct {
+  TuttiTraffic traffic;  /* long enough to compare ranks by */
+  double seconds_a_byte; /* of a rank's processor */
+  double share;          /* of the whole time */
+} Effort;
 
-  const double first = tutti_stopwatch_effort (probe->watch, &traffic);
-  const double second = tutti_stopwatch_effort (probe->watch, &traffic);
-  *share = MIN (first, second) / tutti_stopwatch_time (probe->watch, &traffic, NULL);
-  return MIN (first, second) / (double) traffic.bytes;
+/* A short transfer is more often undisturbed, so it sets the time that the effort is held against.
+ */
+static Effort
+effort_of (TuttiProbe *probe, const TuttiPair *pairs, int n_pairs)
+{
+  double seconds;
+  const TuttiTraffic traffic = lengthen (probe, pairs, n_pairs, ROUGH_SECONDS, &seconds);
+  TuttiTraffic brief = traffic;
+
+  if (brief.bytes > MOST_EFFORT_BYTES) {
+    brief.bytes = MOST_EFFORT_BYTES;
+    seconds = tutti_stopwatch_steady (probe->watch, &brief);
+  }
+
+  const double first = tutti_stopwatch_effort (probe->watch, &brief);
+  const double second = tutti_stopwatch_effort (probe->watch, &brief);
+  const double work = MIN (first, second);
+  return (Effort){ traffic, work / (double) brief.bytes, work / seconds };
 }
 
 static gboolean
 is_busy_alone (TuttiProbe *probe, TuttiPair pair)
 {
-  double share;
-
-  effort_a_byte (probe, lengthen (probe, &pair, 1, ROUGH_SECONDS), &share);
-  return share >= BUSY_SHARE;
+  return effort_of (probe, &pair, 1).share >= BUSY_SHARE;
 }
 
 int
@@ -157,19 +167,24 @@ tutti_probe_links_again (TuttiProbe *probe)
 static TuttiPair
 measure_level (TuttiProbe *probe, const TuttiPair *ring, const char *what, TuttiLinkFindings *link)
 {
-  const TuttiTraffic exchange = lengthen (probe, ring, probe->n_ranks, ROUGH_SECONDS);
+  const TuttiTraffic greeting = { TUTTI_TRAFFIC_MOVE, ring, probe->n_ranks, LEAST_BYTES,
+                                  .rounds = 1 };
   g_autofree double *by_rank = g_new (double, probe->n_ranks);
   TuttiPair pair = ring[0];
-  double share;
+  Effort effort = { 0 };
 
-  link->handling.rate = 2 / effort_a_byte (probe, exchange, &share);
-  link->is_processor_bound =
-      share >= BUSY_SHARE * probe->findings->core_share && is_busy_alone (probe, pair);
+  link->is_processor_bound = tutti_stopwatch_is_local (probe->watch, &greeting);
+  if (!link->is_processor_bound) {
+    effort = effort_of (probe, ring, probe->n_ranks);
+    link->is_processor_bound =
+        effort.share >= BUSY_SHARE * probe->findings->core_share && is_busy_alone (probe, pair);
+  }
   if (link->is_processor_bound) {
     measure_processors (probe, ring, link);
     return pair;
   }
-  tutti_stopwatch_time (probe->watch, &exchange, by_rank);
+  link->handling.rate = 2 / effort.seconds_a_byte;
+  tutti_stopwatch_time (probe->watch, &effort.traffic, by_rank);
   pair = ring[tutti_probe_compare (probe, by_rank, what)];
   measure_small (probe, ring, pair, link);
   link->bandwidth = rate_of (probe, &pair, 1, EXACT_SECONDS);
