@@ -8,6 +8,7 @@ enum { N_USES = 64 };
 typedef struct {
   TuttiPiece piece;
   double traffic; /* the processor's, before this use */
+  double landing; /* the seconds of putting a message here only for a reduction to read */
 } Use;
 
 struct TuttiProcessor {
@@ -75,17 +76,17 @@ working_set (const TuttiRunner *runner)
          scratch * runner->element_size;
 }
 
-/* Returns: the bytes that have passed since the start of @piece was last used, if that is known. */
-static double
-distance_to (const TuttiProcessor *processor, TuttiPiece piece)
+/* Returns: the last use of the start of @piece, or NULL if it is forgotten. */
+static const Use *
+last_use (const TuttiProcessor *processor, TuttiPiece piece)
 {
   for (uint64_t age = 1; age <= MIN (processor->n_uses, N_USES); age++) {
     const Use *use = &processor->uses[(processor->n_uses - age) % N_USES];
     if (use->piece.buffer == piece.buffer && use->piece.offset <= piece.offset &&
         piece.offset < use->piece.offset + use->piece.length)
-      return processor->traffic - use->traffic;
+      return use;
   }
-  return INFINITY;
+  return NULL;
 }
 
 static TuttiPiece
@@ -96,7 +97,8 @@ first_piece (TuttiRange range)
   return tutti_walk_peek (&walk);
 }
 
-/* Returns: the seconds of refilling @end's operands, each of which has @bytes. */
+/* Returns: the seconds of refilling @end's operands, each of which has @bytes. The engine reduces
+ * the last message of a sum as it arrives, so a reduction gets back what one landing has cost. */
 static double
 use_operands (TuttiEnd end, double bytes)
 {
@@ -107,17 +109,23 @@ use_operands (TuttiEnd end, double bytes)
       op->kind != TUTTI_OP_SEND &&
       !(op->n_sources > 0 && tutti_range_equal (op->target, op->sources[0]));
   const uint32_t n_operands = op->n_sources + has_own_target;
-  double seconds = 0;
+  const double copying = tutti_time_at (bytes, end.runner->task.costs->copy);
+  double seconds = 0, saved = 0;
 
   for (uint32_t i = 0; i < n_operands; i++) {
     const TuttiPiece piece = first_piece (i < op->n_sources ? op->sources[i] : op->target);
-    const double distance = distance_to (processor, piece);
+    const Use *last = last_use (processor, piece);
+    const double distance = last != NULL ? MIN (processor->traffic - last->traffic, whole) : whole;
+    const double refill = bytes * tutti_host_refill (&cluster_of (end)->host, distance);
 
-    seconds += bytes * tutti_host_refill (&cluster_of (end)->host, MIN (distance, whole));
-    processor->uses[processor->n_uses++ % N_USES] = (Use){ piece, processor->traffic };
+    seconds += refill;
+    if (op->kind == TUTTI_OP_REDUCE && last != NULL && last->landing > 0)
+      saved = MAX (saved, last->landing + refill);
+    processor->uses[processor->n_uses++ % N_USES] =
+        (Use){ piece, processor->traffic, op->is_landing ? copying + refill : 0 };
   }
   processor->traffic += bytes * n_operands;
-  return seconds;
+  return seconds - saved;
 }
 
 static gboolean
@@ -161,8 +169,9 @@ double
 tutti_host_work (TuttiEnd end)
 {
   const double bytes = (double) end.op->count * end.runner->element_size;
+  const double seconds = work_in_cache (end, bytes) + use_operands (end, bytes);
 
-  return (work_in_cache (end, bytes) + use_operands (end, bytes)) * tutti_op_steps (end.op);
+  return MAX (seconds, 0) * tutti_op_steps (end.op);
 }
 
 static void

@@ -16,7 +16,7 @@
 /* Midway between a link to oneself and a link for two. */
 #define SHARING G_SQRT2
 
-enum { N_ECHOES = 16, GROWTH = 4 };
+enum { N_ECHOES = 16, GROWTH = 4, LOAD_TRIES = 4 };
 
 TuttiPair *
 tutti_probe_ring (const TuttiProbe *probe, gboolean leaves_node)
@@ -196,8 +196,14 @@ static void
 check_full_load (TuttiProbe *probe, const TuttiPair *ring, double flows_a_link, const char *level,
                  TuttiLinkFindings *link)
 {
-  const double loaded = flows_a_link * rate_of (probe, ring, probe->n_ranks, ROUGH_SECONDS);
+  double loaded = 0;
 
+  /* Other programs disturb this most, so a low rate must be seen again and again. */
+  for (int i = 0; i < LOAD_TRIES && link->bandwidth >= SHARING * loaded; i++) {
+    const double rate =
+        rate_of (probe, ring, probe->n_ranks, i == 0 ? ROUGH_SECONDS : EXACT_SECONDS);
+    loaded = MAX (loaded, flows_a_link * rate);
+  }
   if (link->bandwidth < SHARING * loaded)
     return;
   g_ptr_array_add (probe->findings->notes,

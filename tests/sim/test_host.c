@@ -36,7 +36,8 @@ both_ends_work_at_once_after_the_first_piece (G_GNUC_UNUSED void **state)
   assert_close (time_of (cluster, TUTTI_BROADCAST, "mesh-oneshot", 8192, 0), 2 * 8192 / RATE, 1e-6);
 }
 
-/* A rank sends and receives the whole vector in all, and half of it costs a sum for a copy. */
+/* A rank sends and receives the whole vector in all. What it reduces, half or all of that, costs a
+ * sum in place of a copy. */
 static void
 one_processor_sends_receives_and_reduces (G_GNUC_UNUSED void **state)
 {
@@ -44,6 +45,8 @@ one_processor_sends_receives_and_reduces (G_GNUC_UNUSED void **state)
 
   assert_close (time_of (cluster, TUTTI_ALLREDUCE, "ring", MIB, 0),
                 2 * MIB / RATE + MIB / 2 * (1 / 2e9 - 1 / 4e9), 1e-6);
+  assert_close (time_of (cluster, TUTTI_ALLREDUCE, "doubling", MIB, 0),
+                2 * MIB / RATE + MIB * (1 / 2e9 - 1 / 4e9), 1e-6);
 }
 
 static void
