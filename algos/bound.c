@@ -335,7 +335,9 @@ tutti_bound (const TuttiJob *job)
 
   for (int team = 0; team < job->n_teams; team++)
     count_company (job->teams[team], company);
+  /* The leaves of scattered nodes hold no runs of devices. */
   for (size_t i = 0; i < G_N_ELEMENTS (cuts); i++)
-    seconds = fmax (seconds, time_across (job, company, cuts[i]));
+    if (cuts[i].part <= NODE || job->cluster->fabric.slots == NULL)
+      seconds = fmax (seconds, time_across (job, company, cuts[i]));
   return seconds > 0 ? seconds + least_latency (job, company) : 0;
 }

@@ -236,6 +236,7 @@ tutti_cluster_free (TuttiCluster *cluster)
   if (cluster == NULL)
     return;
   g_free (cluster->name);
+  g_free (cluster->fabric.slots);
   g_clear_pointer (&cluster->faults, g_hash_table_unref);
   cJSON_Delete (cluster->json);
   g_free (cluster);

@@ -67,6 +67,7 @@ typedef struct {
     gboolean rail_optimized;
     int ecmp_uplinks; /* of each leaf; 0: traffic is spread over them perfectly */
     uint32_t ecmp_seed;
+    int *slots; /* where in the fabric each node hangs; NULL if they hang in order */
     int n_dims, dims[TUTTI_MAX_DIMS]; /* of a torus, which has no leaves; else none */
     double link_bandwidth;            /* between two neighbours of a torus */
   } fabric;
@@ -103,13 +104,14 @@ TuttiCluster *tutti_cluster_of_hosts (int hosts, int ranks_per_host, GError **er
 void tutti_cluster_free (TuttiCluster *cluster);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiCluster, tutti_cluster_free)
 
-/* Whether every node has the same links and rates, and no route depends on a hash. The last leaf or
+/* Whether every node has the same links and rates, and no route depends on chance. The last leaf or
  * pod may still hold fewer nodes, with uplinks in proportion, and a torus is even too: there it is
  * a shift along a dimension, not of the nodes' numbers, that maps routes on to routes. */
 static inline gboolean
 tutti_cluster_is_even (const TuttiCluster *cluster)
 {
-  return cluster->faults == NULL && cluster->fabric.ecmp_uplinks == 0;
+  return cluster->faults == NULL && cluster->fabric.ecmp_uplinks == 0 &&
+         cluster->fabric.slots == NULL;
 }
 
 static inline gboolean

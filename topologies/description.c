@@ -1,5 +1,6 @@
 #include "topologies/description.h"
 
+#include "base/arith.h"
 #include "base/reader.h"
 #include "topologies/faults.h"
 #include "topologies/library.h"
@@ -8,6 +9,7 @@
 
 #define MOST_OVERSUBSCRIPTION 1e6
 #define MOST_UPLINKS 1024
+#define MOST_JOBS 1024
 
 const char *const tutti_intra_kind_names[] = { "mesh", "switch", "pcie", "pcie-mix", "ubx", NULL };
 const char *const tutti_engine_names[] = { "aicpu", "ccu", "aiv", NULL };
@@ -180,6 +182,11 @@ read_clos (TuttiReader *fabric, TuttiCluster *cluster)
   cluster->fabric.pod_oversubscription =
       read_oversubscription (fabric, "pod_oversubscription", per_pod > 0, "nodes_per_pod");
   read_ecmp (fabric, per_leaf > 0 || rails, cluster);
+
+  /* Like jobs send the same through an uplink at the same times, so each gets an equal share. */
+  const int n_jobs = (int) tutti_field_integer (fabric, "jobs", 1, MOST_JOBS, 1);
+  needed_if (n_jobs > 1 && per_leaf == 0 && !rails, fabric, "nodes_per_leaf", "16");
+  cluster->fabric.oversubscription *= n_jobs;
 }
 
 static void
@@ -191,24 +198,38 @@ refuse_keys (TuttiReader *reader, const char *const *keys, const char *why)
 }
 
 static void
+read_scatter (TuttiReader *fabric, TuttiCluster *cluster)
+{
+  const int64_t seed = tutti_field_integer (fabric, "scatter", 0, UINT32_MAX, -1);
+
+  if (seed < 0)
+    return;
+
+  int *slots = cluster->fabric.slots = g_new0 (int, cluster->nodes);
+  for (int node = 0; node < cluster->nodes; node++) {
+    const int other = (int) (tutti_mix (tutti_mix (0, seed), node) % (node + 1));
+    slots[node] = slots[other];
+    slots[other] = node;
+  }
+}
+
+static void
 read_fabric (TuttiReader *top, TuttiCluster *cluster)
 {
   enum { CLOS, TORUS, RING };
   static const char *const kinds[] = { "clos", "torus", "ring", NULL };
   static const char *const torus_keys[] = { "dims", "link_bandwidth", NULL };
   static const char *const clos_keys[] = {
-    "nodes_per_leaf",
-    "oversubscription",
-    "nodes_per_pod",
-    "pod_oversubscription",
-    "rail_optimized",
-    "ecmp",
-    NULL,
+    "nodes_per_leaf", "oversubscription",
+    "nodes_per_pod",  "pod_oversubscription",
+    "rail_optimized", "ecmp",
+    "jobs",           NULL,
   };
   TuttiReader *fabric = tutti_field_object (top, "fabric");
   const int kind = tutti_field_choice (fabric, "kind", kinds, CLOS);
 
   cluster->fabric.hop_latency = tutti_field_time (fabric, "hop_latency", 0);
+  read_scatter (fabric, cluster);
   if (kind == CLOS) {
     refuse_keys (fabric, torus_keys, "belongs to the kind torus; change the kind, or drop the key");
     read_clos (fabric, cluster);

@@ -53,6 +53,15 @@ nic_bandwidth (const TuttiCluster *cluster, int link)
   return tutti_nics_in_link (cluster, link) * cluster->nic.bandwidth;
 }
 
+/* Returns: the place of @device's node in the fabric. */
+static int
+slot_of (const TuttiCluster *cluster, int device)
+{
+  const int node = device / cluster->devices_per_node;
+
+  return cluster->fabric.slots != NULL ? cluster->fabric.slots[node] : node;
+}
+
 /* The uplinks of the leaf or pod that @device hangs on. @spine is 0 for all of them, or 1 + one of
  * a leaf's hashed uplinks. */
 static TuttiLink
@@ -62,7 +71,7 @@ uplink (const TuttiCluster *cluster, TuttiLinkClass class, int device, int spine
   const gboolean is_pod = class == TUTTI_LINK_POD_UPLINK;
   const gboolean is_rail = !is_pod && cluster->fabric.rail_optimized;
   const int span = is_pod ? cluster->fabric.nodes_per_pod : cluster->fabric.nodes_per_leaf;
-  const int run = span > 0 ? device / cluster->devices_per_node / span : 0;
+  const int run = span > 0 ? slot_of (cluster, device) / span : 0;
   const int nodes = span > 0 ? MIN (span, cluster->nodes - run * span) : cluster->nodes;
   const int rail = is_rail ? nic_link_in_use (cluster, device) : 0;
   const double each =
@@ -248,7 +257,7 @@ hash_on_to_spine (const TuttiCluster *cluster, int from, int to, TuttiRoute *rou
 static void
 route_through_switches (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
 {
-  const int a = from / cluster->devices_per_node, b = to / cluster->devices_per_node;
+  const int a = slot_of (cluster, from), b = slot_of (cluster, to);
   const int per_leaf = cluster->fabric.nodes_per_leaf, per_pod = cluster->fabric.nodes_per_pod;
   TuttiLinkClass highest = TUTTI_LINK_NIC;
 
@@ -269,8 +278,7 @@ route_through_torus (const TuttiCluster *cluster, int from, int to, TuttiRoute *
 {
   route->n_links = 1;
   route->links[0] = link_of (cluster, TUTTI_LINK_NIC, from, OUT);
-  tutti_torus_route (cluster, from / cluster->devices_per_node, to / cluster->devices_per_node,
-                     route);
+  tutti_torus_route (cluster, slot_of (cluster, from), slot_of (cluster, to), route);
   route->latency = cluster->nic.latency + (route->n_links - 2) * cluster->fabric.hop_latency;
   route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_NIC, to, IN);
 }
