@@ -35,6 +35,10 @@ add_subdirectory(fuzz)
 add_subdirectory(jobs)
 add_subdirectory(verbs)
 
+# cli/test_recording.py records it.
+add_executable(example_training ${PROJECT_SOURCE_DIR}/examples/training.c)
+target_link_libraries(example_training PRIVATE hccl ascendcl)
+
 add_test(NAME exec_neon COMMAND ${PROJECT_SOURCE_DIR}/scripts/test-neon.sh)
 set_tests_properties(exec_neon PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 

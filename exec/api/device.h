@@ -8,6 +8,7 @@
 
 #include "exec/api/handle.h"
 #include "exec/engine.h"
+#include "exec/recorder.h"
 
 #include <sys/queue.h>
 
@@ -58,6 +59,7 @@ struct TuttiDevice {
   TuttiStream *default_stream;
   int deterministic; /* from HcclSetConfig(), or -1 */
   unsigned n_aborts;
+  TuttiRecorder *recorder;        /* or NULL */
   GSList *ranges, *active_blocks; /* for zero-copy, of TuttiSpan */
 
   /* For threads that do not hold the lock. Changing the engines takes both. */

@@ -3,6 +3,8 @@
 #include "base/error.h"
 #include "base/list.h"
 #include "exec/api/confirm.h"
+#include "exec/api/record.h"
+#include "exec/net/clock.h"
 
 #define MAX_SPARE 256
 
@@ -19,6 +21,7 @@ struct TuttiOperation {
   TuttiPrepared *prepared, *confirmation;
   TuttiTask *running; /* one of the two's, or NULL before it has started */
   void *staged_input;
+  double started; /* if calls are recorded */
   TuttiOperation *next_spare;
 };
 
@@ -109,6 +112,8 @@ take_turn (TuttiOperation *operation)
 static gboolean
 start (TuttiOperation *operation, GError **error)
 {
+  if (G_UNLIKELY (operation->order.comm->device->recorder != NULL))
+    operation->started = tutti_now ();
   if (tutti_needs_confirming (&operation->order.call))
     return start_confirmation (operation, error);
   return start_call (operation, error);
@@ -141,6 +146,8 @@ advance (TuttiWork *work, GError **error)
     if (!tutti_task_wait (operation->running, error))
       return fail_everywhere (operation, error);
     if (operation->prepared != NULL && operation->running == operation->prepared->task) {
+      if (G_UNLIKELY (comm->device->recorder != NULL) && operation->manner != TUTTI_INTERNAL)
+        tutti_record_call (comm, &operation->order.call, operation->started);
       if (G_UNLIKELY (comm->settings.logs) && operation->manner != TUTTI_INTERNAL)
         tutti_log_call (&comm->choosers[operation->manner], &operation->order.call,
                         operation->prepared);

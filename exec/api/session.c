@@ -1,6 +1,7 @@
 #include "exec/api/session.h"
 
 #include "base/error.h"
+#include "exec/api/record.h"
 #include "exec/api/report.h"
 #include "exec/bootstrap/launcher.h"
 #include "exec/cache.h"
@@ -210,7 +211,8 @@ tutti_session_new (TuttiDevice *device, TuttiMeeting *meeting, const TuttiSettin
   *meeting = (TuttiMeeting){ 0 };
   if (!load_model (session, error) || !check_plan_size (session, error) ||
       !join (session, settings, error) || !check_whitelist (session->engine, error) ||
-      !find_places (session, settings->connect_timeout, error))
+      !find_places (session, settings->connect_timeout, error) ||
+      !tutti_record_begin (session, error))
     return NULL;
   tutti_device_attach (device, session->engine);
   return g_steal_pointer (&session);
@@ -221,6 +223,7 @@ tutti_session_release (TuttiSession *session)
 {
   if (session == NULL || --session->n_users > 0)
     return;
+  tutti_record_flush (session->device);
   tutti_device_detach (session->device, session->engine);
   tutti_engine_free (session->engine);
   tutti_meeting_clear (&session->meeting);

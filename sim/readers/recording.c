@@ -7,6 +7,9 @@
 
 #include <string.h>
 
+/* Some 100 days, up to which JSON's numbers are exact. */
+#define MOST_NANOSECONDS ((int64_t) 1 << 53)
+
 typedef struct {
   GArray *ranks; /* of int; -1 for a member that no file has shown */
   int number;
@@ -18,7 +21,7 @@ typedef struct {
   TuttiRequest request;
   GArray *blocks; /* of TuttiBlock, sends first */
   int n_sends;
-  double start, end;
+  int64_t start, end; /* nanoseconds */
   TuttiActionId done;
 } Call;
 
@@ -143,10 +146,8 @@ read_call (Recording *recording, TuttiReader *line, int rank)
   request->root = (int) tutti_field_integer (line, "root", 0, call.group->ranks->len - 1, 0);
   request->in_place = tutti_field_flag (line, "in_place", FALSE);
   read_size (line, &call);
-  call.start = tutti_field_number (line, tutti_reader_require (line, "start_us", NULL), 0,
-                                   TUTTI_MAX_SECONDS * 1e6, 0);
-  call.end = tutti_field_number (line, tutti_reader_require (line, "end_us", NULL), call.start,
-                                 TUTTI_MAX_SECONDS * 1e6, call.start);
+  call.start = required (line, "start_ns", 0, MOST_NANOSECONDS);
+  call.end = required (line, "end_ns", call.start, MOST_NANOSECONDS);
   g_array_append_val (recording->calls->pdata[rank], call);
 }
 
@@ -246,7 +247,7 @@ add_call (TuttiWorkload *workload, int rank, Call *call, TuttiActionId after, GE
 static int
 compare_starts (const void *left, const void *right)
 {
-  const double a = ((const Call *) left)->start, b = ((const Call *) right)->start;
+  const int64_t a = ((const Call *) left)->start, b = ((const Call *) right)->start;
 
   return (a > b) - (a < b);
 }
@@ -262,7 +263,7 @@ add_rank (TuttiWorkload *workload, int rank, GArray *calls, GError **error)
   g_array_sort (calls, compare_starts);
   for (guint i = 0; i < calls->len && workload->n_actions <= TUTTI_MAX_ACTIONS; i++) {
     Call *call = &g_array_index (calls, Call, i);
-    double since = i > 0 ? call[-1].start : call->start;
+    int64_t since = i > 0 ? call[-1].start : call->start;
 
     mark = tutti_workload_add (workload, rank, (TuttiAction){ .kind = TUTTI_ACTION_DELAY }, mark);
     for (guint j = open->len; j-- > 0;) {
@@ -275,7 +276,8 @@ add_rank (TuttiWorkload *workload, int rank, GArray *calls, GError **error)
     }
     mark = tutti_workload_add (
         workload, rank,
-        (TuttiAction){ TUTTI_ACTION_DEVICE, .seconds = (call->start - since) * 1e-6 }, mark);
+        (TuttiAction){ TUTTI_ACTION_DEVICE, .seconds = (double) (call->start - since) * 1e-9 },
+        mark);
     if (!add_call (workload, rank, call, mark, error))
       return FALSE;
     g_ptr_array_add (open, call);
