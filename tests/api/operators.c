@@ -281,6 +281,26 @@ training (const Rank *rank)
   release (input, output, count);
 }
 
+/* The same tensor-parallel groups, each from a root info of its own. */
+static void
+rooted_groups (const Rank *rank)
+{
+  Rank tensor = cut (rank, rank->rank / 4 * 4, 1, 4, NULL);
+  const HcclRootInfo info = share_root_info (&tensor);
+  const uint64_t count = 1 << 18;
+  int32_t *input = series (count, (int32_t) (tensor.rank * count), 1);
+  int32_t *output = series (4 * count, POISON, 0);
+
+  OK (HcclCommDestroy (tensor.comm));
+  OK (HcclCommInitRootInfo (4, &info, tensor.rank, &tensor.comm));
+  for (int step = 0; step < 2; step++)
+    OK (HcclAllGather (input, output, count, I32, tensor.comm, rank->stream));
+  finish (rank);
+  expect_series (output, 4 * count, 0, 1);
+  OK (HcclCommDestroy (tensor.comm));
+  release (input, output, 4 * count);
+}
+
 const Scenario operator_scenarios[] = {
   { "collectives", collectives },
   { "uneven_blocks", uneven_blocks },
@@ -289,6 +309,7 @@ const Scenario operator_scenarios[] = {
   { "types", types },
   { "bad_arguments", bad_arguments },
   { "training", training },
+  { "rooted_groups", rooted_groups },
   { "sum", check_sum },
   { NULL, NULL },
 };

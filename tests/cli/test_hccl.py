@@ -135,6 +135,17 @@ def test_bad_variables(tutti, setting):
     assert done.stdout == "refused with 1\n" and name in done.stderr
 
 
+def test_whitelist_and_network_inside_a_server(tutti, tmp_path):
+    path = tmp_path / "hosts.json"
+    env = {"HCCL_WHITELIST_DISABLE": "0", "HCCL_WHITELIST_FILE": path}
+    path.write_text('{"host_ip": ["127.0.0.1"]}')
+    play(tutti, 2, "sum", env=env)
+    path.write_text('{"host_ip": ["127.0.0.2"]}')
+    assert launch(tutti, 2, env=env).stdout == "refused with 1\n" * 2
+    done = launch(tutti, 2, "sum", "zero_copy", env={"HCCL_INTRA_ROCE_ENABLE": "1"}, status=None)
+    assert "spans servers" in done.stderr
+
+
 def logged(log):
     """Returns the calls of a log, as dictionaries."""
     lines = [line for line in log.splitlines() if "rank_hash=" in line]
@@ -170,6 +181,12 @@ def test_a_plan_runs_as_simulated(tutti, plan):
     for op, group in cases:
         check_hash(tutti, logged(log), op, group, "--plan", plan)
     assert log.count("does not cover allreduce of 4 bytes") == 1
+
+
+def test_groups_from_root_infos_find_their_entries(tutti, plan):
+    log = play(tutti, 8, "rooted_groups", nodes=2, env={"TUTTI_PLAN": plan, "TUTTI_LOG": "1"})
+    check_hash(tutti, logged(log), "allgather", "4:1", "--plan", plan)
+    assert {c["source"] for c in logged(log) if c["op"] == "allgather"} == {"plan"}
 
 
 def test_variables_win_and_give_a_tuned_parallel(tutti, plan):
