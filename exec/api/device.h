@@ -92,10 +92,11 @@ void tutti_device_init (TuttiDevice *device, int id);
 void tutti_device_lock (TuttiDevice *device);
 void tutti_device_unlock (TuttiDevice *device);
 
-/* Holds the device's lock to the end of the block. */
+/* Holds the device's lock to the end of the block. NOLINTBEGIN(bugprone-macro-parentheses) */
 #define TUTTI_VISIT(device)                                                                        \
   G_GNUC_UNUSED __attribute__ ((cleanup (tutti_device_leave))) TuttiDevice *visited_ =             \
       (tutti_device_lock (device), device)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void
 tutti_device_leave (TuttiDevice **device)

@@ -130,10 +130,15 @@ share_root_info (const Rank *rank)
 static const Scenario *
 find (const char *name)
 {
-  const Scenario *const lists[] = { operator_scenarios, stream_scenarios,  management_scenarios,
-                                    memory_scenarios,   failure_scenarios, lifetime_scenarios };
+  const Scenario *const lists[] = { operator_scenarios,
+                                    stream_scenarios,
+                                    management_scenarios,
+                                    memory_scenarios,
+                                    failure_scenarios,
+                                    lifetime_scenarios,
+                                    NULL };
 
-  for (size_t i = 0; i < LENGTH (lists); i++)
+  for (size_t i = 0; lists[i] != NULL; i++)
     for (const Scenario *scenario = lists[i]; scenario->name != NULL; scenario++)
       if (strcmp (scenario->name, name) == 0)
         return scenario;

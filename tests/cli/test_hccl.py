@@ -1,4 +1,4 @@
-"""libhccl and libascendcl: the scenarios of tests/api, and programs built on the installed files."""
+"""libhccl and libascendcl: the scenarios of tests/api, and programs on the installed files."""
 
 import json
 import os
