@@ -22,7 +22,7 @@ TuttiPair *
 tutti_probe_ring (const TuttiProbe *probe, gboolean leaves_node)
 {
   const int n = probe->n_ranks, per_node = probe->findings->devices_per_node;
-  TuttiPair *ring = g_new (TuttiPair, n);
+  TuttiPair *ring = g_new0 (TuttiPair, n);
 
   for (int to = 0; to < n; to++) {
     const int neighbour = to - to % per_node + (to + per_node - 1) % per_node;

@@ -103,7 +103,8 @@ tutti_probe (TuttiEngine *engine, const TuttiProbeRules *rules, GError **error)
     return FALSE;
 
   const Machine machine = survey_machine (engine);
-  const uint64_t memory = MIN (tutti_machine_free_memory () / 2, MOST_MEMORY) / machine.n_ranks;
+  const uint64_t memory =
+      MIN (tutti_machine_free_memory () / 2, MOST_MEMORY) / MAX (machine.n_ranks, 1);
   g_autoptr (TuttiTeam) team = tutti_team_of_shape (hosts, (TuttiShape){ n_ranks, 1 }, 0);
   g_autoptr (TuttiStopwatch) watch =
       tutti_stopwatch_new (engine, team, rules->timeout, memory, error);

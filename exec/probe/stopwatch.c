@@ -8,6 +8,8 @@
 #define LEAST_CAPACITY ((uint64_t) 1 << 20)
 #define MOST_CAPACITY ((uint64_t) 64 << 20)
 
+#define FILLING 0x30 /* bytes of a small, normal float */
+
 #define FAILED_SECONDS 1.0
 #define BUDGET_SECONDS 0.008
 enum { LEAST_CALLS = 3, CALLS_FOR_A_MEDIAN = 7, MOST_CALLS = 101, STEADY_TRIES = 5 };
@@ -62,7 +64,7 @@ allocate (uint64_t bytes)
 {
   void *memory = g_try_malloc (bytes);
 
-  return memory != NULL ? memset (memory, '0', bytes) : NULL;
+  return memory != NULL ? memset (memory, FILLING, bytes) : NULL;
 }
 
 static void
