@@ -122,19 +122,19 @@ HcclReduceScatterV (void *sendBuf, const void *sendCounts, const void *sendDispl
 }
 
 static HcclResult
-exchange (TuttiOrder *order, const void *input, Side sends, HcclDataType send_type,
+exchange (TuttiOrder order, const void *input, Side sends, HcclDataType send_type,
           const void *output, Side recvs, HcclDataType recv_type)
 {
   g_auto (Room) room = { 0 };
   uint64_t n_sent, n_received;
 
-  TUTTI_TRY (list_blocks (order, &room, TUTTI_INPUT, sends, &n_sent));
-  TUTTI_TRY (list_blocks (order, &room, TUTTI_OUTPUT, recvs, &n_received));
-  TUTTI_TRY (tutti_order_set_type (order, recv_type));
-  TUTTI_TRY (set_buffers (order, input, n_sent, output, n_received, send_type));
+  TUTTI_TRY (list_blocks (&order, &room, TUTTI_INPUT, sends, &n_sent));
+  TUTTI_TRY (list_blocks (&order, &room, TUTTI_OUTPUT, recvs, &n_received));
+  TUTTI_TRY (tutti_order_set_type (&order, recv_type));
+  TUTTI_TRY (set_buffers (&order, input, n_sent, output, n_received, send_type));
   if (send_type != recv_type)
-    return tutti_reject (HCCL_E_PARA, "%s: the two types must be equal", order->name);
-  return tutti_group_order (order);
+    return tutti_reject (HCCL_E_PARA, "%s: the two types must be equal", order.name);
+  return tutti_group_order (&order);
 }
 
 HcclResult
@@ -149,7 +149,7 @@ HcclAlltoAllV (const void *sendBuf, const void *sendCounts, const void *sdispls,
   TUTTI_REQUIRE (recvCounts, HCCL_E_PTR);
   TUTTI_REQUIRE (rdispls, HCCL_E_PTR);
   TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_ALLTOALLV, comm, stream));
-  return exchange (&order, sendBuf, (Side){ sendCounts, sdispls, 1 }, sendType, recvBuf,
+  return exchange (order, sendBuf, (Side){ sendCounts, sdispls, 1 }, sendType, recvBuf,
                    (Side){ recvCounts, rdispls, 1 }, recvType);
 }
 
@@ -165,7 +165,7 @@ HcclAlltoAllVC (const void *sendBuf, const void *sendCountMatrix, HcclDataType s
   const size_t n_ranks = order.call.n_ranks, offset = order.call.rank * sizeof (uint64_t);
   const Side row = { (const char *) sendCountMatrix + offset * n_ranks, NULL, 1 };
   const Side column = { (const char *) sendCountMatrix + offset, NULL, n_ranks };
-  return exchange (&order, sendBuf, row, sendType, recvBuf, column, recvType);
+  return exchange (order, sendBuf, row, sendType, recvBuf, column, recvType);
 }
 
 /* Completes an order that has begun. It borrows @block. */
