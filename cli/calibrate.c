@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/measured.h"
 #include "cli/results.h"
 #include "cli/study.h"
 #include "cli/values.h"
@@ -12,31 +13,6 @@
 #define LONG_BYTES (16 << 20)
 
 enum { MOST_WORKERS = 1024 };
-
-static gboolean
-read_files (const TuttiOptions *options, const char *op, const TuttiCluster *cluster,
-            GArray *measurements, GError **error)
-{
-  TuttiMeasurementDefaults defaults = tutti_measurement_defaults_none ();
-  int op_index = defaults.op;
-
-  if (!tutti_option_name ("--op", op, tutti_operator_names, &op_index, error))
-    return FALSE;
-  defaults.op = op_index;
-  defaults.nodes = options->nodes != NULL ? cluster->nodes : 0;
-  defaults.devices_per_node = options->devices_per_node != NULL ? cluster->devices_per_node : 0;
-  defaults.node_size = cluster->devices_per_node;
-  for (char **path = options->arguments; *path != NULL; path++) {
-    TuttiSkipped skipped = { 0 };
-    if (!tutti_measurements_read (*path, &defaults, measurements, &skipped, error))
-      return FALSE;
-
-    g_autofree char *text = tutti_skipped_describe (&skipped);
-    if (text != NULL)
-      tutti_note ("%s: skipped %s", *path, text);
-  }
-  return TRUE;
-}
 
 static TuttiTable *
 tabulate_fields (const TuttiCalibration *calibration)
@@ -195,7 +171,8 @@ tutti_command_calibrate (char **argv, GError **error)
                                 "dgx-h100 -o fitted.json all_reduce.log");
 
   g_autoptr (TuttiCluster) cluster = tutti_options_cluster (&options, NULL, error);
-  if (cluster == NULL || !read_files (&options, op, cluster, measurements, error))
+  if (cluster == NULL ||
+      !tutti_options_measurements (&options, options.arguments, op, cluster, measurements, error))
     return FALSE;
 
   g_autoptr (TuttiCalibration) calibration = tutti_calibrate (cluster, measurements, &how, error);

@@ -182,7 +182,7 @@ tutti_question_parse (TuttiQuestion *question, TuttiOptions *options, char **arg
   const TuttiUsage usage = {
     .summary = "Predict a training step, or search its layout or its cluster's size. -o writes a "
                "plan for all of its groups.",
-    .groups = TUTTI_OPTIONS_WORKLOAD | TUTTI_OPTIONS_OUTPUT,
+    .groups = TUTTI_OPTIONS_WORKLOAD | TUTTI_OPTIONS_OUTPUT | TUTTI_OPTIONS_REPORT,
     .entries = entries,
   };
 

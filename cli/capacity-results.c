@@ -185,11 +185,10 @@ print_details (const TuttiStep *step, const TuttiStep *by_default, GError **erro
   return TRUE;
 }
 
-gboolean
-tutti_steps_print (const GArray *steps, const TuttiStep *by_default, const TuttiCluster *cluster,
-                   TuttiFormat format, GError **error)
+TuttiTable *
+tutti_steps_table (const GArray *steps, const TuttiStep *by_default, const TuttiCluster *cluster)
 {
-  g_autoptr (TuttiTable) table = tutti_results_new ();
+  TuttiTable *table = tutti_results_new ();
 
   for (guint i = 0; i < steps->len; i++) {
     const TuttiStep *step = step_at (steps, i);
@@ -204,6 +203,15 @@ tutti_steps_print (const GArray *steps, const TuttiStep *by_default, const Tutti
     add_memory (table, step, cluster);
     tutti_results_caveats (table, step->limit, step->shortcuts, texts);
   }
+  return table;
+}
+
+gboolean
+tutti_steps_print (const GArray *steps, const TuttiStep *by_default, const TuttiCluster *cluster,
+                   TuttiFormat format, GError **error)
+{
+  g_autoptr (TuttiTable) table = tutti_steps_table (steps, by_default, cluster);
+
   return tutti_table_print (table, format, error) &&
          (format != TUTTI_FORMAT_TABLE || print_details (step_at (steps, 0), by_default, error));
 }

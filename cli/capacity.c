@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/report/report.h"
 #include "cli/tune.h"
 #include "cli/workloads.h"
 #include "sim/capacity/fusion.h"
@@ -182,6 +183,30 @@ refine_best (Capacity *capacity, GError **error)
          predict_best (capacity, &setup, FALSE, error);
 }
 
+/* A plan that was just written has left its calls in the study. */
+static gboolean
+write_report (Capacity *capacity, GError **error)
+{
+  TuttiStudy *study = capacity->study;
+  const TuttiSetup setup = tutti_study_setup (study, &capacity->options);
+  g_autoptr (TuttiTable) table = tutti_steps_table (capacity->steps, NULL, study->cluster);
+  g_autoptr (TuttiWorkload) workload =
+      tutti_script_write (&best_step (capacity)->training, study->cluster, 1);
+
+  if (capacity->options.output == NULL && !tutti_study_take_calls (study, &setup, workload, error))
+    return FALSE;
+  for (guint i = 0; study->plan != NULL && i < study->cases->len; i++) {
+    TuttiCase *call = tutti_study_case (study, i);
+    const TuttiPlanEntry *entry =
+        tutti_plan_find (study->plan, call->request.shape, call->request.op, call->request.bytes);
+    if (entry != NULL)
+      call->choice = tutti_choice_override (&entry->choice, &call->choice);
+  }
+  return tutti_report_write (
+      &(TuttiReport){ .results = table, .study = study, .lists_calls = TRUE }, &capacity->options,
+      error);
+}
+
 gboolean
 tutti_command_capacity (char **argv, GError **error)
 {
@@ -198,5 +223,6 @@ tutti_command_capacity (char **argv, GError **error)
   return find_layouts (&capacity, error) && refine_best (&capacity, error) &&
          tutti_steps_print (capacity.steps,
                             capacity.question.tunes_fusion ? &capacity.by_default : NULL,
-                            capacity.study->cluster, capacity.options.format, error);
+                            capacity.study->cluster, capacity.options.format, error) &&
+         (capacity.options.report == NULL || write_report (&capacity, error));
 }

@@ -17,5 +17,7 @@ gboolean tutti_question_parse (TuttiQuestion *question, TuttiOptions *options, c
 
 /* @steps holds TuttiStep, the best first. @by_default is that one with HCCL's own fusion, or NULL.
  */
+TuttiTable *tutti_steps_table (const GArray *steps, const TuttiStep *by_default,
+                               const TuttiCluster *cluster);
 gboolean tutti_steps_print (const GArray *steps, const TuttiStep *by_default,
                             const TuttiCluster *cluster, TuttiFormat format, GError **error);

@@ -55,6 +55,8 @@ static const Option shared_options[] = {
   { "plan", TEXT (PLAN, plan), "FILE", "A plan from `tutti tune`, with its cluster and buffer" },
   { "fold", TEXT (FOLD, fold_name), "auto|off", "Whether one node may stand for others like it" },
   { "format", TEXT (FORMAT, format_name), "NAME", "table (default), csv or json" },
+  { "report", TEXT (REPORT, report), "FILE", "Write charts, as one HTML file" },
+  { "measured", LIST (MEASURED, measured), "FILE", "Measurements for --report to compare with" },
   { "output", TEXT (OUTPUT, output), "FILE", "The file to write" },
 };
 
@@ -192,7 +194,10 @@ tutti_options_parse (TuttiOptions *options, const TuttiUsage *usage, char **argv
                          "unexpected argument \"%.64s\"; write lists with commas and no spaces, "
                          "and quote braces, as in --algo 'parallel{nhr,nhr}'",
                          options->arguments[0]);
-  return read_names (options, error) && tutti_option_output ("-o", options->output, error);
+  if (options->measured != NULL && options->report == NULL)
+    return tutti_refuse (error, "--measured is for --report FILE");
+  return read_names (options, error) && tutti_option_output ("-o", options->output, error) &&
+         tutti_option_output ("--report", options->report, error);
 }
 
 void

@@ -14,6 +14,8 @@ typedef enum {
   TUTTI_OPTIONS_FORMAT = 1 << 6,    /* --format */
   TUTTI_OPTIONS_OUTPUT = 1 << 7,    /* -o */
   TUTTI_OPTIONS_ARGUMENTS = 1 << 8, /* words that are no options */
+  TUTTI_OPTIONS_REPORT = 1 << 14,   /* --report */
+  TUTTI_OPTIONS_MEASURED = 1 << 15, /* --measured */
   TUTTI_OPTIONS_STUDY = TUTTI_OPTIONS_CLUSTER | TUTTI_OPTIONS_CALL | TUTTI_OPTIONS_CHOICE |
                         TUTTI_OPTIONS_PLAN | TUTTI_OPTIONS_FORMAT,
 } TuttiOptionGroups;
@@ -34,7 +36,7 @@ typedef struct {
   char **ops, **sizes, **shapes, *dtype, *redop, *root, *counts, *skew, *seed;
   char *algo, *matcher, *engine, *split, *loop, *buffer, **parameters;
   gboolean in_place, deterministic;
-  char *plan, *fold_name, *format_name, *output;
+  char *plan, *fold_name, *format_name, *output, *report, **measured;
   char **arguments; /* never NULL after parsing */
   TuttiFormat format;
   TuttiFold fold;

@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/engines.h"
 #include "cli/explain.h"
+#include "cli/report/report.h"
 #include "cli/results.h"
 #include "cli/study.h"
 #include "cli/values.h"
@@ -43,7 +44,8 @@ tutti_command_sim (char **argv, GError **error)
     { 0 },
   };
   const TuttiUsage usage = { .summary = "Predict how long collectives take on a cluster.",
-                             .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD,
+                             .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD |
+                                       TUTTI_OPTIONS_REPORT | TUTTI_OPTIONS_MEASURED,
                              .entries = entries };
   g_auto (TuttiOptions) options = { 0 };
 
@@ -72,5 +74,8 @@ tutti_command_sim (char **argv, GError **error)
       return FALSE;
   }
   return tutti_table_print (table, options.format, error) &&
-         tutti_explaining_print (&explaining, error);
+         tutti_explaining_print (&explaining, error) &&
+         tutti_report_write (
+             &(TuttiReport){ .results = table, .study = study, .first_call = how.first_call },
+             &options, error);
 }

@@ -167,9 +167,8 @@ add_row (TuttiTable *table, const GArray *columns, guint point, const cJSON *row
   }
 }
 
-/* Returns: (transfer full): a list of rows, or NULL for a point that failed. */
-static cJSON *
-rows_of (const TuttiJournal *journal, guint point)
+cJSON *
+tutti_sweep_rows (const TuttiJournal *journal, guint point)
 {
   const TuttiPointResult *result = tutti_journal_find (journal, point);
   g_autoptr (cJSON) json = result->state == TUTTI_POINT_DONE ? cJSON_Parse (result->text) : NULL;
@@ -209,7 +208,7 @@ list_columns (const TuttiGrid *grid, const TuttiJournal *journal)
       g_array_append_vals (columns, &(Column){ .axis = axis, .values = type_values (axis) }, 1);
   }
   for (guint point = 0; point < grid->n_points; point++) {
-    g_autoptr (cJSON) rows = rows_of (journal, point);
+    g_autoptr (cJSON) rows = tutti_sweep_rows (journal, point);
     note_changes (columns, point, rows);
   }
   return columns;
@@ -222,7 +221,7 @@ tutti_sweep_table (const TuttiGrid *grid, const TuttiJournal *journal)
   TuttiTable *table = tutti_table_new ("results");
 
   for (guint point = 0; point < grid->n_points; point++) {
-    g_autoptr (cJSON) rows = rows_of (journal, point);
+    g_autoptr (cJSON) rows = tutti_sweep_rows (journal, point);
     const cJSON *row;
     cJSON_ArrayForEach (row, rows) {
       add_row (table, columns, point, row);

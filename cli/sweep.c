@@ -118,7 +118,8 @@ read_options (TuttiGrid *grid, Own *own, char **words, GError **error)
     .summary = "Run a command (default: sim) for every combination of its options' values.\n"
                "Each takes a list, as in --algo ring,nhr or --set nic.bandwidth=200Gb/s,400Gb/s,\n"
                "and ranges: 2..64 doubles, and 0..1+0.1 steps. With -o a sweep can be resumed.",
-    .groups = TUTTI_OPTIONS_FORMAT | TUTTI_OPTIONS_OUTPUT |
+    .groups = TUTTI_OPTIONS_FORMAT | TUTTI_OPTIONS_OUTPUT | TUTTI_OPTIONS_REPORT |
+              (g_str_equal (grid->command, "sim") ? TUTTI_OPTIONS_MEASURED : 0) |
               (g_str_equal (grid->command, "replay") ? TUTTI_OPTIONS_ARGUMENTS : 0),
     .entries = &g_array_index (entries, GOptionEntry, 0),
   };
@@ -182,7 +183,9 @@ merge (const TuttiGrid *grid, const TuttiShare *share, TuttiJournal *journal, co
   }
 
   g_autoptr (TuttiTable) table = tutti_sweep_table (grid, journal);
-  if (tally.refused < grid->n_points && !write_rows (table, &own->options, error))
+  if (tally.refused < grid->n_points &&
+      (!write_rows (table, &own->options, error) ||
+       !tutti_sweep_report (grid, journal, table, &own->options, error)))
     return FALSE;
   /* A part that starts late still needs the others' results. */
   if (share->n_parts == 1 && tally.failed == 0)

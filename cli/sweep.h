@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/json.h"
-#include "cli/table.h"
+#include "cli/options.h"
 
 #define TUTTI_MAX_POINTS 100000
 
@@ -95,5 +95,12 @@ gboolean tutti_share_read (TuttiShare *share, const char *part, const char *jobs
 gboolean tutti_sweep_run (const TuttiGrid *grid, const TuttiShare *share, TuttiJournal *journal,
                           GError **error);
 
+/* Returns: (transfer full): a list of the command's rows, or NULL for a @point that failed. */
+cJSON *tutti_sweep_rows (const TuttiJournal *journal, guint point);
+
 /* Returns: (transfer full): the rows of a complete @journal. */
 TuttiTable *tutti_sweep_table (const TuttiGrid *grid, const TuttiJournal *journal);
+
+/* Does nothing unless @options ask for a report. */
+gboolean tutti_sweep_report (const TuttiGrid *grid, const TuttiJournal *journal,
+                             const TuttiTable *table, const TuttiOptions *options, GError **error);

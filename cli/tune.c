@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/engines.h"
+#include "cli/report/report.h"
 #include "cli/results.h"
 #include "cli/values.h"
 #include "cli/workloads.h"
@@ -144,17 +145,19 @@ tutti_study_tune (TuttiStudy *study, const TuttiTuneOptions *options, const char
     tutti_progress (SEARCH_SHARE + (1 - SEARCH_SHARE) * i / n, "comparing with HCCL's splits");
     if (!report (study, &tunings[i], &how.sim, table, &findings[i], error))
       return NULL;
+    tutti_study_case (study, i)->choice = tunings[i].choice;
   }
   return write_plan (study, findings, path, error) ? g_steal_pointer (&table) : NULL;
 }
 
 static gboolean
-tune (TuttiStudy *study, const TuttiTuneOptions *how, const char *path, TuttiFormat format,
+tune (TuttiStudy *study, const TuttiTuneOptions *how, const char *path, const TuttiOptions *options,
       GError **error)
 {
   g_autoptr (TuttiTable) table = tutti_study_tune (study, how, path, error);
 
-  return table != NULL && tutti_table_print (table, format, error);
+  return table != NULL && tutti_table_print (table, options->format, error) &&
+         tutti_report_write (&(TuttiReport){ .results = table, .study = study }, options, error);
 }
 
 static gboolean
@@ -188,7 +191,8 @@ tutti_command_tune (char **argv, GError **error)
   const TuttiUsage usage = {
     .summary =
         "Search algorithm, split and loop for each size. -o writes a plan, and --plan extends one.",
-    .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD | TUTTI_OPTIONS_OUTPUT,
+    .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD | TUTTI_OPTIONS_OUTPUT |
+              TUTTI_OPTIONS_REPORT | TUTTI_OPTIONS_MEASURED,
     .entries = entries,
   };
   const TuttiStudyRules rules = { .sizes = "1KiB..1GiB", .ignore_entries = TRUE };
@@ -209,7 +213,7 @@ tutti_command_tune (char **argv, GError **error)
   if (workload != NULL && !take_workload (study, &options, workload, error))
     return FALSE;
   if (options.output != NULL)
-    return tune (study, &how, options.output, options.format, error);
+    return tune (study, &how, options.output, &options, error);
   return tutti_option_output ("--plan", options.plan, error) &&
-         tune (study, &how, options.plan, options.format, error);
+         tune (study, &how, options.plan, &options, error);
 }

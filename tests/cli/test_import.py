@@ -143,7 +143,7 @@ CASES = {
         "taken to share a switch",
     ),
     "smi mesh": (
-        smi("GPU0 X NV4 NV4", "GPU1 NV4 X NV4", "GPU2 NV4 NV4 X"),
+        smi("GPU0 X NV4\u00a0NV4", "GPU1 NV4 X NV4", "GPU2 NV4 NV4 X"),
         {"intra.kind": "mesh", "intra.bandwidth": 100e9},
         "assumed: 25 GB/s an NVLink",
     ),

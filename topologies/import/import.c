@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#define NO_BREAK_SPACE "\xc2\xa0" /* as in text pasted from a web page */
 #define UNSAID "no file gives it"
 
 struct TuttiImport {
@@ -53,6 +54,8 @@ tutti_import_lines (const char *text, const char *comment)
 
   for (char **line = lines; *line != NULL; line++) {
     (*line)[strcspn (*line, comment)] = '\0';
+    for (char *space = *line; (space = strstr (space, NO_BREAK_SPACE)) != NULL;)
+      memset (space, ' ', strlen (NO_BREAK_SPACE));
     g_strstrip (*line);
   }
   return lines;

@@ -1,0 +1,18 @@
+/* The parts of a report that take further simulations. Each returns a new tree. */
+#pragma once
+
+#include "cli/report/report.h"
+
+/* For the largest call of each group and operator: its heat map, link use and timeline. A part
+ * that cannot be had gives the reason instead. */
+cJSON *tutti_report_looks (const TuttiStudy *study, const TuttiSimOptions *how);
+
+/* The first devices' slices, from the trace file at @path. */
+cJSON *tutti_report_timeline (const char *path, GError **error);
+
+/* Returns: the rows of @table. */
+cJSON *tutti_report_rows (const TuttiTable *table);
+
+/* Each of the --measured, with its prediction on @cluster. */
+TuttiTable *tutti_report_measured (const TuttiOptions *options, const TuttiCluster *cluster,
+                                   GError **error);

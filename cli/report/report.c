@@ -1,0 +1,161 @@
+#include "base/error.h"
+#include "base/exact.h"
+#include "base/file.h"
+#include "cli/console.h"
+#include "cli/drawing.h"
+#include "cli/report/parts.h"
+#include "cli/results.h"
+
+#include <string.h>
+
+/* Declares @name as the text of a file of this folder. */
+#define EMBED(name, file)                                                                          \
+  __asm__(".pushsection .rodata\n" #name ": .incbin \"" TUTTI_REPORT_FOLDER "/" file "\"\n"        \
+          ".byte 0\n.popsection");                                                                 \
+  extern const char name[] __attribute__ ((visibility ("hidden")))
+
+EMBED (page_style, "page.css");
+EMBED (library_script, "chartjs/chart.min.js");
+EMBED (library_licence, "chartjs/LICENSE");
+EMBED (widgets_script, "widgets.js");
+EMBED (explorer_script, "explorer.js");
+EMBED (page_script, "page.js");
+
+cJSON *
+tutti_report_rows (const TuttiTable *table)
+{
+  g_autofree char *text = tutti_table_format (table, TUTTI_FORMAT_JSON);
+  g_autoptr (cJSON) json = cJSON_Parse (text);
+
+  return cJSON_DetachItemViaPointer (json, json->child);
+}
+
+static void
+append_word (GString *line, const char *word)
+{
+  g_autofree char *quoted = g_shell_quote (word);
+  const gboolean is_plain = g_regex_match_simple ("\\A[-\\w.,:/=+]+\\z", word, G_REGEX_RAW, 0);
+
+  g_string_append_printf (line, " %s", is_plain ? word : quoted);
+}
+
+static void
+add_commands (cJSON *data, char *const *point)
+{
+  g_autoptr (GString) line = g_string_new ("tutti");
+  g_autofree char *words = NULL;
+  gsize length = 0;
+
+  if (g_file_get_contents ("/proc/self/cmdline", &words, &length, NULL))
+    for (const char *word = words; (word += strlen (word) + 1) < words + length;)
+      append_word (line, word);
+  cJSON_AddStringToObject (data, "command", line->str);
+  g_string_assign (line, "tutti");
+  for (; point != NULL && *point != NULL && !g_str_equal (*point, "--format=json"); point++)
+    append_word (line, *point);
+  cJSON_AddStringToObject (data, "point", line->str);
+}
+
+/* Calls that the simulator refuses on their own are left out. */
+static cJSON *
+list_calls (const TuttiStudy *study, const TuttiSimOptions *how)
+{
+  g_autoptr (TuttiTable) table = tutti_results_new ();
+
+  for (guint i = 0; i < study->cases->len; i++) {
+    g_autoptr (TuttiJob) job = tutti_study_job (study, i, NULL);
+    TuttiPrediction prediction;
+    if (job == NULL || !tutti_simulate (job, how, &prediction, NULL))
+      continue;
+    tutti_results_begin (table, job);
+    tutti_results_time (table, job, prediction.seconds);
+    tutti_results_bound (table, job);
+  }
+  return tutti_report_rows (table);
+}
+
+static gboolean
+add_study (cJSON *data, const TuttiReport *report, const TuttiOptions *options, GError **error)
+{
+  const TuttiStudy *study = report->study;
+  const TuttiSimOptions how = { .first_call = report->first_call,
+                                .fold = options->fold,
+                                .may_add_slack = TRUE,
+                                .skips_hash = TRUE };
+  g_autofree char *picture = tutti_cluster_draw (study->cluster);
+
+  if (options->measured != NULL) {
+    g_autoptr (TuttiTable) measured = tutti_report_measured (options, study->cluster, error);
+    if (measured == NULL)
+      return FALSE;
+    cJSON_AddItemToObject (data, "measured", tutti_report_rows (measured));
+  }
+  cJSON_AddStringToObject (data, "cluster", study->cluster->name);
+  cJSON_AddStringToObject (data, "picture", picture);
+  if (report->lists_calls)
+    cJSON_AddItemToObject (data, "calls", list_calls (study, &how));
+  cJSON_AddItemToObject (data, "looks", tutti_report_looks (study, &how));
+  return TRUE;
+}
+
+/* With no "<" in it, no text of the user's can end the element. */
+static void
+append_data (GString *page, cJSON *data)
+{
+  tutti_exact_json (data);
+
+  char *printed = cJSON_PrintUnformatted (data);
+  g_autofree char *valid = g_utf8_make_valid (printed, -1);
+  cJSON_free (printed);
+  g_string_append (page, "<script id=\"data\" type=\"application/json\">");
+  for (const char *c = valid; *c != '\0'; c++) {
+    if (*c == '<')
+      g_string_append (page, "\\u003c");
+    else
+      g_string_append_c (page, *c);
+  }
+  g_string_append (page, "</script>\n");
+}
+
+static gboolean
+write_page (cJSON *data, const char *path, GError **error)
+{
+  g_autoptr (GString) page = g_string_new (NULL);
+
+  g_string_printf (page,
+                   "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+                   "<meta name=\"viewport\" content=\"width=device-width\">\n"
+                   "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+                   "script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data:\">\n"
+                   "<title>tutti</title>\n<style>\n%s</style>\n"
+                   "<main></main>\n<noscript>The charts need JavaScript.</noscript>\n",
+                   page_style);
+  append_data (page, data);
+  g_string_append_printf (page, "<script>\n/*\n%s*/\n%s</script>\n", library_licence,
+                          library_script);
+  g_string_append_printf (page, "<script>\n%s%s%s</script>\n</html>\n", widgets_script,
+                          explorer_script, page_script);
+  return tutti_file_replace (path, page->str, page->len, error);
+}
+
+gboolean
+tutti_report_write (const TuttiReport *report, const TuttiOptions *options, GError **error)
+{
+  if (options->report == NULL)
+    return TRUE;
+
+  g_autoptr (cJSON) data = cJSON_CreateObject ();
+  g_autofree char *results = tutti_table_format (report->results, TUTTI_FORMAT_JSON);
+  cJSON_AddStringToObject (data, "title", g_get_prgname ());
+  cJSON_AddStringToObject (data, "version", TUTTI_VERSION);
+  add_commands (data, report->point);
+  cJSON_AddRawToObject (data, "output", results);
+  if (report->axes != NULL)
+    cJSON_AddItemToObject (
+        data, "axes",
+        cJSON_CreateStringArray (report->axes, (int) g_strv_length ((char **) report->axes)));
+
+  const gboolean gathered = report->study == NULL || add_study (data, report, options, error);
+  tutti_progress_end ();
+  return gathered && write_page (data, options->report, error);
+}
