@@ -236,6 +236,8 @@ def test_installed_files(tutti, tmp_path):
     lib = next(prefix.glob("lib*/**/libhccl.so")).parent
     headers = "".join(path.read_text() for path in prefix.glob("include/[ah]c*/*.h"))
     declared = set(re.findall(r"^\w[\w ]* \*?((?:Hccl|acl)\w+) \(", headers, re.MULTILINE))
+    own = "".join(path.read_text() for path in prefix.glob("include/tutti/*.h"))
+    declared |= set(re.findall(r"\b(tutti_job_\w+) \(", own))
     for name, wanted in [("hccl", declared), ("ascendcl", {s for s in declared if s[0] == "a"})]:
         symbols = run(tutti, "nm", "-D", "--defined-only", lib / f"lib{name}.so").stdout
         assert set(symbols.split()[2::3]) == wanted
