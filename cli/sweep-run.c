@@ -32,6 +32,12 @@ typedef struct {
   GHashTable *said;
 } Pool;
 
+static gboolean
+empty_file (int descriptor)
+{
+  return ftruncate (descriptor, 0) == 0 && lseek (descriptor, 0, SEEK_SET) == 0;
+}
+
 static G_NORETURN void
 run_point (const Pool *pool, const Slot *slot, pid_t parent)
 {
@@ -41,13 +47,16 @@ run_point (const Pool *pool, const Slot *slot, pid_t parent)
   if (getppid () != parent || dup2 (slot->output, STDOUT_FILENO) < 0 ||
       dup2 (slot->notes, STDERR_FILENO) < 0)
     _exit (EXIT_FAILURE);
+  /* Forgets the parent's bar, and drops what that writes. */
+  tutti_progress_end ();
+  empty_file (STDERR_FILENO);
   signal (SIGALRM, SIG_DFL);
   alarm (pool->share->timeout);
   if (tutti_command (tutti_grid_words (pool->grid, slot->point), &error) &&
       tutti_console_flush (&error))
     _exit (EXIT_SUCCESS);
   fflush (stdout);
-  if (ftruncate (STDOUT_FILENO, 0) == 0 && lseek (STDOUT_FILENO, 0, SEEK_SET) == 0 && error != NULL)
+  if (empty_file (STDOUT_FILENO) && error != NULL)
     dprintf (STDOUT_FILENO, "%s", error->message);
   _exit (g_error_matches (error, TUTTI_ERROR, TUTTI_ERROR_INPUT) ? TUTTI_EXIT_BAD_INPUT
                                                                  : EXIT_FAILURE);

@@ -4,6 +4,8 @@ import csv
 import io
 import itertools
 import json
+import os
+import pty
 import shlex
 import shutil
 import subprocess
@@ -143,6 +145,17 @@ def test_declared_values_of_parameters(tutti, cluster, build):
 def test_bad_input_leaves_nothing(tutti, words, message, tmp_path):
     assert message in tutti.refuses("sweep", "-o", "out.csv", "--cluster", "dgx-h100", *words)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_terminal_gets_the_progress_bar_alone(tutti, cluster):
+    screen, terminal = pty.openpty()
+    words = ("sweep", "--cluster", cluster(), "--bytes", "8..64", "--jobs", 1)
+    subprocess.run(tutti.command(*words), env=tutti.env, stderr=terminal, timeout=60, check=True)
+    shown = os.read(screen, 4096).decode()
+    os.close(screen)
+    os.close(terminal)
+    assert "0% 4 points" in shown
+    assert "\n" not in shown
 
 
 def test_failing_points_lose_no_others(tutti, cluster, build, tmp_path):
