@@ -128,16 +128,6 @@ apply_wish (const TuttiChooser *chooser, const TuttiCall *call, TuttiChoice *cho
   return TRUE;
 }
 
-/* HCCL's ratio is, in an all-gather, the share that takes the outer level first. Rounding undoes
- * the error of the subtraction, so that a ratio gives the very split that it was written from. */
-static double
-split_of (double ratio, TuttiOperator op)
-{
-  if (op != TUTTI_ALLGATHER && op != TUTTI_ALLGATHERV)
-    return ratio;
-  return round ((1 - ratio) * 1e14) / 1e14;
-}
-
 /* The ratio never selects an algorithm. Returns: whether it has changed @choice. */
 static gboolean
 apply_ratio (const TuttiChooser *chooser, const TuttiCall *call, TuttiChoice *choice)
@@ -150,10 +140,10 @@ apply_ratio (const TuttiChooser *chooser, const TuttiCall *call, TuttiChoice *ch
   g_autoptr (TuttiRecipe) recipe =
       tutti_recipe_new (chooser->comm->team, call, choice, chooser->limits, NULL);
   if (recipe == NULL || !g_str_equal (recipe->algorithm->name, "parallel") ||
-      choice->split == split_of (ratio, call->op))
+      choice->split == ratio)
     return FALSE;
   *choice = recipe->choice;
-  choice->split = split_of (ratio, call->op);
+  choice->split = ratio;
   return TRUE;
 }
 

@@ -2,9 +2,11 @@
 
 import csv
 import shlex
+import sys
 import xml.etree.ElementTree as ET
 
 import pytest
+from conftest import ROOT
 
 
 def settings_of(text):
@@ -107,3 +109,32 @@ def test_the_nccl_table_names_what_it_drops(tutti):
     assert "NCCL has no mesh" in notes
     assert "no say in this operator" in notes
     assert "nccl or rccl" in tutti.refuses("tune", "--cluster", "ascend-910b", "--for", "nccl")
+
+
+@pytest.mark.parametrize("op", ["allreduce", "allgather"])
+def test_our_libhccl_runs_the_tuned_schedule_from_the_settings_alone(tutti, cluster, op):
+    pytest.importorskip("numpy")
+    if b"libasan" in tutti.binary.read_bytes():
+        pytest.skip("Python cannot load a sanitized library")
+    path = cluster(2, 2)
+    call = (
+        "--cluster",
+        path,
+        "--op",
+        op,
+        "--bytes",
+        "8MiB",
+        "--algo",
+        "parallel",
+        "--loop",
+        "1MiB",
+    )
+    tuned = tutti.result("tune", *call, "--split", 0.75, "--for", "hccl", "-o", "plan.json")
+    env = settings_of(tutti("export", "--plan", "plan.json", "--to", "hccl").stdout)
+    env |= {"TUTTI_CLUSTER": str(path), "TUTTI_LOG": "1", "PYTHONPATH": str(ROOT / "python")}
+    env["TUTTI_LIBRARY_DIR"] = str(tutti.binary.parent / "lib")
+    arguments = {"allreduce": "ones(1 << 21, 'f'), 'sum'", "allgather": "ones(1 << 19, 'f')"}[op]
+    program = f"import hccl.collectives as c; from numpy import ones; c.all_{op[3:]}({arguments})"
+
+    done = tutti("launch", "-n", 4, "--nodes", 2, "--", sys.executable, "-Bc", program, env=env)
+    assert tuned["schedule_hash"] in done.stderr
