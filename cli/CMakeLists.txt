@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_executable(tutti ${sources})
-target_link_libraries(tutti PRIVATE tutti_sim tutti_exec)
+target_link_libraries(tutti PRIVATE tutti_sim tutti_exec ibverbs)
 set_target_properties(tutti PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
 # report.c takes in the page's style and scripts.

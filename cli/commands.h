@@ -13,6 +13,7 @@ gboolean tutti_command (char **argv, GError **error);
 gboolean tutti_command_algos (char **argv, GError **error);
 gboolean tutti_command_calibrate (char **argv, GError **error);
 gboolean tutti_command_capacity (char **argv, GError **error);
+gboolean tutti_command_doctor (char **argv, GError **error);
 gboolean tutti_command_export (char **argv, GError **error);
 gboolean tutti_command_launch (char **argv, GError **error);
 gboolean tutti_command_replay (char **argv, GError **error);

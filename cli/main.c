@@ -25,6 +25,7 @@ static const struct {
   { "replay", tutti_command_replay, "predict a trace, a workload file or a recorded program" },
   { "export", tutti_command_export, "hand a plan to HCCL, NCCL or MSCCL" },
   { "verify", tutti_command_verify, "prove schedules right" },
+  { "doctor", tutti_command_doctor, "say which transports and libraries this machine has" },
   { "algos", tutti_command_algos, "list the algorithms and their operators" },
 };
 

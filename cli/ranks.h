@@ -7,7 +7,8 @@
 
 #define TUTTI_TRANSPORT_ENTRY(text)                                                                \
   {                                                                                                \
-    "transport", 0, 0, G_OPTION_ARG_FILENAME, (text), "auto (default), shm, tcp or verbs", "NAME"  \
+    "transport", 0, 0, G_OPTION_ARG_FILENAME, (text),                                              \
+        "auto (default), shm, tcp or verbs; in run, also vendor", "NAME"                           \
   }
 #define TUTTI_TIMEOUT_ENTRY(text)                                                                  \
   {                                                                                                \

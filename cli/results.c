@@ -76,9 +76,15 @@ tutti_results_begin (TuttiTable *table, const TuttiJob *job)
 void
 tutti_results_time (TuttiTable *table, const TuttiJob *job, double seconds)
 {
-  const uint64_t bytes = tutti_calls_bytes (job->calls);
+  tutti_results_request_time (table, &job->request, seconds);
+}
+
+void
+tutti_results_request_time (TuttiTable *table, const TuttiRequest *request, double seconds)
+{
+  const uint64_t bytes = request->bytes;
   const double rate = bytes > 0 ? (double) bytes / seconds / 1e9 : 0;
-  const double factor = tutti_operator_bus_factor (job->request.op, job->request.shape.size);
+  const double factor = tutti_operator_bus_factor (request->op, request->shape.size);
 
   tutti_table_number (table, "time_us", "time (us)", seconds * 1e6, 2);
   tutti_table_number (table, "algbw_gbs", "algbw (GB/s)", rate, 2);
@@ -114,8 +120,8 @@ add_templates (TuttiTable *table, const TuttiRecipe *recipe)
   tutti_table_names (table, "templates", NULL, names);
 }
 
-static void
-add_call (TuttiTable *table, const TuttiRequest *request)
+void
+tutti_results_call (TuttiTable *table, const TuttiRequest *request, int nodes, int devices_per_node)
 {
   tutti_table_text (table, "dtype", NULL, tutti_dtype_names[request->dtype]);
   tutti_table_text (table, "redop", NULL,
@@ -126,6 +132,8 @@ add_call (TuttiTable *table, const TuttiRequest *request)
   else
     tutti_table_text (table, "root", NULL, NULL);
   tutti_table_flag (table, "in_place", NULL, request->in_place);
+  tutti_table_integer (table, "nodes", NULL, nodes);
+  tutti_table_integer (table, "devices_per_node", NULL, devices_per_node);
 }
 
 void
@@ -145,9 +153,7 @@ tutti_results_end (TuttiTable *table, const TuttiJob *job, uint64_t hash)
   tutti_table_text (table, "engine", NULL,
                     choice->engine >= 0 ? tutti_engine_names[choice->engine] : NULL);
   tutti_table_size (table, "scratch_bytes", NULL, recipe->scratch_bytes);
-  add_call (table, &job->request);
-  tutti_table_integer (table, "nodes", NULL, job->cluster->nodes);
-  tutti_table_integer (table, "devices_per_node", NULL, job->cluster->devices_per_node);
+  tutti_results_call (table, &job->request, job->cluster->nodes, job->cluster->devices_per_node);
 }
 
 void

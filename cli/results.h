@@ -20,6 +20,11 @@ void tutti_results_begin_request (TuttiTable *table, const TuttiRequest *request
 
 /* The time, and the bandwidths that follow from it. */
 void tutti_results_time (TuttiTable *table, const TuttiJob *job, double seconds);
+void tutti_results_request_time (TuttiTable *table, const TuttiRequest *request, double seconds);
+
+/* The rest of the call, which tutti_results_end() gives for a job. */
+void tutti_results_call (TuttiTable *table, const TuttiRequest *request, int nodes,
+                         int devices_per_node);
 
 /* The schedule's @hash (0 if a large job has none), and the details that only CSV and JSON give. */
 void tutti_results_end (TuttiTable *table, const TuttiJob *job, uint64_t hash);

@@ -130,10 +130,18 @@ tutti_command_run (char **argv, GError **error)
   g_auto (TuttiOptions) options = { 0 };
   TuttiRunSettings settings = { .iters = -1, .warmup = -1 };
 
-  if (!tutti_options_parse (&options, &usage, argv, error) ||
-      !read_settings (&own, &settings, error))
+  if (!tutti_options_parse (&options, &usage, argv, error))
+    return FALSE;
+
+  const gboolean on_gpus =
+      own.transport != NULL && g_ascii_strcasecmp (own.transport, "vendor") == 0;
+  if (on_gpus)
+    g_clear_pointer (&own.transport, g_free);
+  if (!read_settings (&own, &settings, error))
     return FALSE;
   settings.format = options.format;
+  if (on_gpus)
+    return tutti_run_vendor (&options, &settings, DEFAULT_SIZES, error);
   return tutti_is_launched () ? run_launched (&options, &settings, error)
                               : run_locally (&options, &settings, error);
 }

@@ -18,6 +18,10 @@ typedef struct {
 gboolean tutti_run_rank (TuttiEngine *engine, const TuttiStudy *study,
                          const TuttiRunSettings *settings, GError **error);
 
+/* Runs all cases on this machine's GPUs. @sizes is the default for --bytes. */
+gboolean tutti_run_vendor (const TuttiOptions *options, const TuttiRunSettings *settings,
+                           const char *sizes, GError **error);
+
 /* Refuses a case that has no job, or whose buffers do not fit this machine. @is_here tells by
  * device which ranks run on it; NULL is all. */
 gboolean tutti_run_check_cases (const TuttiStudy *study, const gboolean *is_here, GError **error);

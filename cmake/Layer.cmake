@@ -8,3 +8,15 @@ function(tutti_layer name)
                                                   ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(tutti_${name} PUBLIC ${ARGN})
 endfunction()
+
+# tutti_public_library(NAME SOURCE...): an installed library that exports only what its headers in
+# include/ declare.
+function(tutti_public_library name)
+  add_library(${name} SHARED ${ARGN})
+  target_include_directories(${name} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_options(${name} PRIVATE LINKER:--exclude-libs,ALL)
+  set_target_properties(${name} PROPERTIES VERSION ${PROJECT_VERSION}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  install(TARGETS ${name})
+endfunction()

@@ -34,6 +34,7 @@ add_subdirectory(api)
 add_subdirectory(fuzz)
 add_subdirectory(jobs)
 add_subdirectory(verbs)
+add_subdirectory(gpu)
 
 # cli/test_recording.py records it.
 add_executable(example_training ${PROJECT_SOURCE_DIR}/examples/training.c)
