@@ -1,5 +1,7 @@
 #include "algos/job.h"
 
+#include "algos/algorithm.h"
+
 /* Teams that start a multiple of this many devices apart see the same hardware. */
 static int
 period_of (const TuttiCluster *cluster)
@@ -82,4 +84,19 @@ tutti_job_schedule (const TuttiJob *job, int device)
   tutti_shape_locate (job->request.shape, device, &sibling, &rank);
   const TuttiCall call = tutti_calls_get (job->calls, rank);
   return tutti_recipe_schedule (job->recipes[sibling], &call);
+}
+
+gboolean
+tutti_job_prove (const TuttiJob *job, int sibling, TuttiProof *proof, GError **error)
+{
+  const TuttiRecipe *recipe = job->recipes[sibling];
+  const TuttiTeam *team = recipe->team;
+  const unsigned required = (recipe->algorithm->bits_may_differ ? 0 : TUTTI_SAME_BITS) |
+                            (recipe->limits.deterministic ? TUTTI_RANK_ORDER : 0);
+  g_autoptr (GPtrArray) schedules =
+      g_ptr_array_new_full (team->size, (GDestroyNotify) tutti_schedule_free);
+
+  for (int rank = 0; rank < team->size; rank++)
+    g_ptr_array_add (schedules, tutti_job_schedule (job, team->devices[rank]));
+  return tutti_prove ((TuttiSchedule **) schedules->pdata, team->size, required, proof, error);
 }

@@ -2,6 +2,7 @@
  * `tune` and `run` work on. Sibling teams all make the same call at once. */
 #pragma once
 
+#include "algos/checker.h"
 #include "algos/recipe.h"
 #include "algos/request.h"
 
@@ -25,3 +26,6 @@ const TuttiTeam *tutti_job_team (const TuttiJob *job, int device);
 
 /* Returns: (transfer full): the schedule of @device. It borrows @job. */
 TuttiSchedule *tutti_job_schedule (const TuttiJob *job, int device);
+
+/* Runs the checker on the team @sibling, and requires what its algorithm and limits promise. */
+gboolean tutti_job_prove (const TuttiJob *job, int sibling, TuttiProof *proof, GError **error);

@@ -1,5 +1,3 @@
-#include "algos/algorithm.h"
-#include "algos/checker.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "cli/console.h"
@@ -10,27 +8,13 @@
 enum { MOST_RANKS = 16384 };
 
 static gboolean
-check_team (const TuttiJob *job, const TuttiRecipe *recipe, TuttiProof *proof, GError **error)
-{
-  const TuttiTeam *team = recipe->team;
-  const unsigned required = (recipe->algorithm->bits_may_differ ? 0 : TUTTI_SAME_BITS) |
-                            (recipe->limits.deterministic ? TUTTI_RANK_ORDER : 0);
-  g_autoptr (GPtrArray) schedules =
-      g_ptr_array_new_full (team->size, (GDestroyNotify) tutti_schedule_free);
-
-  for (int rank = 0; rank < team->size; rank++)
-    g_ptr_array_add (schedules, tutti_job_schedule (job, team->devices[rank]));
-  return tutti_prove ((TuttiSchedule **) schedules->pdata, team->size, required, proof, error);
-}
-
-static gboolean
 check_job (const TuttiStudy *study, guint index, const TuttiJob *job, uint64_t *hash,
            GError **error)
 {
   for (int i = 0; i < job->n_teams; i++) {
     TuttiProof proof;
     tutti_study_progress (study, index, (double) i / job->n_teams);
-    if (!check_team (job, job->recipes[i], &proof, error)) {
+    if (!tutti_job_prove (job, i, &proof, error)) {
       g_autofree char *asked = tutti_study_describe (study, &job->request);
       if (job->n_teams > 1)
         g_prefix_error (error, "group %d: ", i);

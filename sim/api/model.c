@@ -1,0 +1,229 @@
+#include <tutti/tutti.h>
+
+#include "algos/bound.h"
+#include "algos/plan.h"
+#include "base/error.h"
+#include "base/names.h"
+#include "sim/tune.h"
+
+struct TuttiModel {
+  TuttiPlan *plan;
+  TuttiAnswer answer;
+};
+
+static _Thread_local char last_error[1024];
+
+const char *
+tutti_version (void)
+{
+  return TUTTI_VERSION;
+}
+
+const char *
+tutti_last_error (void)
+{
+  return last_error;
+}
+
+/* Returns: whether there is no @error, which it takes. */
+static gboolean
+went_well (GError *error)
+{
+  if (error == NULL)
+    return TRUE;
+  g_strlcpy (last_error, error->message, sizeof last_error);
+  g_error_free (error);
+  return FALSE;
+}
+
+static gboolean
+is_given (const void *argument, const char *name, GError **error)
+{
+  return argument != NULL || tutti_refuse (error, "the %s is NULL", name);
+}
+
+static TuttiModel *
+model_of (TuttiPlan *plan, GError *error)
+{
+  if (!went_well (error))
+    return NULL;
+
+  TuttiModel *model = g_new0 (TuttiModel, 1);
+  model->plan = plan;
+  return model;
+}
+
+TuttiModel *
+tutti_model_open (const char *cluster, const char *const *settings, uint64_t buffer_bytes)
+{
+  const TuttiClusterOverrides overrides = { .settings = (char **) settings };
+  GError *error = NULL;
+  g_autoptr (TuttiCluster) loaded = is_given (cluster, "cluster", &error)
+                                        ? tutti_cluster_load (cluster, &overrides, &error)
+                                        : NULL;
+  TuttiPlan *plan =
+      loaded != NULL
+          ? tutti_plan_new (loaded, buffer_bytes > 0 ? buffer_bytes : TUTTI_DEFAULT_BUFFER, FALSE,
+                            &error)
+          : NULL;
+
+  return model_of (plan, error);
+}
+
+TuttiModel *
+tutti_model_open_plan (const char *path)
+{
+  GError *error = NULL;
+  TuttiPlan *plan = is_given (path, "path", &error) ? tutti_plan_load (path, &error) : NULL;
+
+  return model_of (plan, error);
+}
+
+void
+tutti_model_close (TuttiModel *model)
+{
+  if (model != NULL)
+    tutti_plan_free (model->plan);
+  g_free (model);
+}
+
+int
+tutti_model_ranks (const TuttiModel *model)
+{
+  return model != NULL ? tutti_cluster_size (model->plan->cluster) : 0;
+}
+
+static gboolean
+read_name (const char *text, const char *const *names, const char *what, int *index, GError **error)
+{
+  *index = text != NULL ? tutti_names_find (names, text, what, error) : 0;
+  return *index >= 0;
+}
+
+static gboolean
+read_query (const TuttiModel *model, const TuttiQuery *query, TuttiTuning *read, GError **error)
+{
+  int op, dtype, redop;
+
+  if (!is_given (model, "model", error) || !is_given (query, "query", error))
+    return FALSE;
+  if (query->size != sizeof *query)
+    return tutti_refuse (error, "the query does not start from this version's TUTTI_QUERY_INIT");
+  if (!read_name (query->op, tutti_operator_names, "operator", &op, error) ||
+      !read_name (query->dtype, tutti_dtype_names, "data type", &dtype, error) ||
+      !read_name (query->redop, tutti_redop_names, "reduction", &redop, error))
+    return FALSE;
+  *read = (TuttiTuning){ { op, dtype, redop, query->root, query->in_place != 0, query->bytes,
+                           .skew = TUTTI_DEFAULT_SKEW },
+                         .wanted = tutti_choice_open () };
+  read->wanted.algo = g_intern_string (query->algo);
+  read->wanted.loop_bytes = query->loop_bytes;
+  read->wanted.split = query->split >= 0 ? query->split : NAN;
+  return (query->group == NULL || tutti_shape_parse (query->group, &read->request.shape, error)) &&
+         tutti_shape_resolve (&read->request.shape, model->plan->cluster, error);
+}
+
+static TuttiLimits
+limits_of (const TuttiPlan *plan)
+{
+  return (TuttiLimits){ plan->buffer_bytes, plan->deterministic };
+}
+
+static TuttiJob *
+planned_job (const TuttiModel *model, const TuttiQuery *query, GError **error)
+{
+  TuttiTuning read;
+
+  if (!read_query (model, query, &read, error))
+    return NULL;
+
+  const TuttiPlanEntry *entry =
+      tutti_plan_find (model->plan, read.request.shape, read.request.op, read.request.bytes);
+  const TuttiChoice choice =
+      entry != NULL ? tutti_choice_override (&entry->choice, &read.wanted) : read.wanted;
+  return tutti_job_new (model->plan->cluster, &read.request, &choice, limits_of (model->plan),
+                        error);
+}
+
+static gboolean
+predict (TuttiModel *model, const TuttiJob *job, GError **error)
+{
+  TuttiPrediction prediction;
+
+  if (job == NULL || !tutti_simulate (job, NULL, &prediction, error))
+    return FALSE;
+
+  const TuttiRecipe *recipe = job->recipes[0];
+  model->answer = (TuttiAnswer){
+    .algo = g_intern_string (recipe->name),
+    .split = isnan (recipe->choice.split) ? -1 : recipe->choice.split,
+    .bytes = job->request.bytes,
+    .loop_bytes = recipe->loop_bytes,
+    .loops = recipe->n_loops,
+    .time_us = prediction.seconds * 1e6,
+    .bound_us = tutti_bound (job) * 1e6,
+    .schedule_hash = prediction.hash,
+  };
+  return TRUE;
+}
+
+const TuttiAnswer *
+tutti_model_simulate (TuttiModel *model, const TuttiQuery *query)
+{
+  GError *error = NULL;
+  g_autoptr (TuttiJob) job = planned_job (model, query, &error);
+
+  predict (model, job, &error);
+  return went_well (error) ? &model->answer : NULL;
+}
+
+static void
+tune (TuttiModel *model, const TuttiQuery *query, GError **error)
+{
+  /* One worker, because a library must not fork its host. */
+  const TuttiTuneOptions options = { .n_workers = 1 };
+  TuttiTuning tuning;
+
+  if (!read_query (model, query, &tuning, error) ||
+      !tutti_tune (model->plan->cluster, &tuning, 1, limits_of (model->plan), &options, error))
+    return;
+
+  g_autoptr (TuttiJob) job = tutti_job_new (model->plan->cluster, &tuning.request, &tuning.choice,
+                                            limits_of (model->plan), error);
+  if (!predict (model, job, error))
+    return;
+
+  const TuttiPlanSample sample = { query->bytes, model->answer.bytes, tuning.choice,
+                                   model->answer.time_us / 1e6 };
+  tutti_plan_add (model->plan, tuning.request.shape, tuning.request.op, &sample, 1);
+}
+
+const TuttiAnswer *
+tutti_model_tune (TuttiModel *model, const TuttiQuery *query)
+{
+  GError *error = NULL;
+
+  tune (model, query, &error);
+  return went_well (error) ? &model->answer : NULL;
+}
+
+int
+tutti_model_verify (TuttiModel *model, const TuttiQuery *query)
+{
+  GError *error = NULL;
+  g_autoptr (TuttiJob) job = planned_job (model, query, &error);
+
+  for (int i = 0; job != NULL && i < job->n_teams && error == NULL; i++)
+    tutti_job_prove (job, i, &(TuttiProof){ 0 }, &error);
+  return went_well (error) ? 0 : -1;
+}
+
+int
+tutti_model_save_plan (const TuttiModel *model, const char *path)
+{
+  GError *error = NULL;
+
+  if (is_given (model, "model", &error) && is_given (path, "path", &error))
+    tutti_plan_save (model->plan, path, &error);
+  return went_well (error) ? 0 : -1;
+}
