@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import os
 from ctypes import c_char, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
@@ -18,6 +19,13 @@ _PARAMETERS = {
     "aclrtCreateStream": "p",
     "aclrtDestroyStream": "p",
     "aclrtSynchronizeStream": "p",
+    "aclrtCreateEvent": "p",
+    "aclrtDestroyEvent": "p",
+    "aclrtRecordEvent": "pp",
+    "aclrtSynchronizeEvent": "p",
+    "aclrtQueryEventStatus": "pp",
+    "HcclGetRootInfo": "p",
+    "HcclCommInitRootInfoConfig": "rprpp",
     "tutti_job_join": "p",
     "tutti_job_local_rank": "ppp",
     "HcclCreateSubCommConfig": "prpnrpp",
@@ -56,6 +64,28 @@ class Config(ctypes.Structure):
 
 def named_config(name: bytes) -> Config:
     return Config(ctypes.sizeof(Config), _CONFIG_MAGIC, 2, 0, _NOT_SET, _NOT_SET, name)
+
+
+class TimedConfig(Config):
+    """Version 8, the first with a timeout."""
+
+    _fields_ = (
+        ("label", c_char * 128),
+        ("expansion_mode", c_uint32),
+        ("traffic_class", c_uint32),
+        ("service_level", c_uint32),
+        ("world_rank", c_uint32),
+        ("job", c_uint64),
+        ("zero_copy", c_char),
+        ("timeout", c_int),
+    )
+
+
+def timed_config(seconds: float) -> TimedConfig:
+    config = TimedConfig(ctypes.sizeof(TimedConfig), _CONFIG_MAGIC, 8, 0, _NOT_SET, _NOT_SET)
+    config.traffic_class = config.service_level = _NOT_SET
+    config.timeout = min(math.ceil(seconds), 2**31 - 1)
+    return config
 
 
 def _find() -> Path:

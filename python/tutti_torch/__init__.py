@@ -1,0 +1,21 @@
+"""A torch.distributed back-end for CPU tensors: import it, then init_process_group("tutti")."""
+
+import inspect
+
+import torch.distributed as dist
+
+from tutti_torch._group import ProcessGroupTutti, create_group
+
+__all__ = ["ProcessGroupTutti", "register"]
+
+
+def register() -> None:
+    """Importing the package does this, and so does a torch that loads its back-ends by itself."""
+    if hasattr(dist.Backend, "TUTTI"):
+        return
+    takes_devices = "devices" in inspect.signature(dist.Backend.register_backend).parameters
+    options = {"devices": ["cpu"]} if takes_devices else {}
+    dist.Backend.register_backend("tutti", create_group, **options)
+
+
+register()

@@ -1,0 +1,258 @@
+"""torch's collectives as HCCL's."""
+
+from __future__ import annotations
+
+import atexit
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from ctypes import c_uint64
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from tutti_torch import _job
+from tutti_torch._tensors import Staging, extent, reducible_type, reduction, starts, unit
+from tutti_torch._work import Lane, TuttiWork, call
+
+Tensors = list[torch.Tensor]
+
+
+def _only(items: Sequence[Any]) -> Any:
+    if len(items) != 1:
+        raise RuntimeError(f"tutti takes one tensor a call, not {len(items)}")
+    return items[0]
+
+
+def _op(options: Any) -> dist.ReduceOp:
+    """C++ and Python callers give options, a bare reduction, or nothing."""
+    return dist.ReduceOp.SUM if options is None else getattr(options, "reduceOp", options)
+
+
+def _root(options: Any) -> int:
+    return int(getattr(options, "rootRank", options or 0))
+
+
+def _blocks(counts: Sequence[int], scale: int) -> tuple[object, object]:
+    array = c_uint64 * len(counts)
+    scaled = [count * scale for count in counts]
+    return array(*scaled), array(*starts(scaled))
+
+
+def _check_total(tensor: torch.Tensor, count: int, name: str) -> None:
+    if tensor.numel() != count:
+        raise RuntimeError(f"the {name} has {tensor.numel()} elements, where {count} are needed")
+
+
+def _check_alike(tensors: Sequence[torch.Tensor], like: torch.Tensor, n_tensors: int) -> None:
+    if len(tensors) != n_tensors or any(tensor.dtype != like.dtype for tensor in tensors):
+        raise RuntimeError(f"this call needs {n_tensors} tensors of {like.dtype} there")
+
+
+class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
+    def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
+        super().__init__(rank, size)
+        self._rank, self._size = rank, size
+        self._comm = _job.join(store, rank, size, timeout)
+        # Sends and receives must not wait behind each other, or behind collectives.
+        self._lanes: dict[object, Lane] = {None: Lane()}
+        _open_groups.add(self)
+
+    def getBackendName(self) -> str:  # noqa: N802 (torch's name)
+        return "tutti"
+
+    def shutdown(self) -> None:
+        if self._lanes:
+            _job.enter()
+            lanes, self._lanes = self._lanes, {}
+            call("HcclCommDestroy", self._comm)
+            for lane in lanes.values():
+                lane.close()
+
+    def __del__(self) -> None:
+        with suppress(RuntimeError, AttributeError):
+            self.shutdown()
+
+    def _start(
+        self, staging: Staging, results: Tensors, name: str, *arguments: object, way: object = None
+    ) -> TuttiWork:
+        if not self._lanes:
+            raise RuntimeError("this process group has been destroyed")
+        _job.enter()
+        lane = self._lanes.get(way) or self._lanes.setdefault(way, Lane())
+        call(name, *arguments, self._comm, lane.stream)
+        return lane.mark(results, staging.held, staging.finishes)
+
+    def _reduce_in_place(
+        self, staging: Staging, results: Tensors, data: torch.Tensor, options: Any
+    ) -> TuttiWork:
+        data = staging.target(data, reducible_type(data, _op(options)))
+        staging.average(data, _op(options), self._size)
+        what = (*extent(data), reduction(data, _op(options)))
+        return self._start(staging, results, "HcclAllReduce", *[data.data_ptr()] * 2, *what)
+
+    def allreduce(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
+        return self._reduce_in_place(Staging(), tensors, _only(tensors), opts)
+
+    def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
+        staging = Staging()
+        _check_alike(tensors, tensors[0], len(tensors))
+        return self._reduce_in_place(staging, tensors, staging.joined_targets(tensors, True), opts)
+
+    def reduce(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
+        staging = Staging()
+        data = staging.target(_only(tensors), reducible_type(tensors[0], _op(opts)))
+        if self._rank == _root(opts):
+            staging.average(data, _op(opts), self._size)
+        what = (*extent(data), reduction(data, _op(opts)), _root(opts))
+        return self._start(staging, tensors, "HcclReduce", *[data.data_ptr()] * 2, *what)
+
+    def broadcast(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
+        staging = Staging()
+        data = staging.target(_only(tensors))
+        what = (data.data_ptr(), *extent(data), _root(opts))
+        return self._start(staging, tensors, "HcclBroadcast", *what)
+
+    def _gather_all(
+        self, staging: Staging, results: Tensors, whole: torch.Tensor, mine: torch.Tensor
+    ) -> TuttiWork:
+        _check_alike([whole], mine, 1)
+        _check_total(whole, mine.numel() * self._size, "output")
+        buffers = (staging.source(mine).data_ptr(), whole.data_ptr())
+        return self._start(staging, results, "HcclAllGather", *buffers, *extent(mine))
+
+    def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> TuttiWork:
+        staging, results, mine = Staging(), _only(outputs), _only(inputs)
+        _check_alike(results, mine, self._size)
+        whole, counts = staging.joined_targets(results), [part.numel() for part in results]
+        if len(set(counts)) == 1:
+            return self._gather_all(staging, results, whole, mine)
+        dtype, scale = unit(mine)
+        sent = (staging.source(mine).data_ptr(), mine.numel() * scale)
+        received = (whole.data_ptr(), *_blocks(counts, scale))
+        return self._start(staging, results, "HcclAllGatherV", *sent, *received, dtype)
+
+    def _allgather_base(
+        self, output: torch.Tensor, input: torch.Tensor, opts: Any = None
+    ) -> TuttiWork:
+        staging = Staging()
+        return self._gather_all(staging, [output], staging.target(output), input)
+
+    def _reduce_scatter_base(
+        self, output: torch.Tensor, input: torch.Tensor, opts: Any = None
+    ) -> TuttiWork:
+        _check_alike([input], output, 1)
+        _check_total(input, output.numel() * self._size, "input")
+        staging = Staging()
+        mine = staging.target(output, reducible_type(output, _op(opts)))
+        staging.average(mine, _op(opts), self._size)
+        buffers = (staging.source(input, mine.dtype).data_ptr(), mine.data_ptr())
+        what = (*extent(mine), reduction(mine, _op(opts)))
+        return self._start(staging, [output], "HcclReduceScatter", *buffers, *what)
+
+    def reduce_scatter(
+        self, outputs: Tensors, inputs: list[Tensors], opts: Any = None
+    ) -> TuttiWork:
+        whole = Staging().joined_sources(_only(inputs))
+        return self._reduce_scatter_base(_only(outputs), whole, opts)
+
+    def _exchange(
+        self,
+        staging: Staging,
+        results: Tensors,
+        sent: tuple[torch.Tensor, Sequence[int]],
+        received: tuple[torch.Tensor, Sequence[int]],
+    ) -> TuttiWork:
+        _check_alike([sent[0]], received[0], 1)
+        dtype, scale = unit(sent[0])
+        arguments: list[object] = []
+        for name, (tensor, counts) in (("input", sent), ("output", received)):
+            if len(counts) != self._size:
+                raise RuntimeError(f"the {name} has {len(counts)} parts for {self._size} ranks")
+            _check_total(tensor, sum(counts), name)
+            arguments += [tensor.data_ptr(), *_blocks(counts, scale), dtype]
+        return self._start(staging, results, "HcclAlltoAllV", *arguments)
+
+    def alltoall_base(
+        self,
+        output: torch.Tensor,
+        input: torch.Tensor,
+        output_rows: Sequence[int],
+        input_rows: Sequence[int],
+        opts: Any = None,
+    ) -> TuttiWork:
+        staging = Staging()
+        source, target = staging.source(input), staging.target(output)
+        if not output_rows and not input_rows:
+            _check_alike([target], source, 1)
+            _check_total(target, source.numel() // self._size * self._size, "output")
+            count, dtype = extent(source)
+            block = (count // self._size, dtype)
+            buffers = (source.data_ptr(), *block, target.data_ptr(), *block)
+            return self._start(staging, [output], "HcclAlltoAll", *buffers)
+        sent, received = self._split(source, input_rows), self._split(target, output_rows)
+        return self._exchange(staging, [output], (source, sent), (target, received))
+
+    def _split(self, tensor: torch.Tensor, rows: Sequence[int]) -> list[int]:
+        if not rows:
+            return [tensor.numel() // self._size] * self._size
+        return [n_rows * tensor.shape[1:].numel() for n_rows in rows]
+
+    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> TuttiWork:
+        staging = Staging()
+        _check_alike([*inputs, *outputs], inputs[0], 2 * self._size)
+        sent = (staging.joined_sources(inputs), [part.numel() for part in inputs])
+        received = (staging.joined_targets(outputs), [part.numel() for part in outputs])
+        return self._exchange(staging, outputs, sent, received)
+
+    def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> TuttiWork:
+        mine = _only(inputs)
+        nothing = [mine.new_empty(0)] * self._size
+        to_root = [mine if rank == _root(opts) else nothing[0] for rank in range(self._size)]
+        return self.alltoall(_only(outputs) if self._rank == _root(opts) else nothing, to_root)
+
+    def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> TuttiWork:
+        staging, source = Staging(), None
+        mine = staging.target(_only(outputs))
+        if self._rank == _root(opts):
+            _check_alike(_only(inputs), mine, self._size)
+            whole = staging.joined_sources(_only(inputs))
+            _check_total(whole, mine.numel() * self._size, "input")
+            source = whole.data_ptr()
+        what = (source, mine.data_ptr(), *extent(mine), _root(opts))
+        return self._start(staging, outputs, "HcclScatter", *what)
+
+    def barrier(self, opts: Any = None) -> TuttiWork:
+        return self._start(Staging(), [], "HcclBarrier")
+
+    def send(self, tensors: Tensors, dst: int, tag: int = 0) -> TuttiWork:
+        staging = Staging()
+        data = staging.source(_only(tensors))
+        what = (data.data_ptr(), *extent(data), dst)
+        return self._start(staging, tensors, "HcclSend", *what, way=("to", dst))
+
+    def recv(self, tensors: Tensors, src: int, tag: int = 0) -> TuttiWork:
+        staging = Staging()
+        data = staging.target(_only(tensors))
+        what = (data.data_ptr(), *extent(data), src)
+        return self._start(staging, tensors, "HcclRecv", *what, way=("from", src))
+
+    def recv_anysource(self, tensors: Tensors, tag: int = 0) -> TuttiWork:
+        raise RuntimeError("tutti cannot receive from any rank; give src")
+
+
+_open_groups: weakref.WeakSet[ProcessGroupTutti] = weakref.WeakSet()
+
+
+@atexit.register
+def _leave() -> None:
+    """A rank that just exits would look lost to peers that are still in their last call."""
+    for group in list(_open_groups):
+        with suppress(RuntimeError):
+            group.shutdown()
+
+
+def create_group(store: dist.Store, rank: int, size: int, timeout: timedelta) -> ProcessGroupTutti:
+    return ProcessGroupTutti(store, rank, size, timeout)

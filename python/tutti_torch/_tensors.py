@@ -1,0 +1,111 @@
+"""Tensors as the library's buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import torch
+from torch.distributed import ReduceOp
+
+from tutti_torch._work import Finish
+
+BYTES = 7
+_TYPES = {
+    torch.int8: 0,
+    torch.int16: 1,
+    torch.int32: 2,
+    torch.float16: 3,
+    torch.float32: 4,
+    torch.int64: 5,
+    torch.uint8: BYTES,
+    torch.bool: 0,
+    torch.float64: 10,
+    torch.bfloat16: 11,
+}
+_SUM, _PROD, _MAX, _MIN = range(4)
+_REDUCTIONS = (
+    (ReduceOp.SUM, _SUM),
+    (ReduceOp.AVG, _SUM),
+    (ReduceOp.PRODUCT, _PROD),
+    (ReduceOp.MAX, _MAX),
+    (ReduceOp.MIN, _MIN),
+)
+
+
+def unit(tensor: torch.Tensor) -> tuple[int, int]:
+    """The library's type, and how many of it make an element. Any type can be moved as bytes."""
+    known = _TYPES.get(tensor.dtype)
+    return (BYTES, tensor.element_size()) if known is None else (known, 1)
+
+
+def extent(tensor: torch.Tensor) -> tuple[int, int]:
+    """The count and type to give the library."""
+    dtype, scale = unit(tensor)
+    return tensor.numel() * scale, dtype
+
+
+def reduction(tensor: torch.Tensor, op: ReduceOp) -> int:
+    code = next((code for theirs, code in _REDUCTIONS if op == theirs), None)
+    if code is None or tensor.dtype not in _TYPES:
+        raise RuntimeError(f"tutti cannot reduce {tensor.dtype} by {op}")
+    if tensor.dtype == torch.bool:
+        return _MAX if code in (_SUM, _MAX) else _MIN
+    return code
+
+
+def reducible_type(tensor: torch.Tensor, op: ReduceOp) -> torch.dtype:
+    """A wider type where HCCL does not reduce the tensor's own."""
+    if tensor.dtype == torch.uint8 or (tensor.dtype == torch.int16 and op == ReduceOp.PRODUCT):
+        return torch.int32
+    if tensor.dtype == torch.bfloat16 and op == ReduceOp.PRODUCT:
+        return torch.float32
+    return tensor.dtype
+
+
+def starts(counts: Sequence[int]) -> list[int]:
+    return [0, *accumulate(counts)][:-1]
+
+
+class Staging:
+    """The dense buffers of one call, and what remains to be done with them once it has ended."""
+
+    def __init__(self) -> None:
+        self.held: list[torch.Tensor] = []
+        self.finishes: list[Finish] = []
+
+    def source(self, tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
+        if tensor.device.type != "cpu" or tensor.layout != torch.strided:
+            raise RuntimeError(f"tutti takes dense CPU tensors, not {tensor.type()}")
+        dense = (tensor if dtype in (None, tensor.dtype) else tensor.to(dtype)).contiguous()
+        self.held.append(dense)
+        return dense
+
+    def target(self, tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
+        dense = self.source(tensor, dtype)
+        if dense is not tensor:
+            self.finishes.insert(0, lambda: tensor.data.copy_(dense))
+        return dense
+
+    def average(self, total: torch.Tensor, op: ReduceOp, size: int) -> None:
+        if op == ReduceOp.AVG:
+            rounding = None if total.is_floating_point() else "trunc"
+            self.finishes.insert(0, lambda: total.data.div_(size, rounding_mode=rounding))
+
+    def joined_sources(self, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+        return self.source(torch.cat([tensor.detach().reshape(-1) for tensor in tensors]))
+
+    def joined_targets(self, tensors: Sequence[torch.Tensor], filled: bool = False) -> torch.Tensor:
+        counts = [tensor.numel() for tensor in tensors]
+        whole = (
+            self.joined_sources(tensors)
+            if filled
+            else self.source(tensors[0].new_empty(sum(counts)))
+        )
+
+        def share_out() -> None:
+            for tensor, part in zip(tensors, whole.split(counts)):
+                tensor.data.copy_(part.view_as(tensor))
+
+        self.finishes.append(share_out)
+        return whole
