@@ -10,6 +10,14 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+# In a wheel the libraries go inside the package that loads them.
+if(SKBUILD)
+  set(CMAKE_INSTALL_BINDIR ${SKBUILD_SCRIPTS_DIR})
+  set(CMAKE_INSTALL_DATAROOTDIR ${SKBUILD_DATA_DIR}/share)
+  set(CMAKE_INSTALL_LIBDIR hccl/lib)
+  set(CMAKE_INSTALL_INCLUDEDIR hccl/include)
+endif()
+
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Layer.cmake)
@@ -27,6 +35,7 @@ add_subdirectory(exec)
 add_subdirectory(cli)
 add_subdirectory(python)
 add_subdirectory(scripts/speed)
+add_subdirectory(packaging)
 
 if(TUTTI_TESTS)
   enable_testing()

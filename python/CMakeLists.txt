@@ -1,5 +1,8 @@
 # The packages find the libraries two folders above their own, so the whole prefix may move.
 file(GLOB packages CONFIGURE_DEPENDS */__init__.py)
 list(TRANSFORM packages REPLACE "/__init__.py$" "")
-install(DIRECTORY ${packages} DESTINATION ${CMAKE_INSTALL_LIBDIR}/python3/dist-packages
-        PATTERN __pycache__ EXCLUDE)
+set(destination ${CMAKE_INSTALL_LIBDIR}/python3/dist-packages)
+if(SKBUILD)
+  set(destination .)
+endif()
+install(DIRECTORY ${packages} DESTINATION ${destination} PATTERN __pycache__ EXCLUDE)

@@ -1,0 +1,51 @@
+#!/bin/bash
+# Usage: scripts/test-packages.sh
+# Builds the committed tree as a .deb, as a wheel and by pip from git. With all build trees gone, it
+# runs the main job from each, and builds C examples against the first. Nothing is installed on the
+# system: the .deb is unpacked, and pip gets virtual environments.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd -P)
+"$root/scripts/install.sh" build package
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+jobs=$(nproc)
+export CMAKE_BUILD_PARALLEL_LEVEL=$jobs
+
+git clone -q "$root" source
+cmake -S source -B build -DTUTTI_TESTS=OFF --log-level=WARNING
+cmake --build build >/dev/null
+cpack --config build/CPackConfig.cmake -B packages >/dev/null
+dpkg-deb --field packages/tutti_*.deb Depends | grep libsimgrid
+dpkg-deb --extract packages/tutti_*.deb deb
+
+for environment in wheel git; do /usr/bin/python3 -m venv $environment; done
+wheel/bin/pip wheel --quiet --no-deps --wheel-dir packages ./source
+wheel/bin/pip install --quiet packages/tutti-*.whl
+git/bin/pip install --quiet "git+file://$work/source"
+rm -rf source build
+
+# main_job PREFIX PYTHON
+main_job() {
+  "$1/bin/tutti" tune --cluster ascend-910b --nodes 2 --devices-per-node 2 --bytes 1MiB -o plan.json
+  "$1/bin/tutti" run --plan plan.json
+  "$1/bin/tutti" launch -n 2 -- "$2" -c '
+import numpy, tutti
+from hccl.collectives import all_reduce
+assert tutti.simulate(cluster="dgx-h100", bytes="1MiB")[0]["time_us"] > 0
+assert all_reduce(numpy.ones(3)).tolist() == [2, 2, 2]'
+}
+
+main_job wheel wheel/bin/python
+main_job git git/bin/python
+PYTHONPATH=$work/deb/usr/lib/python3/dist-packages main_job deb/usr /usr/bin/python3
+
+examples=deb/usr/share/doc/tutti/examples
+export PKG_CONFIG_PATH=$work/deb/usr/lib/pkgconfig LD_LIBRARY_PATH=$work/deb/usr/lib
+read -ra flags < <(pkg-config --cflags --libs hccl)
+cc -o allreduce $examples/allreduce.c "${flags[@]}"
+deb/usr/bin/tutti launch -n 2 -- ./allreduce
+read -ra flags < <(pkg-config --cflags --libs tutti)
+cc -o predict $examples/predict.c "${flags[@]}"
+./predict
+echo "The .deb, the wheel and the installation from git all work."
