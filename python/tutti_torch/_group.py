@@ -242,6 +242,11 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
     def recv_anysource(self, tensors: Tensors, tag: int = 0) -> TuttiWork:
         raise RuntimeError("tutti cannot receive from any rank; give src")
 
+    # Their names in newer versions of torch.
+    all_gather_single = _allgather_base
+    reduce_scatter_single = _reduce_scatter_base
+    all_to_all_single = alltoall_base
+
 
 _open_groups: weakref.WeakSet[ProcessGroupTutti] = weakref.WeakSet()
 
