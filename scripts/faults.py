@@ -138,7 +138,7 @@ def has_called(pid: int, rank: int) -> bool:
         links = [str(path.readlink()) for path in Path(f"/proc/{pid}/fd").iterdir()]
     except FileNotFoundError:
         return False
-    asleep = "poll" in Path(f"/proc/{pid}/wchan").read_text()
+    asleep = ") S " in Path(f"/proc/{pid}/stat").read_text()
     return asleep and sum(link.startswith("socket:") for link in links) >= (3 if rank else 4)
 
 
@@ -189,7 +189,8 @@ def inflict(build: Path, fault: Fault) -> float:
                 os.kill(pid, signal.SIGKILL)
             job.wait(lambda: job.process.poll() is not None, "the launcher's end")
             expect(job.process.returncode == 1, "the launcher missed the failure")
-            expect(job.log().count("(process ") > 0, "the launcher names no rank")
+            verdict = job.log().splitlines()[-1]
+            expect(f"rank {fault.victim} (process {pid})" in verdict, "the launcher names another")
             expect("exited with" not in job.log(), "a survivor failed at its exit")
             check_leftovers(job)
             return check_errors(job, fault, fell)

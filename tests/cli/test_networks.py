@@ -118,8 +118,8 @@ def test_jobs_follow_each_other_on_one_port(tutti):
 def test_a_late_rank_learns_who_was_lost(rank):
     port = free_port()
     first, victim = (rank(i, 3, port) for i in range(2))
-    control = Path(f"/proc/{victim.pid}/wchan")
-    wait_until(lambda: len(listeners(victim.pid)) == 2 and "poll" in control.read_text())
+    state = Path(f"/proc/{victim.pid}/stat")
+    wait_until(lambda: len(listeners(victim.pid)) == 2 and ") S " in state.read_text())
     victim.kill()
     victim.wait()
     for survivor in (rank(2, 3, port), first):

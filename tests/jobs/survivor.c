@@ -209,6 +209,8 @@ regroup (Rank *self, bool as_subgroup)
   HcclCommConfig config;
   HcclRootInfo info;
 
+  if (lost < 0)
+    HcclCommDestroy (world); /* so that the others hear the cause, and not only of this exit */
   insist (lost >= 0, "an error without a fault");
   self->size--;
   self->rank -= self->rank > lost;
