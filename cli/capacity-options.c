@@ -55,7 +55,7 @@ static const struct {
   { "bucket", "SIZE", "Least gradient bytes a call (default 100MiB)" },
   { "fusion", "auto|PERCENT,...",
     "Instead, segments for set_split_strategy_by_size; auto tunes them" },
-  { "top", "N", "Layouts that a search simulates and lists (default 5)" },
+  { "top", "N", "Layouts that a search lists (default 5)" },
   { "target-step", "TIME", "Find the fewest nodes, up to --nodes, whose step is this short" },
   { "target-tokens", "N", "The same for so many tokens a second" },
   { "jobs", "N", "Simulations at once (default: one a core)" },

@@ -135,8 +135,9 @@ find_layouts (Capacity *capacity, GError **error)
     return take_layout (capacity, error);
   capacity->steps = tutti_search_layouts (search, &setup, error);
   if (capacity->steps != NULL)
-    tutti_note ("%d layouts fit; %d were estimated, and the best %u simulated", search->n_fitting,
-                search->n_estimated, capacity->steps->len);
+    tutti_note (
+        "%d layouts fit; the %d most promising were estimated, and the best of those simulated",
+        search->n_fitting, search->n_estimated);
   return capacity->steps != NULL;
 }
 

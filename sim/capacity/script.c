@@ -263,7 +263,8 @@ write_stage (Script *script, int n_micro_batches)
   const int lead = MIN (script->training->pp - 1 - script->stage, n_micro_batches);
 
   script->last = script->last_bucket = 0;
-  for (int i = 0; i < n_micro_batches + lead; i++) {
+  for (int i = 0; i < n_micro_batches + lead && script->workload->n_actions <= TUTTI_MAX_ACTIONS;
+       i++) {
     if (i < n_micro_batches)
       write_forwards (script, i == 0);
     if (i >= lead)
@@ -279,9 +280,7 @@ tutti_script_write (const TuttiTraining *training, const TuttiCluster *cluster, 
                                   training->pp) };
 
   list_calls (&script);
-  for (script.stage = 0;
-       script.stage < training->pp && script.workload->n_actions <= TUTTI_MAX_ACTIONS;
-       script.stage++) {
+  for (script.stage = 0; script.stage < training->pp; script.stage++) {
     g_autoptr (GArray) parts = tutti_training_parts (training, cluster, script.stage);
     g_autoptr (GArray) buckets = tutti_training_buckets (training, parts);
 

@@ -11,6 +11,7 @@
 enum {
   ESTIMATES_A_ROUND = 64,
   MOST_ESTIMATES = 1024,
+  LEAST_SIMULATED = 5,
   MOST_MICRO_BATCH = 8,
   LEAST_CONTEXT_SLICE = 1024
 };
@@ -182,7 +183,7 @@ keep_best_estimates (TuttiLayoutSearch *search, const TuttiSetup *setup, GArray 
                      GError **error)
 {
   g_autoptr (TuttiTimes) times = tutti_times_new (setup, TRUE);
-  const guint n_best = search->n_best;
+  const guint n_best = MAX (search->n_best, LEAST_SIMULATED);
   guint n_done = 0;
 
   while (n_done < MIN (steps->len, MOST_ESTIMATES) &&
@@ -208,6 +209,7 @@ simulate_best (const TuttiLayoutSearch *search, const TuttiSetup *setup, GArray 
   if (!predict_all (search, times, step_at (steps, 0), steps->len, error))
     return FALSE;
   g_array_sort (steps, compare_steps);
+  g_array_set_size (steps, MIN (steps->len, (guint) search->n_best));
   while (steps->len > 1 && isinf (step_at (steps, steps->len - 1)->seconds))
     g_array_set_size (steps, steps->len - 1);
 

@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+#define FIRST_LINE "line 1,"
+
 /* Some 100 days, up to which JSON's numbers are exact. */
 #define MOST_NANOSECONDS ((int64_t) 1 << 53)
 
@@ -157,8 +159,12 @@ read_line (Recording *recording, const char *text, int rank, GError **error)
   g_autoptr (cJSON) json = tutti_json_parse (text, error);
   g_autoptr (TuttiReader) line = json != NULL ? tutti_reader_new (json) : NULL;
 
-  if (line == NULL)
+  if (line == NULL) {
+    /* The parser saw this line alone, and the caller knows its number. */
+    if (error != NULL && g_str_has_prefix ((*error)->message, FIRST_LINE))
+      g_strchug (memset ((*error)->message, ' ', strlen (FIRST_LINE)));
     return FALSE;
+  }
   if ((int) recording->calls->len > rank) {
     read_call (recording, line, rank);
   } else {

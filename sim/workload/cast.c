@@ -60,7 +60,7 @@ prepare_actor (TuttiCast *cast, int index)
 
   const TuttiProgram *program = &cast->workload->programs[actor->program];
   actor->n_left = program->actions.length;
-  actor->turns = g_new (TuttiTurn, program->actions.length);
+  actor->turns = g_new0 (TuttiTurn, program->actions.length);
   for (size_t i = 0; i < program->actions.length; i++)
     actor->turns[i] = (TuttiTurn){ cast, &program->actions.items[i], .actor = index };
   for (size_t i = 0; i < program->needs.length; i++)

@@ -11,6 +11,10 @@
 /* A workload has dozens of calls, so each gets a fraction of a second. */
 #define FOLD_BUDGET 3e5
 
+/* On a large cluster that cannot be folded, few transfers end together. */
+#define UNEVEN_SLACK 0.02
+enum { MOST_EXACT_DEVICES = 128 };
+
 struct TuttiTimes {
   const TuttiSetup *setup;
   gboolean estimates;
@@ -168,7 +172,12 @@ static gboolean
 simulate (const TuttiSetup *setup, TuttiTiming *timing, const TuttiCall *call, GError **error)
 {
   const TuttiChoice choice = choice_for (setup, timing->request.shape, call);
-  const TuttiSimOptions options = { .may_add_slack = TRUE,
+  const TuttiSimOptions options = { .slack = tutti_cluster_is_even (setup->cluster) ||
+                                                     tutti_cluster_size (setup->cluster) <=
+                                                         MOST_EXACT_DEVICES
+                                                 ? 0
+                                                 : UNEVEN_SLACK,
+                                    .may_add_slack = TRUE,
                                     .fold_budget = FOLD_BUDGET,
                                     .skips_hash = TRUE };
 

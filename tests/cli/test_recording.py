@@ -31,7 +31,9 @@ def write(folder, *ranks):
         header = {"format": "tutti-recording", "version": 1, "rank": rank, "ranks": len(ranks)}
         usual = {"group": "a", "rank": rank, "ranks": 2, "op": "allreduce", "count": 250_000}
         lines = [{k: v for k, v in (usual | call).items() if v is not None} for call in calls]
-        (folder / f"calls/calls.{rank}.jsonl").write_text("\n".join(map(json.dumps, [header, *lines])))
+        (folder / f"calls/calls.{rank}.jsonl").write_text(
+            "\n".join(map(json.dumps, [header, *lines]))
+        )
 
 
 def during(start, end, **fields):
@@ -76,7 +78,10 @@ def test_calls_that_overlapped_overlap_again(tutti, at_rate):
     def rank(out, back):
         block = [{"peer": int(out == "sends"), "count": 250_000}]
         message = {"op": "sendrecv", "count": None}
-        return [during(0, 90, **message, **{out: block}), during(10, 80, **message, **{back: block})]
+        return [
+            during(0, 90, **message, **{out: block}),
+            during(10, 80, **message, **{back: block}),
+        ]
 
     write(tutti.folder, rank("sends", "recvs"), rank("recvs", "sends"))
     assert tutti.result(*at_rate(1000, 2))["time_us"] == pytest.approx(10 + 1000)

@@ -44,4 +44,6 @@ def test_scattering_sends_a_ring_through_the_uplinks(tutti, cluster):
 
 
 def test_another_job_needs_uplinks_to_share(tutti, cluster):
-    assert "nodes_per_leaf" in tutti.refuses("sim", "--cluster", cluster(), "--set", "fabric.jobs=2")
+    assert "nodes_per_leaf" in tutti.refuses(
+        "sim", "--cluster", cluster(), "--set", "fabric.jobs=2"
+    )
