@@ -24,6 +24,8 @@ done
   done
 } | ip -batch -
 for i in {0..5}; do echo "link add rxe$i type rxe netdev nic$i"; done | rdma --batch /dev/fd/0
+# There are no more modules to load, and looking for one is slow.
+echo >/proc/sys/kernel/modprobe
 /run/busybox hostname localhost
 ulimit -l unlimited -n 65536
 touch $shared/booted

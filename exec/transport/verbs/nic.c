@@ -222,6 +222,22 @@ answer_to_device (TuttiNic *nic, char **parts)
   return grant_wishes (nic, wisher);
 }
 
+/* For an unknown name, if_nametoindex() would have the kernel search for a module. */
+static unsigned
+index_of_interface (const char *name)
+{
+  struct if_nameindex *interfaces = if_nameindex ();
+  unsigned index = 0;
+
+  if (interfaces == NULL)
+    return 0;
+  for (const struct if_nameindex *next = interfaces; next->if_name != NULL; next++)
+    if (g_str_equal (next->if_name, name))
+      index = next->if_index;
+  if_freenameindex (interfaces);
+  return index;
+}
+
 gboolean
 tutti_nic_answer_to (TuttiNic *nic, const char *name)
 {
@@ -234,7 +250,7 @@ tutti_nic_answer_to (TuttiNic *nic, const char *name)
   if (g_hostname_is_ip_address (name))
     return tutti_address_resolve (name, 0, &address, NULL) &&
            tutti_nic_answer_to_address (nic, &address);
-  wisher.wanted_interface = if_nametoindex (name);
+  wisher.wanted_interface = index_of_interface (name);
   return wisher.wanted_interface != 0 && grant_wishes (nic, wisher);
 }
 
