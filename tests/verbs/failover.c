@@ -131,7 +131,12 @@ run_trial (const Way *way, uint64_t seed, gboolean has_standby)
   g_setenv ("HCCL_RDMA_RETRY_CNT", seed >> 33 & 1 ? "7" : "6", TRUE);
 
   GThread *vandal = g_thread_new ("fault", break_link, &trial);
-  rig_run ((RigJob){ N_RANKS, 1, &tutti_verbs_transport, TIMEOUT, .data = &trial }, loop);
+  rig_run ((RigJob){ .nodes = N_RANKS,
+                     .per_node = 1,
+                     .transport = &tutti_verbs_transport,
+                     .timeout = TIMEOUT,
+                     .data = &trial },
+           loop);
   g_thread_join (vandal);
   fabric_mend (way->fault, way->device);
   if (has_standby)
