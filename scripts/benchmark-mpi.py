@@ -35,7 +35,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--bytes", type=parse_sizes, default=SIZES, help="such as 8,64K,1M")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each (default: 3)")
     parser.add_argument(
-        "--busy", action="store_true", help="take the best round, not the median: for a busy machine"
+        "--busy",
+        action="store_true",
+        help="take the best round, not the median: for a busy machine",
     )
     parser.add_argument("--build", type=Path, default=contenders.ROOT / "build")
     parser.add_argument("--write", action="store_true", help="rewrite the table and plot in docs/")
