@@ -13,13 +13,22 @@ move (TuttiConnection *connection, TuttiStep *step, TuttiQueue from, TuttiQueue 
   TAILQ_INSERT_TAIL (&connection->queues[to], step, entry);
 }
 
+/* On one host, the reader takes one half of a short message while the other is written. */
+static size_t
+fragment_of (const TuttiConnection *connection, const TuttiStep *step)
+{
+  const size_t longest = connection->pipe->fragment;
+
+  return connection->transport->local && step->bytes <= longest ? longest / 2 : longest;
+}
+
 /* Fills in the payload of @step's next frame. Returns: its number of pieces, or -1 to wait. */
 static int
 gather (TuttiConnection *connection, const TuttiStep *step, TuttiFrame *frame, struct iovec *pieces)
 {
   const TuttiOperands *operands = &step->task->operands;
   const uint64_t left = step->bytes - step->done;
-  size_t length = MIN (left, connection->pipe->fragment);
+  size_t length = MIN (left, fragment_of (connection, step));
 
   if (left == 0)
     return 0;

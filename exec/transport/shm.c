@@ -8,10 +8,10 @@
 #include <errno.h>
 
 /* A rank's rings towards its host stay near the budget, within the limits for each. */
-#define RING_BUDGET ((size_t) 4 << 20)
+#define RING_BUDGET ((size_t) 2 << 20)
 #define MIN_RING ((size_t) 128 << 10)
 #define MAX_RING ((size_t) 512 << 10)
-#define FRAGMENT ((size_t) 32 << 10)
+#define FRAGMENT ((size_t) 64 << 10)
 
 /* So much of a payload is on its way while the owner looks for its place. */
 #define FETCHED_AHEAD 2048
