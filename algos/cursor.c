@@ -236,10 +236,12 @@ tutti_cursor_complete (TuttiCursor *cursor, const TuttiOp *op)
   complete_node (cursor, find_node (cursor, op->id));
 }
 
-gboolean
-tutti_cursor_is_awaited (TuttiCursor *cursor, const TuttiOp *op)
+const TuttiOp *
+tutti_cursor_waiter (TuttiCursor *cursor, const TuttiOp *op)
 {
-  return find_node (cursor, op->id)->first_waiter != NULL;
+  const Edge *edge = find_node (cursor, op->id)->first_waiter;
+
+  return edge != NULL ? edge->waiter->op : NULL;
 }
 
 const TuttiOp *

@@ -20,8 +20,8 @@ const TuttiOp *tutti_cursor_next (TuttiCursor *cursor);
 
 void tutti_cursor_complete (TuttiCursor *cursor, const TuttiOp *op);
 
-/* Returns: whether an operation in flight waits for @op. */
-gboolean tutti_cursor_is_awaited (TuttiCursor *cursor, const TuttiOp *op);
+/* Returns: the first operation in flight that waits for @op, or NULL. */
+const TuttiOp *tutti_cursor_waiter (TuttiCursor *cursor, const TuttiOp *op);
 
 /* Hands out early the reduce that reads the target of @landing, if it waits for nothing else, so
  * that the two can be done as one. Complete it after @landing. Returns: NULL if it is not so. */

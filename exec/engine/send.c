@@ -61,13 +61,23 @@ copy_payload (TuttiConnection *connection, TuttiPipe *pipe, const TuttiStep *ste
                       : connection->transport->write (pipe, frame, pieces, n_pieces);
 }
 
+/* A reduce in place would wait for the peer, and then have to win back every cache line from it. */
+static gboolean
+is_reduced_into_next (const TuttiStep *step)
+{
+  const TuttiOp *waiter = tutti_cursor_waiter (step->task->cursor, step->op);
+
+  return waiter != NULL && waiter->kind == TUTTI_OP_REDUCE;
+}
+
 static TuttiWriteResult
 lend_payload (TuttiConnection *connection, TuttiStep *step, TuttiFrame *frame)
 {
   size_t length = MIN (step->bytes - step->done, TUTTI_MAX_FRAGMENT);
   struct iovec piece;
 
-  if (step->is_copied || length < LEAST_LOAN || connection->transport->lend == NULL)
+  if (step->is_copied || length < LEAST_LOAN || connection->transport->lend == NULL ||
+      is_reduced_into_next (step))
     return TUTTI_WRITE_UNFIT;
   tutti_operands_list (&step->task->operands, step->op->sources[0], step->done, &length, &piece, 1);
   if (length < LEAST_LOAN)

@@ -80,7 +80,7 @@ tutti_step_plan_work (TuttiStep *step)
     step->work = (TuttiWork){ reduce, tutti_op_source_from (reduce, step->op), step->bytes };
   else
     step->work = (TuttiWork){ step->op, (int) step->op->n_sources, step->bytes };
-  if (step->bytes > TUTTI_EAGER_BYTES && !tutti_cursor_is_awaited (task->cursor, step->work.op))
+  if (step->bytes > TUTTI_EAGER_BYTES && tutti_cursor_waiter (task->cursor, step->work.op) == NULL)
     step->work.whole = MAX (task->demands.bytes[TUTTI_INPUT], task->demands.bytes[TUTTI_OUTPUT]);
 }
 
