@@ -89,3 +89,19 @@ tutti_cards_crowded (const TuttiCard *cards, int n_ranks, int rank)
   }
   return rivals > own->n_cpus || neighbours > tutti_machine_cpu_quota ();
 }
+
+gboolean
+tutti_cards_bound_apart (const TuttiCard *cards, int n_ranks, int rank)
+{
+  const TuttiCard *own = &cards[rank];
+  int n_neighbours = 0;
+
+  for (const TuttiCard *card = cards; card < cards + n_ranks; card++) {
+    if (card == own || card->machine != own->machine)
+      continue;
+    if (card->first_cpu == own->first_cpu)
+      return FALSE;
+    n_neighbours++;
+  }
+  return n_neighbours > 0;
+}

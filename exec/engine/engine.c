@@ -5,9 +5,10 @@
 #include <math.h>
 #include <sched.h>
 
-/* A rank with a processor of its own spins without a system call at first. Then it lets other
- * programs in between its passes, and at last it sleeps. A crowded rank gives way at once, a few
- * times, since that is cheaper than being woken. */
+/* A rank with a processor of its own spins without a system call at first. Then it gives way
+ * between its passes, in case its peer waits for that processor, and at last it sleeps. Ranks bound
+ * apart never give way: beside a busy program, they would take turns in being absent. A crowded
+ * rank gives way at once, many times, since that is cheaper than being woken. */
 #define SPINS_A_CLOCK 64
 #define SPIN_SECONDS 50e-6
 #define YIELD_SECONDS 2e-3
@@ -24,6 +25,7 @@ settle_in (TuttiEngine *engine, GError **error)
   const int control = engine->membership.control;
 
   engine->crowded = tutti_cards_crowded (cards, engine->size, engine->rank);
+  engine->is_bound_apart = tutti_cards_bound_apart (cards, engine->size, engine->rank);
   for (int rank = 0; rank < engine->size; rank++)
     engine->host_ranks += cards[rank].host == cards[engine->rank].host;
   engine->membership.control = -1;
@@ -285,7 +287,8 @@ idle (TuttiEngine *engine, Idling *idling)
                : idling->n_passes <= CROWDED_YIELDS && engine->n_running > 0) {
     if (may_spin)
       tutti_poller_run (engine->poller, 0);
-    sched_yield ();
+    if (!may_spin || !engine->is_bound_apart)
+      sched_yield ();
   } else {
     const double longest = engine->n_running > 0 ? TUTTI_ROUND_SECONDS : INFINITY;
     sleep_for (engine, MIN (idling->deadline - now, longest));

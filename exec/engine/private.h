@@ -6,6 +6,7 @@
  *   pairs.c       which send of a sendrecv call meets which receive
  *   connection.c  opens a pipe to a peer on first use
  *   paths.c       which NICs the traffic to a peer takes
+ *   match.c       which operation a frame is for, and whether they agree
  *   send.c        the sender's half of the protocol of frame.h
  *   receive.c     the receiver's half
  *   early.c       frames that come before their operation
@@ -166,7 +167,8 @@ struct TuttiEngine {
   int rank, size;
   TuttiMembership membership;
   const TuttiTransport *transport;
-  gboolean crowded; /* has no processor to itself */
+  gboolean crowded;        /* has no processor to itself */
+  gboolean is_bound_apart; /* from the other ranks of its machine */
   int host_ranks;
 
   TuttiPoller *poller;
@@ -238,6 +240,8 @@ TuttiPipe *tutti_connection_bulk (TuttiConnection *connection);
 void tutti_connection_end (TuttiConnection *connection, GError *reason);
 void tutti_connection_mark_busy (TuttiConnection *connection);
 void tutti_connection_complete (TuttiConnection *connection, TuttiQueue queue, TuttiStep *step);
+
+/* match.c */
 TuttiStep *tutti_connection_find (TuttiConnection *connection, TuttiQueue queue,
                                   const TuttiKey *key);
 /* Returns: whether the peer's @frame fits @step; if not, the communicator has failed. */
