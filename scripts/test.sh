@@ -4,6 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+scripts/install.sh build test
 scripts/setup.sh -DTUTTI_TESTS=ON "$@"
 ctest --test-dir "${BUILD_DIR:-build}" --output-on-failure --no-tests=error \
   --parallel "${CTEST_PARALLEL_LEVEL:-$(nproc)}"
