@@ -32,6 +32,13 @@ tutti_ceil_log2 (int n)
   return n <= 1 ? 0 : 32 - __builtin_clz ((unsigned) n - 1);
 }
 
+/* The greatest that is not above @n; 1 for less. */
+static inline int
+tutti_power_of_two_in (int n)
+{
+  return n <= 1 ? 1 : 1 << (31 - __builtin_clz ((unsigned) n));
+}
+
 static inline int
 tutti_gcd (int a, int b)
 {

@@ -13,7 +13,7 @@
 static inline void *
 tutti_list_grow (void *items, size_t *capacity, size_t wanted, size_t item_size)
 {
-  if (G_LIKELY (wanted <= *capacity))
+  if (G_LIKELY (wanted <= *capacity && items != NULL))
     return items;
   *capacity = wanted + wanted / 2 + 4;
   return g_realloc_n (items, *capacity, item_size);

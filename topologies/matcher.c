@@ -108,7 +108,7 @@ tutti_match (const TuttiTeam *team, TuttiMatcher matcher, int n_levels, gboolean
     return NULL;
   }
 
-  Tier tiers[2] = { first_tier (team, matcher), CLUSTER };
+  Tier tiers[TUTTI_MAX_LEVELS] = { first_tier (team, matcher), CLUSTER, CLUSTER };
   if (n_levels == 3)
     tiers[1] = second_tier (team, tiers[0]);
   /* With no leaves to follow, PCIe switches make the third level. */
@@ -120,7 +120,7 @@ tutti_match (const TuttiTeam *team, TuttiMatcher matcher, int n_levels, gboolean
 
   g_autofree TuttiSeat *keys = g_new0 (TuttiSeat, team->size);
   for (int rank = 0; rank < team->size; rank++)
-    for (int level = 0; level < n_levels - 1; level++)
+    for (int level = 0; level < TUTTI_MAX_LEVELS; level++)
       keys[rank].at[level] = part_of (cluster, tiers[level], team->devices[rank]);
 
   g_autoptr (TuttiLayout) layout = tutti_layout_new (keys, team->size, n_levels);

@@ -50,7 +50,7 @@ fenced_loop_seconds (const TuttiStaging *staging, const double *bytes, const Tut
 
   for (int stage = 0; stage < staging->courses[0].n_stages; stage++) {
     TuttiCost both = { 0 };
-    for (int part = 0; part < staging->n_parts; part++) {
+    for (int part = 0; part < MIN (staging->n_parts, TUTTI_MAX_PARTS); part++) {
       const TuttiCost cost =
           tutti_course_cost (&staging->courses[part], stage, bytes[part], device);
       if (bytes[part] > 0)
@@ -78,7 +78,7 @@ tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call)
 
   if (staging->fenced)
     return n_loops * fenced_loop_seconds (staging, bytes, device);
-  for (int part = 0; part < staging->n_parts; part++) {
+  for (int part = 0; part < MIN (staging->n_parts, TUTTI_MAX_PARTS); part++) {
     const TuttiCost cost = course_cost (&staging->courses[part], bytes[part], device);
     run_beside (&both, &cost);
   }

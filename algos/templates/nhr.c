@@ -66,7 +66,7 @@ backwards (const TuttiStep *step, Way way, RoundAt round)
 {
   TuttiPace pace = { 0 };
 
-  for (int d = 1 << (tutti_ceil_log2 (step->size) - 1); d >= 1; d /= 2)
+  for (int d = tutti_power_of_two_in (step->size - 1); d >= 1; d /= 2)
     tutti_step_round (step, &pace, tutti_reversed (round (step, d, way)), tutti_step_recv);
 }
 

@@ -15,16 +15,10 @@ typedef struct {
   gboolean merged_away;
 } Core;
 
-static int
-power_of_two_in (int p)
-{
-  return 1 << (tutti_ceil_log2 (p + 1) - 1);
-}
-
 static Core
 find_core (const TuttiStep *step)
 {
-  const int size = power_of_two_in (step->size), n_pairs = step->size - size;
+  const int size = tutti_power_of_two_in (step->size), n_pairs = step->size - size;
   const gboolean paired = step->me < 2 * n_pairs;
 
   return (Core){ step, size, n_pairs, paired ? step->me / 2 : step->me - n_pairs,
@@ -117,7 +111,7 @@ static void
 all_reduce (const TuttiStep *step)
 {
   TuttiStep recut = *step;
-  recut.cut = tutti_cut_evenly (step->cut.span, power_of_two_in (step->size));
+  recut.cut = tutti_cut_evenly (step->cut.span, tutti_power_of_two_in (step->size));
   const Core core = find_core (&recut);
 
   merge (&core);
@@ -149,7 +143,7 @@ all_reduce_by_doubling (const TuttiStep *step)
 static void
 cost_of_pairs (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
 {
-  if (power_of_two_in (p) == p || phase == TUTTI_PHASE_SCATTER || phase == TUTTI_PHASE_GATHER)
+  if (tutti_power_of_two_in (p) == p || phase == TUTTI_PHASE_SCATTER || phase == TUTTI_PHASE_GATHER)
     return;
   tutti_cost_rounds (sum, 1, 1, bytes, tutti_phase_reduces (phase));
   tutti_cost_rounds (sum, 1, 1, phase == TUTTI_PHASE_ALL_REDUCE ? bytes : bytes / p, FALSE);
@@ -158,7 +152,7 @@ cost_of_pairs (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
 static void
 cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
 {
-  const int size = power_of_two_in (p);
+  const int size = tutti_power_of_two_in (p);
 
   cost_of_pairs (sum, phase, p, bytes);
   for (int d = 1; d < size; d *= 2) {
@@ -176,7 +170,7 @@ doubling_cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
     return;
   }
   cost_of_pairs (sum, phase, p, bytes);
-  for (int d = 1; d < power_of_two_in (p); d *= 2)
+  for (int d = 1; d < tutti_power_of_two_in (p); d *= 2)
     tutti_cost_rounds (sum, 1, d, bytes, TRUE);
 }
 

@@ -66,10 +66,11 @@ def named_config(name: bytes) -> Config:
     return Config(ctypes.sizeof(Config), _CONFIG_MAGIC, 2, 0, _NOT_SET, _NOT_SET, name)
 
 
-class TimedConfig(Config):
+class TimedConfig(ctypes.Structure):
     """Version 8, the first with a timeout."""
 
     _fields_ = (
+        ("start", Config),
         ("label", c_char * 128),
         ("expansion_mode", c_uint32),
         ("traffic_class", c_uint32),
@@ -82,7 +83,7 @@ class TimedConfig(Config):
 
 
 def timed_config(seconds: float) -> TimedConfig:
-    config = TimedConfig(ctypes.sizeof(TimedConfig), _CONFIG_MAGIC, 8, 0, _NOT_SET, _NOT_SET)
+    config = TimedConfig(Config(ctypes.sizeof(TimedConfig), _CONFIG_MAGIC, 8, 0, _NOT_SET, _NOT_SET))
     config.traffic_class = config.service_level = _NOT_SET
     config.timeout = min(math.ceil(seconds), 2**31 - 1)
     return config

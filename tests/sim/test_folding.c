@@ -17,8 +17,8 @@ random_case (GRand *random, gboolean evenly)
   const int nodes = PICK (random, int, 2, 3, 4, 6, 8, 12, 16, 21, 32, 64);
   const int devices = nodes > 16 ? PICK (random, int, 1, 2) : PICK (random, int, 1, 2, 3, 4);
   const int leaf = PICK (random, int, 2, 4, 5), n_ranks = nodes * devices;
-  Case c = { .request = { PICK (random, int, TUTTI_ALLREDUCE, TUTTI_ALLREDUCE, TUTTI_ALLGATHER,
-                                TUTTI_REDUCESCATTER, TUTTI_ALLTOALL) } };
+  Case c = { .request = { .op = PICK (random, int, TUTTI_ALLREDUCE, TUTTI_ALLREDUCE,
+                                      TUTTI_ALLGATHER, TUTTI_REDUCESCATTER, TUTTI_ALLTOALL) } };
   g_autofree char *fabric =
       g_strdup_printf (" fabric.nodes_per_leaf=%d fabric.oversubscription=%d "
                        "fabric.hop_latency=0.3us fabric.rail_optimized=%s",
