@@ -1,5 +1,6 @@
 #include "cli/cases.h"
 
+#include "algos/user/user.h"
 #include "base/error.h"
 #include "cli/values.h"
 
@@ -102,6 +103,8 @@ add_case (const Lister *lister, TuttiRequest request, GError **error)
     }
     added.choice = entry->choice;
   }
+  /* As in HCCL, a broadcast has one buffer. */
+  added.request.in_place |= request.op == TUTTI_BROADCAST;
   g_array_append_val (study->cases, added);
   return TRUE;
 }
@@ -210,6 +213,18 @@ add_whole_plan (const Lister *lister, TuttiRequest request, GError **error)
   return TRUE;
 }
 
+/* AllReduce, or else the first that a user's file does. A fault in the file shows later. */
+static const char *
+usual_operator (const char *algo)
+{
+  TuttiChoice choice = { .algo = algo };
+  const TuttiAlgorithm *algorithm =
+      tutti_user_names_file (algo) ? tutti_user_load (&choice, NULL) : NULL;
+
+  return tutti_operator_names[algorithm != NULL ? g_bit_nth_lsf (algorithm->operators, -1)
+                                                : TUTTI_ALLREDUCE];
+}
+
 gboolean
 tutti_cases_list (TuttiStudy *study, const TuttiOptions *options, const TuttiStudyRules *rules,
                   GError **error)
@@ -219,7 +234,7 @@ tutti_cases_list (TuttiStudy *study, const TuttiOptions *options, const TuttiStu
   const Lister lister = { study, rules->ignore_entries ? NULL : study->plan, options->plan, ops,
                           sizes };
   const gboolean planned = lister.plan != NULL;
-  char *default_ops[] = { "allreduce", NULL };
+  char *default_ops[] = { (char *) usual_operator (options->algo), NULL };
   char *default_sizes[] = { rules->sizes != NULL ? (char *) rules->sizes : DEFAULT_SIZES, NULL };
   TuttiRequest request = { .counts = study->counts };
 

@@ -79,6 +79,17 @@ tutti_team_shape (const TuttiTeam *team)
   return (TuttiShape){ team->size, stride };
 }
 
+gboolean
+tutti_team_spans_nodes (const TuttiTeam *team)
+{
+  const int per_node = team->cluster->devices_per_node;
+
+  for (int rank = 1; rank < team->size; rank++)
+    if (team->devices[rank] / per_node != team->devices[0] / per_node)
+      return TRUE;
+  return FALSE;
+}
+
 void
 tutti_team_free (TuttiTeam *team)
 {

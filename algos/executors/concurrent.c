@@ -8,13 +8,9 @@
 static gboolean
 has_two_ways (const TuttiTeam *team)
 {
-  const TuttiCluster *cluster = team->cluster;
-  const int node = team->devices[0] / cluster->devices_per_node;
-
-  for (int rank = 1; rank < team->size; rank++)
-    if (team->devices[rank] / cluster->devices_per_node != node)
-      return FALSE;
-  return cluster->intra.kind == TUTTI_INTRA_UBX || cluster->intra.kind == TUTTI_INTRA_PCIE_MIX;
+  const TuttiIntraKind kind = team->cluster->intra.kind;
+  return !tutti_team_spans_nodes (team) &&
+         (kind == TUTTI_INTRA_UBX || kind == TUTTI_INTRA_PCIE_MIX);
 }
 
 static gboolean

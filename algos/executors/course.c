@@ -186,12 +186,23 @@ tutti_course_landing (const TuttiCourse *course, int stage, uint64_t count)
                             tutti_ceil_div (span, size - spares_root_at (course, depth)));
 }
 
+/* Rings take different links only through nodes that all hold the same ranks. */
+static int
+rings_apart (const TuttiCourse *course)
+{
+  const TuttiTeam *team = course->survey->team;
+
+  if (course->rings == 1 || (course->per_node == team->size && tutti_team_spans_nodes (team)))
+    return 1;
+  return MIN (course->rings, course->per_node);
+}
+
 TuttiCost
 tutti_course_cost (const TuttiCourse *course, int stage, double bytes, const TuttiCosts *device)
 {
   const TuttiPhase phase = course->stages[stage].phase;
   const int depth = course->stages[stage].depth, size = level_at (course, depth)->widest;
-  TuttiCost cost = { course->survey, course->order[depth], course->lane, course->rings,
+  TuttiCost cost = { course->survey, course->order[depth], course->lane, rings_apart (course),
                      .device = device };
 
   for (int above = 0; above < depth; above++)

@@ -19,7 +19,9 @@ prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
   if (!tutti_staged_course (recipe, call, FALSE, first, error))
     return FALSE;
   first->spares_root = rooted && tutti_choice_get (&recipe->choice, "spare-root") == 1;
-  if (isnan (*split) && (rooted || !first->survey->layout->is_grid))
+  /* A second part would have doubling go first. */
+  if (isnan (*split) &&
+      (rooted || first->templates[1] == &tutti_doubling || !first->survey->layout->is_grid))
     *split = 1;
 
   if (*split != 1) {

@@ -1,6 +1,7 @@
 #include "algos/executors/staged.h"
 
 #include "base/arith.h"
+#include "base/error.h"
 
 enum {
   MAX_WINDOW = 64,
@@ -161,6 +162,18 @@ tail_allowance (const TuttiStaging *staging)
   return members * members;
 }
 
+/* In any other phase it would be rhd under another name. */
+static gboolean
+check_doubling (const TuttiCourse *course, GError **error)
+{
+  for (const TuttiStage *stage = course->stages; stage < course->stages + course->n_stages; stage++)
+    if (course->templates[course->order[stage->depth]] == &tutti_doubling &&
+        stage->phase != TUTTI_PHASE_ALL_REDUCE)
+      return tutti_refuse (error, "doubling serves only an allreduce, alone or on the last level "
+                                  "of sequence or pipeline; use rhd");
+  return TRUE;
+}
+
 gboolean
 tutti_staged_prepare (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *staging,
                       GError **error)
@@ -171,6 +184,8 @@ tutti_staged_prepare (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *
   staging->alignment = 1;
   for (int part = 0; part < staging->n_parts; part++) {
     tutti_course_plot (&staging->courses[part]);
+    if (!check_doubling (&staging->courses[part], error))
+      return FALSE;
     if (staging->overlaps)
       recipe->window = CLAMP (tutti_course_depth (&staging->courses[part]) + SPARE_LOOPS,
                               recipe->window, MAX_WINDOW);

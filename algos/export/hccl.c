@@ -85,11 +85,19 @@ choose_buffer (Settings *settings, const TuttiPlanEntry *entry, uint64_t bytes)
   settings->buffer_mib = nearest;
 }
 
+static gboolean
+has_setting (TuttiOperator op)
+{
+  return op != TUTTI_BARRIER && op != TUTTI_SENDRECV;
+}
+
 static const char *
 explain_difference (const Settings *settings, const TuttiPlanEntry *entry)
 {
   const TuttiChoice *choice = &entry->choice;
 
+  if (!has_setting (entry->op))
+    return "HCCL has no setting for this operator";
   if (tutti_hccl_spelling (choice->algo) == NULL)
     return "HCCL has no such algorithm";
   if (g_strcmp0 (choice->algo, settings->algos[entry->op]) != 0)
@@ -147,8 +155,7 @@ print_settings (const Settings *settings)
 static gboolean
 can_be_set (const TuttiPlanEntry *entry)
 {
-  return tutti_hccl_spelling (entry->choice.algo) != NULL && entry->op != TUTTI_BARRIER &&
-         entry->op != TUTTI_SENDRECV;
+  return tutti_hccl_spelling (entry->choice.algo) != NULL && has_setting (entry->op);
 }
 
 char *

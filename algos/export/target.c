@@ -82,14 +82,6 @@ add_candidates (GArray *all, const TuttiSubject *subject, const TuttiChoice *cho
     g_array_append_vals (all, more->data, more->len);
 }
 
-/* HCCL's flat mesh needs all ranks in one node. */
-static gboolean
-spans_nodes (const TuttiTeam *team)
-{
-  const int per_node = team->cluster->devices_per_node;
-  return team->devices[0] / per_node != team->devices[team->size - 1] / per_node;
-}
-
 static void
 add_hccl_candidates (GArray *all, const TuttiSubject *subject, const TuttiChoice *wanted)
 {
@@ -107,7 +99,8 @@ add_hccl_candidates (GArray *all, const TuttiSubject *subject, const TuttiChoice
     choice.algo = g_intern_static_string (hccl_algorithms[i].ours);
     if (g_str_equal (choice.algo, "ordered")
             ? subject->limits.deterministic
-            : !(is_staged && g_str_has_prefix (choice.algo, "mesh") && spans_nodes (subject->team)))
+            : !(is_staged && g_str_has_prefix (choice.algo, "mesh") &&
+                tutti_team_spans_nodes (subject->team)))
       add_candidates (all, subject, &choice);
   }
 }
@@ -158,8 +151,21 @@ tutti_target_candidates (TuttiTarget target, const TuttiSubject *subject, const 
                  tutti_choice_is_auto (wanted) ? "" : wanted->algo);
     return NULL;
   }
-  for (guint i = 0; i < all->len; i++)
-    tutti_target_round_loop (target, subject, &g_array_index (all, TuttiCandidate, i).choice);
+  for (guint i = all->len; i-- > 0;) {
+    TuttiChoice *choice = &g_array_index (all, TuttiCandidate, i).choice;
+    const uint64_t asked = loop_length_with (subject, choice, subject->limits.buffer_bytes);
+
+    tutti_target_round_loop (target, subject, choice);
+    if (wanted->loop_bytes > 0 &&
+        loop_length_with (subject, choice, subject->limits.buffer_bytes) > asked)
+      g_array_remove_index (all, i);
+  }
+  if (all->len == 0) {
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                 "%s cannot be given so small a --loop; raise it or leave it out",
+                 tutti_target_names[target]);
+    return NULL;
+  }
   tutti_candidates_sort (all);
   return g_steal_pointer (&all);
 }

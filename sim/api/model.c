@@ -113,9 +113,10 @@ read_query (const TuttiModel *model, const TuttiQuery *query, TuttiTuning *read,
       !read_name (query->dtype, tutti_dtype_names, "data type", &dtype, error) ||
       !read_name (query->redop, tutti_redop_names, "reduction", &redop, error))
     return FALSE;
-  *read = (TuttiTuning){ { op, dtype, redop, query->root, query->in_place != 0, query->bytes,
-                           .skew = TUTTI_DEFAULT_SKEW },
-                         .wanted = tutti_choice_open () };
+  *read =
+      (TuttiTuning){ { op, dtype, redop, query->root, query->in_place != 0 || op == TUTTI_BROADCAST,
+                       query->bytes, .skew = TUTTI_DEFAULT_SKEW },
+                     .wanted = tutti_choice_open () };
   read->wanted.algo = g_intern_string (query->algo);
   read->wanted.loop_bytes = query->loop_bytes;
   read->wanted.split = query->split >= 0 ? query->split : NAN;

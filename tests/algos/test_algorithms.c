@@ -176,9 +176,9 @@ test_random_compositions (void **state G_GNUC_UNUSED)
     if (g_rand_boolean (random))
       c.buffer_bytes =
           c.request.bytes / PICK (random, 1, 2, 4) + (uint64_t) PICK (random, 16, 100, 1000);
-    n_proved += check_case (&c, "too small|concurrent needs|must form a grid");
+    n_proved += check_case (&c, "too small|doubling serves only|concurrent needs|must form a grid");
   }
-  assert_true (n_proved > n_cases * 3 / 4);
+  assert_true (n_proved > n_cases * 2 / 3);
 }
 
 static void

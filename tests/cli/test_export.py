@@ -79,6 +79,7 @@ def test_hccl_names_what_it_cannot_do(tutti, cluster):
     assert "--for hccl" in tutti.refuses(*export)
     tutti(*options, "--for", "hccl")
     assert "will not run as tuned" in tutti(*export).stderr
+    assert "so small a --loop" in tutti.refuses(*options, "--for", "hccl", "--loop", "64KiB")
     assert "cannot be told" in tutti.refuses(*options, "--for", "hccl", "--algo", "pipeline")
 
 

@@ -49,7 +49,10 @@ def test_a_ring_by_hand_takes_the_textbook_time(tutti, cluster, build):
     path = build(plugin_of(RING.replace("SHORT", "0"), '.operators = "reducescatter"'))
     options = ("--cluster", cluster(5, 1), "--op", "reducescatter", "--bytes", "5MB")
     assert tutti.result("sim", *options, "--algo", path)["time_us"] == pytest.approx(4 * (2 + 40))
-    assert "does not do allreduce" in tutti.refuses("sim", "--cluster", cluster(), "--algo", path)
+    assert "does not do allreduce" in tutti.refuses(
+        "sim", "--cluster", cluster(), "--algo", path, "--op", "allreduce"
+    )
+    assert tutti.result("sim", "--cluster", cluster(), "--algo", path)["op"] == "reducescatter"
 
 
 @pytest.mark.parametrize(

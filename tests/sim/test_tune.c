@@ -103,6 +103,18 @@ test_other_shapes_come_near_the_bound (void **state G_GNUC_UNUSED)
 }
 
 static void
+test_auto_keeps_the_nics_of_unequal_nodes_busy (void **state G_GNUC_UNUSED)
+{
+  g_autoptr (TuttiCluster) cluster = cluster_with (LATENCIES " nodes=3", NULL);
+  const TuttiRequest request = { TUTTI_ALLREDUCE, .bytes = GB, .shape = { 12, 1 } };
+  /* The four ranks of a group's smaller node reduce-scatter and all-gather on their mesh. */
+  const double on_the_mesh = 2 / (4 * 28.0);
+
+  assert_true (predict (job_of (cluster, request, choice_of (NULL)), NULL).seconds <
+               1.1 * on_the_mesh);
+}
+
+static void
 test_the_number_of_workers_changes_nothing (void **state G_GNUC_UNUSED)
 {
   g_autoptr (TuttiCluster) cluster =
@@ -123,6 +135,7 @@ main (void)
     cmocka_unit_test (test_parallel_lands_on_the_best_of_a_grid),
     cmocka_unit_test (test_overlap_beats_the_best_split),
     cmocka_unit_test (test_other_shapes_come_near_the_bound),
+    cmocka_unit_test (test_auto_keeps_the_nics_of_unequal_nodes_busy),
     cmocka_unit_test (test_the_number_of_workers_changes_nothing),
   };
   return cmocka_run_group_tests (tests, NULL, NULL);
