@@ -45,7 +45,7 @@ int tutti_sketch_steps (int n_steps, int ranks_per_node);
 /* A thinned double binary tree of @p members keeps its root and, for each depth, one inner member
  * and one leaf, which swap roles in the second tree. Member 0 is the root, members 2k + 1 and 2k +
  * 2 are at depth k + 1, and the odd ones are the first tree's inner members. Trees of fewer than
- * TUTTI_LEAST_THINNED members are left whole. */
+ * TUTTI_LEAST_THINNED members are left whole, except for a quick look. */
 #define TUTTI_LEAST_THINNED 65
 
 int tutti_thin_tree_size (int p);

@@ -56,9 +56,9 @@ typedef enum {
   TUTTI_METHOD_NVLS,
   TUTTI_METHOD_P2P,
   TUTTI_METHOD_RING,
-  TUTTI_METHOD_PROXY, /* rings that span nodes */
   TUTTI_METHOD_TREE,
-  TUTTI_METHOD_WIDE_AIV, /* on more than 8 ranks */
+  TUTTI_METHOD_WIDE_AIV,  /* on more than 8 ranks */
+  TUTTI_METHOD_UNALIGNED, /* HCCL's AllGather of blocks that are no multiple of 128 bytes */
   TUTTI_N_METHODS
 } TuttiMethodKind;
 
@@ -69,6 +69,7 @@ extern const char *const tutti_method_names[];
 typedef struct {
   gboolean disabled;
   double launch, per_peer, copy;
+  double proxy; /* latency of a step inside a node, in a ring that spans nodes */
   TuttiToll inside, between;
 } TuttiMethod;
 

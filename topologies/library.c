@@ -9,7 +9,7 @@ const char *const tutti_generation_names[] = {
   "volta", "ampere", "hopper", "blackwell", "cdna", "ascend-910b", "ascend-a3", "ascend-950", NULL,
 };
 const char *const tutti_method_names[] = {
-  "ll", "ll128", "simple", "nvls", "p2p", "ring", "proxy", "tree", "wide_aiv", NULL,
+  "ll", "ll128", "simple", "nvls", "p2p", "ring", "tree", "wide_aiv", "unaligned", NULL,
 };
 const char *const tutti_scale_names[] = { "nodes", "devices_per_node", "bytes", NULL };
 
@@ -73,6 +73,8 @@ read_method (TuttiReader *reader, TuttiMethodKind kind, TuttiMethod *method)
     method->disabled = !tutti_field_flag (reader, "enabled", TRUE);
   if (kind == TUTTI_METHOD_P2P)
     method->per_peer = tutti_field_time (reader, "per_peer", 0);
+  if (kind <= TUTTI_METHOD_SIMPLE)
+    method->proxy = tutti_field_time (reader, "proxy", 0);
   if (kind == TUTTI_METHOD_SIMPLE)
     method->copy = tutti_field_rate (reader, "copy", 0);
   method->launch = tutti_field_time (reader, "launch", 0);

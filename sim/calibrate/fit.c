@@ -5,7 +5,7 @@
 /* Errors well above this share of a time count as outliers. */
 #define TOLERANCE 0.06
 /* Neighbouring sizes err together, so a point is worth less than an independent one. */
-#define WORTH 0.5
+#define WORTH 0.7
 #define PROBE 0.01
 #define LEAST_GAIN 0.02
 

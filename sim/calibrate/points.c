@@ -169,6 +169,7 @@ tutti_point_simulate (const TuttiPoint *point, const cJSON *json, double *second
   g_autoptr (TuttiJob) job = job_at (cluster, point->measured, error);
   const TuttiSimOptions options = { .may_add_slack = TRUE,
                                     .fold_budget = FOLD_BUDGET,
+                                    .fabric_budget = FOLD_BUDGET,
                                     .skips_hash = TRUE };
   TuttiPrediction prediction;
 

@@ -21,6 +21,7 @@ enum {
   PAIRS = 1 << 9,
   AIV = 1 << 10,
   RCCL = 1 << 11,
+  A2 = 1 << 12,
 };
 
 /* What a figure is a multiple of. */
@@ -74,6 +75,7 @@ static const Prior priors[] = {
   { AIV,                 "device.engines.aiv.stream",    RATE,  25 * GBS, 0.7, ONE,      ALONE },
   { AIV,                 "device.engines.aiv.reduce",    RATE,  700 * GBS, 1,  ONE,      ALONE },
   { AIV,                 "vendor.wide_aiv.launch",       TIME,  2 * US,   1.5, ONE,      ALONE },
+  { A2 | INTRA,          "vendor.unaligned.intra.efficiency", SHARE, 0.8,      0.6, ONE,      ALONE },
   { HCCL | PAIRS,        "vendor.ring.intra.efficiency", SHARE, 0.75,     0.8, ONE,      ALONE },
   { HCCL | PAIRS,        "vendor.ring.intra.latency",    TIME,  3 * US,   1,   ONE,      ALONE },
 
@@ -94,7 +96,9 @@ static const Prior priors[] = {
   { LL128 | INTRA,       "vendor.ll128.intra.rate",      RATE,  20 * GBS, 0.5, CORE,     "vendor.simple.intra.rate", 0.5 },
   { LL128 | NIC,         "vendor.ll128.nic.latency",     TIME,  5 * US,   1,   ONE,      "nic.latency", 0.7 },
   { LL128 | NIC,         "vendor.ll128.nic.rate",        RATE,  15 * GBS, 0.7, CORE,     ALONE },
-  { NCCL | INTRA | NIC,  "vendor.proxy.intra.latency",   TIME,  0.4 * US, 1,   ONE,      ALONE },
+  { NCCL | INTRA | NIC,  "vendor.ll.proxy",              TIME,  0.4 * US, 1,   ONE,      ALONE },
+  { NCCL | INTRA | NIC,  "vendor.simple.proxy",          TIME,  3 * US,   0.8, ONE,      ALONE },
+  { LL128 | INTRA | NIC, "vendor.ll128.proxy",           TIME,  2 * US,   0.8, ONE,      "vendor.simple.proxy", 0.5 },
   { NCCL | NIC,          "vendor.tree.nic.latency",      TIME,  1.5 * US, 1,   ONE,      ALONE },
   { NCCL | NIC,          "vendor.tree.nic.ramp",         TIME,  20 * US,  1.5, ONE,      ALONE },
   { NCCL | NIC,          "vendor.tree.nic.efficiency",   SHARE, 0.93,     0.8, ONE,      ALONE },
@@ -143,7 +147,8 @@ features_of (const TuttiCluster *cluster, gboolean of_vendor, gboolean of_tutti)
   const gboolean may_be_aiv = tutti_path_get (cluster->json, "device.engine") == NULL ||
                               cluster->device.engine == TUTTI_ENGINE_AIV;
 
-  return (nccl ? NCCL : 0) | (nccl && generation == TUTTI_CDNA ? RCCL : 0) | (hccl ? HCCL : 0) |
+  return (nccl ? NCCL : 0) | (hccl && generation == TUTTI_ASCEND_910B ? A2 : 0) |
+         (nccl && generation == TUTTI_CDNA ? RCCL : 0) | (hccl ? HCCL : 0) |
          (hccl || of_tutti ? COSTS : 0) | (of_vendor ? 0 : OWN) | (intra ? INTRA : 0) |
          (cluster->nic.per_node > 0 ? NIC : 0) | (cluster->intra.uplink > 0 ? UPLINK : 0) |
          (nccl && cluster->intra.kind != TUTTI_INTRA_PCIE ? LL128 : 0) |

@@ -38,9 +38,9 @@ record_scales (cJSON *json, const GArray *measurements)
   tutti_json_put (json, "calibrated", record);
 }
 
-/* One text for the whole file is left as it is. */
+/* A field that kept its value keeps its source. One text for the whole file is left as it is. */
 static void
-record_sources (cJSON *json, const GArray *fields)
+record_sources (cJSON *json, const cJSON *before, const GArray *fields)
 {
   if (tutti_path_get (json, "sources") == NULL)
     tutti_json_put (json, "sources", cJSON_CreateObject ());
@@ -48,6 +48,10 @@ record_sources (cJSON *json, const GArray *fields)
   cJSON *sources = tutti_json_member (json, "sources");
   for (guint i = 0; i < fields->len && cJSON_IsObject (sources); i++) {
     const TuttiFittedField *field = &g_array_index (fields, TuttiFittedField, i);
+    if (!field->is_determined && tutti_json_member (sources, field->path) != NULL &&
+        cJSON_Compare (tutti_path_get (json, field->path), tutti_path_get (before, field->path),
+                       TRUE))
+      continue;
     tutti_json_put (sources, field->path,
                     cJSON_CreateString (field->is_determined ? "fitted" : "assumed"));
   }
@@ -93,5 +97,5 @@ tutti_calibration_report (TuttiCalibration *calibration, const TuttiFields *fiel
         calibration->json, "vendor.generation",
         cJSON_CreateString (tutti_generation_names[fields->cluster->vendor.generation]));
   record_scales (calibration->json, measurements);
-  record_sources (calibration->json, calibration->fields);
+  record_sources (calibration->json, fields->cluster->json, calibration->fields);
 }

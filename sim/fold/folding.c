@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+/* A budget up to this asks for a quick look, and accepts the 5 % that thinning a small tree can
+ * cost. */
+#define QUICK_BUDGET 5e4
+
 /* A pipeline has settled after this many windows of loops; the second run is twice as long. */
 enum { WINDOWS_TO_SETTLE = 2, OPS_PER_DEVICE = 32 };
 
@@ -152,6 +156,14 @@ take_step (Planner *planner, TuttiApproximation step)
   keep_if_cheaper (planner, &before, step == TUTTI_MEAN_FABRIC, approximations);
 }
 
+static void
+keep_small_trees_whole (TuttiSymmetry *symmetry)
+{
+  for (TuttiDigit *digit = symmetry->digits; digit < symmetry->digits + symmetry->n_digits; digit++)
+    if (digit->likeness == TUTTI_THINNABLE && digit->radix < TUTTI_LEAST_THINNED)
+      digit->likeness = TUTTI_UNLIKE;
+}
+
 TuttiFolding
 tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget)
 {
@@ -160,6 +172,8 @@ tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget)
   /* On an uneven cluster no rank stands for another, but loops still repeat. */
   if (!tutti_cluster_is_even (job->cluster) || job->cluster->fabric.n_dims > 0)
     planner.symmetry.n_digits = 0;
+  if (budget > QUICK_BUDGET)
+    keep_small_trees_whole (&planner.symmetry);
   remap (&planner, FALSE);
   if (planner.symmetry.n_digits == 0 && !planner.symmetry.loops_repeat)
     return planner.folding;

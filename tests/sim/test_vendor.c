@@ -279,20 +279,29 @@ test_folded_times_agree (G_GNUC_UNUSED void **state)
     TuttiOperator op;
     uint64_t bytes;
   } cases[] = {
-    { "dgx-h100", 16, 4, TUTTI_ALLREDUCE, 64 * MIB }, { "dgx-a100", 21, 2, TUTTI_ALLREDUCE, 32 * MIB },
-    { "dgx-a100", 64, 2, TUTTI_ALLREDUCE, 64 * KIB }, { "mi300x", 6, 4, TUTTI_ALLREDUCE, GIB + 4 },
-    { "dgx-a100", 56, 2, TUTTI_REDUCESCATTER, GIB },  { "dgx-h100", 64, 1, TUTTI_ALLGATHER, GIB },
-    { "dgx-h100", 8, 4, TUTTI_ALLTOALL, 64 * MIB },   { "pcie-box", 3, 4, TUTTI_BROADCAST, 256 * MIB },
+    { "dgx-h100", 16, 4, TUTTI_ALLREDUCE, 64 * MIB },
+    { "dgx-a100", 21, 2, TUTTI_ALLREDUCE, 32 * MIB },
+    { "dgx-a100", 64, 2, TUTTI_ALLREDUCE, 64 * KIB },
+    { "mi300x", 6, 4, TUTTI_ALLREDUCE, GIB + 4 },
+    { "dgx-a100", 56, 2, TUTTI_REDUCESCATTER, GIB },
+    { "dgx-h100", 64, 1, TUTTI_ALLGATHER, GIB },
+    { "dgx-h100", 8, 4, TUTTI_ALLTOALL, 64 * MIB },
+    { "pcie-box", 3, 4, TUTTI_BROADCAST, 256 * MIB },
     { "ascend-910b", 5, 4, TUTTI_ALLREDUCE, GIB },
   };
 
   for (size_t i = 0; i < G_N_ELEMENTS (cases); i++) {
     g_autoptr (TuttiCluster) cluster = preset (cases[i].name, cases[i].nodes, cases[i].devices, "");
-    const TuttiPrediction folded = predict (vendor_job (cluster, cases[i].op, cases[i].bytes), &(TuttiSimOptions){ .fold_budget = 1, .skips_hash = TRUE });
-    const TuttiPrediction full = predict (vendor_job (cluster, cases[i].op, cases[i].bytes), &(TuttiSimOptions){ .fold = TUTTI_FOLD_OFF });
+    const TuttiPrediction folded =
+        predict (vendor_job (cluster, cases[i].op, cases[i].bytes),
+                 &(TuttiSimOptions){ .fold_budget = 1, .skips_hash = TRUE });
+    const TuttiPrediction full = predict (vendor_job (cluster, cases[i].op, cases[i].bytes),
+                                          &(TuttiSimOptions){ .fold = TUTTI_FOLD_OFF });
 
     assert_true (folded.n_transfers < full.n_transfers);
-    assert_close (folded.seconds, full.seconds, 0.03);
+    /* Only such a budget thins a tree this small. */
+    assert_close (folded.seconds, full.seconds,
+                  folded.approximations & TUTTI_THIN_TREE ? 0.05 : 0.03);
   }
 }
 
