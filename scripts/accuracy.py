@@ -15,6 +15,7 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean, median
@@ -89,7 +90,16 @@ def predict(tutti: Path, nominal: Path, seen: list[Point], unseen: list[Point]) 
             writer = csv.DictWriter(file, list(vars(seen[0])))
             writer.writeheader()
             writer.writerows(map(vars, seen))
-        run(tutti, "calibrate", "--no-cross-validation", "--cluster", nominal, "-o", fitted, measured)
+        run(
+            tutti,
+            "calibrate",
+            "--no-cross-validation",
+            "--cluster",
+            nominal,
+            "-o",
+            fitted,
+            measured,
+        )
         predictions: Predictions = {}
         for sweep in group(unseen, lambda point: point.sweep).values():
             predictions |= simulate(tutti, fitted, sweep)
@@ -161,12 +171,19 @@ def main() -> None:
     parser.add_argument("--tutti", type=Path, default=Path(__file__).parents[1] / "build/tutti")
     parser.add_argument("--only", default="*", help="a pattern for the clusters' names")
     parser.add_argument("--plots", type=Path, help="a folder for accuracy-*.png")
+    parser.add_argument("--jobs", type=int, default=2, help="clusters at once")
     options = parser.parse_args()
     paths = sorted(options.folder.glob(f"{options.only}.csv"))
     if not paths:
         parser.error(f"{options.folder} holds no {options.only}.csv")
-    for what, key in KEYS.items():
-        found = {path.stem: leave_out(options.tutti.resolve(), path, key) for path in paths}
+    with ThreadPoolExecutor(options.jobs) as pool:
+        tutti = options.tutti.resolve()
+        tasks = {
+            what: {path.stem: pool.submit(leave_out, tutti, path, key) for path in paths}
+            for what, key in KEYS.items()
+        }
+    for what in KEYS:
+        found = {name: task.result() for name, task in tasks[what].items()}
         if clusters := {name: each for name, each in found.items() if each}:
             print_table(what, clusters)
             if options.plots:

@@ -29,7 +29,9 @@ def ring_rows(devices, efficiency=0.6, launch=7, latency=2):
 
 
 def values_of(report):
-    return {row["field"]: float(row["value"].split()[0]) for row in report["fields"] if row["spread"]}
+    return {
+        row["field"]: float(row["value"].split()[0]) for row in report["fields"] if row["spread"]
+    }
 
 
 def test_recovers_known_fields_despite_outliers(tutti, cluster, tmp_path):
@@ -66,12 +68,17 @@ def test_results_name_the_choice_and_what_lies_beyond_the_calibration(tutti, clu
     tutti("calibrate", "--cluster", nominal, "-o", "fitted.json", times)
 
     def predict(source, *args):
-        return tutti.result("sim", "--cluster", source, "--algo", "vendor", "--bytes", "1GiB", *args)
+        return tutti.result(
+            "sim", "--cluster", source, "--algo", "vendor", "--bytes", "1GiB", *args
+        )
 
     inside = predict("fitted.json")
     assert (inside["vendor_choice"], inside["generation"]) == ("Ring/Simple", "ampere")
     assert inside["calibrated"] and inside["beyond_calibration"] == []
-    assert predict("fitted.json", "--nodes", 2, "--op", "reduce")["beyond_calibration"] == ["nodes", "op"]
+    assert predict("fitted.json", "--nodes", 2, "--op", "reduce")["beyond_calibration"] == [
+        "nodes",
+        "op",
+    ]
     newer = predict(nominal, "--set", "vendor.generation=hopper")
     assert newer["generation"] == "hopper" and not newer["calibrated"]
 
