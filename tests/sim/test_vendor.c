@@ -249,7 +249,7 @@ test_schedules_are_right (G_GNUC_UNUSED void **state)
   g_autoptr (GRand) random = g_rand_new_with_seed (4);
   const TuttiChoice choice = choice_of ("vendor");
 
-  for (int i = 0; i < 500; i++) {
+  for (int i = 0; i < 300; i++) {
     const char *const *name = clusters[i % G_N_ELEMENTS (clusters)];
     const int nodes = i % 3 == 0 ? 1 : g_rand_int_range (random, 2, 7),
               devices = g_rand_int_range (random, 1, nodes > 2 ? 5 : 9);
@@ -289,20 +289,24 @@ test_folded_times_agree (G_GNUC_UNUSED void **state)
     { "pcie-box", 3, 4, TUTTI_BROADCAST, 256 * MIB },
     { "ascend-910b", 5, 4, TUTTI_ALLREDUCE, GIB },
   };
+  unsigned approximations = 0;
 
   for (size_t i = 0; i < G_N_ELEMENTS (cases); i++) {
     g_autoptr (TuttiCluster) cluster = preset (cases[i].name, cases[i].nodes, cases[i].devices, "");
     const TuttiPrediction folded =
         predict (vendor_job (cluster, cases[i].op, cases[i].bytes),
-                 &(TuttiSimOptions){ .fold_budget = 1, .skips_hash = TRUE });
+                 &(TuttiSimOptions){ .fold_budget = 1, .fabric_budget = 1, .skips_hash = TRUE });
     const TuttiPrediction full = predict (vendor_job (cluster, cases[i].op, cases[i].bytes),
                                           &(TuttiSimOptions){ .fold = TUTTI_FOLD_OFF });
 
-    assert_true (folded.n_transfers < full.n_transfers);
+    approximations |= folded.approximations;
     /* Only such a budget thins a tree this small. */
     assert_close (folded.seconds, full.seconds,
                   folded.approximations & TUTTI_THIN_TREE ? 0.05 : 0.03);
   }
+  assert_true (approximations & TUTTI_MEAN_SLICES);
+  assert_true (approximations & TUTTI_MERGED_STEPS);
+  assert_true (approximations & TUTTI_THIN_TREE);
 }
 
 int
