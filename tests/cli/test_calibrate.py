@@ -1,10 +1,9 @@
 """`tutti calibrate`, and what results say of `--algo vendor`."""
 
 import json
-import math
 import subprocess
 import sys
-from statistics import median
+from statistics import mean, median
 
 import pytest
 from conftest import ROOT
@@ -117,11 +116,14 @@ def test_vendor_runs_for_real(tutti, cluster):
 
 
 @pytest.mark.skipif(not MEASURED.is_dir(), reason="the published measurements are absent")
-@pytest.mark.parametrize("name", ["h100-nvswitch", "ascend-910b"])
-def test_predicts_a_scale_that_it_has_not_seen(tutti, name):
-    args = ("--cluster", MEASURED / f"{name}.cluster.json", MEASURED / f"{name}.csv")
-    rows = tutti.json("calibrate", *args)["results"]
-    assert median(abs(math.log(row["held_out_us"] / row["measured_us"])) for row in rows) < 0.1
+def test_predicts_scales_that_it_has_not_seen(tutti):
+    """The project's targets: 10 % averaged over clusters, and none above 20 %."""
+    errors = []
+    for name in ("h100-nvswitch", "ascend-910b"):
+        args = ("--cluster", MEASURED / f"{name}.cluster.json", MEASURED / f"{name}.csv")
+        rows = tutti.json("calibrate", *args)["results"]
+        errors.append(median(abs(row["held_out_us"] / row["measured_us"] - 1) for row in rows))
+    assert mean(errors) < 0.1 and max(errors) < 0.2
 
 
 def test_accuracy_script(tutti, cluster, tmp_path):
