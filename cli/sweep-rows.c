@@ -140,8 +140,7 @@ count_decimals (const cJSON *value)
 {
   int decimals = 0;
 
-  for (double scaled = value->valuedouble; decimals < 9 && fabs (scaled - round (scaled)) > 1e-9;
-       scaled *= 10)
+  while (decimals < 9 && fabs (remainder (value->valuedouble * pow (10, decimals), 1)) > 1e-9)
     decimals++;
   return decimals;
 }

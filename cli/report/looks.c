@@ -3,9 +3,13 @@
 #include "cli/report/parts.h"
 #include "sim/workers.h"
 
+#include <errno.h>
 #include <glib/gstdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-/* Operations. These keep a report to seconds, whatever the cluster. */
+/* Operations. A report leaves out what needs more. */
 #define HEAT_FOLD_BUDGET 2e5
 #define MOST_HEAT_OPS 2e6
 #define MOST_EXPLAINED_OPS 2e6
@@ -13,12 +17,16 @@
 
 enum { MOST_LOOKS = 4, N_SPLITS = 11, N_LOOPS = 6 };
 
+/* Processor time for a cell of the heat map, and the time after which no more are begun. */
+enum { CELL_SECONDS = 1, MAP_SECONDS = 20 };
+
 typedef struct {
   const TuttiStudy *study;
   const TuttiRequest *request;
   TuttiChoice choice;
   uint64_t longest_loop;
   TuttiSimOptions how;
+  gint64 deadline;
 } Heat;
 
 static TuttiChoice
@@ -50,6 +58,25 @@ simulate_cell (size_t cell, void *result, void *data)
                          : (Cell){ NAN, FALSE };
 }
 
+/* A count of operations does not bound the solver's time. Workers' results are shared memory, so a
+ * fork can fill one in. */
+static void
+try_cell (size_t cell, void *result, void *data)
+{
+  *(Cell *) result = (Cell){ NAN, FALSE };
+  if (g_get_monotonic_time () > ((const Heat *) data)->deadline)
+    return;
+
+  const pid_t pid = fork ();
+  if (pid == 0) {
+    setrlimit (RLIMIT_CPU, &(struct rlimit){ CELL_SECONDS, CELL_SECONDS });
+    simulate_cell (cell, result, data);
+    _exit (0);
+  }
+  while (pid > 0 && waitpid (pid, NULL, 0) < 0 && errno == EINTR)
+    continue;
+}
+
 /* Returns: the job of the case's own algorithm if that has a split, and else of `parallel`. */
 static TuttiJob *
 job_with_split (const TuttiStudy *study, const TuttiJob *own, GError **error)
@@ -73,13 +100,15 @@ map_heat (const TuttiStudy *study, const TuttiJob *own, const TuttiSimOptions *h
     return NULL;
 
   const TuttiRecipe *recipe = job->recipes[0];
-  Heat heat = { study, &own->request, recipe->choice, MIN (recipe->loop_bytes, own->request.bytes),
-                *how };
-  const TuttiWork work = { (size_t) N_SPLITS * N_LOOPS, sizeof (Cell), simulate_cell, NULL, &heat };
+  Heat heat = { study,          &own->request,
+                recipe->choice, MIN (recipe->loop_bytes, own->request.bytes),
+                *how,           g_get_monotonic_time () + MAP_SECONDS * G_TIME_SPAN_SECOND };
+  const TuttiWork work = { (size_t) N_SPLITS * N_LOOPS, sizeof (Cell), try_cell, NULL, &heat };
   g_autoptr (TuttiTable) table = tutti_table_new ("heat");
   Cell cells[N_SPLITS * N_LOOPS];
 
   heat.how.fold_budget = HEAT_FOLD_BUDGET;
+  heat.how.fabric_budget = HEAT_FOLD_BUDGET;
   heat.how.most_ops = MOST_HEAT_OPS;
   if (!tutti_work (&work, 0, cells, error))
     return NULL;

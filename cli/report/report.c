@@ -12,7 +12,7 @@
 #define EMBED(name, file)                                                                          \
   __asm__(".pushsection .rodata\n" #name ": .incbin \"" TUTTI_REPORT_FOLDER "/" file "\"\n"        \
           ".byte 0\n.popsection");                                                                 \
-  extern const char name[] __attribute__ ((visibility ("hidden")))
+  extern const char (name)[] __attribute__ ((visibility ("hidden")))
 
 EMBED (page_style, "page.css");
 EMBED (library_script, "chartjs/chart.min.js");

@@ -113,8 +113,9 @@ function addBars(parent, names, series, unit, { stacked = false, max } = {}) {
 function addHeatMap(parent, rows) {
   const splits = distinct(rows, "split");
   const best = least(rows.map((row) => row.time_us ?? Infinity));
+  const gaps = rows.every((row) => row.time_us !== null) ? "" : " A dash was refused or too slow.";
   const [scale, unit] = best >= 1000 ? [1000, "ms"] : [1, "µs"];
-  add(parent, "p", "", `Time in ${unit}. Darker is faster, and the best is framed.`);
+  add(parent, "p", "", `Time in ${unit}. Darker is faster, and the best is framed.${gaps}`);
   const table = add(add(parent, "div", "scroll"), "table", "heat");
   const head = add(table, "tr");
   ["loop \\ split", ...splits].forEach((text) => add(head, "th", "", text));

@@ -102,6 +102,8 @@ read_graph (Graph *graph, const char *text, GError **error)
     }
     n_read++;
   }
+  if (graph->counts[PER_SERVER] == 0)
+    return tutti_refuse (error, "it lacks its first line, of counts");
   return (int) graph->links->len == graph->counts[N_LINKS] ||
          tutti_refuse (error, "the first line counts %d links, but %u follow",
                        graph->counts[N_LINKS], graph->links->len);
