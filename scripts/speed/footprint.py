@@ -31,6 +31,6 @@ def table(programs: Programs) -> str:
     return (
         "### A rank's peak resident memory\n\n"
         + markdown(header, [memory_row(programs, *case) for case in CASES], n_texts=1)
-        + f"In one idle second, a process with a libhccl communicator used {idle:.0f} µs of "
-        "processor time.\n"
+        + f"In one idle second, from 0.1 s after its last call, a process with a libhccl\n"
+        f"communicator used {idle:.0f} µs of processor time.\n"
     )

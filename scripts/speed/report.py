@@ -81,7 +81,8 @@ def plot(comparisons: list[Comparison]) -> str:
         axes.set_title(title)
         axes.set_ylim(0, 1.35 * max(max(c.ratios()) for c in comparisons))
         axes.grid(alpha=0.3)
-        axes.legend(loc="upper left")
+        if axes.get_legend_handles_labels()[0]:
+            axes.legend(loc="upper left")
     left.set_ylabel("times as fast as the faster peer")
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})

@@ -1,7 +1,8 @@
 /* Usage: PROGRAM OPERATOR BYTES,...
  * Times a library as `tutti run` times tutti: the median over calls, each after a barrier, of the
  * slowest rank's time. Checks every element, and prints a row of CSV for each case. The
- * operator `idle` gives instead the processor time of a second without calls. */
+ * operator `idle` gives instead the processor time of a second without calls, from 0.1 s after the
+ * last. */
 #include "library.h"
 
 #include <stdio.h>
@@ -115,6 +116,7 @@ static void
 measure_idling (void)
 {
   library_barrier ();
+  usleep (100000);
 
   const clock_t start = clock ();
   sleep (1);
