@@ -33,7 +33,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--suite", nargs="+", choices=suites, default=suites)
     parser.add_argument("--op", nargs="+", choices=OPERATORS, default=OPERATORS)
     parser.add_argument("--bytes", type=parse_sizes, default=SIZES, help="such as 8,64K,1M")
-    parser.add_argument("--rounds", type=int, default=3, help="turns for each (default: 3)")
+    parser.add_argument("--rounds", type=int, default=5, help="turns for each (default: 5)")
     parser.add_argument(
         "--busy",
         action="store_true",
