@@ -101,7 +101,7 @@ linearise (const Problem *problem, const TuttiGuess *guess, Normal *normal)
 static void
 solve (const Normal *normal, double damping, double *x)
 {
-  double lower[MOST][MOST];
+  double lower[MOST][MOST] = { 0 };
 
   for (int a = 0; a < normal->n; a++) {
     for (int b = 0; b <= a; b++) {
@@ -125,11 +125,10 @@ solve (const Normal *normal, double damping, double *x)
 static double
 step (Problem *problem, const Normal *normal, TuttiFit *fit)
 {
-  double damping = 0.25;
-
-  for (int try = 0; try < MOST_TRIES; try++, damping *= 5) {
+  for (int try = 0; try < MOST_TRIES; try++) {
+    const double damping = 0.25 * pow (5, try);
     TuttiGuess next = fit->guess;
-    double change[MOST];
+    double change[MOST] = { 0 };
     memcpy (change, normal->gradient, sizeof change);
     solve (normal, damping, change);
     for (int i = 0; i < normal->n; i++)
