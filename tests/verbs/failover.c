@@ -1,6 +1,6 @@
-/* Usage: verbs_failover TIMES
+/* Usage: verbs_failover TIMES [alone]
  * Loses a link in each of four ways, at seeded moments of an AllReduce loop on three ranks: TIMES
- * with a standby NIC, and TIMES without. */
+ * with a standby NIC, unless the primary is to be alone, and TIMES without. */
 #include "base/arith.h"
 #include "base/error.h"
 #include "exec/net/clock.h"
@@ -87,8 +87,9 @@ check_error (const Trial *trial, const GError *error)
 
   rig_assert_says (error, "the verbs connection of rank ");
   rig_assert_says (error, device);
-  rig_assert_says (error,
-                   strstr (error->message, " is down") != NULL ? "rxe" : "completion status");
+  /* A link that is lost while its queue pairs are being set up has no completion to fail. */
+  if (!g_regex_match_simple ("completion status| is down|cannot reach", error->message, 0, 0))
+    g_error ("no cause is given: %s", error->message);
   g_assert_cmpint (error->code, ==, TUTTI_ERROR_LOST);
 }
 
@@ -154,7 +155,7 @@ main (int argc, char **argv)
 
   fabric_require ();
   g_setenv ("HCCL_RDMA_TIMEOUT", "14", TRUE);
-  for (int has_standby = 1; has_standby >= 0; has_standby--)
+  for (int has_standby = argc <= 2; has_standby >= 0; has_standby--)
     for (size_t i = 0; i < G_N_ELEMENTS (ways); i++) {
       double longest = 0;
       for (int time = 0; time < times; time++) {
