@@ -114,12 +114,12 @@ copy_release (TuttiWork *work)
   g_free (work);
 }
 
-void
-tutti_copy_submit (TuttiStream *stream, uint64_t batch, void *target, const void *source, int value,
-                   size_t bytes)
+/* Copies @bytes from @source, or for NULL fills them with @value. */
+static void
+submit_copy (TuttiStream *stream, void *target, const void *source, int value, size_t bytes)
 {
   static const TuttiWorkKind kind = { copy_advance, NULL, copy_release };
-  const Copy copy = { { .kind = &kind, .batch = batch }, target, source, value, bytes };
+  const Copy copy = { { .kind = &kind }, target, source, value, bytes };
   TUTTI_VISIT (stream->device);
 
   if (bytes > 0)
@@ -165,7 +165,7 @@ aclrtMemcpyAsync (void *dst, size_t destMax, const void *src, size_t count, aclr
 
   TUTTI_TRY (check_copy (__func__, dst, destMax, src, count, kind));
   TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
-  tutti_copy_submit (own, 0, dst, src, 0, count);
+  submit_copy (own, dst, src, 0, count);
   return ACL_SUCCESS;
 }
 
@@ -185,6 +185,6 @@ aclrtMemsetAsync (void *devPtr, size_t maxCount, int32_t value, size_t count, ac
 
   TUTTI_TRY (check_fill (__func__, devPtr, maxCount, count));
   TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
-  tutti_copy_submit (own, 0, devPtr, NULL, value, count);
+  submit_copy (own, devPtr, NULL, value, count);
   return ACL_SUCCESS;
 }

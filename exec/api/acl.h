@@ -14,10 +14,6 @@ aclError tutti_acl_stream (const char *call, aclrtStream handle, TuttiStream **s
 /* Lets its work end first. The next use makes a new one. */
 void tutti_default_stream_close (TuttiDevice *device);
 
-/* Submits work that copies @bytes from @source, or for NULL fills them with @value. */
-void tutti_copy_submit (TuttiStream *stream, uint64_t batch, void *target, const void *source,
-                        int value, size_t bytes);
-
 gboolean tutti_acl_is_reserved (const void *start, size_t bytes);
 
 /* Returns: the handle of the physical block that is mapped to all these addresses, or NULL. */

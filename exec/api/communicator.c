@@ -54,10 +54,9 @@ empty_scratch (TuttiScratch *scratch)
 }
 
 gboolean
-tutti_scratch_reserve (TuttiCommunicator *comm, size_t bytes, GError **error)
+tutti_scratch_reserve (const TuttiCommunicator *comm, TuttiScratch *scratch, size_t bytes,
+                       GError **error)
 {
-  TuttiScratch *scratch = comm->scratch;
-
   if (G_LIKELY (bytes <= scratch->bytes))
     return TRUE;
   bytes = MAX (bytes, MIN (2 * scratch->bytes, comm->settings.buffer_bytes));
@@ -116,6 +115,7 @@ dismantle (TuttiCommunicator *comm)
   free_core (comm, "destroyed");
   tutti_ranges_forget (comm);
   tutti_windows_forget (comm);
+  empty_scratch (&comm->fallback);
   if (--comm->scratch->n_users == 0) {
     empty_scratch (comm->scratch);
     g_free (comm->scratch);
@@ -124,6 +124,7 @@ dismantle (TuttiCommunicator *comm)
   g_clear_pointer (&comm->log_lines, g_hash_table_unref);
   tutti_team_free (comm->team);
   g_free (comm->balances);
+  g_free (comm->messages);
   g_free (comm->members);
   tutti_handle_free (&comm->handle);
 }

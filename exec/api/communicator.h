@@ -28,13 +28,18 @@ typedef struct {
   TuttiCache *cache; /* NULL until it is used */
 } TuttiChooser;
 
-/* It grows to what the calls need. Communicators with one hcclBufferName take turns with it. */
+/* It grows to what the calls need. Communicators with one hcclBufferName share it. */
 typedef struct {
   void *start;
   size_t bytes;
   int n_users;
   gboolean is_busy;
 } TuttiScratch;
+
+/* Keeps calls in the order in which they were made, whatever their streams. */
+typedef struct {
+  uint64_t next_ticket, served_ticket;
+} TuttiQueue;
 
 struct TuttiCommunicator {
   TuttiHandle handle;
@@ -51,11 +56,13 @@ struct TuttiCommunicator {
   unsigned n_aborts; /* of the device, when the core was made */
   TuttiChooser choosers[TUTTI_N_MANNERS];
   TuttiScratch *scratch;
+  TuttiScratch fallback; /* for a call that finds the scratch in use by another communicator */
   gboolean is_suspended;
 
   uint64_t n_submitted;
   _Atomic uint64_t n_ended;
-  uint64_t next_ticket, served_ticket; /* collectives run in the order of the calls */
+  TuttiQueue collectives; /* each waits for the one before to end */
+  TuttiQueue *messages;   /* two a peer, one each way; each waits for the one before to start */
   TuttiOperation *spare;
   int n_spare;
   uint64_t *balances; /* for confirming counts */
@@ -89,7 +96,8 @@ TuttiCommunicator *tutti_communicator_find (TuttiDevice *device, const char *nam
 
 /* These need the lock. The first fails the calls that remain, and starts afresh. */
 gboolean tutti_communicator_revive (TuttiCommunicator *comm, GError **error);
-gboolean tutti_scratch_reserve (TuttiCommunicator *comm, size_t bytes, GError **error);
+gboolean tutti_scratch_reserve (const TuttiCommunicator *comm, TuttiScratch *scratch, size_t bytes,
+                                GError **error);
 
 /* choose.c */
 TuttiCache *tutti_communicator_cache (TuttiCommunicator *comm, TuttiManner manner);

@@ -1,11 +1,11 @@
 #include "exec/api/group.h"
 
-#include "exec/api/acl.h"
+#include "exec/api/own-message.h"
 #include "hccl/hccl.h"
 
 typedef struct {
   int depth;
-  GArray *initialisers, *orders;
+  GArray *initialisers, *orders, *errands;
   GPtrArray *doomed;
 } Group;
 
@@ -41,6 +41,15 @@ tutti_group_order (const TuttiOrder *order)
 }
 
 HcclResult
+tutti_group_errand (const TuttiErrand *errand)
+{
+  if (open_group == NULL)
+    return errand->run (errand);
+  g_array_append_val (open_group->errands, *errand);
+  return HCCL_SUCCESS;
+}
+
+HcclResult
 tutti_group_destroy (HcclComm comm)
 {
   if (open_group == NULL)
@@ -63,6 +72,7 @@ group_free (Group *group)
 {
   g_array_unref (group->initialisers);
   g_array_unref (group->orders);
+  g_array_unref (group->errands);
   g_ptr_array_unref (group->doomed);
   g_free (group);
 }
@@ -76,6 +86,7 @@ HcclGroupStart (void)
     open_group = g_new0 (Group, 1);
     open_group->initialisers = g_array_new (FALSE, FALSE, sizeof (TuttiInitialiser));
     open_group->orders = g_array_new (FALSE, FALSE, sizeof (TuttiOrder));
+    open_group->errands = g_array_new (FALSE, FALSE, sizeof (TuttiErrand));
     open_group->doomed = g_ptr_array_new ();
     g_array_set_clear_func (open_group->orders, clear_order);
   }
@@ -93,21 +104,19 @@ own_block (const TuttiOrder *order)
   return call->op == TUTTI_SENDRECV && block->peer == call->rank ? block : NULL;
 }
 
-/* Gives each receive from its own rank the input of the send that it meets, in list order. */
+/* Gives each end of a rank's message to itself the other as its partner, in list order. */
 static HcclResult
-pair_own_messages (TuttiOrder *orders, guint n_orders)
+pair_own_messages (const TuttiOrder *orders, guint n_orders, const TuttiOrder **partners)
 {
-  g_autofree gboolean *is_paired = g_new0 (gboolean, n_orders);
-
   for (guint i = 0; i < n_orders; i++) {
-    TuttiOrder *first = &orders[i];
+    const TuttiOrder *first = &orders[i];
     guint j = i + 1;
 
-    if (own_block (first) == NULL || is_paired[i])
+    if (own_block (first) == NULL || partners[i] != NULL)
       continue;
     while (j < n_orders &&
-           (own_block (&orders[j]) == NULL || is_paired[j] || orders[j].comm != first->comm ||
-            orders[j].call.n_sends == first->call.n_sends))
+           (own_block (&orders[j]) == NULL || partners[j] != NULL ||
+            orders[j].comm != first->comm || orders[j].call.n_sends == first->call.n_sends))
       j++;
     if (j == n_orders || own_block (&orders[j])->count != own_block (first)->count ||
         orders[j].call.dtype != first->call.dtype)
@@ -115,24 +124,30 @@ pair_own_messages (TuttiOrder *orders, guint n_orders)
                            "%s: a message of rank %d to itself needs both a send and a receive, "
                            "of one count and type",
                            first->name, first->call.rank);
-    is_paired[j] = TRUE;
-    first->input = orders[j].input = first->call.n_sends > 0 ? first->input : orders[j].input;
+    partners[i] = &orders[j];
+    partners[j] = first;
   }
   return HCCL_SUCCESS;
 }
 
 static HcclResult
-submit (const TuttiOrder *order, uint64_t batch)
+check_stream (const TuttiOrder *order)
 {
-  const TuttiBlock *own = own_block (order);
-
   if (tutti_handle_check (order->stream, &tutti_stream_kind) == NULL)
     return tutti_reject (HCCL_E_PARA, "%s: its stream has been destroyed", order->name);
-  if (own == NULL)
+  return HCCL_SUCCESS;
+}
+
+static HcclResult
+submit (const TuttiOrder *order, const TuttiOrder *partner, uint64_t batch)
+{
+  TUTTI_TRY (check_stream (order));
+  if (partner == NULL)
     return tutti_order_submit (order, batch);
-  if (order->call.n_recvs > 0)
-    tutti_copy_submit (order->stream, batch, order->output, order->input, 0,
-                       own->count * tutti_dtype_size (order->call.dtype));
+  if (order->call.n_sends > 0) {
+    TUTTI_TRY (check_stream (partner));
+    tutti_own_message_submit (order, partner, batch);
+  }
   return HCCL_SUCCESS;
 }
 
@@ -149,11 +164,12 @@ submit_all (GArray *orders)
 {
   static _Atomic uint64_t n_batches;
   const uint64_t batch = ++n_batches;
+  g_autofree const TuttiOrder **partners = g_new0 (const TuttiOrder *, orders->len);
   HcclResult first = HCCL_SUCCESS;
 
-  TUTTI_TRY (pair_own_messages ((TuttiOrder *) orders->data, orders->len));
+  TUTTI_TRY (pair_own_messages ((TuttiOrder *) orders->data, orders->len, partners));
   for (guint i = 0; i < orders->len; i++)
-    keep_first (&first, submit (&g_array_index (orders, TuttiOrder, i), batch));
+    keep_first (&first, submit (&g_array_index (orders, TuttiOrder, i), partners[i], batch));
   return first;
 }
 
@@ -167,6 +183,7 @@ HcclGroupEnd (void)
 
   g_autoptr (Group) group = g_steal_pointer (&open_group);
   HcclResult first = submit_all (group->orders);
+  keep_first (&first, tutti_errands_run (group->errands));
   for (guint i = 0; i < group->doomed->len; i++)
     keep_first (&first, tutti_communicator_destroy (group->doomed->pdata[i]));
   keep_first (&first, tutti_initialisers_run (group->initialisers));

@@ -1,6 +1,7 @@
 /* Calls that start together: those between HcclGroupStart and HcclGroupEnd, or those of a batch. */
 #pragma once
 
+#include "exec/api/errand.h"
 #include "exec/api/operation.h"
 
 /* A call that makes a communicator. It runs on any thread, and owns all that it reads. */
@@ -23,4 +24,5 @@ gboolean tutti_group_is_open (void);
  * initialiser's meeting holds. */
 HcclResult tutti_group_initialise (TuttiInitialiser *initialiser);
 HcclResult tutti_group_order (const TuttiOrder *order);
+HcclResult tutti_group_errand (const TuttiErrand *errand);
 HcclResult tutti_group_destroy (HcclComm comm);

@@ -1,6 +1,6 @@
 /* HCCL's questions to a communicator, and the calls that steer one. */
 #include "base/arith.h"
-#include "exec/api/operation.h"
+#include "exec/api/group.h"
 
 /* From HcclSetConfig() on a thread that has no device. */
 static _Atomic int process_determinism;
@@ -222,6 +222,9 @@ HcclCommWorkingDevNicSet (HcclComm comm, uint32_t *ranks, bool *useBackup, uint3
   TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
   TUTTI_REQUIRE (ranks, HCCL_E_PTR);
   TUTTI_REQUIRE (useBackup, HCCL_E_PTR);
+  if (tutti_group_is_open ())
+    return tutti_reject (HCCL_E_NOT_SUPPORT, "%s waits for all ranks, so it cannot be in a group",
+                         __func__);
 
   g_autofree TuttiNicWish *wishes = g_new0 (TuttiNicWish, own->size);
   TUTTI_TRY (read_wishes (own, ranks, useBackup, nRanks, wishes));

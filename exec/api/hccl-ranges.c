@@ -1,7 +1,7 @@
 /* Zero-copy ranges. Peers on the host can read any mapped physical block in place, so what is left
  * to do here is to keep HCCL's rules, and to have active blocks registered with the NICs once. */
 #include "exec/api/acl.h"
-#include "exec/api/operation.h"
+#include "exec/api/group.h"
 #include "exec/api/span.h"
 
 static gboolean
@@ -30,6 +30,12 @@ add_range (TuttiCommunicator *comm, TuttiSpan range, gboolean *is_first)
   return HCCL_SUCCESS;
 }
 
+static HcclResult
+await_peers (const TuttiErrand *errand)
+{
+  return tutti_communicator_barrier (errand->name, errand->comm);
+}
+
 HcclResult
 HcclCommSetMemoryRange (HcclComm comm, void *baseVirPtr, size_t size, size_t alignment,
                         uint64_t flags)
@@ -46,7 +52,8 @@ HcclCommSetMemoryRange (HcclComm comm, void *baseVirPtr, size_t size, size_t ali
   if (!tutti_acl_is_reserved (baseVirPtr, size))
     return tutti_reject (HCCL_E_PARA, "%s: the range is not from aclrtReserveMemAddress", __func__);
   TUTTI_TRY (add_range (own, (TuttiSpan){ baseVirPtr, size, own }, &is_first));
-  return is_first ? tutti_communicator_barrier (__func__, own) : HCCL_SUCCESS;
+  return is_first ? tutti_group_errand (&(TuttiErrand){ __func__, own, .run = await_peers })
+                  : HCCL_SUCCESS;
 }
 
 HcclResult

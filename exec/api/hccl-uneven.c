@@ -32,17 +32,22 @@ number_at (const void *numbers, size_t index)
   return number;
 }
 
+static TuttiBlock *
+room_for (Room *room, const TuttiCall *call, TuttiBuffer buffer)
+{
+  if (call->n_ranks > STACK_RANKS && room->allocated == NULL)
+    room->allocated = g_new (TuttiBlock, 2 * (size_t) call->n_ranks);
+  return (room->allocated != NULL ? room->allocated : room->few) +
+         (buffer == TUTTI_OUTPUT ? call->n_ranks : 0);
+}
+
 /* Lists the blocks of the order's @buffer, and gives the sum of their counts. */
 static HcclResult
 list_blocks (TuttiOrder *order, Room *room, TuttiBuffer buffer, Side side, uint64_t *total)
 {
   TuttiCall *call = &order->call;
+  TuttiBlock *blocks = room_for (room, call, buffer);
 
-  if (call->n_ranks > STACK_RANKS && room->allocated == NULL)
-    room->allocated = g_new (TuttiBlock, 2 * (size_t) call->n_ranks);
-
-  TuttiBlock *blocks = (room->allocated != NULL ? room->allocated : room->few) +
-                       (buffer == TUTTI_OUTPUT ? call->n_ranks : 0);
   *total = 0;
   for (int peer = 0; peer < call->n_ranks; peer++) {
     const uint64_t count = number_at (side.counts, peer * side.stride);
@@ -121,6 +126,16 @@ HcclReduceScatterV (void *sendBuf, const void *sendCounts, const void *sendDispl
   return tutti_group_order (&order);
 }
 
+/* An offset that is past the limit stays so, and does not wrap round. */
+static void
+count_in_bytes (TuttiBlock *blocks, int n_blocks, TuttiDtype dtype)
+{
+  for (int i = 0; i < n_blocks; i++) {
+    blocks[i].offset = MIN (blocks[i].offset, TUTTI_MAX_BYTES + 1) * tutti_dtype_size (dtype);
+    blocks[i].count *= tutti_dtype_size (dtype);
+  }
+}
+
 static HcclResult
 exchange (TuttiOrder order, const void *input, Side sends, HcclDataType send_type,
           const void *output, Side recvs, HcclDataType recv_type)
@@ -131,9 +146,15 @@ exchange (TuttiOrder order, const void *input, Side sends, HcclDataType send_typ
   TUTTI_TRY (list_blocks (&order, &room, TUTTI_INPUT, sends, &n_sent));
   TUTTI_TRY (list_blocks (&order, &room, TUTTI_OUTPUT, recvs, &n_received));
   TUTTI_TRY (tutti_order_set_type (&order, recv_type));
+
+  TuttiCall *call = &order.call;
+  const TuttiDtype recv_dtype = call->dtype;
   TUTTI_TRY (set_buffers (&order, input, n_sent, output, n_received, send_type));
-  if (send_type != recv_type)
-    return tutti_reject (HCCL_E_PARA, "%s: the two types must be equal", order.name);
+  if (send_type != recv_type) {
+    count_in_bytes (room_for (&room, call, TUTTI_INPUT), call->n_sends, call->dtype);
+    count_in_bytes (room_for (&room, call, TUTTI_OUTPUT), call->n_recvs, recv_dtype);
+    call->dtype = TUTTI_UINT8;
+  }
   return tutti_group_order (&order);
 }
 

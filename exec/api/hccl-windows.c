@@ -1,7 +1,7 @@
 /* Symmetric windows. The ranks of a host hand each other the file behind their windows over a Unix
  * socket, and each maps the others' parts of it. */
 #include "base/error.h"
-#include "exec/api/operation.h"
+#include "exec/api/group.h"
 #include "exec/api/span.h"
 #include "exec/transport/heap.h"
 #include "exec/transport/memory.h"
@@ -209,6 +209,31 @@ map_peers (const char *call, Window *window)
   return agree (call, &exchange);
 }
 
+static HcclResult
+register_window (const TuttiErrand *errand)
+{
+  TuttiCommunicator *own = errand->comm;
+  Window *window = tutti_handle_new (&window_kind);
+  window->comm = own;
+  window->span = (TuttiSpan){ errand->subject, errand->bytes, NULL };
+  window->n_ranks = own->size;
+  window->rank = own->rank;
+  window->starts = g_new0 (char *, own->size);
+  window->starts[own->rank] = errand->subject;
+
+  const HcclResult result = map_peers (errand->name, window);
+  if (result != HCCL_SUCCESS) {
+    window_free (window);
+    return result;
+  }
+
+  TUTTI_VISIT (own->device);
+  tutti_region_add (errand->subject, errand->bytes);
+  own->windows = g_slist_append (own->windows, window);
+  *errand->result = window;
+  return HCCL_SUCCESS;
+}
+
 HcclResult
 HcclCommSymWinRegister (HcclComm comm, void *addr, uint64_t size, HcclCommSymWindow *winHandle,
                         uint32_t flag)
@@ -220,26 +245,8 @@ HcclCommSymWinRegister (HcclComm comm, void *addr, uint64_t size, HcclCommSymWin
   TUTTI_REQUIRE (winHandle, HCCL_E_PTR);
   if (size == 0 || flag != 1)
     return tutti_reject (HCCL_E_PARA, "%s: needs a size, and 1 as the flag", __func__);
-
-  Window *window = tutti_handle_new (&window_kind);
-  window->comm = own;
-  window->span = (TuttiSpan){ addr, size, NULL };
-  window->n_ranks = own->size;
-  window->rank = own->rank;
-  window->starts = g_new0 (char *, own->size);
-  window->starts[own->rank] = addr;
-
-  const HcclResult result = map_peers (__func__, window);
-  if (result != HCCL_SUCCESS) {
-    window_free (window);
-    return result;
-  }
-
-  TUTTI_VISIT (own->device);
-  tutti_region_add (addr, size);
-  own->windows = g_slist_append (own->windows, window);
-  *winHandle = window;
-  return HCCL_SUCCESS;
+  return tutti_group_errand (
+      &(TuttiErrand){ __func__, own, register_window, addr, size, winHandle });
 }
 
 static void
@@ -267,18 +274,28 @@ get_window (const char *call, HcclCommSymWindow handle, Window **window)
 }
 
 /* The barrier lets a rank free its memory afterwards. */
+static HcclResult
+deregister_together (const TuttiErrand *errand)
+{
+  Window *window;
+
+  TUTTI_TRY (get_window (errand->name, errand->subject, &window));
+
+  const HcclResult result = tutti_communicator_barrier (errand->name, errand->comm);
+  TUTTI_VISIT (errand->comm->device);
+  TUTTI_TRY (get_window (errand->name, errand->subject, &window));
+  deregister (window);
+  return result;
+}
+
 HcclResult
 HcclCommSymWinDeregister (HcclCommSymWindow winHandle)
 {
   Window *window;
 
   TUTTI_TRY (get_window (__func__, winHandle, &window));
-
-  const HcclResult result = tutti_communicator_barrier (__func__, window->comm);
-  TUTTI_VISIT (window->comm->device);
-  TUTTI_TRY (get_window (__func__, winHandle, &window));
-  deregister (window);
-  return result;
+  return tutti_group_errand (
+      &(TuttiErrand){ __func__, window->comm, deregister_together, .subject = window });
 }
 
 HcclResult

@@ -16,8 +16,9 @@ struct TuttiOperation {
   TuttiOrder order;
   TUTTI_LIST (TuttiBlock) blocks; /* of its call; the room is kept for the next */
   TuttiManner manner;
+  TuttiQueue *queue; /* NULL once it has let the next go on */
   uint64_t ticket;
-  gboolean has_scratch;
+  TuttiScratch *scratch; /* that it holds, or NULL */
   TuttiPrepared *prepared, *confirmation;
   TuttiTask *running; /* one of the two's, or NULL before it has started */
   void *staged_input;
@@ -47,13 +48,15 @@ run (TuttiOperation *operation, const TuttiPrepared *prepared, const void *input
      GError **error)
 {
   TuttiCommunicator *comm = operation->order.comm;
+  TuttiScratch *scratch = operation->scratch;
 
   operation->running = prepared->task;
   comm->device->has_stirred = TRUE;
-  return (!operation->has_scratch ||
-          tutti_scratch_reserve (comm, prepared->recipe->scratch_bytes, error)) &&
-         tutti_task_start (prepared->task, &(TuttiBuffers){ input, output, comm->scratch->start },
-                           error);
+  return (scratch == NULL ||
+          tutti_scratch_reserve (comm, scratch, prepared->recipe->scratch_bytes, error)) &&
+         tutti_task_start (
+             prepared->task,
+             &(TuttiBuffers){ input, output, scratch != NULL ? scratch->start : NULL }, error);
 }
 
 static gboolean
@@ -97,16 +100,46 @@ start_confirmation (TuttiOperation *operation, GError **error)
   return run (operation, operation->confirmation, comm->balances, comm->balances, error);
 }
 
+static void
+join_queue (TuttiOperation *operation)
+{
+  TuttiCommunicator *comm = operation->order.comm;
+  const TuttiCall *call = &operation->order.call;
+
+  if (is_collective (operation)) {
+    operation->queue = &comm->collectives;
+  } else {
+    if (comm->messages == NULL)
+      comm->messages = g_new0 (TuttiQueue, 2 * (size_t) comm->size);
+    operation->queue =
+        &comm->messages[call->n_sends > 0 ? call->sends->peer : comm->size + call->recvs->peer];
+  }
+  operation->ticket = operation->queue->next_ticket++;
+}
+
+static void
+leave_queue (TuttiOperation *operation)
+{
+  if (operation->queue != NULL)
+    operation->queue->served_ticket++;
+  operation->queue = NULL;
+}
+
+/* Waiting for a shared scratch would deadlock ranks that gave it to different communicators. */
 static gboolean
 take_turn (TuttiOperation *operation)
 {
-  const TuttiCommunicator *comm = operation->order.comm;
+  TuttiCommunicator *comm = operation->order.comm;
 
-  if (!is_collective (operation))
-    return TRUE;
-  if (operation->ticket != comm->served_ticket || comm->scratch->is_busy)
+  if (operation->ticket != operation->queue->served_ticket)
     return FALSE;
-  return operation->has_scratch = comm->scratch->is_busy = TRUE;
+  if (is_collective (operation)) {
+    operation->scratch = comm->scratch->is_busy ? &comm->fallback : comm->scratch;
+    operation->scratch->is_busy = TRUE;
+  } else {
+    leave_queue (operation);
+  }
+  return TRUE;
 }
 
 static gboolean
@@ -201,9 +234,9 @@ release (TuttiWork *work)
   TuttiOperation *operation = (TuttiOperation *) work;
   TuttiCommunicator *comm = operation->order.comm;
 
-  if (operation->has_scratch)
-    comm->scratch->is_busy = FALSE;
-  comm->served_ticket += is_collective (operation);
+  if (operation->scratch != NULL)
+    operation->scratch->is_busy = FALSE;
+  leave_queue (operation);
   recycle (operation);
   atomic_store_explicit (&comm->n_ended, comm->n_ended + 1, memory_order_release);
 }
@@ -239,7 +272,7 @@ operation_new (const TuttiOrder *order)
   }
   operation->order = *order;
   operation->running = NULL;
-  operation->has_scratch = FALSE;
+  operation->scratch = NULL;
   operation->manner = order->is_internal                             ? TUTTI_INTERNAL
                       : comm->settings.deterministic == TUTTI_STRICT ? TUTTI_IN_RANK_ORDER
                                                                      : TUTTI_AS_ASKED;
@@ -282,8 +315,7 @@ tutti_order_submit (const TuttiOrder *order, uint64_t batch)
     return tutti_report (error);
   }
   operation->work.batch = batch;
-  operation->ticket = comm->next_ticket;
-  comm->next_ticket += is_collective (operation);
+  join_queue (operation);
   comm->n_submitted++;
   tutti_stream_submit (order->stream, &operation->work);
   return HCCL_SUCCESS;

@@ -1,8 +1,8 @@
 #include "exec/api/settings.h"
 
 #include "base/error.h"
-#include "base/log.h"
 #include "base/json.h"
+#include "base/log.h"
 #include "exec/api/report.h"
 #include "exec/transport/path.h"
 #include "hccl/hccl_comm.h"

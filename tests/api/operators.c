@@ -135,6 +135,39 @@ uneven_exchanges (const Rank *rank)
   release (input, output, 160);
 }
 
+/* Two 32-bit elements for each peer arrive as four of 16 bits, or as two of another type. */
+static void
+mixed_types (const Rank *rank)
+{
+  const uint64_t r = rank->rank, n = rank->size;
+  int32_t *input = series (16, 1000 * (int32_t) r, 1), *output = series (48, POISON, 0);
+  uint64_t twos[64], fours[8], sent_at[8], received_at[8];
+
+  for (uint64_t i = 0; i < n * n; i++)
+    twos[i] = 2;
+  for (uint64_t i = 0; i < n; i++) {
+    fours[i] = 4;
+    sent_at[i] = 2 * i;
+    received_at[i] = 6 * i;
+  }
+  OK (HcclAlltoAllV (input, twos, sent_at, I32, output, fours, received_at, HCCL_DATA_TYPE_INT16,
+                     ON));
+  OK (HcclAlltoAllVC (input, twos, I32, output + 32, HCCL_DATA_TYPE_FP32, ON));
+  finish (rank);
+  for (uint64_t i = 0; i < n; i++) {
+    expect_series (output + 3 * i, 2, (int32_t) (1000 * i + 2 * r), 1);
+    EXPECT (output[3 * i + 2], POISON);
+    expect_series (output + 32 + 2 * i, 2, (int32_t) (1000 * i + 2 * r), 1);
+  }
+  EXPECT (HcclAlltoAllVC (input, twos, I32, output, HCCL_DATA_TYPE_INT16, ON), HCCL_E_PARA);
+  sent_at[0] = 1ULL << 62;
+  EXPECT (HcclAlltoAllV (input, twos, sent_at, I32, output, fours, received_at,
+                         HCCL_DATA_TYPE_INT16, ON),
+          HCCL_E_PARA);
+  expect_message ("past the limit");
+  release (input, output, 48);
+}
+
 static void
 messages (const Rank *rank)
 {
@@ -305,6 +338,7 @@ const Scenario operator_scenarios[] = {
   { "collectives", collectives },
   { "uneven_blocks", uneven_blocks },
   { "uneven_exchanges", uneven_exchanges },
+  { "mixed_types", mixed_types },
   { "messages", messages },
   { "types", types },
   { "bad_arguments", bad_arguments },

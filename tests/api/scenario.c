@@ -130,13 +130,10 @@ share_root_info (const Rank *rank)
 static const Scenario *
 find (const char *name)
 {
-  const Scenario *const lists[] = { operator_scenarios,
-                                    stream_scenarios,
-                                    management_scenarios,
-                                    memory_scenarios,
-                                    failure_scenarios,
-                                    lifetime_scenarios,
-                                    NULL };
+  const Scenario *const lists[] = { operator_scenarios, stream_scenarios,
+                                    group_scenarios,    management_scenarios,
+                                    memory_scenarios,   failure_scenarios,
+                                    lifetime_scenarios, NULL };
 
   for (size_t i = 0; lists[i] != NULL; i++)
     for (const Scenario *scenario = lists[i]; scenario->name != NULL; scenario++)

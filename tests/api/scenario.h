@@ -17,8 +17,8 @@ typedef struct {
 } Scenario;
 
 /* Each ends with a NULL name. */
-extern const Scenario operator_scenarios[], stream_scenarios[], management_scenarios[],
-    memory_scenarios[], failure_scenarios[], lifetime_scenarios[];
+extern const Scenario operator_scenarios[], stream_scenarios[], group_scenarios[],
+    management_scenarios[], memory_scenarios[], failure_scenarios[], lifetime_scenarios[];
 
 void expect_at (long long got, long long wanted, const char *text, const char *file, int line);
 

@@ -12,8 +12,9 @@ ROOT = Path(__file__).resolve().parents[2]
 LOOPBACK = {"HCCL_IF_IP": "127.0.0.1"}
 RATIO = "HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO"
 OPERATORS = ["collectives", "uneven_blocks", "uneven_exchanges", "messages", "types"]
-OPERATORS += ["bad_arguments"]
+OPERATORS += ["mixed_types", "bad_arguments"]
 STREAMS = ["ordering", "progress", "events", "crossed_group", "shared_device"]
+STREAMS += ["own_messages", "message_order", "crossed_scratch"]
 MANAGEMENT = ["queries", "contexts", "configs", "sub_communicators", "determinism", "recovery"]
 MEMORY = ["allocations", "zero_copy", "windows"]
 
@@ -54,7 +55,8 @@ def test_other_shapes_from_root_info(tutti, ranks, nodes):
 
 
 def test_one_thread_drives_many_ranks(tutti):
-    assert "is done" in run(tutti, program(tutti), 1, "one_thread", "aborted_wait").stdout
+    scenarios = ("one_thread", "grouped_registrations", "aborted_wait")
+    assert "is done" in run(tutti, program(tutti), 1, *scenarios).stdout
 
 
 def test_small_scratch_and_repeated_tables(tutti):
