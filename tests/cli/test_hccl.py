@@ -198,7 +198,7 @@ def test_variables_win_and_give_a_tuned_parallel(tutti, plan):
     log = play(tutti, 8, "training", nodes=2, env=env)
     options = ("--cluster", plan.parent / "cluster0.json", "--algo", "parallel", "--buffer", "3MiB")
     check_hash(tutti, logged(log), "allreduce", "8:1", *options, "--split", "0.87")
-    check_hash(tutti, logged(log), "allgather", "8:1", *options, "--split", "0.13")
+    check_hash(tutti, logged(log), "allgather", "8:1", *options, "--split", "0.87")
     assert "HCCL_ALGO wins over the plan" in log
 
 
