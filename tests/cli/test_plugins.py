@@ -52,7 +52,7 @@ def test_a_ring_by_hand_takes_the_textbook_time(tutti, cluster, build):
     assert "does not do allreduce" in tutti.refuses(
         "sim", "--cluster", cluster(), "--algo", path, "--op", "allreduce"
     )
-    assert tutti.result("sim", "--cluster", cluster(), "--algo", path)["op"] == "reducescatter"
+    assert tutti.results("sim", "--cluster", cluster(), "--algo", path)[0]["op"] == "reducescatter"
 
 
 @pytest.mark.parametrize(
