@@ -24,9 +24,9 @@ check_limit (double n_ops, double most, const char *what, const char *advice, GE
 {
   return n_ops <= most ||
          tutti_refuse (error,
-                       "this job is too large to simulate: about %.0f million operations %s, and "
-                       "the limit is %.0f million; %s",
-                       ceil (n_ops / 1e6), what, most / 1e6, advice);
+                       "this job is too large to simulate: about %.1f million operations %s, and "
+                       "the limit is %g million; %s",
+                       ceil (n_ops / 1e5) / 10, what, most / 1e6, advice);
 }
 
 static double
