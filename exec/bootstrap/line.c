@@ -2,6 +2,8 @@
 
 #include "exec/net/forks.h"
 
+#include <poll.h>
+
 struct TuttiLine {
   TuttiPoller *poller;
   TuttiWatch watch;
@@ -125,6 +127,12 @@ gboolean
 tutti_line_is_open (const TuttiLine *line)
 {
   return line != NULL && line->watch.fd >= 0;
+}
+
+gboolean
+tutti_line_has_hung_up (const TuttiLine *line)
+{
+  return !tutti_line_is_open (line) || tutti_socket_await (line->watch.fd, POLLRDHUP, 0);
 }
 
 gboolean

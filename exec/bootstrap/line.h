@@ -20,5 +20,8 @@ void tutti_line_send (TuttiLine *line, GBytes *bytes);
 
 gboolean tutti_line_is_open (const TuttiLine *line);
 
+/* Returns: whether the other end has closed, even if that has not been read yet. */
+gboolean tutti_line_has_hung_up (const TuttiLine *line);
+
 /* Returns: whether the other end has stopped reading, so that more would pile up. */
 gboolean tutti_line_is_backed_up (const TuttiLine *line);

@@ -46,6 +46,7 @@ tutti_comm_new (TuttiEngine *engine, uint64_t id, const int *members, int n_memb
     return NULL;
   }
   g_ptr_array_add (engine->comms, comm);
+  tutti_absent_note_made (comm);
   return comm;
 }
 
@@ -62,8 +63,10 @@ tutti_comm_free (TuttiComm *comm)
 {
   if (comm == NULL)
     return;
-  if (g_ptr_array_remove (comm->engine->comms, comm))
+  if (g_ptr_array_remove (comm->engine->comms, comm)) {
     drop_earlies (comm);
+    tutti_absent_note_freed (comm);
+  }
   g_clear_error (&comm->error);
   g_clear_error (&comm->roll_call.timeout);
   g_free (comm->roll_call.present);
@@ -199,6 +202,7 @@ tutti_comm_fail_all (TuttiComm *comm, GError *reason)
     TuttiNotice notice = tutti_notice_of_error (TUTTI_NOTICE_ABORT, reason);
     notice.comm = comm->id;
     tutti_watchdog_say (comm->engine, notice);
+    comm->owes_news = TRUE;
   }
   tutti_comm_fail (comm, reason);
 }
@@ -247,7 +251,10 @@ tutti_comms_clear_failures (TuttiEngine *engine)
     tutti_steps_drop_failed (&task->locals);
     tutti_comm_retire (task->comm, task);
   }
-  for (guint i = 0; i < engine->comms->len; i++)
-    if (((TuttiComm *) engine->comms->pdata[i])->error != NULL)
-      drop_earlies (engine->comms->pdata[i]);
+  for (guint i = 0; i < engine->comms->len; i++) {
+    TuttiComm *comm = engine->comms->pdata[i];
+    if (comm->error != NULL)
+      drop_earlies (comm);
+    tutti_letters_tell_failure (comm);
+  }
 }

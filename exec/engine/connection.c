@@ -10,13 +10,6 @@
 /* How long a leaving rank waits for its last messages to arrive. */
 #define LINGER_SECONDS 5.0
 
-typedef struct {
-  uint8_t secret[TUTTI_SECRET_BYTES];
-  int32_t from, to;
-  int32_t moves; /* the socket replaces that of an open pipe */
-  int32_t is_bulk;
-} Greeting;
-
 void
 tutti_connection_end (TuttiConnection *connection, GError *reason)
 {
@@ -146,10 +139,10 @@ static gboolean
 greet (const TuttiConnection *connection, int fd, gboolean is_bulk)
 {
   const TuttiEngine *engine = connection->engine;
-  Greeting greeting = { .from = engine->rank,
-                        .to = connection->rank,
-                        .moves = !is_bulk && connection->pipe != NULL,
-                        .is_bulk = is_bulk };
+  TuttiGreeting greeting = { .from = engine->rank,
+                             .to = connection->rank,
+                             .moves = !is_bulk && connection->pipe != NULL,
+                             .is_bulk = is_bulk };
 
   memcpy (greeting.secret, engine->membership.secret, sizeof greeting.secret);
   errno = tutti_socket_fault (fd);
@@ -298,24 +291,28 @@ static void
 admit (void *data, int fd, const void *bytes)
 {
   TuttiEngine *engine = data;
-  Greeting greeting;
+  TuttiGreeting greeting;
 
   memcpy (&greeting, bytes, sizeof greeting);
 
   const gboolean is_peer = greeting.to == engine->rank && greeting.from >= 0 &&
                            greeting.from < engine->size && greeting.from != engine->rank;
-  if (is_peer && greeting.is_bulk)
-    take_bulk_socket (tutti_connection_to (engine, greeting.from), fd);
-  else if (is_peer && greeting.from < engine->rank)
-    take_socket (tutti_connection_to (engine, greeting.from), fd, greeting.moves);
-  else
+  if (is_peer && greeting.letter.kind != 0) {
     tutti_close (&fd);
+    tutti_letters_read (engine, &greeting.letter);
+  } else if (is_peer && greeting.is_bulk) {
+    take_bulk_socket (tutti_connection_to (engine, greeting.from), fd);
+  } else if (is_peer && greeting.from < engine->rank) {
+    take_socket (tutti_connection_to (engine, greeting.from), fd, greeting.moves);
+  } else {
+    tutti_close (&fd);
+  }
 }
 
 static TuttiDoor *
 open_door (TuttiEngine *engine, int *listener, GError **error)
 {
-  const TuttiDoorRules rules = { engine->membership.secret, sizeof (Greeting), admit, engine };
+  const TuttiDoorRules rules = { engine->membership.secret, sizeof (TuttiGreeting), admit, engine };
   const int fd = *listener;
 
   *listener = -1;

@@ -73,6 +73,7 @@ tutti_engine_free (TuttiEngine *engine)
   }
   for (int i = 0; i < TUTTI_N_EARLY_SIZES; i++)
     tutti_earlies_free (&engine->spare_earlies[i]);
+  tutti_absent_clear (engine);
   g_ptr_array_unref (engine->comms);
   g_array_unref (engine->lost);
   g_free (engine);

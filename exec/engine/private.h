@@ -11,6 +11,8 @@
  *   receive.c     the receiver's half
  *   early.c       frames that come before their operation
  *   watchdog.c    lost, frozen and disagreeing ranks
+ *   letters.c     notices from rank to rank, once the hub is gone
+ *   absent.c      failures of communicators that this rank has yet to make
  *
  * Events from pipes only complete operations and note failures. New operations start, and failed
  * tasks are taken apart, between such events, so nothing is ever re-entered. */
@@ -25,6 +27,15 @@
 #include <sys/queue.h>
 
 typedef struct TuttiConnection TuttiConnection;
+
+/* The first bytes of a connection to a rank's door. */
+typedef struct {
+  uint8_t secret[TUTTI_SECRET_BYTES];
+  int32_t from, to;
+  int32_t moves; /* the socket replaces that of an open pipe */
+  int32_t is_bulk;
+  TuttiNotice letter; /* unless its kind is 0, all that the connection is for */
+} TuttiGreeting;
 
 /* An operation under way. It is in exactly one list. */
 typedef struct TuttiStep {
@@ -151,6 +162,7 @@ struct TuttiComm {
   int *members;
   double timeout;
   GError *error;
+  gboolean owes_news; /* this rank found the error, and the others may not have heard */
 
   uint32_t last_started, last_ended; /* sequence numbers of collectives */
   struct {
@@ -194,6 +206,7 @@ struct TuttiEngine {
   double last_round, last_bad_news;
   GArray *lost; /* ranks, in the order of the news */
   gboolean hub_has_left, has_timed_out;
+  GQueue early_aborts, freed_ids; /* of notices, and of ids */
 };
 
 /* comm.c */
@@ -283,9 +296,23 @@ void *tutti_receive_destination (void *owner, const TuttiFrame *frame);
 void tutti_receive_on_withdrawn (void *owner, const TuttiFrame *frame);
 void tutti_receive_repay (TuttiConnection *connection, uint64_t credit);
 
+/* letters.c; the first two do nothing while the hub is there. */
+void tutti_letters_tell_failure (TuttiComm *comm);
+/* Also finds those of the @awaited ranks that have gone without ever opening a pipe. */
+void tutti_letters_complain (TuttiEngine *engine, const TuttiNotice *notice, const GArray *awaited);
+void tutti_letters_read (TuttiEngine *engine, const TuttiNotice *letter);
+
+/* absent.c */
+void tutti_absent_keep_abort (TuttiEngine *engine, const TuttiNotice *notice);
+/* Fails @comm if its abort has come already. */
+void tutti_absent_note_made (TuttiComm *comm);
+void tutti_absent_note_freed (const TuttiComm *comm);
+void tutti_absent_clear (TuttiEngine *engine);
+
 /* watchdog.c */
 #define TUTTI_ROUND_SECONDS 0.05
 void tutti_watchdog_hear (void *data, const TuttiNotice *notice);
+void tutti_watchdog_note_absence (TuttiEngine *engine, int rank);
 void tutti_watchdog_round (TuttiEngine *engine, double now);
 /* Returns: (transfer full): an error that names the first lost member of @comm, or NULL. */
 GError *tutti_watchdog_loss (const TuttiComm *comm);

@@ -29,6 +29,14 @@ note_loss (TuttiEngine *engine, int rank)
   engine->last_bad_news = tutti_now ();
 }
 
+void
+tutti_watchdog_note_absence (TuttiEngine *engine, int rank)
+{
+  /* An open pipe ends by itself, after its last frame. */
+  if (rank >= 0 && rank < engine->rank && tutti_connection_to (engine, rank)->pipe == NULL)
+    tutti_connection_end (engine->connections[rank], NULL);
+}
+
 static void
 note_leaving (TuttiEngine *engine, int rank)
 {
@@ -36,9 +44,7 @@ note_leaving (TuttiEngine *engine, int rank)
     engine->hub_has_left = TRUE;
     rank = engine->membership.hub_rank;
   }
-  /* An open pipe ends by itself, after its last frame. */
-  if (rank >= 0 && rank < engine->rank && tutti_connection_to (engine, rank)->pipe == NULL)
-    tutti_connection_end (engine->connections[rank], NULL);
+  tutti_watchdog_note_absence (engine, rank);
 }
 
 static void
@@ -50,6 +56,7 @@ hear_member (TuttiComm *comm, const TuttiNotice *notice)
     tutti_comm_compare (comm, notice->rank, notice->sequence, &notice->signature);
   } else if (notice->kind == TUTTI_NOTICE_ABORT) {
     tutti_comm_fail (comm, tutti_notice_error (notice));
+    comm->owes_news = FALSE;
     comm->engine->has_timed_out |= notice->code == TUTTI_ERROR_TIMEOUT;
   } else if (notice->kind == TUTTI_NOTICE_ROLL_CALL) {
     roll_call->caller = notice->rank;
@@ -77,6 +84,8 @@ tutti_watchdog_hear (void *data, const TuttiNotice *notice)
     note_leaving (engine, notice->rank);
   } else if ((comm = tutti_comm_find (engine, notice->comm)) != NULL) {
     hear_member (comm, notice);
+  } else if (notice->kind == TUTTI_NOTICE_ABORT) {
+    tutti_absent_keep_abort (engine, notice);
   }
 }
 
@@ -150,14 +159,19 @@ complain (TuttiTask *task, const GArray *awaited)
   TuttiEngine *engine = task->comm->engine;
   const int *ranks = (const int *) awaited->data;
 
+  if (awaited->len == 0)
+    return;
+
+  const TuttiNotice notice = { .kind = TUTTI_NOTICE_STALLED,
+                               .peer = ranks[0],
+                               .comm = task->comm->id,
+                               .sequence = task->sequence,
+                               .signature = task->signature };
   for (guint i = 0; i < awaited->len; i++)
     tutti_send_remind (engine->connections[ranks[i]]);
-  if (awaited->len > 0 && !tutti_line_is_backed_up (engine->control))
-    tutti_watchdog_say (engine, (TuttiNotice){ .kind = TUTTI_NOTICE_STALLED,
-                                               .peer = ranks[0],
-                                               .comm = task->comm->id,
-                                               .sequence = task->sequence,
-                                               .signature = task->signature });
+  if (!tutti_line_is_backed_up (engine->control))
+    tutti_watchdog_say (engine, notice);
+  tutti_letters_complain (engine, &notice, awaited);
 }
 
 /* The rank that this one waits for may itself be waiting, so all are asked. */
@@ -252,5 +266,7 @@ tutti_watchdog_round (TuttiEngine *engine, double now)
     TuttiComm *comm = engine->comms->pdata[i];
     if (comm->roll_call.timeout != NULL && comm->error == NULL)
       finish_roll_call (comm, now);
+    /* The hub may have gone before it passed the abort on. */
+    tutti_letters_tell_failure (comm);
   }
 }

@@ -15,6 +15,7 @@ typedef struct RigShared {
   RigMain rank_main;
   TuttiRendezvous rendezvous;
   pthread_barrier_t barrier;
+  TuttiHub *hub; /* of threads */
 } RigShared;
 
 static double
@@ -23,9 +24,9 @@ timeout_of (const RigJob *job)
   return job->timeout > 0 ? job->timeout : LONG_TIMEOUT;
 }
 
-static gboolean
-choose (void *data, const TuttiCall *call G_GNUC_UNUSED, TuttiChoice *choice,
-        GError **error G_GNUC_UNUSED)
+gboolean
+rig_choose (void *data, const TuttiCall *call G_GNUC_UNUSED, TuttiChoice *choice,
+            GError **error G_GNUC_UNUSED)
 {
   *choice = ((RigRank *) data)->choice;
   return TRUE;
@@ -58,7 +59,7 @@ be_rank (gpointer data)
   g_assert_no_error (error);
   rank->comm = tutti_comm_new (rank->engine, 0, NULL, 0, timeout_of (job), NULL);
   rank->cache =
-      tutti_cache_new (rank->comm, team, (TuttiLimits){ RIG_SCRATCH, FALSE }, choose, rank);
+      tutti_cache_new (rank->comm, team, (TuttiLimits){ RIG_SCRATCH, FALSE }, rig_choose, rank);
   rank->scratch = scratch;
   rank->choice = tutti_choice_open ();
   rank->shared->rank_main (rank);
@@ -69,14 +70,16 @@ be_rank (gpointer data)
 static void
 run_threads (RigRank *ranks, int size, int listener)
 {
-  g_autoptr (TuttiHub) hub = tutti_hub_new (listener, NULL, NULL);
+  RigShared *shared = ranks[0].shared;
   g_autofree GThread **threads = g_new (GThread *, size);
 
-  g_assert_nonnull (hub);
+  shared->hub = tutti_hub_new (listener, NULL, NULL);
+  g_assert_nonnull (shared->hub);
   for (int i = 0; i < size; i++)
     threads[i] = g_thread_new ("rank", be_rank, &ranks[i]);
   for (int i = 0; i < size; i++)
     g_thread_join (threads[i]);
+  tutti_hub_free (shared->hub);
 }
 
 static void
@@ -107,6 +110,7 @@ rig_run (RigJob job, RigMain rank_main)
   g_autofree RigRank *ranks = g_new (RigRank, size);
   pthread_barrierattr_t between_processes;
 
+  g_assert (size > 0);
   *shared = (RigShared){ .rank_main = rank_main,
                          .rendezvous = { .n_ranks = size,
                                          .hub = tutti_address_loopback (),
@@ -129,6 +133,15 @@ void
 rig_meet (RigRank *rank)
 {
   pthread_barrier_wait (&rank->shared->barrier);
+}
+
+void
+rig_end_hub (RigRank *rank)
+{
+  rig_meet (rank);
+  if (rank->rank == 0)
+    g_clear_pointer (&rank->shared->hub, tutti_hub_free);
+  rig_meet (rank);
 }
 
 static TuttiCall

@@ -41,6 +41,12 @@ void rig_run (RigJob job, RigMain rank_main);
 /* Waits for all ranks, without driving the engine. */
 void rig_meet (RigRank *rank);
 
+/* All ranks call this, in a job of threads. */
+void rig_end_hub (RigRank *rank);
+
+/* Chooses the choice of the RigRank @data. */
+gboolean rig_choose (void *data, const TuttiCall *call, TuttiChoice *choice, GError **error);
+
 /* Frees the rank's engine early. */
 void rig_leave (RigRank *rank);
 
