@@ -10,7 +10,7 @@ typedef enum {
   TUTTI_ERROR_INPUT,  /* the user's options or files are at fault */
   TUTTI_ERROR_FAULTY, /* a schedule is wrong */
   TUTTI_ERROR_SYSTEM, /* the operating system or a library refused */
-  TUTTI_ERROR_LOST, /* another rank died or left */
+  TUTTI_ERROR_LOST,   /* another rank died or left */
   TUTTI_ERROR_TIMEOUT,
   TUTTI_ERROR_MISMATCH, /* ranks disagree on a call or on their settings */
 } TuttiErrorCode;

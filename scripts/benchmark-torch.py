@@ -1,6 +1,6 @@
 """Times all_reduce through torch.distributed on tutti and on Gloo, in turn.
 
-PYTHONPATH=python torchrun --nproc_per_node 2 scripts/benchmark-torch.py
+HCCL_SOCKET_IFNAME=lo PYTHONPATH=python torchrun --nproc_per_node 2 scripts/benchmark-torch.py
 """
 
 import statistics

@@ -108,8 +108,8 @@ HcclResult HcclCommSymWinDeregister (HcclCommSymWindow winHandle);
 HcclResult HcclCommSymWinGet (HcclComm comm, void *ptr, size_t size, HcclCommSymWindow *winHandle,
                               size_t *offset);
 
-/* Between the two, a thread's operators, initialisers and HcclCommDestroy are only recorded. The
- * outermost HcclGroupEnd starts them together, and returns the first error. */
+/* Between the two, a thread's operators, initialisers, registrations and HcclCommDestroy are only
+ * recorded. The outermost HcclGroupEnd starts them together, and returns the first error. */
 HcclResult HcclGroupStart (void);
 HcclResult HcclGroupEnd (void);
 

@@ -83,7 +83,9 @@ class TimedConfig(ctypes.Structure):
 
 
 def timed_config(seconds: float) -> TimedConfig:
-    config = TimedConfig(Config(ctypes.sizeof(TimedConfig), _CONFIG_MAGIC, 8, 0, _NOT_SET, _NOT_SET))
+    config = TimedConfig(
+        Config(ctypes.sizeof(TimedConfig), _CONFIG_MAGIC, 8, 0, _NOT_SET, _NOT_SET)
+    )
     config.traffic_class = config.service_level = _NOT_SET
     config.timeout = min(math.ceil(seconds), 2**31 - 1)
     return config
