@@ -13,7 +13,7 @@ write_line (const char *format, va_list arguments)
 }
 
 void
-tutti_log_warning (const char *format, ...)
+tutti_say (const char *format, ...)
 {
   va_list arguments;
 

@@ -4,7 +4,7 @@
 #include <glib.h>
 
 /* For what the user must know even though the job goes on. */
-void tutti_log_warning (const char *format, ...) G_GNUC_PRINTF (1, 2);
+void tutti_say (const char *format, ...) G_GNUC_PRINTF (1, 2);
 
 /* Whether TUTTI_LOG asks for details. */
 gboolean tutti_log_is_on (void);

@@ -4,22 +4,8 @@
 #include "base/error.h"
 #include "hccl/hccl_comm.h"
 
-#include <stdio.h>
-
 static _Thread_local char recent[1024];
 static _Thread_local gboolean has_recent;
-
-void
-tutti_say (const char *format, ...)
-{
-  va_list arguments;
-
-  va_start (arguments, format);
-  g_autofree char *text = g_strdup_vprintf (format, arguments);
-  va_end (arguments);
-  g_autofree char *line = g_strconcat ("tutti: ", text, "\n", NULL);
-  fputs (line, stderr);
-}
 
 void
 tutti_remember (const char *text)

@@ -1,12 +1,10 @@
 /* How the libraries speak: errors for aclGetRecentErrMsg(), and lines on standard error. */
 #pragma once
 
+#include "base/log.h"
 #include "hccl/hccl_types.h"
 
 #include <glib.h>
-
-/* Writes one line, in one piece. */
-void tutti_say (const char *format, ...) G_GNUC_PRINTF (1, 2);
 
 /* Keeps @text for the thread's aclGetRecentErrMsg(). */
 void tutti_remember (const char *text);

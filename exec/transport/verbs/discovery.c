@@ -81,7 +81,7 @@ open_all (GPtrArray *nics, GError **error)
     return FALSE;
   /* Newer kernels copy registered pages for a child. On older ones it must not inherit them. */
   if (ibv_is_fork_initialized () == IBV_FORK_DISABLED && ibv_fork_init () != 0)
-    tutti_log_warning ("fork() is not safe in this process: it has registered memory before");
+    tutti_say ("fork() is not safe in this process: it has registered memory before");
   for (int i = 0; devices[i] != NULL; i++)
     if (devices[i]->transport_type == IBV_TRANSPORT_IB)
       open_ports (devices[i], nics, refusal == NULL ? &refusal : NULL);
@@ -280,8 +280,7 @@ tutti_rdma_open (TuttiRendezvous *rendezvous, gboolean required, TuttiRdma **rdm
                                 "rank %d cannot use verbs: ", rendezvous->rank);
     return FALSE;
   } else {
-    tutti_log_warning ("rank %d uses TCP between hosts, not verbs: %s", rendezvous->rank,
-                       failure->message);
+    tutti_say ("rank %d uses TCP between hosts, not verbs: %s", rendezvous->rank, failure->message);
   }
   return TRUE;
 }

@@ -60,7 +60,7 @@ tutti_nic_try_register (TuttiNic *nic, void *start, size_t bytes)
   struct ibv_mr *memory = tutti_nic_register (nic, start, bytes, &error);
 
   if (memory == NULL && g_atomic_int_compare_and_exchange (&n_failures, 0, 1))
-    tutti_log_warning ("messages are copied, which is slower, because of %s", error->message);
+    tutti_say ("messages are copied, which is slower, because of %s", error->message);
   return memory;
 }
 

@@ -225,8 +225,8 @@ report_strands (TuttiVerbsPipe *pipe)
     g_string_append_printf (strands, "%s%s to %s", i > 0 ? ", " : "",
                             pipe->strands[i].nic->port.name, pipe->strands[i].peer_port.name);
   if (pipe->own.trouble[0] != '\0')
-    tutti_log_warning ("rank %d lost a link to rank %d (%s), and goes on from %s", pipe->rdma->rank,
-                       pipe->base.setup.peer, pipe->own.trouble, strands->str);
+    tutti_say ("rank %d lost a link to rank %d (%s), and goes on from %s", pipe->rdma->rank,
+               pipe->base.setup.peer, pipe->own.trouble, strands->str);
   else
     tutti_log_detail ("rank %d reaches rank %d by verbs, from %s", pipe->rdma->rank,
                       pipe->base.setup.peer, strands->str);
