@@ -12,8 +12,8 @@
 
 #define SLACK 0.01
 
-/* A call that queues behind the other's messages still gets its turn. */
-#define LEAST_SPEED 0.1
+/* A call that queues behind the other's long messages all but stands still. */
+#define LEAST_SPEED 0.01
 
 enum { MOST_REPEATS = 16 };
 

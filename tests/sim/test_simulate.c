@@ -156,7 +156,7 @@ assert_too_large (int nodes, uint64_t loop_bytes, const char *trace_path, const 
   choice.loop_bytes = loop_bytes;
   g_autoptr (TuttiJob) job =
       job_of (cluster, (TuttiRequest){ TUTTI_ALLREDUCE, .bytes = 1ULL << 34 }, choice);
-    const TuttiSimOptions options = { .trace_path = trace_path, .fold = TUTTI_FOLD_OFF };
+  const TuttiSimOptions options = { .trace_path = trace_path, .fold = TUTTI_FOLD_OFF };
   assert_false (tutti_simulate (job, &options, &prediction, &error));
   assert_true (g_error_matches (error, TUTTI_ERROR, TUTTI_ERROR_INPUT));
   assert_error_says (error, advice);
