@@ -5,7 +5,8 @@
 #include <string.h>
 
 /* About a second's work. */
-#define FOLD_BUDGET 2e6
+#define FOLD_BUDGET 1e6
+#define FABRIC_BUDGET 2e6
 
 /* A folded job of up to this many ranks still gets its hash. */
 enum { MOST_HASHED_RANKS = 256 };
@@ -64,7 +65,7 @@ choose_folding (const TuttiJob *job, const TuttiSimOptions *options)
   if (options->fold == TUTTI_FOLD_OFF || options->trace_path != NULL || options->explainer != NULL)
     return tutti_folding_none (job);
   return tutti_folding_choose (job, options->fold_budget > 0 ? options->fold_budget : FOLD_BUDGET,
-                               options->fabric_budget > 0 ? options->fabric_budget : FOLD_BUDGET);
+                               options->fabric_budget > 0 ? options->fabric_budget : FABRIC_BUDGET);
 }
 
 gboolean
