@@ -95,7 +95,7 @@ run_processes (RigRank *ranks, int size, int listener)
     }
   }
 
-  g_autoptr (TuttiHub) hub = tutti_hub_new (listener, NULL, NULL);
+  G_GNUC_UNUSED g_autoptr (TuttiHub) hub = tutti_hub_new (listener, NULL, NULL);
   for (int i = 0, status; i < size; i++)
     g_assert_true (wait (&status) > 0 && status == 0);
 }

@@ -108,7 +108,7 @@ test_strangers_take_no_place_and_delay_nobody (void **state G_GNUC_UNUSED)
 {
   static const size_t lengths[] = { 0, 3, 2000 };
   Joiner joiners[2];
-  g_autoptr (TuttiHub) hub = open_hub (joiners);
+  G_GNUC_UNUSED g_autoptr (TuttiHub) hub = open_hub (joiners);
   Joiner other_job = joiners[1];
   int strangers[3];
   uint8_t junk[2000];
@@ -133,7 +133,7 @@ static void
 test_ranks_must_agree_on_terms (void **state G_GNUC_UNUSED)
 {
   Joiner joiners[2];
-  g_autoptr (TuttiHub) hub = open_hub (joiners);
+  G_GNUC_UNUSED g_autoptr (TuttiHub) hub = open_hub (joiners);
 
   joiners[1].rendezvous.terms = "plan b";
   join_both (joiners, "rank 1 has \"plan b\"");
@@ -143,7 +143,7 @@ static void
 test_ranks_must_agree_on_the_size (void **state G_GNUC_UNUSED)
 {
   Joiner joiners[2];
-  g_autoptr (TuttiHub) hub = open_hub (joiners);
+  G_GNUC_UNUSED g_autoptr (TuttiHub) hub = open_hub (joiners);
 
   joiners[1].rendezvous.n_ranks = 3;
   join_both (joiners, "size of the job");
@@ -153,7 +153,7 @@ static void
 test_missing_ranks_are_named (void **state G_GNUC_UNUSED)
 {
   Joiner joiners[2];
-  g_autoptr (TuttiHub) hub = open_hub (joiners);
+  G_GNUC_UNUSED g_autoptr (TuttiHub) hub = open_hub (joiners);
 
   joiners[1].rendezvous.n_ranks = 4;
   joiners[1].rendezvous.timeout = 0.05;
