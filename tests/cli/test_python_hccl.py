@@ -79,7 +79,8 @@ def test_a_lost_rank_is_a_value_error(launch, numpy):
         all_reduce(1)
     """
     said = launch(3, "-c", program, status=1).stderr
-    assert len(re.findall(r"rank 1 is lost[^\n]* gave \d+\)", said)) == 2
+    # The two tracebacks may interleave, and put both messages on one line.
+    assert len(re.findall(r"rank 1 is lost[^\n]*? gave \d+\)", said)) == 2
 
 
 def test_examples(launch, numpy):
