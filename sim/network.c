@@ -68,13 +68,13 @@ on_latency_spent (TuttiEvent *event)
 static TuttiResource *
 resource_of (TuttiNetwork *network, const TuttiLink *described)
 {
-  const TuttiKey key = { described->id, 0 };
-  Link *link = (Link *) tutti_table_find (&network->links, key);
+  const TuttiIndexKey key = { described->id, 0 };
+  Link *link = (Link *) tutti_index_find (&network->links, key);
 
   if (link == NULL) {
     link = tutti_arena_alloc (network->arena, sizeof *link);
     link->resource = (TuttiResource){ .capacity = described->bandwidth };
-    tutti_table_add (&network->links, &link->entry, key);
+    tutti_index_add (&network->links, &link->entry, key);
   }
   return &link->resource;
 }
@@ -98,7 +98,7 @@ check_route (const TuttiNetwork *network, int from, int to, const TuttiRoute *ro
                        from, to, name);
 }
 
-static TuttiKey
+static TuttiIndexKey
 key_of (TuttiWay way, double top_rate)
 {
   const union {
@@ -107,8 +107,8 @@ key_of (TuttiWay way, double top_rate)
   } limit = { (float) top_rate };
   const uint64_t channel = top_rate > 0 ? way.channel : 0;
 
-  return (TuttiKey){ channel << 40 | (uint64_t) way.lane << 32 | way.from,
-                     (uint64_t) limit.bits << 32 | way.to };
+  return (TuttiIndexKey){ channel << 40 | (uint64_t) way.lane << 32 | way.from,
+                          (uint64_t) limit.bits << 32 | way.to };
 }
 
 /* @top_rate is 0 if only the links limit it.
@@ -116,8 +116,8 @@ key_of (TuttiWay way, double top_rate)
 static TuttiWire *
 wire_of (TuttiNetwork *network, TuttiWay way, double top_rate)
 {
-  const TuttiKey key = key_of (way, top_rate);
-  TuttiWire *wire = (TuttiWire *) tutti_table_find (&network->wires, key);
+  const TuttiIndexKey key = key_of (way, top_rate);
+  TuttiWire *wire = (TuttiWire *) tutti_index_find (&network->wires, key);
   TuttiRoute route;
 
   if (wire != NULL)
@@ -139,7 +139,7 @@ wire_of (TuttiNetwork *network, TuttiWay way, double top_rate)
     wire->hops[route.n_links].resource = tutti_arena_copy (
         network->arena, &(TuttiResource){ .capacity = top_rate }, sizeof (TuttiResource));
   tutti_flow_init (&wire->flow, network->flows, wire->hops, n_hops, on_passed);
-  tutti_table_add (&network->wires, &wire->entry, key);
+  tutti_index_add (&network->wires, &wire->entry, key);
   return wire;
 }
 
@@ -159,8 +159,8 @@ void
 tutti_network_clear (TuttiNetwork *network)
 {
   g_clear_pointer (&network->router, tutti_fold_router_free);
-  tutti_table_clear (&network->links);
-  tutti_table_clear (&network->wires);
+  tutti_index_clear (&network->links);
+  tutti_index_clear (&network->wires);
 }
 
 void

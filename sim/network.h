@@ -6,7 +6,7 @@
 #include "base/arena.h"
 #include "sim/flows.h"
 #include "sim/fold/router.h"
-#include "sim/table.h"
+#include "sim/index.h"
 #include "topologies/route.h"
 
 typedef struct TuttiWire TuttiWire;
@@ -29,7 +29,7 @@ typedef struct {
   void (*arrived) (TuttiMessage *message);
   GError **fault;          /* set if a message has no way, after which the run must stop */
   TuttiFoldRouter *router; /* owned; NULL unless the world is folded */
-  TuttiTable links, wires;
+  TuttiIndex links, wires;
   uint64_t n_hops; /* of all wires */
 } TuttiNetwork;
 

@@ -60,7 +60,7 @@ tutti_world_explain_stall (TuttiWorld *world)
   if (world->unmatched.length == 0)
     return;
 
-  g_autoptr (GPtrArray) unmatched = tutti_table_list (&world->unmatched);
+  g_autoptr (GPtrArray) unmatched = tutti_index_list (&world->unmatched);
   const TuttiTransfer *first = unmatched->pdata[0];
   if (!g_queue_is_empty (&world->runners))
     explain_deadlock (world, unmatched);

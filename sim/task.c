@@ -242,14 +242,14 @@ match (TuttiEnd end)
   if (!sends && world->options.fold != NULL)
     tutti_fold_pair (world->options.fold, &from, &to);
 
-  const TuttiKey key = tutti_transfer_key (task->context, from, to, end.op->tag);
-  TuttiTransfer *transfer = (TuttiTransfer *) tutti_table_take (&world->unmatched, key);
+  const TuttiIndexKey key = tutti_transfer_key (task->context, from, to, end.op->tag);
+  TuttiTransfer *transfer = (TuttiTransfer *) tutti_index_take (&world->unmatched, key);
 
   if (transfer == NULL || !check_fit (transfer, end)) {
     transfer = tutti_pool_take (&world->transfers, &world->arena, sizeof *transfer);
     *transfer =
         (TuttiTransfer){ .message = { .bytes = bytes_of (end), .steps = tutti_op_steps (end.op) } };
-    tutti_table_add (&world->unmatched, &transfer->entry, key);
+    tutti_index_add (&world->unmatched, &transfer->entry, key);
   }
   return transfer;
 }

@@ -55,7 +55,7 @@ struct TuttiWorld {
   TuttiPool transfers, chores, timers, handovers;
   TuttiDevice *devices;
   GQueue runners;
-  TuttiTable unmatched; /* transfers with one end posted */
+  TuttiIndex unmatched; /* transfers with one end posted */
   TuttiOutcome outcome;
   GError *fault;
 };
@@ -63,10 +63,10 @@ struct TuttiWorld {
 enum { TUTTI_DEVICE_BITS = 20 };
 G_STATIC_ASSERT (TUTTI_MAX_DEVICES <= 1 << TUTTI_DEVICE_BITS);
 
-static inline TuttiKey
+static inline TuttiIndexKey
 tutti_transfer_key (uint64_t context, int from, int to, uint64_t tag)
 {
-  return (TuttiKey){ (context << TUTTI_DEVICE_BITS | from) << TUTTI_DEVICE_BITS | to, tag };
+  return (TuttiIndexKey){ (context << TUTTI_DEVICE_BITS | from) << TUTTI_DEVICE_BITS | to, tag };
 }
 
 static inline int

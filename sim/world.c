@@ -63,7 +63,7 @@ tutti_world_free (TuttiWorld *world)
   while (!g_queue_is_empty (&world->runners))
     tutti_runner_free (g_queue_peek_head (&world->runners));
   g_clear_pointer (&world->flows.solver, tutti_solver_free);
-  tutti_table_clear (&world->unmatched);
+  tutti_index_clear (&world->unmatched);
   tutti_network_clear (&world->network);
   tutti_clock_clear (&world->clock);
   tutti_arena_clear (&world->arena);

@@ -7,10 +7,10 @@
 
 typedef struct {
   uint64_t high, low;
-} TuttiKey;
+} TuttiIndexKey;
 
 typedef struct TuttiEntry {
-  TuttiKey key;
+  TuttiIndexKey key;
   struct TuttiEntry *next;
 } TuttiEntry;
 
@@ -18,15 +18,15 @@ typedef struct TuttiEntry {
 typedef struct {
   TuttiEntry **buckets;
   size_t n_buckets, length;
-} TuttiTable;
+} TuttiIndex;
 
-void tutti_table_clear (TuttiTable *table);
+void tutti_index_clear (TuttiIndex *index);
 
-TuttiEntry *tutti_table_find (const TuttiTable *table, TuttiKey key);
-void tutti_table_add (TuttiTable *table, TuttiEntry *entry, TuttiKey key);
+TuttiEntry *tutti_index_find (const TuttiIndex *index, TuttiIndexKey key);
+void tutti_index_add (TuttiIndex *index, TuttiEntry *entry, TuttiIndexKey key);
 
 /* Removes the entry that has @key. Returns: it, or NULL. */
-TuttiEntry *tutti_table_take (TuttiTable *table, TuttiKey key);
+TuttiEntry *tutti_index_take (TuttiIndex *index, TuttiIndexKey key);
 
 /* Returns: (transfer container): all entries, in the order of their keys. */
-GPtrArray *tutti_table_list (const TuttiTable *table);
+GPtrArray *tutti_index_list (const TuttiIndex *index);
