@@ -1,4 +1,4 @@
-/* cmocka, with the headers that it needs first, and assertions on GError. */
+/* cmocka, with the headers that it needs first; assertions on GError, and random choices. */
 #pragma once
 
 #include <setjmp.h>
@@ -31,3 +31,13 @@
     if (!(fabs (got_ - wanted_) <= (tolerance) *fabs (wanted_)))                                   \
       fail_msg ("%s is %.9g, expected %.9g", #actual, got_, wanted_);                              \
   } while (0)
+
+static inline int
+random_divisor (GRand *random, int n)
+{
+  int divisor = g_rand_int_range (random, 1, n + 1);
+
+  while (n % divisor != 0)
+    divisor--;
+  return divisor;
+}

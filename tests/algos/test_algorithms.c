@@ -74,16 +74,6 @@ has_in_place_form (TuttiOperator op)
   return op != TUTTI_ALLTOALLV && op != TUTTI_ALLTOALLVC && op != TUTTI_SENDRECV;
 }
 
-static int
-random_divisor (GRand *random, int n)
-{
-  int divisor = g_rand_int_range (random, 1, n + 1);
-
-  while (n % divisor != 0)
-    divisor--;
-  return divisor;
-}
-
 static Case
 random_case (GRand *random, int n_ranks, int team_size, TuttiOperator op)
 {

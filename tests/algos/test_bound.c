@@ -183,16 +183,6 @@ random_cluster (GRand *random)
   return cluster_with (settings, NULL);
 }
 
-static int
-random_divisor (GRand *random, int n)
-{
-  int divisor = g_rand_int_range (random, 1, n + 1);
-
-  while (n % divisor != 0)
-    divisor--;
-  return divisor;
-}
-
 static void
 no_known_algorithm_beats_the_bound (void **state G_GNUC_UNUSED)
 {

@@ -1,7 +1,6 @@
 /* Calls whose order or company could make them go wrong: on two streams, or in a group. */
 #include "scenario.h"
 
-#define SUM HCCL_REDUCE_SUM
 #define N_DRIVEN 3
 
 /* Until release(), rank 0's own stream is held by a receive, of 3 into @value. */
@@ -79,7 +78,6 @@ message_order (const Rank *rank)
 static void
 crossed_scratch (const Rank *rank)
 {
-  int32_t *values[] = { series (50000, 0, 1), series (50000, 1, 0) };
   HcclCommConfig config;
   HcclComm comms[2];
 
@@ -89,19 +87,9 @@ crossed_scratch (const Rank *rank)
     config.hcclCommName[0] = (char) ('a' + i);
     comms[i] = cut (rank, 0, 1, rank->size, &config).comm;
   }
-  OK (HcclGroupStart ());
-  for (uint32_t i = 0; i < 2; i++) {
-    const uint32_t job = (i + rank->rank) % 2;
-    OK (HcclAllReduce (values[job], values[job], 50000, I32, SUM, comms[job], rank->stream));
-  }
-  OK (HcclGroupEnd ());
-  finish (rank);
-  expect_series (values[0], 50000, 0, (int32_t) rank->size);
-  expect_series (values[1], 50000, (int32_t) rank->size, 0);
-  for (int i = 0; i < 2; i++) {
-    OK (aclrtFree (values[i]));
+  check_crossed_sums (rank, comms);
+  for (int i = 0; i < 2; i++)
     OK (HcclCommDestroy (comms[i]));
-  }
 }
 
 static void

@@ -115,6 +115,25 @@ check_sum (const Rank *rank)
   EXPECT (value, rank->size * (rank->size + 1) / 2);
 }
 
+void
+check_crossed_sums (const Rank *rank, const HcclComm comms[2])
+{
+  int32_t *values[] = { series (50000, 0, 1), series (50000, 1, 0) };
+
+  OK (HcclGroupStart ());
+  for (uint32_t i = 0; i < 2; i++) {
+    const uint32_t job = (i + rank->rank) % 2;
+    OK (HcclAllReduce (values[job], values[job], 50000, I32, HCCL_REDUCE_SUM, comms[job],
+                       rank->stream));
+  }
+  OK (HcclGroupEnd ());
+  finish (rank);
+  expect_series (values[0], 50000, 0, (int32_t) rank->size);
+  expect_series (values[1], 50000, (int32_t) rank->size, 0);
+  OK (aclrtFree (values[0]));
+  OK (aclrtFree (values[1]));
+}
+
 HcclRootInfo
 share_root_info (const Rank *rank)
 {

@@ -47,5 +47,8 @@ Rank cut (const Rank *self, uint32_t first, uint32_t stride, uint32_t size, Hccl
 /* Sums rank + 1 over the ranks, and checks the result. */
 void check_sum (const Rank *rank);
 
+/* Sums on both @comms in one group, where odd and even ranks begin with different ones. */
+void check_crossed_sums (const Rank *rank, const HcclComm comms[2]);
+
 /* Returns: a root info of rank 0's. */
 HcclRootInfo share_root_info (const Rank *rank);

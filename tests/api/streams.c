@@ -119,19 +119,8 @@ crossed_group (const Rank *rank)
 {
   const Rank other = second_job (rank);
   const HcclComm comms[] = { rank->comm, other.comm };
-  int32_t *values[] = { series (50000, 0, 1), series (50000, 1, 0) };
 
-  OK (HcclGroupStart ());
-  for (uint32_t i = 0; i < 2; i++) {
-    const uint32_t job = (i + rank->rank) % 2;
-    OK (HcclAllReduce (values[job], values[job], 50000, I32, SUM, comms[job], rank->stream));
-  }
-  OK (HcclGroupEnd ());
-  finish (rank);
-  expect_series (values[0], 50000, 0, (int32_t) rank->size);
-  expect_series (values[1], 50000, (int32_t) rank->size, 0);
-  OK (aclrtFree (values[0]));
-  OK (aclrtFree (values[1]));
+  check_crossed_sums (rank, comms);
   OK (HcclCommDestroy (other.comm));
 }
 

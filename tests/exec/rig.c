@@ -191,6 +191,27 @@ rig_call (RigRank *rank, TuttiCall call, const void *input, void *output)
   rig_finish (rank, rig_start (rank, call, input, output));
 }
 
+void
+rig_barrier (RigRank *rank)
+{
+  rig_call (rank, (TuttiCall){ .op = TUTTI_BARRIER }, NULL, NULL);
+}
+
+TuttiPrepared *
+rig_start_message (RigRank *rank, int sender, void *data, size_t bytes)
+{
+  const gboolean sends = rank->rank == sender;
+  const TuttiBlock block = { 1 - rank->rank, 0, bytes };
+  const TuttiCall call = { .op = TUTTI_SENDRECV,
+                           .dtype = TUTTI_UINT8,
+                           .sends = &block,
+                           .n_sends = sends,
+                           .recvs = &block,
+                           .n_recvs = !sends };
+
+  return rig_start (rank, call, sends ? data : NULL, sends ? NULL : data);
+}
+
 TuttiTask *
 rig_task (RigRank *rank, TuttiOperator op, uint64_t count,
           void (*write) (TuttiBuilder *builder, uint64_t loop, void *state))

@@ -58,6 +58,11 @@ GError *rig_try (RigRank *rank, TuttiCall call, const void *input, void *output)
 /* Waits for a task that must succeed, and releases it. */
 void rig_finish (RigRank *rank, TuttiPrepared *prepared);
 
+void rig_barrier (RigRank *rank);
+
+/* Starts to pass @bytes of @data from the @sender to the other of two ranks. */
+TuttiPrepared *rig_start_message (RigRank *rank, int sender, void *data, size_t bytes);
+
 /* A task of one loop, which @write writes, on @count int32. */
 TuttiTask *rig_task (RigRank *rank, TuttiOperator op, uint64_t count,
                      void (*write) (TuttiBuilder *builder, uint64_t loop, void *state));

@@ -35,7 +35,7 @@ switch_to (RigRank *rank, TuttiNicWish first, TuttiNicWish second)
 
   tutti_comm_switch_nics (rank->comm, (TuttiNicWish[]){ first, second }, &error);
   g_assert_no_error (error);
-  rig_call (rank, (TuttiCall){ .op = TUTTI_BARRIER }, NULL, NULL);
+  rig_barrier (rank);
 }
 
 static int32_t *
@@ -132,7 +132,7 @@ move_in_mid_call (RigRank *rank)
       tutti_engine_progress (rank->engine);
     g_assert_true (tutti_comm_switch_nics (rank->comm, (TuttiNicWish[]){ wish, wish }, NULL));
     rig_finish (rank, prepared);
-    rig_call (rank, (TuttiCall){ .op = TUTTI_BARRIER }, NULL, NULL);
+    rig_barrier (rank);
     check_sums (output);
   }
 }

@@ -283,7 +283,7 @@ read_slowly (RigRank *rank)
   g_autofree uint8_t *got = g_malloc0 (LARGE);
   const gboolean sends = rank->rank == 0;
 
-  rig_call (rank, (TuttiCall){ .op = TUTTI_BARRIER }, NULL, NULL);
+  rig_barrier (rank);
   if (sends)
     g_usleep (20000);
   TuttiPrepared *prepared = rig_start (rank, batch (&block, sends, &block, !sends), sent, got);

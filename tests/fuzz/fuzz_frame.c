@@ -1,4 +1,3 @@
-#include "algos/schedule.h"
 #include "exec/transport/frame.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -11,7 +10,7 @@ LLVMFuzzerTestOneInput (const uint8_t *data, size_t size)
   if (!fuzz_verdict (tutti_frame_parse (data, size, &frame, &error), &error))
     return 0;
   g_assert (frame.length <= TUTTI_MAX_FRAGMENT);
-  g_assert (frame.kind != TUTTI_FRAME_EAGER || frame.length <= TUTTI_EAGER_BYTES);
+  g_assert (frame.kind != TUTTI_FRAME_EAGER || frame.length <= TUTTI_MAX_EAGER);
   g_assert (frame.length % tutti_dtype_size (tutti_signature_dtype (&frame.signature)) == 0);
 
   /* The message about two calls that differ looks up names by the numbers in their frames. */

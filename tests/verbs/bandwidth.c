@@ -11,23 +11,16 @@ static void
 stream (RigRank *rank)
 {
   const gboolean sends = rank->rank == 1;
-  const TuttiBlock block = { 1 - rank->rank, 0, BYTES };
-  const TuttiCall call = { .op = TUTTI_SENDRECV,
-                           .dtype = TUTTI_UINT8,
-                           .sends = &block,
-                           .n_sends = sends,
-                           .recvs = &block,
-                           .n_recvs = !sends };
   g_autofree char *data = g_malloc (BYTES);
 
   memset (data, sends, BYTES);
   if (g_str_equal (rank->job->data, "registered"))
     tutti_region_add (data, BYTES);
-  rig_call (rank, call, sends ? data : NULL, sends ? NULL : data);
+  rig_finish (rank, rig_start_message (rank, 1, data, BYTES));
 
   const double start = tutti_now ();
   for (int i = 0; i < N_MESSAGES; i++)
-    rig_call (rank, call, sends ? data : NULL, sends ? NULL : data);
+    rig_finish (rank, rig_start_message (rank, 1, data, BYTES));
   if (!sends)
     g_print ("%.1f\n", N_MESSAGES * BYTES / (tutti_now () - start) / 1e6);
   g_assert_null (memchr (data, 0, BYTES));

@@ -27,27 +27,12 @@ pinned_bytes (void)
   return g_ascii_strtoull (strstr (status, "VmPin:") + strlen ("VmPin:"), NULL, 10) << 10;
 }
 
-static void
-barrier (RigRank *rank)
-{
-  rig_call (rank, (TuttiCall){ .op = TUTTI_BARRIER }, NULL, NULL);
-}
-
 /* Rank 0 sends @value in every byte. */
 static TuttiPrepared *
 start_sending (RigRank *rank, char *data, size_t bytes, int value)
 {
-  const gboolean sends = rank->rank == 0;
-  const TuttiBlock block = { 1 - rank->rank, 0, bytes };
-  const TuttiCall call = { .op = TUTTI_SENDRECV,
-                           .dtype = TUTTI_UINT8,
-                           .sends = &block,
-                           .n_sends = sends,
-                           .recvs = &block,
-                           .n_recvs = !sends };
-
-  memset (data, sends ? value : 0, bytes);
-  return rig_start (rank, call, sends ? data : NULL, sends ? NULL : data);
+  memset (data, rank->rank == 0 ? value : 0, bytes);
+  return rig_start_message (rank, 0, data, bytes);
 }
 
 static gboolean
@@ -61,7 +46,7 @@ transfer (RigRank *rank, char *data, size_t bytes, int value)
 {
   rig_finish (rank, start_sending (rank, data, bytes, value));
   g_assert_true (is_all (data, bytes, value));
-  barrier (rank);
+  rig_barrier (rank);
 }
 
 /* Returns: what is pinned once the pipe is wired. */
@@ -73,7 +58,7 @@ settle (RigRank *rank)
   transfer (rank, data[rank->rank], sizeof data[0], 1);
 
   const size_t pinned = pinned_bytes ();
-  barrier (rank);
+  rig_barrier (rank);
   return pinned;
 }
 
@@ -88,7 +73,7 @@ remap_between_messages (RigRank *rank)
     g_assert_true (mmap (data, BYTES, PROT_READ | PROT_WRITE, flags | MAP_FIXED, -1, 0) == data);
     transfer (rank, data, BYTES, value);
     g_assert_cmpuint (pinned_bytes (), ==, at_rest);
-    barrier (rank);
+    rig_barrier (rank);
   }
   munmap (data, BYTES);
 }
@@ -109,12 +94,12 @@ use_the_heap (RigRank *rank)
     for (size_t part = 1; part <= 2; part++) {
       transfer (rank, data + part, BYTES / 4 * part, round + (int) part);
       g_assert_cmpuint (pinned_bytes (), ==, at_rest + 2 * BYTES);
-      barrier (rank);
+      rig_barrier (rank);
     }
     tutti_heap_free (data);
-    barrier (rank);
+    rig_barrier (rank);
     g_assert_cmpuint (pinned_bytes (), ==, at_rest);
-    barrier (rank);
+    rig_barrier (rank);
   }
 }
 

@@ -22,12 +22,6 @@ run_on (const char *primary, const char *standby, const TuttiTransport *transpor
 }
 
 static void
-barrier (RigRank *rank)
-{
-  rig_call (rank, (TuttiCall){ .op = TUTTI_BARRIER }, NULL, NULL);
-}
-
-static void
 sum (RigRank *rank, int count)
 {
   g_autofree int32_t *data = g_new (int32_t, count);
@@ -50,9 +44,9 @@ expect_shares (RigRank *rank, const int percents[FABRIC_N_DEVICES])
 {
   const FabricCounters before = fabric_counters ();
 
-  barrier (rank);
+  rig_barrier (rank);
   sum (rank, COUNT);
-  barrier (rank);
+  rig_barrier (rank);
 
   const FabricCounters since = fabric_sent_since (&before);
   g_autoptr (GString) line = g_string_new ("  % sent by rxe0 to rxe5:");
@@ -64,7 +58,7 @@ expect_shares (RigRank *rank, const int percents[FABRIC_N_DEVICES])
   }
   if (rank->rank == 0)
     g_print ("%s\n", line->str);
-  barrier (rank);
+  rig_barrier (rank);
 }
 
 static void
@@ -127,7 +121,7 @@ pause_together (RigRank *rank)
 {
   for (const double end = tutti_now () + 0.3; tutti_now () < end;)
     tutti_engine_await (rank->engine, 0.05);
-  barrier (rank);
+  rig_barrier (rank);
 }
 
 static void
@@ -173,9 +167,9 @@ expect_class (RigRank *rank, int traffic_class)
   const int tap = socket (AF_PACKET, SOCK_DGRAM, 0);
 
   g_assert_no_errno (bind (tap, (const struct sockaddr *) &wire, sizeof wire));
-  barrier (rank);
+  rig_barrier (rank);
   sum (rank, 1 << 14);
-  barrier (rank);
+  rig_barrier (rank);
   g_assert_cmpint (class_seen_by (tap), ==, traffic_class);
   close (tap);
 }
