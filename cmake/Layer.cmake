@@ -20,3 +20,12 @@ function(tutti_public_library name)
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   install(TARGETS ${name})
 endfunction()
+
+# tutti_inline_together(PATTERN...): lets calls between such files be inlined. A small collective
+# passes through dozens of short functions. For all files it would slow every link.
+function(tutti_inline_together)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT TUTTI_SANITIZE)
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-flto;-ffat-lto-objects")
+  endif()
+endfunction()
