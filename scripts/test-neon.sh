@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 for tool in aarch64-linux-gnu-gcc qemu-aarch64; do
   if ! command -v "$tool" >/dev/null; then
-    echo "skipped: no $tool; install gcc-aarch64-linux-gnu, libc6-dev-arm64-cross and qemu-user"
+    echo "skipped: no $tool; run scripts/install.sh neon"
     exit 77
   fi
 done
