@@ -2,17 +2,22 @@
 
 #include <sched.h>
 
-/* Gives each rank its own share of the processors, if there are enough. */
+/* Gives each rank its own share of the processors. If there are too few, neighbouring ranks share
+ * one, as long as that loads all of them equally. */
 static void
 bind_to_share (int rank, int n_ranks)
 {
   cpu_set_t allowed, share;
 
-  if (sched_getaffinity (0, sizeof allowed, &allowed) != 0 || CPU_COUNT (&allowed) < n_ranks)
+  if (sched_getaffinity (0, sizeof allowed, &allowed) != 0)
+    return;
+
+  const int n_cpus = CPU_COUNT (&allowed), n_shares = MIN (n_ranks, n_cpus);
+  if (n_ranks % n_shares != 0)
     return;
   CPU_ZERO (&share);
   for (int cpu = 0, index = 0; cpu < CPU_SETSIZE; cpu++)
-    if (CPU_ISSET (cpu, &allowed) && index++ * n_ranks / CPU_COUNT (&allowed) == rank)
+    if (CPU_ISSET (cpu, &allowed) && index++ * n_shares / n_cpus == rank * n_shares / n_ranks)
       CPU_SET (cpu, &share);
   sched_setaffinity (0, sizeof share, &share);
 }

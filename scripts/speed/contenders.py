@@ -86,10 +86,14 @@ def build(folder: Path) -> Programs:
 
 
 def open_mpi_settings(suite: Suite) -> list[dict[str, str]]:
-    """Copying through a ring and by a system call each win at some sizes."""
-    if suite.transport == "tcp":
-        return [{}]
-    return [{"btl_vader_single_copy_mechanism": way} for way in ("cma", "none")]
+    """Copying through a ring and by a system call each win at some sizes, as may binding."""
+    ways = ["none"] if suite.transport == "tcp" else ["cma", "none"]
+    bindings = ["core:overload-allowed", "none"] if suite == CROWDED else ["core"]
+    return [
+        {"btl_vader_single_copy_mechanism": way, "hwloc_base_binding_policy": binding}
+        for way in ways
+        for binding in bindings
+    ]
 
 
 def open_mpi(suite: Suite, settings: dict[str, str]) -> list[str]:
@@ -102,7 +106,7 @@ def open_mpi(suite: Suite, settings: dict[str, str]) -> list[str]:
         **settings,
     }
     command = ["mpirun.openmpi", "--allow-run-as-root", "-np", str(suite.ranks)]
-    command += ["--oversubscribe", "--bind-to", "none" if suite == CROWDED else "core"]
+    command.append("--oversubscribe")
     return command + [word for setting in settings.items() for word in ("--mca", *setting)]
 
 
