@@ -1,7 +1,5 @@
 #include "algos/cost.h"
 
-#include "algos/schedule.h"
-
 /* Several rings spread over a mesh's links and a node's NICs; other links they share. */
 static double
 ring_spread (const TuttiCost *cost, TuttiLinkClass class)
@@ -23,10 +21,11 @@ processor_seconds (const TuttiCost *cost, gboolean leaves_node, int peers, doubl
   const TuttiCluster *cluster = cost->survey->team->cluster;
   const TuttiHost *host = &cluster->host;
   const double each = bytes / MAX (peers, 1);
-  const double handling = tutti_handling_seconds (leaves_node ? &host->nic : &host->intra, each,
-                                                  each <= TUTTI_EAGER_BYTES);
-  const double reducing =
-      tutti_time_at (bytes, cost->device->reduce) + bytes * tutti_host_refill (host, 3 * bytes);
+  const double handling = tutti_handling_seconds (leaves_node ? &host->nic : &host->intra, each);
+  /* One message is reduced in place of its copy. The others land in the scratch first. */
+  const double summing =
+      tutti_time_at (bytes, cost->device->reduce) - tutti_time_at (each, cost->device->copy);
+  const double reducing = MAX (summing, 0) + bytes * tutti_host_refill (host, 3 * bytes);
 
   return (2 * peers * handling + (reduces ? reducing : 0)) *
          MAX (cluster->devices_per_node / host->cores, 1);

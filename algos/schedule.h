@@ -9,10 +9,6 @@
 #include "algos/range.h"
 #include "topologies/route.h"
 
-/* Transfers of up to this many bytes travel without waiting for their receive, in the engine and
- * in the simulator. No algorithm may rely on it. */
-#define TUTTI_EAGER_BYTES 16384
-
 /* A transfer's channel is the top of its tag. */
 #define TUTTI_CHANNEL_SHIFT 48
 

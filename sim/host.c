@@ -7,8 +7,12 @@ enum { N_USES = 64 };
 
 typedef struct {
   TuttiPiece piece;
+  TuttiOpKind kind;
   double traffic; /* the processor's, before this use */
   double landing; /* the seconds of putting a message here only for a reduction to read */
+  /* A result that is read again is not written past the cache. It is fetched, and also written back
+   * at so many seconds a byte. */
+  double write_back;
 } Use;
 
 struct TuttiProcessor {
@@ -97,6 +101,14 @@ first_piece (TuttiRange range)
   return tutti_walk_peek (&walk);
 }
 
+/* The engine goes through a send and a two-sided operation on the same data in step. */
+static gboolean
+keeps_pace_with (const TuttiOp *op, const Use *last)
+{
+  return last != NULL && last->kind == TUTTI_OP_SEND && op->kind != TUTTI_OP_SEND &&
+         op->n_sources <= 2;
+}
+
 /* Returns: the seconds of refilling @end's operands, each of which has @bytes. The engine reduces
  * the last message of a sum as it arrives, so a reduction gets back what one landing has cost. */
 static double
@@ -113,16 +125,21 @@ use_operands (TuttiEnd end, double bytes)
   double seconds = 0, saved = 0;
 
   for (uint32_t i = 0; i < n_operands; i++) {
-    const TuttiPiece piece = first_piece (i < op->n_sources ? op->sources[i] : op->target);
+    const gboolean is_source = i < op->n_sources;
+    const TuttiPiece piece = first_piece (is_source ? op->sources[i] : op->target);
     const Use *last = last_use (processor, piece);
     const double distance = last != NULL ? MIN (processor->traffic - last->traffic, whole) : whole;
-    const double refill = bytes * tutti_host_refill (&cluster_of (end)->host, distance);
+    const double refill = is_source && keeps_pace_with (op, last)
+                              ? 0
+                              : tutti_host_refill (&cluster_of (end)->host, distance);
 
-    seconds += refill;
+    seconds += bytes * (refill + (is_source && last != NULL ? last->write_back : 0));
     if (op->kind == TUTTI_OP_REDUCE && last != NULL && last->landing > 0)
-      saved = MAX (saved, last->landing + refill);
+      saved = MAX (saved, last->landing + bytes * refill);
     processor->uses[processor->n_uses++ % N_USES] =
-        (Use){ piece, processor->traffic, op->is_landing ? copying + refill : 0 };
+        (Use){ piece, op->kind, processor->traffic,
+               .landing = op->is_landing ? copying + bytes * refill : 0,
+               .write_back = is_source || op->is_landing ? 0 : refill };
   }
   processor->traffic += bytes * n_operands;
   return seconds - saved;
@@ -161,8 +178,14 @@ work_in_cache (TuttiEnd end, double bytes)
     return end.op->kind == TUTTI_OP_REDUCE ? reducing * (end.op->n_sources - 1) : reducing;
 
   /* A receive that reduces does so in place of a copy. */
-  return tutti_handling_seconds (handling_of (end), bytes, bytes <= TUTTI_EAGER_BYTES) +
+  return tutti_handling_seconds (handling_of (end), bytes) +
          (end.op->kind == TUTTI_OP_RECV_REDUCE ? MAX (reducing - copying, 0) : 0);
+}
+
+gboolean
+tutti_host_is_eager (TuttiEnd end, double bytes)
+{
+  return bytes <= handling_of (end)->eager;
 }
 
 double

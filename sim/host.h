@@ -8,6 +8,9 @@
 /* Work is in seconds of one processor. Fills in the two @hops that it passes. */
 void tutti_host_place (TuttiWorld *world, int device, TuttiHop *hops);
 
+/* Returns: whether @end's transfer of @bytes needs no ready signal. */
+gboolean tutti_host_is_eager (TuttiEnd end, double bytes);
+
 /* Returns: the work of @end, whose data is in the caches from now on. */
 double tutti_host_work (TuttiEnd end);
 

@@ -257,7 +257,10 @@ match (TuttiEnd end)
 static gboolean
 is_eager (const TuttiTransfer *transfer)
 {
-  return transfer->message.bytes <= TUTTI_EAGER_BYTES;
+  const TuttiEnd end = transfer->send.op != NULL ? transfer->send : transfer->recv;
+
+  return is_on_host (end) ? tutti_host_is_eager (end, transfer->message.bytes)
+                          : transfer->message.bytes <= TUTTI_EAGER_BYTES;
 }
 
 static void

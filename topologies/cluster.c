@@ -220,9 +220,9 @@ tutti_cluster_of_hosts (int hosts, int ranks_per_host, GError **error)
       "{\"version\": 1, \"name\": \"hosts\", \"nodes\": %d, \"devices_per_node\": %d,"
       " \"intra\": {\"kind\": \"switch\", \"bandwidth\": \"30 GB/s\", \"latency\": \"1 us\"},"
       " \"nic\": {\"per_node\": 1, \"bandwidth\": \"10 Gb/s\", \"latency\": \"25 us\"},"
-      " \"device\": {\"operation\": \"0.03 us\", \"copy\": \"50 GB/s\"},"
+      " \"device\": {\"operation\": \"0.03 us\", \"copy\": \"50 GB/s\", \"reduce\": \"50 GB/s\"},"
       " \"host\": {\"intra\": {\"message\": \"0.05 us\", \"rate\": \"30 GB/s\"},"
-      "  \"nic\": {\"message\": \"3 us\", \"rate\": \"6 GB/s\"},"
+      "  \"nic\": {\"message\": \"3 us\", \"rate\": \"6 GB/s\", \"eager\": \"64 KiB\"},"
       "  \"caches\": [{\"size\": \"8 MiB\", \"refill\": \"30 GB/s\"}]},"
       " \"sources\": \"assumed\"}",
       hosts, ranks_per_host);

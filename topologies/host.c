@@ -11,8 +11,10 @@ static TuttiHandling
 read_handling (TuttiReader *reader)
 {
   const double message = tutti_field_time (reader, "message", 0);
+  const double rate = tutti_field_rate (reader, "rate", 0);
 
-  return (TuttiHandling){ message, tutti_field_rate (reader, "rate", 0) };
+  return (TuttiHandling){ message, rate,
+                          tutti_field_positive (reader, "eager", TUTTI_BYTES, TUTTI_EAGER_BYTES) };
 }
 
 static TuttiHostCache
@@ -62,7 +64,8 @@ tutti_host_refill (const TuttiHost *host, double distance)
 }
 
 double
-tutti_handling_seconds (const TuttiHandling *handling, double bytes, gboolean is_eager)
+tutti_handling_seconds (const TuttiHandling *handling, double bytes)
 {
-  return handling->message * (is_eager ? 1 : 2) + (handling->rate > 0 ? bytes / handling->rate : 0);
+  return handling->message * (bytes <= handling->eager ? 1 : 2) +
+         (handling->rate > 0 ? bytes / handling->rate : 0);
 }

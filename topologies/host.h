@@ -5,10 +5,15 @@
 
 #define TUTTI_MAX_CACHES 4
 
+/* Transfers of up to this many bytes travel without waiting for their receive, in the engine and
+ * in the simulator. A transport or a host may have another limit. No algorithm may rely on it. */
+#define TUTTI_EAGER_BYTES 16384
+
 /* What a transfer takes of the processor at each of its two ends. Zero means free. */
 typedef struct {
   double message; /* seconds, for the transfer and again for its ready signal */
   double rate;    /* with its bytes in the first cache */
+  double eager;   /* the most bytes that need no ready signal */
 } TuttiHandling;
 
 typedef struct {
@@ -34,4 +39,4 @@ double tutti_cache_loss (double size, double distance);
 double tutti_host_refill (const TuttiHost *host, double distance);
 
 /* Returns: the seconds for one end of a transfer, without refills. */
-double tutti_handling_seconds (const TuttiHandling *handling, double bytes, gboolean is_eager);
+double tutti_handling_seconds (const TuttiHandling *handling, double bytes);

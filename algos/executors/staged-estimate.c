@@ -1,4 +1,5 @@
 /* Quick estimates for the executors of staged.h. */
+#include "algos/executors/executors.h"
 #include "algos/executors/staged.h"
 
 /* Balanced splits are multiples of this, and must beat a single part by MIN_GAIN. */
@@ -63,6 +64,19 @@ fenced_loop_seconds (const TuttiStaging *staging, const double *bytes, const Tut
   return seconds;
 }
 
+/* A host writes past its caches only what it does not read again, so a share of the sum that is
+ * sent on must be fetched first. One-shot sends on nothing. */
+static double
+forwarding_seconds (const TuttiRecipe *recipe, const TuttiCall *call)
+{
+  const double bytes = (double) tutti_call_bytes (call);
+
+  if (call->op != TUTTI_ALLREDUCE || call->in_place ||
+      recipe->algorithm == &tutti_single_mesh_oneshot)
+    return 0;
+  return bytes / call->n_ranks * tutti_host_refill (&recipe->team->cluster->host, 2 * bytes);
+}
+
 double
 tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call)
 {
@@ -77,12 +91,13 @@ tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call)
   TuttiCost both = { 0 };
 
   if (staging->fenced)
-    return n_loops * fenced_loop_seconds (staging, bytes, device);
+    return n_loops * fenced_loop_seconds (staging, bytes, device) +
+           forwarding_seconds (recipe, call);
   for (int part = 0; part < MIN (staging->n_parts, TUTTI_MAX_PARTS); part++) {
     const TuttiCost cost = course_cost (&staging->courses[part], bytes[part], device);
     run_beside (&both, &cost);
   }
-  return tutti_cost_of_loops (&both, n_loops, recipe->window);
+  return tutti_cost_of_loops (&both, n_loops, recipe->window) + forwarding_seconds (recipe, call);
 }
 
 static double

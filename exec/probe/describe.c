@@ -1,5 +1,7 @@
 #include "exec/probe/probe.h"
 
+#include "base/units.h"
+
 /* More would only be noise. */
 #define DIGITS "%.4g"
 
@@ -68,8 +70,11 @@ add_device (cJSON *device, const TuttiFindings *findings)
 static void
 add_handling (cJSON *object, const TuttiHandling *handling)
 {
+  g_autofree char *eager = tutti_size_format ((uint64_t) handling->eager);
+
   add (object, "message", handling->message, TUTTI_SECONDS);
   add (object, "rate", handling->rate, TUTTI_BYTES_PER_SECOND);
+  cJSON_AddStringToObject (object, "eager", eager);
 }
 
 static void

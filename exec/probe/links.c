@@ -172,8 +172,10 @@ measure_level (TuttiProbe *probe, const TuttiPair *ring, const char *what, Tutti
   g_autofree double *by_rank = g_new (double, probe->n_ranks);
   TuttiPair pair = ring[0];
   Effort effort = { 0 };
+  const TuttiTransport *transport = tutti_stopwatch_transport (probe->watch, &greeting);
 
-  link->is_processor_bound = tutti_stopwatch_is_local (probe->watch, &greeting);
+  link->handling.eager = (double) (TUTTI_EAGER_BYTES + transport->extra_eager);
+  link->is_processor_bound = transport->local;
   if (!link->is_processor_bound) {
     effort = effort_of (probe, ring, probe->n_ranks);
     link->is_processor_bound =

@@ -178,17 +178,18 @@ tutti_stopwatch_once (TuttiStopwatch *watch, const TuttiTraffic *traffic)
   return time_slowest (watch, task);
 }
 
-gboolean
-tutti_stopwatch_is_local (TuttiStopwatch *watch, const TuttiTraffic *traffic)
+const TuttiTransport *
+tutti_stopwatch_transport (TuttiStopwatch *watch, const TuttiTraffic *traffic)
 {
   g_autoptr (TuttiTask) task = task_of (watch, traffic);
-  double uses_network = 0;
+  double last = 0;
 
   time_call (watch, task);
   for (int i = 0; tutti_transports[i] != NULL; i++)
-    uses_network += !tutti_transports[i]->local && (tutti_task_transports (task) >> i & 1);
-  take_largest (watch, &uses_network, 1);
-  return uses_network == 0;
+    if (tutti_task_transports (task) >> i & 1)
+      last = i;
+  take_largest (watch, &last, 1);
+  return tutti_transports[watch->error == NULL ? (int) last : 0];
 }
 
 static int

@@ -21,8 +21,9 @@ gboolean tutti_stopwatch_check (TuttiStopwatch *watch, GError **error);
 /* Returns: the largest extent of traffic, a power of two. */
 uint64_t tutti_stopwatch_capacity (const TuttiStopwatch *watch);
 
-/* Returns: whether all of @traffic passes through shared memory. */
-gboolean tutti_stopwatch_is_local (TuttiStopwatch *watch, const TuttiTraffic *traffic);
+/* Returns: the least preferred of the transports that @traffic passes through. */
+const TuttiTransport *tutti_stopwatch_transport (TuttiStopwatch *watch,
+                                                 const TuttiTraffic *traffic);
 
 /* Returns: the slowest rank's time in one call. */
 double tutti_stopwatch_once (TuttiStopwatch *watch, const TuttiTraffic *traffic);

@@ -27,6 +27,7 @@ def test_a_plan_tuned_on_the_probed_file_runs(tutti):
     assert printed == json.loads((tutti.folder / "here.json").read_text())
     assert (printed["nodes"], printed["devices_per_node"]) == (1, 2)
     assert "nic" not in printed
+    assert printed["host"]["intra"]["eager"] == "16 KiB"
     tuned = tutti.result("tune", "--cluster", "here.json", "--bytes", "1MiB", "-o", "plan.json")
     ran = tutti.result("run", "--plan", "plan.json", "--bytes", "1MiB", "--iters", 1)
     assert (ran["wrong"], ran["schedule_hash"]) == (0, tuned["schedule_hash"])
@@ -59,6 +60,7 @@ def test_bad_options_are_refused(tutti, words, cause):
     [
         ({"cores": 0}, "host.cores"),
         ({"intra": {"rate": 5}}, "host.intra.rate"),
+        ({"nic": {"eager": "0 B"}}, "host.nic.eager"),
         ({"caches": [{"size": "1 MiB"}]}, "refill"),
         ({"caches": [{"size": "1 MiB", "refill": "1 GB/s"}] * 5}, "more than 4 levels"),
     ],

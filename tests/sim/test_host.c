@@ -59,7 +59,8 @@ ranks_share_the_cores (G_GNUC_UNUSED void **state)
   assert_close (time_of (crowded, TUTTI_SENDRECV, "mesh", MIB, 0), 8 * MIB / RATE, 1e-6);
 }
 
-/* A ring of two reads or writes five halves of the vector. Small loops find one in the cache. */
+/* A ring of two reads or writes five halves of the vector, and writes back the one that it sends
+ * on. Small loops find that one in the cache. One-shot sends and sums its input in one pass. */
 static void
 data_that_left_the_cache_is_refilled (G_GNUC_UNUSED void **state)
 {
@@ -67,14 +68,33 @@ data_that_left_the_cache_is_refilled (G_GNUC_UNUSED void **state)
   g_autoptr (TuttiCluster) cached =
       host_of (2, ", 'caches': [{'size': '4 MiB', 'refill': '5 GB/s'}]");
   const struct {
-    double bytes, loop_bytes, refilled;
-  } cases[] = { { MIB / 2, 0, 0 }, { 64 * MIB, 0, 160 * MIB }, { 64 * MIB, MIB / 2, 128 * MIB } };
+    const char *algo;
+    double bytes, loop, refilled;
+  } cases[] = { { "ring", MIB / 2, 0, 0 },
+                { "ring", 64 * MIB, 0, 192 * MIB },
+                { "ring", 64 * MIB, MIB / 2, 160 * MIB },
+                { "mesh-oneshot", 64 * MIB, 0, 128 * MIB } };
 
   for (size_t i = 0; i < G_N_ELEMENTS (cases); i++)
-    assert_close (time_of (cached, TUTTI_ALLREDUCE, "ring", cases[i].bytes, cases[i].loop_bytes),
-                  time_of (bare, TUTTI_ALLREDUCE, "ring", cases[i].bytes, cases[i].loop_bytes) +
+    assert_close (time_of (cached, TUTTI_ALLREDUCE, cases[i].algo, cases[i].bytes, cases[i].loop),
+                  time_of (bare, TUTTI_ALLREDUCE, cases[i].algo, cases[i].bytes, cases[i].loop) +
                       cases[i].refilled / 5e9,
                   1e-6);
+}
+
+/* The receiver of an eager message starts only once it has all arrived. */
+static void
+a_host_has_its_own_eager_limit (G_GNUC_UNUSED void **state)
+{
+  g_autoptr (TuttiCluster) cluster =
+      cluster_of ("{'nodes': 1, 'devices_per_node': 2,"
+                  "'intra': {'kind': 'switch', 'bandwidth': '1000000 GB/s'},"
+                  "'host': {'intra': {'rate': '1 GB/s', 'eager': '64 KiB'}}}");
+
+  assert_close (time_of (cluster, TUTTI_BROADCAST, "mesh-oneshot", 65536, 0), 2 * 65536 / RATE,
+                1e-6);
+  assert_close (time_of (cluster, TUTTI_BROADCAST, "mesh-oneshot", 65540, 0),
+                (65540 + 16384) / RATE, 1e-6);
 }
 
 int
@@ -85,6 +105,7 @@ main (void)
     cmocka_unit_test (one_processor_sends_receives_and_reduces),
     cmocka_unit_test (ranks_share_the_cores),
     cmocka_unit_test (data_that_left_the_cache_is_refilled),
+    cmocka_unit_test (a_host_has_its_own_eager_limit),
   };
 
   return cmocka_run_group_tests (tests, NULL, NULL);
