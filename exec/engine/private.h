@@ -227,6 +227,8 @@ void tutti_comms_clear_failures (TuttiEngine *engine);
 /* task.c */
 /* Returns: whether it did anything. */
 gboolean tutti_task_advance (TuttiTask *task);
+/* Returns: the size of the larger of its buffers. */
+uint64_t tutti_task_bytes (const TuttiTask *task);
 /* Settles what a step computes, before its first byte. */
 void tutti_step_plan_work (TuttiStep *step);
 /* Completes a step that is in no list any more. */

@@ -1,7 +1,8 @@
 #include "exec/engine/private.h"
+#include "exec/kernels/kernels.h"
 
 /* The most bytes of one pump, so that a fast reader cannot keep the sender from its other work. */
-#define BURST ((uint64_t) 128 << 10)
+#define BURST ((uint64_t) 512 << 10)
 
 /* Shorter pieces are cheaper to copy than to lend. */
 #define LEAST_LOAN 4096
@@ -13,13 +14,13 @@ move (TuttiConnection *connection, TuttiStep *step, TuttiQueue from, TuttiQueue 
   TAILQ_INSERT_TAIL (&connection->queues[to], step, entry);
 }
 
-/* On one host, the reader takes one half of a short message while the other is written. */
+/* On one host, the reader takes one part of a short message while the next is written. */
 static size_t
 fragment_of (const TuttiConnection *connection, const TuttiStep *step)
 {
   const size_t longest = connection->pipe->fragment;
 
-  return connection->transport->local && step->bytes <= longest ? longest / 2 : longest;
+  return connection->transport->local && step->bytes <= longest ? longest / 4 : longest;
 }
 
 /* Fills in the payload of @step's next frame. Returns: its number of pieces, or -1 to wait. */
@@ -70,6 +71,16 @@ is_reduced_into_next (const TuttiStep *step)
   return waiter != NULL && waiter->kind == TUTTI_OP_REDUCE;
 }
 
+/* The next call would have to win back each line of such a result from a distant reader's cache. */
+static gboolean
+is_cached_result (const TuttiStep *step)
+{
+  const gboolean is_read_only =
+      step->op->sources[0].runs[0].buffer == TUTTI_INPUT && !step->task->call->in_place;
+
+  return step->op->n_needs > 0 && !is_read_only && tutti_fits_cache (tutti_task_bytes (step->task));
+}
+
 static TuttiWriteResult
 lend_payload (TuttiConnection *connection, TuttiStep *step, TuttiFrame *frame)
 {
@@ -77,7 +88,7 @@ lend_payload (TuttiConnection *connection, TuttiStep *step, TuttiFrame *frame)
   struct iovec piece;
 
   if (step->is_copied || length < LEAST_LOAN || connection->transport->lend == NULL ||
-      is_reduced_into_next (step))
+      is_reduced_into_next (step) || (connection->pipe->is_distant && is_cached_result (step)))
     return TUTTI_WRITE_UNFIT;
   tutti_operands_list (&step->task->operands, step->op->sources[0], step->done, &length, &piece, 1);
   if (length < LEAST_LOAN)

@@ -2,7 +2,7 @@
 #include "exec/engine/private.h"
 
 /* A local operation is done in slices of this size, between which messages keep moving. */
-#define SLICE ((uint64_t) 128 << 10)
+#define SLICE ((uint64_t) 512 << 10)
 
 TuttiTask *
 tutti_task_new (TuttiComm *comm, TuttiSchedule *schedule, uint16_t recipe)
@@ -67,6 +67,12 @@ step_release (TuttiStep *step)
   TAILQ_INSERT_HEAD (&step->task->comm->engine->spare_steps, step, entry);
 }
 
+uint64_t
+tutti_task_bytes (const TuttiTask *task)
+{
+  return MAX (task->demands.bytes[TUTTI_INPUT], task->demands.bytes[TUTTI_OUTPUT]);
+}
+
 /* A message that would land in the scratch only to be reduced is reduced as it arrives. A result
  * that nothing waits for need not stay in the cache. */
 void
@@ -81,7 +87,7 @@ tutti_step_plan_work (TuttiStep *step)
   else
     step->work = (TuttiWork){ step->op, (int) step->op->n_sources, step->bytes };
   if (step->bytes > TUTTI_EAGER_BYTES && tutti_cursor_waiter (task->cursor, step->work.op) == NULL)
-    step->work.whole = MAX (task->demands.bytes[TUTTI_INPUT], task->demands.bytes[TUTTI_OUTPUT]);
+    step->work.whole = tutti_task_bytes (task);
 }
 
 void

@@ -11,6 +11,11 @@
 /* Below this, stores that straddle lines cost less than doing the first line's rest one by one. */
 enum { ALIGNED_FROM_BYTES = 4096 };
 
+/* From about here memcpy() uses the string instruction. On AMD's processors that takes up to three
+ * times as long as a loop, at some distances between its source and its target. */
+enum { STRING_COPY_FROM_BYTES = 2048 };
+static bool has_uneven_string_copy;
+
 static const TuttiKernelSet *sets[4] = { &tutti_portable_kernels };
 static const TuttiKernelSet *current = &tutti_portable_kernels;
 static size_t streaming_from_bytes = (size_t) 16 << 20;
@@ -23,6 +28,7 @@ inspect_processor (void)
 #if defined(__x86_64__)
   unsigned features, unused;
   __builtin_cpu_init ();
+  has_uneven_string_copy = __builtin_cpu_is ("amd");
   __cpuid (1, unused, unused, features, unused);
   if (__builtin_cpu_supports ("avx2") && features & bit_F16C)
     sets[n_sets++] = &tutti_avx2_kernels;
@@ -53,6 +59,12 @@ tutti_kernels_use (const TuttiKernelSet *set)
   current = set;
 }
 
+bool
+tutti_fits_cache (size_t bytes)
+{
+  return bytes < streaming_from_bytes;
+}
+
 static size_t
 whole_lines (size_t bytes)
 {
@@ -65,20 +77,44 @@ bytes_to_next_line (const void *pointer)
   return -(uintptr_t) pointer % TUTTI_LINE_BYTES;
 }
 
-void
-tutti_copy_part (void *target, const void *source, size_t bytes, size_t whole_bytes)
+static void
+copy_lines (TuttiCopyKernel kernel, char *target, const char *source, size_t bytes)
 {
-  if (bytes == 0 || target == source)
-    return;
-  if (whole_bytes < streaming_from_bytes || bytes < ALIGNED_FROM_BYTES || current->stream == NULL) {
+  if (kernel == NULL || bytes < TUTTI_LINE_BYTES) {
     memcpy (target, source, bytes);
     return;
   }
 
   const size_t start = bytes_to_next_line (target), end = start + whole_lines (bytes - start);
   memcpy (target, source, start);
-  current->stream ((char *) target + start, (const char *) source + start, end - start);
-  memcpy ((char *) target + end, (const char *) source + end, bytes - end);
+  kernel (target + start, source + start, end - start);
+  memcpy (target + end, source + end, bytes - end);
+}
+
+void
+tutti_copy (void *target, const void *source, size_t bytes)
+{
+  if (bytes >= STRING_COPY_FROM_BYTES && has_uneven_string_copy)
+    copy_lines (current->copy, target, source, bytes);
+  else
+    memcpy (target, source, bytes);
+}
+
+void
+tutti_copy_past_cache (void *target, const void *source, size_t bytes)
+{
+  copy_lines (current->stream, target, source, bytes);
+}
+
+void
+tutti_copy_part (void *target, const void *source, size_t bytes, size_t whole_bytes)
+{
+  if (bytes == 0 || target == source)
+    return;
+  if (!tutti_fits_cache (whole_bytes) && bytes >= ALIGNED_FROM_BYTES)
+    tutti_copy_past_cache (target, source, bytes);
+  else
+    tutti_copy (target, source, bytes);
 }
 
 /* Such a target is in the cache anyway. */
@@ -106,7 +142,7 @@ tutti_reduce_part (TuttiDtype dtype, TuttiRedop redop, void *target, const void 
   if (bytes >= ALIGNED_FROM_BYTES && ((uintptr_t) target & (size - 1)) == 0) {
     start = bytes_to_next_line (target);
     tutti_portable_kernels.reduce[dtype](&job, 0, start);
-    job.streaming = whole_bytes >= streaming_from_bytes && !reads_target (&job);
+    job.streaming = !tutti_fits_cache (whole_bytes) && !reads_target (&job);
   }
 
   const size_t end = start + whole_lines (bytes - start);

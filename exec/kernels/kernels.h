@@ -13,6 +13,8 @@
 #include "base/types.h"
 #include "exec/kernels/half.h"
 
+#include <stdbool.h>
+
 /* @n_sources is at least 1. A single source is copied as it is. The target stays in the cache. */
 void tutti_reduce (TuttiDtype dtype, TuttiRedop redop, void *target, const void *const *sources,
                    int n_sources, size_t count);
@@ -20,10 +22,17 @@ void tutti_reduce (TuttiDtype dtype, TuttiRedop redop, void *target, const void 
 /* @divisor is positive. Integers truncate towards zero. */
 void tutti_divide (TuttiDtype dtype, void *target, const void *source, size_t count, int divisor);
 
-/* The next two write part of an output of @whole_bytes. If that is too large for the processor's
+/* Returns: whether a buffer of @bytes stays in the processor's cache, beside its sources. */
+bool tutti_fits_cache (size_t bytes);
+
+/* The next two write part of an output of @whole_bytes. If that does not fit the
  * cache they write past the cache, which saves reading the target first. Give 0 for a target that
  * is about to be read again, such as a ring or a piece that will be sent on. */
 void tutti_reduce_part (TuttiDtype dtype, TuttiRedop redop, void *target,
                         const void *const *sources, int n_sources, size_t count,
                         size_t whole_bytes);
 void tutti_copy_part (void *target, const void *source, size_t bytes, size_t whole_bytes);
+
+/* Neither takes NULL. They are the same where the processor has no stores past the cache. */
+void tutti_copy (void *target, const void *source, size_t bytes);
+void tutti_copy_past_cache (void *target, const void *source, size_t bytes);

@@ -16,13 +16,16 @@ typedef struct {
   bool streaming; /* write past the cache; then a vector kernel's start is at a cache line */
 } TuttiReduction;
 
+/* The @target is the start of a cache line. */
+typedef void (*TuttiCopyKernel) (void *target, const void *source, size_t bytes);
+
 typedef struct {
   const char *name;
   void (*reduce[TUTTI_N_DTYPES]) (const TuttiReduction *job, size_t start, size_t end);
   /* NULL where the portable one serves. */
   void (*divide[TUTTI_N_DTYPES]) (void *target, const void *source, size_t bytes, int divisor);
-  /* Copies past the cache, to the start of a cache line. NULL if there are no such stores. */
-  void (*stream) (void *target, const void *source, size_t bytes);
+  /* Into the cache, and past it. NULL where memcpy() serves. */
+  TuttiCopyKernel copy, stream;
 } TuttiKernelSet;
 
 extern const TuttiKernelSet tutti_portable_kernels, tutti_avx2_kernels, tutti_avx512_kernels,

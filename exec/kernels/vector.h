@@ -187,6 +187,15 @@ divide (TuttiDtype dtype, void *target, const void *source, size_t bytes, int di
   }
 }
 
+static TARGET void
+copy (void *target, const void *source, size_t bytes)
+{
+  for (size_t at = 0; at < bytes; at += WIDTH) {
+    store (target, at, load (TUTTI_UINT8, source, at).first, false);
+    __asm__(""); /* or the compiler calls memcpy() */
+  }
+}
+
 #ifdef STREAM
 static TARGET void
 stream (void *target, const void *source, size_t bytes)
@@ -222,6 +231,7 @@ const TuttiKernelSet KERNEL_SET = {
   .name = NAME,
   .reduce = { FOR_EACH_DTYPE (REDUCE_ROW) },
   .divide = { FOR_EACH_FLOAT (DIVIDE_ROW) },
+  .copy = copy,
 #ifdef STREAM
   .stream = stream,
 #endif

@@ -1,5 +1,6 @@
-/* What the files of the shared-memory transport share: shm.c has the rings and the socket, and
- * shm-loans.c the payloads that the reader takes from the writer's own buffers. */
+/* What the files of the shared-memory transport share: shm.c has the rings and the socket,
+ * shm-stores.c the choice of how to write to them, and shm-loans.c the payloads that the reader
+ * takes from the writer's own buffers. */
 #pragma once
 
 #include "exec/transport/memory.h"
@@ -11,8 +12,10 @@
 #define SHM_APART 128 /* processors fetch lines in pairs */
 #define SHM_N_CELLS 256
 #define SHM_INLINE_BYTES (SHM_LINE - sizeof (TuttiFrame))
+#define SHM_SAMPLE_BYTES 4096
 
-/* A cell's stamp is its frame's number, from 1, and whether the payload is lent. */
+/* A cell's stamp is its frame's number, from 1, and these flags. */
+#define SHM_SAMPLED 0x4000 /* the reader is to read the ring's samples */
 #define SHM_LENT 0x8000
 
 typedef struct {
@@ -44,8 +47,15 @@ typedef struct {
   _Atomic uint32_t sleeps_seldom;
   _Atomic uint64_t process; /* see tutti_shm_process() */
   _Alignas(SHM_APART) ShmCell cells[SHM_N_CELLS];
+  char samples[2][SHM_SAMPLE_BYTES];
   char bytes[];
 } ShmRing;
+
+typedef struct {
+  gboolean is_in_doubt; /* the last trial spoke for the other way */
+  int64_t bytes_to_trial;
+  uint64_t sampled_cells; /* written, with the last that had samples */
+} ShmTrials;
 
 typedef struct {
   TuttiPipe base;
@@ -55,6 +65,7 @@ typedef struct {
   size_t capacity;
   ShmPosition read, written, freed; /* @freed is the last that was seen of the peer's reading */
   gboolean has_read, has_written, is_full;
+  ShmTrials trials;
 
   guint8 is_lent[SHM_N_CELLS];
   uint32_t n_loans;      /* that the peer has yet to return */
@@ -68,6 +79,12 @@ typedef struct {
 /* Takes in the doorbells and descriptors that have come. Returns: FALSE if the peer is gone. */
 gboolean tutti_shm_read_socket (ShmPipe *pipe, GError **error);
 
+/* shm-stores.c */
+/* Precedes a payload of @length. Returns: the flag for its cell: SHM_SAMPLED after a trial. */
+uint16_t tutti_shm_try_stores (ShmPipe *pipe, size_t length);
+void tutti_shm_weigh_stores (ShmPipe *pipe, double cached_seconds, double streamed_seconds);
+void tutti_shm_read_samples (const ShmRing *ring);
+
 /* shm-loans.c */
 /* Returns: a number that only the threads of this process share. */
 uint64_t tutti_shm_process (void);
@@ -80,6 +97,17 @@ gboolean tutti_shm_deliver_loan (ShmPipe *pipe, const TuttiFrame *frame, ShmLoan
 void tutti_shm_withdraw_loans (ShmPipe *pipe, gboolean all);
 /* Takes over @fd, which may be -1, in place of the peer's last heap. */
 void tutti_shm_replace_heap (ShmPipe *pipe, int fd);
+
+/* Waits until this side's stores can be seen. */
+static inline void
+tutti_shm_fence (void)
+{
+#ifdef __SANITIZE_THREAD__
+  __sync_synchronize (); /* the sanitizer refuses to compile the standard form */
+#else
+  atomic_thread_fence (memory_order_seq_cst);
+#endif
+}
 
 /* Threads map their ring at two addresses, so ThreadSanitizer cannot see that it orders their use
  * of a lent buffer. This shows it, wherever a loan changes hands. */

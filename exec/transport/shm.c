@@ -2,22 +2,29 @@
  * for payloads that do not fit their cell. Payloads are delivered where they lie. The socket
  * carries descriptors, serves as the doorbell and shows when the peer is gone. */
 #include "base/error.h"
+#include "exec/kernels/kernels.h"
 #include "exec/net/socket.h"
 #include "exec/transport/shm-private.h"
 
 #include <errno.h>
 
-/* A rank's rings towards its host stay near the budget, within the limits for each. */
-#define RING_BUDGET ((size_t) 2 << 20)
+/* A rank's rings towards its host stay near the budget, within the limits for each. The largest
+ * outlasts a core's own cache, so that the writer need not take its lines back from the reader.
+ * Ranks that share a core do better with rings that stay in its cache. */
+#define RING_BUDGET ((size_t) 8 << 20)
 #define MIN_RING ((size_t) 128 << 10)
-#define MAX_RING ((size_t) 512 << 10)
+#define MAX_RING ((size_t) 2 << 20)
+#define CROWDED_RING ((size_t) 256 << 10)
 #define FRAGMENT ((size_t) 64 << 10)
 
 /* So much of a payload is on its way while the owner looks for its place. */
 #define FETCHED_AHEAD 2048
 
+/* Shorter pieces gain nothing from a way past the cache. */
+#define LEAST_STREAMED 512
+
 /* The most frames of one poll, so that a fast sender cannot keep the reader from its other work. */
-#define BURST 4
+#define BURST 8
 
 enum { AWAKE, WANTS_FRAMES, WANTS_ROOM_TOO };
 
@@ -103,7 +110,7 @@ has_room (ShmPipe *pipe, ShmPosition end)
 static uint16_t
 stamp_of (uint64_t number)
 {
-  return number % SHM_LENT;
+  return number % SHM_SAMPLED;
 }
 
 /* A line that is owned before it is written reaches the reader in one trip, not two. */
@@ -142,9 +149,17 @@ shm_write (TuttiPipe *base, const TuttiFrame *frame, const struct iovec *pieces,
                      : pipe->out->bytes + place (pipe, &next, frame->length);
   if (!has_room (pipe, next))
     return TUTTI_WRITE_FULL;
-  for (int i = 0; i < n_pieces; i++)
-    target = mempcpy (target, pieces[i].iov_base, pieces[i].iov_len);
-  publish (pipe, cell, frame, next, 0);
+
+  const uint16_t flag =
+      frame->length >= LEAST_STREAMED ? tutti_shm_try_stores (pipe, frame->length) : 0;
+  for (const struct iovec *piece = pieces; piece < pieces + n_pieces; piece++) {
+    if (piece->iov_len >= LEAST_STREAMED && base->is_distant)
+      tutti_copy_past_cache (target, piece->iov_base, piece->iov_len);
+    else
+      tutti_copy (target, piece->iov_base, piece->iov_len);
+    target += piece->iov_len;
+  }
+  publish (pipe, cell, frame, next, flag);
   return TUTTI_WRITE_DONE;
 }
 
@@ -162,7 +177,7 @@ shm_lend (TuttiPipe *base, const TuttiFrame *frame, struct iovec piece)
     return TUTTI_WRITE_UNFIT;
   pipe->is_lent[pipe->written.cells % SHM_N_CELLS] = TRUE;
   pipe->n_loans++;
-  publish (pipe, cell, frame, next, SHM_LENT);
+  publish (pipe, cell, frame, next, SHM_LENT | tutti_shm_try_stores (pipe, frame->length));
   return TUTTI_WRITE_BORROWED;
 }
 
@@ -187,6 +202,8 @@ next_cell (const ShmPipe *pipe)
 static gboolean
 deliver_payload (ShmPipe *pipe, ShmCell *cell, const TuttiFrame *frame, GError **error)
 {
+  if (frame->spare & SHM_SAMPLED)
+    tutti_shm_read_samples (pipe->in);
   if (frame->spare & SHM_LENT)
     return tutti_shm_deliver_loan (pipe, frame, &cell->loan, error);
   if (frame->length > FRAGMENT)
@@ -234,19 +251,9 @@ shm_poll (TuttiPipe *base)
   return TRUE;
 }
 
-/* Orders this side's stores before its loads. With the same on the other side, either a sleeper
- * sees what was written or the writer sees the sleeper. That takes as long as a message does,
- * so a peer that seldom sleeps looks twice instead. */
-static void
-order_stores_before_loads (void)
-{
-#ifdef __SANITIZE_THREAD__
-  __sync_synchronize (); /* the sanitizer refuses to compile the standard form */
-#else
-  atomic_thread_fence (memory_order_seq_cst);
-#endif
-}
-
+/* With a fence on both sides, either a sleeper sees what was written or the writer sees the
+ * sleeper. That takes as long as a message does, so a peer that seldom sleeps looks twice instead.
+ */
 static void
 shm_flush (TuttiPipe *base)
 {
@@ -257,7 +264,7 @@ shm_flush (TuttiPipe *base)
     return;
   pipe->has_written = pipe->has_read = FALSE;
   if (!atomic_load_explicit (&pipe->out->sleeps_seldom, memory_order_relaxed))
-    order_stores_before_loads ();
+    tutti_shm_fence ();
   if (atomic_load_explicit (&pipe->out->sleep, memory_order_relaxed) >= least &&
       atomic_exchange (&pipe->out->sleep, AWAKE) != AWAKE)
     send (pipe->watch.fd, "", 1, MSG_NOSIGNAL);
@@ -273,7 +280,7 @@ shm_doze (TuttiPipe *base, gboolean asleep)
     return;
   atomic_store_explicit (&pipe->in->sleep, asleep ? wants : AWAKE, memory_order_relaxed);
   if (asleep)
-    order_stores_before_loads ();
+    tutti_shm_fence ();
 }
 
 /* The dialling end's first descriptor is the rings. Any other is a heap. */
@@ -323,7 +330,7 @@ on_socket (void *data)
 static gboolean
 offer_memory (ShmPipe *pipe, GError **error)
 {
-  size_t capacity = MAX_RING;
+  size_t capacity = pipe->base.setup.crowded ? CROWDED_RING : MAX_RING;
 
   while (capacity > MIN_RING && capacity * pipe->base.setup.host_ranks > RING_BUDGET)
     capacity /= 2;
@@ -352,7 +359,7 @@ shm_open_pipe (const TuttiPipeSetup *setup, GError **error)
 {
   ShmPipe *pipe = g_new0 (ShmPipe, 1);
 
-  pipe->base = (TuttiPipe){ &tutti_shm_transport, FRAGMENT, *setup };
+  pipe->base = (TuttiPipe){ &tutti_shm_transport, FRAGMENT, .setup = *setup };
   pipe->peer_heap_fd = -1;
   pipe->watch = (TuttiWatch){ setup->fd, EPOLLIN, on_socket, pipe };
   if (tutti_poller_add (setup->poller, &pipe->watch, error) &&

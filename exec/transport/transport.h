@@ -58,6 +58,7 @@ typedef struct {
   const TuttiTransport *transport;
   size_t fragment; /* the largest payload: a multiple of 64, at least the eager size */
   TuttiPipeSetup setup;
+  gboolean is_distant; /* the ends share memory but no cache, as far as is known */
 } TuttiPipe;
 
 typedef enum {

@@ -44,7 +44,7 @@ static void
 exchange_sizes (RigRank *rank)
 {
   static const size_t limits[] = {
-    1, 16, 64, TUTTI_EAGER_BYTES, 32 << 10, TUTTI_MAX_EAGER, TUTTI_MAX_FRAGMENT, 512 << 10, LARGE
+    1, 16, 64, TUTTI_EAGER_BYTES, 32 << 10, TUTTI_MAX_EAGER, TUTTI_MAX_FRAGMENT, 2 << 20, LARGE
   };
   g_autofree uint8_t *own = random_bytes (rank->rank, LARGE + 1);
   g_autofree uint8_t *peers = random_bytes (1 - rank->rank, LARGE + 1);

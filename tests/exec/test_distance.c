@@ -1,0 +1,100 @@
+/* Shared memory between cores that share no cache. No test can choose its cores, so the trials'
+ * times are given, or their verdict. */
+#include "exec/engine/private.h"
+#include "exec/transport/shm-private.h"
+#include "tests/exec/rig.h"
+#include "tests/testing.h"
+
+static void
+test_two_trials_in_a_row_change_the_stores (void **state G_GNUC_UNUSED)
+{
+  static const struct {
+    double cached_over_streamed;
+    gboolean is_distant, tries_again_at_once;
+  } trials[] = { { 1, FALSE, FALSE }, { 6, FALSE, TRUE }, { 2, FALSE, FALSE },
+                 { 6, FALSE, TRUE },  { 4, TRUE, FALSE }, { 1, TRUE, TRUE },
+                 { 5, TRUE, FALSE },  { 1, TRUE, TRUE },  { 0.5, FALSE, FALSE } };
+  ShmPipe pipe = { 0 };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (trials); i++) {
+    tutti_shm_weigh_stores (&pipe, trials[i].cached_over_streamed * 4e-7, 4e-7);
+    assert_int_equal (pipe.base.is_distant, trials[i].is_distant);
+    assert_int_equal (pipe.trials.bytes_to_trial == 0, trials[i].tries_again_at_once);
+  }
+}
+
+static ShmPipe *
+pipe_to_peer (RigRank *rank)
+{
+  rig_barrier (rank);
+  return (ShmPipe *) rank->engine->connections[1 - rank->rank]->pipe;
+}
+
+static void
+check_sums (RigRank *rank, const char *algo, size_t count)
+{
+  const TuttiCall call = {
+    .op = TUTTI_ALLREDUCE, .dtype = TUTTI_INT32, .redop = TUTTI_SUM, .count = count
+  };
+  g_autofree int32_t *input = g_new (int32_t, count);
+  g_autofree int32_t *output = g_new0 (int32_t, count);
+
+  for (size_t i = 0; i < count; i++)
+    input[i] = (int32_t) (i + count) * (rank->rank + 1);
+  rank->choice.algo = algo;
+  rig_call (rank, call, input, output);
+  for (size_t i = 0; i < count; i++)
+    g_assert_cmpint (output[i], ==, 3 * (i + count));
+}
+
+static void
+sum_at_a_distance (RigRank *rank)
+{
+  ShmPipe *pipe = pipe_to_peer (rank);
+
+  pipe->base.is_distant = TRUE;
+  pipe->trials.bytes_to_trial = INT64_MAX;
+  for (size_t count = 1; count < 3000000; count = 2 * count + 1) {
+    check_sums (rank, "ring", count);
+    check_sums (rank, "mesh-oneshot", count + 1);
+  }
+}
+
+static void
+test_streamed_payloads_arrive_whole (void **state G_GNUC_UNUSED)
+{
+  rig_run ((RigJob){ .nodes = 1, .per_node = 2, .processes = TRUE }, sum_at_a_distance);
+}
+
+/* Threads lend everything to a near peer. To a distant one they copy their half of the sum. */
+static void
+count_copied_bytes (RigRank *rank)
+{
+  const size_t count = 1 << 16;
+  ShmPipe *pipe = pipe_to_peer (rank);
+
+  pipe->trials.bytes_to_trial = INT64_MAX;
+  check_sums (rank, "ring", count);
+  g_assert_cmpuint (pipe->written.bytes, ==, 0);
+  pipe->base.is_distant = TRUE;
+  check_sums (rank, "ring", count);
+  g_assert_cmpuint (pipe->written.bytes, ==, count / 2 * sizeof (int32_t));
+}
+
+static void
+test_only_inputs_are_lent_to_a_distant_peer (void **state G_GNUC_UNUSED)
+{
+  rig_run ((RigJob){ .nodes = 1, .per_node = 2 }, count_copied_bytes);
+}
+
+int
+main (void)
+{
+  const struct CMUnitTest tests[] = {
+    cmocka_unit_test (test_two_trials_in_a_row_change_the_stores),
+    cmocka_unit_test (test_streamed_payloads_arrive_whole),
+    cmocka_unit_test (test_only_inputs_are_lent_to_a_distant_peer),
+  };
+
+  return cmocka_run_group_tests (tests, NULL, NULL);
+}
