@@ -25,7 +25,10 @@ endfunction()
 # passes through dozens of short functions. For all files it would slow every link.
 function(tutti_inline_together)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
-  if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT TUTTI_SANITIZE)
+  # The C++ driver links the command, and can read only its own version's bytecode.
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_ID STREQUAL GNU
+     AND CMAKE_C_COMPILER_VERSION VERSION_EQUAL CMAKE_CXX_COMPILER_VERSION
+     AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT TUTTI_SANITIZE)
     set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-flto;-ffat-lto-objects")
   endif()
 endfunction()

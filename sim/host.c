@@ -35,7 +35,6 @@ struct TuttiHandover {
   TuttiTransferFunc depart, arrive;
   TuttiEvent event;
   Shift sending, receiving;
-  gboolean is_eager;
   int n_unfinished;
 };
 
@@ -101,12 +100,23 @@ first_piece (TuttiRange range)
   return tutti_walk_peek (&walk);
 }
 
-/* The engine goes through a send and a two-sided operation on the same data in step. */
+/* Such an operation must wait for the send, so its messages land in the scratch. */
 static gboolean
-keeps_pace_with (const TuttiOp *op, const Use *last)
+overwrites_sent_data (const TuttiProcessor *processor, const TuttiOp *op)
+{
+  const Use *last =
+      op->kind != TUTTI_OP_SEND ? last_use (processor, first_piece (op->target)) : NULL;
+
+  return last != NULL && last->kind == TUTTI_OP_SEND;
+}
+
+/* The engine goes in step through a send and a copy or two-sided sum of the same data, if at most
+ * one message lies between them. */
+static gboolean
+keeps_pace (const TuttiOp *op, const Use *last, double distance, double bytes)
 {
   return last != NULL && last->kind == TUTTI_OP_SEND && op->kind != TUTTI_OP_SEND &&
-         op->n_sources <= 2;
+         op->n_sources <= 2 && distance <= 2 * bytes;
 }
 
 /* Returns: the seconds of refilling @end's operands, each of which has @bytes. The engine reduces
@@ -122,6 +132,7 @@ use_operands (TuttiEnd end, double bytes)
       !(op->n_sources > 0 && tutti_range_equal (op->target, op->sources[0]));
   const uint32_t n_operands = op->n_sources + has_own_target;
   const double copying = tutti_time_at (bytes, end.runner->task.costs->copy);
+  const gboolean is_late = overwrites_sent_data (processor, op);
   double seconds = 0, saved = 0;
 
   for (uint32_t i = 0; i < n_operands; i++) {
@@ -129,12 +140,12 @@ use_operands (TuttiEnd end, double bytes)
     const TuttiPiece piece = first_piece (is_source ? op->sources[i] : op->target);
     const Use *last = last_use (processor, piece);
     const double distance = last != NULL ? MIN (processor->traffic - last->traffic, whole) : whole;
-    const double refill = is_source && keeps_pace_with (op, last)
+    const double refill = is_source && !is_late && keeps_pace (op, last, distance, bytes)
                               ? 0
                               : tutti_host_refill (&cluster_of (end)->host, distance);
 
     seconds += bytes * (refill + (is_source && last != NULL ? last->write_back : 0));
-    if (op->kind == TUTTI_OP_REDUCE && last != NULL && last->landing > 0)
+    if (op->kind == TUTTI_OP_REDUCE && !is_late && last != NULL && last->landing > 0)
       saved = MAX (saved, last->landing + bytes * refill);
     processor->uses[processor->n_uses++ % N_USES] =
         (Use){ piece, op->kind, processor->traffic,
@@ -182,10 +193,10 @@ work_in_cache (TuttiEnd end, double bytes)
          (end.op->kind == TUTTI_OP_RECV_REDUCE ? MAX (reducing - copying, 0) : 0);
 }
 
-gboolean
-tutti_host_is_eager (TuttiEnd end, double bytes)
+double
+tutti_host_eager_bytes (TuttiEnd end)
 {
-  return bytes <= handling_of (end)->eager;
+  return handling_of (end)->eager;
 }
 
 double
@@ -251,7 +262,7 @@ on_allowed (TuttiEvent *event)
 
   start_shift (handover, &handover->sending, send);
   handover->depart (handover->transfer);
-  if (handover->is_eager)
+  if (handover->transfer->is_eager)
     return;
   handover->event = (TuttiEvent){ .fire = on_first_piece };
   tutti_clock_set (clock, &handover->event,
@@ -259,20 +270,16 @@ on_allowed (TuttiEvent *event)
 }
 
 void
-tutti_host_send (TuttiTransfer *transfer, gboolean is_eager, TuttiTransferFunc depart,
-                 TuttiTransferFunc arrive)
+tutti_host_send (TuttiTransfer *transfer, TuttiTransferFunc depart, TuttiTransferFunc arrive)
 {
   TuttiWorld *world = transfer->send.runner->world;
   TuttiHandover *handover = tutti_pool_take (&world->handovers, &world->arena, sizeof *handover);
   const double ready_signal = latency_of (transfer->send) * tutti_op_steps (transfer->send.op);
 
-  *handover = (TuttiHandover){ transfer,
-                               depart,
-                               arrive,
-                               .event.fire = on_allowed,
-                               .is_eager = is_eager,
-                               .n_unfinished = is_eager ? 2 : 3 };
+  *handover = (TuttiHandover){ transfer, depart, arrive, .event.fire = on_allowed,
+                               .n_unfinished = transfer->is_eager ? 2 : 3 };
   transfer->handover = handover;
-  tutti_clock_set (&world->clock, &handover->event,
-                   MAX (world->clock.now, is_eager ? 0 : transfer->posted + ready_signal));
+  tutti_clock_set (
+      &world->clock, &handover->event,
+      MAX (world->clock.now, transfer->is_eager ? 0 : transfer->posted + ready_signal));
 }

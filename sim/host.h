@@ -8,16 +8,15 @@
 /* Work is in seconds of one processor. Fills in the two @hops that it passes. */
 void tutti_host_place (TuttiWorld *world, int device, TuttiHop *hops);
 
-/* Returns: whether @end's transfer of @bytes needs no ready signal. */
-gboolean tutti_host_is_eager (TuttiEnd end, double bytes);
+/* Returns: the most that a transfer with @end's peer may have without a ready signal. */
+double tutti_host_eager_bytes (TuttiEnd end);
 
 /* Returns: the work of @end, whose data is in the caches from now on. */
 double tutti_host_work (TuttiEnd end);
 
 /* Sends @transfer off with @depart, and calls @arrive once it has been both handled and carried.
- * The receiver's work is part of that, unless the transfer @is_eager. */
-void tutti_host_send (TuttiTransfer *transfer, gboolean is_eager, TuttiTransferFunc depart,
-                      TuttiTransferFunc arrive);
+ * The receiver's work is part of that, unless the transfer is eager. */
+void tutti_host_send (TuttiTransfer *transfer, TuttiTransferFunc depart, TuttiTransferFunc arrive);
 
 /* The network has carried such a transfer. */
 void tutti_host_carried (TuttiTransfer *transfer);

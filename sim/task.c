@@ -14,7 +14,6 @@ typedef struct {
 } Chore;
 
 static void issue_ready (TuttiRunner *runner);
-static gboolean is_eager (const TuttiTransfer *transfer);
 
 static double
 bytes_of (TuttiEnd end)
@@ -128,7 +127,7 @@ deliver (TuttiTransfer *transfer)
   const TuttiEnd recv = transfer->recv;
   TuttiWorld *world = recv.runner->world;
   const gboolean has_work =
-      is_on_host (recv) ? is_eager (transfer) : recv.op->kind == TUTTI_OP_RECV_REDUCE;
+      is_on_host (recv) ? transfer->is_eager : recv.op->kind == TUTTI_OP_RECV_REDUCE;
 
   if (world->options.trace != NULL)
     record (recv, (TuttiSlice){ .track = TUTTI_TRACK_RECV,
@@ -152,7 +151,7 @@ explain_arrival (const TuttiWorld *world, const TuttiTransfer *transfer)
                                  .to = tutti_transfer_receiver (transfer),
                                  .bytes = (double) transfer->message.bytes,
                                  .work = fare.work,
-                                 .allowed = is_eager (transfer) ? 0 : transfer->posted,
+                                 .allowed = transfer->is_eager ? 0 : transfer->posted,
                                  .departure = transfer->message.departure,
                                  .latency = fare.latency,
                                  .seconds_alone = fare.seconds };
@@ -205,7 +204,7 @@ static void
 depart (TuttiTransfer *transfer)
 {
   if (is_on_host (transfer->send))
-    tutti_host_send (transfer, is_eager (transfer), enter_network, arrive);
+    tutti_host_send (transfer, enter_network, arrive);
   else
     enter_network (transfer);
 }
@@ -249,18 +248,11 @@ match (TuttiEnd end)
     transfer = tutti_pool_take (&world->transfers, &world->arena, sizeof *transfer);
     *transfer =
         (TuttiTransfer){ .message = { .bytes = bytes_of (end), .steps = tutti_op_steps (end.op) } };
+    transfer->is_eager =
+        bytes_of (end) <= (is_on_host (end) ? tutti_host_eager_bytes (end) : TUTTI_EAGER_BYTES);
     tutti_index_add (&world->unmatched, &transfer->entry, key);
   }
   return transfer;
-}
-
-static gboolean
-is_eager (const TuttiTransfer *transfer)
-{
-  const TuttiEnd end = transfer->send.op != NULL ? transfer->send : transfer->recv;
-
-  return is_on_host (end) ? tutti_host_is_eager (end, transfer->message.bytes)
-                          : transfer->message.bytes <= TUTTI_EAGER_BYTES;
 }
 
 static void
@@ -269,7 +261,7 @@ post_send (TuttiEnd send)
   TuttiTransfer *transfer = match (send);
 
   transfer->send = send;
-  if (is_eager (transfer) || transfer->recv.op != NULL)
+  if (transfer->is_eager || transfer->recv.op != NULL)
     depart (transfer);
 }
 
@@ -282,7 +274,7 @@ post_recv (TuttiEnd recv)
   transfer->posted = recv.runner->world->clock.now;
   if (transfer->arrival > 0)
     deliver (transfer);
-  else if (!is_eager (transfer) && transfer->send.op != NULL)
+  else if (!transfer->is_eager && transfer->send.op != NULL)
     depart (transfer);
 }
 

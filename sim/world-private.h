@@ -42,6 +42,7 @@ typedef struct {
   double posted;           /* when the receive was */
   uint64_t arrival;        /* counts arrivals from 1; 0 before its own */
   TuttiHandover *handover; /* NULL but between hosts' processors */
+  gboolean is_eager;       /* does not wait for its receive */
 } TuttiTransfer;
 
 typedef void (*TuttiTransferFunc) (TuttiTransfer *transfer);

@@ -1,5 +1,4 @@
 /* Quick estimates for the executors of staged.h. */
-#include "algos/executors/executors.h"
 #include "algos/executors/staged.h"
 
 /* Balanced splits are multiples of this, and must beat a single part by MIN_GAIN. */
@@ -64,17 +63,30 @@ fenced_loop_seconds (const TuttiStaging *staging, const double *bytes, const Tut
   return seconds;
 }
 
-/* A host writes past its caches only what it does not read again, so a share of the sum that is
- * sent on must be fetched first. One-shot sends on nothing. */
-static double
-forwarding_seconds (const TuttiRecipe *recipe, const TuttiCall *call)
+static gboolean
+sums_whole_vector (const TuttiStaging *staging)
 {
+  const TuttiCourse *course = &staging->courses[0];
+
+  return course->n_stages == 1 &&
+         (course->templates[0] == &tutti_mesh_oneshot || course->templates[0] == &tutti_doubling);
+}
+
+/* What an AllReduce costs a host beyond its rounds. Out of place, a share of the sum that is sent
+ * on must be fetched before it is written. One-shot sends on nothing, but in place it must store
+ * each message until its own have left. */
+static double
+extra_pass_seconds (const TuttiRecipe *recipe, const TuttiCall *call)
+{
+  const TuttiHost *host = &recipe->team->cluster->host;
+  const gboolean is_one_shot = sums_whole_vector (recipe->state);
   const double bytes = (double) tutti_call_bytes (call);
 
-  if (call->op != TUTTI_ALLREDUCE || call->in_place ||
-      recipe->algorithm == &tutti_single_mesh_oneshot)
+  if (call->op != TUTTI_ALLREDUCE || host->cores == 0)
     return 0;
-  return bytes / call->n_ranks * tutti_host_refill (&recipe->team->cluster->host, 2 * bytes);
+  if (is_one_shot)
+    return call->in_place ? tutti_time_at (bytes, tutti_recipe_costs (recipe)->copy) : 0;
+  return call->in_place ? 0 : bytes / call->n_ranks * tutti_host_refill (host, 2 * bytes);
 }
 
 double
@@ -92,12 +104,12 @@ tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call)
 
   if (staging->fenced)
     return n_loops * fenced_loop_seconds (staging, bytes, device) +
-           forwarding_seconds (recipe, call);
+           extra_pass_seconds (recipe, call);
   for (int part = 0; part < MIN (staging->n_parts, TUTTI_MAX_PARTS); part++) {
     const TuttiCost cost = course_cost (&staging->courses[part], bytes[part], device);
     run_beside (&both, &cost);
   }
-  return tutti_cost_of_loops (&both, n_loops, recipe->window) + forwarding_seconds (recipe, call);
+  return tutti_cost_of_loops (&both, n_loops, recipe->window) + extra_pass_seconds (recipe, call);
 }
 
 static double

@@ -88,12 +88,11 @@ def build(folder: Path) -> Programs:
 def open_mpi_settings(suite: Suite) -> list[dict[str, str]]:
     """Copying through a ring and by a system call each win at some sizes, as may binding."""
     ways = ["none"] if suite.transport == "tcp" else ["cma", "none"]
-    bindings = ["core:overload-allowed", "none"] if suite == CROWDED else ["core"]
-    return [
-        {"btl_vader_single_copy_mechanism": way, "hwloc_base_binding_policy": binding}
-        for way in ways
-        for binding in bindings
-    ]
+    policies = ["core:overload-allowed", "none"] if suite == CROWDED else ["core"]
+    bindings = [{"hwloc_base_binding_policy": policy} for policy in policies]
+    if suite == CROWDED:
+        bindings.append({"rmaps_rank_file_path": str(HERE / "blocks.rankfile")})
+    return [{"btl_vader_single_copy_mechanism": way, **bound} for way in ways for bound in bindings]
 
 
 def open_mpi(suite: Suite, settings: dict[str, str]) -> list[str]:

@@ -33,6 +33,20 @@ def test_a_plan_tuned_on_the_probed_file_runs(tutti):
     assert (ran["wrong"], ran["schedule_hash"]) == (0, tuned["schedule_hash"])
 
 
+def test_the_probe_gives_the_eager_limit_of_tcp(tutti):
+    cluster = tutti.json("probe", "--ranks", 2, "--transport", "tcp", timeout=300)
+    assert cluster["host"]["intra"]["eager"] == "64 KiB"
+
+
+def test_senders_on_a_host_may_finish_before_their_receives(tutti, cluster):
+    host = cluster(1, 4, host={"intra": {"message": "0.05 us", "rate": "30 GB/s"}})
+    call = ("--cluster", host, "--op", "reduce", "--bytes", "1KiB,64KiB")
+    tuned = tutti.results("tune", *call, "-o", "plan.json")
+    pairwise = tutti.results("sim", *call, "--algo", "pairwise")
+    for best, other in zip(tuned, pairwise, strict=True):
+        assert best["bound_us"] <= best["time_us"] <= other["time_us"]
+
+
 def test_one_rank_has_a_device_and_no_links(tutti):
     cluster = tutti.json("probe", "--ranks", 1, "-o", "one.json")
     assert {"intra", "nic"}.isdisjoint(cluster)

@@ -85,12 +85,42 @@ run_case (const TuttiKernelSet *set, const Case *drawn, Memory *memory)
                        drawn->count, drawn->whole_bytes);
 }
 
+static size_t
+to_line (const void *pointer)
+{
+  return -(uintptr_t) pointer % TUTTI_LINE_BYTES;
+}
+
+/* Not every processor's own choice of copy reaches these. */
+static int
+count_wrong_copies (TuttiCopyKernel kernel)
+{
+  static Memory expected, actual;
+  uint64_t seed = 1;
+  int n_wrong = 0;
+
+  for (int i = 0; i < N_CASES && kernel != NULL; i++) {
+    const Case drawn = draw_case (TUTTI_UINT8, TUTTI_SUM, &expected, &seed);
+    const size_t bytes = drawn.count - drawn.count % TUTTI_LINE_BYTES;
+
+    actual = expected;
+    memcpy (expected.rows[1] + to_line (expected.rows[1]), &expected.rows[0][drawn.offsets[0]],
+            bytes);
+    kernel (actual.rows[1] + to_line (actual.rows[1]), &actual.rows[0][drawn.offsets[0]], bytes);
+    if (memcmp (expected.rows, actual.rows, sizeof actual.rows) != 0) {
+      printf ("a copy of %zu bytes differs\n", bytes);
+      n_wrong++;
+    }
+  }
+  return n_wrong;
+}
+
 int
 count_disagreements (const TuttiKernelSet *set)
 {
   static Memory expected, actual;
   uint64_t seed = 1;
-  int n_wrong = 0;
+  int n_wrong = count_wrong_copies (set->copy) + count_wrong_copies (set->stream);
 
   for (TuttiDtype dtype = 0; dtype < TUTTI_N_DTYPES; dtype++)
     for (int i = 0; i < N_CASES * (DIVIDE + 1); i++) {

@@ -87,6 +87,31 @@ test_only_inputs_are_lent_to_a_distant_peer (void **state G_GNUC_UNUSED)
   rig_run ((RigJob){ .nodes = 1, .per_node = 2 }, count_copied_bytes);
 }
 
+/* The first trial only readies the samples, and any that disagrees is repeated at once. */
+static void
+count_trials (RigRank *rank)
+{
+  enum { MESSAGE = 1 << 20, N_MESSAGES = 20, MESSAGES_A_TRIAL = 4 };
+  g_autofree char *data = g_malloc0 (MESSAGE);
+  ShmPipe *pipe = pipe_to_peer (rank);
+  int n_trials = 0;
+
+  for (int i = 0; i < N_MESSAGES; i++) {
+    const uint64_t sampled_cells = pipe->trials.sampled_cells;
+    rig_finish (rank, rig_start_message (rank, 0, data, MESSAGE));
+    rig_barrier (rank);
+    n_trials += pipe->trials.sampled_cells != sampled_cells;
+  }
+  g_assert_true (rank->rank == 0 ? n_trials >= N_MESSAGES / MESSAGES_A_TRIAL : n_trials == 0);
+}
+
+static void
+test_a_writer_keeps_trying_whether_it_copies_or_lends (void **state G_GNUC_UNUSED)
+{
+  rig_run ((RigJob){ .nodes = 1, .per_node = 2, .processes = TRUE }, count_trials);
+  rig_run ((RigJob){ .nodes = 1, .per_node = 2 }, count_trials);
+}
+
 int
 main (void)
 {
@@ -94,6 +119,7 @@ main (void)
     cmocka_unit_test (test_two_trials_in_a_row_change_the_stores),
     cmocka_unit_test (test_streamed_payloads_arrive_whole),
     cmocka_unit_test (test_only_inputs_are_lent_to_a_distant_peer),
+    cmocka_unit_test (test_a_writer_keeps_trying_whether_it_copies_or_lends),
   };
 
   return cmocka_run_group_tests (tests, NULL, NULL);

@@ -82,6 +82,17 @@ data_that_left_the_cache_is_refilled (G_GNUC_UNUSED void **state)
                   1e-6);
 }
 
+/* Its sum waits for the send, so the message is stored, and then summed. */
+static void
+one_shot_in_place_takes_another_pass (G_GNUC_UNUSED void **state)
+{
+  g_autoptr (TuttiCluster) cluster = host_of (2, "");
+  const TuttiRequest request = { TUTTI_ALLREDUCE, .bytes = (uint64_t) MIB, .in_place = TRUE };
+
+  assert_close (predict (job_of (cluster, request, choice_of ("mesh-oneshot")), NULL).seconds,
+                2 * MIB / RATE + MIB / 2e9, 1e-6);
+}
+
 /* The receiver of an eager message starts only once it has all arrived. */
 static void
 a_host_has_its_own_eager_limit (G_GNUC_UNUSED void **state)
@@ -105,6 +116,7 @@ main (void)
     cmocka_unit_test (one_processor_sends_receives_and_reduces),
     cmocka_unit_test (ranks_share_the_cores),
     cmocka_unit_test (data_that_left_the_cache_is_refilled),
+    cmocka_unit_test (one_shot_in_place_takes_another_pass),
     cmocka_unit_test (a_host_has_its_own_eager_limit),
   };
 
