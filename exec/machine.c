@@ -1,7 +1,13 @@
 #include "exec/machine.h"
 
 #include <glib.h>
+#include <linux/capability.h>
 #include <math.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define MAX_NODES 64
 
 /* Returns: the number after @key, which starts a line or the file; else NAN. */
 static double
@@ -89,4 +95,50 @@ double
 tutti_machine_cpu_quota (void)
 {
   return tightest ("cpu", cpu_quota);
+}
+
+static gboolean
+may_lock_any_amount (void)
+{
+  struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+  struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+  return syscall (SYS_capget, &header, sets) == 0 && (sets[0].effective >> CAP_IPC_LOCK & 1);
+}
+
+double
+tutti_machine_lockable_memory (void)
+{
+  struct rlimit limit;
+
+  if (getrlimit (RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY ||
+      may_lock_any_amount ())
+    return INFINITY;
+  return (double) limit.rlim_cur - 1024 * fmax (read_number ("/proc/self", "status", "VmPin:"), 0);
+}
+
+static gboolean
+is_on_node (const char *folder, int cpu, int node)
+{
+  g_autofree char *path = g_strdup_printf ("%s/cpu%d/node%d", folder, cpu, node);
+
+  return g_file_test (path, G_FILE_TEST_EXISTS);
+}
+
+static gboolean
+are_all_on_node (const cpu_set_t *cpus, const char *folder, int node)
+{
+  for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+    if (CPU_ISSET (cpu, cpus) && !is_on_node (folder, cpu, node))
+      return FALSE;
+  return TRUE;
+}
+
+int
+tutti_machine_node_of (const cpu_set_t *cpus, const char *folder)
+{
+  for (int node = 0; node < MAX_NODES; node++)
+    if (are_all_on_node (cpus, folder, node))
+      return node;
+  return -1;
 }

@@ -45,6 +45,7 @@ find_cpus (TuttiCard *card)
   if (sched_getaffinity (0, sizeof allowed, &allowed) != 0)
     return;
   card->n_cpus = CPU_COUNT (&allowed);
+  card->numa_node = tutti_machine_node_of (&allowed, TUTTI_CPU_FOLDER);
   while (!CPU_ISSET (card->first_cpu, &allowed))
     card->first_cpu++;
 }
@@ -52,7 +53,7 @@ find_cpus (TuttiCard *card)
 TuttiCard
 tutti_card_of_caller (const char *host_id)
 {
-  TuttiCard card = { .machine = machine_identity (), .process = getpid () };
+  TuttiCard card = { .machine = machine_identity (), .process = getpid (), .numa_node = -1 };
 
   if (host_id == NULL)
     host_id = g_getenv ("TUTTI_HOST_ID");

@@ -140,8 +140,6 @@ change_path (TuttiEngine *engine, int rank, TuttiPath path)
 {
   const TuttiConnection *connection = engine->connections[rank];
 
-  if (memcmp (&engine->paths[rank], &path, sizeof path) == 0)
-    return;
   engine->paths[rank] = path;
   if (connection == NULL || connection->transport->reroute == NULL)
     return;
@@ -158,7 +156,8 @@ tutti_comm_set_class (TuttiComm *comm, gint64 traffic_class, gint64 service_leve
     TuttiPath path = comm->engine->paths[comm->members[i]];
     if (!tutti_path_set_class (&path, traffic_class, service_level, error))
       return FALSE;
-    change_path (comm->engine, comm->members[i], path);
+    if (memcmp (&comm->engine->paths[comm->members[i]], &path, sizeof path) != 0)
+      change_path (comm->engine, comm->members[i], path);
   }
   return TRUE;
 }
@@ -231,6 +230,7 @@ switch_link (TuttiComm *comm, int rank, gboolean standby, double deadline, GErro
   const TuttiPath before = engine->paths[rank];
   TuttiPath path = before;
 
+  /* Even if the path is the same, since the traffic may have left it after a failure. */
   path.standby = standby;
   change_path (engine, rank, path);
   if (before.standby == standby || connection == NULL || connection->transport->move == NULL ||

@@ -105,6 +105,6 @@ if [ "$ended" = 124 ] || [ "$ended" = 137 ]; then
   echo "The virtual machine was stopped after ${VM_SECONDS:-300} s" >&2
   exit 124
 fi
-[ -e "$work/shared/booted" ] || skip "it does not boot"
+[ "$ended" = 0 ] || [ -e "$work/shared/booted" ] || skip "QEMU does not start"
 echo "The virtual machine ended without a status" >&2
 exit 125

@@ -1,6 +1,10 @@
 /* Which NICs ranks take and pair, on machines that no test here can have. */
+#include "exec/machine.h"
 #include "exec/transport/verbs/choice.h"
 #include "tests/testing.h"
+
+#include <ftw.h>
+#include <stdio.h>
 
 #define ANY TUTTI_ANY_NODE
 
@@ -86,6 +90,38 @@ test_nics_pair_in_order_and_fall_back (void **state G_GNUC_UNUSED)
   expect_pairs (striped, with_ports_up (striped, 0), FALSE, 0, "");
 }
 
+static int
+remove_entry (const char *path, const struct stat *status G_GNUC_UNUSED, int kind G_GNUC_UNUSED,
+              struct FTW *place G_GNUC_UNUSED)
+{
+  return remove (path);
+}
+
+/* Two sockets of two cores, whose second threads are numbered after all the first. */
+static void
+test_a_rank_s_node_is_that_of_all_its_processors (void **state G_GNUC_UNUSED)
+{
+  static const struct {
+    unsigned mask;
+    int node;
+  } cases[] = { { 0x33, 0 }, { 0xcc, 1 }, { 0x80, 1 }, { 0x0f, ANY }, { 0x15, ANY } };
+  g_autofree char *folder = g_dir_make_tmp (NULL, NULL);
+
+  for (int cpu = 0; cpu < 8; cpu++) {
+    g_autofree char *path = g_strdup_printf ("%s/cpu%d/node%d", folder, cpu, cpu / 2 % 2);
+    assert_int_equal (g_mkdir_with_parents (path, 0700), 0);
+  }
+  for (size_t i = 0; i < G_N_ELEMENTS (cases); i++) {
+    cpu_set_t cpus;
+    CPU_ZERO (&cpus);
+    for (int cpu = 0; cpu < 8; cpu++)
+      if (cases[i].mask >> cpu & 1)
+        CPU_SET (cpu, &cpus);
+    assert_int_equal (tutti_machine_node_of (&cpus, folder), cases[i].node);
+  }
+  nftw (folder, remove_entry, 4, FTW_DEPTH);
+}
+
 int
 main (void)
 {
@@ -93,6 +129,7 @@ main (void)
     cmocka_unit_test (test_a_rank_takes_the_nics_of_its_socket),
     cmocka_unit_test (test_unbound_ranks_divide_all_nics),
     cmocka_unit_test (test_nics_pair_in_order_and_fall_back),
+    cmocka_unit_test (test_a_rank_s_node_is_that_of_all_its_processors),
   };
 
   return cmocka_run_group_tests (tests, NULL, NULL);

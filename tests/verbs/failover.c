@@ -1,6 +1,7 @@
 /* Usage: verbs_failover TIMES [alone]
  * Loses a link in each of four ways, at seeded moments of an AllReduce loop on three ranks: TIMES
- * with a standby NIC, unless the primary is to be alone, and TIMES without. */
+ * without another NIC and, unless the primary is to be alone, TIMES with a standby and a quarter as
+ * often with a second stripe. */
 #include "base/arith.h"
 #include "base/error.h"
 #include "exec/net/clock.h"
@@ -11,6 +12,7 @@
 
 #define N_RANKS 3
 #define MOST_ELEMENTS (1 << 18)
+#define LARGE_ELEMENTS (1 << 20) /* so that buffers are registered message by message */
 #define LATEST_FAULT_US 100000
 #define CALLS_AFTER_FAULT 3
 #define TIMEOUT 20
@@ -27,10 +29,15 @@ static const Way ways[] = { { "the cable of rank 0", FABRIC_CABLE, 0 },
                             { "silent loss at rank 1", FABRIC_SILENCE, 2 },
                             { "the NIC of rank 0", FABRIC_NIC, 0 } };
 
+typedef enum { ALONE, STANDBY, STRIPED } Spare;
+
+static const char *const spare_names[] = { "alone", "with a standby", "striped" };
+
 typedef struct {
   const Way *way;
   uint64_t seed;
-  gboolean has_standby;
+  Spare spare;
+  uint32_t most_elements;
   atomic_bool has_started, has_broken;
   _Atomic double broken_at;
   double ended_at[N_RANKS];
@@ -63,7 +70,8 @@ sum_once (RigRank *rank, uint32_t *data, uint32_t call, gboolean *has_broken)
 {
   Trial *trial = (Trial *) rank->job->data;
   const uint64_t dice = tutti_mix (trial->seed, call);
-  const uint32_t count = (MOST_ELEMENTS >> (*has_broken || dice % 3 > 0 ? dice % 2 : 8 + dice % 9));
+  const uint32_t count =
+      (trial->most_elements >> (*has_broken || dice % 3 > 0 ? dice % 2 : 8 + dice % 9));
 
   for (uint32_t i = 0; i < count; i++)
     data[i] = element (rank->rank, call, i);
@@ -97,7 +105,7 @@ static void
 loop (RigRank *rank)
 {
   Trial *trial = (Trial *) rank->job->data;
-  const size_t bytes = MOST_ELEMENTS * sizeof (uint32_t);
+  const size_t bytes = trial->most_elements * sizeof (uint32_t);
   g_autofree uint32_t *data = g_malloc (bytes);
   g_autoptr (GError) error = NULL;
   gboolean has_broken = FALSE;
@@ -110,7 +118,7 @@ loop (RigRank *rank)
     trial->has_started = TRUE;
   }
   trial->ended_at[rank->rank] = tutti_now ();
-  if (trial->has_standby)
+  if (trial->spare != ALONE)
     g_assert_no_error (error);
   else
     check_error (trial, error);
@@ -121,13 +129,14 @@ loop (RigRank *rank)
 
 /* Returns: the seconds from the fault to the end of the last rank. */
 static double
-run_trial (const Way *way, uint64_t seed, gboolean has_standby)
+run_trial (const Way *way, uint64_t seed, Spare spare, uint32_t most_elements)
 {
-  Trial trial = { .way = way, .seed = seed, .has_standby = has_standby };
+  Trial trial = { .way = way, .seed = seed, .spare = spare, .most_elements = most_elements };
   const FabricCounters before = fabric_counters ();
   double last = 0;
 
-  fabric_name_nics (FABRIC_FIRST_NICS, has_standby ? FABRIC_SECOND_NICS : NULL);
+  fabric_name_nics (spare == STRIPED ? FABRIC_BOTH_NICS : FABRIC_FIRST_NICS,
+                    spare == STANDBY ? FABRIC_SECOND_NICS : NULL);
   /* With 7, Soft-RoCE tries for ever, and only the transport's own deadline is left. */
   g_setenv ("HCCL_RDMA_RETRY_CNT", seed >> 33 & 1 ? "7" : "6", TRUE);
 
@@ -140,11 +149,11 @@ run_trial (const Way *way, uint64_t seed, gboolean has_standby)
            loop);
   g_thread_join (vandal);
   fabric_mend (way->fault, way->device);
-  if (has_standby)
+  if (spare != ALONE)
     g_assert_cmpuint (fabric_sent_since (&before).sent[way->device + 1], >, MOST_ELEMENTS);
   for (int rank = 0; rank < N_RANKS; rank++)
     last = MAX (last, trial.ended_at[rank] - trial.broken_at);
-  g_assert_cmpfloat (last, <, TIMEOUT);
+  g_assert_cmpfloat (last, <, TIMEOUT * (double) most_elements / MOST_ELEMENTS);
   return last;
 }
 
@@ -155,16 +164,19 @@ main (int argc, char **argv)
 
   fabric_require ();
   g_setenv ("HCCL_RDMA_TIMEOUT", "14", TRUE);
-  for (int has_standby = argc <= 2; has_standby >= 0; has_standby--)
+  for (Spare spare = ALONE; spare <= (argc > 2 ? ALONE : STRIPED); spare++)
     for (size_t i = 0; i < G_N_ELEMENTS (ways); i++) {
+      const int n_trials = spare == STRIPED ? (times + 3) / 4 : times;
       double longest = 0;
-      for (int time = 0; time < times; time++) {
-        const uint64_t seed = tutti_mix (tutti_mix (i + 1, has_standby), time);
-        const double seconds = run_trial (&ways[i], seed, has_standby);
+      for (int time = 0; time < n_trials; time++) {
+        const uint64_t seed = tutti_mix (tutti_mix (i + 1, spare), time);
+        const double seconds =
+            run_trial (&ways[i], seed, spare,
+                       spare == STRIPED && time % 2 == 1 ? LARGE_ELEMENTS : MOST_ELEMENTS);
         longest = MAX (longest, seconds);
       }
-      g_print ("%s, %d times: %s within %.1f s\n", ways[i].name, times,
-               has_standby ? "right results, and three more calls," : "an error on every rank",
+      g_print ("%s, %s, %d times: %s within %.1f s\n", ways[i].name, spare_names[spare], n_trials,
+               spare != ALONE ? "right results, and three more calls," : "an error on every rank",
                longest);
     }
   return 0;

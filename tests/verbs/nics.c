@@ -117,10 +117,26 @@ test_the_switch_moves_the_bytes (void **state G_GNUC_UNUSED)
 
 /* Gives the port's event time to be seen. */
 static void
-pause_together (RigRank *rank)
+idle (RigRank *rank)
 {
   for (const double end = tutti_now () + 0.3; tutti_now () < end;)
     tutti_engine_await (rank->engine, 0.05);
+}
+
+/* Sends nothing. */
+static void
+idle_together (RigRank *rank)
+{
+  idle (rank);
+  rig_meet (rank);
+  idle (rank);
+  rig_meet (rank);
+}
+
+static void
+pause_together (RigRank *rank)
+{
+  idle (rank);
   rig_barrier (rank);
 }
 
@@ -142,6 +158,85 @@ static void
 test_a_port_that_returns_is_used_again (void **state G_GNUC_UNUSED)
 {
   run_on (FABRIC_BOTH_NICS, NULL, &tutti_verbs_transport, lose_and_regain_a_stripe, NULL);
+}
+
+/* As when a switch restarts. The first port to return finds the peer's still down. */
+static void
+sit_out_an_outage (RigRank *rank)
+{
+  sum (rank, COUNT / 16);
+  idle_together (rank);
+  fabric_break (FABRIC_CABLE, 2 * rank->rank);
+  for (int returning = 0; returning < 2; returning++) {
+    idle_together (rank);
+    if (rank->rank == returning)
+      fabric_mend (FABRIC_CABLE, 2 * rank->rank);
+  }
+  idle_together (rank);
+  expect_shares (rank, on_first);
+}
+
+static void
+test_ports_may_return_one_after_the_other (void **state G_GNUC_UNUSED)
+{
+  run_on (FABRIC_FIRST_NICS, NULL, &tutti_verbs_transport, sit_out_an_outage, NULL);
+}
+
+static void
+outlast_the_patience (RigRank *rank)
+{
+  const TuttiCall call = {
+    .op = TUTTI_ALLREDUCE, .dtype = TUTTI_INT32, .count = COUNT, .in_place = TRUE
+  };
+  g_autofree int32_t *data = g_new0 (int32_t, COUNT);
+
+  sum (rank, COUNT / 16);
+  idle_together (rank);
+  fabric_break (FABRIC_CABLE, 2 * rank->rank);
+  idle_together (rank);
+  if (rank->rank == 0)
+    fabric_mend (FABRIC_CABLE, 0);
+  idle_together (rank);
+
+  g_autoptr (GError) error = rig_try (rank, call, data, data);
+  rig_assert_says (error, "rxe2:1 of rank 1 is down");
+}
+
+static void
+test_a_call_waits_only_so_long_for_a_port (void **state G_GNUC_UNUSED)
+{
+  g_setenv ("HCCL_RDMA_TIMEOUT", "14", TRUE);
+  run_on (FABRIC_FIRST_NICS, NULL, &tutti_verbs_transport, outlast_the_patience, NULL);
+  g_unsetenv ("HCCL_RDMA_TIMEOUT");
+  fabric_mend (FABRIC_CABLE, 2);
+}
+
+static void
+return_after_a_failover (RigRank *rank)
+{
+  const TuttiNicWish back[] = { TUTTI_NIC_PRIMARY, TUTTI_NIC_PRIMARY };
+
+  sum (rank, COUNT / 16);
+  rig_barrier (rank);
+  if (rank->rank == 1)
+    fabric_break (FABRIC_SILENCE, 2);
+  idle_together (rank);
+  sum (rank, COUNT / 16);
+  expect_shares (rank, on_second);
+  if (rank->rank == 1)
+    fabric_mend (FABRIC_SILENCE, 2);
+  idle_together (rank);
+  g_assert_true (tutti_comm_switch_nics (rank->comm, back, NULL));
+  expect_shares (rank, on_first);
+}
+
+static void
+test_the_switch_returns_to_a_mended_link (void **state G_GNUC_UNUSED)
+{
+  g_setenv ("HCCL_RDMA_TIMEOUT", "14", TRUE);
+  run_on (FABRIC_FIRST_NICS, FABRIC_SECOND_NICS, &tutti_verbs_transport, return_after_a_failover,
+          NULL);
+  g_unsetenv ("HCCL_RDMA_TIMEOUT");
 }
 
 /* Returns: the type of service of the first full packet that @tap has caught from rxe0. */
@@ -218,6 +313,9 @@ main (void)
     cmocka_unit_test (test_a_nic_has_many_names),
     cmocka_unit_test (test_the_switch_moves_the_bytes),
     cmocka_unit_test (test_a_port_that_returns_is_used_again),
+    cmocka_unit_test (test_ports_may_return_one_after_the_other),
+    cmocka_unit_test (test_a_call_waits_only_so_long_for_a_port),
+    cmocka_unit_test (test_the_switch_returns_to_a_mended_link),
     cmocka_unit_test (test_packets_bear_the_traffic_class),
     cmocka_unit_test (test_nothing_wakes_an_idle_rank),
   };

@@ -50,10 +50,18 @@ hccl() { "$programs/verbs_hccl"; }
 failover() { "$programs/verbs_failover" 20; }
 failover_once() { "$programs/verbs_failover" 1; }
 
+packets_sent() {
+  awk '{ sum += $1 } END { print sum }' /sys/class/infiniband/rxe*/ports/1/hw_counters/sent_pkts
+}
+
 # Their jobs of several nodes choose verbs here.
 engine() {
-  "$build/tests/exec_engine"
-  "$build/tests/exec_pitfalls"
+  local program before
+  for program in exec_engine exec_pitfalls; do
+    before=$(packets_sent)
+    "$build/tests/$program"
+    [ "$(packets_sent)" -gt "$before" ]
+  done
 }
 
 operators_small() {
@@ -87,6 +95,10 @@ refusals() {
   expect 1 "ulimit -l unlimited" with_locked_memory 64 "${verbs[@]}"
   expect 0 "uses TCP between hosts" with_locked_memory 64 "${run[@]}"
   expect 0 "messages are copied" with_locked_memory 3072 env "TUTTI_RDMA_NICS=rxe0;rxe1" "${run[@]}"
+  # Room for one ring, where auto might need six; then for one of two stripes.
+  expect 0 "set aside 12 MiB for rings" with_locked_memory 3072 "${run[@]}"
+  expect 0 "goes on from rxe" with_locked_memory 3072 env "TUTTI_RDMA_NICS=rxe0,rxe1;rxe2,rxe3" \
+    "${run[@]}"
   expect 2 "it has rxe0:1, rxe1:1" env TUTTI_RDMA_NICS=rxe0:2 "${run[@]}"
   expect 2 "HCCL_RDMA_SL=9" env HCCL_RDMA_SL=9 "${verbs[@]}"
 }
@@ -99,7 +111,7 @@ median() {
 write_bandwidth() {
   local options=(-x 1 -F -s 1048576 -n 64 -t 8 --report_gbits)
   ib_write_bw -d rxe0 "${options[@]}" >/dev/null &
-  until ss -ltn | grep -q :18515; do sleep 0.1; done
+  timeout 60 sh -c 'until ss -ltn | grep -q :18515; do sleep 0.1; done'
   ib_write_bw -d rxe1 "${options[@]}" 127.0.0.1 | awk '$1 == 1048576 { print $4 * 125 }'
   wait
 }

@@ -2,14 +2,13 @@
  */
 #include "base/error.h"
 #include "base/log.h"
+#include "exec/machine.h"
 #include "exec/transport/verbs/private.h"
 
 #include <errno.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #define NICS_VARIABLE "TUTTI_RDMA_NICS"
-#define MAX_NODES 64
 
 typedef struct ibv_device *DeviceList;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DeviceList, ibv_free_device_list)
@@ -168,13 +167,19 @@ count_role (const GPtrArray *nics, uint8_t role)
   return count;
 }
 
-/* InfiniBand comes before RoCE, and then the rate counts: a slow NIC would hold up its stripes. */
+/* InfiniBand comes before RoCE, and RoCE with an address before a port that is merely cabled. Then
+ * the rate counts: a slow NIC would hold up its stripes. */
 static double
 merit_of (const TuttiNic *nic)
 {
+  struct in6_addr gid;
+
   if (!nic->port.is_up || nic->roles != 0)
     return 0;
-  return 1 + tutti_nic_rate (nic) + 1e6 * (nic->link_layer == IBV_LINK_LAYER_INFINIBAND);
+  memcpy (&gid, nic->port.gid.raw, sizeof gid);
+
+  const int kind = nic->link_layer == IBV_LINK_LAYER_INFINIBAND ? 2 : !IN6_IS_ADDR_LINKLOCAL (&gid);
+  return 1 + tutti_nic_rate (nic) + 1e6 * kind;
 }
 
 static void
@@ -228,6 +233,21 @@ try_registering (TuttiNic *nic, GError **error)
   return registered != NULL;
 }
 
+/* Rings are registered on first use, so other memory must leave them room. Unless the user has
+ * chosen verbs, a job that might run out in the middle takes TCP from the start. */
+static gboolean
+reserve_rings (const TuttiRdma *rdma, int n_ranks, gboolean is_chosen, GError **error)
+{
+  const int n_stripes = MIN (count_role (rdma->nics, TUTTI_ROLE_PRIMARY), TUTTI_MAX_NICS);
+  const double bytes = 2.0 * TUTTI_RING_BYTES * n_stripes * (n_ranks - 1);
+  g_autofree char *action = g_strdup_printf ("set aside %.0f MiB for rings", bytes / 0x1p20);
+
+  for (guint i = 0; i < rdma->nics->len; i++)
+    ((TuttiNic *) rdma->nics->pdata[i])->reserved_bytes = bytes;
+  return is_chosen || bytes <= tutti_machine_lockable_memory () ||
+         tutti_nic_fail (rdma->nics->pdata[0], action, ENOMEM, error);
+}
+
 static gboolean
 describe (const TuttiRdma *rdma, uint32_t *card, GError **error)
 {
@@ -258,6 +278,7 @@ tutti_rdma_open (TuttiRendezvous *rendezvous, gboolean required, TuttiRdma **rdm
   g_auto (GStrv) names = tutti_nics_named (NICS_VARIABLE, rendezvous->rank);
   const gboolean has_names = names != NULL && names[0] != NULL;
   g_autoptr (GError) failure = NULL;
+  uint32_t card = 0;
 
   if (has_names && g_ascii_strcasecmp (names[0], "none") == 0)
     return !required || tutti_refuse (error, NICS_VARIABLE "=none rules out the verbs transport");
@@ -270,7 +291,9 @@ tutti_rdma_open (TuttiRendezvous *rendezvous, gboolean required, TuttiRdma **rdm
   opened->pipes = g_ptr_array_new ();
   opened->tick.fd = -1;
   if (open_all (opened->nics, &failure) && give_roles (opened, names, rendezvous, &failure) &&
-      describe (opened, &rendezvous->rdma, &failure)) {
+      describe (opened, &card, &failure) &&
+      reserve_rings (opened, rendezvous->n_ranks, required || has_names, &failure)) {
+    rendezvous->rdma = card;
     /* New strands are wired over a socket, which must not fail with the NIC. */
     if (opened->has_address)
       rendezvous->address = (TuttiAddress){ 0 };
@@ -285,29 +308,6 @@ tutti_rdma_open (TuttiRendezvous *rendezvous, gboolean required, TuttiRdma **rdm
   return TRUE;
 }
 
-static int
-node_of_processor (int processor)
-{
-  for (int node = 0; node < MAX_NODES; node++) {
-    g_autofree char *path =
-        g_strdup_printf ("/sys/devices/system/cpu/cpu%d/node%d", processor, node);
-    if (g_file_test (path, G_FILE_TEST_EXISTS))
-      return node;
-  }
-  return TUTTI_ANY_NODE;
-}
-
-static int
-node_of_rank (const TuttiCard *card)
-{
-  const int node = node_of_processor (card->first_cpu);
-
-  return card->n_cpus < sysconf (_SC_NPROCESSORS_ONLN) &&
-                 node == node_of_processor (card->first_cpu + card->n_cpus - 1)
-             ? node
-             : TUTTI_ANY_NODE;
-}
-
 /* Lists the nodes of the ranks on the machine of @rank. Returns: its place among them. */
 static int
 list_neighbours (const TuttiCard *cards, int n_ranks, int rank, GArray *nodes)
@@ -317,9 +317,7 @@ list_neighbours (const TuttiCard *cards, int n_ranks, int rank, GArray *nodes)
   for (int other = 0; other < n_ranks; other++) {
     if (cards[other].machine != cards[rank].machine)
       continue;
-
-    const int node = node_of_rank (&cards[other]);
-    g_array_append_val (nodes, node);
+    g_array_append_val (nodes, cards[other].numa_node);
     place += other < rank;
   }
   return place;

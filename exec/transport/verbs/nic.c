@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "exec/machine.h"
 
 #include <errno.h>
 #include <glib-unix.h>
@@ -57,8 +58,12 @@ tutti_nic_try_register (TuttiNic *nic, void *start, size_t bytes)
 {
   static gint n_failures;
   g_autoptr (GError) error = NULL;
-  struct ibv_mr *memory = tutti_nic_register (nic, start, bytes, &error);
+  struct ibv_mr *memory = NULL;
 
+  if ((double) bytes + nic->reserved_bytes <= tutti_machine_lockable_memory ())
+    memory = tutti_nic_register (nic, start, bytes, &error);
+  else
+    tutti_nic_fail (nic, "register a buffer beside the rings", ENOMEM, &error);
   if (memory == NULL && g_atomic_int_compare_and_exchange (&n_failures, 0, 1))
     tutti_say ("messages are copied, which is slower, because of %s", error->message);
   return memory;

@@ -39,6 +39,7 @@ typedef struct {
   gboolean needs_gid; /* to address even a neighbour */
   gboolean is_dead;   /* the device has failed for good */
   uint32_t max_inline;
+  double reserved_bytes; /* of the locked-memory limit, for all of the rank's rings */
 
   uint8_t roles;
   void *owner;
@@ -63,7 +64,8 @@ double tutti_nic_rate (const TuttiNic *nic);
 /* Registers memory for this rank's use and its peers' writes. */
 struct ibv_mr *tutti_nic_register (TuttiNic *nic, void *start, size_t bytes, GError **error);
 
-/* The same for memory that can do without: a failure is told once, as a warning. */
+/* The same for memory that can do without, and must leave the reserve. A failure is told once, as
+ * a warning. */
 struct ibv_mr *tutti_nic_try_register (TuttiNic *nic, void *start, size_t bytes);
 
 /* Sets @error to "@nic: cannot @action" with the errno @reason. Returns: FALSE. */

@@ -96,13 +96,15 @@ watch_strands (TuttiVerbsPipe *pipe, double now)
 gboolean
 tutti_verbs_tend (TuttiVerbsPipe *pipe, double now)
 {
-  if (!tutti_verbs_progress (pipe)) {
+  gboolean has_moved = tutti_verbs_progress (pipe);
+
+  if (!has_moved) {
     verbs_doze (&pipe->base, TRUE);
-    if (!tutti_verbs_progress (pipe))
-      return watch_strands (pipe, now);
+    has_moved = tutti_verbs_progress (pipe);
   }
-  watch_strands (pipe, now);
-  return TRUE;
+
+  const gboolean is_wiring = tutti_wiring_watch (pipe, now, patience_of (pipe->base.setup.path));
+  return watch_strands (pipe, now) || is_wiring || has_moved;
 }
 
 static void

@@ -79,7 +79,7 @@ typedef struct {
   TuttiEnd end;
   uint8_t standby;
   TuttiPort ports[TUTTI_MAX_NICS];
-  char trouble[192]; /* what failed last */
+  char trouble[384]; /* what failed last */
 } TuttiOffer;
 
 typedef enum {
@@ -98,7 +98,8 @@ typedef struct {
 
 typedef enum {
   TUTTI_OFFERED,   /* waits for the peer's OFFER */
-  TUTTI_PAIRED,    /* for its STRANDS */
+  TUTTI_CUT_OFF,   /* for a port to come back */
+  TUTTI_PAIRED,    /* for the peer's STRANDS */
   TUTTI_CONNECTED, /* for its READY */
   TUTTI_WIRED,
   TUTTI_PARTING, /* one end has said LEAVE */
@@ -115,7 +116,8 @@ typedef struct {
   GByteArray *unread, *unsent;
 
   TuttiWiringState state;
-  uint32_t epoch; /* counts the wirings */
+  uint32_t epoch;      /* counts the wirings */
+  double needed_since; /* when a frame was first written while it is cut off; else 0 */
   TuttiOffer own, peers;
   uint64_t failed, just_failed; /* pairs of NICs; the second since a write last completed */
   int n_strands, next_strand;
@@ -190,6 +192,8 @@ void tutti_wiring_restart (TuttiVerbsPipe *pipe);
 void tutti_wiring_undo (TuttiVerbsPipe *pipe);
 /* Returns: FALSE if no rank would have sent @note. */
 gboolean tutti_wiring_hear (TuttiVerbsPipe *pipe, const TuttiNote *note, const void *body);
+/* The tick's part, unless it is wired. Returns: whether it needs another. */
+gboolean tutti_wiring_watch (TuttiVerbsPipe *pipe, double now, double patience);
 /* Gives up strands that have failed. */
 void tutti_wiring_check (TuttiVerbsPipe *pipe);
 /* The port of the rank's NIC number @index has changed, or has @returned from an outage. */

@@ -1,3 +1,5 @@
+#include "exec/kernels/kernels.h"
+#include "exec/net/clock.h"
 #include "exec/transport/verbs/private.h"
 
 #define HEAD sizeof (TuttiRecordHead)
@@ -97,6 +99,11 @@ send_by_strand (TuttiVerbsPipe *pipe, uint32_t number, const struct ibv_mr *lent
       tutti_strand_write (strand, source, target, apart ? HEAD : record->bytes, &immediate);
   record->last_read = MAX (payload, rest);
   record->last_write = strand->n_queued;
+  /* The NIC is to send this while the next is copied. */
+  if (lent == NULL && head->frame.length > TUTTI_EAGER_BYTES) {
+    tutti_strand_post (strand);
+    tutti_rdma_activate (pipe);
+  }
 }
 
 /* Only long-lived memory is sent from where it lies: to register other memory costs as much as to
@@ -129,6 +136,10 @@ tutti_stream_write (TuttiPipe *base, const TuttiFrame *frame, const struct iovec
   const gboolean is_ready = frame->kind == TUTTI_FRAME_READY;
   TuttiRecord record;
 
+  if (G_UNLIKELY (pipe->state == TUTTI_CUT_OFF) && pipe->needed_since == 0) {
+    pipe->needed_since = tutti_now ();
+    tutti_rdma_activate (pipe);
+  }
   if (!reserve (pipe, HEAD + (is_ready ? sizeof (TuttiGrant) : frame->length), &record) ||
       !find_way (pipe, frame, &record))
     return TUTTI_WRITE_FULL;
@@ -139,8 +150,8 @@ tutti_stream_write (TuttiPipe *base, const TuttiFrame *frame, const struct iovec
 
   *head = (TuttiRecordHead){ .frame = *frame, .n_delivered = pipe->n_delivered };
   record.loan = lent != NULL ? pieces[0].iov_base : NULL;
-  for (int i = 0; lent == NULL && i < n_pieces; i++)
-    next = mempcpy (next, pieces[i].iov_base, pieces[i].iov_len);
+  for (int i = 0; lent == NULL && i < n_pieces; next += pieces[i++].iov_len)
+    tutti_copy (next, pieces[i].iov_base, pieces[i].iov_len);
   if (is_ready && tutti_grant_give (pipe, frame, (TuttiGrant *) (head + 1)))
     head->flags |= TUTTI_RECORD_GRANTS;
   if (wants_ack (pipe, &record))

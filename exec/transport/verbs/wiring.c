@@ -97,6 +97,7 @@ offer (TuttiVerbsPipe *pipe, uint32_t epoch)
 {
   pipe->epoch = epoch;
   pipe->state = TUTTI_OFFERED;
+  tutti_rdma_activate (pipe);
   pipe->own.failed = pipe->failed;
   pipe->own.end = own_end (pipe);
   pipe->own.standby = pipe->base.setup.path->standby;
@@ -132,6 +133,34 @@ open_strand (TuttiVerbsPipe *pipe, TuttiNicPair pair, GError **error)
   return TRUE;
 }
 
+/* An outage ends the connection only once traffic has waited for it, as it does with strands. */
+static void
+wait_or_give_up (TuttiVerbsPipe *pipe)
+{
+  TuttiEnd own = pipe->own.end, peers = pipe->peers.end;
+  TuttiNicPair pairs[TUTTI_MAX_NICS];
+
+  own.up = peers.up = G_MAXUINT8;
+  if (pipe->just_failed == 0 && find_pairs (pipe, own, peers, pairs) > 0)
+    pipe->state = TUTTI_CUT_OFF;
+  else
+    give_up (pipe);
+}
+
+/* Takes @reason. */
+static void
+do_without (TuttiVerbsPipe *pipe, TuttiNicPair pair, GError *reason)
+{
+  pipe->failed |= tutti_nic_pair_bit (pair);
+  if (!has_way_to (pipe, pipe->peers.end)) {
+    tutti_verbs_fail (pipe, reason);
+    return;
+  }
+  note_trouble (pipe, reason->message);
+  g_error_free (reason);
+  tutti_wiring_restart (pipe);
+}
+
 static void
 open_strands (TuttiVerbsPipe *pipe)
 {
@@ -141,13 +170,14 @@ open_strands (TuttiVerbsPipe *pipe)
   GError *error = NULL;
 
   if (n_pairs == 0) {
-    give_up (pipe);
+    wait_or_give_up (pipe);
     return;
   }
+  pipe->needed_since = 0;
   pipe->strands = g_new0 (TuttiStrand, n_pairs);
   for (int i = 0; i < n_pairs; i++) {
     if (!open_strand (pipe, pairs[i], &error)) {
-      tutti_verbs_fail (pipe, error);
+      do_without (pipe, pairs[i], error);
       return;
     }
     note.strands[i] = pipe->strands[i].own;
@@ -250,6 +280,20 @@ tutti_wiring_hear (TuttiVerbsPipe *pipe, const TuttiNote *note, const void *body
   return TRUE;
 }
 
+gboolean
+tutti_wiring_watch (TuttiVerbsPipe *pipe, double now, double patience)
+{
+  if (pipe->state == TUTTI_CUT_OFF && pipe->needed_since > 0 && now > pipe->needed_since + patience)
+    give_up (pipe);
+  /* Keepalive is off while a note is unacknowledged. */
+  else if (pipe->state < TUTTI_WIRED && tutti_socket_has_lost_peer (pipe->socket.fd))
+    tutti_verbs_fail (pipe,
+                      g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST,
+                                   "%s%sthe socket that sets up queue pairs gets no answer",
+                                   pipe->own.trouble, pipe->own.trouble[0] != '\0' ? "; " : ""));
+  return pipe->state == TUTTI_CUT_OFF ? pipe->needed_since > 0 : pipe->state < TUTTI_WIRED;
+}
+
 /* Returns: the bits of the strands that have a fault. */
 static uint64_t
 find_faults (const TuttiVerbsPipe *pipe, const TuttiStrand **last)
@@ -302,6 +346,7 @@ forgive (TuttiVerbsPipe *pipe, int index)
     TuttiNicPair pair = { { other, other } };
     pair.nics[side_of (pipe)] = index;
     pipe->failed &= ~tutti_nic_pair_bit (pair);
+    pipe->just_failed &= ~tutti_nic_pair_bit (pair);
   }
 }
 
@@ -323,7 +368,7 @@ tutti_wiring_review (TuttiVerbsPipe *pipe, int index, gboolean returned)
 
   if (nic->port.is_up && (returned || has_changed)) {
     forgive (pipe, index);
-    if (pipe->peers.end.n_nics == 0 || has_way_to (pipe, pipe->peers.end))
+    if (pipe->state < TUTTI_PAIRED || has_way_to (pipe, pipe->peers.end))
       tutti_wiring_restart (pipe);
   } else if (!nic->port.is_up && has_changed && uses (pipe, nic) &&
              has_way_to (pipe, pipe->peers.end)) {
