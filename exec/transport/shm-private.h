@@ -39,15 +39,18 @@ typedef struct {
   uint64_t cells, bytes;
 } ShmPosition;
 
+enum { SHM_CACHED, SHM_STREAMED, SHM_N_STORES };
+
 /* One direction. Its reader writes the fields before the cells. */
 typedef struct {
   _Alignas(SHM_APART) _Atomic uint64_t cells_read;
   _Atomic uint64_t bytes_read;
+  double reading_seconds[SHM_N_STORES]; /* of the last samples */
   _Alignas(SHM_APART) _Atomic uint32_t sleep;
   _Atomic uint32_t sleeps_seldom;
   _Atomic uint64_t process; /* see tutti_shm_process() */
   _Alignas(SHM_APART) ShmCell cells[SHM_N_CELLS];
-  char samples[2][SHM_SAMPLE_BYTES];
+  char samples[SHM_N_STORES][SHM_SAMPLE_BYTES];
   char bytes[];
 } ShmRing;
 
@@ -55,6 +58,7 @@ typedef struct {
   gboolean is_in_doubt; /* the last trial spoke for the other way */
   int64_t bytes_to_trial;
   uint64_t sampled_cells; /* written, with the last that had samples */
+  double writing_seconds[SHM_N_STORES];
 } ShmTrials;
 
 typedef struct {
@@ -82,8 +86,7 @@ gboolean tutti_shm_read_socket (ShmPipe *pipe, GError **error);
 /* shm-stores.c */
 /* Precedes a payload of @length. Returns: the flag for its cell: SHM_SAMPLED after a trial. */
 uint16_t tutti_shm_try_stores (ShmPipe *pipe, size_t length);
-void tutti_shm_weigh_stores (ShmPipe *pipe, double cached_seconds, double streamed_seconds);
-void tutti_shm_read_samples (const ShmRing *ring);
+void tutti_shm_read_samples (ShmRing *ring);
 
 /* shm-loans.c */
 /* Returns: a number that only the threads of this process share. */

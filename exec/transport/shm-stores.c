@@ -1,8 +1,7 @@
 /* How payloads are stored in the ring. Between cores that share no cache, an ordinary store must
  * first take its line back from the reader, and a way through memory is up to six times faster.
  * Otherwise that way is slower. A virtual machine hides which case holds, and changes it from one
- * second to the next, so the writer now and then times both on a sample that the reader has read.
- */
+ * second to the next, so the two ends now and then time a sample on each way. */
 #include "exec/kernels/kernels.h"
 #include "exec/net/clock.h"
 #include "exec/transport/shm-private.h"
@@ -10,9 +9,6 @@
 /* A trial takes a few microseconds. Shorter payloads count as a share of the bytes between two. */
 #define BYTES_A_TRIAL ((size_t) 4 << 20)
 #define PAYLOADS_A_TRIAL 256
-
-/* What is streamed costs the reader more, too. */
-#define STREAMING_HANDICAP 2.5
 
 static double
 time_copy (void (*copy) (void *, const void *, size_t), char *sample)
@@ -25,11 +21,13 @@ time_copy (void (*copy) (void *, const void *, size_t), char *sample)
   return tutti_now () - start;
 }
 
-void
-tutti_shm_weigh_stores (ShmPipe *pipe, double cached_seconds, double streamed_seconds)
+static void
+weigh_last_trial (ShmPipe *pipe)
 {
   ShmTrials *trials = &pipe->trials;
-  const gboolean seems_distant = cached_seconds > STREAMING_HANDICAP * streamed_seconds;
+  const double *writing = trials->writing_seconds, *reading = pipe->out->reading_seconds;
+  const gboolean seems_distant =
+      writing[SHM_CACHED] + reading[SHM_CACHED] > writing[SHM_STREAMED] + reading[SHM_STREAMED];
 
   /* An interrupt can spoil a trial, so a change takes two in a row. */
   if (trials->is_in_doubt)
@@ -43,26 +41,30 @@ tutti_shm_try_stores (ShmPipe *pipe, size_t length)
 {
   ShmTrials *trials = &pipe->trials;
   ShmRing *ring = pipe->out;
+  double *writing = trials->writing_seconds;
 
   trials->bytes_to_trial -= (int64_t) MAX (length, BYTES_A_TRIAL / PAYLOADS_A_TRIAL);
   if (trials->bytes_to_trial > 0 ||
       atomic_load_explicit (&ring->cells_read, memory_order_acquire) < trials->sampled_cells)
     return 0;
-  tutti_shm_fence ();
-
-  const double cached = time_copy (tutti_copy, ring->samples[0]);
-  const double streamed = time_copy (tutti_copy_past_cache, ring->samples[1]);
   if (trials->sampled_cells > 0)
-    tutti_shm_weigh_stores (pipe, cached, streamed);
+    weigh_last_trial (pipe);
+  tutti_shm_fence ();
+  writing[SHM_CACHED] = time_copy (tutti_copy, ring->samples[SHM_CACHED]);
+  writing[SHM_STREAMED] = time_copy (tutti_copy_past_cache, ring->samples[SHM_STREAMED]);
   trials->sampled_cells = pipe->written.cells + 1;
   return SHM_SAMPLED;
 }
 
 void
-tutti_shm_read_samples (const ShmRing *ring)
+tutti_shm_read_samples (ShmRing *ring)
 {
-  const volatile char *bytes = (const char *) ring->samples;
+  for (int store = 0; store < SHM_N_STORES; store++) {
+    const volatile char *sample = ring->samples[store];
+    const double start = tutti_now ();
 
-  for (size_t i = 0; i < sizeof ring->samples; i += SHM_LINE)
-    (void) bytes[i];
+    for (size_t i = 0; i < SHM_SAMPLE_BYTES; i += SHM_LINE)
+      (void) sample[i];
+    ring->reading_seconds[store] = tutti_now () - start;
+  }
 }

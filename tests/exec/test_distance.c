@@ -5,21 +5,37 @@
 #include "tests/exec/rig.h"
 #include "tests/testing.h"
 
+typedef struct {
+  double writing[SHM_N_STORES], reading[SHM_N_STORES];
+} Times;
+
+/* Nanoseconds, as measured on Zen 3. */
+static const Times near = { { 190, 400 }, { 130, 310 } }, far = { { 700, 510 }, { 550, 390 } };
+/* What the writer would save, the reader would more than lose. */
+static const Times near_with_slow_stores = { { 450, 350 }, { 130, 500 } };
+
 static void
 test_two_trials_in_a_row_change_the_stores (void **state G_GNUC_UNUSED)
 {
   static const struct {
-    double cached_over_streamed;
+    const Times *times;
     gboolean is_distant, tries_again_at_once;
-  } trials[] = { { 1, FALSE, FALSE }, { 6, FALSE, TRUE }, { 2, FALSE, FALSE },
-                 { 6, FALSE, TRUE },  { 4, TRUE, FALSE }, { 1, TRUE, TRUE },
-                 { 5, TRUE, FALSE },  { 1, TRUE, TRUE },  { 0.5, FALSE, FALSE } };
-  ShmPipe pipe = { 0 };
+  } trials[] = {
+    { &near, FALSE, FALSE }, { &far, FALSE, TRUE }, { &near_with_slow_stores, FALSE, FALSE },
+    { &far, FALSE, TRUE },   { &far, TRUE, FALSE }, { &near, TRUE, TRUE },
+    { &far, TRUE, FALSE },   { &near, TRUE, TRUE }, { &near, FALSE, FALSE }
+  };
+  static ShmRing ring = { .cells_read = 1 };
+  ShmPipe pipe = { .out = &ring, .trials.sampled_cells = 1 };
 
   for (size_t i = 0; i < G_N_ELEMENTS (trials); i++) {
-    tutti_shm_weigh_stores (&pipe, trials[i].cached_over_streamed * 4e-7, 4e-7);
+    for (int store = 0; store < SHM_N_STORES; store++) {
+      pipe.trials.writing_seconds[store] = trials[i].times->writing[store] * 1e-9;
+      ring.reading_seconds[store] = trials[i].times->reading[store] * 1e-9;
+    }
+    assert_int_equal (tutti_shm_try_stores (&pipe, 1 << 30), SHM_SAMPLED);
     assert_int_equal (pipe.base.is_distant, trials[i].is_distant);
-    assert_int_equal (pipe.trials.bytes_to_trial == 0, trials[i].tries_again_at_once);
+    assert_int_equal (pipe.trials.bytes_to_trial <= 0, trials[i].tries_again_at_once);
   }
 }
 
