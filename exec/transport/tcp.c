@@ -336,7 +336,7 @@ tcp_open (const TuttiPipeSetup *setup, GError **error)
 {
   TcpPipe *pipe = g_malloc (sizeof *pipe + INBOX);
 
-  *pipe = (TcpPipe){ .base = { &tutti_tcp_transport, TUTTI_MAX_FRAGMENT, *setup },
+  *pipe = (TcpPipe){ .base = { &tutti_tcp_transport, TUTTI_MAX_FRAGMENT, .setup = *setup },
                      .watch = { setup->fd, EPOLLIN, on_socket, pipe },
                      .next = { .fd = -1 } };
   tutti_socket_tune_tcp (setup->fd);
