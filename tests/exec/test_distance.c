@@ -35,7 +35,7 @@ test_two_trials_in_a_row_change_the_stores (void **state G_GNUC_UNUSED)
     }
     assert_int_equal (tutti_shm_try_stores (&pipe, 1 << 30), SHM_SAMPLED);
     assert_int_equal (pipe.base.is_distant, trials[i].is_distant);
-    assert_int_equal (pipe.trials.bytes_to_trial <= 0, trials[i].tries_again_at_once);
+    assert_int_equal (pipe.trials.bytes_to_trial == 0, trials[i].tries_again_at_once);
   }
 }
 
