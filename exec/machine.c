@@ -140,5 +140,5 @@ tutti_machine_node_of (const cpu_set_t *cpus, const char *folder)
   for (int node = 0; node < MAX_NODES; node++)
     if (are_all_on_node (cpus, folder, node))
       return node;
-  return -1;
+  return TUTTI_ANY_NODE;
 }

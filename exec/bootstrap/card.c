@@ -53,7 +53,9 @@ find_cpus (TuttiCard *card)
 TuttiCard
 tutti_card_of_caller (const char *host_id)
 {
-  TuttiCard card = { .machine = machine_identity (), .process = getpid (), .numa_node = -1 };
+  TuttiCard card = { .machine = machine_identity (),
+                     .process = getpid (),
+                     .numa_node = TUTTI_ANY_NODE };
 
   if (host_id == NULL)
     host_id = g_getenv ("TUTTI_HOST_ID");

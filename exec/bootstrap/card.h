@@ -11,7 +11,7 @@ typedef struct {
   TuttiAddress local, network; /* where it listens */
   TuttiAddress standby;        /* the same on its standby NIC; of length 0 without one */
   uint32_t rdma;               /* what its RDMA NICs can do, in the verbs transport's terms */
-  int32_t numa_node;           /* that all its processors are on, or -1 */
+  int32_t numa_node;           /* that all its processors are on, or TUTTI_ANY_NODE */
 } TuttiCard;
 
 /* Fills in all but the addresses for the calling thread. @host_id names its host; NULL means

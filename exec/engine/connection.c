@@ -234,7 +234,7 @@ connection_new (TuttiEngine *engine, int rank)
   connection->bulk.is_used = connection->transport->simplex && cards[rank].standby.length == 0 &&
                              cards[engine->rank].standby.length == 0;
   connection->bulk.dial = (TuttiWatch){ -1, EPOLLOUT, on_bulk_dialled, connection };
-  connection->eager_bytes = TUTTI_EAGER_BYTES + connection->transport->extra_eager;
+  connection->eager_bytes = connection->transport->eager_bytes;
   connection->credit = TUTTI_CREDIT;
   for (int queue = 0; queue < TUTTI_N_QUEUES; queue++)
     TAILQ_INIT (&connection->queues[queue]);

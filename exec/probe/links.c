@@ -174,7 +174,7 @@ measure_level (TuttiProbe *probe, const TuttiPair *ring, const char *what, Tutti
   Effort effort = { 0 };
   const TuttiTransport *transport = tutti_stopwatch_transport (probe->watch, &greeting);
 
-  link->handling.eager = (double) (TUTTI_EAGER_BYTES + transport->extra_eager);
+  link->handling.eager = (double) transport->eager_bytes;
   link->is_processor_bound = transport->local;
   if (!link->is_processor_bound) {
     effort = effort_of (probe, ring, probe->n_ranks);

@@ -378,6 +378,7 @@ shm_joins (const TuttiCard *a, const TuttiCard *b)
 const TuttiTransport tutti_shm_transport = {
   .name = "shm",
   .local = TRUE,
+  .eager_bytes = TUTTI_EAGER_BYTES,
   .joins = shm_joins,
   .open = shm_open_pipe,
   .close = shm_close,

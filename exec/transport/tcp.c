@@ -8,7 +8,6 @@
  * To move to another socket, the dialler stops writing and says on the new one how many bytes it
  * has sent. The other end reads that many from the old one, and answers likewise. So an idle pipe
  * can move even if its old link is dead. */
-#include "algos/schedule.h"
 #include "exec/net/socket.h"
 #include "exec/transport/transport.h"
 
@@ -361,7 +360,7 @@ tcp_has_standby (const TuttiCard *card)
 const TuttiTransport tutti_tcp_transport = {
   .name = "tcp",
   .simplex = TRUE,
-  .extra_eager = TUTTI_MAX_EAGER - TUTTI_EAGER_BYTES,
+  .eager_bytes = TUTTI_MAX_EAGER,
   .joins = tcp_joins,
   .open = tcp_open,
   .close = tcp_close,

@@ -10,6 +10,7 @@
 #include "exec/net/poller.h"
 #include "exec/transport/frame.h"
 #include "exec/transport/path.h"
+#include "topologies/host.h"
 
 #include <sys/uio.h>
 
@@ -72,7 +73,7 @@ struct TuttiTransport {
   const char *name;
   gboolean local;   /* starts from a Unix socket, not from TCP */
   gboolean simplex; /* DATA needs a pipe for each direction, apart from that of the other frames */
-  size_t extra_eager; /* beyond TUTTI_EAGER_BYTES, where a ready signal is dear */
+  size_t eager_bytes; /* TUTTI_EAGER_BYTES, or more where a ready signal is dear */
   gboolean (*joins) (const TuttiCard *a, const TuttiCard *b);
 
   /* Takes over the setup's socket, even on failure. */

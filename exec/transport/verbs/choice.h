@@ -1,6 +1,8 @@
 /* Which NICs a rank takes, and which pairs of them join two ranks. It is all arithmetic. */
 #pragma once
 
+#include "exec/machine.h"
+
 #include <glib.h>
 #include <stdint.h>
 
@@ -9,9 +11,6 @@
 
 /* What a NIC is to its rank. One with neither role is not used. */
 enum { TUTTI_ROLE_PRIMARY = 1, TUTTI_ROLE_STANDBY = 2 };
-
-/* The NUMA node of a NIC or a rank that has no single one. */
-#define TUTTI_ANY_NODE (-1)
 
 /* Divides a machine's NICs among its ranks, nearest first, and gives the @roles for @rank. */
 void tutti_share_nics (const int *nic_nodes, int n_nics, const int *rank_nodes, int n_ranks,

@@ -223,6 +223,7 @@ verbs_has_standby (const TuttiCard *card)
 
 const TuttiTransport tutti_verbs_transport = {
   .name = "verbs",
+  .eager_bytes = TUTTI_EAGER_BYTES,
   .exists = tutti_rdma_exists,
   .joins = verbs_joins,
   .open = verbs_open,

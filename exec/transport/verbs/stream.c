@@ -150,8 +150,10 @@ tutti_stream_write (TuttiPipe *base, const TuttiFrame *frame, const struct iovec
 
   *head = (TuttiRecordHead){ .frame = *frame, .n_delivered = pipe->n_delivered };
   record.loan = lent != NULL ? pieces[0].iov_base : NULL;
-  for (int i = 0; lent == NULL && i < n_pieces; next += pieces[i++].iov_len)
+  for (int i = 0; lent == NULL && i < n_pieces; i++) {
     tutti_copy (next, pieces[i].iov_base, pieces[i].iov_len);
+    next += pieces[i].iov_len;
+  }
   if (is_ready && tutti_grant_give (pipe, frame, (TuttiGrant *) (head + 1)))
     head->flags |= TUTTI_RECORD_GRANTS;
   if (wants_ack (pipe, &record))
