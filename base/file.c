@@ -82,6 +82,28 @@ read_all (int fd, size_t limit, GString *text, GError **error)
   }
 }
 
+gboolean
+tutti_text_refuse_at (const char *text, const char *place, const char *fault, GError **error)
+{
+  int line = 1, column = 1;
+
+  for (; text < place; text++) {
+    const gboolean ends_line = *text == '\n' || (*text == '\r' && text[1] != '\n');
+    line += ends_line;
+    column = ends_line ? 1 : column + ((*text & 0xc0) != 0x80);
+  }
+  return tutti_refuse (error, "line %d, column %d: %s", line, column, fault);
+}
+
+gboolean
+tutti_text_validate (const char *text, GError **error)
+{
+  const char *end = text;
+
+  return g_utf8_validate (text, -1, &end) ||
+         tutti_text_refuse_at (text, end, "not UTF-8; save the file in that encoding", error);
+}
+
 static gboolean
 decode (GString *text, GError **error)
 {
@@ -97,7 +119,7 @@ decode (GString *text, GError **error)
   }
   if (g_str_has_prefix (text->str, "\xef\xbb\xbf"))
     g_string_erase (text, 0, 3);
-  return TRUE;
+  return tutti_text_validate (text->str, error);
 }
 
 char *

@@ -21,11 +21,7 @@ tutti_rows_load (const char *path, size_t limit, GError **error)
       *end++ = '\n';
   }
   *end = '\0';
-  if (g_utf8_validate (text, -1, NULL))
-    return text;
-
-  g_autofree char *latin = text;
-  return g_convert (latin, -1, "UTF-8", "ISO-8859-1", NULL, NULL, error);
+  return text;
 }
 
 static gboolean

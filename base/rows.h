@@ -13,7 +13,7 @@ typedef struct {
   char separator;
 } TuttiRows;
 
-/* Returns: (transfer full): such text. What is not UTF-8 is taken for Latin-1. */
+/* Returns: (transfer full): such text. */
 char *tutti_rows_load (const char *path, size_t limit, GError **error);
 
 /* Returns: (transfer full): the cells of the row at @cursor, which moves to the next row. */

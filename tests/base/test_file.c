@@ -71,6 +71,8 @@ what_is_no_text_is_refused (void **state G_GNUC_UNUSED)
   assert_unreadable ("file", 100, "NUL");
   WRITE ("\xff\xfex");
   assert_unreadable ("file", 100, "UTF-16");
+  WRITE ("a\r\n\u00b5 \xb5s");
+  assert_unreadable ("file", 100, "line 2, column 3: not UTF-8");
   WRITE ("12345");
   assert_unreadable ("file", 4, "limit of 4 B");
 }

@@ -75,7 +75,8 @@ csv_may_be_written_in_many_ways (G_GNUC_UNUSED void **state)
     "MiB\t1.2345\n",
     "algo,group," HEADER "Ring,\"a,\n\"\"b\"\"\",allreduce,2.0,8,\"1,048,576\",1234.5 # slow\n",
     "# " HEADER "allreduce, 2, 8, 1048576, 1.2345 ms\r",
-    "| op | nodes | gpus_per_node | size | time (\xb5s) |\n|--|--|--|--|--|\n| allreduce | 2 | 8 | "
+    "| op | nodes | gpus_per_node | size | time (\xc2\xb5s) |\n|--|--|--|--|--|\n| allreduce | 2 | "
+    "8 | "
     "1M | 1234.5 |\n",
     "{\"results\": [{\"op\": \"allreduce\", \"nodes\": 2, \"devices_per_node\": 8, \"bytes\": "
     "1048576, \"time_us\": 1234.5}]}",
@@ -96,6 +97,7 @@ doubtful_csv_is_refused_with_its_line (G_GNUC_UNUSED void **state)
 {
   assert_refused ("m", HEADER "reduce,1,2,8,1\nalreduce,2,8,8,1\n",
                   "line 3: op: unknown name \"alreduce\"");
+  assert_refused ("m", HEADER "reduce,2,8,8,1 \xb5s\n", "line 2, column 16: not UTF-8");
   assert_refused ("m", HEADER "reduce,2,8,8,1,5\n", "more cells than");
   assert_refused ("m", HEADER "reduce,2,8,8\n", "ends before its time_us");
   assert_refused ("m", HEADER "reduce,2,8,8,\"1,234\"\n", "decimals or thousands");
