@@ -1,6 +1,7 @@
 pkg_check_modules(LIBXML2 REQUIRED IMPORTED_TARGET GLOBAL libxml-2.0)
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET GLOBAL yaml-0.1)
 
-tutti_layer(topologies tutti_base PkgConfig::LIBXML2)
+tutti_layer(topologies tutti_base PkgConfig::LIBXML2 PkgConfig::YAML)
 
 # Each presets/NAME.json is built in as the preset NAME.
 file(GLOB presets CONFIGURE_DEPENDS presets/*.json)

@@ -112,6 +112,17 @@ CASES = {
         {"nodes": 32, "fabric.dims": [4, 8], "fabric.link_bandwidth": 8 * GIB},
         "the rings differ",
     ),
+    "astra flow style": (
+        "{topology: [Switch], npus_count: [8], bandwidth: [400], latency: [900]}",
+        {"devices_per_node": 8, "intra.bandwidth": 400 * GIB},
+        "8 NPUs",
+    ),
+    "astra anchors": (
+        "%YAML 1.1\n---\nusual: &usual\n  bandwidth: [&rate 50, *rate]\n  latency: [1, 1]\n"
+        "<<: [*usual]\ntopology: [&ring Ring, *ring]\nnpus_count: !!seq [4, 8]\nlatency: [7, 7]\n",
+        {"nodes": 32, "fabric.link_bandwidth": 50 * GIB, "fabric.hop_latency": 7e-9},
+        "Ring 4 x Ring 8",
+    ),
     "astra tiers": (
         astra("FullyConnected, Switch, Switch", "4, 2, 3", "100, 50, 10", "1, 500, 1000"),
         {"intra.kind": "mesh", "fabric.oversubscription": 5, "fabric.hop_latency": 500e-9},
@@ -216,6 +227,14 @@ def test_a_preset_gives_the_rest(tutti, imported):
         (astra("Rink", 8, 1, 1), "Ring"),
         (astra("Ring, Ring", 8, 1, 1), "npus_count has 1 entries"),
         (astra("Ring, Ring", "4096, 4096", "1, 1", "1, 1"), "limit"),
+        ("topology: [Ring\nnpus_count: [8]", "line 2, column 11: not valid YAML"),
+        (astra("Ring", 8, 1, 1) + "latency: [2]", "line 5: latency is given twice"),
+        (astra("Ring", 8, 1, 1) + "---\n" + astra("Ring", 4, 1, 1), "line 6: a second document"),
+        (astra("Ring", 8, 1, "''"), "is not a number of nanoseconds"),
+        ("npus_count: " + "[" * 100_000, "nested more than 64"),
+        ("npus_count: [" + "1," * 100_000 + "]", "limit of 10000 items"),
+        ("&a {<<: [*a, *a], npus_count: [8]}", "topology is missing"),
+        ("a: &a [1, 1]\nb: &b [*a, *a]\ntopology: [*b, *b]", "one value for each dimension"),
         ("<graphs/>", "<graphs>"),
         ("<system><cpu>\n</system>", "not well-formed"),
         ("<system/>", "0 GPUs"),

@@ -2,6 +2,7 @@
  * dimension. The first dimension becomes the node, and the others the fabric. */
 #include "base/names.h"
 #include "topologies/import/reader.h"
+#include "topologies/import/yaml.h"
 
 #include <math.h>
 #include <string.h>
@@ -41,7 +42,8 @@ read_entry (Network *network, int key, const char *word, GError **error)
 
   char *end = NULL;
   const double value = g_ascii_strtod (word, &end);
-  if (*end != '\0' || !(value >= 0 && value <= 1e12) || (value == 0 && key != LATENCY) ||
+  if (end == word || *end != '\0' || !(value >= 0 && value <= 1e12) ||
+      (value == 0 && key != LATENCY) ||
       (key == COUNT && (value != floor (value) || value > TUTTI_MAX_DEVICES)))
     return tutti_refuse (error, "\"%.40s\" is not a number of %s", word,
                          key == COUNT       ? "NPUs"
@@ -55,48 +57,51 @@ read_entry (Network *network, int key, const char *word, GError **error)
   return TRUE;
 }
 
-/* A list may be in brackets, over several lines, or a dash and an entry a line. */
 static gboolean
-read_line (Network *network, char *line, int *key, GError **error)
+read_item (Network *network, int key, const yaml_node_t *item, GError **error)
 {
-  char *colon = strchr (line, ':');
+  const char *word = tutti_yaml_text (item);
 
-  if (colon != NULL) {
-    *colon = '\0';
-    *key = tutti_names_find (key_names, g_strstrip (g_strdelimit (line, "\"'", ' ')), "key", error);
-    if (*key < 0)
-      return FALSE;
-    if (network->lengths[*key] > 0)
-      return tutti_refuse (error, "%s is given twice", key_names[*key]);
-  }
+  if (word != NULL ? read_entry (network, key, word, error)
+                   : tutti_refuse (error, "expected a list with one value for each dimension"))
+    return TRUE;
+  g_prefix_error (error, "line %d: %s: ", tutti_yaml_line (item), key_names[key]);
+  return FALSE;
+}
 
-  g_auto (GStrv) words = tutti_import_words (colon != NULL ? colon + 1 : line, " \t[],\"'");
-  for (char **word = words; *word != NULL; word++) {
-    if (g_strv_contains ((const char *[]){ "-", "---", "...", NULL }, *word))
-      continue;
-    if (*key < 0)
-      return tutti_refuse (error, "\"%.40s\" comes before any key", *word);
-    if (!read_entry (network, *key, *word, error)) {
-      g_prefix_error (error, "%s: ", key_names[*key]);
+/* A lone value stands for a list of one. */
+static gboolean
+read_list (Network *network, yaml_document_t *document, int key, GError **error)
+{
+  const yaml_node_t *list = NULL;
+
+  if (!tutti_yaml_member (document, yaml_document_get_root_node (document), key_names[key], &list,
+                          error))
+    return FALSE;
+  if (list == NULL)
+    return tutti_refuse (error, "%s is missing from the top level of this ASTRA-sim network",
+                         key_names[key]);
+  if (list->type != YAML_SEQUENCE_NODE)
+    return read_item (network, key, list, error);
+  for (const yaml_node_item_t *item = list->data.sequence.items.start;
+       item < list->data.sequence.items.top; item++)
+    if (!read_item (network, key, yaml_document_get_node (document, *item), error))
       return FALSE;
-    }
-  }
   return TRUE;
 }
 
+/* Other keys may hold anchors, and ASTRA-sim ignores them too. */
 static gboolean
 read_network (Network *network, const char *text, GError **error)
 {
-  g_auto (GStrv) lines = tutti_import_lines (text, "#");
-  int key = -1;
+  g_auto (yaml_document_t) document = { 0 };
 
-  for (int i = 0; lines[i] != NULL; i++) {
-    if (!read_line (network, lines[i], &key, error)) {
-      g_prefix_error (error, "line %d: ", i + 1);
+  if (!tutti_yaml_parse (text, &document, error))
+    return FALSE;
+  for (int key = 0; key < N_KEYS; key++)
+    if (!read_list (network, &document, key, error))
       return FALSE;
-    }
-  }
-  for (key = 0; key < N_KEYS; key++)
+  for (int key = 0; key < N_KEYS; key++)
     if (network->lengths[key] == 0 || network->lengths[key] != network->lengths[TOPOLOGY])
       return tutti_refuse (error, "%s has %d entries, but needs one for each dimension of topology",
                            key_names[key], network->lengths[key]);

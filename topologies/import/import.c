@@ -21,10 +21,11 @@ static const struct {
   gboolean (*read) (TuttiImport *import, const char *text, GError **error);
 } formats[] = {
   { "(?s)\\A\\s*\\{.*?\"(server|group|rank)_list\"\\s*:", tutti_import_ranks },
+  { "(^|[{,])\\h*[\"']?npus_count[\"']?\\h*:", tutti_import_astra },
   { "\\A\\s*\\{", read_own },
   { "\\A\\s*<", tutti_import_nccl },
   { "^[^#\\r\\n]*\\b(Switch|Block|Ring)Name\\h*=", tutti_import_slurm },
-  { "^\\h*[\"']?(topology|npus_count)[\"']?\\h*:", tutti_import_astra },
+  { "^\\h*[\"']?topology[\"']?\\h*:", tutti_import_astra },
   { "^\\h*GPU0\\h+X\\b", tutti_import_smi },
   { "\\A\\s*(\\d+\\h+){5}[a-z]", tutti_import_simai },
 };
