@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PLAN_VERSION = 1, LARGEST_FILE = 64 << 20, DIGEST_DIGITS = 64 };
+enum { PLAN_VERSION = 1, LARGEST_FILE = 64 << 20, MAX_VALUES = 3000000, DIGEST_DIGITS = 64 };
 
 static gboolean
 names_file (const TuttiChoice *choice)
@@ -202,7 +202,7 @@ read_head (TuttiReader *top, const cJSON *json, GError **error)
 TuttiPlan *
 tutti_plan_parse (const char *text, const char *folder, GError **error)
 {
-  g_autoptr (cJSON) json = tutti_json_parse (text, error);
+  g_autoptr (cJSON) json = tutti_json_parse_bounded (text, MAX_VALUES, error);
   if (json == NULL)
     return NULL;
   if (cJSON_GetArraySize (tutti_json_member (json, "entries")) > TUTTI_MAX_PLAN_ENTRIES) {

@@ -5,6 +5,8 @@
 #include <glib.h>
 
 #define TUTTI_MAX_JSON_DEPTH 64
+#define TUTTI_MAX_JSON_ITEMS 131072
+#define TUTTI_MAX_JSON_VALUES 1000000
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (cJSON, cJSON_Delete)
 
@@ -12,7 +14,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (cJSON, cJSON_Delete)
  * and nesting past the limit. */
 cJSON *tutti_json_parse (const char *text, GError **error);
 
-/* The same for a file of at most @limit bytes. Errors start with @path. */
+/* Also refuses, before it spends any memory, more than @max_values in all, and a list or object of
+ * more than TUTTI_MAX_JSON_ITEMS. */
+cJSON *tutti_json_parse_bounded (const char *text, size_t max_values, GError **error);
+
+/* The same for a file of at most @limit bytes and TUTTI_MAX_JSON_VALUES. Errors start with @path.
+ */
 cJSON *tutti_json_load (const char *path, size_t limit, GError **error);
 
 /* Returns: (transfer full): indented text that ends with a newline. */

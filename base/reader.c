@@ -195,6 +195,13 @@ tutti_field_objects (TuttiReader *reader, const char *key)
 {
   const cJSON *array = read_typed (reader, key, cJSON_IsArray, "a list in [ ]"), *element;
   g_autofree char *path = path_of (reader, key);
+
+  /* Only the first fault is reported, so a file full of them need not be read to its end. A missing
+   * key yields to a faulty value, but only to one that comes soon. */
+  if (reader->top->fault != NULL ||
+      (reader->top->missing != NULL && reader->top->readers->len > TUTTI_MAX_JSON_ITEMS))
+    array = NULL;
+
   TuttiReader **list = g_new0 (TuttiReader *, cJSON_GetArraySize (array) + 1);
   int i = 0;
 

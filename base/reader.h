@@ -45,7 +45,8 @@ const cJSON *tutti_field_json (TuttiReader *reader, const char *key);
 /* Returns: (transfer none): never NULL; an absent object reads as an empty one. */
 TuttiReader *tutti_field_object (TuttiReader *reader, const char *key);
 
-/* Returns: (transfer none): a reader for each object of an array, then NULL. Never NULL itself. */
+/* Returns: (transfer none): a reader for each object of an array, then NULL. Never NULL itself.
+ * Once a fault is recorded, every list reads as empty. */
 TuttiReader **tutti_field_objects (TuttiReader *reader, const char *key);
 
 int64_t tutti_field_integer (TuttiReader *reader, const char *key, int64_t least, int64_t most,

@@ -178,7 +178,7 @@ tutti_cluster_from_json (const cJSON *json, const TuttiClusterOverrides *overrid
 TuttiCluster *
 tutti_cluster_parse (const char *text, GError **error)
 {
-  g_autoptr (cJSON) json = tutti_json_parse (text, error);
+  g_autoptr (cJSON) json = tutti_json_parse_bounded (text, TUTTI_MAX_JSON_VALUES, error);
 
   return json != NULL ? tutti_cluster_from_json (json, NULL, error) : NULL;
 }

@@ -257,7 +257,8 @@ tutti_faults_read (TuttiReader *top, TuttiCluster *cluster)
 {
   g_autoptr (GHashTable) seen = id_set_new ();
 
-  for (TuttiReader **reader = tutti_field_objects (top, "faults"); *reader != NULL; reader++)
+  for (TuttiReader **reader = tutti_field_objects (top, "faults");
+       *reader != NULL && !tutti_reader_has_fault (top); reader++)
     read_entry ((Entry){ .reader = *reader, .cluster = cluster, .seen = seen });
 }
 

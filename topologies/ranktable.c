@@ -7,6 +7,7 @@
 #include <arpa/inet.h>
 
 enum { MAX_DEVICE_ID = 1023, MAX_SERVER_ID = 64, MAX_LEVELS = 8, SPARE_LOCAL_ID = 64 };
+enum { MAX_VALUES = 6000000 };
 
 /* A rank as the file lists it. */
 typedef struct {
@@ -198,7 +199,8 @@ read_servers (Parser *parser, gboolean may_have_pods)
                          : 0;
   const gboolean needs_address = n_pods != 1 && servers[0] != NULL && servers[1] != NULL;
 
-  for (TuttiReader **server = servers; *server != NULL; server++) {
+  for (TuttiReader **server = servers; *server != NULL && !tutti_reader_has_fault (*server);
+       server++) {
     Entry entry = { .rank.server_id = read_label (parser, *server, "server_id", MAX_SERVER_ID) };
     const char *pod = g_hash_table_lookup (pod_of, entry.rank.server_id);
 
@@ -364,7 +366,7 @@ place_ranks (Parser *parser, TuttiRankTable *table)
 TuttiRankTable *
 tutti_rank_table_parse (const char *text, TuttiTableFault *fault, GError **error)
 {
-  g_autoptr (cJSON) json = tutti_json_parse (text, error);
+  g_autoptr (cJSON) json = tutti_json_parse_bounded (text, MAX_VALUES, error);
 
   if (fault != NULL)
     *fault = TUTTI_TABLE_UNREADABLE;
