@@ -7,6 +7,7 @@
 #include "cli/values.h"
 #include "exec/bootstrap/hub.h"
 #include "exec/bootstrap/launcher.h"
+#include "exec/bootstrap/token.h"
 
 #include <sys/resource.h>
 
@@ -88,7 +89,7 @@ tutti_ranks_start (int nodes, int per_node, const TuttiRankSettings *settings,
                    TuttiEngineMain engine_main, void *data, GError **error)
 {
   const int n_ranks = nodes * per_node;
-  g_autofree char *token = g_uuid_string_random ();
+  g_autofree char *token = tutti_token_draw (error);
   LocalJob job = { per_node, engine_main, data, .settings = settings,
                    .rendezvous = { .n_ranks = n_ranks,
                                    .hub = tutti_address_loopback (),
@@ -97,7 +98,7 @@ tutti_ranks_start (int nodes, int per_node, const TuttiRankSettings *settings,
                                    .timeout = settings->timeout } };
 
   allow_all_descriptors ();
-  job.listener = tutti_rendezvous_listen (&job.rendezvous, error);
+  job.listener = token != NULL ? tutti_rendezvous_listen (&job.rendezvous, error) : -1;
   if (job.listener < 0)
     return FALSE;
   job.rendezvous.hub = tutti_socket_address (job.listener);
@@ -111,12 +112,14 @@ tutti_ranks_join (const char *terms, const TuttiRankSettings *settings, TuttiEng
   g_autofree char *all_terms =
       g_strdup_printf ("tutti %s, transport %s, %s", TUTTI_VERSION,
                        settings->transport != NULL ? settings->transport->name : "auto", terms);
+  g_autofree char *token = NULL;
   g_autoptr (TuttiHub) hub = NULL;
   TuttiLaunch launch;
 
   allow_all_descriptors ();
-  if (!tutti_launch_read (&launch, error))
+  if (!tutti_launch_read (&launch, error) || (token = tutti_job_token (launch.job, error)) == NULL)
     return FALSE;
+  launch.rendezvous.token = token;
   launch.rendezvous.terms = all_terms;
   launch.rendezvous.timeout = settings->timeout;
   if (launch.rendezvous.rank == 0) {
@@ -124,8 +127,8 @@ tutti_ranks_join (const char *terms, const TuttiRankSettings *settings, TuttiEng
     hub = listener >= 0 ? tutti_hub_new (listener, launch.rendezvous.token, error) : NULL;
     if (hub == NULL)
       return FALSE;
-    if (launch.is_open)
-      tutti_note ("this job is open to its network; set TUTTI_TOKEN to one secret on all ranks");
+    if (tutti_jobs_are_open () && !launch.rendezvous.one_machine)
+      tutti_note ("TUTTI_TOKEN is none, so this job is open to its network");
   }
 
   g_autoptr (TuttiEngine) engine =

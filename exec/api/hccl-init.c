@@ -130,7 +130,7 @@ HcclGetRootInfo (HcclRootInfo *rootInfo)
 
   TUTTI_REQUIRE (rootInfo, HCCL_E_PTR);
   TUTTI_TRY (read_settings (&settings, NULL));
-  return tutti_root_info_make (rootInfo, FALSE);
+  return tutti_root_info_make (rootInfo, TUTTI_ROOT_SECRET);
 }
 
 static HcclResult
@@ -203,7 +203,7 @@ HcclCommInitAll (uint32_t ndev, int32_t *devices, HcclComm *comms)
   TUTTI_REQUIRE (comms, HCCL_E_PTR);
   TUTTI_TRY (check_devices (ndev, devices));
   TUTTI_TRY (read_settings (&settings, NULL));
-  TUTTI_TRY (tutti_root_info_make (&info, TRUE));
+  TUTTI_TRY (tutti_root_info_make (&info, TUTTI_ROOT_LOCAL));
   g_array_set_clear_func (initialisers, (GDestroyNotify) initialiser_clear);
   g_array_set_size (initialisers, ndev);
   for (uint32_t rank = 0; rank < ndev; rank++) {

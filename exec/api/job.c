@@ -2,6 +2,7 @@
 
 #include "exec/api/group.h"
 #include "exec/bootstrap/launcher.h"
+#include "exec/bootstrap/token.h"
 #include "topologies/ranktable.h"
 
 /* Returns: the logical device that the table gives @rank, or 0. HcclCommInitClusterInfo() says what
@@ -52,7 +53,10 @@ join_by_launcher (HcclComm *comm)
     return tutti_reject (HCCL_E_UNAVAIL, "this device has joined its job already");
   g_strlcpy (initialiser.settings.name, TUTTI_WORLD_NAME, sizeof initialiser.settings.name);
   initialiser.meeting.rendezvous = launch.rendezvous;
-  initialiser.meeting.token = g_strdup (launch.rendezvous.token);
+  initialiser.meeting.token = tutti_job_token (launch.job, &error);
+  if (initialiser.meeting.token == NULL)
+    return tutti_report (error);
+  initialiser.meeting.rendezvous.token = initialiser.meeting.token;
   return tutti_initialiser_run (&initialiser);
 }
 
@@ -67,6 +71,13 @@ tutti_job_join (HcclComm *comm)
                                       "launch`, torchrun, mpirun or srun, or set RANK_TABLE_FILE "
                                       "and RANK_ID");
   return table != NULL ? join_by_table (table, comm) : join_by_launcher (comm);
+}
+
+HcclResult
+tutti_job_root_info (HcclRootInfo *info)
+{
+  TUTTI_REQUIRE (info, HCCL_E_PTR);
+  return tutti_root_info_make (info, TUTTI_ROOT_PUBLIC);
 }
 
 HcclResult

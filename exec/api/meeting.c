@@ -5,11 +5,10 @@
 #include "exec/api/settings.h"
 #include "exec/bootstrap/hub.h"
 #include "exec/bootstrap/launcher.h"
+#include "exec/bootstrap/token.h"
 #include "exec/net/interface.h"
 #include "exec/net/subnet.h"
 #include "topologies/ranktable.h"
-
-#include <sys/random.h>
 
 #define ROOT_MARK "tutti root info 1"
 #define HCCL_BASE_PORT 60000
@@ -26,6 +25,7 @@ typedef struct {
   char name[32], token[65];
   TuttiAddress hub;
   TuttiHostAddresses choices; /* if the hub listens on several addresses; else none */
+  gboolean is_public;
 } Root;
 
 struct TuttiSharedHub {
@@ -124,15 +124,16 @@ read_launch (TuttiLaunch *launch)
 static gboolean
 find_root_address (Root *root, GError **error)
 {
-  TuttiLaunch launch;
+  TuttiAddress chosen;
 
-  if (!tutti_interface_chosen (&root->hub, error))
+  if (!tutti_interface_chosen (&chosen, error))
     return FALSE;
-  if (root->hub.length > 0)
+  if (tutti_launch_is_on_one_machine ())
     return TRUE;
-  root->hub = tutti_address_loopback ();
-  if (read_launch (&launch) && launch.rendezvous.one_machine)
+  if (chosen.length > 0) {
+    root->hub = chosen;
     return TRUE;
+  }
   if (!tutti_interface_preferred (&root->hub, error))
     return FALSE;
   if (root->hub.any.sa_family != AF_INET || tutti_address_is_loopback (&root->hub))
@@ -173,20 +174,34 @@ listen_on_offered_port (TuttiAddress address, GError **error)
   return fd;
 }
 
+/* Returns: (transfer full): what opens the hub of @root. */
+static char *
+token_of (const Root *root, GError **error)
+{
+  if (!root->is_public)
+    return g_strdup (root->token);
+
+  g_autofree char *own = tutti_job_token (NULL, error);
+  return own != NULL ? g_compute_hmac_for_string (G_CHECKSUM_SHA256, (const guchar *) own,
+                                                  strlen (own), root->token, -1)
+                     : NULL;
+}
+
 static gboolean
 open_root (Root *root, gboolean one_machine, GError **error)
 {
-  uint8_t random[40];
+  g_autofree char *drawn = tutti_token_draw (error);
 
-  if (!one_machine && !find_root_address (root, error))
+  if (drawn == NULL || (!one_machine && !find_root_address (root, error)))
     return FALSE;
-  if (getrandom (random, sizeof random, 0) != sizeof random)
-    return tutti_fail_errno (error, "draw the job's token");
 
-  g_autofree char *token = g_compute_checksum_for_data (G_CHECKSUM_SHA256, random, 32);
-  g_autofree char *name = g_compute_checksum_for_data (G_CHECKSUM_SHA256, random + 32, 8);
-  g_strlcpy (root->token, token, sizeof root->token);
+  g_autofree char *name = g_compute_checksum_for_string (G_CHECKSUM_SHA256, drawn, -1);
+  g_strlcpy (root->token, drawn, sizeof root->token);
   g_snprintf (root->name, sizeof root->name, "comm_%.16s", name);
+
+  g_autofree char *token = token_of (root, error);
+  if (token == NULL)
+    return FALSE;
 
   const int listener = listen_on_offered_port (root->hub, error);
   if (listener >= 0)
@@ -195,12 +210,14 @@ open_root (Root *root, gboolean one_machine, GError **error)
 }
 
 HcclResult
-tutti_root_info_make (HcclRootInfo *info, gboolean one_machine)
+tutti_root_info_make (HcclRootInfo *info, TuttiRootKind kind)
 {
-  Root root = { .mark = ROOT_MARK, .hub = tutti_address_loopback () };
+  Root root = { .mark = ROOT_MARK,
+                .hub = tutti_address_loopback (),
+                .is_public = kind == TUTTI_ROOT_PUBLIC };
   GError *error = NULL;
 
-  if (!open_root (&root, one_machine, &error))
+  if (!open_root (&root, kind == TUTTI_ROOT_LOCAL, &error))
     return tutti_report (error);
   memset (info, 0, sizeof *info);
   memcpy (info, &root, sizeof root);
@@ -211,6 +228,7 @@ HcclResult
 tutti_meeting_at_root (TuttiMeeting *meeting, const HcclRootInfo *info, uint32_t n_ranks,
                        uint32_t rank)
 {
+  GError *error = NULL;
   Root root;
 
   memcpy (&root, info, sizeof root);
@@ -219,7 +237,8 @@ tutti_meeting_at_root (TuttiMeeting *meeting, const HcclRootInfo *info, uint32_t
       strnlen (root.name, sizeof root.name) == sizeof root.name)
     return tutti_reject (HCCL_E_PARA, "the root info does not come from HcclGetRootInfo");
   g_strlcpy (meeting->name, root.name, sizeof meeting->name);
-  meeting->token = g_strdup (root.token);
+  if ((meeting->token = token_of (&root, &error)) == NULL)
+    return tutti_report (error);
   meeting->rendezvous = (TuttiRendezvous){ .rank = (int) rank,
                                            .n_ranks = (int) n_ranks,
                                            .hub = way_to_root (&root),
@@ -257,8 +276,19 @@ digest_of (const TuttiRankTable *table)
   return g_compute_checksum_for_string (G_CHECKSUM_SHA256, text->str, -1);
 }
 
+/* The user's secret has no part in it, so a rank that lacks it is refused, and not left waiting. */
+static guint
+derive_port (const TuttiRankTable *table)
+{
+  const char *token = tutti_variable ("TUTTI_TOKEN");
+  g_autofree char *digest = digest_of (table);
+
+  return FIRST_PORT +
+         g_str_hash (token != NULL && !tutti_jobs_are_open () ? token : digest) % N_PORTS;
+}
+
 static gboolean
-find_table_port (const TuttiRankTable *table, const char *token, int *port, GError **error)
+find_table_port (const TuttiRankTable *table, int *port, GError **error)
 {
   g_autoptr (GArray) offered = tutti_settings_ports (error);
   const TuttiTableRank *first = &table->ranks[0];
@@ -272,8 +302,7 @@ find_table_port (const TuttiRankTable *table, const char *token, int *port, GErr
   if (number == 0 && offered->len > 0)
     number = g_array_index (offered, int, first->device % offered->len);
   if (number == 0)
-    number = table->n_servers > 1 ? HCCL_BASE_PORT + (guint) first->device
-                                  : FIRST_PORT + g_str_hash (token) % N_PORTS;
+    number = table->n_servers > 1 ? HCCL_BASE_PORT + (guint) first->device : derive_port (table);
   *port = (int) number;
   return TRUE;
 }
@@ -291,7 +320,7 @@ find_table_hub (const TuttiRankTable *table, TuttiRendezvous *rendezvous, GError
                                                                    : first->server_id;
   int port = 0;
 
-  if (!find_table_port (table, rendezvous->token, &port, error) ||
+  if (!find_table_port (table, &port, error) ||
       !tutti_address_resolve (host, port, &rendezvous->hub, error))
     return FALSE;
   rendezvous->one_machine =
@@ -304,16 +333,23 @@ static gboolean
 settle_place (TuttiMeeting *meeting, const TuttiRankTable *table, GError **error)
 {
   TuttiRendezvous *rendezvous = &meeting->rendezvous;
-  const char *token = tutti_variable ("TUTTI_TOKEN");
+  g_autofree char *digest = digest_of (table);
+  const char *job = digest;
   TuttiLaunch launch;
 
   if (table->ranks[0].host_port == 0 && read_launch (&launch) &&
       launch.rendezvous.n_ranks == table->n_ranks) {
     *rendezvous = launch.rendezvous;
-    token = launch.rendezvous.token;
+    job = launch.job != NULL ? launch.job : digest;
+    if (table->n_servers == 1 && !rendezvous->one_machine) {
+      rendezvous->one_machine = TRUE;
+      rendezvous->hub = tutti_address_loopback ();
+      tutti_address_set_port (&rendezvous->hub, tutti_address_port (&launch.rendezvous.hub));
+    }
   }
-  rendezvous->token = meeting->token = token != NULL ? g_strdup (token) : digest_of (table);
-  return rendezvous->hub.length > 0 || find_table_hub (table, rendezvous, error);
+  rendezvous->token = meeting->token = tutti_job_token (job, error);
+  return meeting->token != NULL &&
+         (rendezvous->hub.length > 0 || find_table_hub (table, rendezvous, error));
 }
 
 static HcclResult
@@ -373,8 +409,8 @@ tutti_meeting_open (TuttiMeeting *meeting, GError **error)
     meeting->hub = claim_hub (meeting->token);
   if (!meeting->is_world || meeting->rendezvous.rank != 0)
     return TRUE;
-  if (!meeting->rendezvous.one_machine && tutti_variable ("TUTTI_TOKEN") == NULL)
-    tutti_say ("this job is open to its network; set TUTTI_TOKEN to one secret on all ranks");
+  if (!meeting->rendezvous.one_machine && tutti_jobs_are_open ())
+    tutti_say ("TUTTI_TOKEN is none, so this job is open to its network");
   meeting->hub =
       share_hub (tutti_rendezvous_listen (&meeting->rendezvous, error), meeting->token, 1, error);
   return meeting->hub != NULL;

@@ -18,8 +18,13 @@ typedef struct {
   TuttiSharedHub *hub;             /* or NULL */
 } TuttiMeeting;
 
-/* With @one_machine the hub listens on loopback only. */
-HcclResult tutti_root_info_make (HcclRootInfo *info, gboolean one_machine);
+typedef enum {
+  TUTTI_ROOT_SECRET, /* lets in whoever has it */
+  TUTTI_ROOT_LOCAL,  /* the same, on loopback only */
+  TUTTI_ROOT_PUBLIC, /* needs tutti_job_token() too */
+} TuttiRootKind;
+
+HcclResult tutti_root_info_make (HcclRootInfo *info, TuttiRootKind kind);
 
 /* Both start from a @meeting of zeros. */
 HcclResult tutti_meeting_at_root (TuttiMeeting *meeting, const HcclRootInfo *info, uint32_t n_ranks,

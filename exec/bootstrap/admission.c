@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "exec/bootstrap/launcher.h"
+#include "exec/bootstrap/token.h"
 #include "exec/net/clock.h"
 #include "exec/net/interface.h"
 #include "exec/net/subnet.h"
@@ -171,8 +172,9 @@ greet (const TuttiRendezvous *rendezvous, int control, const TuttiHello *hello, 
       return CALL_FAILED;
     }
     g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_LOST,
-                 "%s does not let rank %d in: rank 0 has another TUTTI_TOKEN, or another program "
-                 "has its port",
+                 "%s does not let rank %d in: rank 0 has another TUTTI_TOKEN or home folder, or "
+                 "another job has its port. Set TUTTI_TOKEN to one secret on all ranks, or copy "
+                 "rank 0's ~/" TUTTI_SECRET_FILE " to this rank's home folder",
                  where, rendezvous->rank);
     return CALL_REBUFFED;
   }

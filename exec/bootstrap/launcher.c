@@ -116,17 +116,44 @@ find_port (const Launcher *launcher, gboolean one_machine, int *port, GError **e
   return TRUE;
 }
 
+static gboolean
+counts_one_machine (const Launcher *launcher)
+{
+  return g_strcmp0 (variable (launcher->local_size), variable (launcher->size)) == 0 ||
+         g_strcmp0 (variable (launcher->n_machines), "1") == 0;
+}
+
+/* A machine's own name does not count: it often resolves to loopback there. */
+static gboolean
+names_loopback (const char *host)
+{
+  TuttiAddress address;
+
+  if (host == NULL || g_ascii_strcasecmp (host, "localhost") == 0)
+    return host != NULL;
+  return g_hostname_is_ip_address (host) && tutti_address_resolve (host, 0, &address, NULL) &&
+         tutti_address_is_loopback (&address);
+}
+
+gboolean
+tutti_launch_is_on_one_machine (void)
+{
+  const Launcher *launcher = find_launcher ();
+
+  return launcher != NULL &&
+         (counts_one_machine (launcher) || names_loopback (variable ("MASTER_ADDR")));
+}
+
 /* Returns: (transfer full): the host of rank 0. */
 static char *
-find_root (const Launcher *launcher, gboolean one_machine, GError **error)
+find_root (const Launcher *launcher, GError **error)
 {
   const char *given = variable ("MASTER_ADDR");
 
-  /* A number is taken at its word: ranks on one machine may be in different network namespaces. */
-  if (given != NULL && (!one_machine || g_hostname_is_ip_address (given)))
-    return g_strdup (given);
-  if (one_machine)
+  if (counts_one_machine (launcher) && !names_loopback (given))
     return g_strdup ("127.0.0.1");
+  if (given != NULL)
+    return g_strdup (given);
   if (variable (launcher->machines) != NULL)
     return tutti_first_listed_host (variable (launcher->machines));
   g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
@@ -138,19 +165,12 @@ find_root (const Launcher *launcher, gboolean one_machine, GError **error)
 static gboolean
 find_hub (const Launcher *launcher, TuttiRendezvous *rendezvous, GError **error)
 {
-  const gboolean one_machine =
-      g_strcmp0 (variable (launcher->local_size), variable (launcher->size)) == 0 ||
-      g_strcmp0 (variable (launcher->n_machines), "1") == 0;
-  g_autofree char *root = find_root (launcher, one_machine, error);
+  g_autofree char *root = find_root (launcher, error);
   int port = 0;
 
-  if (root == NULL || !find_port (launcher, one_machine, &port, error) ||
-      !tutti_address_resolve (root, port, &rendezvous->hub, error))
-    return FALSE;
-  rendezvous->one_machine =
-      tutti_address_is_loopback (&rendezvous->hub) &&
-      (g_hostname_is_ip_address (root) || g_ascii_strcasecmp (root, "localhost") == 0);
-  return TRUE;
+  rendezvous->one_machine = names_loopback (root);
+  return root != NULL && find_port (launcher, counts_one_machine (launcher), &port, error) &&
+         tutti_address_resolve (root, port, &rendezvous->hub, error);
 }
 
 gboolean
@@ -174,14 +194,9 @@ tutti_launch_read (TuttiLaunch *launch, GError **error)
   if (launcher == NULL)
     return tutti_refuse (error, "no launcher started this process; set RANK, WORLD_SIZE, "
                                 "MASTER_ADDR and MASTER_PORT, or use mpirun or srun");
-  if (!tutti_launch_rank (&rendezvous->rank, &rendezvous->n_ranks, error) ||
-      !find_hub (launcher, rendezvous, error))
-    return FALSE;
-
-  const char *token = variable ("TUTTI_TOKEN");
-  rendezvous->token = token != NULL ? g_intern_string (token) : job_identity (launcher);
-  launch->is_open = token == NULL && !rendezvous->one_machine;
-  return TRUE;
+  launch->job = job_identity (launcher);
+  return tutti_launch_rank (&rendezvous->rank, &rendezvous->n_ranks, error) &&
+         find_hub (launcher, rendezvous, error);
 }
 
 gboolean

@@ -5,12 +5,15 @@
 #include "exec/bootstrap/join.h"
 
 typedef struct {
-  TuttiRendezvous rendezvous; /* without a timeout; its strings last as long as the process */
-  gboolean is_open;           /* has no secret token, and listens on a network */
+  TuttiRendezvous rendezvous; /* without a token or a timeout */
+  const char *job;            /* the launcher's id of it, for tutti_job_token(); or NULL */
 } TuttiLaunch;
 
 /* Returns: whether a launcher started this process as a rank. */
 gboolean tutti_is_launched (void);
+
+/* Returns: whether one did, and shows that all ranks of the job are on this machine. */
+gboolean tutti_launch_is_on_one_machine (void);
 
 /* Gives the rank and their number alone: 0 of 1 without a launcher. */
 gboolean tutti_launch_rank (int *rank, int *n_ranks, GError **error);

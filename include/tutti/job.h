@@ -1,4 +1,4 @@
-/* Two additions of libhccl to HCCL's interface, for programs that a launcher starts. */
+/* Additions of libhccl to HCCL's interface, for programs that a launcher starts. */
 #ifndef TUTTI_JOB_H
 #define TUTTI_JOB_H
 
@@ -12,6 +12,10 @@ extern "C" {
 /* Makes hccl_world_group from RANK_TABLE_FILE and RANK_ID, or without a table from the variables of
  * torchrun, mpirun or srun. It sets the thread's device: the table's, or else 0 if it has none. */
 HcclResult tutti_job_join (HcclComm *comm);
+
+/* As HcclGetRootInfo(), for a root info that strangers may read on its way to the ranks. A rank
+ * needs the job's TUTTI_TOKEN as well, or else the user's own secret. */
+HcclResult tutti_job_root_info (HcclRootInfo *info);
 
 /* Gives the caller's index among those of @comm's ranks that share its host, and their number. */
 HcclResult tutti_job_local_rank (HcclComm comm, uint32_t *local_rank, uint32_t *local_size);

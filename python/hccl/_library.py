@@ -24,7 +24,7 @@ _PARAMETERS = {
     "aclrtRecordEvent": "pp",
     "aclrtSynchronizeEvent": "p",
     "aclrtQueryEventStatus": "pp",
-    "HcclGetRootInfo": "p",
+    "tutti_job_root_info": "p",
     "HcclCommInitRootInfoConfig": "rprpp",
     "tutti_job_join": "p",
     "tutti_job_local_rank": "ppp",

@@ -28,7 +28,7 @@ def _join_apart(store: dist.Store, rank: int, size: int, timeout: timedelta) -> 
     # A store may outlive a job, so each use of it gets a key of its own.
     key = f"tutti/root/{(store.add('tutti/arrivals', 1) - 1) // size}"
     if rank == 0:
-        call("HcclGetRootInfo", info)
+        call("tutti_job_root_info", info)
         store.set(key, info.raw.hex())
     info.raw = bytes.fromhex(store.get(key).decode())
 

@@ -14,10 +14,11 @@ LAUNCHERS = ("RANK", "WORLD_SIZE", "MASTER_", "TUTTI_", "HCCL_", "SLURM_", "OMPI
 class Tutti:
     """Runs the command in a test's own folder. Arguments may be paths or numbers."""
 
-    def __init__(self, binary, folder):
+    def __init__(self, binary, folder, home):
         self.binary = binary
         self.folder = folder
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(LAUNCHERS)}
+        self.env["HOME"] = str(home)
 
     def command(self, *args):
         return [str(self.binary), *map(str, args)]
@@ -56,8 +57,9 @@ class Tutti:
 
 
 @pytest.fixture
-def tutti(tmp_path):
-    return Tutti(Path(os.environ.get("TUTTI_BINARY", ROOT / "build/tutti")).resolve(), tmp_path)
+def tutti(tmp_path, tmp_path_factory):
+    binary = Path(os.environ.get("TUTTI_BINARY", ROOT / "build/tutti")).resolve()
+    return Tutti(binary, tmp_path, tmp_path_factory.mktemp("home"))
 
 
 @pytest.fixture

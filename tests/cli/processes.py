@@ -33,6 +33,26 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def listeners(pid):
+    """Returns the family and address of each socket on which the process listens."""
+    links = []
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        try:
+            links.append(os.readlink(path))
+        except FileNotFoundError:
+            continue
+    found = []
+    for fields in map(str.split, Path("/proc/net/tcp").read_text().splitlines()):
+        if fields[3] == "0A" and f"socket:[{fields[9]}]" in links:
+            host, port = fields[1].split(":")
+            assert host == "0100007F", "a job on one machine listens on loopback only"
+            found.append((socket.AF_INET, ("127.0.0.1", int(port, 16))))
+    for fields in map(str.split, Path("/proc/net/unix").read_text().splitlines()):
+        if fields[3] == "00010000" and f"socket:[{fields[6]}]" in links:
+            found.append((socket.AF_UNIX, "\0" + fields[7][1:]))
+    return found
+
+
 def run_on_rig(tutti, rig, *words, status=0, timeout=90):
     """Runs scripts/rig-RIG.sh in the test's folder, and skips the test where that cannot work."""
     done = subprocess.run(

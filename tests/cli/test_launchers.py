@@ -28,7 +28,7 @@ def check_jobs(tutti, rig, one_host, two_hosts):
         assert (row["nodes"], row["devices_per_node"], row["transport"]) == shape
         assert row["wrong"] == 0
     assert (tutti.folder / "ranks").read_text().count("finished") == 2 + 4 + 4
-    assert done.stderr.count("open to its network") == 2
+    assert "open to its network" not in done.stderr
 
 
 def test_mpirun(tutti):

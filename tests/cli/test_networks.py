@@ -1,7 +1,6 @@
 """Jobs on awkward machines: among strangers, across hosts, and short of shared memory."""
 
 import json
-import os
 import random
 import re
 import shlex
@@ -12,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from processes import free_port, run_on_rig, slow, wait_until
+from processes import free_port, listeners, run_on_rig, slow, wait_until
 
 SMALL = ("--bytes", "64KiB", "--iters", 3, "--format", "json")
 JOB = "WORLD_SIZE=4 MASTER_ADDR=h0 MASTER_PORT=29500 TUTTI_TOKEN=secret"
@@ -22,26 +21,6 @@ def only_row(output):
     (row,) = json.loads(output)["results"]
     assert row["wrong"] == 0
     return row
-
-
-def listeners(pid):
-    """Returns the family and address of each socket on which the process listens."""
-    links = []
-    for path in Path(f"/proc/{pid}/fd").iterdir():
-        try:
-            links.append(os.readlink(path))
-        except FileNotFoundError:
-            continue
-    found = []
-    for fields in map(str.split, Path("/proc/net/tcp").read_text().splitlines()):
-        if fields[3] == "0A" and f"socket:[{fields[9]}]" in links:
-            host, port = fields[1].split(":")
-            assert host == "0100007F", "a job on one machine listens on loopback only"
-            found.append((socket.AF_INET, ("127.0.0.1", int(port, 16))))
-    for fields in map(str.split, Path("/proc/net/unix").read_text().splitlines()):
-        if fields[3] == "00010000" and f"socket:[{fields[6]}]" in links:
-            found.append((socket.AF_UNIX, "\0" + fields[7][1:]))
-    return found
 
 
 def pester(doors):
