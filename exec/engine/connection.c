@@ -300,6 +300,8 @@ admit (void *data, int fd, const void *bytes)
   if (is_peer && greeting.letter.kind != 0) {
     tutti_close (&fd);
     tutti_letters_read (engine, &greeting.letter);
+  } else if (is_peer && greeting.watches) {
+    tutti_ring_admit (engine, fd);
   } else if (is_peer && greeting.is_bulk) {
     take_bulk_socket (tutti_connection_to (engine, greeting.from), fd);
   } else if (is_peer && greeting.from < engine->rank) {

@@ -64,6 +64,7 @@ tutti_engine_free (TuttiEngine *engine)
   tutti_connections_free (engine);
   tutti_watchdog_say (engine, (TuttiNotice){ .kind = TUTTI_NOTICE_LEFT });
   tutti_line_free (engine->control);
+  tutti_ring_leave (engine);
   tutti_paths_free (engine);
   tutti_poller_free (engine->poller);
   tutti_membership_clear (&engine->membership);

@@ -76,7 +76,7 @@ tutti_letters_tell_failure (TuttiComm *comm)
   if (!comm->owes_news || !is_hub_gone (comm->engine))
     return;
 
-  /* A known loss came from the hub, or is its own, so all members know of it. */
+  /* A known loss came from the hub or the ring, or is the hub's own, so all members know of it. */
   g_autoptr (GError) loss = tutti_watchdog_loss (comm);
   TuttiNotice notice = tutti_notice_of_error (TUTTI_NOTICE_ABORT, comm->error);
   notice.comm = comm->id;
@@ -101,11 +101,40 @@ tutti_letters_complain (TuttiEngine *engine, const TuttiNotice *notice, const GA
 }
 
 void
+tutti_letters_tell_loss (TuttiEngine *engine, int lost)
+{
+  const TuttiNotice notice = { .kind = TUTTI_NOTICE_LOST, .peer = lost };
+  g_autoptr (GArray) ranks = g_array_new (FALSE, FALSE, sizeof (int));
+
+  for (int rank = 0; rank < engine->size; rank++)
+    if (rank != lost)
+      g_array_append_val (ranks, rank);
+  post (engine, &notice, (const int *) ranks->data, (int) ranks->len);
+  tutti_letters_read (engine, &notice);
+}
+
+int
+tutti_letters_dial_watch (TuttiEngine *engine, int rank)
+{
+  TuttiGreeting greeting = { .from = engine->rank, .to = rank, .watches = TRUE };
+  int fd = dial (engine, rank);
+
+  memcpy (greeting.secret, engine->membership.secret, sizeof greeting.secret);
+  if (fd >= 0 && hand_over (fd, &greeting, tutti_now () + CONNECT_SECONDS) != 0)
+    tutti_close (&fd);
+  return fd;
+}
+
+void
 tutti_letters_read (TuttiEngine *engine, const TuttiNotice *letter)
 {
   TuttiNotice notice;
 
-  if (tutti_notice_parse (letter, sizeof *letter, engine->size, &notice, NULL) &&
-      (notice.kind == TUTTI_NOTICE_ABORT || notice.kind == TUTTI_NOTICE_STALLED))
+  if (!tutti_notice_parse (letter, sizeof *letter, engine->size, &notice, NULL))
+    return;
+  /* A letter's rank is its sender. */
+  if (notice.kind == TUTTI_NOTICE_LOST && notice.peer >= 0)
+    tutti_watchdog_hear (engine, &(TuttiNotice){ .kind = notice.kind, .rank = notice.peer });
+  else if (notice.kind == TUTTI_NOTICE_ABORT || notice.kind == TUTTI_NOTICE_STALLED)
     tutti_watchdog_hear (engine, &notice);
 }

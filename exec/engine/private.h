@@ -12,6 +12,7 @@
  *   early.c       frames that come before their operation
  *   watchdog.c    lost, frozen and disagreeing ranks
  *   letters.c     notices from rank to rank, once the hub is gone
+ *   ring.c        who watches whom for deaths, once the hub is gone
  *   absent.c      failures of communicators that this rank has yet to make
  *
  * Events from pipes only complete operations and note failures. New operations start, and failed
@@ -34,6 +35,7 @@ typedef struct {
   int32_t from, to;
   int32_t moves; /* the socket replaces that of an open pipe */
   int32_t is_bulk;
+  int32_t watches;    /* the connection is one of the ring */
   TuttiNotice letter; /* unless its kind is 0, all that the connection is for */
 } TuttiGreeting;
 
@@ -175,6 +177,13 @@ struct TuttiComm {
   TuttiRollCall roll_call;
 };
 
+typedef struct {
+  TuttiLine *next;        /* to the rank that this one watches, or NULL */
+  int distance;           /* to that rank */
+  gboolean owes_farewell; /* it knows that it is watched, and has not said that it leaves */
+  GSList *watchers;       /* of lines */
+} TuttiRing;
+
 struct TuttiEngine {
   int rank, size;
   TuttiMembership membership;
@@ -206,6 +215,7 @@ struct TuttiEngine {
   double last_round, last_bad_news;
   GArray *lost; /* ranks, in the order of the news */
   gboolean hub_has_left, has_timed_out;
+  TuttiRing ring;
   GQueue early_aborts, freed_ids; /* of notices, and of ids */
 };
 
@@ -303,6 +313,16 @@ void tutti_letters_tell_failure (TuttiComm *comm);
 /* Also finds those of the @awaited ranks that have gone without ever opening a pipe. */
 void tutti_letters_complain (TuttiEngine *engine, const TuttiNotice *notice, const GArray *awaited);
 void tutti_letters_read (TuttiEngine *engine, const TuttiNotice *letter);
+/* Tells every other rank of the job, and this one. */
+void tutti_letters_tell_loss (TuttiEngine *engine, int lost);
+/* Returns: a connection of the ring to @rank, or -1. */
+int tutti_letters_dial_watch (TuttiEngine *engine, int rank);
+
+/* ring.c */
+/* Finds the next rank to watch, if the hub or the last one has gone. */
+void tutti_ring_mend (TuttiEngine *engine);
+void tutti_ring_admit (TuttiEngine *engine, int fd);
+void tutti_ring_leave (TuttiEngine *engine);
 
 /* absent.c */
 void tutti_absent_keep_abort (TuttiEngine *engine, const TuttiNotice *notice);

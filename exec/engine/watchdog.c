@@ -260,6 +260,7 @@ tutti_watchdog_round (TuttiEngine *engine, double now)
   TuttiTask *task;
 
   engine->last_round = now;
+  tutti_ring_mend (engine);
   TAILQ_FOREACH (task, &engine->active, entry)
     examine (task, now);
   for (guint i = 0; i < engine->comms->len; i++) {

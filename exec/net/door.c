@@ -1,5 +1,6 @@
 #include "exec/net/door.h"
 
+#include "exec/net/forks.h"
 #include "exec/net/socket.h"
 
 #include <errno.h>
@@ -65,6 +66,13 @@ hear (void *data)
 }
 
 static void
+stop_listening (TuttiDoor *door)
+{
+  tutti_forks_forget (door->listener.fd);
+  tutti_poller_close (door->poller, &door->listener);
+}
+
+static void
 make_room_or_shut (TuttiDoor *door)
 {
   if (door->visitors.length > 0) {
@@ -72,7 +80,7 @@ make_room_or_shut (TuttiDoor *door)
     return;
   }
   tutti_fail_errno (&door->fault, "accept a connection");
-  tutti_poller_close (door->poller, &door->listener);
+  stop_listening (door);
 }
 
 static void
@@ -106,6 +114,8 @@ tutti_door_new (TuttiPoller *poller, int listener, TuttiDoorRules rules, GError 
 
   /* The kernel keeps silent connections to itself, so that a crowd of them pushes no rank out. */
   setsockopt (listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){ SILENT_SECONDS }, sizeof (int));
+  /* A forked child would make a dead rank seem to listen. */
+  tutti_forks_withhold (listener);
   door->poller = poller;
   door->rules = rules;
   door->listener = (TuttiWatch){ listener, EPOLLIN, on_knock, door };
@@ -123,7 +133,7 @@ tutti_door_free (TuttiDoor *door)
     next = item->next;
     dismiss (item->data);
   }
-  tutti_poller_close (door->poller, &door->listener);
+  stop_listening (door);
   g_clear_error (&door->fault);
   g_free (door);
 }

@@ -8,7 +8,7 @@
 #include "exec/signature.h"
 
 /* Raise it with any change to frames, greetings, notices or shared-memory layout. */
-#define TUTTI_PROTOCOL_VERSION 5
+#define TUTTI_PROTOCOL_VERSION 6
 
 #define TUTTI_MAX_FRAGMENT ((size_t) 256 << 10)
 #define TUTTI_MAX_EAGER ((size_t) 64 << 10)

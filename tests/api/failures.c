@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <unistd.h>
 
 #define SUM HCCL_REDUCE_SUM
 #define ON rank->comm, rank->stream
@@ -171,11 +172,74 @@ loss (const Rank *rank)
   OK (HcclCommDestroy (survivors.comm));
 }
 
+/* Like a data loader, the child has the rank's descriptors. */
+static void
+die_leaving_child (void)
+{
+  if (fork () == 0)
+    _exit ((int) sleep (60));
+  raise (SIGKILL);
+}
+
+/* Returns: the group of all but rank 0, which dies, and with it the job's hub. */
+static Rank
+outlive_rank_0 (const Rank *rank)
+{
+  meet (rank);
+  if (rank->rank == 0) {
+    nap (50);
+    die_leaving_child ();
+  }
+  expect_failure (rank, HcclBarrier (ON), HCCL_E_REMOTE, "rank 0");
+
+  const Rank survivors = cut (rank, 1, 1, rank->size - 1, NULL);
+  check_sum (&survivors);
+  nap (300);
+  return survivors;
+}
+
+/* Returns: the communicator's error, once it has one or after @milliseconds. */
+static HcclResult
+await_error (const Rank *rank, int milliseconds)
+{
+  HcclResult pending = HCCL_SUCCESS;
+
+  for (int i = 0; i < milliseconds / 10 && pending == HCCL_SUCCESS; i++) {
+    nap (10);
+    OK (HcclGetCommAsyncError (rank->comm, &pending));
+  }
+  return pending;
+}
+
+/* Nobody is in a call when rank 1 dies. */
+static void
+second_loss (const Rank *rank)
+{
+  const Rank survivors = outlive_rank_0 (rank);
+
+  if (rank->rank == 1)
+    die_leaving_child ();
+  EXPECT (await_error (&survivors, 5000), HCCL_E_REMOTE);
+  OK (HcclCommDestroy (survivors.comm));
+}
+
+static void
+leaving_after_loss (const Rank *rank)
+{
+  const Rank survivors = outlive_rank_0 (rank);
+
+  if (rank->rank != 2)
+    OK (await_error (&survivors, 700));
+  OK (HcclCommDestroy (survivors.comm));
+}
+
 const Scenario failure_scenarios[] = {
   { "disagreements", disagreements },
   { "absence", absence },
   { "rescue", rescue },
   { "loss", loss },
+  { "second_loss", second_loss },
+  { "leaving_after_loss", leaving_after_loss },
   { "aborted_wait", aborted_wait },
   { NULL, NULL },
 };

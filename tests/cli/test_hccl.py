@@ -71,6 +71,13 @@ def test_survivors_go_on(tutti):
     assert launch(tutti, 4, "loss", status=None).stdout.count("is done") == 3
 
 
+@pytest.mark.parametrize("nodes", [1, 5])
+@pytest.mark.parametrize(("scenario", "n_left"), [("second_loss", 3), ("leaving_after_loss", 4)])
+def test_deaths_are_seen_without_rank_0(tutti, nodes, scenario, n_left):
+    done = launch(tutti, 5, scenario, nodes=nodes, status=1)
+    assert done.stdout.count("is done") == n_left, done.stderr
+
+
 def test_resources_stay_flat(tutti):
     # On a busy machine, two spinning ranks could otherwise be left on one processor.
     cpus = sorted(os.sched_getaffinity(0))
