@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "cli/children.h"
 #include "cli/console.h"
 #include "exec/net/clock.h"
 #include "exec/net/socket.h"
@@ -20,15 +21,20 @@
 #define TERM_SECONDS 2.0
 #define KILL_SECONDS 30.0
 
+/* From the launcher to the supervisor: at its death, or with the number of a signal that it got,
+ * negated if the ranks got that too. */
+#define RELAY_SIGNAL SIGRTMIN
+
 /* A failure usually reaches every rank. Only the first to fail leaves its error, for the parent. */
 typedef struct {
   atomic_int claimed, complete;
-  int code;
+  int code, stop_signal;
   char message[2048];
 } Report;
 
 typedef struct {
   const TuttiFamilyRules *rules;
+  pid_t launcher; /* in a supervisor, its parent; else 0 */
   pid_t parent;
   pid_t *children; /* 0 for one that is not running */
   int n_running;
@@ -37,7 +43,7 @@ typedef struct {
   sigset_t awaited;
   double deadline;
   gboolean is_ending; /* so a rank's death is no news */
-  int stop_signal;
+  int stop_signal, n_stops;
   GError *failure;
 } Family;
 
@@ -60,6 +66,7 @@ hold_signals (sigset_t *held)
   /* A note to a closed pipe must not end this process before its ranks. */
   sigset_t blocked = *held;
   sigaddset (&blocked, SIGPIPE);
+  sigaddset (&blocked, RELAY_SIGNAL);
   sigprocmask (SIG_BLOCK, &blocked, &original_mask);
 }
 
@@ -67,6 +74,14 @@ void
 tutti_family_release_signals (void)
 {
   sigprocmask (SIG_SETMASK, &original_mask, NULL);
+}
+
+static void
+leave_error (Report *report, const GError *error)
+{
+  report->code = error->code;
+  g_strlcpy (report->message, error->message, sizeof report->message);
+  atomic_store (&report->complete, TRUE);
 }
 
 /* Returns: the child's exit status. */
@@ -84,9 +99,7 @@ be_rank (const Family *family, int rank)
   /* Another rank is leaving its error, and its end will end this one. */
   if (atomic_exchange (&family->report->claimed, TRUE))
     return EXIT_SUCCESS;
-  family->report->code = error->code;
-  g_strlcpy (family->report->message, error->message, sizeof family->report->message);
-  atomic_store (&family->report->complete, TRUE);
+  leave_error (family->report, error);
   return EXIT_FAILURE;
 }
 
@@ -175,26 +188,40 @@ signal_ranks (const Family *family, int number)
       kill (family->children[rank], number);
 }
 
+/* A terminal sends its keys' signals to the ranks as well. */
+static gboolean
+has_reached_ranks (const siginfo_t *info)
+{
+  return info->si_code == SI_KERNEL && info->si_signo != SIGHUP;
+}
+
 static void
 pass_on (Family *family, const siginfo_t *info)
 {
-  const int number = info->si_signo;
+  const gboolean is_relayed = info->si_signo == RELAY_SIGNAL;
+  const int number = is_relayed ? abs (info->si_value.sival_int) : info->si_signo;
 
-  /* A terminal sends its keys' signals to the ranks as well. */
-  if (info->si_code != SI_KERNEL || number == SIGHUP)
+  if (is_relayed ? info->si_value.sival_int > 0 : !has_reached_ranks (info))
     signal_ranks (family, number);
   if (number == SIGUSR1 || number == SIGUSR2)
     return;
-  if (family->stop_signal != 0)
+  /* A scheduler signals both launcher and supervisor, which is not yet a second signal. */
+  if ((is_relayed || family->launcher == 0) && ++family->n_stops > 1)
     family->deadline = 0;
   family->stop_signal = number;
   begin_grace (family);
 }
 
+static gboolean
+is_abandoned (const Family *family)
+{
+  return family->launcher != 0 && getppid () != family->launcher;
+}
+
 static void
 await_ranks (Family *family)
 {
-  while (family->n_running > 0 && tutti_now () < family->deadline) {
+  while (family->n_running > 0 && tutti_now () < family->deadline && !is_abandoned (family)) {
     const int wait_ms = tutti_poll_timeout (family->deadline - tutti_now ());
     const struct timespec wait = { wait_ms / 1000, wait_ms % 1000 * 1000000L };
     siginfo_t info;
@@ -203,59 +230,18 @@ await_ranks (Family *family)
     /* Of several that have ended, the signal names the first. */
     if (number == SIGCHLD)
       reap (family, info.si_pid);
-    else if (number > 0)
+    else if (number > 0 && !is_abandoned (family))
       pass_on (family, &info);
     reap (family, -1);
   }
-}
-
-static pid_t
-parent_of (const char *process)
-{
-  g_autofree char *path = g_build_filename ("/proc", process, "stat", NULL);
-  g_autofree char *text = NULL;
-
-  if (!g_ascii_isdigit (*process) || !g_file_get_contents (path, &text, NULL, NULL))
-    return 0;
-
-  /* It reads "PID (NAME) STATE PARENT ...", and the name may hold anything. */
-  const char *name_end = strrchr (text, ')');
-  return name_end != NULL ? (pid_t) g_ascii_strtoll (name_end + strlen (") S"), NULL, 10) : 0;
-}
-
-/* Returns: (transfer full): the set of this process's children. */
-static GHashTable *
-list_children (void)
-{
-  GHashTable *children = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, NULL);
-  siginfo_t info;
-  const char *name;
-
-  if (waitid (P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) != 0)
-    return children;
-
-  g_autoptr (GDir) processes = g_dir_open ("/proc", 0, NULL);
-  while (processes != NULL && (name = g_dir_read_name (processes)) != NULL)
-    if (parent_of (name) == getpid ())
-      g_hash_table_add (children, g_strdup (name));
-  return children;
 }
 
 /* Returns: whether there were any. */
 static gboolean
 kill_children (const Family *family)
 {
-  g_autoptr (GHashTable) children = list_children ();
-  gboolean any = family->n_running > 0;
-  GHashTableIter iterator;
-  gpointer name;
-
   signal_ranks (family, SIGKILL);
-  g_hash_table_iter_init (&iterator, children);
-  while (g_hash_table_iter_next (&iterator, &name, NULL))
-    if (!g_hash_table_contains (family->inherited, name))
-      any |= kill ((pid_t) g_ascii_strtoll (name, NULL, 10), SIGKILL) == 0;
-  return any;
+  return tutti_children_kill (family->inherited) || family->n_running > 0;
 }
 
 /* Orphans become this process's children, so each round reaches one more generation. */
@@ -263,7 +249,7 @@ static void
 end_everyone (Family *family)
 {
   family->is_ending = TRUE;
-  if (family->n_running > 0 && family->rules->grace > 0)
+  if (family->n_running > 0 && family->rules->grace > 0 && !is_abandoned (family))
     tutti_note ("ending the ranks that still run (%d); --grace gives them longer",
                 family->n_running);
   signal_ranks (family, SIGTERM);
@@ -278,12 +264,75 @@ end_everyone (Family *family)
   }
 }
 
+/* Runs the job for a launcher, and outlives it to clear up. The ranks stay in the launcher's
+ * process group, for the terminal; this process leaves it, or a kill of the group would end it. */
+static G_NORETURN void
+be_supervisor (Family *family)
+{
+  sigset_t background;
+
+  family->launcher = family->parent;
+  family->parent = getpid ();
+  g_hash_table_remove_all (family->inherited);
+  sigemptyset (&background);
+  sigaddset (&background, SIGTTOU);
+  sigprocmask (SIG_BLOCK, &background, NULL);
+  sigaddset (&family->awaited, RELAY_SIGNAL);
+  prctl (PR_SET_PDEATHSIG, RELAY_SIGNAL);
+  prctl (PR_SET_CHILD_SUBREAPER, 1);
+  if (start_ranks (family, &family->failure)) {
+    setpgid (0, 0);
+    await_ranks (family);
+  }
+  end_everyone (family);
+  family->rules->clear_up (family->rules->data);
+  family->report->stop_signal = family->stop_signal;
+  if (family->failure != NULL)
+    leave_error (family->report, family->failure);
+  _exit (family->failure != NULL);
+}
+
+static void
+await_supervisor (Family *family, pid_t supervisor)
+{
+  int status = 0;
+  siginfo_t info;
+
+  while (waitpid (supervisor, &status, WNOHANG) == 0) {
+    const int number = sigwaitinfo (&family->awaited, &info);
+    if (number > 0 && number != SIGCHLD)
+      sigqueue (supervisor, RELAY_SIGNAL,
+                (union sigval){ .sival_int = has_reached_ranks (&info) ? -number : number });
+  }
+  family->stop_signal = family->report->stop_signal;
+  if (WIFSIGNALED (status))
+    family->failure = g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST,
+                                   "the ranks' parent was killed by signal %d", WTERMSIG (status));
+  else if (status != 0)
+    family->failure =
+        g_error_new_literal (TUTTI_ERROR, family->report->code, family->report->message);
+}
+
+static void
+run_supervised (Family *family)
+{
+  fflush (NULL);
+
+  const pid_t supervisor = fork ();
+  if (supervisor == 0)
+    be_supervisor (family);
+  if (supervisor > 0)
+    await_supervisor (family, supervisor);
+  else
+    tutti_fail_errno (&family->failure, "start a process for each rank");
+}
+
 gboolean
 tutti_family_run (const TuttiFamilyRules *rules, GError **error)
 {
   g_autofree pid_t *children = g_new0 (pid_t, rules->n_ranks);
-  g_autoptr (GHashTable) inherited = list_children ();
-  Family family = { rules, getpid (), children, .inherited = inherited };
+  g_autoptr (GHashTable) inherited = tutti_children_list ();
+  Family family = { rules, .parent = getpid (), .children = children, .inherited = inherited };
 
   hold_signals (&family.awaited);
   family.deadline = INFINITY; /* the ranks have timeouts of their own */
@@ -292,7 +341,9 @@ tutti_family_run (const TuttiFamilyRules *rules, GError **error)
   if (family.report == MAP_FAILED)
     return tutti_fail_errno (error, "map shared memory");
   prctl (PR_SET_CHILD_SUBREAPER, 1);
-  if (start_ranks (&family, &family.failure))
+  if (rules->clear_up != NULL)
+    run_supervised (&family);
+  else if (start_ranks (&family, &family.failure))
     await_ranks (&family);
   end_everyone (&family);
   prctl (PR_SET_CHILD_SUBREAPER, 0);

@@ -15,6 +15,9 @@ typedef struct {
   int *first_only; /* a descriptor to close here once rank 0 has it, or NULL */
   double grace;    /* seconds that the others get once a rank has failed or a signal has come */
   const char *failure_path; /* a file to write the first failure to, or NULL */
+  /* For ranks that may have children or files, which the kernel would not remove with them. A
+   * second process then runs the job, and calls this at its end even if the first was killed. */
+  void (*clear_up) (void *data);
 } TuttiFamilyRules;
 
 /* Fails with the first failure of a rank. A signal that ended the job is left pending, so that the

@@ -4,12 +4,12 @@
 #include "cli/family.h"
 #include "cli/options.h"
 #include "cli/values.h"
+#include "exec/bootstrap/token.h"
 #include "exec/net/socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <glib/gstdio.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 /* Longer than the 5 s within which a rank learns that another is lost. */
@@ -26,13 +26,21 @@ typedef struct {
 } Job;
 
 static void
-job_clear (Job *job)
+remove_files (void *data)
 {
+  const Job *job = data;
+
   if (job->folder != NULL) {
     g_unlink (job->table_path);
     g_unlink (job->failure_path);
     g_rmdir (job->folder);
   }
+}
+
+static void
+job_clear (Job *job)
+{
+  remove_files (job);
   g_free (job->folder);
   g_free (job->failure_path);
   g_free (job->table_path);
@@ -145,16 +153,12 @@ static gboolean
 make_token (GError **error)
 {
   const char *given = g_getenv ("TUTTI_TOKEN");
-  uint8_t random[32];
 
   if (given != NULL && *given != '\0')
     return TRUE;
-  if (getrandom (random, sizeof random, 0) != sizeof random)
-    return tutti_fail_errno (error, "draw the job's token");
 
-  g_autofree char *token = g_compute_checksum_for_data (G_CHECKSUM_SHA256, random, sizeof random);
-  g_setenv ("TUTTI_TOKEN", token, TRUE);
-  return TRUE;
+  g_autofree char *token = tutti_token_draw (error);
+  return token != NULL && g_setenv ("TUTTI_TOKEN", token, TRUE);
 }
 
 static void
@@ -240,7 +244,9 @@ tutti_command_launch (char **argv, GError **error)
     return FALSE;
 
   Job job = { .command = options.arguments, .reservation = -1 };
-  TuttiFamilyRules rules = { .rank_main = become_rank, .data = &job, .grace = DEFAULT_GRACE };
+  TuttiFamilyRules rules = {
+    .rank_main = become_rank, .data = &job, .grace = DEFAULT_GRACE, .clear_up = remove_files
+  };
   if (!read_shape (&job, ranks, nodes, error) ||
       !tutti_option_number ("--grace", grace, 0, 1e9, &rules.grace, error) ||
       !check_program (job.command[0], error) || !make_token (error))

@@ -1,6 +1,7 @@
 """`tutti launch`: what its ranks are told, and how the job ends."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -38,7 +39,7 @@ def leftovers(folder):
 
 def start_two(tutti, script, *options):
     command = tutti.command("launch", "-n", 2, *options, "--", "sh", "-c", LINGER + script)
-    job = subprocess.Popen(command, cwd=tutti.folder, env=tutti.env)
+    job = subprocess.Popen(command, cwd=tutti.folder, env=tutti.env, start_new_session=True)
     wait_until(lambda: len(list(tutti.folder.glob("rank*"))) == 2)
     return job
 
@@ -99,6 +100,40 @@ def test_survivors_are_ended_after_the_grace_period(tutti):
 def test_a_good_job_leaves_no_process(tutti):
     assert start_two(tutti, "true").wait(timeout=20) == 0
     assert leftovers(tutti.folder) == []
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg])
+def test_a_killed_launcher_leaves_nothing(tutti, kill):
+    job = start_two(tutti, "trap '' TERM; wait")
+    kill(job.pid, signal.SIGKILL)
+    assert job.wait(timeout=20) == -signal.SIGKILL
+    wait_until(lambda: leftovers(tutti.folder) == [], 10)
+
+
+def test_nor_does_a_killed_parent_of_the_ranks(tutti):
+    job = start_two(tutti, "until [ -e go ]; do sleep 0.05; done; kill -9 $PPID; wait")
+    (tutti.folder / "go").touch()
+    assert job.wait(timeout=20) == 1
+    assert leftovers(tutti.folder) == []
+
+
+def test_a_killed_run_leaves_no_rank(tutti):
+    job = subprocess.Popen(tutti.command("run", "--ranks", 2, "--iters", 10**7), env=tutti.env)
+    children = Path(f"/proc/{job.pid}/task/{job.pid}/children")
+    wait_until(lambda: len(children.read_text().split()) == 2)
+    ranks = children.read_text().split()
+    job.kill()
+    job.wait()
+    wait_until(lambda: not any(map(is_alive, ranks)), 10)
+
+
+def test_a_second_signal_ends_the_grace(tutti):
+    script = "trap 'touch heard$RANK' TERM; touch ready$RANK; while :; do wait; done"
+    job = start_two(tutti, script, "--grace", 600)
+    for marks in ("ready*", "heard*"):
+        wait_until(lambda marks=marks: len(list(tutti.folder.glob(marks))) == 2)
+        job.terminate()
+    assert job.wait(timeout=20) == -signal.SIGTERM
 
 
 def test_a_child_from_before_the_job_is_spared(tutti):
