@@ -15,8 +15,8 @@ typedef enum { TO_HCCL, TO_NCCL_TUNER, TO_MSCCL } Target;
 static const char *const target_names[] = { "hccl", "nccl-tuner", "msccl", NULL };
 
 typedef struct {
-  char *to, *op, *bytes, *group;
-  gboolean in_place;
+  char *to, *op, *bytes, *group, *version, *executor;
+  TuttiExportOptions options;
 } Words;
 
 static void
@@ -26,6 +26,8 @@ clear_words (Words *words)
   g_free (words->op);
   g_free (words->bytes);
   g_free (words->group);
+  g_free (words->version);
+  g_free (words->executor);
 }
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Words, clear_words)
 
@@ -34,14 +36,6 @@ typedef struct {
   const TuttiPlanEntry *entry;
   uint64_t bytes;
 } Focus;
-
-static uint64_t
-largest_tuned (const TuttiPlanEntry *entry)
-{
-  return entry->points->len > 0
-             ? g_array_index (entry->points, TuttiPlanPoint, entry->points->len - 1).bytes
-             : entry->max_bytes;
-}
 
 /* Of the entries that the options allow, the first with the largest size. */
 static gboolean
@@ -58,7 +52,7 @@ find_focus (const TuttiPlan *plan, const Words *words, Focus *focus, GError **er
     return FALSE;
   for (guint i = 0; i < plan->entries->len; i++) {
     const TuttiPlanEntry *entry = tutti_plan_entry (plan, i);
-    const uint64_t size = words->bytes != NULL ? bytes : largest_tuned (entry);
+    const uint64_t size = words->bytes != NULL ? bytes : tutti_export_largest_size (entry);
 
     if (tutti_plan_entry_serves (entry, words->group != NULL ? shape : entry->shape,
                                  op >= 0 ? (TuttiOperator) op : entry->op) &&
@@ -82,7 +76,7 @@ export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry, const Words *w
       tutti_export_note (
           notes, tutti_plan_entry (plan, i),
           "left out: a file holds one entry; name this one with --op, --bytes and --group");
-  return tutti_export_msccl (plan, entry, words->in_place, notes, error);
+  return tutti_export_msccl (plan, entry, &words->options, notes, error);
 }
 
 static char *export(const TuttiPlan *plan, Target target, const Words *words, GPtrArray *notes,
@@ -90,22 +84,39 @@ static char *export(const TuttiPlan *plan, Target target, const Words *words, GP
 {
   Focus focus = { NULL, 0 };
 
-  if (words->in_place && target != TO_MSCCL) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "--in-place applies only to --to msccl");
-    return NULL;
-  }
-  if (target == TO_NCCL_TUNER &&
-      (words->op != NULL || words->bytes != NULL || words->group != NULL)) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "a tuner's table holds the whole plan; leave out --op, --bytes and --group");
-    return NULL;
-  }
   if (target == TO_NCCL_TUNER)
-    return tutti_export_nccl_tuner (plan, notes, error);
+    return tutti_export_nccl_tuner (plan, &words->options, notes, error);
   if (!find_focus (plan, words, &focus, error))
     return NULL;
-  return target == TO_HCCL ? tutti_export_hccl (plan, focus.entry, focus.bytes, notes, error)
-                           : export_msccl (plan, focus.entry, words, notes, error);
+  return target == TO_HCCL
+             ? tutti_export_hccl (plan, focus.entry, focus.bytes, &words->options, notes, error)
+             : export_msccl (plan, focus.entry, words, notes, error);
+}
+
+static gboolean
+read_target_options (Target target, Words *words, GError **error)
+{
+  int executor = TUTTI_EXECUTOR_ANY;
+
+  if (target != TO_MSCCL && (words->options.in_place || words->executor != NULL))
+    return tutti_refuse (error, "--in-place and --executor apply only to --to msccl");
+  if (target != TO_HCCL && words->options.allows_slower)
+    return tutti_refuse (error, "--allow-slower applies only to --to hccl");
+  if (target == TO_MSCCL && words->version != NULL)
+    return tutti_refuse (error, "an MSCCL file depends on --executor, not on --target-version");
+  if (target == TO_NCCL_TUNER &&
+      (words->op != NULL || words->bytes != NULL || words->group != NULL))
+    return tutti_refuse (
+        error, "a tuner's table holds the whole plan; leave out --op, --bytes and --group");
+  if (!tutti_option_name ("--executor", words->executor, tutti_msccl_executor_names, &executor,
+                          error))
+    return FALSE;
+  words->options.executor = executor;
+  if (words->version == NULL ||
+      tutti_version_parse (words->version, &words->options.version, error))
+    return TRUE;
+  g_prefix_error (error, "--target-version: ");
+  return FALSE;
 }
 
 gboolean
@@ -119,8 +130,14 @@ tutti_command_export (char **argv, GError **error)
       "The size that matters most (default: the largest tuned)", "SIZE" },
     { "group", 0, 0, G_OPTION_ARG_FILENAME, &words.group, "The group shape that matters most",
       "SIZE[:STRIDE]" },
-    { "in-place", 0, 0, G_OPTION_ARG_NONE, &words.in_place,
+    { "in-place", 0, 0, G_OPTION_ARG_NONE, &words.options.in_place,
       "Write an MSCCL file for in-place calls", NULL },
+    { "executor", 0, 0, G_OPTION_ARG_FILENAME, &words.executor,
+      "What runs the MSCCL file: any (default), microsoft, azure or rccl", "NAME" },
+    { "target-version", 0, 0, G_OPTION_ARG_FILENAME, &words.version,
+      "The version of CANN or NCCL that reads the file (default: any)", "VERSION" },
+    { "allow-slower", 0, 0, G_OPTION_ARG_NONE, &words.options.allows_slower,
+      "Write HCCL's settings even if they would slow other calls", NULL },
     { 0 },
   };
   const TuttiUsage usage = { .summary = "Hand a plan to a vendor library.",
@@ -134,6 +151,8 @@ tutti_command_export (char **argv, GError **error)
     return FALSE;
   if (options.plan == NULL || target < 0)
     return tutti_refuse (error, "export needs --plan FILE and --to hccl, nccl-tuner or msccl");
+  if (!read_target_options (target, &words, error))
+    return FALSE;
 
   g_autoptr (TuttiPlan) plan = tutti_plan_load (options.plan, error);
   g_autoptr (GPtrArray) notes = g_ptr_array_new_with_free_func (g_free);

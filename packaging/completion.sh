@@ -7,6 +7,7 @@ _tutti_words() {
   --cluster) "$1" topo --format csv | sed -n '2,$s/,.*//p' ;;
   --algo) "$1" algos --format csv | sed -n '2,$s/,.*//p' ;;
   --format) echo table csv json ;;
+  --executor) echo any microsoft azure rccl ;;
   --to) echo hccl nccl-tuner msccl ;;
   --transport) echo auto shm tcp verbs vendor ;;
   --op)

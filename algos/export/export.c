@@ -2,6 +2,14 @@
 
 #include "base/units.h"
 
+uint64_t
+tutti_export_largest_size (const TuttiPlanEntry *entry)
+{
+  return entry->points->len > 0
+             ? g_array_index (entry->points, TuttiPlanPoint, entry->points->len - 1).bytes
+             : entry->max_bytes;
+}
+
 char *
 tutti_export_describe (const TuttiPlanEntry *entry)
 {

@@ -2,18 +2,41 @@
  * array of strings. Each function returns (transfer full) the text of a file. */
 #pragma once
 
+#include "algos/export/version.h"
 #include "algos/plan.h"
 
-/* One entry as an MSCCL program. */
-char *tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry, gboolean in_place,
-                          GPtrArray *notes, GError **error);
+/* The programs that run MSCCL files. */
+typedef enum {
+  TUTTI_EXECUTOR_ANY,
+  TUTTI_EXECUTOR_MICROSOFT,
+  TUTTI_EXECUTOR_AZURE,
+  TUTTI_EXECUTOR_RCCL,
+} TuttiMscclExecutor;
 
-/* Shell settings under which HCCL does what @entry does for @bytes. */
+extern const char *const tutti_msccl_executor_names[];
+
+/* Zeros are the defaults, under which any version of a target can read the file. */
+typedef struct {
+  TuttiVersion version;        /* of HCCL or NCCL */
+  gboolean allows_slower;      /* HCCL's settings may slow other calls */
+  TuttiMscclExecutor executor; /* of an MSCCL program */
+  gboolean in_place;           /* the calls that such a program serves */
+} TuttiExportOptions;
+
+/* One entry as an MSCCL program. */
+char *tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry,
+                          const TuttiExportOptions *options, GPtrArray *notes, GError **error);
+
+/* Shell settings under which HCCL comes nearest to what @entry does for @bytes. May be empty. */
 char *tutti_export_hccl (const TuttiPlan *plan, const TuttiPlanEntry *entry, uint64_t bytes,
-                         GPtrArray *notes, GError **error);
+                         const TuttiExportOptions *options, GPtrArray *notes, GError **error);
 
 /* All entries as the table of NCCL's example tuner. */
-char *tutti_export_nccl_tuner (const TuttiPlan *plan, GPtrArray *notes, GError **error);
+char *tutti_export_nccl_tuner (const TuttiPlan *plan, const TuttiExportOptions *options,
+                               GPtrArray *notes, GError **error);
+
+/* Returns: the largest size that was tuned, or else that is covered. */
+uint64_t tutti_export_largest_size (const TuttiPlanEntry *entry);
 
 /* Returns: (transfer full): such as "allreduce from 1 MiB to 4 MiB on 32 ranks". */
 char *tutti_export_describe (const TuttiPlanEntry *entry);

@@ -12,24 +12,38 @@ enum {
   BLOCKS_A_CHANNEL = 32,
   FINEST_SPLIT = 16,
   MOST_RANKS = 1024,
-  RCCL_STEPS = 64,
-  RCCL_BLOCKS = 64,
-  MSCCL_STEPS = 256,
-  MSCCL_BLOCKS = 216,
+  MAX_CHUNKS = 32767, /* offsets have 16 bits */
+};
+
+const char *const tutti_msccl_executor_names[] = { "any", "microsoft", "azure", "rccl", NULL };
+
+typedef struct {
+  const char *title, *reduce_scatter;
+  guint max_blocks, max_steps;
+} Executor;
+
+/* Microsoft's takes 216 blocks, but the id of an awaited one is a signed byte. A file that Azure's
+ * cannot parse fails NCCL's start, so its spelling is the default. */
+static const Executor executors[] = {
+  [TUTTI_EXECUTOR_ANY] = { "a file for every executor", "reducescatter", 64, 64 },
+  [TUTTI_EXECUTOR_MICROSOFT] = { "Microsoft's MSCCL", "reduce_scatter", 128, 256 },
+  [TUTTI_EXECUTOR_AZURE] = { "Azure's executor", "reducescatter", 64, 64 },
+  [TUTTI_EXECUTOR_RCCL] = { "RCCL", "reducescatter", 64, 64 },
 };
 
 typedef struct {
   const TuttiJob *job;
   GPtrArray *schedules;
   GString *text;
-  guint most_steps, most_blocks;
+  TuttiMscclExecutor executor;
+  guint most_steps, most_blocks, most_chunks;
 } Export;
 
 static const char *
-collective_name (TuttiOperator op, TuttiLibrary library)
+collective_name (TuttiOperator op, TuttiMscclExecutor executor)
 {
   if (op == TUTTI_REDUCESCATTER)
-    return library == TUTTI_LIBRARY_RCCL ? "reducescatter" : "reduce_scatter";
+    return executors[executor].reduce_scatter;
   return op == TUTTI_ALLREDUCE || op == TUTTI_ALLGATHER || op == TUTTI_ALLTOALL
              ? tutti_operator_names[op]
              : NULL;
@@ -151,6 +165,8 @@ print_rank (Export *export, const TuttiMscclRank *program, const TuttiCall *call
   g_string_append_printf (
       export->text, "  <gpu id=\"%d\" i_chunks=\"%d\" o_chunks=\"%d\" s_chunks=\"%u\">\n",
       call->rank, chunks[TUTTI_INPUT], chunks[TUTTI_OUTPUT], program->history[TUTTI_SCRATCH]->len);
+  for (int buffer = 0; buffer < TUTTI_N_BUFFERS; buffer++)
+    export->most_chunks = MAX (export->most_chunks, program->history[buffer]->len);
   export->most_blocks = MAX (export->most_blocks, program->blocks->len);
   for (guint i = 0; i < program->blocks->len; i++) {
     const TuttiMscclBlock *block = &g_array_index (program->blocks, TuttiMscclBlock, i);
@@ -231,11 +247,69 @@ note_losses (const Export *export, const TuttiPlan *plan, const TuttiPlanEntry *
     tutti_export_note (
         notes, entry,
         "the file suits the first group; others may lie differently across the nodes");
-  if (export->most_steps > RCCL_STEPS || export->most_blocks > RCCL_BLOCKS)
+}
+
+/* Where the executor will pick the file for other calls than the entry's. */
+static void
+note_selection (const Export *export, const TuttiPlanEntry *entry, GPtrArray *notes)
+{
+  const uint64_t n_chunks = export->job->request.bytes;
+  gboolean misses_tuned = FALSE;
+
+  for (guint i = 0; i < entry->points->len; i++)
+    misses_tuned |=
+        g_array_index (entry->points, TuttiPlanPoint, i).bytes % (n_chunks * sizeof (float)) != 0;
+  if (misses_tuned)
     tutti_export_note (
         notes, entry,
-        "%u thread blocks of up to %u steps suit MSCCL but not RCCL, which allows %d of %d",
-        export->most_blocks, export->most_steps, RCCL_BLOCKS, RCCL_STEPS);
+        "the file serves only calls whose elements are a multiple of its %" G_GUINT64_FORMAT
+        " chunks, which in fp32 not every tuned size is",
+        n_chunks);
+  if (export->job->n_teams > 1)
+    tutti_export_note (notes, entry,
+                       "MSCCL tells groups apart only by their count of ranks, so any other group "
+                       "of %d gets this file too",
+                       entry->shape.size);
+  if (entry->op == TUTTI_REDUCESCATTER && export->executor == TUTTI_EXECUTOR_ANY)
+    tutti_export_note (notes, entry,
+                       "the file has the spelling of RCCL and Azure's executor; Microsoft's MSCCL "
+                       "needs --executor microsoft");
+}
+
+/* Microsoft's executor takes maxBytes as exclusive, and the others as inclusive. None takes a call
+ * whose size is no multiple of the chunks, so with such a bound they all read the same range. */
+static uint64_t
+upper_bound (const TuttiPlanEntry *entry, uint64_t n_chunks)
+{
+  return entry->max_bytes + ((entry->max_bytes + 1) % n_chunks != 0);
+}
+
+static gboolean
+fits (const Export *export, TuttiMscclExecutor executor)
+{
+  return export->most_blocks <= executors[executor].max_blocks &&
+         export->most_steps <= executors[executor].max_steps;
+}
+
+static gboolean
+check_limits (const Export *export, const char *algo, GError **error)
+{
+  const Executor *executor = &executors[export->executor];
+
+  if (export->most_chunks > MAX_CHUNKS)
+    return tutti_refuse (error,
+                         "%s needs a buffer of %u chunks here, and MSCCL allows %d; tune with "
+                         "another --algo",
+                         algo, export->most_chunks, MAX_CHUNKS);
+  return fits (export, export->executor) ||
+         tutti_refuse (error,
+                       "%s needs %u thread blocks of up to %u steps here, and %s allows %u of %u; "
+                       "tune with another --algo%s",
+                       algo, export->most_blocks, export->most_steps, executor->title,
+                       executor->max_blocks, executor->max_steps,
+                       fits (export, TUTTI_EXECUTOR_MICROSOFT)
+                           ? ", or give --executor microsoft if that is what runs it"
+                           : "");
 }
 
 static gboolean
@@ -261,24 +335,19 @@ write_program (Export *export, const TuttiPlanEntry *entry, const char *collecti
       "inplace=\"%d\" outofplace=\"%d\" minBytes=\"%" G_GUINT64_FORMAT
       "\" maxBytes=\"%" G_GUINT64_FORMAT "\">\n",
       name, count_channels (n_ranks), job->request.bytes, n_ranks, collective,
-      job->request.in_place, !job->request.in_place, entry->min_bytes, entry->max_bytes);
+      job->request.in_place, !job->request.in_place, entry->min_bytes,
+      upper_bound (entry, job->request.bytes));
   for (int rank = 0; rank < n_ranks; rank++)
     export_rank (export, rank);
   g_string_append (export->text, "</algo>\n");
-  if (export->most_steps > MSCCL_STEPS || export->most_blocks > MSCCL_BLOCKS)
-    return tutti_refuse (error,
-                         "%s needs %u thread blocks of up to %u steps here, and MSCCL allows %d of "
-                         "%d; tune with another --algo",
-                         entry->choice.algo, export->most_blocks, export->most_steps, MSCCL_BLOCKS,
-                         MSCCL_STEPS);
-  return TRUE;
+  return check_limits (export, entry->choice.algo, error);
 }
 
 char *
-tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry, gboolean in_place,
-                    GPtrArray *notes, GError **error)
+tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry,
+                    const TuttiExportOptions *options, GPtrArray *notes, GError **error)
 {
-  const char *collective = collective_name (entry->op, plan->cluster->library);
+  const char *collective = collective_name (entry->op, options->executor);
   TuttiChoice choice = entry->choice;
 
   if (collective == NULL || entry->shape.size > MOST_RANKS || choice.algo == NULL ||
@@ -291,7 +360,7 @@ tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry, gboolean
   }
   choice.loop_bytes = 0;
 
-  const TuttiRequest request = { entry->op, TUTTI_INT8, .in_place = in_place,
+  const TuttiRequest request = { entry->op, TUTTI_INT8, .in_place = options->in_place,
                                  .bytes = (uint64_t) entry->shape.size * choose_chunks (&choice),
                                  .shape = entry->shape };
   g_autoptr (TuttiJob) job =
@@ -300,10 +369,11 @@ tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry, gboolean
   g_autoptr (GPtrArray) schedules =
       g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
   g_autoptr (GString) text = g_string_new (NULL);
-  Export export = { job, schedules, text, 0, 0 };
+  Export export = { job, schedules, text, options->executor, 0, 0, 0 };
 
   if (job == NULL || !write_program (&export, entry, collective, error))
     return NULL;
   note_losses (&export, plan, entry, notes);
+  note_selection (&export, entry, notes);
   return g_string_free (g_steal_pointer (&text), FALSE);
 }

@@ -1,6 +1,14 @@
-/* The table of NCCL's example tuner plug-in. That plug-in runs whatever no row matches on a single
- * channel, so the table covers all sizes of all five collectives, with what NCCL would choose by
- * itself where the plan has nothing to say. */
+/* The table of NCCL's example tuner plug-in. That plug-in takes the first row that matches a call
+ * and that NCCL can use for it, and with no such row it runs the call on a single channel. So the
+ * table has these sections, each for all sizes:
+ *
+ *   1. the plan's groups, with what NCCL would choose by itself where the plan has nothing to say;
+ *   2. NCCL's own choice for the other groups that divide the cluster evenly;
+ *   3. its choice for one node and for the whole cluster, for groups of any size;
+ *   4. rings with the Simple protocol, which NCCL can always use.
+ *
+ * A row of NVLS or PAT, which not every type and reduction can use, is followed by a ring or tree.
+ */
 #include "algos/export/export.h"
 #include "algos/vendor/nccl-model.h"
 #include "base/error.h"
@@ -11,20 +19,39 @@
 #define FIRST_BOUNDARY ((uint64_t) 1 << 10)
 #define LAST_BOUNDARY ((uint64_t) 1 << 36)
 
-static const TuttiOperator collectives[] = { TUTTI_BROADCAST, TUTTI_REDUCE, TUTTI_ALLGATHER,
-                                             TUTTI_REDUCESCATTER, TUTTI_ALLREDUCE };
+enum { ANY = -1 };
+
+/* The plug-in searches from the top, so the most frequent come first. */
+static const TuttiOperator collectives[] = { TUTTI_ALLREDUCE, TUTTI_ALLGATHER, TUTTI_REDUCESCATTER,
+                                             TUTTI_BROADCAST, TUTTI_REDUCE };
+
+static const TuttiVersion first_with_pat = { 2, 23, 0, TUTTI_ALPHA, 0 };
 
 typedef struct {
   const TuttiPlan *plan;
-  TuttiShape shape;
-  TuttiNcclMachine machine;
+  gboolean has_pat;
+  GHashTable *printed; /* the counts of nodes and ranks that have their rows */
   GString *text;
 } Table;
+
+/* The rows for one kind of communicator. */
+typedef struct {
+  Table *table;
+  TuttiShape shape; /* whose entries they follow; of size 0 for none */
+  TuttiNcclMachine machine;
+  int nodes, ranks; /* that they match */
+  gboolean is_last_resort;
+} Section;
 
 typedef struct {
   TuttiNcclChoice choice;
   int channels;
 } Row;
+
+/* The second is the same as the first if that serves every type and reduction. */
+typedef struct {
+  Row first, second;
+} Rows;
 
 /* Returns: whether @entry names one of NCCL's algorithms, with its settings in @forced. */
 static gboolean
@@ -45,63 +72,162 @@ translate (const TuttiPlanEntry *entry, TuttiChoice *forced)
   return TRUE;
 }
 
-static Row
-row_for (const Table *table, TuttiOperator op, uint64_t bytes)
+/* Returns: the better of NCCL's best ring and its best tree. */
+static TuttiNcclChoice
+choose_general (const TuttiNcclMachine *machine, TuttiOperator op, uint64_t bytes)
 {
-  const TuttiPlanEntry *entry = tutti_plan_find (table->plan, table->shape, op, bytes);
-  const TuttiChoice open = tutti_choice_open ();
-  TuttiChoice forced = open;
-  Row row;
+  TuttiChoice forced = tutti_choice_open ();
+  TuttiNcclChoice ring, tree;
+
+  tutti_choice_set (&forced, "pattern", TUTTI_NCCL_RING);
+  tutti_nccl_choose_among (machine, op, bytes, &forced, &ring);
+  tutti_choice_set (&forced, "pattern", TUTTI_NCCL_TREE);
+  return tutti_nccl_choose_among (machine, op, bytes, &forced, &tree) &&
+                 tutti_nccl_time (machine, op, tree, bytes) <=
+                     tutti_nccl_time (machine, op, ring, bytes)
+             ? tree
+             : ring;
+}
+
+/* Rows for any count of ranks must not starve a small group of channels. */
+static Row
+row_of (const Section *section, TuttiNcclChoice choice, uint64_t bytes)
+{
+  TuttiNcclMachine machine = section->machine;
+
+  if (section->ranks == ANY)
+    machine.nodes = 1;
+  return (Row){ choice, tutti_nccl_channels (&machine, choice, bytes) };
+}
+
+static Rows
+rows_for (const Section *section, TuttiOperator op, uint64_t bytes)
+{
+  const TuttiPlanEntry *entry = tutti_plan_find (section->table->plan, section->shape, op, bytes);
+  const TuttiNcclChoice general = section->is_last_resort
+                                      ? (TuttiNcclChoice){ TUTTI_NCCL_RING, TUTTI_NCCL_SIMPLE }
+                                      : choose_general (&section->machine, op, bytes);
+  TuttiChoice forced = tutti_choice_open ();
+  TuttiNcclChoice best;
 
   if (entry != NULL)
     translate (entry, &forced);
-  if (!tutti_nccl_choose_among (&table->machine, op, bytes, &forced, &row.choice))
-    tutti_nccl_choose_among (&table->machine, op, bytes, &open, &row.choice);
-  row.channels = tutti_nccl_channels (&table->machine, row.choice, bytes);
-  return row;
+  if (!tutti_nccl_choose_among (&section->machine, op, bytes, &forced, &best))
+    best = tutti_nccl_choose (&section->machine, op, bytes);
+  if (section->ranks == ANY || (best.pattern == TUTTI_NCCL_PAT && !section->table->has_pat))
+    best = general;
+  return (Rows){ row_of (section, best, bytes),
+                 row_of (section, best.pattern > TUTTI_NCCL_RING ? general : best, bytes) };
 }
 
 /* Returns: the last size of the stretch from @first in which nothing can change. */
 static uint64_t
-stretch_end (const Table *table, TuttiOperator op, uint64_t first)
+stretch_end (const Section *section, TuttiOperator op, uint64_t first)
 {
+  const TuttiPlan *plan = section->table->plan;
   uint64_t last = first >= LAST_BOUNDARY
                       ? INT64_MAX
                       : MAX (FIRST_BOUNDARY, (uint64_t) 1 << g_bit_storage (first)) - 1;
 
-  for (guint i = 0; i < table->plan->entries->len; i++) {
-    const TuttiPlanEntry *entry = tutti_plan_entry (table->plan, i);
-    if (tutti_plan_entry_serves (entry, table->shape, op) && entry->max_bytes >= first)
+  for (guint i = 0; i < plan->entries->len; i++) {
+    const TuttiPlanEntry *entry = tutti_plan_entry (plan, i);
+    if (tutti_plan_entry_serves (entry, section->shape, op) && entry->max_bytes >= first)
       last = MIN (last, entry->min_bytes > first ? entry->min_bytes - 1 : entry->max_bytes);
   }
   return last;
 }
 
 static void
-print_rows (const Table *table, TuttiOperator op)
+print_row (const Section *section, TuttiOperator op, uint64_t first, uint64_t last, Row row)
 {
   static const char *const patterns[TUTTI_NCCL_N_PATTERNS] = { "tree", "ring", "nvls", "nvls_tree",
                                                                "pat" };
   static const char *const protocols[TUTTI_NCCL_N_PROTOCOLS] = { "ll", "ll128", "simple" };
 
-  for (uint64_t first = 0, last = 0; last < INT64_MAX; first = last + 1) {
-    const Row row = row_for (table, op, first);
+  g_string_append_printf (
+      section->table->text, "%s,%" G_GUINT64_FORMAT ",%" G_GUINT64_FORMAT ",%s,%s,%d,%d,%d\n",
+      tutti_operator_names[op], first, last, patterns[row.choice.pattern],
+      protocols[row.choice.protocol], row.channels, section->nodes, section->ranks);
+}
 
-    for (last = stretch_end (table, op, first); last < INT64_MAX;
-         last = stretch_end (table, op, last + 1)) {
-      const Row next = row_for (table, op, last + 1);
-      if (memcmp (&row, &next, sizeof row) != 0)
+static void
+print_operator (const Section *section, TuttiOperator op)
+{
+  for (uint64_t first = 0, last = 0; last < INT64_MAX; first = last + 1) {
+    const Rows rows = rows_for (section, op, first);
+
+    for (last = stretch_end (section, op, first); last < INT64_MAX;
+         last = stretch_end (section, op, last + 1)) {
+      const Rows next = rows_for (section, op, last + 1);
+      if (memcmp (&rows, &next, sizeof rows) != 0)
         break;
     }
-    g_string_append_printf (
-        table->text, "%s,%" G_GUINT64_FORMAT ",%" G_GUINT64_FORMAT ",%s,%s,%d,%d,%d\n",
-        tutti_operator_names[op], first, last, patterns[row.choice.pattern],
-        protocols[row.choice.protocol], row.channels, table->machine.nodes, table->shape.size);
+    print_row (section, op, first, last, rows.first);
+    if (memcmp (&rows.first, &rows.second, sizeof (Row)) != 0)
+      print_row (section, op, first, last, rows.second);
   }
 }
 
 static void
-note_loss (const TuttiPlanEntry *entry, gboolean is_hidden, GPtrArray *notes)
+print_section (const Section *section)
+{
+  for (size_t i = 0; i < G_N_ELEMENTS (collectives); i++)
+    print_operator (section, collectives[i]);
+}
+
+static Section
+section_for (Table *table, TuttiShape shape)
+{
+  g_autoptr (TuttiTeam) team = tutti_team_of_shape (table->plan->cluster, shape, 0);
+  const TuttiPaths paths = tutti_paths_of (team);
+
+  return (Section){ table,       shape,      tutti_nccl_machine (table->plan->cluster, &paths),
+                    paths.nodes, shape.size, FALSE };
+}
+
+/* Returns: FALSE if an earlier group has the same counts of nodes and ranks. */
+static gboolean
+print_group (Table *table, TuttiShape shape)
+{
+  const Section section = section_for (table, shape);
+  const gboolean is_new = g_hash_table_add (
+      table->printed, GSIZE_TO_POINTER ((gsize) section.nodes << 32 | section.ranks));
+
+  if (is_new)
+    print_section (&section);
+  return is_new;
+}
+
+static void
+print_other_groups (Table *table)
+{
+  const int nodes = table->plan->cluster->nodes, per_node = table->plan->cluster->devices_per_node;
+
+  for (int n = 1; n <= nodes; n++)
+    for (int width = per_node; nodes % n == 0 && width > 0; width--)
+      if (per_node % width == 0 && n * width > 1)
+        print_group (table, (TuttiShape){ n * width, n > 1 ? per_node / width : 1 });
+}
+
+static void
+print_closing_rows (Table *table)
+{
+  const TuttiCluster *cluster = table->plan->cluster;
+  Section node = section_for (table, (TuttiShape){ cluster->devices_per_node, 1 });
+  Section whole = section_for (table, (TuttiShape){ tutti_cluster_size (cluster), 1 });
+
+  node.shape = whole.shape = (TuttiShape){ 0, 0 };
+  node.ranks = whole.ranks = whole.nodes = ANY;
+  if (cluster->nodes > 1 && cluster->devices_per_node > 1)
+    print_section (&node);
+  print_section (&whole);
+  whole.is_last_resort = TRUE;
+  whole.machine.channels = MAX (whole.machine.channels, node.machine.channels);
+  print_section (&whole);
+}
+
+static void
+note_loss (const Table *table, const TuttiPlanEntry *entry, gboolean is_hidden, GPtrArray *notes)
 {
   gboolean is_tunable = FALSE;
   TuttiChoice forced;
@@ -119,15 +245,19 @@ note_loss (const TuttiPlanEntry *entry, gboolean is_hidden, GPtrArray *notes)
         notes, entry,
         "NCCL has no %s, so it keeps its own choice; `tutti tune --for nccl` searches what it has",
         entry->choice.algo != NULL ? entry->choice.algo : "auto");
+  else if (tutti_choice_get (&forced, "pattern") == TUTTI_NCCL_PAT && !table->has_pat)
+    tutti_export_note (notes, entry, "NCCL has PAT only from 2.23, so it gets a ring");
   else if (!g_str_equal (entry->choice.algo, "vendor"))
     tutti_export_note (notes, entry, "NCCL's form of %s picks its own loops and rings",
                        entry->choice.algo);
 }
 
 char *
-tutti_export_nccl_tuner (const TuttiPlan *plan, GPtrArray *notes, GError **error)
+tutti_export_nccl_tuner (const TuttiPlan *plan, const TuttiExportOptions *options, GPtrArray *notes,
+                         GError **error)
 {
   g_autoptr (GHashTable) printed = g_hash_table_new (NULL, NULL);
+  TuttiShape shape = { 0, 0 };
   gboolean is_hidden = FALSE;
 
   if (plan->cluster->library != TUTTI_LIBRARY_NCCL && plan->cluster->library != TUTTI_LIBRARY_RCCL)
@@ -139,23 +269,22 @@ tutti_export_nccl_tuner (const TuttiPlan *plan, GPtrArray *notes, GError **error
   }
 
   Table table = {
-    plan, .text = g_string_new (
-              "# collective,min bytes,max bytes,algorithm,protocol,channels,nodes,ranks\n")
+    plan,
+    options->version.major == 0 || !tutti_version_is_before (options->version, first_with_pat),
+    printed,
+    g_string_new (
+        "# For the plug-in in NCCL_TUNER_PLUGIN; name this file in NCCL_TUNER_CONFIG_FILE\n"
+        "# collective,min bytes,max bytes,algorithm,protocol,channels,nodes,ranks\n")
   };
   for (guint i = 0; i < plan->entries->len; i++) {
     const TuttiPlanEntry *entry = tutti_plan_entry (plan, i);
-    if (!tutti_plan_entry_serves (entry, table.shape, entry->op)) {
-      g_autoptr (TuttiTeam) team = tutti_team_of_shape (plan->cluster, entry->shape, 0);
-      const TuttiPaths paths = tutti_paths_of (team);
-
-      table.shape = entry->shape;
-      table.machine = tutti_nccl_machine (plan->cluster, &paths);
-      is_hidden = !g_hash_table_add (
-          printed, GSIZE_TO_POINTER ((gsize) table.machine.nodes << 32 | entry->shape.size));
-      for (size_t k = 0; k < G_N_ELEMENTS (collectives) && !is_hidden; k++)
-        print_rows (&table, collectives[k]);
+    if (!tutti_plan_entry_serves (entry, shape, entry->op)) {
+      shape = entry->shape;
+      is_hidden = !print_group (&table, shape);
     }
-    note_loss (entry, is_hidden, notes);
+    note_loss (&table, entry, is_hidden, notes);
   }
+  print_other_groups (&table);
+  print_closing_rows (&table);
   return g_string_free (table.text, FALSE);
 }

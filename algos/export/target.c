@@ -1,34 +1,13 @@
 #include "algos/export/target.h"
 
 #include "algos/executors/staged.h"
+#include "algos/export/hccl-names.h"
 #include "algos/vendor/nccl-model.h"
 #include "base/error.h"
 
 #define MIB ((uint64_t) 1 << 20)
 
 const char *const tutti_target_names[] = { "tutti", "hccl", "nccl", NULL };
-
-static const struct {
-  const char *ours, *theirs;
-} hccl_algorithms[] = {
-  { "parallel{mesh,nhr}", "parallel{level0=mesh,level1=nhr}" },
-  { "parallel{nhr,nhr}", "parallel{level0=nhr,level1=nhr}" },
-  { "sequence{mesh,nhr}", "sequence{level0=mesh,level1=nhr}" },
-  { "concurrent{mesh,nhr}", "concur{mesh,nhr}" },
-  { "nhr", "sole{nhr}" },
-  { "mesh", "sole{mesh}" },
-  { "mesh-oneshot", "sole{meshoneshot}" },
-  { "ordered", "strictordered{mesh}" },
-};
-
-const char *
-tutti_hccl_spelling (const char *algo)
-{
-  for (size_t i = 0; i < G_N_ELEMENTS (hccl_algorithms); i++)
-    if (g_strcmp0 (algo, hccl_algorithms[i].ours) == 0)
-      return hccl_algorithms[i].theirs;
-  return NULL;
-}
 
 static uint64_t
 loop_length_with (const TuttiSubject *subject, const TuttiChoice *choice, uint64_t buffer_bytes)
@@ -82,27 +61,84 @@ add_candidates (GArray *all, const TuttiSubject *subject, const TuttiChoice *cho
     g_array_append_vals (all, more->data, more->len);
 }
 
+/* Returns: whether some generation of HCCL runs @algo, by name or by its own choice. */
+static gboolean
+is_hccls (const char *algo)
+{
+  for (const TuttiHcclName *name = tutti_hccl_names; name->theirs != NULL; name++)
+    if (g_strcmp0 (algo, name->ours) == 0 || g_strcmp0 (algo, name->ours_flat) == 0)
+      return TRUE;
+  return FALSE;
+}
+
+static gboolean
+has_name (const TuttiSubject *subject, const char *algo, TuttiEngineKind engine)
+{
+  return tutti_hccl_name_of (algo, subject->call.op, subject->team, engine) != NULL;
+}
+
+/* Of the algorithm that the user asks for, keeps the forms that this HCCL has a name for, or
+ * failing those, the forms that any has. */
+static void
+keep_hccls (GArray *all, const TuttiSubject *subject, TuttiEngineKind engine)
+{
+  gboolean any_has_name = FALSE;
+
+  for (guint i = 0; i < all->len; i++)
+    any_has_name |= has_name (subject, g_array_index (all, TuttiCandidate, i).choice.algo, engine);
+  for (guint i = all->len; i-- > 0;) {
+    const char *algo = g_array_index (all, TuttiCandidate, i).choice.algo;
+    if (any_has_name ? !has_name (subject, algo, engine) : !is_hccls (algo))
+      g_array_remove_index (all, i);
+  }
+}
+
+static void
+add_algo (GArray *all, const TuttiSubject *subject, TuttiChoice choice, const char *algo)
+{
+  choice.algo = g_intern_static_string (algo);
+  add_candidates (all, subject, &choice);
+}
+
+/* What HCCL runs by itself where it has no name for any algorithm. */
+static void
+add_unnamed (GArray *all, const TuttiSubject *subject, const TuttiChoice *wanted,
+             TuttiEngineKind engine)
+{
+  if (subject->limits.deterministic && tutti_operator_reduces (subject->call.op)) {
+    add_algo (all, subject, *wanted, "ordered");
+  } else if (!(TUTTI_STAGED_OPERATORS & TUTTI_OPERATOR_BIT (subject->call.op)) ||
+             !tutti_team_spans_nodes (subject->team) || engine == TUTTI_ENGINE_AIV) {
+    add_algo (all, subject, *wanted, "mesh");
+    if (subject->call.op == TUTTI_ALLREDUCE || subject->call.op == TUTTI_REDUCE)
+      add_algo (all, subject, *wanted, "mesh-oneshot");
+  } else {
+    const gboolean has_meshes =
+        tutti_cluster_has_mesh (subject->team->cluster) && tutti_paths_of (subject->team).width > 1;
+    add_algo (all, subject, *wanted, has_meshes ? "parallel{mesh,nhr}" : "nhr");
+  }
+}
+
 static void
 add_hccl_candidates (GArray *all, const TuttiSubject *subject, const TuttiChoice *wanted)
 {
-  const gboolean is_staged = (TUTTI_STAGED_OPERATORS & TUTTI_OPERATOR_BIT (subject->call.op)) != 0;
-  TuttiChoice choice = *wanted;
+  const TuttiEngineKind engine = wanted->engine != TUTTI_ENGINE_DEFAULT
+                                     ? wanted->engine
+                                     : subject->team->cluster->device.engine;
 
   if (!tutti_choice_is_auto (wanted)) {
     add_candidates (all, subject, wanted);
-    for (guint i = all->len; i-- > 0;)
-      if (tutti_hccl_spelling (g_array_index (all, TuttiCandidate, i).choice.algo) == NULL)
-        g_array_remove_index (all, i);
+    keep_hccls (all, subject, engine);
     return;
   }
-  for (size_t i = 0; i < G_N_ELEMENTS (hccl_algorithms); i++) {
-    choice.algo = g_intern_static_string (hccl_algorithms[i].ours);
-    if (g_str_equal (choice.algo, "ordered")
-            ? subject->limits.deterministic
-            : !(is_staged && g_str_has_prefix (choice.algo, "mesh") &&
-                tutti_team_spans_nodes (subject->team)))
-      add_candidates (all, subject, &choice);
+  for (const TuttiHcclName *name = tutti_hccl_names; name->theirs != NULL; name++) {
+    const char *algo = tutti_hccl_name_algo (name, subject->team);
+    if (tutti_hccl_name_of (algo, subject->call.op, subject->team, engine) == name &&
+        (subject->limits.deterministic || !g_str_equal (algo, "ordered")))
+      add_algo (all, subject, *wanted, algo);
   }
+  if (all->len == 0)
+    add_unnamed (all, subject, wanted, engine);
 }
 
 static void

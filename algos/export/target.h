@@ -20,6 +20,3 @@ GArray *tutti_target_candidates (TuttiTarget target, const TuttiSubject *subject
 
 /* Moves the loop of @choice to the nearest that @target can be given. */
 void tutti_target_round_loop (TuttiTarget target, const TuttiSubject *subject, TuttiChoice *choice);
-
-/* Returns: how HCCL_ALGO spells @algo, as a complete choice spells that; NULL if it cannot. */
-const char *tutti_hccl_spelling (const char *algo);

@@ -20,7 +20,8 @@ static Dictionary level_words = {
 /* Other words are taken as tutti's own. */
 static Dictionary executor_words = {
   { "concur", "concurrent" }, { "strictordered", "ordered" }, { "meshoneshot", "mesh-oneshot" },
-  { "meshtwoshot", "mesh" },  { "meshchunk", "mesh" },        { NULL, NULL },
+  { "meshtwoshot", "mesh" },  { "meshchunk", "mesh" },        { "meshchunktwoshot", "mesh" },
+  { "meshconcur", "mesh" },   { "nhrmultilink", "nhr" },      { NULL, NULL },
 };
 
 static const char *

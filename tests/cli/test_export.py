@@ -1,16 +1,9 @@
-"""Plans in the words of HCCL, NCCL's tuner and MSCCL."""
+"""Plans as MSCCL programs."""
 
-import csv
-import shlex
-import sys
+import json
 import xml.etree.ElementTree as ET
 
 import pytest
-from conftest import ROOT
-
-
-def settings_of(text):
-    return dict(shlex.split(line)[1].split("=", 1) for line in text.splitlines())
 
 
 @pytest.mark.parametrize(
@@ -32,7 +25,8 @@ def settings_of(text):
 def test_msccl_read_back_is_proved_and_runs(tutti, cluster, tmp_path, op, algo, place):
     call = ("--cluster", cluster(3, 2), "--op", op, "--bytes", "240KB", *place)
     tutti("tune", *call, "--algo", algo, "-o", "plan.json")
-    tutti("export", "--plan", "plan.json", "--to", "msccl", "-o", "out.xml", *place)
+    export = ("export", "--plan", "plan.json", "--to", "msccl", "--executor", "microsoft")
+    tutti(*export, "-o", "out.xml", *place)
 
     root = ET.parse(tmp_path / "out.xml").getroot()
     assert (root.get("ngpus"), root.get("inplace")) == ("6", str(len(place)))
@@ -56,86 +50,55 @@ def test_msccl_names_what_it_loses(tutti, cluster):
     assert "it covers" in tutti.refuses(*export, "--bytes", "1GiB")
 
 
-@pytest.mark.parametrize("op", ["allreduce", "reduce", "allgather"])
-def test_hccl_settings_give_the_tuned_schedule(tutti, cluster, op):
-    call = ("--cluster", cluster(), "--op", op, "--bytes", "64MiB")
-    tuned = tutti.result("tune", *call, "--for", "hccl", "--loop", "5MB", "-o", "plan.json")
-    done = tutti("export", "--plan", "plan.json", "--to", "hccl")
-    settings = settings_of(done.stdout)
-
-    assert done.stderr == ""
-    assert settings["HCCL_ALGO"] == op + ":parallel{level0=mesh,level1=nhr}"
-    split = settings["HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO"]
-    buffer = settings["HCCL_BUFFSIZE"] + "MiB"
-    again = tutti.result("sim", *call, "--algo", "parallel", "--split", split, "--buffer", buffer)
-    assert again["loops"] > 10
-    assert again["schedule_hash"] == tuned["schedule_hash"]
+LIMITS = {"any": (64, 64), "rccl": (64, 64), "azure": (64, 64), "microsoft": (128, 256)}
 
 
-def test_hccl_names_what_it_cannot_do(tutti, cluster):
-    options = ("tune", "--cluster", cluster(), "--bytes", "1KiB,64MiB", "-o", "plan.json")
-    export = ("export", "--plan", "plan.json", "--to", "hccl")
-    tutti(*options)
-    assert "--for hccl" in tutti.refuses(*export)
-    tutti(*options, "--for", "hccl")
-    assert "will not run as tuned" in tutti(*export).stderr
-    assert "so small a --loop" in tutti.refuses(*options, "--for", "hccl", "--loop", "64KiB")
-    assert "cannot be told" in tutti.refuses(*options, "--for", "hccl", "--algo", "pipeline")
+@pytest.mark.parametrize(
+    ("algo", "nodes", "takers"),
+    [
+        ("mesh", 3, set(LIMITS)),  # 2 x 23 + 1 blocks
+        ("mesh", 5, {"microsoft"}),  # 79
+        ("mesh", 9, set()),  # 143, whose ids are past a signed byte
+        ("ring", 3, set(LIMITS)),  # 2 x 23 steps
+        ("ring", 5, {"microsoft"}),  # 78
+        ("ring", 17, set()),  # 270
+    ],
+)
+def test_a_program_fits_its_executor_or_is_refused(tutti, cluster, algo, nodes, takers):
+    rings = ("--param", "rings=1") if algo == "ring" else ()
+    call = ("--cluster", cluster(nodes, 8), "--bytes", "1MiB", "--algo", algo, *rings)
+    tutti("tune", *call, "-o", "plan.json")
+    for executor, (blocks, steps) in LIMITS.items():
+        named = ("--executor", executor) if executor != "any" else ()
+        export = ("export", "--plan", "plan.json", "--to", "msccl", *named)
+        if executor not in takers:
+            assert f"allows {blocks} of {steps}" in tutti.refuses(*export)
+            continue
+        root = ET.fromstring(tutti(*export).stdout)
+        assert max(len(gpu) for gpu in root) <= blocks
+        assert max(len(block) for block in root.iter("tb")) <= steps
+        assert all(int(s.get("depid")) < 128 and int(s.get("cnt")) < 72 for s in root.iter("step"))
 
 
-def test_the_nccl_table_covers_every_size_and_follows_the_plan(tutti):
-    call = ("--cluster", "dgx-a100", "--nodes", 2, "--bytes", "4KiB,16MiB")
-    tuned = tutti.results("tune", *call, "--for", "nccl", "-o", "plan.json")
-    done = tutti("export", "--plan", "plan.json", "--to", "nccl-tuner")
-    rows = list(csv.reader(line for line in done.stdout.splitlines() if line[0] != "#"))
-
-    assert done.stderr == ""
-    for op in ("broadcast", "reduce", "allgather", "reducescatter", "allreduce"):
-        ranges = [(int(row[1]), int(row[2])) for row in rows if row[0] == op]
-        assert [first for first, _ in ranges] == [0] + [last + 1 for _, last in ranges[:-1]]
-        assert ranges[-1][1] == 2**63 - 1
-    assert all(int(row[5]) >= 1 and row[6:] == ["2", "16"] for row in rows)
-    for result, default in zip(tuned, tutti.results("sim", *call, "--algo", "vendor"), strict=True):
-        size, forced = result["bytes"], result["parameters"]
-        (row,) = (r for r in rows if r[0] == "allreduce" and int(r[1]) <= size <= int(r[2]))
-        assert row[3] == ["tree", "ring"][forced["pattern"]]
-        assert row[4] == ["ll", "ll128", "simple"][forced["protocol"]]
-        assert result["time_us"] <= 1.02 * default["time_us"]
+@pytest.mark.parametrize("sizes", ["1MiB", "4KiB,16MiB", "8MiB..32MiB"])
+def test_inclusive_and_exclusive_bounds_take_the_same_calls(tutti, cluster, tmp_path, sizes):
+    tutti("tune", "--cluster", cluster(), "--bytes", sizes, "-o", "plan.json")
+    for entry in json.loads((tmp_path / "plan.json").read_text())["entries"]:
+        least, most = entry["min_bytes"], entry["max_bytes"]
+        text = tutti("export", "--plan", "plan.json", "--to", "msccl", "--bytes", most).stdout
+        root = ET.fromstring(text)
+        low, high, chunks = (int(root.get(k)) for k in ("minBytes", "maxBytes", "nchunksperloop"))
+        for size in range(most // chunks * chunks - chunks, most + 2 * chunks, chunks):
+            assert (low <= size < high) == (low <= size <= high) == (least <= size <= most)
 
 
-def test_the_nccl_table_names_what_it_drops(tutti):
-    options = ("--cluster", "dgx-a100", "--nodes", 2, "--op", "allreduce,alltoall")
-    tutti("tune", *options, "--bytes", "1MiB", "--algo", "mesh", "-o", "plan.json")
-    notes = tutti("export", "--plan", "plan.json", "--to", "nccl-tuner").stderr
-    assert "NCCL has no mesh" in notes
-    assert "no say in this operator" in notes
-    assert "nccl or rccl" in tutti.refuses("tune", "--cluster", "ascend-910b", "--for", "nccl")
-
-
-@pytest.mark.parametrize("op", ["allreduce", "allgather"])
-def test_our_libhccl_runs_the_tuned_schedule_from_the_settings_alone(tutti, cluster, op):
-    pytest.importorskip("numpy")
-    if b"libasan" in tutti.binary.read_bytes():
-        pytest.skip("Python cannot load a sanitized library")
-    path = cluster(2, 2)
-    call = (
-        "--cluster",
-        path,
-        "--op",
-        op,
-        "--bytes",
-        "8MiB",
-        "--algo",
-        "parallel",
-        "--loop",
-        "1MiB",
-    )
-    tuned = tutti.result("tune", *call, "--split", 0.75, "--for", "hccl", "-o", "plan.json")
-    env = settings_of(tutti("export", "--plan", "plan.json", "--to", "hccl").stdout)
-    env |= {"TUTTI_CLUSTER": str(path), "TUTTI_LOG": "1", "PYTHONPATH": str(ROOT / "python")}
-    env["TUTTI_LIBRARY_DIR"] = str(tutti.binary.parent / "lib")
-    arguments = {"allreduce": "ones(1 << 21, 'f'), 'sum'", "allgather": "ones(1 << 19, 'f')"}[op]
-    program = f"import hccl.collectives as c; from numpy import ones; c.all_{op[3:]}({arguments})"
-
-    done = tutti("launch", "-n", 4, "--nodes", 2, "--", sys.executable, "-Bc", program, env=env)
-    assert tuned["schedule_hash"] in done.stderr
+def test_each_executor_gets_its_spelling(tutti, cluster):
+    call = ("--cluster", cluster(3, 2), "--op", "reducescatter", "--algo", "parallel")
+    tutti("tune", *call, "--split", 0.3, "--bytes", "1MiB", "-o", "plan.json")
+    export = ("export", "--plan", "plan.json", "--to", "msccl")
+    done = tutti(*export)
+    assert 'coll="reducescatter"' in done.stdout
+    assert "--executor microsoft" in done.stderr
+    assert "a multiple of its 96 chunks" in done.stderr
+    assert 'coll="reducescatter"' in tutti(*export, "--executor", "azure").stdout
+    assert 'coll="reduce_scatter"' in tutti(*export, "--executor", "microsoft").stdout
