@@ -62,10 +62,9 @@ add_times (TuttiTable *table, const TuttiStep *step, const TuttiCluster *cluster
 
   for (int role = 0; role < TUTTI_N_ROLES; role++)
     exposed += step->roles[role].exposed;
-  tutti_table_integer (table, "parameters", NULL,
-                       (uint64_t) tutti_model_parameters (model, model->n_experts));
+  tutti_table_integer (table, "parameters", NULL, (uint64_t) tutti_model_parameters (model));
   tutti_table_integer (table, "active_parameters", NULL,
-                       (uint64_t) tutti_model_parameters (model, model->active_experts));
+                       (uint64_t) tutti_model_active_parameters (model));
   tutti_table_number (table, "flops_per_step", NULL, flops, 0);
   tutti_table_number (table, "step_time_s", "step (s)", step->seconds, 3);
   tutti_table_number (table, "tokens_per_s", "tokens/s", tokens / step->seconds, 0);
@@ -115,8 +114,6 @@ list_assumptions (const TuttiTraining *training)
   } all[] = {
     { TRUE, "computation runs at the device's flops times its efficiency, and the optimizer takes "
             "no time" },
-    { training->model->is_guessed,
-      "the model's type is unknown, so its layers are taken to be like Llama's" },
     { training->pp > 1, "the stages share the work of the output layer evenly" },
     { training->ep > 1 && training->skew == 0, "all experts get equally many tokens" },
     { training->ep > 1 && training->skew > 0, "every device computes as long as its expert group's "
@@ -175,8 +172,8 @@ print_details (const TuttiStep *step, const TuttiStep *by_default, GError **erro
     return FALSE;
   printf ("\n%.2f billion parameters; %d sequences of %d tokens a step, in %d micro-batches a "
           "replica.\n",
-          tutti_model_parameters (model, model->n_experts) / 1e9, training->global_batch,
-          training->length, tutti_training_micro_batches (training));
+          tutti_model_parameters (model) / 1e9, training->global_batch, training->length,
+          tutti_training_micro_batches (training));
   if (by_default != NULL)
     printf ("set_split_strategy_by_size([%s]); with HCCL's default a step takes %.3f s.\n",
             percents, by_default->seconds);

@@ -1,227 +1,149 @@
 #include "sim/capacity/config.h"
 
+#include "base/arith.h"
 #include "base/error.h"
 #include "base/names.h"
-#include "base/reader.h"
+#include "sim/capacity/family.h"
 
-enum {
-  MOST_LAYERS = 1024,
-  MOST_HEADS = 4096,
-  MOST_EXPERTS = 4096,
-  MOST_WIDTH = 1 << 20,
-  MOST_WORDS = 1 << 24
-};
+#include <string.h>
 
-/* How a family differs from Llama where its config.json does not say. */
-typedef enum {
-  CLASSIC = 1 << 0, /* biases everywhere, LayerNorm, and an MLP without a gate */
-  POSITIONS = 1 << 1,
-  TIED = 1 << 2,
-  QKV_BIAS = 1 << 3,
-  QK_NORM = 1 << 4,
-  FOUR_NORMS = 1 << 5,
-  SHARED_GATE = 1 << 6,
-} Trait;
+enum { MOST_LAYERS = 1024, MOST_KEYS = 1024, MOST_WORDS = 1 << 24, LONGEST_USUAL = 8192 };
 
-static const struct {
-  const char *type;
-  Trait traits;
-} families[] = {
-  { "llama", 0 },
-  { "mistral", 0 },
-  { "mixtral", 0 },
-  { "phi3", 0 },
-  { "deepseek_v2", 0 },
-  { "deepseek_v3", 0 },
-  { "qwen2", QKV_BIAS },
-  { "qwen2_moe", QKV_BIAS | SHARED_GATE },
-  { "qwen3", QK_NORM },
-  { "qwen3_moe", QK_NORM },
-  { "gemma", TIED },
-  { "gemma2", TIED | FOUR_NORMS },
-  { "gpt2", CLASSIC | POSITIONS | TIED },
-  { "gpt_neox", CLASSIC },
-};
+/* A config has many keys that say nothing of its size, and each family adds some. So a key that
+ * the family lacks is judged by its name. */
+#define SIZE_KEYS                                                                                  \
+  "expert|moe|mamba|ssm|mlp|ffn|intermediate|lora|latent|linear|hidden_size|(^|_)(heads?|layers?|" \
+  "kv|dims?|rank|inner|embd|d_model|width|pattern|block_configs)(_|$)"
+#define OTHER_KEYS                                                                                 \
+  "^_|mtp|nextn|dropout|drop|eps|loss|coef|scal|multiplier|factor|alpha|capacity|norm|chunk|rope|" \
+  "rotary|window|init|seed|limit|group|parallel|_base$|_id$|vision|visual|image|video|audio|^mm_"
 
-typedef struct {
-  TuttiReader *reader;
-  Trait traits;
-  TuttiModel *model;
-} Config;
-
-/* Returns: @other if the file has only that spelling of @key. */
-static const char *
-either (const Config *config, const char *key, const char *other)
+/* Python writes Infinity and NaN bare. Neither is a size, so one stands for both. */
+static cJSON *
+parse_python_json (const char *text, GError **error)
 {
-  return tutti_field_json (config->reader, key) == NULL &&
-                 tutti_field_json (config->reader, other) != NULL
-             ? other
-             : key;
+  g_autoptr (GRegex) bare = g_regex_new (
+      "\"(?:[^\"\\\\]++|\\\\.)*+\"?(*SKIP)(*FAIL)|\\b(?:Infinity|NaN)\\b", G_REGEX_RAW, 0, NULL);
+  g_autofree char *plain = g_regex_replace_literal (bare, text, -1, 0, "1e999", 0, NULL);
+
+  return tutti_json_parse (plain != NULL ? plain : text, error);
 }
 
-static int
-optional (const Config *config, const char *key, int least, int most, int fallback)
+static gboolean
+may_bear_size (const cJSON *member)
 {
-  return (int) tutti_field_integer (config->reader, key, least, most, fallback);
+  g_autofree char *key = g_strdelimit (g_ascii_strdown (member->string, -1), "- ", '_');
+  const gboolean is_set = cJSON_IsNumber (member)   ? member->valuedouble >= 1
+                          : cJSON_IsString (member) ? g_ascii_isdigit (*member->valuestring) ||
+                                                          g_str_has_suffix (key, "pattern")
+                                                    : member->child != NULL;
+
+  return is_set && g_regex_match_simple (SIZE_KEYS, key, G_REGEX_RAW, 0) &&
+         !g_regex_match_simple (OTHER_KEYS, key, G_REGEX_RAW, 0);
 }
 
-static int
-required (const Config *config, const char *key, int most)
+static gboolean
+check_key (const cJSON *member, GHashTable *formulas, const char *type, GError **error)
 {
-  return optional (config, tutti_reader_require (config->reader, key, NULL), 1, most, 1);
+  if (!tutti_family_knows (formulas, member->string))
+    /* One expert is a dense model's way to say that it has none. */
+    return !may_bear_size (member) ||
+           (member->valuedouble == 1 && strstr (member->string, "experts") != NULL) ||
+           tutti_refuse (error,
+                         "%.64s: this key seems to set a size, and tutti does not know it in the "
+                         "family %s; remove it if it does not",
+                         member->string, type);
+  for (const cJSON *later = member->next; later != NULL; later = later->next)
+    if (tutti_names_equal (member->string, later->string))
+      return tutti_refuse (error, "%.64s: given twice, also as \"%.64s\"", member->string,
+                           later->string);
+  return cJSON_GetArraySize (member) <= MOST_LAYERS ||
+         tutti_refuse (error, "%.64s: more items than the limit of %d layers", member->string,
+                       MOST_LAYERS);
 }
 
-static double
-norm_size (const Config *config)
+static gboolean
+check_keys (const cJSON *config, GHashTable *formulas, const char *type, GError **error)
 {
-  return config->model->hidden * (config->traits & CLASSIC ? 2.0 : 1.0);
+  const cJSON *member;
+
+  if (cJSON_GetArraySize (config) > MOST_KEYS)
+    return tutti_refuse (error, "there are more than the limit of %d keys", MOST_KEYS);
+  cJSON_ArrayForEach (member, config)
+    if (!check_key (member, formulas, type, error))
+      return FALSE;
+  return TRUE;
 }
 
 static void
-read_family (Config *config)
+read_ends (TuttiScope *scope, TuttiModel *model)
 {
-  const char *type = tutti_field_text (config->reader, "model_type", "llama");
+  model->hidden = (int) tutti_scope_number (scope, "Hidden", 1, TUTTI_MAX_WIDTH);
+  model->vocabulary = (int) tutti_scope_number (scope, "Vocabulary", 1, MOST_WORDS);
 
-  config->model->is_guessed = TRUE;
-  for (size_t i = 0; i < G_N_ELEMENTS (families); i++) {
-    if (tutti_names_equal (type, families[i].type)) {
-      config->traits = families[i].traits;
-      config->model->is_guessed = FALSE;
-    }
-  }
-}
-
-/* DeepSeek's: queries, keys and values each pass through a narrow waist with a norm. */
-static void
-read_latent_attention (const Config *config)
-{
-  TuttiModel *model = config->model;
-  const double q_rank = optional (config, "q_lora_rank", 0, MOST_WIDTH, 0);
-  const int kv_rank = required (config, "kv_lora_rank", MOST_WIDTH);
-  const int rotated = required (config, "qk_rope_head_dim", MOST_WIDTH);
-  const int plain = required (config, "qk_nope_head_dim", MOST_WIDTH);
-  const double hidden = model->hidden, heads = model->heads;
-
-  model->has_latent_kv = TRUE;
-  model->kv_heads = model->heads;
-  model->key_size = plain + rotated;
-  model->value_size = required (config, "v_head_dim", MOST_WIDTH);
-  model->kv_width = kv_rank + rotated;
-  model->attention.matrices =
-      hidden * q_rank + (q_rank > 0 ? q_rank : hidden) * heads * model->key_size +
-      hidden * model->kv_width + heads * kv_rank * (plain + model->value_size) +
-      heads * model->value_size * hidden;
-  model->attention.vectors = q_rank + kv_rank;
-}
-
-static void
-read_plain_attention (const Config *config)
-{
-  TuttiModel *model = config->model;
-  const gboolean biased =
-      tutti_field_flag (config->reader, "attention_bias", (config->traits & CLASSIC) != 0);
-
-  model->kv_heads = optional (config, "num_key_value_heads", 1, model->heads, model->heads);
-  model->key_size = model->value_size =
-      optional (config, "head_dim", 1, MOST_HEADS, MAX (model->hidden / model->heads, 1));
-  model->kv_width = 2 * model->kv_heads * model->key_size;
-
-  const double queries = (double) model->heads * model->key_size;
-  model->attention.matrices = model->hidden * (2 * queries + model->kv_width);
-  model->attention.vectors = (biased || config->traits & QKV_BIAS ? queries + model->kv_width : 0) +
-                             (biased ? model->hidden : 0) +
-                             (config->traits & QK_NORM ? 2 * model->key_size : 0);
-}
-
-static TuttiWeights
-mlp_weights (const TuttiModel *model, double size, gboolean biased)
-{
-  return (TuttiWeights){ size * model->mlp_matrices * model->hidden,
-                         biased ? (model->mlp_matrices - 1) * size + model->hidden : 0 };
-}
-
-static void
-read_mlp (const Config *config)
-{
-  TuttiModel *model = config->model;
-  const gboolean classic = (config->traits & CLASSIC) != 0;
-  const char *key = either (config, "intermediate_size", "n_inner");
-
-  model->mlp_matrices = classic ? 2 : 3;
-  model->mlp_size = classic ? optional (config, key, 1, MOST_WIDTH, 4 * model->hidden)
-                            : required (config, key, MOST_WIDTH);
-  model->mlp =
-      mlp_weights (model, model->mlp_size, tutti_field_flag (config->reader, "mlp_bias", classic));
-}
-
-static void
-read_experts (const Config *config)
-{
-  TuttiModel *model = config->model;
-  const char *key =
-      either (config, either (config, "num_local_experts", "n_routed_experts"), "num_experts");
-
-  model->dense_layers = model->layers;
-  model->n_experts = optional (config, key, 0, MOST_EXPERTS, 0);
-  if (model->n_experts == 0)
-    return;
-  /* Experts are in every layer after the dense ones. */
-  optional (config, either (config, "moe_layer_freq", "decoder_sparse_step"), 1, 1, 1);
-  model->dense_layers =
-      MIN (optional (config, "first_k_dense_replace", 0, MOST_LAYERS, 0), model->layers);
-  model->active_experts = required (config, "num_experts_per_tok", model->n_experts);
-  model->expert_size = optional (config, "moe_intermediate_size", 1, MOST_WIDTH, model->mlp_size);
-  model->shared_size =
-      optional (config, "shared_expert_intermediate_size", 0, MOST_WIDTH,
-                optional (config, "n_shared_experts", 0, 64, 0) * model->expert_size);
-  model->expert = mlp_weights (model, model->expert_size, FALSE);
-  model->common = mlp_weights (model, model->shared_size, FALSE);
-  model->common.matrices +=
-      (double) model->hidden * (model->n_experts + (config->traits & SHARED_GATE ? 1 : 0));
-}
-
-static void
-read_ends (const Config *config)
-{
-  TuttiModel *model = config->model;
-  const char *key = either (config, "max_position_embeddings", "n_positions");
-  const int positions = config->traits & POSITIONS ? required (config, key, MOST_WORDS)
-                                                   : optional (config, key, 1, G_MAXINT, 4096);
-
-  model->usual_length = MIN (positions, 8192);
-  model->vocabulary = required (config, "vocab_size", MOST_WORDS);
-  model->ties_embeddings =
-      tutti_field_flag (config->reader, "tie_word_embeddings", (config->traits & TIED) != 0);
+  const double positions = tutti_scope_number (scope, "Positions", 0, G_MAXINT);
+  const double table =
+      model->vocabulary * tutti_scope_number (scope, "EmbeddingSize", 1, TUTTI_MAX_WIDTH);
+  model->usual_length = (int) (positions > 0 ? MIN (positions, LONGEST_USUAL) : LONGEST_USUAL);
+  model->tied = tutti_scope_flag (scope, "Tied") ? table : 0;
   model->embedding.vectors =
-      (double) model->hidden * (model->vocabulary + (config->traits & POSITIONS ? positions : 0));
-  model->head = (TuttiWeights){ (double) model->hidden * model->vocabulary, norm_size (config) };
+      table + tutti_scope_number (scope, "EmbeddingVectors", 0, TUTTI_MAX_WEIGHTS);
+  model->head.matrices = table + tutti_scope_number (scope, "EndMatrices", 0, TUTTI_MAX_WEIGHTS);
+  model->head.vectors = tutti_scope_number (scope, "HeadVectors", 0, TUTTI_MAX_WEIGHTS);
+}
+
+static gboolean
+read_model (const cJSON *config, GHashTable *formulas, TuttiModel *model, GError **error)
+{
+  TuttiScope scope = { formulas, config, .layer = -1, .key = "model_type" };
+
+  model->n_layers = (int) tutti_scope_number (&scope, "Layers", 1, MOST_LAYERS);
+  model->layers = g_new0 (TuttiLayer, model->n_layers);
+  read_ends (&scope, model);
+  for (scope.layer = 0; scope.layer < model->n_layers && scope.fault == NULL; scope.layer++) {
+    const TuttiLayer layer = model->layers[scope.layer] = tutti_layer_read (&scope);
+    model->heads = tutti_gcd (model->heads, layer.mixer.heads);
+    model->n_experts = tutti_gcd (model->n_experts, layer.feed.n_experts);
+  }
+
+  g_autofree char *fault = scope.fault;
+  if (fault != NULL)
+    return tutti_refuse (error, "%s", fault);
+  return tutti_model_parameters (model) <= TUTTI_MAX_WEIGHTS ||
+         tutti_refuse (error, "the model has more than the limit of 100 trillion parameters");
+}
+
+/* A model that also sees pictures keeps its language model apart, but for two keys. */
+static cJSON *
+find_language_model (cJSON *top)
+{
+  static const char *const inherited[] = { "model_type", "tie_word_embeddings" };
+  cJSON *text = tutti_json_member (top, "text_config");
+
+  if (!cJSON_IsObject (text))
+    return top;
+  for (size_t i = 0; i < G_N_ELEMENTS (inherited); i++) {
+    const cJSON *outer = tutti_json_member (top, inherited[i]);
+    if (outer != NULL && tutti_json_member (text, inherited[i]) == NULL)
+      tutti_json_put (text, inherited[i], cJSON_Duplicate (outer, TRUE));
+  }
+  return text;
 }
 
 gboolean
-tutti_config_read (const cJSON *json, TuttiModel *model, GError **error)
+tutti_config_read (const char *text, TuttiModel *model, GError **error)
 {
-  g_autoptr (TuttiReader) top = tutti_reader_new (json);
-  Config config = { top, 0, model };
+  g_autoptr (cJSON) top = parse_python_json (text, error);
+  if (top == NULL)
+    return FALSE;
 
-  tutti_reader_allow_unknown (top);
-  /* A model that also sees pictures keeps its language model's shape apart. */
-  if (tutti_field_json (top, "text_config") != NULL) {
-    config.reader = tutti_field_object (top, "text_config");
-    tutti_reader_allow_unknown (config.reader);
-  }
-  read_family (&config);
-  model->layers = required (&config, either (&config, "num_hidden_layers", "n_layer"), MOST_LAYERS);
-  model->hidden = required (&config, either (&config, "hidden_size", "n_embd"), MOST_WIDTH);
-  model->heads = required (&config, either (&config, "num_attention_heads", "n_head"), MOST_HEADS);
-  if (tutti_field_json (config.reader, "kv_lora_rank") != NULL)
-    read_latent_attention (&config);
-  else
-    read_plain_attention (&config);
-  model->attention.vectors += (config.traits & FOUR_NORMS ? 4 : 2) * norm_size (&config);
-  read_mlp (&config);
-  read_experts (&config);
-  read_ends (&config);
-  return tutti_reader_finish (top, error) &&
-         (tutti_model_parameters (model, model->n_experts) <= 1e14 ||
-          tutti_refuse (error, "the model has more than the limit of 100 trillion parameters"));
+  const cJSON *config = find_language_model (top);
+  const char *type = cJSON_GetStringValue (tutti_json_member (config, "model_type"));
+  if (type == NULL)
+    return tutti_refuse (error, "model_type: missing; add the family, as in \"model_type\": "
+                                "\"llama\"");
+
+  g_autoptr (GHashTable) formulas = tutti_family_load (type, error);
+  return formulas != NULL && check_keys (config, formulas, type, error) &&
+         read_model (config, formulas, model, error);
 }

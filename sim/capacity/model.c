@@ -1,7 +1,7 @@
 #include "sim/capacity/model.h"
 
 #include "base/error.h"
-#include "base/names.h"
+#include "base/file.h"
 #include "sim/capacity/config.h"
 
 #include <string.h>
@@ -12,11 +12,12 @@ const char *const tutti_model_names[] = { "llama3-8b",    "llama3-70b",  "llama3
                                           "mixtral-8x7b", "deepseek-v3", NULL };
 
 #define LLAMA3(layers, hidden, heads, mlp)                                                         \
-  "{\"num_hidden_layers\": " #layers ", \"hidden_size\": " #hidden                                 \
+  "{\"model_type\": \"llama\", \"num_hidden_layers\": " #layers ", \"hidden_size\": " #hidden      \
   ", \"num_attention_heads\": " #heads ", \"intermediate_size\": " #mlp                            \
   ", \"num_key_value_heads\": 8, \"vocab_size\": 128256, \"max_position_embeddings\": 8192}"
 
-/* In the order of the names. The positions are the length that each was mostly trained on. */
+/* In the order of the names. The positions are the length that each was mostly trained on.
+ * The defaults of the last two families are these models. */
 static const struct {
   const char *pattern; /* for its names in small letters and digits alone */
   const char *config;
@@ -27,16 +28,8 @@ static const struct {
   { "^gpt3(175b)?$",
     "{\"model_type\": \"gpt2\", \"n_layer\": 96, \"n_embd\": 12288, \"n_head\": 96,"
     " \"vocab_size\": 50257, \"n_positions\": 2048}" },
-  { "^mixtral(8x7b(v01)?)?$",
-    "{\"num_hidden_layers\": 32, \"hidden_size\": 4096, \"num_attention_heads\": 32,"
-    " \"num_key_value_heads\": 8, \"intermediate_size\": 14336, \"vocab_size\": 32000,"
-    " \"num_local_experts\": 8, \"num_experts_per_tok\": 2}" },
-  { "^deepseekv?3(671b)?$",
-    "{\"num_hidden_layers\": 61, \"hidden_size\": 7168, \"num_attention_heads\": 128,"
-    " \"q_lora_rank\": 1536, \"kv_lora_rank\": 512, \"qk_nope_head_dim\": 128,"
-    " \"qk_rope_head_dim\": 64, \"v_head_dim\": 128, \"intermediate_size\": 18432,"
-    " \"first_k_dense_replace\": 3, \"n_routed_experts\": 256, \"n_shared_experts\": 1,"
-    " \"num_experts_per_tok\": 8, \"moe_intermediate_size\": 2048, \"vocab_size\": 129280}" },
+  { "^mixtral(8x7b(v01)?)?$", "{\"model_type\": \"mixtral\", \"max_position_embeddings\": 4096}" },
+  { "^deepseekv?3(671b)?$", "{\"model_type\": \"deepseek_v3\"}" },
 };
 
 /* Also takes a name as Hugging Face has it, after its owner's. Returns: an index, or -1. */
@@ -61,12 +54,12 @@ read_file (const char *source, TuttiModel *model, GError **error)
   g_autofree char *path = g_file_test (source, G_FILE_TEST_IS_DIR)
                               ? g_build_filename (source, "config.json", NULL)
                               : g_strdup (source);
-  g_autoptr (cJSON) json = tutti_json_load (path, MOST_CONFIG_BYTES, error);
+  g_autofree char *text = tutti_file_read_text (path, MOST_CONFIG_BYTES, error);
 
   model->name = g_strdup (source);
-  if (json == NULL)
+  if (text == NULL)
     return FALSE;
-  if (tutti_config_read (json, model, error))
+  if (tutti_config_read (text, model, error))
     return TRUE;
   g_prefix_error (error, "%s: ", path);
   return FALSE;
@@ -83,10 +76,8 @@ read_preset (const char *source, TuttiModel *model, GError **error)
         error, "\"%.200s\" is neither a file nor a known model; give a config.json, or one of %s",
         source, names);
   }
-
-  g_autoptr (cJSON) json = tutti_json_parse (presets[index].config, error);
   model->name = g_strdup (tutti_model_names[index]);
-  return json != NULL && tutti_config_read (json, model, error);
+  return tutti_config_read (presets[index].config, model, error);
 }
 
 TuttiModel *
@@ -106,36 +97,42 @@ tutti_model_free (TuttiModel *model)
   if (model == NULL)
     return;
   g_free (model->name);
+  g_free (model->layers);
   g_free (model);
 }
 
 static double
-sum_layers (const TuttiModel *model, double (*measure) (TuttiWeights), int n_experts)
+count_parameters (const TuttiModel *model, gboolean only_active)
 {
-  return model->layers * measure (model->attention) + model->dense_layers * measure (model->mlp) +
-         (model->layers - model->dense_layers) *
-             (measure (model->common) + n_experts * measure (model->expert));
+  double sum =
+      tutti_weights_count (model->embedding) + tutti_weights_count (model->head) - model->tied;
+
+  for (const TuttiLayer *layer = model->layers; layer < model->layers + model->n_layers; layer++)
+    sum += tutti_layer_parameters (layer) +
+           tutti_weights_count (layer->feed.expert) *
+               (only_active ? layer->feed.active_experts : layer->feed.n_experts);
+  return sum;
 }
 
 double
-tutti_model_parameters (const TuttiModel *model, int n_experts)
+tutti_model_parameters (const TuttiModel *model)
 {
-  return sum_layers (model, tutti_weights_count, n_experts) +
-         tutti_weights_count (model->embedding) + model->head.vectors +
-         (model->ties_embeddings ? 0 : model->head.matrices);
+  return count_parameters (model, FALSE);
 }
 
-/* A token sees half of the sequence on average, at two operations a product. */
 double
-tutti_model_attention_flops (const TuttiModel *model, int length)
+tutti_model_active_parameters (const TuttiModel *model)
 {
-  return (double) length * model->heads * (model->key_size + model->value_size);
+  return count_parameters (model, TRUE);
 }
 
 double
 tutti_model_token_flops (const TuttiModel *model, int length)
 {
-  return 3 * (sum_layers (model, tutti_weights_flops, model->active_experts) +
-              tutti_weights_flops (model->head) +
-              model->layers * tutti_model_attention_flops (model, length));
+  double forwards = tutti_weights_flops (model->head);
+
+  for (const TuttiLayer *layer = model->layers; layer < model->layers + model->n_layers; layer++)
+    forwards += tutti_layer_mixer_flops (layer, length) +
+                tutti_layer_feed_flops (layer, layer->feed.active_experts);
+  return 3 * forwards;
 }

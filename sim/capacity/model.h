@@ -1,28 +1,19 @@
-/* The shape of a decoder-only transformer, and the arithmetic that follows from it. */
+/* A decoder-only language model as a list of layers, and the arithmetic that follows from it. */
 #pragma once
 
-#include <glib.h>
-#include <stdint.h>
+#include "sim/capacity/layer.h"
 
-/* Parameters, in whole numbers. Matrices cost operations; vectors are biases and norms. */
-typedef struct {
-  double matrices, vectors;
-} TuttiWeights;
+#include <stdint.h>
 
 typedef struct {
   char *name;
-  gboolean is_guessed; /* its type is unknown, and was taken for Llama's */
-  int layers, hidden, heads, kv_heads, vocabulary;
-  int key_size, value_size; /* of one head */
-  int kv_width;             /* what a token's keys and values take, compressed if they are */
-  gboolean has_latent_kv;
-  int mlp_size, mlp_matrices; /* 3 with a gate, else 2 */
-  int n_experts, active_experts, expert_size, shared_size;
-  int dense_layers; /* they come first; the others have experts */
-  gboolean ties_embeddings;
-  int usual_length;
-  /* Attention includes the layer's norms, and @common is a router and any shared experts. */
-  TuttiWeights attention, mlp, expert, common, embedding, head;
+  int n_layers;
+  TuttiLayer *layers;
+  int hidden, vocabulary, usual_length;
+  /* The greatest common divisors of the layers' own; 0 if no layer has any. */
+  int heads, n_experts;
+  TuttiWeights embedding, head;
+  double tied; /* those of the head's parameters that are the embedding's */
 } TuttiModel;
 
 /* Ends with NULL. */
@@ -33,23 +24,10 @@ TuttiModel *tutti_model_load (const char *source, GError **error);
 void tutti_model_free (TuttiModel *model);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiModel, tutti_model_free)
 
-/* With @n_experts of each layer's: all of them, or those that one token uses. */
-double tutti_model_parameters (const TuttiModel *model, int n_experts);
+double tutti_model_parameters (const TuttiModel *model);
 
-/* Operations for one token, forwards, in a causal sequence of @length. */
-double tutti_model_attention_flops (const TuttiModel *model, int length);
+/* Without the experts that a token is not sent to. */
+double tutti_model_active_parameters (const TuttiModel *model);
 
-/* Forwards and backwards, through the whole model. */
+/* Forwards and backwards, through the whole model, in a causal sequence of @length. */
 double tutti_model_token_flops (const TuttiModel *model, int length);
-
-static inline double
-tutti_weights_count (TuttiWeights weights)
-{
-  return weights.matrices + weights.vectors;
-}
-
-static inline double
-tutti_weights_flops (TuttiWeights weights)
-{
-  return 2 * weights.matrices;
-}

@@ -13,11 +13,18 @@ typedef struct {
   int gather, scatter;
 } Pair;
 
+/* The calls that depend on a layer's shape. */
+typedef struct {
+  Pair context, expert_tokens;
+  int dispatch;
+} LayerCalls;
+
 typedef struct {
   const TuttiTraining *training;
   TuttiWorkload *workload;
-  Pair tokens, context, expert_tokens;
-  int dispatch, handover;
+  Pair tokens;
+  int handover;
+  LayerCalls *layers;
   /* Weights are gathered in communicators of their own, so as not to queue behind gradients. */
   int reducers[2], gatherers[2];
   /* Of the stage that is being written. */
@@ -76,28 +83,51 @@ find_pair (Script *script, int communicator, double bytes)
   return (Pair){ gather, find_call (script, communicator, TUTTI_REDUCESCATTER, bytes) };
 }
 
+/* Context slices exchange their keys and values, or one state for each sequence. */
+static double
+context_bytes (const TuttiTraining *training, const TuttiMixer *mixer)
+{
+  const double keys =
+      tutti_training_tokens (training) * mixer->kv_width / CLAMP (mixer->kv_heads, 1, training->tp);
+
+  return (keys + training->micro_batch * mixer->state / training->tp) * training->cp *
+         TUTTI_NUMBER_BYTES;
+}
+
+static void
+list_layer_calls (Script *script)
+{
+  const TuttiTraining *training = script->training;
+  const double tokens = tutti_training_tokens (training) / training->tp;
+  const double imbalance = tutti_training_imbalance (training);
+  const int expert_tp = tutti_training_expert_tp (training);
+  const int context = add_communicator (script, TUTTI_CP);
+  const int slices = tutti_workload_shape (script->workload, tutti_role_names[TUTTI_TP],
+                                           (TuttiShape){ expert_tp, 1 });
+  const int experts = add_communicator (script, TUTTI_EP);
+
+  for (int i = 0; i < training->model->n_layers; i++) {
+    const TuttiLayer *layer = &training->model->layers[i];
+    const double dispatched =
+        tokens * layer->feed.active_experts * layer->feed.expert_width * TUTTI_NUMBER_BYTES;
+    LayerCalls *calls = &script->layers[i];
+
+    calls->context = find_pair (script, context, context_bytes (training, &layer->mixer));
+    calls->expert_tokens = find_pair (script, slices, dispatched * expert_tp * imbalance);
+    calls->dispatch = find_call (script, experts,
+                                 training->skew > 0 ? TUTTI_ALLTOALLV : TUTTI_ALLTOALL, dispatched);
+  }
+}
+
 static void
 list_calls (Script *script)
 {
   const TuttiTraining *training = script->training;
-  const TuttiModel *model = training->model;
-  const double tokens = tutti_training_tokens (training);
-  const double activations = tokens * model->hidden * TUTTI_NUMBER_BYTES;
-  const double dispatched = activations / training->tp * model->active_experts;
-  const int kv_slices = model->has_latent_kv ? 1 : MIN (training->tp, model->kv_heads);
-  const int expert_tp = tutti_training_expert_tp (training);
+  const double activations =
+      tutti_training_tokens (training) * training->model->hidden * TUTTI_NUMBER_BYTES;
 
   script->tokens = find_pair (script, add_communicator (script, TUTTI_TP), activations);
-  script->context =
-      find_pair (script, add_communicator (script, TUTTI_CP),
-                 tokens * training->cp * model->kv_width * TUTTI_NUMBER_BYTES / kv_slices);
-  script->expert_tokens =
-      find_pair (script,
-                 tutti_workload_shape (script->workload, tutti_role_names[TUTTI_TP],
-                                       (TuttiShape){ expert_tp, 1 }),
-                 dispatched * expert_tp * tutti_training_imbalance (training));
-  script->dispatch = find_call (script, add_communicator (script, TUTTI_EP),
-                                training->skew > 0 ? TUTTI_ALLTOALLV : TUTTI_ALLTOALL, dispatched);
+  list_layer_calls (script);
   script->handover = find_call (script, add_communicator (script, TUTTI_PP), TUTTI_SENDRECV,
                                 activations / training->tp);
   for (int i = 0; i < 2; i++) {
@@ -148,28 +178,40 @@ seconds_of (const TuttiPart *part, int half, Direction direction)
   return part->seconds[half] * (direction == BACKWARDS ? 2 : 1);
 }
 
-static void
-write_attention (Script *script, const TuttiPart *part, Direction direction)
+static const LayerCalls *
+calls_of (const Script *script, const TuttiPart *part)
 {
+  return &script->layers[part->layer - script->training->model->layers];
+}
+
+static void
+write_mixer (Script *script, const TuttiPart *part, Direction direction)
+{
+  const Pair context = calls_of (script, part)->context;
+
+  if (part->layer->mixer.heads == 0)
+    return;
   block_on (script, script->tokens.gather);
-  block_on (script, script->context.gather);
+  block_on (script, context.gather);
   compute (script, seconds_of (part, 0, direction));
   if (direction == BACKWARDS)
-    block_on (script, script->context.scatter);
+    block_on (script, context.scatter);
   block_on (script, script->tokens.scatter);
 }
 
 static void
-write_mlp (Script *script, const TuttiPart *part, Direction direction)
+write_feed (Script *script, const TuttiPart *part, Direction direction)
 {
-  const gboolean has_experts = part->kind == TUTTI_PART_EXPERTS;
-  const Pair tokens = has_experts ? script->expert_tokens : script->tokens;
+  const LayerCalls *calls = calls_of (script, part);
+  const Pair tokens = part->layer->feed.n_experts > 0 ? calls->expert_tokens : script->tokens;
 
-  block_on (script, has_experts ? script->dispatch : NO_CALL);
+  if (!tutti_layer_has_feed (part->layer))
+    return;
+  block_on (script, calls->dispatch);
   block_on (script, tokens.gather);
   compute (script, seconds_of (part, 1, direction));
   block_on (script, tokens.scatter);
-  block_on (script, has_experts ? script->dispatch : NO_CALL);
+  block_on (script, calls->dispatch);
 }
 
 static void
@@ -177,17 +219,18 @@ write_part (Script *script, int index, Direction direction)
 {
   const TuttiPart *part = &g_array_index (script->parts, TuttiPart, index);
 
-  if (part->kind == TUTTI_PART_HEAD)
-    compute (script, seconds_of (part, 1, direction));
-  if (part->kind == TUTTI_PART_HEAD || part->kind == TUTTI_PART_EMBEDDING)
+  if (part->layer == NULL) {
+    if (part->seconds[1] > 0)
+      compute (script, seconds_of (part, 1, direction));
     return;
+  }
   if (direction == FORWARDS || script->training->recomputes) {
-    write_attention (script, part, FORWARDS);
-    write_mlp (script, part, FORWARDS);
+    write_mixer (script, part, FORWARDS);
+    write_feed (script, part, FORWARDS);
   }
   if (direction == BACKWARDS) {
-    write_mlp (script, part, BACKWARDS);
-    write_attention (script, part, BACKWARDS);
+    write_feed (script, part, BACKWARDS);
+    write_mixer (script, part, BACKWARDS);
   }
 }
 
@@ -275,9 +318,11 @@ write_stage (Script *script, int n_micro_batches)
 TuttiWorkload *
 tutti_script_write (const TuttiTraining *training, const TuttiCluster *cluster, int n_micro_batches)
 {
-  Script script = { training, .workload = tutti_workload_new (
-                                  "training", tutti_training_stage_size (training) * training->pp,
-                                  training->pp) };
+  g_autofree LayerCalls *layers = g_new0 (LayerCalls, training->model->n_layers);
+  Script script = { training, .layers = layers,
+                    .workload = tutti_workload_new (
+                        "training", tutti_training_stage_size (training) * training->pp,
+                        training->pp) };
 
   list_calls (&script);
   for (script.stage = 0; script.stage < training->pp; script.stage++) {

@@ -101,11 +101,11 @@ vary_degrees (Lister *lister)
       wanted->cp == TUTTI_OPEN ? MAX (wanted->length / LEAST_CONTEXT_SLICE, 1) : wanted->cp;
   TuttiTraining each = *wanted;
 
-  for (each.tp = 1; each.tp <= wanted->model->heads; each.tp++) {
+  for (each.tp = 1; each.tp <= MAX (wanted->model->heads, 1); each.tp++) {
     if (n_devices % each.tp != 0 ||
         (wanted->tp == TUTTI_OPEN ? per_node % each.tp != 0 : each.tp != wanted->tp))
       continue;
-    for (each.pp = 1; each.pp <= wanted->model->layers; each.pp++) {
+    for (each.pp = 1; each.pp <= wanted->model->n_layers; each.pp++) {
       const int rest = n_devices / each.tp / each.pp;
       if (!admits (wanted->pp, each.pp) || n_devices / each.tp % each.pp != 0)
         continue;

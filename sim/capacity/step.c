@@ -67,9 +67,9 @@ tutti_step_predict (const TuttiTraining *training, TuttiTimes *times, TuttiStep 
 {
   const int all = tutti_training_micro_batches (training), period = training->pp;
   const int few = 2 * period + all % period;
-  const gboolean is_affordable =
-      !tutti_times_are_estimates (times) && (tutti_times_setup (times)->fold == TUTTI_FOLD_OFF ||
-                                             (double) all * training->model->layers <= MOST_PASSES);
+  const gboolean is_affordable = !tutti_times_are_estimates (times) &&
+                                 (tutti_times_setup (times)->fold == TUTTI_FOLD_OFF ||
+                                  (double) all * training->model->n_layers <= MOST_PASSES);
   TuttiStep shorter;
 
   if (is_affordable || all <= 2 * few + period)

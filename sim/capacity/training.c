@@ -21,9 +21,9 @@ tutti_training_check (const TuttiTraining *training, GError **error)
 {
   const TuttiModel *model = training->model;
 
-  if (training->pp > model->layers)
+  if (training->pp > model->n_layers)
     return tutti_refuse (error, "--pp %d is more than the model's %d layers", training->pp,
-                         model->layers);
+                         model->n_layers);
   if (model->n_experts == 0 && training->ep > 1)
     return tutti_refuse (error, "--ep %d needs a model with experts, and %s has none", training->ep,
                          model->name);
@@ -63,34 +63,25 @@ tutti_training_imbalance (const TuttiTraining *training)
 }
 
 static TuttiPart
-layer_part (const TuttiTraining *training, gboolean has_experts, double flops_a_second)
+layer_part (const TuttiTraining *training, const TuttiLayer *layer, double imbalance,
+            double flops_a_second)
 {
-  const TuttiModel *model = training->model;
-  const TuttiWeights mlp = has_experts ? model->common : model->mlp;
+  const TuttiFeedForward *feed = &layer->feed;
   const double tokens = tutti_training_tokens (training) / training->tp;
-  const double visits =
-      has_experts ? model->active_experts * tutti_training_imbalance (training) : 0;
-  const double inner =
-      (has_experts ? model->shared_size : model->mlp_size) + visits * model->expert_size;
-  /* Into and out of two norms; queries, keys, values and their result; inside the MLP; dispatched.
-   */
-  const double numbers =
-      4.0 * model->hidden +
-      (double) (model->heads + model->kv_heads) * (model->key_size + model->value_size) +
-      model->mlp_matrices * inner + visits * model->hidden;
-  const double experts = has_experts ? model->n_experts * tutti_weights_count (model->expert) : 0;
+  const double visits = feed->active_experts * imbalance;
+  const int n_halves = (layer->mixer.heads > 0) + tutti_layer_has_feed (layer);
+  /* Each half also keeps what goes into its norm and what comes out. */
+  const double numbers = 2.0 * n_halves * training->model->hidden + layer->mixer.activations +
+                         feed->activations + visits * feed->expert_activations;
+  const double experts = feed->n_experts * tutti_weights_count (feed->expert);
 
   return (TuttiPart){
-    has_experts ? TUTTI_PART_EXPERTS : TUTTI_PART_DENSE,
-    { (tutti_weights_count (model->attention) + tutti_weights_count (mlp)) / training->tp,
+    layer,
+    { tutti_layer_parameters (layer) / training->tp,
       experts / training->ep / tutti_training_expert_tp (training) },
     tokens * numbers * TUTTI_NUMBER_BYTES,
-    { tokens *
-          (tutti_weights_flops (model->attention) +
-           tutti_model_attention_flops (model, training->length)) /
-          flops_a_second,
-      tokens * (tutti_weights_flops (mlp) + visits * tutti_weights_flops (model->expert)) /
-          flops_a_second },
+    { tokens * tutti_layer_mixer_flops (layer, training->length) / flops_a_second,
+      tokens * tutti_layer_feed_flops (layer, visits) / flops_a_second },
   };
 }
 
@@ -100,13 +91,12 @@ head_part (const TuttiTraining *training, gboolean is_held, double flops_a_secon
 {
   const TuttiModel *model = training->model;
   const double tokens = tutti_training_tokens (training) / training->tp;
-  const gboolean shares_embedding = model->ties_embeddings && training->pp == 1;
-  TuttiPart part = { TUTTI_PART_HEAD, .seconds[1] = tokens * tutti_weights_flops (model->head) /
-                                                    training->pp / flops_a_second };
+  const double shared = training->pp == 1 ? model->tied : 0;
+  TuttiPart part = { .seconds[1] = tokens * tutti_weights_flops (model->head) / training->pp /
+                                   flops_a_second };
 
   if (is_held) {
-    part.parameters[0] =
-        (model->head.vectors + (shares_embedding ? 0 : model->head.matrices)) / training->tp;
+    part.parameters[0] = (tutti_weights_count (model->head) - shared) / training->tp;
     part.activations = tokens * model->vocabulary * LOGIT_BYTES;
   }
   return part;
@@ -117,19 +107,19 @@ tutti_training_parts (const TuttiTraining *training, const TuttiCluster *cluster
 {
   const TuttiModel *model = training->model;
   const double rate = cluster->device.flops * cluster->device.efficiency;
-  const TuttiPart embedding = { TUTTI_PART_EMBEDDING,
-                                .parameters[0] =
+  const TuttiPart embedding = { .parameters[0] =
                                     tutti_weights_count (model->embedding) / training->tp };
-  const TuttiPart layers[] = { layer_part (training, FALSE, rate),
-                               layer_part (training, TRUE, rate) };
+  const double imbalance = tutti_training_imbalance (training);
   const TuttiPart head = head_part (training, stage == training->pp - 1, rate);
   GArray *parts = g_array_new (FALSE, FALSE, sizeof (TuttiPart));
 
   if (stage == 0)
     g_array_append_val (parts, embedding);
-  for (int layer = stage * model->layers / training->pp;
-       layer < (stage + 1) * model->layers / training->pp; layer++)
-    g_array_append_val (parts, layers[layer >= model->dense_layers]);
+  for (int layer = stage * model->n_layers / training->pp;
+       layer < (stage + 1) * model->n_layers / training->pp; layer++) {
+    const TuttiPart part = layer_part (training, &model->layers[layer], imbalance, rate);
+    g_array_append_val (parts, part);
+  }
   return g_array_append_val (parts, head);
 }
 
@@ -243,7 +233,7 @@ tutti_training_bound (const TuttiTraining *training, const TuttiCluster *cluster
     for (guint i = 0; i < parts->len; i++) {
       const TuttiPart *part = &g_array_index (parts, TuttiPart, i);
       own += (part->seconds[0] + part->seconds[1]) *
-             (training->recomputes && part->kind != TUTTI_PART_HEAD ? 4 : 3);
+             (training->recomputes && part->layer != NULL ? 4 : 3);
     }
     most = MAX (most, before + own * tutti_training_micro_batches (training));
     before += own;

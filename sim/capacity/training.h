@@ -58,19 +58,12 @@ TuttiShape tutti_training_replicas (const TuttiTraining *training, gboolean of_e
 /* The tokens of the busiest device of an expert group, over the mean. */
 double tutti_training_imbalance (const TuttiTraining *training);
 
-typedef enum {
-  TUTTI_PART_EMBEDDING,
-  TUTTI_PART_DENSE,
-  TUTTI_PART_EXPERTS,
-  TUTTI_PART_HEAD
-} TuttiPartKind;
-
 /* A layer, or an end of the model, as one device holds it. */
 typedef struct {
-  TuttiPartKind kind;
-  double parameters[2]; /* the others, and those of routed experts */
-  double activations;   /* bytes that a micro-batch leaves for its backward pass */
-  double seconds[2];    /* forwards: attention, and the rest */
+  const TuttiLayer *layer; /* NULL for an end */
+  double parameters[2];    /* the others, and those of routed experts */
+  double activations;      /* bytes that a micro-batch leaves for its backward pass */
+  double seconds[2];       /* forwards: the mixer, and the rest */
 } TuttiPart;
 
 /* Returns: (transfer full): an array of the TuttiPart of @stage, first to last. */
