@@ -57,8 +57,11 @@ tutti_source_read_json (TuttiSource *source, const char *text, GError **error)
 
   if (json == NULL)
     return FALSE;
+  if (tutti_json_is_nccl (json))
+    return tutti_source_read_nccl_json (source, json, error);
   if (!cJSON_IsArray (results))
-    return tutti_refuse (error, "this JSON has no list of \"results\", as tutti run prints");
+    return tutti_refuse (error,
+                         "this JSON has no list of \"results\", as tutti run and nccl-tests write");
   cJSON_ArrayForEach (result, results) {
     if (!read_result (source, result, ++place, error)) {
       g_prefix_error (error, "result %d: ", place);

@@ -1,5 +1,6 @@
 /* Takes a benchmark's log apart into runs and rows, past launchers' prefixes and debug output. */
 #include "base/error.h"
+#include "sim/measurements/prefix.h"
 #include "sim/measurements/run.h"
 
 #include <string.h>
@@ -14,14 +15,13 @@ typedef struct {
   TuttiLogRun run;
   Stage stage;
   int line;
+  GString *prefix;
   GString *piece; /* of a row that other output broke into */
   int piece_line;
   GError *fault;
 } Log;
 
-#define NCCL_COLUMNS "# +(size +count|bytes +N) +type "
 #define NCCL_ROW "\\d+[ \\t]+\\d+[ \\t]+[a-z]\\w*"
-#define HCCL_COLUMNS "data_size\\(Bytes\\):? *\\|"
 
 gboolean
 tutti_text_is_log (const char *text)
@@ -29,7 +29,9 @@ tutti_text_is_log (const char *text)
   static GRegex *pattern;
 
   return tutti_regex_matches (
-      &pattern, NCCL_COLUMNS "|" HCCL_COLUMNS "|\\d +(float|half|double) +(sum|none) +-?\\d+ +\\d",
+      &pattern,
+      "# *" TUTTI_NCCL_COLUMNS "|" TUTTI_NCCL_RANK "|" TUTTI_HCCL_COLUMNS
+      "|\\d\\s+(b?float\\d*|half|double|u?int\\d+)\\s+(sum|none)\\s+-?\\d+\\s+\\d",
       text);
 }
 
@@ -39,21 +41,6 @@ words_of (const char *text)
   static GRegex *gap;
 
   return g_regex_split (tutti_regex_once (&gap, "\\s+"), text, 0);
-}
-
-/* Returns: (transfer full): @line without colours, and what launchers and loggers put before it. */
-static char *
-without_prefix (const char *line)
-{
-  static GRegex *prefix;
-  char *bare = g_regex_replace_literal (
-      tutti_regex_once (
-          &prefix, "\\x1b\\[[\\d;]*[a-zA-Z]|\\[[^][]*\\]<std(out|err)>:|"
-                   "^(\\s*+(\\[[^][]*\\](<std(out|err)>)?:?|\\d{4}-\\d\\d-\\d\\d[T ][\\d:.,]+Z?|"
-                   "[\\w.-]+:(?=[\\s#])))+"),
-      line, -1, 0, "", 0, NULL);
-
-  return bare != NULL ? g_strstrip (bare) : g_strdup (line);
 }
 
 /* Cuts off NCCL's "host:pid:tid [device] ...", whose host may stick to the last word of a piece of
@@ -126,14 +113,13 @@ read_rank (Log *log, char *const *parts)
   tutti_log_run_add_rank (&log->run, rank, (int) g_ascii_strtoll (parts[2], NULL, 10), parts[3]);
 }
 
-static void
-read_comment (Log *log, const char *line)
+/* Returns: whether @line, which has lost any # at its start, opens or ends a run. */
+static gboolean
+read_heading (Log *log, const char *line)
 {
   static GRegex *name, *rank, *columns;
-  g_auto (GStrv) program = tutti_regex_find (&name, "^# *Collective test starting: *(\\S+)", line);
-  g_auto (GStrv) device = tutti_regex_find (
-      &rank, "^# *Rank +(\\d{1,8})(?: +Group +(\\d{1,8}))?(?: +Pid +\\d+)? +on +(\\S+) +device",
-      line);
+  g_auto (GStrv) program = tutti_regex_find (&name, "^Collective test starting: *(\\S+)", line);
+  g_auto (GStrv) device = tutti_regex_find (&rank, "^" TUTTI_NCCL_RANK, line);
 
   if (program != NULL) {
     const int op = tutti_operator_called (program[1]);
@@ -142,15 +128,18 @@ read_comment (Log *log, const char *line)
         op != TUTTI_NO_OPERATOR ? op : TUTTI_HYPERCUBE; /* which cannot be simulated either */
   } else if (device != NULL) {
     read_rank (log, device);
-  } else if (tutti_regex_matches (&columns, "^" NCCL_COLUMNS, line)) {
+  } else if (tutti_regex_matches (&columns, "^" TUTTI_NCCL_COLUMNS, line)) {
     read_nccl_columns (log, line);
-  } else if (strstr (line, "nThread") != NULL) {
+  } else if (g_str_has_prefix (line, "nThread") || g_str_has_prefix (line, "the minbytes is")) {
     enter (log, SETTINGS);
-  } else if (strstr (line, "Using devices") != NULL) {
+  } else if (g_str_has_prefix (line, "Using devices")) {
     enter (log, DEVICES);
-  } else if (strstr (line, "Avg bus bandwidth") != NULL) {
+  } else if (g_str_has_prefix (line, "Avg bus bandwidth")) {
     end_run (log);
+  } else {
+    return FALSE;
   }
+  return TRUE;
 }
 
 /* nccl-tests writes a row in three pieces, and other output may come between them. */
@@ -201,15 +190,12 @@ static void
 read_line (Log *log, const char *raw)
 {
   static GRegex *hccl_columns, *hccl_row, *nccl_row, *values;
-  g_autofree char *line = without_prefix (raw);
+  g_autofree char *line = tutti_prefix_remove (raw, log->prefix);
 
-  g_strdelimit (line, "\t", ' ');
   log->source->skipped.foreign += cut_debug_output (line);
-  if (*line == '#')
-    read_comment (log, line);
-  else if (g_str_has_prefix (line, "the minbytes is"))
-    enter (log, SETTINGS);
-  else if (tutti_regex_matches (&hccl_columns, "^" HCCL_COLUMNS, line))
+  if (read_heading (log, line + strspn (line, "# ")) || *line == '#')
+    return;
+  if (tutti_regex_matches (&hccl_columns, "^" TUTTI_HCCL_COLUMNS, line))
     enter (log, COLUMNS);
   else if (tutti_regex_matches (&hccl_row, "^\\d+ *\\|", line))
     read_hccl_row (log, line);
@@ -225,7 +211,8 @@ gboolean
 tutti_source_read_log (TuttiSource *source, const char *text, GError **error)
 {
   g_autoptr (GString) piece = g_string_new (NULL);
-  Log log = { .source = source, .piece = piece, .line = 1 };
+  g_autoptr (GString) prefix = g_string_new (NULL);
+  Log log = { .source = source, .prefix = prefix, .piece = piece, .line = 1 };
 
   tutti_log_run_init (&log.run);
   for (; *text != '\0' && log.fault == NULL; log.line++) {

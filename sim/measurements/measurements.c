@@ -7,7 +7,7 @@ read_any (TuttiSource *source, const char *text, GError **error)
 {
   static GRegex *json;
 
-  if (tutti_regex_matches (&json, "\\A\\s*+(\\[\\s*+)?\\{", text))
+  if (tutti_regex_matches (&json, "\\A\\s*+(\\[\\s*+)?\\{\\s*+[\"}]", text))
     return tutti_source_read_json (source, text, error);
   return tutti_text_is_log (text) ? tutti_source_read_log (source, text, error)
                                   : tutti_source_read_table (source, text, error);

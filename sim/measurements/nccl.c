@@ -33,6 +33,13 @@ place_of (char *const *names, int start, const char *name, const char *other)
   return -1;
 }
 
+/* A pasted log may have lost the # of "#wrong". */
+static int
+place_of_check (char *const *names, int start)
+{
+  return MAX (place_of (names, start, "#wrong", "wrong"), place_of (names, start, "error", NULL));
+}
+
 gboolean
 tutti_nccl_read_columns (TuttiLogRun *run, char *const *names)
 {
@@ -44,10 +51,9 @@ tutti_nccl_read_columns (TuttiLogRun *run, char *const *names)
   TuttiLogColumns columns = { .n_values = (int) g_strv_length ((char **) values),
                               .algbw = place_of (values, 0, "algbw", NULL),
                               .busbw = place_of (values, 0, "busbw", NULL),
-                              .checks[0] = place_of (values, 0, "#wrong", "error"),
+                              .checks[0] = place_of_check (values, 0),
                               .has_cpu_times = g_str_equal (values[0], "cputime") };
-  columns.checks[1] =
-      MAX (place_of (values, columns.checks[0] + 1, "#wrong", "error"), columns.checks[0]);
+  columns.checks[1] = MAX (place_of_check (values, columns.checks[0] + 1), columns.checks[0]);
   columns.n_values += place_of (values, 0, "timestamp", NULL) >= 0; /* a date and a time */
   if (columns.algbw < 0 || columns.busbw < 0 || columns.checks[0] < 0)
     return FALSE;

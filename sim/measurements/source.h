@@ -1,6 +1,7 @@
 /* What the readers of measurements share: a file that is being read, and its defaults. */
 #pragma once
 
+#include "base/json.h"
 #include "sim/measurements/measurements.h"
 
 /* Operators that benchmarks have and tutti lacks follow its own. */
@@ -49,6 +50,8 @@ gboolean tutti_text_is_log (const char *text);
 gboolean tutti_source_read_log (TuttiSource *source, const char *text, GError **error);
 gboolean tutti_source_read_table (TuttiSource *source, const char *text, GError **error);
 gboolean tutti_source_read_json (TuttiSource *source, const char *text, GError **error);
+gboolean tutti_json_is_nccl (const cJSON *json);
+gboolean tutti_source_read_nccl_json (TuttiSource *source, const cJSON *json, GError **error);
 
 /* Returns: (transfer none): @pattern, compiled once into @cache. It matches bytes. */
 GRegex *tutti_regex_once (GRegex **cache, const char *pattern);

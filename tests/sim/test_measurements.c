@@ -237,6 +237,82 @@ rows_survive_other_output (G_GNUC_UNUSED void **state)
   assert_refused ("old.log", "#  bytes  N  type  op  time  algbw  busbw  res\n", "March 2019");
 }
 
+/* Returns: (transfer full): @text with @prefix before each line, whose @ is the line's number. */
+static char *
+with_prefix (const char *text, const char *prefix, gboolean keeps_hashes)
+{
+  g_auto (GStrv) lines = g_strsplit (text, "\n", -1);
+  GString *log = g_string_new (NULL);
+
+  for (int i = 0; lines[i][0] != '\0'; i++) {
+    g_autofree char *number = g_strdup_printf ("%d", 7 + i);
+    g_string_append_printf (log, "%s%s\n", prefix, lines[i]);
+    g_string_replace (log, "@", number, 0);
+  }
+  if (!keeps_hashes)
+    g_string_replace (log, "#", "", 0);
+  return g_string_free (log, FALSE);
+}
+
+static void
+any_prefix_is_taken_off (G_GNUC_UNUSED void **state)
+{
+  static const char *const prefixes[] = {
+    "",
+    " 0: ",
+    "[1,0]<stdout>:",
+    "Mon Jan  5 10:00:@ 2026[1,0]<stdout>:",
+    "[default0]:",
+    "[pod/nccl-launcher-x7k/main] 2026-01-05T10:00:@.123Z ",
+    "nccl-1  | ",
+    "0 | ",
+    "\x1b[36m(head, rank=0, pid=1234)\x1b[0m ",
+    "2026-01-05T10:00:@.123456789+08:00 ",
+    "2026-01-05T10:00:@.1-05:00 stdout F ",
+    "Jan 05 10:00:@ node1 bash[77]: ",
+    "10:00:@ [0] ",
+    "17676072@.25\t",
+    "17676072@ ",
+  };
+  const char *nccl = "# Using devices\n" RANKS COLUMNS ALLREDUCE_ROW
+                     "  8  2  float  sum  -1a:11:12 [0] NCCL INFO Connected all rings\n"
+                     "  17.93  0.00  0.00  0  17.72  0.00  0.00  0\n";
+  const char *hccl = "data_size(Bytes): | aveg_time(us): | alg_bandwidth(GB/s): | check_result:\n"
+                     "8192 | 100.00 | 0.08192 | success\n";
+
+  for (size_t i = 0; i < 2 * G_N_ELEMENTS (prefixes); i++) {
+    g_autofree char *first = with_prefix (nccl, prefixes[i / 2], i % 2 == 0);
+    g_autofree char *second = with_prefix (hccl, prefixes[i / 2], TRUE);
+    assert_reads ("job.out", first, NONE,
+                  "allreduce 2x2 4000000 100; allreduce 2x2 8 17.93; 1 line of other output");
+    assert_reads ("reduce_2x8", second, NONE, "reduce 2x8 8192 100; ");
+  }
+  assert_reads ("job.out", RANKS COLUMNS "#" ALLREDUCE_ROW ALLREDUCE_ROW, NONE,
+                "allreduce 2x2 4000000 100; ");
+}
+
+static void
+the_json_of_nccl_tests_is_read (G_GNUC_UNUSED void **state)
+{
+  g_autofree char *text = g_strdup (
+      "{'args': ['./build/all_gather_perf', '-J', 'm.json'], 'config': {'devices': ["
+      "{'rank': 0, 'hostname': 'a'}, {'rank': 1, 'hostname': 'a'},"
+      "{'rank': 2, 'hostname': 'b'}, {'rank': 3, 'hostname': 'b'}]}, 'results': ["
+      "{'size': 4000000, 'count': 250000, 'type': 'float', 'redop': 'none', 'root': '    -1',"
+      " 'out_of_place': {'time': 100.000000, 'alg_bw': 40.0, 'bus_bw': 30.0, 'nwrong': null},"
+      " 'in_place': {'time': 200.0, 'alg_bw': 20.0, 'bus_bw': 15.0, 'nwrong': null}},"
+      "{'size': 16000000000, 'count': 1000000000, 'type': 'float', 'out_of_place': null,"
+      " 'in_place': {'time': 300000.25, 'alg_bw': 53.333289, 'bus_bw': 39.999967}},"
+      "{'size': 16, 'count': 1, 'type': 'float',"
+      " 'out_of_place': {'time': 8, 'alg_bw': 0.002, 'bus_bw': 0.0015, 'nwrong': 2.0}},"
+      "{'size': 16, 'count': 1, 'type': 'float', 'out_of_place': {'cpu_time': 8}},"
+      "{'size': 16}]}");
+
+  assert_reads ("m.json", g_strdelimit (text, "'", '"'), NONE,
+                "allgather 2x2 4000000 100; allgather 2x2 16000000000 300000.25; 1 row with a "
+                "wrong result, 1 row cut short or garbled, 1 row that cannot be simulated");
+}
+
 static void
 hccl_test_needs_its_operator_and_size (G_GNUC_UNUSED void **state)
 {
@@ -304,6 +380,8 @@ main (void)
     cmocka_unit_test (the_columns_of_a_log_show_its_operator),
     cmocka_unit_test (ranks_come_from_the_list_the_rows_or_the_name),
     cmocka_unit_test (rows_survive_other_output),
+    cmocka_unit_test (any_prefix_is_taken_off),
+    cmocka_unit_test (the_json_of_nccl_tests_is_read),
     cmocka_unit_test (hccl_test_needs_its_operator_and_size),
     cmocka_unit_test (real_logs_are_read),
   };
