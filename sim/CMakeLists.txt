@@ -1,6 +1,18 @@
 pkg_check_modules(SIMGRID REQUIRED IMPORTED_TARGET simgrid>=3.32)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
-tutti_layer(sim tutti_algos PkgConfig::SIMGRID PkgConfig::ZLIB Threads::Threads)
+pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
+find_program(PROTOC_C protoc-c REQUIRED)
+tutti_layer(sim tutti_algos PkgConfig::SIMGRID PkgConfig::ZLIB PkgConfig::PROTOBUF_C
+            Threads::Threads)
+
+# Generated while configuring, so that linters find the header before anything is built.
+set(generated ${PROJECT_BINARY_DIR}/protobuf)
+file(MAKE_DIRECTORY ${generated})
+execute_process(COMMAND ${PROTOC_C} --c_out=${generated} chakra.proto
+                WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/readers COMMAND_ERROR_IS_FATAL ANY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS readers/chakra.proto)
+target_sources(tutti_sim PRIVATE ${generated}/chakra.pb-c.c)
+target_include_directories(tutti_sim SYSTEM PRIVATE ${generated})
 
 # The files of capacity/families are built in, as one text.
 file(GLOB families CONFIGURE_DEPENDS capacity/families/*.ini)

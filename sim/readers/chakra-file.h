@@ -26,7 +26,7 @@ typedef enum {
 typedef struct {
   uint64_t id, type, microseconds;
   int64_t numbers[TUTTI_CHAKRA_N_NUMBERS]; /* -1 where the attribute is absent */
-  const char *group;                       /* pg_name, or NULL */
+  const char *group;                       /* pg_name or comm_group, or NULL */
   size_t first_need, n_needs;
 } TuttiChakraNode;
 
@@ -35,9 +35,13 @@ typedef struct {
   TUTTI_LIST (uint64_t) needs; /* data_deps; ctrl_deps name callers, and may form cycles */
   GPtrArray *metadata;         /* the input values of its metadata nodes */
   GStringChunk *strings;
+  gboolean limits_dimensions; /* some node's involved_dim leaves one out */
 } TuttiChakraFile;
 
-/* Plain or gzipped. Errors start with @path. */
+/* Whether @path is named as protobuf, plain or gzipped. Any other trace is JSON. */
+gboolean tutti_chakra_is_protobuf (const char *path);
+
+/* Errors start with @path. */
 TuttiChakraFile *tutti_chakra_file_load (const char *path, GError **error);
 void tutti_chakra_file_free (TuttiChakraFile *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiChakraFile, tutti_chakra_file_free)

@@ -266,6 +266,9 @@ add_file (Reader *reader, GError **error)
   g_autofree TuttiActionId *actions = reader->actions = g_new0 (TuttiActionId, n_nodes);
   g_autofree size_t *n_seen = g_new0 (size_t, n_nodes);
 
+  if (reader->file->limits_dimensions)
+    tutti_workload_admit (reader->workload, "involved_dim is ignored, since a trace does not size "
+                                            "its dimensions: a call spans its whole group");
   if (n_nodes > 0)
     qsort (nodes, n_nodes, sizeof *nodes, compare_nodes);
   for (size_t i = 1; i < n_nodes; i++)

@@ -1,12 +1,25 @@
 #include "base/error.h"
 #include "base/rows.h"
+#include "sim/readers/chakra-file.h"
 #include "sim/readers/readers.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* PREFIX.RANK.et, perhaps with .gz, or PREFIX.RANK.jsonl. */
-#define RANK_FILE "^(.*)\\.(\\d{1,7})\\.(et|et\\.gz|jsonl)$"
+/* PREFIX.RANK.et, perhaps with .gz, or PREFIX.RANK.json or .jsonl. */
+#define RANK_FILE "^(.*)\\.(\\d{1,7})\\.(et|et\\.gz|jsonl?)$"
+
+static gboolean
+has_suffix (const char *path, const char *pattern)
+{
+  return g_regex_match_simple (pattern, path, G_REGEX_RAW | G_REGEX_CASELESS, 0);
+}
+
+static gboolean
+is_json (const char *path)
+{
+  return has_suffix (path, "\\.json$");
+}
 
 /* Returns: the rank in the name of a rank's file, with its @prefix (transfer full); else -1. */
 static int
@@ -49,18 +62,26 @@ add_to_set (Set *set, const char *path, GError **error)
 
 /* Adds the ranks' files in @folder that have the prefix @wanted, or any for NULL. */
 static gboolean
-add_folder (Set *set, const char *folder, const char *wanted, GError **error)
+add_files (Set *set, const char *folder, const char *wanted, gboolean as_json, GError **error)
 {
   g_autoptr (GDir) listing = g_dir_open (folder, 0, NULL);
 
   for (const char *name; listing != NULL && (name = g_dir_read_name (listing)) != NULL;) {
     g_autofree char *prefix = NULL;
     g_autofree char *path = g_build_filename (folder, name, NULL);
-    if (rank_in (name, &prefix) >= 0 && (wanted == NULL || g_str_equal (prefix, wanted)) &&
-        !add_to_set (set, path, error))
+    if (is_json (name) == as_json && rank_in (name, &prefix) >= 0 &&
+        (wanted == NULL || g_str_equal (prefix, wanted)) && !add_to_set (set, path, error))
       return FALSE;
   }
   return TRUE;
+}
+
+/* JSON comes last, since a trace often lies beside the files that it was converted from. */
+static gboolean
+add_folder (Set *set, const char *folder, const char *wanted, GError **error)
+{
+  return add_files (set, folder, wanted, FALSE, error) &&
+         (set->paths->len > 0 || add_files (set, folder, wanted, TRUE, error));
 }
 
 /* Leaves @set empty if @path is no rank's file, folder or prefix. */
@@ -79,7 +100,7 @@ add_relatives (Set *set, const char *path, GError **error)
                 path));
   if (!g_file_test (path, G_FILE_TEST_EXISTS))
     return add_folder (set, folder, name, error);
-  return rank_in (name, &prefix) < 0 || add_folder (set, folder, prefix, error);
+  return rank_in (name, &prefix) < 0 || add_files (set, folder, prefix, is_json (name), error);
 }
 
 static gboolean
@@ -99,12 +120,6 @@ find_files (char *const *paths, GPtrArray *found, GError **error)
   return valid;
 }
 
-static gboolean
-has_suffix (const char *path, const char *pattern)
-{
-  return g_regex_match_simple (pattern, path, G_REGEX_RAW | G_REGEX_CASELESS, 0);
-}
-
 static TuttiWorkload *
 load_text (const GPtrArray *paths, TuttiWorkloadDefaults defaults, GError **error)
 {
@@ -113,7 +128,10 @@ load_text (const GPtrArray *paths, TuttiWorkloadDefaults defaults, GError **erro
 
   if (text == NULL)
     return NULL;
-  if (text[strspn (text, " \t\n")] == '{')
+  const char first = text[strspn (text, " \t\n")];
+  if ((first == '{' || first == '[') && tutti_text_is_json_trace (text))
+    return tutti_chakra_load (paths, defaults, error);
+  if (first == '{')
     return tutti_recording_load (paths, error);
 
   TuttiWorkload *workload =
@@ -131,7 +149,7 @@ tutti_workload_load (char *const *paths, TuttiWorkloadDefaults defaults, GError 
 
   if (!find_files (paths, files, error))
     return NULL;
-  if (has_suffix (files->pdata[0], "\\.et(\\.gz)?$"))
+  if (tutti_chakra_is_protobuf (files->pdata[0]))
     workload = tutti_chakra_load (files, defaults, error);
   else if (has_suffix (files->pdata[0], "\\.jsonl$"))
     workload = tutti_recording_load (files, error);

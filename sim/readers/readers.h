@@ -13,6 +13,9 @@ gboolean tutti_text_is_aicb (const char *text);
 TuttiWorkload *tutti_aicb_parse (const char *text, TuttiWorkloadDefaults defaults, GError **error);
 TuttiWorkload *tutti_simai_parse (const char *text, TuttiWorkloadDefaults defaults, GError **error);
 
+/* Also true of the traces that PyTorch writes, which the Chakra reader refuses by name. */
+gboolean tutti_text_is_json_trace (const char *text);
+
 /* @paths has a file for each rank, in order. */
 TuttiWorkload *tutti_chakra_load (const GPtrArray *paths, TuttiWorkloadDefaults defaults,
                                   GError **error);

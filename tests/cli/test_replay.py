@@ -101,6 +101,78 @@ def test_groups_share_links(replay, trace):
     assert replay(trace(*ranks), nodes=3)["time_us"] == pytest.approx(2000)
 
 
+def with_attribute(message, name, value):
+    """Adds an attribute, given as its encoded field, to a short node."""
+    longer = message[1:] + field(10, field(1, name) + value)
+    return varint(len(longer)) + longer
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        lambda pair: field(7, pair + 1),
+        lambda pair: field(13, pair),
+        lambda pair: field(17, 2 * pair),
+        lambda pair: varint(19 * 8 + 5) + pair.to_bytes(4, "little"),
+        lambda pair: field(29, str(pair)),
+        lambda pair: field(8, field(1, bytes([2 * pair, 2 * pair + 1]))),
+    ],
+)
+def test_comm_group_names_the_group(replay, trace, group):
+    """A pair moves a megabyte each way; four ranks would move one and a half."""
+    ranks = [[with_attribute(allreduce(1), "comm_group", group(rank // 2))] for rank in range(4)]
+    assert replay(trace(*ranks), nodes=4)["time_us"] == pytest.approx(1000)
+
+
+def test_says_that_it_ignores_dimensions(replay, trace):
+    nodes = [with_attribute(allreduce(1), "involved_dim", field(28, field(1, b"\1\0")))]
+    assert "involved_dim" in json.dumps(replay(trace(nodes, nodes)))
+
+
+def astra_json(rank):
+    sum_up = {"Id": 0, "NodeType": COLL, "comm_type": 0, "comm_size": MB, "data_deps": [5]}
+    before = {"Id": 5, "NodeType": COMP, "is_cpu_op": False, "runtime": 100 * rank, "data_deps": []}
+    return json.dumps({"workload_graph": [sum_up, before]}, indent=1)
+
+
+def jsonizer_json(rank):
+    attributes = [
+        {"name": "comm_type", "int64Val": "0"},
+        {"name": "comm_size", "int64Val": str(MB)},
+    ]
+    messages = [
+        {"version": "0.0.4"},
+        {"type": "COMM_COLL_NODE", "dataDeps": ["5"], "attr": attributes},
+        {"id": "5", "type": "COMP_NODE", "durationMicros": str(100 * rank)},
+    ]
+    return "".join(json.dumps(message, indent=2) for message in messages)
+
+
+@pytest.mark.parametrize("form", [astra_json, jsonizer_json])
+def test_reads_traces_in_json(replay, trace, tmp_path, form):
+    for rank in range(2):
+        (tmp_path / f"j.{rank}.json").write_text(form(rank), encoding="utf-8-sig")
+    for path in ("j", "j.1.json", "."):
+        assert replay(path)["time_us"] == pytest.approx(1100)
+    trace([node(1, COMP, us=7)])
+    assert replay(".")["time_us"] == pytest.approx(7)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"workload_graph": [{"Id": 1, "NodeType": 4, "runtime": -1}]}', "place 1: its duration"),
+        ('{"workload_graph": [{"Id": 1}]}', "NodeType"),
+        ('{"workload_graph": [{"Id": 1', "not valid JSON"),
+        ('{"workload_graph": []}', "no Chakra node"),
+        ('{"schema": "1.0", "nodes": [{"id": 1, "ctrl_deps": 0}]}', "chakra_converter"),
+    ],
+)
+def test_refuses_faulty_json_traces(replay, tmp_path, text, cause):
+    (tmp_path / "trace.json").write_text(text)
+    assert cause in replay.refuses("trace.json")
+
+
 @pytest.mark.parametrize("fold", ["auto", "off"])
 def test_one_file_stands_for_all_ranks_of_its_groups(replay, trace, fold):
     groups = [{"pg_name": "0", "ranks": [0, 1, 2, 3]}, {"pg_name": "7", "ranks": [0, 2]}]
