@@ -14,6 +14,12 @@
 #include <unordered_map>
 #include <xbt/log.h>
 
+#if SIMGRID_VERSION < 33400
+#define TIMING_PRECISION "surf/precision"
+#else
+#define TIMING_PRECISION "precision/timing"
+#endif
+
 namespace s4u = simgrid::s4u;
 namespace resource = simgrid::kernel::resource;
 namespace routing = simgrid::kernel::routing;
@@ -63,9 +69,56 @@ struct Zone final : routing::NetZoneImpl {
   }
 };
 
+#if SIMGRID_VERSION_MAJOR >= 4
+
+/* The engine makes the root zone, and the models with it, which other zones inherit. */
+Zone *
+make_host_zone (s4u::Engine *engine)
+{
+  routing::NetZoneImpl *root = engine->get_netzone_root ()->get_impl ();
+  auto *zone = new Zone ("hosts");
+  zone->set_parent (root);
+  return zone;
+}
+
+s4u::Host *
+make_host (Zone *zone, const std::string &name)
+{
+  return zone->get_iface ()->add_host (name, 1.0);
+}
+
+s4u::Link *
+make_link (Zone *zone, const std::string &name, double bandwidth)
+{
+  return zone->get_iface ()->add_link (name, bandwidth);
+}
+
+#else
+
+/* The first zone becomes the root, and makes the models. */
+Zone *
+make_host_zone (s4u::Engine * /* engine */)
+{
+  return new Zone ("hosts");
+}
+
+s4u::Host *
+make_host (Zone *zone, const std::string &name)
+{
+  return zone->get_iface ()->create_host (name, 1.0);
+}
+
+s4u::Link *
+make_link (Zone *zone, const std::string &name, double bandwidth)
+{
+  return zone->get_iface ()->create_link (name, bandwidth);
+}
+
+#endif
+
 struct Platform {
   s4u::Engine *engine;
-  Zone *root;
+  Zone *host_zone;
   Zone *link_zone; /* apart from the root, which takes no more links once the engine has run */
   s4u::Host *from, *to;
   resource::Model *model = nullptr;
@@ -80,14 +133,14 @@ struct Platform {
     xbt_log_control_set ("root.thres:critical");
     engine = new s4u::Engine ("tutti");
     for (const char *option : { "network/model:CM02", "network/crosstraffic:0",
-                                "surf/precision:1e-15", "debug/clean-atexit:0" })
+                                TIMING_PRECISION ":1e-15", "debug/clean-atexit:0" })
       s4u::Engine::set_config (option);
-    root = new Zone ("root");
-    from = root->get_iface ()->create_host ("from", 1.0);
-    to = root->get_iface ()->create_host ("to", 1.0);
-    root->get_iface ()->seal ();
+    host_zone = make_host_zone (engine);
+    from = make_host (host_zone, "from");
+    to = make_host (host_zone, "to");
+    engine->get_netzone_root ()->seal ();
     link_zone = new Zone ("links");
-    link_zone->set_network_model (root->get_network_model ());
+    link_zone->set_network_model (host_zone->get_network_model ());
     for (resource::Model *candidate : engine->get_all_models ())
       if (candidate->get_name () == "Network_CM02")
         model = candidate;
@@ -143,18 +196,18 @@ public:
   add_link (double bandwidth) override
   {
     if (n_links_used == platform.links.size ())
-      platform.links.push_back (platform.link_zone->get_iface ()
-                                    ->create_link (std::to_string (n_links_used), bandwidth)
-                                    ->seal ());
+      platform.links.push_back (
+          make_link (platform.link_zone, std::to_string (n_links_used), bandwidth)->seal ());
     return platform.links[n_links_used++]->set_bandwidth (bandwidth)->get_impl ();
   }
 
   void *
   add_flow (void *const *links, int n_links, void *tag) override
   {
-    platform.root->next_route.clear ();
+    platform.host_zone->next_route.clear ();
     for (int i = 0; i < n_links; i++)
-      platform.root->next_route.push_back (static_cast<resource::StandardLinkImpl *> (links[i]));
+      platform.host_zone->next_route.push_back (
+          static_cast<resource::StandardLinkImpl *> (links[i]));
 
     const Flow flow{ s4u::Comm::sendto_async (platform.from, platform.to, ENDLESS_BYTES), tag };
     resource::Action *action = &platform.model->get_started_action_set ()->back ();
