@@ -64,7 +64,9 @@ int tutti_gpu_has_broadcast (void);
 typedef struct TuttiGpuComms TuttiGpuComms;
 
 /* Makes them once: later and concurrent calls with the same list get the same ones, and wait up to
- * @timeout seconds for the first call. After a failure the next call tries again. */
+ * @timeout seconds for the first call. After a failure the next call tries again. Under
+ * NCCL_COMM_BLOCKING=0 the first call too waits that long for the library, or for 0, ten minutes.
+ */
 TuttiGpuStatus tutti_gpu_comms_init (const int *devices, int n_devices, double timeout,
                                      TuttiGpuComms **comms);
 

@@ -55,6 +55,15 @@ def test_eight_threads_get_right_results(built, double):
     assert probes == "1 1 1"
 
 
+def test_calls_that_return_in_progress_are_awaited(built):
+    assert client(built, "threads", only(built, "nccl") | {"DOUBLE_POLLS": "3"})[1] == "1 1 1"
+
+
+def test_a_start_that_stays_in_progress_times_out(built):
+    status = client(built, "impatient", only(built, "nccl") | {"DOUBLE_POLLS": "2000000000"})[2]
+    assert "ncclCommInitAll is still in progress after" in status
+
+
 def test_run_times_and_checks_every_operator(tutti, double):
     options = ("run", "--transport", "vendor", "--iters", 2, "--warmup", 0, "--root", 2)
     rows = tutti.results(*options, "--op", OPERATORS, "--bytes", "0,4KiB", env=double[1])

@@ -112,7 +112,8 @@ main (int argc, char **argv)
     return 0;
   }
 
-  TuttiGpuStatus status = tutti_gpu_comms_init (devices, 1, 30, &comms);
+  const double timeout = argc > 1 && strcmp (argv[1], "impatient") == 0 ? 0.1 : 30;
+  TuttiGpuStatus status = tutti_gpu_comms_init (devices, 1, timeout, &comms);
   if (status == TUTTI_GPU_OK) {
     status =
         tutti_gpu_all_gather ((TuttiGpuRank){ comms, 0, NULL }, devices, &argc, 0, TUTTI_GPU_INT8);

@@ -16,7 +16,7 @@
 #endif
 
 enum { N_DEVICES = 8, MOST_GROUPED = 64, PATIENCE_SECONDS = 20 };
-enum { SUCCESS, DEVICE_ERROR, SYSTEM_ERROR, INVALID_ARGUMENT = 4, INVALID_USAGE };
+enum { SUCCESS, DEVICE_ERROR, SYSTEM_ERROR, INVALID_ARGUMENT = 4, INVALID_USAGE, IN_PROGRESS = 7 };
 enum { INT8, UINT8, INT32, UINT32, INT64, UINT64, FP16, FP32, FP64, BF16 };
 enum { SUM, PROD, MAX, MIN, AVG };
 
@@ -37,6 +37,7 @@ typedef struct {
 typedef struct {
   World *world;
   int rank;
+  int n_polls_left; /* until its last call has ended */
 } Comm;
 
 typedef struct {
@@ -53,9 +54,22 @@ static _Thread_local int n_deferred, group_depth;
 
 atomic_int double_n_inits;
 
+/* As under NCCL_COMM_BLOCKING=0. DOUBLE_POLLS says how often a call is found to be in progress. */
+static int
+linger (Comm *comm, int result)
+{
+  if (result != SUCCESS || getenv ("DOUBLE_POLLS") == NULL)
+    return result;
+  comm->n_polls_left = (int) strtol (getenv ("DOUBLE_POLLS"), NULL, 10);
+  return IN_PROGRESS;
+}
+
 static int
 post (Comm *comm, int to, const void *data, size_t bytes)
 {
+  if (comm->n_polls_left > 0)
+    abort ();
+
   Letter *letter = calloc (1, sizeof *letter + bytes), **end = &comm->world->boxes[comm->rank][to];
 
   letter->bytes = bytes;
@@ -187,15 +201,17 @@ ncclCommInitAll (Comm **comms, int n, const int *devices)
     if (devices[i] >= N_DEVICES)
       return DEVICE_ERROR;
 
+  int result = SUCCESS;
   World *world = calloc (1, sizeof *world);
   world->n_ranks_left = world->n_ranks = n;
   double_n_inits++;
   usleep (50000); /* so that other threads arrive meanwhile */
   for (int rank = 0; rank < n; rank++) {
     comms[rank] = malloc (sizeof (Comm));
-    *comms[rank] = (Comm){ world, rank };
+    *comms[rank] = (Comm){ world, rank, 0 };
+    result = linger (comms[rank], SUCCESS);
   }
-  return SUCCESS;
+  return result;
 }
 
 int
@@ -216,7 +232,9 @@ ncclCommAbort (Comm *comm)
 int
 ncclCommGetAsyncError (Comm *comm, int *result)
 {
-  *result = comm != NULL ? SUCCESS : INVALID_ARGUMENT;
+  *result = comm == NULL ? INVALID_ARGUMENT : comm->n_polls_left > 0 ? IN_PROGRESS : SUCCESS;
+  if (*result == IN_PROGRESS)
+    comm->n_polls_left--;
   return SUCCESS;
 }
 
@@ -238,6 +256,8 @@ ncclGroupEnd (void)
     return SUCCESS;
   for (int i = 0; i < n_deferred && result == SUCCESS; i++)
     result = collect (deferred[i].comm, deferred[i].peer, deferred[i].target, deferred[i].bytes);
+  if (n_deferred > 0)
+    result = linger (deferred[0].comm, result);
   n_deferred = 0;
   return result;
 }
@@ -264,7 +284,7 @@ ncclAllReduce (const void *input, void *output, size_t count, int type, int op, 
 #ifdef WRONG_SUMS
   op = MAX;
 #endif
-  return collect_sum (comm, output, count, type, op);
+  return linger (comm, collect_sum (comm, output, count, type, op));
 }
 
 int
