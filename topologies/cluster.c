@@ -198,6 +198,17 @@ find_description (const char *source, GError **error)
   return NULL;
 }
 
+static gboolean
+is_rank_table (const cJSON *json)
+{
+  for (const cJSON *member = cJSON_IsObject (json) ? json->child : NULL; member != NULL;
+       member = member->next)
+    if (g_regex_match_simple ("(server|group|rank|device)_?list$", member->string, G_REGEX_CASELESS,
+                              0))
+      return TRUE;
+  return FALSE;
+}
+
 TuttiCluster *
 tutti_cluster_load (const char *source, const TuttiClusterOverrides *overrides, GError **error)
 {
@@ -207,6 +218,11 @@ tutti_cluster_load (const char *source, const TuttiClusterOverrides *overrides, 
 
   g_autofree char *name = g_filename_display_basename (source);
   TuttiCluster *cluster = read_named (json, name, overrides, error);
+  if (cluster == NULL && is_rank_table (json)) {
+    g_clear_error (error);
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                 "this is a rank table, not a cluster; `tutti topo import` makes one of it");
+  }
   if (cluster == NULL)
     g_prefix_error (error, "%s: ", source);
   return cluster;

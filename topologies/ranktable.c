@@ -7,7 +7,6 @@
 #include <arpa/inet.h>
 
 enum { MAX_DEVICE_ID = 1023, MAX_SERVER_ID = 64, MAX_LEVELS = 8, SPARE_LOCAL_ID = 64 };
-enum { MAX_VALUES = 6000000 };
 
 /* A rank as the file lists it. */
 typedef struct {
@@ -366,7 +365,7 @@ place_ranks (Parser *parser, TuttiRankTable *table)
 TuttiRankTable *
 tutti_rank_table_parse (const char *text, TuttiTableFault *fault, GError **error)
 {
-  g_autoptr (cJSON) json = tutti_json_parse_bounded (text, MAX_VALUES, error);
+  g_autoptr (cJSON) json = tutti_json_parse_bounded (text, TUTTI_MAX_TABLE_VALUES, error);
 
   if (fault != NULL)
     *fault = TUTTI_TABLE_UNREADABLE;

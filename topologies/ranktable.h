@@ -5,6 +5,7 @@
 #include <glib.h>
 
 #define TUTTI_MAX_TABLE_RANKS 65536
+#define TUTTI_MAX_TABLE_VALUES 6000000
 #define TUTTI_MAX_TABLE_BYTES ((size_t) 256 << 20)
 
 /* What the table leaves out is NULL or 0. Addresses are numeric. */

@@ -80,6 +80,29 @@ def rank_table(*sizes):
     return json.dumps(table | {"server_list": servers})
 
 
+def switched(links, nics=()):
+    """GPUs with so many NVLinks each to a switch. `nics` are the cells of the NICs' columns."""
+    rows = [
+        [f"GPU{a}", *("X" if a == b else f"NV{min(own, other)}" for b, other in enumerate(links))]
+        for a, own in enumerate(links)
+    ]
+    header = [row[0] for row in rows] + [f"NIC{i}" for i in range(len(nics))]
+    return "\n".join(" ".join(row) for row in [header, *([*row, *nics] for row in rows)])
+
+
+def with_ports(*nets):
+    """`nccl` with other NICs, given as (Gb/s, gdr)."""
+    ports = "".join(f'<net speed="{1000 * speed}" gdr="{gdr}"/>' for speed, gdr in nets)
+    return nccl(lambda i: "").replace('<net speed="100000"/>', ports)
+
+
+def devices(server, ids, **more):
+    return [{"server_id": server, "device_id": str(i)} | more for i in ids]
+
+
+BUS_IDS = '<system><cpu><pci busid="0000:00:20.0"/><pci busid="0000:00:21.0"/></cpu></system>'
+
+
 def field(cluster, path):
     for key in path.split("."):
         cluster = cluster[key]
@@ -175,6 +198,62 @@ CASES = {
     ),
     "slurm ring": ("RingName=r Nodes=n[0-4]", {"nodes": 5, "fabric.kind": "ring"}, "1 rings"),
     "rank table": (rank_table(4, 4, 4), {"nodes": 3, "devices_per_node": 4}, "12 ranks on 3"),
+    "prefill and decode": (
+        json.dumps(
+            {
+                "version": "1.2",
+                "prefill_device_list": devices("a", range(4), super_pod_id="0")
+                + devices("b", [0, 1], super_pod_id="1"),
+                "decode_device_list": devices("b", [2, 3], super_pod_id="1"),
+            }
+        ),
+        {"nodes": 2, "devices_per_node": 4, "fabric.nodes_per_leaf": 1},
+        "8 ranks on 2 servers",
+    ),
+    "server groups": (
+        json.dumps(
+            {
+                "server_group_list": [
+                    {"server_list": [{"server_id": "coordinator"}]},
+                    {"server_list": json.loads(rank_table(2, 2, 2))["server_list"]},
+                ]
+            }
+        ),
+        {"nodes": 3, "devices_per_node": 2},
+        "become one cluster",
+    ),
+    "smi with a weak GPU": (
+        switched([12, 12, 10, 12]),
+        {"intra.kind": "switch", "intra.bandwidth": 250e9},
+        "250 to 300 GB/s",
+    ),
+    "smi with storage NICs": (
+        switched([18] * 4, ["PIX", "SYS", "PXB", "NODE"]),
+        {"nic.per_node": 2},
+        "2 NICs share no PCIe switch",
+    ),
+    "smi as a table": (
+        "| | GPU0 | GPU1 |\n|--|--|--|\n| GPU0 | X | NV2 |\n| GPU1 | NV2 | X |",
+        {"intra.bandwidth": 50e9},
+        "2 GPUs",
+    ),
+    "nccl with slow ports": (
+        with_ports((400, 1), (25, 1), (400, 1), (100, 1), (0, 1)),
+        {"nic.per_node": 2, "nic.bandwidth": 50e9},
+        "3 NICs that are slower",
+    ),
+    "nccl with ports nearly alike": (
+        with_ports((400, 1), (200, 1), (200, 1), (200, 0)),
+        {"nic.per_node": 3, "nic.bandwidth": 25e9},
+        "200 to 400 Gb/s",
+    ),
+    "nccl with a console": (
+        nccl(lambda i: nvlink("a", 12, "0x068000")).replace(
+            "</cpu>", '<pci busid="v" class="0x030000"/></cpu>'
+        ),
+        {"devices_per_node": 4, "intra.kind": "switch"},
+        "1 display devices",
+    ),
     "simai": (
         SIMAI,
         {"nodes": 2, "intra.bandwidth": 100e9, "nic.latency": 2e-6, "fabric.oversubscription": 4},
@@ -211,6 +290,35 @@ def test_every_field_is_from_a_file_or_is_said_to_be_assumed(imported):
     assert "leaves have 3 to 4 nodes" in cluster["notes"]
 
 
+@pytest.mark.parametrize(
+    ("preset", "links", "rate", "generation"),
+    [
+        ("dgx-a100", 8, 200e9, "ampere"),
+        ("dgx-h100", 8, 200e9, "hopper"),
+        ("dgx-h100", 16, 400e9, "hopper"),
+        ("dgx-b200", 9, 450e9, "blackwell"),
+        ("dgx-h100", 18, 450e9, None),
+        ("dgx-b200", 18, 900e9, None),
+    ],
+)
+def test_the_count_of_nvlinks_overrules_a_preset(imported, preset, links, rate, generation):
+    cluster, said = imported(switched([links] * 8), options=("--cluster", preset))
+    assert field(cluster, "intra.bandwidth") == rate
+    assert ("intra.bandwidth" in said) == (generation is not None)
+    assert generation is None or cluster["vendor"]["generation"] == generation
+
+
+def test_hints_of_bus_ids_keep_the_presets_node(tutti, imported):
+    cluster, said = imported(BUS_IDS, options=("--cluster", "pcie-box"))
+    assert cluster["intra"] == tutti.json("topo", "pcie-box")["intra"]
+    assert "are kept" in said
+
+
+def test_a_rank_table_is_not_taken_for_a_cluster(tutti, tmp_path):
+    (tmp_path / "table.json").write_text(rank_table(2, 2))
+    assert "tutti topo import" in tutti.refuses("sim", "--cluster", "table.json")
+
+
 def test_a_preset_gives_the_rest(tutti, imported):
     cluster, said = imported(rank_table(4, 4, 4), options=("--cluster", "ascend-910b"))
     resized = tutti.json("topo", "ascend-910b", "--nodes", 3, "--devices-per-node", 4)
@@ -237,6 +345,9 @@ def test_a_preset_gives_the_rest(tutti, imported):
         ("a: &a [1, 1]\nb: &b [*a, *a]\ntopology: [*b, *b]", "one value for each dimension"),
         ("<graphs/>", "<graphs>"),
         ("<system><cpu>\n</system>", "not well-formed"),
+        (BUS_IDS, "a GPU's class"),
+        ('{"version": "2.0", "peer_list": [{"local_id": 0}]}', "topology file of one Ascend"),
+        ('{"decode_device_list": []}', "lists nothing"),
         ("<system/>", "0 GPUs"),
         ('<!DOCTYPE a [<!ENTITY b "c">]><system/>', "entities"),
         (nccl(lambda i: nvlink(0, "many")), 'line 2: count="many"'),

@@ -20,13 +20,13 @@ static const struct {
   const char *pattern;
   gboolean (*read) (TuttiImport *import, const char *text, GError **error);
 } formats[] = {
-  { "(?s)\\A\\s*\\{.*?\"(server|group|rank)_list\"\\s*:", tutti_import_ranks },
+  { "(?s)\\A\\s*\\{.*?\"\\w*(server|group|rank|device|peer)_?list\"\\s*:", tutti_import_ranks },
   { "(^|[{,])\\h*[\"']?npus_count[\"']?\\h*:", tutti_import_astra },
   { "\\A\\s*\\{", read_own },
   { "\\A\\s*<", tutti_import_nccl },
   { "^[^#\\r\\n]*\\b(Switch|Block|Ring)Name\\h*=", tutti_import_slurm },
   { "^\\h*[\"']?topology[\"']?\\h*:", tutti_import_astra },
-  { "^\\h*GPU0\\h+X\\b", tutti_import_smi },
+  { "^[\\h|>\"]*GPU0[\\h|,;\"\\xc2]+X\\b", tutti_import_smi },
   { "\\A\\s*(\\d+\\h+){5}[a-z]", tutti_import_simai },
 };
 
@@ -185,6 +185,12 @@ tutti_import_knows (const TuttiImport *import, const char *path)
 {
   return find_field (import->json, path) != NULL &&
          tutti_json_member (import->assumed, path) == NULL;
+}
+
+TuttiCluster *
+tutti_import_so_far (const TuttiImport *import)
+{
+  return tutti_cluster_from_json (import->json, NULL, NULL);
 }
 
 void

@@ -15,10 +15,16 @@ typedef struct {
   double pcie, uplink;
 } Device;
 
+/* Each port counts as a NIC. A rate that the file does not give is 0. */
 typedef struct {
-  GArray *devices;
-  int n_cpus, n_pcis, n_switches, n_nics, n_links, n_stray_links;
-  double slowest_nic, fastest_nic, nic_pcie; /* the first two are 0 if no speed is given */
+  double speed, pcie;
+  gboolean is_direct; /* it reaches the GPUs' memory */
+} Port;
+
+typedef struct {
+  GArray *devices, *ports;
+  int n_cpus, n_pcis, n_switches, n_links, n_stray_links;
+  int n_unknown; /* PCI devices that nothing tells the kind of */
   GError *error;
 } Machine;
 
@@ -89,23 +95,22 @@ least_of (double known, double rate)
   return known > 0 ? MIN (known, rate) : rate;
 }
 
-/* @nic is NULL in hints. Each port counts as a NIC. */
+/* @nic is NULL in hints. */
 static void
 add_nic (Machine *machine, const xmlNode *nic, double pcie)
 {
-  const int before = machine->n_nics;
+  const guint before = machine->ports->len;
+  Port port = { .pcie = pcie };
 
   for (const xmlNode *net = nic != NULL ? nic->children : NULL; net != NULL; net = net->next) {
     if (!is_element (net, "net"))
       continue;
-    const double rate = number_of (machine, net, "speed") * 1e6 / 8;
-    machine->n_nics++;
-    machine->slowest_nic = rate > 0 ? least_of (machine->slowest_nic, rate) : machine->slowest_nic;
-    machine->fastest_nic = MAX (machine->fastest_nic, rate);
+    port.speed = number_of (machine, net, "speed") * 1e6 / 8;
+    port.is_direct = number_of (machine, net, "gdr") > 0;
+    g_array_append_val (machine->ports, port);
   }
-  machine->n_nics = MAX (machine->n_nics, before + 1);
-  if (isfinite (pcie))
-    machine->nic_pcie = least_of (machine->nic_pcie, pcie);
+  if (machine->ports->len == before)
+    g_array_append_val (machine->ports, port);
 }
 
 /* @above has the topmost switch, and the slowest link below that. */
@@ -114,7 +119,7 @@ walk (Machine *machine, const xmlNode *parent, Device above)
 {
   for (const xmlNode *node = parent->children; node != NULL; node = node->next) {
     if (is_element (node, "nic") && is_element (parent, "cpu"))
-      add_nic (machine, node, INFINITY);
+      add_nic (machine, node, 0);
     if (!is_element (node, "pci"))
       continue;
 
@@ -125,6 +130,8 @@ walk (Machine *machine, const xmlNode *parent, Device above)
       g_array_append_val (machine->devices, here);
     else if (first_child (node, "nic") != NULL || has_class (node, "class", "0x02"))
       add_nic (machine, first_child (node, "nic"), here.pcie);
+    else if (first_child (node, "pci") == NULL)
+      machine->n_unknown += *attribute (node, "class") == '\0';
     else if (above.pcie_switch < 0)
       here =
           (Device){ .pcie_switch = machine->n_switches++, .pcie = INFINITY, .uplink = here.pcie };
@@ -166,6 +173,8 @@ add_device (Machine *machine, int index, TuttiImportedNode *node)
   const Device *device = &g_array_index (machine->devices, Device, index);
 
   node->pcie_switch[index] = device->pcie_switch;
+  if (*attribute (device->pci, "link_speed") == '\0')
+    node->why_pcie = "the file gives no link_speed, and NCCL then reckons with PCIe 3";
   node->pcie = least_of (node->pcie, device->pcie);
   node->uplink = device->uplink > 0 ? least_of (node->uplink, device->uplink) : node->uplink;
   for (const xmlNode *link = device->gpu != NULL ? device->gpu->children : NULL; link != NULL;
@@ -214,20 +223,52 @@ put_inside (TuttiImport *import, const Machine *machine, const TuttiImportedNode
   tutti_import_drop (import, "intra.uplink_efficiency");
 }
 
+static int
+compare_falling (const void *a, const void *b)
+{
+  return (*(const double *) a < *(const double *) b) - (*(const double *) a > *(const double *) b);
+}
+
+/* A cluster's NICs are all alike, so they are the fastest ports that carry the most at the rate of
+ * the slowest among them. That leaves out a port for management, as NCCL's search does. */
 static void
 put_nics (TuttiImport *import, const Machine *machine)
 {
-  if (machine->n_nics == 0)
+  const Port *ports = (const Port *) machine->ports->data;
+  const guint n_ports = machine->ports->len;
+  g_autoptr (GArray) sorted = g_array_new (FALSE, FALSE, sizeof (double));
+  gboolean has_speeds = FALSE, has_direct = FALSE;
+
+  if (n_ports == 0)
     return;
-  tutti_import_number (import, "nic.per_node", machine->n_nics);
-  if (machine->slowest_nic > 0)
-    tutti_import_quantity (import, "nic.bandwidth", machine->slowest_nic, TUTTI_BYTES_PER_SECOND);
-  else if (machine->nic_pcie > 0)
-    tutti_import_assume_rate (import, "nic.bandwidth", machine->nic_pcie,
+  for (guint i = 0; i < n_ports; i++) {
+    has_speeds |= ports[i].speed > 0;
+    has_direct |= ports[i].is_direct && ports[i].speed > 0;
+  }
+  for (guint i = 0; i < n_ports; i++)
+    if (ports[i].is_direct || !has_direct)
+      g_array_append_vals (sorted, has_speeds ? &ports[i].speed : &ports[i].pcie, 1);
+  g_array_sort (sorted, compare_falling);
+
+  const double *rates = (const double *) sorted->data;
+  guint n_used = rates[0] > 0 ? 1 : sorted->len;
+  for (guint n = 2; n <= sorted->len; n++)
+    if (n * rates[n - 1] > n_used * rates[n_used - 1])
+      n_used = n;
+
+  const double rate = rates[n_used - 1];
+  tutti_import_number (import, "nic.per_node", n_used);
+  if (has_speeds)
+    tutti_import_quantity (import, "nic.bandwidth", rate, TUTTI_BYTES_PER_SECOND);
+  else if (rate > 0)
+    tutti_import_assume_rate (import, "nic.bandwidth", rate,
                               "the file gives only the NICs' PCIe links");
-  if (machine->slowest_nic < machine->fastest_nic)
-    tutti_import_remark (import, "NICs have %g to %g Gb/s; all get the least",
-                         machine->slowest_nic * 8e-9, machine->fastest_nic * 8e-9);
+  if (n_used < n_ports)
+    tutti_import_remark (import, "%u NICs that are slower or lack GPU Direct RDMA are left out",
+                         n_ports - n_used);
+  if (rate < rates[0])
+    tutti_import_remark (import, "the NICs that count have %g to %g Gb/s; all get the least",
+                         rate * 8e-9, rates[0] * 8e-9);
 }
 
 /* A dump of a job whose NVLinks span hosts has them all. */
@@ -251,15 +292,48 @@ walk_first_host (TuttiImport *import, Machine *machine, const xmlNode *system)
     tutti_import_remark (import, "it has several hosts; all but the first are left out");
 }
 
+/* Beside GPUs that NCCL has found, any other display device is not the job's. Those sort last. */
+static void
+drop_undetected (TuttiImport *import, GArray *devices)
+{
+  guint n_found = 0;
+
+  while (n_found < devices->len && g_array_index (devices, Device, n_found).gpu != NULL)
+    n_found++;
+  if (n_found == 0 || n_found == devices->len)
+    return;
+  tutti_import_remark (import, "%u display devices have no <gpu>, and are left out",
+                       devices->len - n_found);
+  g_array_set_size (devices, n_found);
+}
+
+/* Hints may name no more than bus ids, which NCCL looks up on the machine. */
+static gboolean
+keep_node (TuttiImport *import, const Machine *machine, GError **error)
+{
+  const char *cause = "no <pci> in it has a <gpu> or a GPU's class, as in a cloud's hints";
+
+  if (!tutti_import_knows (import, "devices_per_node"))
+    return tutti_refuse (error,
+                         "%s; import the file that NCCL_TOPO_DUMP_FILE gives on the machine, or "
+                         "take the node from --cluster",
+                         cause);
+  tutti_import_remark (import, "%s, so the node's GPUs and their links are kept", cause);
+  put_nics (import, machine);
+  return TRUE;
+}
+
 static gboolean
 read_system (TuttiImport *import, const xmlNode *system, GError **error)
 {
   g_autoptr (GArray) devices = g_array_new (FALSE, FALSE, sizeof (Device));
   g_autofree TuttiImportedNode *node = g_new0 (TuttiImportedNode, 1);
-  Machine machine = { .devices = devices };
+  g_autoptr (GArray) ports = g_array_new (FALSE, FALSE, sizeof (Port));
+  Machine machine = { .devices = devices, .ports = ports };
 
   walk_first_host (import, &machine, system);
   g_array_sort (devices, compare_devices);
+  drop_undetected (import, devices);
   node->n_devices = devices->len <= TUTTI_MAX_NODE_DEVICES ? (int) devices->len : 0;
   for (int i = 0; i < node->n_devices; i++)
     add_device (&machine, i, node);
@@ -267,12 +341,17 @@ read_system (TuttiImport *import, const xmlNode *system, GError **error)
     g_propagate_error (error, machine.error);
     return FALSE;
   }
+  if (devices->len == 0 && machine.n_pcis > 0)
+    return keep_node (import, &machine, error);
   if (node->n_devices == 0)
     return tutti_refuse (error, "it has %u GPUs; a node needs 1 to %d", devices->len,
                          TUTTI_MAX_NODE_DEVICES);
-  tutti_import_remark (import, "an NCCL topology: %d cpu, %d pci, %d GPUs, %d NICs, %d GPU links",
-                       machine.n_cpus, machine.n_pcis, node->n_devices, machine.n_nics,
+  tutti_import_remark (import, "an NCCL topology: %d cpu, %d pci, %d GPUs, %u NICs, %d GPU links",
+                       machine.n_cpus, machine.n_pcis, node->n_devices, ports->len,
                        machine.n_links);
+  if (machine.n_unknown > 0)
+    tutti_import_remark (import, "%d PCI devices have no class, and are left out",
+                         machine.n_unknown);
   if (!tutti_import_resize (import, node->n_devices, error))
     return FALSE;
   put_inside (import, &machine, node);

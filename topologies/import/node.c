@@ -49,6 +49,27 @@ put_rate (TuttiImport *import, const char *path, double rate, const char *why_as
     tutti_import_quantity (import, path, rate, TUTTI_BYTES_PER_SECOND);
 }
 
+/* A count of links overrules a known rate that it cannot explain, as where the base is the GPU's
+ * sister with more links. A rate that is merely lower may be a measured one. */
+static void
+put_link_rate (TuttiImport *import, double rate, const char *why_assumed)
+{
+  g_autoptr (TuttiCluster) known =
+      tutti_import_knows (import, "intra.bandwidth") ? tutti_import_so_far (import) : NULL;
+  const double before = known != NULL ? known->intra.bandwidth / known->intra.efficiency : rate;
+
+  if (before < 0.75 * rate || before > 1.02 * rate) {
+    if (why_assumed != NULL)
+      tutti_import_drop (import, "intra.bandwidth");
+    /* It would be guessed anew from the rate. */
+    if (known != NULL && known->library == TUTTI_LIBRARY_NCCL)
+      tutti_import_assume (import, "vendor.generation",
+                           tutti_generation_names[known->vendor.generation],
+                           "that of the cluster before its links changed");
+  }
+  put_rate (import, "intra.bandwidth", rate, why_assumed);
+}
+
 static void
 put_pcie (TuttiImport *import, const TuttiImportedNode *node)
 {
@@ -114,8 +135,7 @@ put_meshes (TuttiImport *import, const TuttiImportedNode *node)
     return;
   }
   tutti_import_kind (import, "intra", islands.largest < node->n_devices ? "pcie-mix" : "mesh");
-  put_rate (import, "intra.bandwidth", even_out (import, node, island_of, islands.largest),
-            node->why_links);
+  put_link_rate (import, even_out (import, node, island_of, islands.largest), node->why_links);
   if (islands.largest == node->n_devices)
     return;
   tutti_import_number (import, "intra.island", islands.largest);
@@ -140,7 +160,7 @@ tutti_import_node (TuttiImport *import, const TuttiImportedNode *node)
     tutti_import_drop (import, "intra");
   } else if (slowest > 0) {
     tutti_import_kind (import, "intra", "switch");
-    put_rate (import, "intra.bandwidth", slowest, node->why_links);
+    put_link_rate (import, slowest, node->why_links);
   } else {
     put_meshes (import, node);
   }

@@ -34,6 +34,9 @@ gboolean tutti_import_resize (TuttiImport *import, int devices, GError **error);
 /* Returns: whether the base or a file has given @path. */
 gboolean tutti_import_knows (const TuttiImport *import, const char *path);
 
+/* Returns: (transfer full): the cluster as it stands, or NULL if it is not whole yet. */
+TuttiCluster *tutti_import_so_far (const TuttiImport *import);
+
 /* Unless @path is known, sets it to @value, which is written as in --set. */
 void tutti_import_assume (TuttiImport *import, const char *path, const char *value,
                           const char *why);

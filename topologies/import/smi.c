@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define NVLINK_RATE 25e9
+#define BLACKWELL_NVLINK_RATE 50e9
 #define PCIE_RATE 31.5e9
 
 /* No GPU has more, so a row that adds up to more counts the same links for every peer. */
@@ -19,29 +20,62 @@ is_one_of (const char *cell, const char *pattern)
 static gboolean
 is_cell (const char *word)
 {
-  return is_one_of (word, "^(X|NV\\d{1,3}|PIX|PXB|PHB|NODE|SYS|SOC)$");
+  return is_one_of (word, "^(X|NV\\d{1,3}|PIX|PXB|PHB|NODE|SYS|SOC|C2C)$");
 }
 
 typedef struct {
   TuttiImportedNode node;
   int n_columns, n_rows;
-  int least_nvlinks, most_nvlinks;
+  double nvlink_rate;
+  int most_nvlinks;
+  int n_switched, n_near_a_nic; /* GPUs */
+  GHashTable *near_nics;        /* the columns of those that share a PCIe switch with a GPU */
 } Matrix;
+
+static gboolean
+shares_pcie_switch (const char *cell)
+{
+  return is_one_of (cell, "^(PIX|PXB)$");
+}
+
+static void
+read_nvlinks (Matrix *matrix, int gpu, char **cells)
+{
+  TuttiImportedNode *node = &matrix->node;
+  int total = 0, most = 0;
+
+  for (int peer = 0; peer < node->n_devices; peer++) {
+    const int links = is_one_of (cells[peer], "^NV") ? (int) strtol (cells[peer] + 2, NULL, 10) : 0;
+    node->direct[gpu][peer] = links * matrix->nvlink_rate;
+    total += links;
+    most = MAX (most, links);
+  }
+  matrix->most_nvlinks = MAX (matrix->most_nvlinks, most);
+  if (total <= MOST_NVLINKS || total == most)
+    return;
+  matrix->n_switched++;
+  node->port[gpu] = most * matrix->nvlink_rate;
+  /* These count if some other GPU is not on the switch. */
+  for (int peer = 0; peer < node->n_devices; peer++)
+    node->direct[gpu][peer] *= (double) most / total;
+}
 
 static void
 read_gpu (Matrix *matrix, int gpu, char **cells)
 {
+  gboolean is_near_a_nic = FALSE;
+
+  read_nvlinks (matrix, gpu, cells);
   matrix->node.pcie_switch[gpu] = gpu;
-  for (int peer = matrix->node.n_devices; peer-- > 0;) {
-    const int links = is_one_of (cells[peer], "^NV") ? (int) strtol (cells[peer] + 2, NULL, 10) : 0;
-    if (peer == gpu)
-      continue;
-    matrix->node.direct[gpu][peer] = links * NVLINK_RATE;
-    matrix->least_nvlinks = MIN (matrix->least_nvlinks, links);
-    matrix->most_nvlinks = MAX (matrix->most_nvlinks, links);
-    if (peer < gpu && is_one_of (cells[peer], "^(PIX|PXB)$"))
+  for (int peer = gpu; peer-- > 0;)
+    if (shares_pcie_switch (cells[peer]))
       matrix->node.pcie_switch[gpu] = matrix->node.pcie_switch[peer];
-  }
+  for (int nic = matrix->node.n_devices; nic < matrix->n_columns; nic++)
+    if (shares_pcie_switch (cells[nic])) {
+      g_hash_table_add (matrix->near_nics, GINT_TO_POINTER (nic));
+      is_near_a_nic = TRUE;
+    }
+  matrix->n_near_a_nic += is_near_a_nic;
 }
 
 static gboolean
@@ -67,12 +101,24 @@ read_row (Matrix *matrix, char **words, GError **error)
 static gboolean
 read_header (Matrix *matrix, char **words, GError **error)
 {
-  for (; *words != NULL && !is_one_of (*words, "^CPU$"); words++) {
+  while (*words != NULL && !is_one_of (*words, "^GPU0$"))
+    words++;
+  for (; *words != NULL && !is_one_of (*words, "^(CPU|NUMA)"); words++) {
     matrix->n_columns++;
     matrix->node.n_devices += is_one_of (*words, "^GPU\\d+$");
   }
   return matrix->node.n_devices <= TUTTI_MAX_NODE_DEVICES ||
          tutti_refuse (error, "more than the limit of %d GPUs", TUTTI_MAX_NODE_DEVICES);
+}
+
+/* A label such as "GPU Topology:" may stand before it. */
+static gboolean
+is_header (char **words)
+{
+  for (char **word = words; *word != NULL; word++)
+    if (is_one_of (*word, "^GPU0$"))
+      return word == words || g_str_has_suffix (word[-1], ":");
+  return FALSE;
 }
 
 static gboolean
@@ -83,54 +129,69 @@ read_matrix (Matrix *matrix, const char *text, GError **error)
   g_auto (GStrv) lines = tutti_import_lines (plain, "");
 
   for (int i = 0; lines[i] != NULL && matrix->n_rows < MAX (matrix->n_columns, 1); i++) {
-    g_auto (GStrv) words = tutti_import_words (lines[i], " \t");
+    g_auto (GStrv) words = tutti_import_words (lines[i], " \t|,;>\"");
     if (words[0] == NULL)
       continue;
     const gboolean is_row = words[1] != NULL && is_cell (words[1]);
-    if (matrix->n_columns == 0
-            ? !is_row && is_one_of (words[0], "^GPU0$") && !read_header (matrix, words, error)
-            : is_row && !read_row (matrix, words, error)) {
+    if (matrix->n_columns == 0 ? !is_row && is_header (words) && !read_header (matrix, words, error)
+                               : is_row && !read_row (matrix, words, error)) {
       g_prefix_error (error, "line %d: ", i + 1);
       return FALSE;
     }
   }
   if (matrix->n_columns == 0)
     return tutti_refuse (error, "the matrix lacks its header, which starts with GPU0");
-  return matrix->n_rows == matrix->n_columns ||
+  /* The NICs' rows add nothing, and are often left out of a pasted copy. */
+  return matrix->n_rows >= matrix->node.n_devices ||
          tutti_refuse (error, "the matrix has %d columns but %d rows", matrix->n_columns,
                        matrix->n_rows);
+}
+
+/* A GPU sends through its nearest NIC, so where each has one on its switch the others stay idle. */
+static void
+put_nics (TuttiImport *import, const Matrix *matrix)
+{
+  const int n_nics = matrix->n_columns - matrix->node.n_devices;
+  const gboolean all_are_near = matrix->n_near_a_nic == matrix->node.n_devices;
+  const int n_used = all_are_near ? (int) g_hash_table_size (matrix->near_nics) : n_nics;
+
+  if (n_nics == 0)
+    return;
+  tutti_import_number (import, "nic.per_node", n_used);
+  if (n_used < n_nics)
+    tutti_import_remark (import, "%d NICs share no PCIe switch with a GPU, and are left out",
+                         n_nics - n_used);
+  else
+    tutti_import_remark (import, "every NIC counts, even one that serves storage or management");
 }
 
 gboolean
 tutti_import_smi (TuttiImport *import, const char *text, GError **error)
 {
+  g_autoptr (TuttiCluster) base = tutti_import_so_far (import);
+  const gboolean is_blackwell = base != NULL && base->vendor.generation == TUTTI_BLACKWELL;
+  g_autoptr (GHashTable) near_nics = g_hash_table_new (NULL, NULL);
   g_autofree Matrix *matrix = g_new0 (Matrix, 1);
   TuttiImportedNode *node = &matrix->node;
 
-  matrix->least_nvlinks = G_MAXINT;
+  matrix->nvlink_rate = is_blackwell ? BLACKWELL_NVLINK_RATE : NVLINK_RATE;
+  matrix->near_nics = near_nics;
   if (!read_matrix (matrix, text, error))
     return FALSE;
 
-  const int n_nics = matrix->n_columns - node->n_devices, links = matrix->most_nvlinks;
   tutti_import_remark (import, "an nvidia-smi matrix: %d GPUs, %d NICs, up to %d NVLinks a pair",
-                       node->n_devices, n_nics, links);
-  if (links == matrix->least_nvlinks && node->n_devices > 2 && links > 0) {
-    const gboolean is_switched = links * (node->n_devices - 1) > MOST_NVLINKS;
-    for (int gpu = 0; gpu < node->n_devices && is_switched; gpu++)
-      node->port[gpu] = links * NVLINK_RATE;
+                       node->n_devices, matrix->n_columns - node->n_devices, matrix->most_nvlinks);
+  if (node->n_devices > 2 && matrix->most_nvlinks > 0)
     tutti_import_remark (import, "it does not say how NVLinks run; so %s",
-                         is_switched ? "many are taken to share a switch"
-                                     : "few are taken to be direct");
-  }
+                         matrix->n_switched > 0 ? "many are taken to share a switch"
+                                                : "few are taken to be direct");
   node->pcie = PCIE_RATE;
-  node->why_links = "25 GB/s an NVLink, as from V100 to H100";
+  node->why_links = is_blackwell ? "50 GB/s an NVLink, as on Blackwell"
+                                 : "25 GB/s an NVLink, as from V100 to H100";
   node->why_pcie = "PCIe 4 x16";
   if (!tutti_import_resize (import, node->n_devices, error))
     return FALSE;
   tutti_import_node (import, node);
-  if (n_nics > 0) {
-    tutti_import_number (import, "nic.per_node", n_nics);
-    tutti_import_remark (import, "every NIC counts, even one that serves storage or management");
-  }
+  put_nics (import, matrix);
   return TRUE;
 }
