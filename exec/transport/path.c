@@ -4,21 +4,22 @@
 
 typedef struct {
   const char *variable, *meaning;
-  int least, most, step, fallback;
+  int least, most, fallback;
 } Setting;
 
-static const Setting traffic_class_setting = { "HCCL_RDMA_TC", "traffic class", 0, 252, 4, 132 };
-static const Setting service_level_setting = { "HCCL_RDMA_SL", "service level", 0, 7, 1, 4 };
-static const Setting timeout_setting = { "HCCL_RDMA_TIMEOUT", "timeout", 0, 31, 1, 20 };
-static const Setting retry_setting = { "HCCL_RDMA_RETRY_CNT", "retry count", 1, 7, 1, 7 };
+static const Setting traffic_class_setting = { "HCCL_RDMA_TC", "traffic class", 0, 255,
+                                               TUTTI_CARD_DEFAULT };
+static const Setting service_level_setting = { "HCCL_RDMA_SL", "service level", 0, 15,
+                                               TUTTI_CARD_DEFAULT };
+static const Setting timeout_setting = { "HCCL_RDMA_TIMEOUT", "timeout", 0, 31, 20 };
+static const Setting retry_setting = { "HCCL_RDMA_RETRY_CNT", "retry count", 1, 7, 7 };
 
 static gboolean
 set (const Setting *setting, gint64 number, int *value, GError **error)
 {
-  if (number < setting->least || number > setting->most || number % setting->step != 0)
-    return tutti_refuse (error, "the RDMA %s must be a %s from %d to %d", setting->meaning,
-                         setting->step == 4 ? "multiple of 4" : "whole number", setting->least,
-                         setting->most);
+  if (number < setting->least || number > setting->most)
+    return tutti_refuse (error, "the RDMA %s must be a whole number from %d to %d",
+                         setting->meaning, setting->least, setting->most);
   *value = (int) number;
   return TRUE;
 }
@@ -27,10 +28,12 @@ static gboolean
 read_variable (const Setting *setting, int *value, GError **error)
 {
   g_autofree char *text = g_strdup (g_getenv (setting->variable));
-  gint64 number = setting->fallback;
+  gint64 number = 0;
 
-  if (text != NULL && *g_strstrip (text) != '\0' &&
-      !g_ascii_string_to_signed (text, 10, 0, G_MAXINT, &number, NULL))
+  *value = setting->fallback;
+  if (text == NULL || *g_strstrip (text) == '\0')
+    return TRUE;
+  if (!g_ascii_string_to_signed (text, 10, 0, G_MAXINT, &number, NULL))
     number = -1;
   if (set (setting, number, value, error))
     return TRUE;

@@ -8,13 +8,16 @@
 /* For a number that is to stay as it is. */
 #define TUTTI_UNCHANGED (-1)
 
+/* For a traffic class or service level that is to follow the card's maker. */
+#define TUTTI_CARD_DEFAULT (-1)
+
 typedef struct {
   gboolean standby; /* on the standby NICs, not the primary ones */
   /* For RDMA, as ibv_modify_qp() takes them. */
   int traffic_class, service_level, timeout, retry_count;
 } TuttiPath;
 
-/* Reads HCCL_RDMA_TC, _SL, _TIMEOUT and _RETRY_CNT, with HCCL's defaults. */
+/* Reads HCCL_RDMA_TC, _SL, _TIMEOUT and _RETRY_CNT. The last two have HCCL's defaults. */
 gboolean tutti_path_read (TuttiPath *path, GError **error);
 
 /* Either number may be TUTTI_UNCHANGED. On failure nothing changes. */

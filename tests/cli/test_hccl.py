@@ -130,7 +130,7 @@ def test_broken_tables(tutti, tmp_path, text, code, field):
         "HCCL_ALGO=level1:NHR/reduce=level1:NB",
         "HCCL_ALGO=allreduce:parallel{mesh,nonsense}",
         f"{RATIO}=half",
-        "HCCL_RDMA_TC=3",
+        "HCCL_RDMA_TC=256",
         "HCCL_HOST_SOCKET_PORT_RANGE=5000-5010,5005",
         "HCCL_OP_RETRY_PARAMS=MaxCnt:11",
         "HCCL_WHITELIST_DISABLE=0",

@@ -122,11 +122,35 @@ test_a_rank_s_node_is_that_of_all_its_processors (void **state G_GNUC_UNUSED)
   nftw (folder, remove_entry, 4, FTW_DEPTH);
 }
 
+static void
+test_the_class_follows_the_maker (void **state G_GNUC_UNUSED)
+{
+  assert_int_equal (tutti_default_class (0x19e5, TRUE).traffic_class, 132);
+  assert_int_equal (tutti_default_class (0x19e5, TRUE).service_level, 4);
+  assert_int_equal (tutti_default_class (0x02c9, TRUE).traffic_class >> 2, 26);
+  assert_int_equal (tutti_default_class (0x02c9, FALSE).service_level, 0);
+  assert_int_equal (tutti_default_class (0x14e4, TRUE).traffic_class, 0);
+}
+
+static void
+test_a_full_membership_is_preferred (void **state G_GNUC_UNUSED)
+{
+  static const uint16_t keys[] = { 0x7fff, 0x8000, 0x0005, 0x8012, 0x8005, 0 };
+
+  assert_int_equal (tutti_choose_partition (keys, 6, 0), 3);
+  assert_int_equal (tutti_choose_partition (keys, 3, 0), 0);
+  assert_int_equal (tutti_choose_partition (keys, 6, 0x0005), 4);
+  assert_int_equal (tutti_choose_partition (keys, 6, 0xffff), 0);
+  assert_int_equal (tutti_choose_partition (keys, 6, 0x8001), -1);
+}
+
 int
 main (void)
 {
   const struct CMUnitTest tests[] = {
     cmocka_unit_test (test_a_rank_takes_the_nics_of_its_socket),
+    cmocka_unit_test (test_the_class_follows_the_maker),
+    cmocka_unit_test (test_a_full_membership_is_preferred),
     cmocka_unit_test (test_unbound_ranks_divide_all_nics),
     cmocka_unit_test (test_nics_pair_in_order_and_fall_back),
     cmocka_unit_test (test_a_rank_s_node_is_that_of_all_its_processors),

@@ -152,8 +152,8 @@ make_bad_requests (RigRank *rank)
   g_assert_false (tutti_comm_switch_nics (rank->comm, contrary, &error));
   rig_assert_says (error, "rank 1 is sent to its standby NIC and rank 0 to its primary");
   g_clear_error (&error);
-  g_assert_false (tutti_comm_set_class (rank->comm, 133, TUTTI_UNCHANGED, &error));
-  rig_assert_says (error, "traffic class must be a multiple of 4");
+  g_assert_false (tutti_comm_set_class (rank->comm, 256, TUTTI_UNCHANGED, &error));
+  rig_assert_says (error, "traffic class must be a whole number from 0 to 255");
   g_assert_true (tutti_comm_set_class (rank->comm, TUTTI_UNCHANGED, 0, NULL));
   expect_traffic (rank, 2, 0, 0);
 }
@@ -167,8 +167,8 @@ test_bad_requests_change_nothing (void **state G_GNUC_UNUSED)
 static void
 test_settings_come_from_the_environment (void **state G_GNUC_UNUSED)
 {
-  static const char *const bad[][2] = { { "HCCL_RDMA_TC", "130" },
-                                        { "HCCL_RDMA_SL", "8" },
+  static const char *const bad[][2] = { { "HCCL_RDMA_TC", "256" },
+                                        { "HCCL_RDMA_SL", "16" },
                                         { "HCCL_RDMA_TIMEOUT", "soon" },
                                         { "HCCL_RDMA_RETRY_CNT", "0" } };
   TuttiPath path;
@@ -182,7 +182,10 @@ test_settings_come_from_the_environment (void **state G_GNUC_UNUSED)
   }
   g_setenv ("HCCL_RDMA_TIMEOUT", " 14 ", TRUE);
   assert_true (tutti_path_read (&path, NULL));
-  assert_memory_equal (&path, (&(TuttiPath){ FALSE, 132, 4, 14, 7 }), sizeof path);
+  assert_memory_equal (
+      &path, (&(TuttiPath){ FALSE, TUTTI_CARD_DEFAULT, TUTTI_CARD_DEFAULT, 14, 7 }), sizeof path);
+  assert_true (tutti_path_set_class (&path, 106, 15, NULL));
+  assert_int_equal (path.traffic_class, 106);
   g_unsetenv ("HCCL_RDMA_TIMEOUT");
 }
 

@@ -272,7 +272,7 @@ expect_class (RigRank *rank, int traffic_class)
 static void
 change_class (RigRank *rank)
 {
-  expect_class (rank, 96);
+  expect_class (rank, 106);
   g_assert_true (tutti_comm_set_class (rank->comm, 160, 5, NULL));
   expect_class (rank, 160);
 }
@@ -280,9 +280,69 @@ change_class (RigRank *rank)
 static void
 test_packets_bear_the_traffic_class (void **state G_GNUC_UNUSED)
 {
-  g_setenv ("HCCL_RDMA_TC", "96", TRUE);
+  g_setenv ("HCCL_RDMA_TC", "106", TRUE);
   run_on (FABRIC_FIRST_NICS, NULL, &tutti_verbs_transport, change_class, NULL);
   g_unsetenv ("HCCL_RDMA_TC");
+}
+
+static void
+expect_no_class (RigRank *rank)
+{
+  expect_class (rank, 0);
+}
+
+static void
+test_huawei_s_class_is_not_for_other_cards (void **state G_GNUC_UNUSED)
+{
+  run_on (FABRIC_FIRST_NICS, NULL, &tutti_verbs_transport, expect_no_class, NULL);
+}
+
+static void
+settle_and_expect_shares (RigRank *rank)
+{
+  sum (rank, COUNT / 16);
+  expect_given_shares (rank);
+}
+
+/* With this timeout the NIC's own retries would take hours. */
+static void
+run_apart (const char *nics, const TuttiTransport *transport, RigMain rank_main, const void *data)
+{
+  g_setenv ("HCCL_RDMA_TIMEOUT", "30", TRUE);
+  fabric_break (FABRIC_SILENCE, 2);
+  run_on (nics, NULL, transport, rank_main, data);
+  fabric_mend (FABRIC_SILENCE, 2);
+  g_unsetenv ("HCCL_RDMA_TIMEOUT");
+}
+
+static void
+test_a_port_on_another_fabric_is_left_out (void **state G_GNUC_UNUSED)
+{
+  run_apart (FABRIC_BOTH_NICS, NULL, settle_and_expect_shares, on_second);
+}
+
+static void
+test_auto_takes_tcp_between_two_fabrics (void **state G_GNUC_UNUSED)
+{
+  run_apart (FABRIC_FIRST_NICS, NULL, settle_and_expect_shares, (int[]){ 0, 0, 0, 0, 0, 0 });
+}
+
+static void
+find_no_way (RigRank *rank)
+{
+  const TuttiCall call = {
+    .op = TUTTI_ALLREDUCE, .dtype = TUTTI_INT32, .count = COUNT, .in_place = TRUE
+  };
+  g_autofree int32_t *data = g_new0 (int32_t, COUNT);
+  g_autoptr (GError) error = rig_try (rank, call, data, data);
+
+  rig_assert_says (error, "no other pair of NICs is left");
+}
+
+static void
+test_verbs_fails_between_two_fabrics (void **state G_GNUC_UNUSED)
+{
+  run_apart (FABRIC_FIRST_NICS, &tutti_verbs_transport, find_no_way, NULL);
 }
 
 static void
@@ -317,6 +377,10 @@ main (void)
     cmocka_unit_test (test_a_call_waits_only_so_long_for_a_port),
     cmocka_unit_test (test_the_switch_returns_to_a_mended_link),
     cmocka_unit_test (test_packets_bear_the_traffic_class),
+    cmocka_unit_test (test_huawei_s_class_is_not_for_other_cards),
+    cmocka_unit_test (test_a_port_on_another_fabric_is_left_out),
+    cmocka_unit_test (test_auto_takes_tcp_between_two_fabrics),
+    cmocka_unit_test (test_verbs_fails_between_two_fabrics),
     cmocka_unit_test (test_nothing_wakes_an_idle_rank),
   };
 

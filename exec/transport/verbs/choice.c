@@ -94,3 +94,34 @@ tutti_pair_nics (const TuttiEnd ends[2], gboolean standby, uint64_t failed,
   }
   return n_pairs;
 }
+
+/* Drivers give their maker's PCI id or its IEEE one. */
+TuttiTrafficClass
+tutti_default_class (uint32_t vendor_id, gboolean is_roce)
+{
+  enum { HUAWEI = 0x19e5, MELLANOX = 0x15b3, MELLANOX_OUI = 0x02c9 };
+
+  if (is_roce && vendor_id == HUAWEI)
+    return (TuttiTrafficClass){ 132, 4 };
+  /* DSCP 26 with ECN, which is priority 3. */
+  if (is_roce && (vendor_id == MELLANOX || vendor_id == MELLANOX_OUI))
+    return (TuttiTrafficClass){ 106, 3 };
+  return (TuttiTrafficClass){ 0, 0 };
+}
+
+int
+tutti_choose_partition (const uint16_t *keys, int n_keys, uint16_t wanted)
+{
+  int limited = -1;
+
+  wanted &= ~TUTTI_FULL_MEMBER;
+  for (int i = 0; i < n_keys; i++) {
+    const int partition = keys[i] & ~TUTTI_FULL_MEMBER;
+    if (partition == 0 || (wanted != 0 && partition != wanted))
+      continue;
+    if (keys[i] & TUTTI_FULL_MEMBER)
+      return i;
+    limited = limited < 0 ? i : limited;
+  }
+  return limited;
+}

@@ -1,4 +1,5 @@
-/* Which NICs a rank takes, and which pairs of them join two ranks. It is all arithmetic. */
+/* Which NICs a rank takes, which pairs of them join two ranks, and in which class and partition.
+ * It is all arithmetic. */
 #pragma once
 
 #include "exec/machine.h"
@@ -38,3 +39,17 @@ tutti_nic_pair_bit (TuttiNicPair pair)
  * @failed, those of the other role follow, and at last any one pair. Returns: how many. */
 int tutti_pair_nics (const TuttiEnd ends[2], gboolean standby, uint64_t failed,
                      TuttiNicPair pairs[TUTTI_MAX_NICS]);
+
+typedef struct {
+  int traffic_class, service_level;
+} TuttiTrafficClass;
+
+/* Returns: the class that is usually lossless on fabrics of cards with this @vendor_id. */
+TuttiTrafficClass tutti_default_class (uint32_t vendor_id, gboolean is_roce);
+
+/* The bit of a P_Key that makes a port a full member of the partition. */
+#define TUTTI_FULL_MEMBER 0x8000
+
+/* Returns: the index in a port's table of the partition @wanted, or for 0 of any; -1 if there is
+ * none. A full membership comes first, since two limited members cannot reach each other. */
+int tutti_choose_partition (const uint16_t *keys, int n_keys, uint16_t wanted);

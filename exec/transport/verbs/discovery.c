@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #define NICS_VARIABLE "TUTTI_RDMA_NICS"
+#define PARTITION_VARIABLE "TUTTI_RDMA_PKEY"
 
 typedef struct ibv_device *DeviceList;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (DeviceList, ibv_free_device_list)
@@ -47,13 +48,29 @@ tutti_rdma_is_device (const char *name)
   return FALSE;
 }
 
+/* Gives 0 if the variable is not set. */
 static gboolean
-open_ports (struct ibv_device *device, GPtrArray *nics, GError **error)
+read_partition (uint16_t *key, GError **error)
+{
+  g_autofree char *text = g_strdup (g_getenv (PARTITION_VARIABLE));
+  guint64 number = 0;
+
+  if (text != NULL && *g_strstrip (text) != '\0' &&
+      (g_ascii_strncasecmp (text, "0x", 2) != 0 ||
+       !g_ascii_string_to_unsigned (text + 2, 16, 1, G_MAXUINT16, &number, NULL) ||
+       number == TUTTI_FULL_MEMBER))
+    return tutti_refuse (error, PARTITION_VARIABLE "=%.32s: give a P_Key such as 0x8001", text);
+  *key = number;
+  return TRUE;
+}
+
+static gboolean
+open_ports (struct ibv_device *device, uint16_t partition, GPtrArray *nics, GError **error)
 {
   struct ibv_device_attr attributes = { .phys_port_cnt = 1 };
 
   for (int number = 1; number <= attributes.phys_port_cnt; number++) {
-    TuttiNic *nic = tutti_nic_open (device, number, error);
+    TuttiNic *nic = tutti_nic_open (device, number, partition, error);
     if (nic == NULL)
       return FALSE;
     g_ptr_array_add (nics, nic);
@@ -75,15 +92,16 @@ open_all (GPtrArray *nics, GError **error)
 {
   g_autoptr (DeviceList) devices = list_devices (error);
   g_autoptr (GError) refusal = NULL;
+  uint16_t partition = 0;
 
-  if (devices == NULL)
+  if (devices == NULL || !read_partition (&partition, error))
     return FALSE;
   /* Newer kernels copy registered pages for a child. On older ones it must not inherit them. */
   if (ibv_is_fork_initialized () == IBV_FORK_DISABLED && ibv_fork_init () != 0)
     tutti_say ("fork() is not safe in this process: it has registered memory before");
   for (int i = 0; devices[i] != NULL; i++)
     if (devices[i]->transport_type == IBV_TRANSPORT_IB)
-      open_ports (devices[i], nics, refusal == NULL ? &refusal : NULL);
+      open_ports (devices[i], partition, nics, refusal == NULL ? &refusal : NULL);
   g_ptr_array_sort (nics, compare_nics);
   return nics->len > 0 ||
          tutti_fail (error, TUTTI_ERROR_SYSTEM, "%s",
@@ -262,8 +280,10 @@ describe (const TuttiRdma *rdma, uint32_t *card, GError **error)
       working = nic;
   }
   if (working == NULL)
-    return tutti_fail (error, TUTTI_ERROR_SYSTEM,
-                       "no RDMA port to use is active and has an address; see ibv_devinfo");
+    return tutti_fail (
+        error, TUTTI_ERROR_SYSTEM,
+        "no RDMA port to use is active and has an address%s; see ibv_devinfo",
+        g_getenv (PARTITION_VARIABLE) != NULL ? " and the P_Key of " PARTITION_VARIABLE : "");
   if (!try_registering (working, error))
     return FALSE;
   *card = working->link_layer;
@@ -287,6 +307,7 @@ tutti_rdma_open (TuttiRendezvous *rendezvous, gboolean required, TuttiRdma **rdm
 
   g_autoptr (TuttiRdma) opened = g_new0 (TuttiRdma, 1);
   opened->rank = rendezvous->rank;
+  opened->is_required = required;
   opened->nics = g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_nic_free);
   opened->pipes = g_ptr_array_new ();
   opened->tick.fd = -1;

@@ -39,11 +39,14 @@ tutti_nic_fail (const TuttiNic *nic, const char *action, int reason, GError **er
                      g_strerror (reason), advice != NULL ? advice : "");
 }
 
+/* Ordering may be relaxed, since no data is read before the completion that follows it. That flag
+ * is an optional one, which a card or kernel without it ignores. */
 struct ibv_mr *
 tutti_nic_register (TuttiNic *nic, void *start, size_t bytes, GError **error)
 {
   struct ibv_mr *memory =
-      ibv_reg_mr (nic->domain, start, bytes, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+      ibv_reg_mr (nic->domain, start, bytes,
+                  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING);
 
   if (memory == NULL) {
     const int reason = errno;
@@ -125,6 +128,23 @@ find_gid (TuttiNic *nic)
   return best > 0;
 }
 
+/* Some drivers for RoCE have no table, and take the index 0. */
+static gboolean
+find_partition (TuttiNic *nic, int n_keys)
+{
+  g_autofree uint16_t *keys = g_new0 (uint16_t, n_keys);
+
+  for (int i = 0; i < n_keys; i++) {
+    __be16 key;
+    if (ibv_query_pkey (nic->context, nic->number, i, &key) == 0)
+      keys[i] = g_ntohs (key);
+  }
+
+  const int index = tutti_choose_partition (keys, n_keys, nic->wanted_partition);
+  nic->partition_index = MAX (index, 0);
+  return index >= 0 || nic->wanted_partition == 0;
+}
+
 void
 tutti_nic_refresh (TuttiNic *nic)
 {
@@ -139,13 +159,15 @@ tutti_nic_refresh (TuttiNic *nic)
   nic->link_layer = MAX (port.link_layer, IBV_LINK_LAYER_INFINIBAND);
   nic->needs_gid =
       nic->link_layer == IBV_LINK_LAYER_ETHERNET || (port.flags & IBV_QPF_GRH_REQUIRED) != 0;
+  nic->default_class =
+      tutti_default_class (device.vendor_id, nic->link_layer == IBV_LINK_LAYER_ETHERNET);
   nic->port.lid = port.lid;
   nic->port.mtu = port.active_mtu;
   nic->port.max_message = port.max_msg_sz;
   /* One completion queue takes all that both work queues can hold. */
   nic->port.depth = MIN (MIN (device.max_qp_wr, device.max_cqe / 2), MAX_DEPTH);
-  nic->port.is_up =
-      find_gid (nic) && port.state == IBV_PORT_ACTIVE && tutti_port_is_fit (&nic->port);
+  nic->port.is_up = find_gid (nic) && find_partition (nic, port.pkey_tbl_len) &&
+                    port.state == IBV_PORT_ACTIVE && tutti_port_is_fit (&nic->port);
 }
 
 static gboolean
@@ -163,12 +185,13 @@ acquire (TuttiNic *nic, struct ibv_device *device, GError **error)
 }
 
 TuttiNic *
-tutti_nic_open (struct ibv_device *device, int number, GError **error)
+tutti_nic_open (struct ibv_device *device, int number, uint16_t partition, GError **error)
 {
   TuttiNic *nic = g_new0 (TuttiNic, 1);
 
   nic->registrar = (TuttiRegistrar){ register_region, deregister_region };
   nic->number = number;
+  nic->wanted_partition = partition;
   nic->wanted_index = nic->events.fd = nic->completions.fd = -1;
   nic->max_inline = MOST_INLINE;
   g_snprintf (nic->port.name, sizeof nic->port.name, "%s:%d", ibv_get_device_name (device), number);

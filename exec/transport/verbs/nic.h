@@ -4,6 +4,7 @@
 #include "exec/net/poller.h"
 #include "exec/net/socket.h"
 #include "exec/transport/regions.h"
+#include "exec/transport/verbs/choice.h"
 
 #include <infiniband/verbs.h>
 
@@ -33,9 +34,11 @@ typedef struct {
   int wanted_index;
   unsigned wanted_interface;
   TuttiAddress wanted_address;
+  uint16_t wanted_partition; /* a P_Key, or 0 for any */
 
   TuttiPort port;
-  int link_layer, gid_index;
+  int link_layer, gid_index, partition_index;
+  TuttiTrafficClass default_class;
   gboolean needs_gid; /* to address even a neighbour */
   gboolean is_dead;   /* the device has failed for good */
   uint32_t max_inline;
@@ -46,10 +49,12 @@ typedef struct {
   TuttiWatch events, completions;
 } TuttiNic;
 
-TuttiNic *tutti_nic_open (struct ibv_device *device, int number, GError **error);
+TuttiNic *tutti_nic_open (struct ibv_device *device, int number, uint16_t partition,
+                          GError **error);
 void tutti_nic_free (TuttiNic *nic);
 
-/* Reads the port's state, addresses and limits again. A port without a fit GID is not up. */
+/* Reads the port's state, addresses and limits again. A port without a fit GID and P_Key is not up.
+ */
 void tutti_nic_refresh (TuttiNic *nic);
 
 /* @name is DEVICE[:PORT[:GID_INDEX]], an interface or an IP address. Returns: whether it is a name

@@ -57,6 +57,8 @@ static gboolean
 hear (TuttiVerbsPipe *pipe, const TuttiNote *note, const void *body)
 {
   tutti_stream_acknowledge (pipe, note->n_delivered);
+  if (note->kind == TUTTI_NOTE_ACK)
+    return TRUE;
   if (note->kind == TUTTI_NOTE_RECORD)
     return tutti_stream_accept (pipe, note, body);
   if (note->kind != TUTTI_NOTE_LEAVE)

@@ -10,6 +10,9 @@
 #define DRAIN_SECONDS 1.0
 #define DRAIN_PAUSE_US 100
 
+/* How long a pair of NICs has for its first write. */
+#define PROBE_SECONDS 2.0
+
 void
 tutti_verbs_end (TuttiVerbsPipe *pipe, GError *reason)
 {
@@ -88,8 +91,12 @@ watch_strands (TuttiVerbsPipe *pipe, double now)
 {
   gboolean awaits = FALSE;
 
-  for (int i = 0; i < pipe->n_strands; i++)
-    awaits |= tutti_strand_watch (&pipe->strands[i], now, patience_of (pipe->base.setup.path));
+  for (int i = 0; i < pipe->n_strands; i++) {
+    TuttiStrand *strand = &pipe->strands[i];
+    const gboolean is_proven = (pipe->proven & tutti_nic_pair_bit (strand->pair)) != 0;
+    awaits |= tutti_strand_watch (strand, now,
+                                  is_proven ? patience_of (pipe->base.setup.path) : PROBE_SECONDS);
+  }
   return awaits;
 }
 

@@ -15,7 +15,11 @@
  * Whatever disturbs the strands (a failure, a NIC switch, a failed call) has one answer: both ends
  * destroy them all, and wire new ones over the socket. Records that were not acknowledged cross the
  * socket too, and the receiver drops those that it has. Since the old queue pairs are gone by then,
- * no late write can land in memory that has been given back. */
+ * no late write can land in memory that has been given back.
+ *
+ * A pair of NICs may be on different fabrics, so its first write is a probe, with little time to
+ * complete. If no pair has ever worked, and verbs was not asked for, all records take the socket.
+ */
 #pragma once
 
 #include "algos/schedule.h"
@@ -34,6 +38,7 @@
 struct TuttiRdma {
   int rank;
   GPtrArray *nics;
+  gboolean is_required; /* the user has chosen this transport */
   gboolean is_named;    /* the user has given the NICs their roles */
   gboolean has_address; /* one of them has that of the rendezvous */
   TuttiPoller *poller;
@@ -78,6 +83,7 @@ typedef struct {
   uint64_t failed; /* pairs of NICs */
   TuttiEnd end;
   uint8_t standby;
+  uint8_t wants_socket; /* in place of strands */
   TuttiPort ports[TUTTI_MAX_NICS];
   char trouble[384]; /* what failed last */
 } TuttiOffer;
@@ -88,6 +94,7 @@ typedef enum {
   TUTTI_NOTE_READY,     /* its strands can receive */
   TUTTI_NOTE_RECORD,    /* the record @number, for the ring at @offset */
   TUTTI_NOTE_LEAVE,     /* only records follow; any text tells of a failure */
+  TUTTI_NOTE_ACK,       /* nothing but what every note says */
 } TuttiNoteKind;
 
 typedef struct {
@@ -99,6 +106,7 @@ typedef struct {
 typedef enum {
   TUTTI_OFFERED,   /* waits for the peer's OFFER */
   TUTTI_CUT_OFF,   /* for a port to come back */
+  TUTTI_ON_SOCKET, /* for nothing: it does without strands */
   TUTTI_PAIRED,    /* for the peer's STRANDS */
   TUTTI_CONNECTED, /* for its READY */
   TUTTI_WIRED,
@@ -120,6 +128,7 @@ typedef struct {
   double needed_since; /* when a frame was first written while it is cut off; else 0 */
   TuttiOffer own, peers;
   uint64_t failed, just_failed; /* pairs of NICs; the second since a write last completed */
+  uint64_t proven;              /* the pairs on which a write has ever completed */
   int n_strands, next_strand;
   TuttiStrand *strands;
   uint64_t peer_ring;

@@ -70,6 +70,7 @@ concerns_port (const struct ibv_async_event *event, const TuttiNic *nic)
   case IBV_EVENT_PORT_ERR:
   case IBV_EVENT_LID_CHANGE:
   case IBV_EVENT_GID_CHANGE:
+  case IBV_EVENT_PKEY_CHANGE:
     return event->element.port_num == nic->number;
   default:
     return nic->is_dead;

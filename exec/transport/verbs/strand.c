@@ -71,6 +71,7 @@ tutti_strand_open (TuttiStrand *strand, void *rings, size_t bytes, void *context
 {
   TuttiNic *nic = strand->nic;
   struct ibv_qp_attr attributes = { .qp_state = IBV_QPS_INIT,
+                                    .pkey_index = nic->partition_index,
                                     .port_num = nic->number,
                                     .qp_access_flags = IBV_ACCESS_REMOTE_WRITE };
 
@@ -92,6 +93,12 @@ tutti_strand_open (TuttiStrand *strand, void *rings, size_t bytes, void *context
   return TRUE;
 }
 
+static int
+given_or (int given, int usual)
+{
+  return given != TUTTI_CARD_DEFAULT ? given : usual;
+}
+
 /* InfiniBand goes by LID inside a subnet, and RoCE always by GID. */
 static struct ibv_ah_attr
 address_of_peer (const TuttiStrand *strand, const TuttiPath *path)
@@ -101,13 +108,13 @@ address_of_peer (const TuttiStrand *strand, const TuttiPath *path)
 
   return (struct ibv_ah_attr){
     .dlid = strand->peer_port.lid,
-    .sl = path->service_level,
+    .sl = given_or (path->service_level, nic->default_class.service_level),
     .port_num = nic->number,
     .is_global = nic->needs_gid || gid->global.subnet_prefix != nic->port.gid.global.subnet_prefix,
     .grh = { .dgid = *gid,
              .sgid_index = nic->gid_index,
              .hop_limit = HOP_LIMIT,
-             .traffic_class = path->traffic_class },
+             .traffic_class = given_or (path->traffic_class, nic->default_class.traffic_class) },
   };
 }
 
@@ -258,17 +265,22 @@ tutti_strand_arm (TuttiStrand *strand)
   strand->is_armed = TRUE;
 }
 
+void
+tutti_strand_probe (TuttiStrand *strand)
+{
+  tutti_strand_write (strand, (TuttiPlace){ 0, 0 }, (TuttiPlace){ 0, strand->peer.ring_key }, 0,
+                      NULL);
+  strand->must_signal = TRUE;
+  tutti_strand_post (strand);
+}
+
 gboolean
 tutti_strand_watch (TuttiStrand *strand, double now, double patience)
 {
   const gboolean awaits = strand->n_completed < strand->n_queued;
 
-  if (strand->n_signalled < strand->n_queued) {
-    tutti_strand_write (strand, (TuttiPlace){ 0, 0 }, (TuttiPlace){ 0, strand->peer.ring_key }, 0,
-                        NULL);
-    strand->must_signal = TRUE;
-    tutti_strand_post (strand);
-  }
+  if (strand->n_signalled < strand->n_queued)
+    tutti_strand_probe (strand);
   if (!awaits)
     strand->still_since = 0;
   else if (strand->still_since == 0 || strand->n_completed != strand->n_completed_then)

@@ -70,6 +70,9 @@ int tutti_strand_poll (TuttiStrand *strand, void (*hear) (void *data, uint32_t i
 /* Asks for one event on the NIC's channel. Poll afterwards, for what came before. */
 void tutti_strand_arm (TuttiStrand *strand);
 
+/* Posts an empty write that asks for a completion. The peer's NIC answers it by itself. */
+void tutti_strand_probe (TuttiStrand *strand);
+
 /* Makes sure that a completion will show all writes done, and finds fault if none comes for
  * @patience seconds. Returns: whether some are still to complete. */
 gboolean tutti_strand_watch (TuttiStrand *strand, double now, double patience);

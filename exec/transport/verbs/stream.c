@@ -46,6 +46,8 @@ reserve (const TuttiVerbsPipe *pipe, size_t bytes, TuttiRecord *record)
 static gboolean
 find_way (TuttiVerbsPipe *pipe, const TuttiFrame *frame, TuttiRecord *record)
 {
+  if (pipe->state == TUTTI_ON_SOCKET)
+    return pipe->unsent->len == 0;
   if (pipe->state != TUTTI_WIRED)
     return pipe->state < TUTTI_WIRED && pipe->unsent->len == 0 &&
            frame->kind != TUTTI_FRAME_READY && frame->kind != TUTTI_FRAME_DATA;
@@ -154,7 +156,8 @@ tutti_stream_write (TuttiPipe *base, const TuttiFrame *frame, const struct iovec
     tutti_copy (next, pieces[i].iov_base, pieces[i].iov_len);
     next += pieces[i].iov_len;
   }
-  if (is_ready && tutti_grant_give (pipe, frame, (TuttiGrant *) (head + 1)))
+  if (is_ready && record.strand != NULL &&
+      tutti_grant_give (pipe, frame, (TuttiGrant *) (head + 1)))
     head->flags |= TUTTI_RECORD_GRANTS;
   if (wants_ack (pipe, &record))
     head->flags |= TUTTI_RECORD_WANTS_ACK;
@@ -174,8 +177,13 @@ tutti_stream_flush (TuttiPipe *base)
 {
   TuttiVerbsPipe *pipe = (TuttiVerbsPipe *) base;
 
-  if (pipe->state != TUTTI_WIRED)
+  if (G_UNLIKELY (pipe->state != TUTTI_WIRED)) {
+    if (pipe->state == TUTTI_ON_SOCKET && pipe->owes_ack) {
+      tutti_note_send (pipe, (TuttiNote){ .kind = TUTTI_NOTE_ACK }, NULL);
+      pipe->owes_ack = FALSE;
+    }
     return;
+  }
   if (pipe->owes_ack && tutti_strand_has_room (pipe->strands, 1)) {
     const uint32_t immediate = ACK_BIT | pipe->n_delivered;
     tutti_strand_write (pipe->strands, (TuttiPlace){ 0, 0 },
@@ -222,8 +230,10 @@ tutti_stream_collect (TuttiVerbsPipe *pipe)
 
     for (int n = TUTTI_STRAND_BATCH; n == TUTTI_STRAND_BATCH; n_completions += n)
       n = tutti_strand_poll (strand, hear_immediate, pipe);
-    if (strand->n_completed != n_completed)
+    if (strand->n_completed != n_completed) {
       pipe->just_failed = 0;
+      pipe->proven |= tutti_nic_pair_bit (strand->pair);
+    }
   }
   return n_completions > 0;
 }

@@ -5,6 +5,9 @@
 #include "base/log.h"
 #include "exec/transport/verbs/private.h"
 
+/* After this many in vain, the pairs of NICs that are left are not worth their probes. */
+enum { MAX_FIRST_WIRINGS = 4 };
+
 typedef struct {
   uint64_t ring;
   TuttiStrandCard strands[TUTTI_MAX_NICS];
@@ -59,6 +62,12 @@ note_trouble (TuttiVerbsPipe *pipe, const char *trouble)
   g_strlcpy (pipe->own.trouble, trouble, sizeof pipe->own.trouble);
 }
 
+static gboolean
+may_use_socket (const TuttiVerbsPipe *pipe)
+{
+  return pipe->proven == 0 && !pipe->rdma->is_required;
+}
+
 static void
 give_up (TuttiVerbsPipe *pipe)
 {
@@ -73,8 +82,16 @@ give_up (TuttiVerbsPipe *pipe)
         g_string_append_printf (text, "%s%s of rank %d is down", text->len > 0 ? "; " : "",
                                 offers[side]->ports[i].name,
                                 side == 0 ? pipe->rdma->rank : pipe->base.setup.peer);
-  tutti_verbs_fail (pipe, g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST,
-                                       "%s; no other pair of NICs is left", text->str));
+  if (!may_use_socket (pipe)) {
+    tutti_verbs_fail (pipe, g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST,
+                                         "%s; no other pair of NICs is left", text->str));
+    return;
+  }
+  tutti_say ("rank %d uses TCP to rank %d, which its RDMA NICs do not reach (%s); TUTTI_RDMA_NICS "
+             "names others, or none",
+             pipe->rdma->rank, pipe->base.setup.peer, text->str);
+  pipe->own.wants_socket = TRUE;
+  tutti_wiring_restart (pipe);
 }
 
 void
@@ -221,7 +238,10 @@ hear_offer (TuttiVerbsPipe *pipe, const TuttiNote *note, const void *body)
   if (pipe->state != TUTTI_OFFERED)
     return FALSE;
   pipe->failed |= pipe->peers.failed;
-  open_strands (pipe);
+  if (pipe->own.wants_socket || pipe->peers.wants_socket)
+    pipe->state = TUTTI_ON_SOCKET;
+  else
+    open_strands (pipe);
   return TRUE;
 }
 
@@ -275,6 +295,10 @@ tutti_wiring_hear (TuttiVerbsPipe *pipe, const TuttiNote *note, const void *body
   if (note->kind != TUTTI_NOTE_READY || pipe->state != TUTTI_CONNECTED)
     return FALSE;
   pipe->state = TUTTI_WIRED;
+  for (int i = 0; i < pipe->n_strands; i++)
+    if (!(pipe->proven & tutti_nic_pair_bit (pipe->strands[i].pair)))
+      tutti_strand_probe (&pipe->strands[i]);
+  tutti_rdma_activate (pipe);
   if (pipe->strands[0].fault == NULL)
     report_strands (pipe);
   return TRUE;
@@ -291,6 +315,8 @@ tutti_wiring_watch (TuttiVerbsPipe *pipe, double now, double patience)
                       g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST,
                                    "%s%sthe socket that sets up queue pairs gets no answer",
                                    pipe->own.trouble, pipe->own.trouble[0] != '\0' ? "; " : ""));
+  if (pipe->state == TUTTI_ON_SOCKET)
+    return pipe->unsent->len > 0;
   return pipe->state == TUTTI_CUT_OFF ? pipe->needed_since > 0 : pipe->state < TUTTI_WIRED;
 }
 
@@ -333,7 +359,8 @@ tutti_wiring_check (TuttiVerbsPipe *pipe)
   if (!has_way_to (pipe, pipe->peers.end))
     pipe->failed = pipe->just_failed;
   peers_at_best.up = G_MAXUINT8;
-  if (has_way_to (pipe, peers_at_best))
+  if (has_way_to (pipe, peers_at_best) &&
+      !(may_use_socket (pipe) && pipe->epoch >= MAX_FIRST_WIRINGS))
     tutti_wiring_restart (pipe);
   else
     give_up (pipe);
