@@ -1,8 +1,10 @@
 /* ACL's plain allocations, copies and fills. */
 #include "exec/api/acl.h"
+#include "exec/machine.h"
 #include "exec/transport/heap.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #define HOST_ALIGNMENT 64
 
@@ -68,6 +70,21 @@ aclrtFree (void *devPtr)
                          __func__, devPtr);
   tutti_region_remove (devPtr, bytes);
   tutti_heap_free (devPtr);
+  return ACL_SUCCESS;
+}
+
+aclError
+aclrtGetMemInfo (aclrtMemAttr attr G_GNUC_UNUSED, size_t *free, size_t *total)
+{
+  TuttiDevice *device;
+
+  TUTTI_REQUIRE (free, ACL_ERROR_INVALID_PARAM);
+  TUTTI_REQUIRE (total, ACL_ERROR_INVALID_PARAM);
+  TUTTI_TRY (tutti_acl_device (__func__, &device));
+
+  const uint64_t available = tutti_machine_free_memory ();
+  *total = (size_t) sysconf (_SC_PHYS_PAGES) * (size_t) sysconf (_SC_PAGESIZE);
+  *free = MIN (available, *total);
   return ACL_SUCCESS;
 }
 

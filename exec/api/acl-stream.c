@@ -92,6 +92,17 @@ aclrtCreateStream (aclrtStream *stream)
   return make_stream (__func__, device, (TuttiStream **) stream);
 }
 
+/* The priority and these two flags are hints about speed. Other flags change what a stream does. */
+aclError
+aclrtCreateStreamWithConfig (aclrtStream *stream, uint32_t priority G_GNUC_UNUSED, uint32_t flag)
+{
+  if ((flag & ~(ACL_STREAM_FAST_LAUNCH | ACL_STREAM_FAST_SYNC)) != 0)
+    return tutti_reject (ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+                         "%s: of the flags %#x, only FAST_LAUNCH and FAST_SYNC are supported",
+                         __func__, flag);
+  return aclrtCreateStream (stream);
+}
+
 aclError
 aclrtDestroyStream (aclrtStream stream)
 {
@@ -258,6 +269,13 @@ aclError
 aclrtCreateEventWithFlag (aclrtEvent *event, uint32_t flag G_GNUC_UNUSED)
 {
   return aclrtCreateEvent (event);
+}
+
+/* Every event can also be recorded again without a reset. */
+aclError
+aclrtCreateEventExWithFlag (aclrtEvent *event, uint32_t flag)
+{
+  return aclrtCreateEventWithFlag (event, flag);
 }
 
 aclError

@@ -118,6 +118,52 @@ HcclGetConfig (HcclConfig config, HcclConfigValue *configValue)
 }
 
 HcclResult
+HcclConfigGetInfo (HcclComm comm, HcclConfigType cfgType, uint32_t infoLen, void *info)
+{
+  static const HcclOpExpansionMode mode = HCCL_OP_EXPANSION_MODE_HOST;
+  TuttiCommunicator *own;
+
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  TUTTI_REQUIRE (info, HCCL_E_PTR);
+
+  const char *algo = own->settings.wishes_text != NULL ? own->settings.wishes_text : "";
+  const gboolean is_algo = cfgType == HCCL_CONFIG_TYPE_HCCL_ALGO;
+  const size_t bytes = is_algo ? strlen (algo) + 1 : sizeof mode;
+  if (!is_algo && cfgType != HCCL_CONFIG_TYPE_OP_EXPANSION_MODE)
+    return tutti_reject (HCCL_E_PARA, "%s: %d is no HcclConfigType", __func__, cfgType);
+  if (infoLen < bytes)
+    return tutti_reject (HCCL_E_PARA, "%s: infoLen must be at least %zu", __func__, bytes);
+  memcpy (info, is_algo ? (const void *) algo : &mode, bytes);
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+HcclCommGetStatus (const char *commId, HcclCommStatus *status)
+{
+  TuttiCommunicator *own;
+  HcclComm comm = NULL;
+
+  TUTTI_REQUIRE (status, HCCL_E_PTR);
+  TUTTI_TRY (HcclCommGetHandleWithName (commId, &comm));
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+
+  TUTTI_VISIT (own->device);
+  TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
+  *status = own->is_suspended                    ? HCCL_COMM_STATUS_SUSPENDING
+            : tutti_comm_check (own->core, NULL) ? HCCL_COMM_STATUS_READY
+                                                 : HCCL_COMM_STATUS_INVALID;
+  return HCCL_SUCCESS;
+}
+
+HcclResult
+HcclGroupStatusGet (bool *isGroupEnabled)
+{
+  TUTTI_REQUIRE (isGroupEnabled, HCCL_E_PTR);
+  *isGroupEnabled = tutti_group_is_open ();
+  return HCCL_SUCCESS;
+}
+
+HcclResult
 HcclGetCommAsyncError (HcclComm comm, HcclResult *asyncError)
 {
   g_autoptr (GError) error = NULL;

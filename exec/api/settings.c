@@ -218,6 +218,7 @@ read_wishes (TuttiSettings *settings, const char *name, const char *text, GError
   if (text == NULL || *text == '\0')
     return TRUE;
   settings->wishes_digest = g_str_hash (text);
+  settings->wishes_text = g_intern_string (text);
   if (tutti_wishes_parse (text, settings->wishes, error))
     return TRUE;
   g_prefix_error (error, "%s: ", name);

@@ -13,7 +13,8 @@ typedef struct {
   int deterministic;     /* a level, or TUTTI_NOT_SET */
   TuttiWish wishes[TUTTI_N_OPERATORS];
   guint wishes_digest;
-  double split_ratio; /* NAN if not set */
+  const char *wishes_text; /* interned; NULL if not set */
+  double split_ratio;      /* NAN if not set */
   double connect_timeout, exec_timeout;
   gint64 traffic_class, service_level; /* the config's, or TUTTI_UNCHANGED */
   uint64_t window_bytes;

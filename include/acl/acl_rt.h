@@ -15,6 +15,9 @@ extern "C" {
 #define ACL_EVENT_SYNC 0x1U
 #define ACL_EVENT_TIME_LINE 0x8U
 
+#define ACL_STREAM_FAST_LAUNCH 0x1U
+#define ACL_STREAM_FAST_SYNC 0x2U
+
 typedef void *aclrtDrvMemHandle;
 
 typedef enum aclrtMemcpyKind {
@@ -104,6 +107,9 @@ aclError aclrtMallocHost (void **hostPtr, size_t size);
 aclError aclrtFree (void *devPtr);
 aclError aclrtFreeHost (void *hostPtr);
 
+/* Every device has the host's memory, whatever @attr. */
+aclError aclrtGetMemInfo (aclrtMemAttr attr, size_t *free, size_t *total);
+
 /* @destMax and @maxCount are the room at the destination. */
 aclError aclrtMemcpy (void *dst, size_t destMax, const void *src, size_t count,
                       aclrtMemcpyKind kind);
@@ -129,6 +135,7 @@ aclError aclrtUnmapMem (void *virPtr);
 /* A stream does its work in order. A wait reports the first failure since the wait before it.
  * @timeout is in milliseconds, or -1 for none. */
 aclError aclrtCreateStream (aclrtStream *stream);
+aclError aclrtCreateStreamWithConfig (aclrtStream *stream, uint32_t priority, uint32_t flag);
 aclError aclrtDestroyStream (aclrtStream stream);
 aclError aclrtSynchronizeStream (aclrtStream stream);
 aclError aclrtSynchronizeStreamWithTimeout (aclrtStream stream, int32_t timeout);
@@ -138,6 +145,7 @@ aclError aclrtStreamWaitEvent (aclrtStream stream, aclrtEvent event);
 /* An event stands for the place in a stream at which it was last recorded. */
 aclError aclrtCreateEvent (aclrtEvent *event);
 aclError aclrtCreateEventWithFlag (aclrtEvent *event, uint32_t flag);
+aclError aclrtCreateEventExWithFlag (aclrtEvent *event, uint32_t flag);
 aclError aclrtDestroyEvent (aclrtEvent event);
 aclError aclrtRecordEvent (aclrtEvent event, aclrtStream stream);
 aclError aclrtResetEvent (aclrtEvent event, aclrtStream stream);

@@ -18,6 +18,22 @@ typedef enum {
   HCCL_CONFIG_TYPE_HCCL_ALGO = 1
 } HcclConfigType;
 
+typedef enum {
+  HCCL_OP_EXPANSION_MODE_INVALID = -1,
+  HCCL_OP_EXPANSION_MODE_AI_CPU = 0,
+  HCCL_OP_EXPANSION_MODE_AIV = 1,
+  HCCL_OP_EXPANSION_MODE_HOST = 2,
+  HCCL_OP_EXPANSION_MODE_HOST_TS = 3
+} HcclOpExpansionMode;
+typedef HcclOpExpansionMode HcclConfigTypeOpExpansionMode;
+
+typedef enum {
+  HCCL_COMM_STATUS_READY = 0,
+  HCCL_COMM_STATUS_SUSPENDING = 1,
+  HCCL_COMM_STATUS_INVALID = 254,
+  HCCL_COMM_STATUS_RESERVED = 255
+} HcclCommStatus;
+
 /* Inline, so that a config records the size and version that its program was built with. */
 static inline void
 HcclCommConfigInit (HcclCommConfig *config)
@@ -76,6 +92,13 @@ uint32_t HcclGetCommConfigCapability (void);
 HcclResult HcclSetConfig (HcclConfig config, HcclConfigValue configValue);
 HcclResult HcclGetConfig (HcclConfig config, HcclConfigValue *configValue);
 
+/* Fills the @infoLen bytes at @info: with an HcclOpExpansionMode, which is always HOST, or with the
+ * text of the HCCL_ALGO in force, which may be empty. */
+HcclResult HcclConfigGetInfo (HcclComm comm, HcclConfigType cfgType, uint32_t infoLen, void *info);
+
+/* @commId is a name that HcclGetCommName gives. One that has failed is INVALID. */
+HcclResult HcclCommGetStatus (const char *commId, HcclCommStatus *status);
+
 /* Holds the stream, not the caller, until all ranks have come to it. */
 HcclResult HcclBarrier (HcclComm comm, aclrtStream stream);
 
@@ -112,6 +135,7 @@ HcclResult HcclCommSymWinGet (HcclComm comm, void *ptr, size_t size, HcclCommSym
  * recorded. The outermost HcclGroupEnd starts them together, and returns the first error. */
 HcclResult HcclGroupStart (void);
 HcclResult HcclGroupEnd (void);
+HcclResult HcclGroupStatusGet (bool *isGroupEnabled);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

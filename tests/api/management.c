@@ -6,6 +6,55 @@
 #define ON rank->comm, rank->stream
 
 static void
+check_status (const Rank *rank, const char *name)
+{
+  HcclCommStatus status;
+  HcclOpExpansionMode mode;
+  bool is_open = true;
+
+  OK (HcclCommSuspend (rank->comm));
+  OK (HcclCommGetStatus (name, &status));
+  EXPECT (status, HCCL_COMM_STATUS_SUSPENDING);
+  OK (HcclCommResume (rank->comm));
+  OK (HcclCommGetStatus (name, &status));
+  EXPECT (status, HCCL_COMM_STATUS_READY);
+  EXPECT (HcclCommGetStatus ("nobody", &status), HCCL_E_PARA);
+  OK (HcclGroupStart ());
+  OK (HcclGroupStatusGet (&is_open));
+  EXPECT (is_open, true);
+  OK (HcclGroupEnd ());
+  OK (HcclGroupStatusGet (&is_open));
+  EXPECT (is_open, false);
+  OK (HcclConfigGetInfo (rank->comm, HCCL_CONFIG_TYPE_OP_EXPANSION_MODE, sizeof mode, &mode));
+  EXPECT (mode, HCCL_OP_EXPANSION_MODE_HOST);
+  EXPECT (HcclConfigGetInfo (rank->comm, HCCL_CONFIG_TYPE_OP_EXPANSION_MODE, 1, &mode),
+          HCCL_E_PARA);
+  EXPECT (HcclConfigGetInfo (rank->comm, HCCL_CONFIG_TYPE_INVALID, sizeof mode, &mode),
+          HCCL_E_PARA);
+}
+
+static void
+check_configured_stream (const Rank *rank)
+{
+  size_t free_bytes = 0, total_bytes = 0;
+  Rank other = *rank;
+  aclrtEvent event;
+
+  OK (aclrtGetMemInfo (ACL_HBM_MEM, &free_bytes, &total_bytes));
+  EXPECT (free_bytes > 0 && free_bytes < total_bytes, 1);
+  EXPECT (aclrtCreateStreamWithConfig (&other.stream, 0, 4), ACL_ERROR_RT_FEATURE_NOT_SUPPORT);
+  OK (aclrtCreateStreamWithConfig (&other.stream, 0, ACL_STREAM_FAST_LAUNCH));
+  OK (aclrtCreateEventExWithFlag (&event, ACL_EVENT_SYNC));
+  for (int i = 0; i < 2; i++) {
+    check_sum (&other);
+    OK (aclrtRecordEvent (event, other.stream));
+    OK (aclrtSynchronizeEvent (event));
+  }
+  OK (aclrtDestroyEvent (event));
+  OK (aclrtDestroyStream (other.stream));
+}
+
+static void
 queries (const Rank *rank)
 {
   char name[COMM_NAME_MAX_LENGTH];
@@ -30,6 +79,8 @@ queries (const Rank *rank)
   OK (strcmp (HcclGetErrorString (HCCL_E_IN_STATUS), "unknown err"));
   OK (strcmp (HcclGetErrorString ((HcclResult) -1), "unknown error"));
   OK (HcclCommDestroy (NULL));
+  check_status (rank, name);
+  check_configured_stream (rank);
 }
 
 static void
@@ -72,11 +123,21 @@ configs (const Rank *rank)
     bad.reserved[8] = (char) (i == 0 ? 0 : bad.reserved[8]);
     bad.hcclBufferSize = i != 1;
     bad.hcclDeterministic = i == 2 ? 3 : 0;
-    bad.hcclRdmaTrafficClass = i == 3 ? 3 : 4;
+    bad.hcclRdmaTrafficClass = i == 3 ? 256 : 106;
     strcpy (bad.hcclAlgo, i == 4 ? "level1:nonsense" : "");
     EXPECT (HcclCommInitRootInfoConfig (rank->size, &info, rank->rank, &bad, &other.comm),
             HCCL_E_PARA);
   }
+
+  bad = config;
+  strcpy (bad.hcclCommName, "steered");
+  strcpy (bad.hcclAlgo, "allreduce:sole{meshconcur}");
+  const HcclRootInfo another = share_root_info (rank);
+  OK (HcclCommInitRootInfoConfig (rank->size, &another, rank->rank, &bad, &other.comm));
+  OK (HcclConfigGetInfo (other.comm, HCCL_CONFIG_TYPE_HCCL_ALGO, sizeof name, name));
+  OK (strcmp (name, bad.hcclAlgo));
+  check_sum (&other);
+  OK (HcclCommDestroy (other.comm));
 
   /* A program built for version 2 has other bytes where later members are. */
   config.hcclBufferSize = 1;
