@@ -9,11 +9,16 @@
 
 enum { LARGEST_FILE = 256 << 20, MOST_COUNTS = TUTTI_MAX_MATRIX_RANKS * TUTTI_MAX_MATRIX_RANKS };
 
+#define DIGITS "0123456789"
+
 typedef struct {
   GArray *values;
   GPtrArray *fields; /* of the line being read; they point into it */
   int line, rows, columns;
   char separator; /* that of the first row of counts; a space stands for any blanks */
+  /* By the header: the columns of labels before the counts, where the counts end, and all. */
+  guint n_labels, counts_end, n_named;
+  guint64 last_label;
 } Parser;
 
 static char
@@ -104,11 +109,35 @@ is_header (const Parser *parser)
   return parser->rows == 0;
 }
 
+/* Leaves the fields that the header calls ranks. Rows too are taken in order. */
+static gboolean
+drop_labels (Parser *parser, GError **error)
+{
+  GPtrArray *fields = parser->fields;
+
+  if (fields->len < parser->counts_end || fields->len > parser->n_named)
+    return TRUE;
+
+  const char *digits = parser->n_labels > 0 ? strpbrk (fields->pdata[0], DIGITS) : NULL;
+  const guint64 number = digits != NULL ? g_ascii_strtoull (digits, NULL, 10) : parser->last_label;
+  if (number < parser->last_label)
+    return tutti_refuse (error,
+                         "line %d: \"%.32s\" is out of order; put the rows in the order of their "
+                         "ranks",
+                         parser->line, (char *) fields->pdata[0]);
+  parser->last_label = number;
+  g_ptr_array_set_size (fields, (int) parser->counts_end);
+  g_ptr_array_remove_range (fields, 0, parser->n_labels);
+  return TRUE;
+}
+
 static gboolean
 read_row (Parser *parser, GError **error)
 {
-  const int columns = (int) parser->fields->len;
+  if (!drop_labels (parser, error))
+    return FALSE;
 
+  const int columns = (int) parser->fields->len;
   if (parser->values->len + columns > MOST_COUNTS)
     return tutti_refuse (error, "line %d: more than the limit of %d rows of %d counts",
                          parser->line, TUTTI_MAX_MATRIX_RANKS, TUTTI_MAX_MATRIX_RANKS);
@@ -120,7 +149,7 @@ read_row (Parser *parser, GError **error)
           error,
           "line %d, column %d: \"%.32s\" is no count; write a whole number of "
           "elements from 0 to 2^50, with no unit or thousands separator, and start comments with #",
-          parser->line, column + 1, field);
+          parser->line, (int) parser->n_labels + column + 1, field);
     g_array_append_val (parser->values, count);
   }
   if (parser->rows > 0 && columns != parser->columns)
@@ -134,23 +163,31 @@ read_row (Parser *parser, GError **error)
 
 /* Columns are taken in order, so a header that numbers them otherwise would mislead. */
 static gboolean
-check_header (const Parser *parser, GError **error)
+read_header (Parser *parser, GError **error)
 {
+  const GPtrArray *fields = parser->fields;
   guint64 previous = 0;
+  guint first = 0, end;
 
-  for (guint i = 0; i < parser->fields->len; i++) {
-    const char *field = parser->fields->pdata[i];
-    const char *digits = strpbrk (field, "0123456789");
-    if (digits == NULL)
-      break;
-    const guint64 number = g_ascii_strtoull (digits, NULL, 10);
+  while (parser->separator != ' ' && first < fields->len && !strpbrk (fields->pdata[first], DIGITS))
+    first++;
+  for (end = first; end < fields->len && strpbrk (fields->pdata[end], DIGITS) != NULL; end++) {
+    const char *field = fields->pdata[end];
+    const guint64 number = g_ascii_strtoull (strpbrk (field, DIGITS), NULL, 10);
     if (number < previous)
       return tutti_refuse (error,
                            "line %d, column %u: \"%.32s\" is out of order; put the columns in the "
                            "order of their ranks",
-                           parser->line, i + 1, field);
+                           parser->line, end + 1, field);
     previous = number;
   }
+
+  /* Columns beside a run of numbered ones hold labels or remarks. A title may have numbers too. */
+  const gboolean names_ranks =
+      parser->separator != ' ' && end - first >= 2 && previous <= end - first;
+  parser->n_labels = names_ranks ? first : 0;
+  parser->counts_end = names_ranks ? end : 0;
+  parser->n_named = names_ranks ? fields->len : 0;
   return TRUE;
 }
 
@@ -177,7 +214,7 @@ read_line (Parser *parser, char *line, GError **error)
   split_line (line, parser->separator, parser->fields);
   if (parser->fields->len == 0)
     return TRUE;
-  return is_header (parser) ? check_header (parser, error) : read_row (parser, error);
+  return is_header (parser) ? read_header (parser, error) : read_row (parser, error);
 }
 
 TuttiCounts *

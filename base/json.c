@@ -102,6 +102,8 @@ check_structure (const char *text, size_t max_values, size_t max_items, GError *
     } else if (*at == '/' || *at == '#') {
       return tutti_text_refuse_at (text, at,
                                    "JSON allows no comments, and text needs double quotes", error);
+    } else if (*at == '`') {
+      return tutti_text_refuse_at (text, at, "remove the Markdown fence around the JSON", error);
     } else if (*at == '"') {
       const char *end = string_end (at);
       if (*end != '"')

@@ -339,9 +339,10 @@ tutti_field_text (TuttiReader *reader, const char *key, const char *fallback)
 int
 tutti_field_choice (TuttiReader *reader, const char *key, const char *const *names, int fallback)
 {
-  const char *text = tutti_field_text (reader, key, NULL);
+  g_autofree char *text = g_strdup (tutti_field_text (reader, key, NULL));
   g_autoptr (GError) error = NULL;
-  const int index = text != NULL ? tutti_names_find (names, text, "value", &error) : fallback;
+  const int index =
+      text != NULL ? tutti_names_find (names, g_strstrip (text), "value", &error) : fallback;
 
   if (error == NULL)
     return index;

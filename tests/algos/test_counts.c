@@ -12,6 +12,8 @@ ordinary_files_give_the_same_counts (G_GNUC_UNUSED void **state)
     "# tokens\n10, 0, 3 # first\n4 ,5 ,600\n",
     "Tokens of layer 3\nto rank 0,to rank 1,to rank 2\n10,0,3,,\n,,,,\n4,5,600,,\n",
     "\"a\";\"b\";\"c\"\n\"10\";\"0\";\"3\"\n\"4\";\"5\";\"600\"\n",
+    ",r0,r1,r2\n0,10,0,3\n1,4,5,600\n",
+    "from;to 1;to 2;to 3;remarks\nrank 1;10;0;3;checked\nrank 2;4;5;600;\n",
     "1.000000000000000000e+01 0.0 3.0\n4 5 6e2\n",
   };
   static const uint64_t expected[] = { 10, 0, 3, 4, 5, 600 };
@@ -45,6 +47,7 @@ faults_name_their_place (G_GNUC_UNUSED void **state)
     { "18446744073709551617\n", "line 1, column 1" },
     { "#REF!,2\n3,4\n", "line 1, column 1" },
     { "r0,r10,r2\n1,2,3\n", "line 1, column 3: \"r2\" is out of order" },
+    { ",r0,r1\nr1,1,2\nr0,3,4\n", "line 3: \"r0\" is out of order" },
     { "a,b\n", "no counts" },
     { "", "no counts" },
   };

@@ -10,6 +10,7 @@ faults_come_with_their_place (void **state G_GNUC_UNUSED)
     { "{\"a\": 1} 2", "line 1, column 10: text follows" },
     { "{\"a\": 1,\r\n \"\\u0061\": 2}", "line 2, column 2: the key \"\\u0061\" is given twice" },
     { "[1, 2,\n]", "line 1, column 6: JSON allows no comma" },
+    { "```json\n{}\n```", "Markdown fence" },
     { "// why\n{}", "no comments" },
     { "{\"a\": \"b\\\"}", "column 7: this string never ends" },
     { "[\"a\\u0000b\"]", "holds a NUL" },

@@ -31,3 +31,17 @@ def test_the_limit_and_the_place_are_named(tutti, tmp_path, template, command, i
     (line,) = tutti.refuses(*command, "big.json").splitlines()
     assert "line 1, column" in line
     assert message in line
+
+
+@pytest.mark.parametrize(
+    ("start", "item", "count", "end"),
+    [
+        ("<system><cpu>", "<pci/>", 2_000_000, "</cpu></system>"),
+        ("GPU0", " NIC", 1000, "\nGPU0 X"),
+        ("", "a line\n", 1_000_000, "GPU0\nGPU0 X"),
+    ],
+    ids=["xml", "columns", "lines"],
+)
+def test_a_node_has_a_small_file(tutti, tmp_path, start, item, count, end):
+    (tmp_path / "big").write_text(start + item * count + end)
+    assert "the limit of" in tutti.refuses("topo", "import", "big")

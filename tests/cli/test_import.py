@@ -343,6 +343,8 @@ def test_a_preset_gives_the_rest(tutti, imported):
         ("npus_count: [" + "1," * 100_000 + "]", "limit of 10000 items"),
         ("&a {<<: [*a, *a], npus_count: [8]}", "topology is missing"),
         ("a: &a [1, 1]\nb: &b [*a, *a]\ntopology: [*b, *b]", "one value for each dimension"),
+        ("// two servers\n" + rank_table(1, 1), "JSON allows no comments"),
+        (" \n", "is empty"),
         ("<graphs/>", "<graphs>"),
         ("<system><cpu>\n</system>", "not well-formed"),
         (BUS_IDS, "a GPU's class"),

@@ -20,9 +20,9 @@ static const struct {
   const char *pattern;
   gboolean (*read) (TuttiImport *import, const char *text, GError **error);
 } formats[] = {
-  { "(?s)\\A\\s*\\{.*?\"\\w*(server|group|rank|device|peer)_?list\"\\s*:", tutti_import_ranks },
+  { "\"\\w*(server|group|rank|device|peer)_?list\"\\s*:", tutti_import_ranks },
   { "(^|[{,])\\h*[\"']?npus_count[\"']?\\h*:", tutti_import_astra },
-  { "\\A\\s*\\{", read_own },
+  { "\\A(?>\\s*(//|```).*){0,99}\\s*\\{", read_own },
   { "\\A\\s*<", tutti_import_nccl },
   { "^[^#\\r\\n]*\\b(Switch|Block|Ring)Name\\h*=", tutti_import_slurm },
   { "^\\h*[\"']?topology[\"']?\\h*:", tutti_import_astra },
@@ -328,6 +328,8 @@ tutti_import_read (TuttiImport *import, const char *path, GError **error)
     return FALSE;
 
   const int format = find_format (text);
+  if (text[strspn (text, " \t\r\n")] == '\0')
+    return tutti_refuse (error, "%s: the file is empty", path);
   if (format < 0)
     return tutti_refuse (error,
                          "%s: not an ASTRA-sim network file, NCCL topology XML, `nvidia-smi topo "

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { MAX_BYTES = 8 << 20 };
+
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (xmlDoc, xmlFreeDoc)
 
 typedef struct {
@@ -365,6 +367,8 @@ tutti_import_nccl (TuttiImport *import, const char *text, GError **error)
   const int options = XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING |
                       XML_PARSE_IGNORE_ENC | XML_PARSE_BIG_LINES;
 
+  if (strlen (text) > MAX_BYTES)
+    return tutti_refuse (error, "larger than the limit of 8 MiB for a topology in XML");
   if (strstr (text, "<!ENTITY") != NULL)
     return tutti_refuse (error, "a topology file declares no entities; remove its DOCTYPE");
 

@@ -10,6 +10,7 @@
 
 /* No GPU has more, so a row that adds up to more counts the same links for every peer. */
 enum { MOST_NVLINKS = 18 };
+enum { MAX_BYTES = 1 << 20, MAX_COLUMNS = 512 };
 
 static gboolean
 is_one_of (const char *cell, const char *pattern)
@@ -101,10 +102,11 @@ read_row (Matrix *matrix, char **words, GError **error)
 static gboolean
 read_header (Matrix *matrix, char **words, GError **error)
 {
-  while (*words != NULL && !is_one_of (*words, "^GPU0$"))
+  while (*words != NULL && g_ascii_strcasecmp (*words, "GPU0") != 0)
     words++;
   for (; *words != NULL && !is_one_of (*words, "^(CPU|NUMA)"); words++) {
-    matrix->n_columns++;
+    if (++matrix->n_columns > MAX_COLUMNS)
+      return tutti_refuse (error, "more than the limit of %d GPUs and NICs", MAX_COLUMNS);
     matrix->node.n_devices += is_one_of (*words, "^GPU\\d+$");
   }
   return matrix->node.n_devices <= TUTTI_MAX_NODE_DEVICES ||
@@ -116,7 +118,7 @@ static gboolean
 is_header (char **words)
 {
   for (char **word = words; *word != NULL; word++)
-    if (is_one_of (*word, "^GPU0$"))
+    if (g_ascii_strcasecmp (*word, "GPU0") == 0)
       return word == words || g_str_has_suffix (word[-1], ":");
   return FALSE;
 }
@@ -130,10 +132,10 @@ read_matrix (Matrix *matrix, const char *text, GError **error)
 
   for (int i = 0; lines[i] != NULL && matrix->n_rows < MAX (matrix->n_columns, 1); i++) {
     g_auto (GStrv) words = tutti_import_words (lines[i], " \t|,;>\"");
-    if (words[0] == NULL)
+    if (words[0] == NULL || (matrix->n_columns == 0 && !is_header (words)))
       continue;
     const gboolean is_row = words[1] != NULL && is_cell (words[1]);
-    if (matrix->n_columns == 0 ? !is_row && is_header (words) && !read_header (matrix, words, error)
+    if (matrix->n_columns == 0 ? !is_row && !read_header (matrix, words, error)
                                : is_row && !read_row (matrix, words, error)) {
       g_prefix_error (error, "line %d: ", i + 1);
       return FALSE;
@@ -176,6 +178,8 @@ tutti_import_smi (TuttiImport *import, const char *text, GError **error)
 
   matrix->nvlink_rate = is_blackwell ? BLACKWELL_NVLINK_RATE : NVLINK_RATE;
   matrix->near_nics = near_nics;
+  if (strlen (text) > MAX_BYTES)
+    return tutti_refuse (error, "larger than the limit of 1 MiB; keep only the matrix");
   if (!read_matrix (matrix, text, error))
     return FALSE;
 
