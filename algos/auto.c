@@ -32,6 +32,18 @@ tutti_operator_hides_size (TuttiOperator op)
   return op == TUTTI_ALLTOALLV || op == TUTTI_ALLTOALLVC || op == TUTTI_SENDRECV;
 }
 
+/* A choice that is wrong in itself is refused later. */
+gboolean
+tutti_choice_takes_split (const TuttiChoice *choice, TuttiOperator op, TuttiLimits limits)
+{
+  TuttiRecipe named = { .choice = *choice };
+
+  if (tutti_choice_is_auto (choice))
+    return tutti_pipeline.operators & TUTTI_OPERATOR_BIT (op) &&
+           !(limits.deterministic && tutti_operator_reduces (op));
+  return !tutti_algorithm_resolve (&named, op, NULL) || named.algorithm->has_split;
+}
+
 typedef struct {
   TuttiCandidate candidate;
   uint64_t n_loops;

@@ -20,6 +20,9 @@ void tutti_candidates_sort (GArray *candidates);
 TuttiRecipe *tutti_auto_recipe (const TuttiTeam *team, const TuttiCall *call,
                                 const TuttiChoice *wanted, TuttiLimits limits, GError **error);
 
+/* Returns: whether a split would mean anything to what @choice leads to. */
+gboolean tutti_choice_takes_split (const TuttiChoice *choice, TuttiOperator op, TuttiLimits limits);
+
 /* Ranks of these operators know only their own counts, so their choice cannot follow the size, and
  * their loops must not. */
 gboolean tutti_operator_hides_size (TuttiOperator op);

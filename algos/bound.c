@@ -268,7 +268,9 @@ bandwidth_out (const Survey *survey, int device, GHashTable *counted)
     return count_once (counted, cluster,
                        part == LEAF ? TUTTI_LINK_LEAF_UPLINK : TUTTI_LINK_POD_UPLINK, device);
 
-  if (company[NODE] < team)
+  /* A PCIe link that is counted below carries the traffic to the NIC too. */
+  if (company[NODE] < team &&
+      !(part == DEVICE && company[NODE] > 1 && tutti_cluster_has_pcie_ports (cluster)))
     bandwidth += count_once (counted, cluster, TUTTI_LINK_NIC, device);
   if (part == DEVICE && tutti_cluster_has_mesh (cluster))
     bandwidth += mesh_bandwidth (survey->job, device, company[ISLAND] - 1);

@@ -16,8 +16,9 @@ typedef struct {
 } TuttiSetting;
 
 typedef struct {
-  const char *algo;   /* "ring", "parallel{nhr,nhr}" or a .xml or .so file; NULL is auto */
-  const char *digest; /* the SHA-256 that such a file must have, in hex; NULL for any */
+  const char *algo;      /* "ring", "parallel{nhr,nhr}" or a .xml or .so file; NULL is auto */
+  const char *digest;    /* the SHA-256 that such a file must have, in hex; NULL for any */
+  gboolean is_from_plan; /* only a plan names that file, and the user has not */
   TuttiMatcher matcher;
   TuttiEngineKind engine;
   double split;        /* NAN is open */

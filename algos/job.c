@@ -1,6 +1,7 @@
 #include "algos/job.h"
 
 #include "algos/algorithm.h"
+#include "algos/argcheck.h"
 
 /* Teams that start a multiple of this many devices apart see the same hardware. */
 static int
@@ -65,6 +66,39 @@ tutti_job_free (TuttiJob *job)
   g_free (job->recipes);
   g_clear_pointer (&job->calls, tutti_calls_free);
   g_free (job);
+}
+
+gboolean
+tutti_job_new_argcheck (const TuttiJob *job, TuttiJob **check, GError **error)
+{
+  const TuttiCall call = tutti_calls_get (job->calls, 0), checking = tutti_argcheck_call (&call);
+  const TuttiChoice open = tutti_choice_open ();
+  const TuttiRequest request = { .op = checking.op,
+                                 .dtype = checking.dtype,
+                                 .in_place = checking.in_place,
+                                 .bytes = tutti_call_bytes (&checking),
+                                 .shape = job->request.shape };
+
+  *check = NULL;
+  if (!tutti_argcheck_applies (&call))
+    return TRUE;
+  *check = tutti_job_new (job->cluster, &request, &open, tutti_argcheck_limits, error);
+  return *check != NULL;
+}
+
+gboolean
+tutti_job_hash (const TuttiJob *job, uint64_t *sum, GError **error)
+{
+  *sum = 0;
+  for (int device = 0; device < tutti_cluster_size (job->cluster); device++) {
+    g_autoptr (TuttiSchedule) schedule = tutti_job_schedule (job, device);
+    uint64_t hash;
+
+    if (!tutti_schedule_hash (schedule, &hash, error))
+      return FALSE;
+    *sum += hash;
+  }
+  return TRUE;
 }
 
 const TuttiTeam *

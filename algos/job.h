@@ -6,6 +6,9 @@
 #include "algos/recipe.h"
 #include "algos/request.h"
 
+/* Hashing means writing every rank's schedule, which is done only for up to this many. */
+#define TUTTI_MAX_HASHED_RANKS 256
+
 typedef struct {
   const TuttiCluster *cluster; /* borrowed */
   TuttiRequest request; /* with its shape resolved, and its bytes rounded to whole elements */
@@ -20,6 +23,12 @@ TuttiJob *tutti_job_new (const TuttiCluster *cluster, const TuttiRequest *reques
                          const TuttiChoice *choice, TuttiLimits limits, GError **error);
 void tutti_job_free (TuttiJob *job);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiJob, tutti_job_free)
+
+/* Gives the job of the argument check that runs beside @job, or NULL if it has none. */
+gboolean tutti_job_new_argcheck (const TuttiJob *job, TuttiJob **check, GError **error);
+
+/* Gives the sum of the hashes of all devices' schedules. */
+gboolean tutti_job_hash (const TuttiJob *job, uint64_t *sum, GError **error);
 
 /* Returns: the team of @device. A schedule's peer p is the device team->devices[p]. */
 const TuttiTeam *tutti_job_team (const TuttiJob *job, int device);

@@ -61,6 +61,7 @@ read_algorithm (TuttiReader *reader, const char *folder, TuttiChoice *choice)
     g_autofree char *base = g_canonicalize_filename (folder, NULL);
     g_autofree char *absolute = g_canonicalize_filename (algo, base);
     choice->algo = g_intern_string (absolute);
+    choice->is_from_plan = TRUE;
   }
   if (*digest == '\0')
     return;

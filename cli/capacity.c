@@ -196,13 +196,8 @@ write_report (Capacity *capacity, GError **error)
 
   if (capacity->options.output == NULL && !tutti_study_take_calls (study, &setup, workload, error))
     return FALSE;
-  for (guint i = 0; study->plan != NULL && i < study->cases->len; i++) {
-    TuttiCase *call = tutti_study_case (study, i);
-    const TuttiPlanEntry *entry =
-        tutti_plan_find (study->plan, call->request.shape, call->request.op, call->request.bytes);
-    if (entry != NULL)
-      call->choice = tutti_choice_override (&entry->choice, &call->choice);
-  }
+  if (!tutti_study_follow_plan (study, TRUE, error))
+    return FALSE;
   return tutti_report_write (
       &(TuttiReport){ .results = table, .study = study, .lists_calls = TRUE }, &capacity->options,
       error);

@@ -94,14 +94,10 @@ add_case (const Lister *lister, TuttiRequest request, GError **error)
   }
   if (request.counts != NULL)
     added.request.bytes = tutti_calls_bytes (calls);
-  if (lister->plan != NULL) {
-    const TuttiPlanEntry *entry =
-        tutti_plan_find (lister->plan, request.shape, request.op, tutti_calls_bytes (calls));
-    if (entry == NULL) {
-      g_autofree char *asked = tutti_study_describe (study, &added.request);
-      return refuse_uncovered (lister, asked, error);
-    }
-    added.choice = entry->choice;
+  if (lister->plan != NULL && tutti_select_entry (lister->plan, request.shape, request.op,
+                                                  tutti_calls_bytes (calls)) == NULL) {
+    g_autofree char *asked = tutti_study_describe (study, &added.request);
+    return refuse_uncovered (lister, asked, error);
   }
   /* As in HCCL, a broadcast has one buffer. */
   added.request.in_place |= request.op == TUTTI_BROADCAST;

@@ -63,6 +63,30 @@ list_calls (const TuttiWorkload *workload, const TuttiPlay *play)
   return table;
 }
 
+/* Returns: (transfer full): a row for each different collective. */
+static TuttiTable *
+list_choices (const TuttiWorkload *workload, const TuttiPlay *play)
+{
+  TuttiTable *table = tutti_table_new ("choices");
+
+  for (guint i = 0; i < play->calls->len; i++) {
+    const TuttiPlayedCall *call = &g_array_index (play->calls, TuttiPlayedCall, i);
+    const TuttiRequest *request = &workload->calls.items[call->call].request;
+    g_autofree char *hash = g_strdup_printf ("%016" G_GINT64_MODIFIER "x", call->hash);
+
+    tutti_table_add_row (table);
+    tutti_table_text (table, "group", NULL,
+                      tutti_workload_communicator_of (workload, call->call)->name);
+    tutti_table_text (table, "op", NULL, tutti_operator_names[request->op]);
+    tutti_table_integer (table, "bytes", NULL, request->bytes);
+    tutti_table_text (table, "algo", NULL, call->algo);
+    tutti_table_number (table, "split", NULL, call->split, 3);
+    tutti_table_integer (table, "loops", NULL, call->n_loops);
+    tutti_table_text (table, "schedule_hash", NULL, call->hash != 0 ? hash : NULL);
+  }
+  return table;
+}
+
 static void
 nest (TuttiTable *table, const char *key, const TuttiTable *inner)
 {
@@ -92,8 +116,11 @@ print_play (const TuttiOptions *options, const TuttiWorkload *workload, const Tu
   tutti_table_number (table, "exposed_comm_us", "exposed (us)",
                       MAX (play->seconds - play->free_seconds, 0) * 1e6, 2);
   tutti_results_caveats (table, play->limit, play->shortcuts, texts);
-  if (options->format == TUTTI_FORMAT_JSON)
+  if (options->format == TUTTI_FORMAT_JSON) {
+    g_autoptr (TuttiTable) choices = list_choices (workload, play);
     nest (table, "calls", calls);
+    nest (table, "choices", choices);
+  }
   if (!tutti_table_print (table, options->format, error))
     return FALSE;
   if (options->format != TUTTI_FORMAT_TABLE)
@@ -128,7 +155,9 @@ tutti_command_replay (char **argv, GError **error)
   if (workload == NULL)
     return FALSE;
 
-  const TuttiSetup setup = tutti_study_setup (study, &options);
+  TuttiSetup setup = tutti_study_setup (study, &options);
+  setup.wants_hashes = options.format == TUTTI_FORMAT_JSON;
+
   g_autoptr (TuttiTimes) times = tutti_times_new (&setup, FALSE);
   tutti_progress (0, "replaying");
   g_autoptr (TuttiPlay) play = tutti_play (workload, times, error);

@@ -1,5 +1,6 @@
 #include "cli/study.h"
 
+#include "algos/auto.h"
 #include "base/error.h"
 #include "base/names.h"
 #include "base/units.h"
@@ -155,28 +156,6 @@ load_files (TuttiStudy *study, const TuttiOptions *options, const TuttiCluster *
   return options->counts == NULL || study->counts != NULL;
 }
 
-/* A smaller scratch would silently shorten the loops that were tuned. */
-static gboolean
-check_plan_fits (const TuttiStudy *study, const TuttiCase *planned, GError **error)
-{
-  const TuttiLimits limits = { study->plan->buffer_bytes, study->limits.deterministic };
-
-  if (study->limits.buffer_bytes >= limits.buffer_bytes)
-    return TRUE;
-  g_autoptr (TuttiJob) job =
-      tutti_job_new (study->cluster, &planned->request, &planned->choice, limits, error);
-  for (int team = 0; job != NULL && team < job->n_teams; team++) {
-    if (job->recipes[team]->scratch_bytes <= study->limits.buffer_bytes)
-      continue;
-    g_autofree char *asked = tutti_study_describe (study, &planned->request);
-    g_autofree char *needed = tutti_size_format (job->recipes[team]->scratch_bytes);
-    g_autofree char *given = tutti_size_format (study->limits.buffer_bytes);
-    return tutti_refuse (error, "--buffer: the plan needs %s of scratch for %s, more than %s",
-                         needed, asked, given);
-  }
-  return job != NULL;
-}
-
 static void
 note_overrides (const TuttiStudy *study, const TuttiOptions *options, const TuttiChoice *asked)
 {
@@ -201,34 +180,45 @@ note_overrides (const TuttiStudy *study, const TuttiOptions *options, const Tutt
       tutti_note ("%s overrides the plan %s", overrides[i].name, options->plan);
 }
 
-/* "parallel" is no other algorithm than a plan's "parallel{mesh,nhr}", nor a file's relative path
- * another than its absolute one. */
-static gboolean
-names_planned_algo (const char *asked, const char *planned)
+gboolean
+tutti_study_follow_plan (TuttiStudy *study, gboolean quiet, GError **error)
 {
-  if (asked == NULL || planned == NULL)
-    return asked == NULL;
+  unsigned unordered = 0;
 
-  g_autofree char *path = g_canonicalize_filename (asked, NULL);
-  g_autofree char *executor = g_strndup (planned, strcspn (planned, "{"));
-  return g_str_equal (path, planned) || tutti_names_equal (asked, planned) ||
-         tutti_names_equal (asked, executor);
-}
-
-static gboolean
-apply_choice (TuttiStudy *study, const TuttiChoice *asked, gboolean planned, GError **error)
-{
   for (guint i = 0; i < study->cases->len; i++) {
     TuttiCase *each = tutti_study_case (study, i);
-    const gboolean keeps_algo = planned && names_planned_algo (asked->algo, each->choice.algo);
-    TuttiChoice overrides = *asked;
-    if (keeps_algo)
-      overrides.algo = NULL;
-    each->choice = tutti_choice_override (&each->choice, &overrides);
-    if (keeps_algo && !check_plan_fits (study, each, error))
+    const TuttiSelector selector = { study->plan, each->choice, study->limits };
+    TuttiSelection selection;
+
+    if (!tutti_select_for_request (&selector, study->cluster, &each->request, &selection, error))
       return FALSE;
+    each->choice = selection.choice;
+    if (selection.use == TUTTI_PLAN_NOT_DETERMINISTIC)
+      unordered |= TUTTI_OPERATOR_BIT (each->request.op);
   }
+
+  g_autofree char *operators = tutti_operators_describe (unordered);
+  if (unordered != 0 && !quiet)
+    tutti_note ("the plan is set aside for %s where it does not reduce in rank order", operators);
   return TRUE;
+}
+
+static void
+note_unused_split (const TuttiStudy *study)
+{
+  unsigned operators = 0;
+
+  for (guint i = 0; i < study->cases->len; i++) {
+    const TuttiCase *each = tutti_study_case (study, i);
+    if (!tutti_choice_takes_split (&each->choice, each->request.op, study->limits))
+      operators |= TUTTI_OPERATOR_BIT (each->request.op);
+  }
+
+  g_autofree char *names = tutti_operators_describe (operators);
+  if (operators != 0)
+    tutti_note ("--split has no effect on %s where the algorithm has no split; `tutti algos` shows "
+                "which have one",
+                names);
 }
 
 TuttiStudy *
@@ -249,9 +239,14 @@ tutti_study_new (const TuttiOptions *options, const TuttiStudyRules *rules, GErr
   study->limits.deterministic |= options->deterministic;
 
   const gboolean planned = study->plan != NULL && !rules->ignore_entries;
-  if (!tutti_cases_list (study, options, rules, error) ||
-      !apply_choice (study, &asked, planned, error))
+  if (!tutti_cases_list (study, options, rules, error))
     return NULL;
+  for (guint i = 0; i < study->cases->len; i++)
+    tutti_study_case (study, i)->choice = asked;
+  if (planned && !tutti_study_follow_plan (study, rules->quiet, error))
+    return NULL;
+  if (options->split != NULL && !rules->quiet)
+    note_unused_split (study);
   if (planned && !rules->quiet)
     note_overrides (study, options, &asked);
   return g_steal_pointer (&study);

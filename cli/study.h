@@ -2,7 +2,7 @@
 #pragma once
 
 #include "algos/job.h"
-#include "algos/plan.h"
+#include "algos/select.h"
 #include "cli/options.h"
 
 typedef struct {
@@ -38,6 +38,9 @@ tutti_study_case (const TuttiStudy *study, guint index)
 {
   return &g_array_index (study->cases, TuttiCase, index);
 }
+
+/* Gives each case the entry of the study's plan, with the case's own choice on top. */
+gboolean tutti_study_follow_plan (TuttiStudy *study, gboolean quiet, GError **error);
 
 /* Returns: (transfer full): the job of a case. It borrows @study. */
 TuttiJob *tutti_study_job (const TuttiStudy *study, guint index, GError **error);

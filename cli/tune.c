@@ -1,5 +1,6 @@
 #include "cli/tune.h"
 
+#include "algos/auto.h"
 #include "base/error.h"
 #include "cli/baseline.h"
 #include "cli/commands.h"
@@ -46,6 +47,24 @@ show_search (double fraction, G_GNUC_UNUSED void *data)
   tutti_progress (fraction * SEARCH_SHARE, "searching");
 }
 
+/* Where ranks know only their own sizes, a job makes the choice of the largest for all. */
+static void
+spread_choices_of_largest (TuttiTuning *tunings, guint n_tunings)
+{
+  for (TuttiTuning *each = tunings; each < tunings + n_tunings; each++) {
+    const TuttiRequest *request = &each->request;
+    const TuttiTuning *largest = each;
+
+    for (guint i = 0; i < n_tunings && tutti_operator_hides_size (request->op); i++) {
+      const TuttiRequest *other = &tunings[i].request;
+      if (other->op == request->op && other->shape.size == request->shape.size &&
+          other->shape.stride == request->shape.stride && other->bytes > largest->request.bytes)
+        largest = &tunings[i];
+    }
+    each->choice = largest->choice;
+  }
+}
+
 /* Returns: (transfer full): a tuning for each case. */
 static TuttiTuning *
 search (const TuttiStudy *study, const TuttiTuneOptions *how, GError **error)
@@ -59,6 +78,7 @@ search (const TuttiStudy *study, const TuttiTuneOptions *how, GError **error)
   show_search (0, NULL);
   if (!tutti_tune (study->cluster, tunings, study->cases->len, study->limits, how, error))
     return NULL;
+  spread_choices_of_largest (tunings, study->cases->len);
   return g_steal_pointer (&tunings);
 }
 

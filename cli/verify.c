@@ -45,8 +45,11 @@ verify_case (const TuttiStudy *study, guint index, TuttiTable *table, GError **e
 {
   g_autoptr (TuttiJob) job = tutti_study_job (study, index, error);
   uint64_t hash = 0;
+  g_autoptr (TuttiJob) argcheck = NULL;
 
-  if (job == NULL || !check_job (study, index, job, &hash, error))
+  if (job == NULL || !check_job (study, index, job, &hash, error) ||
+      !tutti_job_new_argcheck (job, &argcheck, error) ||
+      (argcheck != NULL && !check_job (study, index, argcheck, &hash, error)))
     return FALSE;
   tutti_results_begin (table, job);
   tutti_table_flag (table, "correct", "correct", TRUE);

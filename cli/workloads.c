@@ -101,7 +101,7 @@ TuttiSetup
 tutti_study_setup (const TuttiStudy *study, const TuttiOptions *options)
 {
   return (TuttiSetup){ study->cluster, study->plan, tutti_study_case (study, 0)->choice,
-                       study->limits, options->fold };
+                       study->limits, .fold = options->fold };
 }
 
 static gboolean

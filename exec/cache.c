@@ -1,5 +1,6 @@
 #include "exec/cache.h"
 
+#include "algos/argcheck.h"
 #include "base/arith.h"
 
 #include <sys/queue.h>
@@ -23,6 +24,7 @@ struct TuttiCache {
   void *data;
   TAILQ_HEAD (Entries, Entry) idle; /* the last used first */
   int n_idle;
+  TuttiPrepared checks[2]; /* of V and of rooted operators, once they are needed */
 };
 
 TuttiCache *
@@ -38,10 +40,16 @@ tutti_cache_new (TuttiComm *comm, const TuttiTeam *team, TuttiLimits limits, Tut
 }
 
 static void
+prepared_clear (TuttiPrepared *prepared)
+{
+  tutti_task_free (prepared->task);
+  tutti_recipe_free (prepared->recipe);
+}
+
+static void
 entry_free (Entry *entry)
 {
-  tutti_task_free (entry->prepared.task);
-  tutti_recipe_free (entry->prepared.recipe);
+  prepared_clear (&entry->prepared);
   g_free (entry);
 }
 
@@ -54,6 +62,8 @@ tutti_cache_free (TuttiCache *cache)
     next = TAILQ_NEXT (entry, entry);
     entry_free (entry);
   }
+  for (size_t i = 0; i < G_N_ELEMENTS (cache->checks); i++)
+    prepared_clear (&cache->checks[i]);
   g_free (cache);
 }
 
@@ -99,12 +109,31 @@ digest_of (const TuttiRecipe *recipe)
   return (uint16_t) hash;
 }
 
+static TuttiTask *
+find_check (TuttiCache *cache, const TuttiCall *call, GError **error)
+{
+  TuttiPrepared *check = &cache->checks[tutti_operator_has_root (call->op)];
+  const TuttiCall checking = tutti_argcheck_call (call);
+
+  if (check->task != NULL)
+    return check->task;
+  check->recipe = tutti_argcheck_recipe (cache->team, call, error);
+  if (check->recipe == NULL)
+    return NULL;
+
+  TuttiSchedule *schedule = tutti_recipe_schedule (check->recipe, &checking);
+  tutti_schedule_keep (schedule, MAX_KEPT_OPS);
+  return check->task = tutti_task_new_argcheck (cache->comm, schedule);
+}
+
 static Entry *
 entry_new (TuttiCache *cache, const TuttiCall *call, GError **error)
 {
   TuttiChoice choice = tutti_choice_open ();
+  TuttiTask *check = NULL;
 
   if (!tutti_call_check (call, error) ||
+      (tutti_argcheck_applies (call) && (check = find_check (cache, call, error)) == NULL) ||
       (cache->choose != NULL && !cache->choose (cache->data, call, &choice, error)))
     return NULL;
 
@@ -118,6 +147,7 @@ entry_new (TuttiCache *cache, const TuttiCall *call, GError **error)
   entry->call = tutti_schedule_call (schedule);
   entry->prepared.recipe = recipe;
   entry->prepared.task = tutti_task_new (cache->comm, schedule, digest_of (recipe));
+  tutti_task_set_argcheck (entry->prepared.task, check);
   return entry;
 }
 

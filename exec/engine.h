@@ -102,8 +102,14 @@ TuttiTask *tutti_task_new (TuttiComm *comm, TuttiSchedule *schedule, uint16_t re
 void tutti_task_free (TuttiTask *task);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiTask, tutti_task_free)
 
-/* Its next runs count as the call with @signature, which the other ranks must make too. */
-void tutti_task_sign (TuttiTask *task, TuttiSignature signature);
+/* Adds to the signature of its next runs what the call itself does not say. */
+void tutti_task_sign (TuttiTask *task, uint32_t n_skipped, TuttiFloat8 float8);
+
+/* Makes a task of an argument check's @schedule, which it takes over. It has its own buffers. */
+TuttiTask *tutti_task_new_argcheck (TuttiComm *comm, TuttiSchedule *schedule);
+
+/* From now on @check runs beside @task. It is borrowed, and may serve any number of tasks. */
+void tutti_task_set_argcheck (TuttiTask *task, TuttiTask *check);
 
 /* From now on even its small sends end only after their receives have started. */
 void tutti_task_await_receivers (TuttiTask *task);
@@ -129,7 +135,7 @@ gboolean tutti_task_wait (TuttiTask *task, GError **error);
 
 const TuttiSchedule *tutti_task_schedule (const TuttiTask *task);
 
-/* The rank's hash of the operations that the last run executed. */
+/* The rank's hash of the operations that the last run executed, its check's included. */
 uint64_t tutti_task_hash (const TuttiTask *task);
 
 /* Returns: bit i is set if the task has exchanged a message through tutti_transports[i]. */

@@ -2,12 +2,15 @@
 
 #include "base/error.h"
 
-G_STATIC_ASSERT (sizeof (TuttiSignature) == 16 && TUTTI_N_DTYPES <= 16);
+G_STATIC_ASSERT (sizeof (TuttiSignature) == 16 && TUTTI_N_DTYPES <= 16 && TUTTI_N_OPERATORS <= 16);
 
-static TuttiRedop
-redop_of (const TuttiSignature *signature)
+static const char *
+type_name (const TuttiSignature *signature)
 {
-  return signature->arithmetic >> 4;
+  static const char *const float8_names[] = { NULL, "hif8", "fp8e4m3", "fp8e5m2", "fp8e8m0" };
+
+  return signature->float8 != TUTTI_NO_FLOAT8 ? float8_names[signature->float8]
+                                              : tutti_dtype_names[signature->dtype];
 }
 
 /* In these a rank knows only its own counts, and chooses its recipe by them. */
@@ -36,38 +39,43 @@ tutti_signature_of (const TuttiCall *call, uint16_t recipe)
     .root = tutti_operator_has_root (call->op) ? call->root : 0,
     .recipe = is_between_pairs (call->op) ? 0 : recipe,
     .op = call->op,
-    .arithmetic = call->dtype | (tutti_operator_reduces (call->op) ? call->redop << 4 : 0),
+    .dtype = call->dtype,
+    .redop = tutti_operator_reduces (call->op) ? call->redop : 0,
   };
 }
 
 gboolean
 tutti_signature_is_valid (const TuttiSignature *signature)
 {
-  return signature->op < TUTTI_N_OPERATORS && tutti_signature_dtype (signature) < TUTTI_N_DTYPES &&
-         redop_of (signature) < TUTTI_N_REDOPS && signature->count <= TUTTI_MAX_BYTES;
+  return signature->op < TUTTI_N_OPERATORS && signature->dtype < TUTTI_N_DTYPES &&
+         signature->float8 < TUTTI_N_FLOAT8 && signature->redop < TUTTI_N_REDOPS &&
+         signature->count <= TUTTI_MAX_BYTES;
 }
 
 /* Names the first field in which @own differs from @other. Returns: (transfer full): its value. */
 static char *
 describe_difference (const TuttiSignature *own, const TuttiSignature *other, const char **field)
 {
+  *field = "number of earlier calls that were empty or refused";
+  if (own->n_skipped != other->n_skipped)
+    return g_strdup_printf ("%u", (unsigned) own->n_skipped);
   *field = "operator";
   if (own->op != other->op)
     return g_strdup (tutti_operator_names[own->op]);
   *field = "data type";
-  if (tutti_signature_dtype (own) != tutti_signature_dtype (other))
-    return g_strdup (tutti_dtype_names[tutti_signature_dtype (own)]);
+  if (own->dtype != other->dtype || own->float8 != other->float8)
+    return g_strdup (type_name (own));
   *field = "reduction";
-  if (redop_of (own) != redop_of (other))
-    return g_strdup (tutti_redop_names[redop_of (own)]);
+  if (own->redop != other->redop)
+    return g_strdup (tutti_redop_names[own->redop]);
   *field = "count";
   if (own->count != other->count)
-    return g_strdup_printf ("%" G_GUINT64_FORMAT, own->count);
+    return g_strdup_printf ("%" G_GUINT64_FORMAT, (uint64_t) own->count);
   *field = "root";
   if (own->root != other->root)
-    return g_strdup_printf ("root %u", own->root);
+    return g_strdup_printf ("root %u", (unsigned) own->root);
   *field = "algorithm or its settings";
-  return g_strdup_printf ("the recipe %04x", own->recipe);
+  return g_strdup_printf ("the recipe %04x", (unsigned) own->recipe);
 }
 
 GError *

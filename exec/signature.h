@@ -5,13 +5,28 @@
 
 #include <string.h>
 
+/* The 8-bit floating types. They can only be moved, so their calls are of uint8. */
+typedef enum {
+  TUTTI_NO_FLOAT8,
+  TUTTI_HIF8,
+  TUTTI_FP8_E4M3,
+  TUTTI_FP8_E5M2,
+  TUTTI_FP8_E8M0,
+  TUTTI_N_FLOAT8
+} TuttiFloat8;
+
 /* What does not apply to the operator is 0, so equal calls have equal bytes. */
 typedef struct {
-  uint64_t count;
-  uint32_t root;
-  uint16_t recipe; /* a digest of the algorithm and its settings */
-  uint8_t op;
-  uint8_t arithmetic; /* the type in the low four bits, the reduction in the high four */
+  uint64_t count : 52;
+  uint64_t op : 4;
+  uint64_t dtype : 4;
+  uint64_t redop : 4;
+  uint64_t root : 20;
+  uint64_t recipe : 16; /* a digest of the algorithm and its settings */
+  uint64_t float8 : 4;
+  /* The rank's earlier collectives that were empty or refused. They send nothing, so without this
+   * its next call would meet the one that its peers are still in. */
+  uint64_t n_skipped : 24;
 } TuttiSignature;
 
 TuttiSignature tutti_signature_of (const TuttiCall *call, uint16_t recipe);
@@ -22,12 +37,6 @@ static inline gboolean
 tutti_signature_equal (const TuttiSignature *a, const TuttiSignature *b)
 {
   return memcmp (a, b, sizeof *a) == 0;
-}
-
-static inline TuttiDtype
-tutti_signature_dtype (const TuttiSignature *signature)
-{
-  return signature->arithmetic & 15;
 }
 
 /* Returns: (transfer full): an error that says how the calls of two ranks differ. */

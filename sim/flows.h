@@ -55,7 +55,7 @@ struct TuttiFlow {
   int n_hops, narrowest;
 };
 
-#define TUTTI_MAX_HOPS 1040
+#define TUTTI_MAX_HOPS 1048
 
 /* Borrows @hops, of which there is at least one. The flow can then be run any number of times. */
 void tutti_flow_init (TuttiFlow *flow, TuttiFlows *flows, TuttiHop *hops, int n_hops,

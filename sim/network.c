@@ -107,7 +107,8 @@ key_of (TuttiWay way, double top_rate)
   } limit = { (float) top_rate };
   const uint64_t channel = top_rate > 0 ? way.channel : 0;
 
-  return (TuttiIndexKey){ channel << 40 | (uint64_t) way.lane << 32 | way.from,
+  return (TuttiIndexKey){ channel << 40 | (uint64_t) way.overtakes << 39 |
+                              (uint64_t) way.lane << 32 | way.from,
                           (uint64_t) limit.bits << 32 | way.to };
 }
 

@@ -50,6 +50,7 @@ typedef struct {
   TuttiLane lane;
   int channel;
   const TuttiCosts *costs; /* the sender's */
+  gboolean overtakes;      /* it does not queue behind the other messages of its lane */
 } TuttiWay;
 
 /* @message has its bytes and steps, and is otherwise zero. It arrives later, from an event. */

@@ -128,24 +128,37 @@ tutti_task_of (const TuttiRecipe *recipe, const TuttiTeam *team, TuttiSchedule *
   };
 }
 
-static void
-start_call (TuttiWorld *world, const TuttiJob *job, const TuttiFolding *folding,
-            const GPtrArray *schedules, gboolean first_call)
+TuttiTask
+tutti_task_argcheck (TuttiTask task, TuttiSchedule *schedule)
 {
-  for (guint i = 0; i < schedules->len; i++) {
-    TuttiSchedule *schedule = schedules->pdata[i];
+  task.schedule = schedule;
+  task.is_argcheck = TRUE;
+  return task;
+}
+
+/* Adds the schedules of @check to @schedules. */
+static void
+start_call (TuttiWorld *world, const TuttiJob *job, const TuttiJob *check,
+            const TuttiFolding *folding, GPtrArray *schedules, gboolean first_call)
+{
+  for (int i = 0; i < tutti_fold_count (&folding->map); i++) {
+    const int device = tutti_fold_device (&folding->map, i);
     int sibling, rank;
 
-    tutti_shape_locate (job->request.shape, tutti_fold_device (&folding->map, (int) i), &sibling,
-                        &rank);
+    tutti_shape_locate (job->request.shape, device, &sibling, &rank);
     const TuttiTask task =
-        tutti_task_of (job->recipes[sibling], job->teams[sibling], schedule, first_call);
+        tutti_task_of (job->recipes[sibling], job->teams[sibling], schedules->pdata[i], first_call);
+    if (check != NULL) {
+      const TuttiTask checking = tutti_task_argcheck (task, tutti_job_schedule (check, device));
+      g_ptr_array_add (schedules, checking.schedule);
+      tutti_world_start (world, &checking);
+    }
     tutti_world_start (world, &task);
   }
 }
 
 gboolean
-tutti_simulate_pass (const TuttiJob *job, const TuttiFolding *folding,
+tutti_simulate_pass (const TuttiJob *job, const TuttiJob *check, const TuttiFolding *folding,
                      const TuttiSimOptions *options, TuttiOutcome *outcome, GError **error)
 {
   g_autoptr (GPtrArray) schedules =
@@ -168,7 +181,7 @@ tutti_simulate_pass (const TuttiJob *job, const TuttiFolding *folding,
                                                         ? &folding->map
                                                         : NULL };
   g_autoptr (TuttiWorld) world = tutti_world_new (job->cluster, &world_options);
-  start_call (world, job, folding, schedules, options->first_call);
+  start_call (world, job, check, folding, schedules, options->first_call);
   return tutti_world_run (world, outcome, error) &&
          (trace == NULL || tutti_trace_save (trace, options->trace_path, error));
 }

@@ -8,9 +8,6 @@
 #define FOLD_BUDGET 1e6
 #define FABRIC_BUDGET 2e6
 
-/* A folded job of up to this many ranks still gets its hash. */
-enum { MOST_HASHED_RANKS = 256 };
-
 char *
 tutti_approximations_describe (unsigned approximations)
 {
@@ -24,35 +21,31 @@ tutti_approximations_describe (unsigned approximations)
   return g_string_free (text, approximations == 0);
 }
 
+/* Every loop past the first few adds the same time, which a second, shorter run gives. In runs so
+ * short the busiest links may still be working off a backlog or have none yet, so a loop also
+ * counts for no less than the time that it keeps them busy. */
 static gboolean
-hash_job (const TuttiJob *job, uint64_t *sum, GError **error)
+extrapolate (const TuttiJob *job, const TuttiJob *check, const TuttiFolding *folding,
+             const TuttiSimOptions *options, TuttiOutcome *outcome, GError **error)
 {
-  *sum = 0;
-  for (int device = 0; device < tutti_cluster_size (job->cluster); device++) {
-    g_autoptr (TuttiSchedule) schedule = tutti_job_schedule (job, device);
-    uint64_t hash;
-
-    if (!tutti_schedule_hash (schedule, &hash, error))
-      return FALSE;
-    *sum += hash;
-  }
-  return TRUE;
-}
-
-/* Every loop past the first few adds the same time, which a second, shorter run gives. */
-static gboolean
-extrapolate (const TuttiJob *job, const TuttiFolding *folding, const TuttiSimOptions *options,
-             TuttiOutcome *outcome, GError **error)
-{
+  const double repeats = (double) folding->sketch.skipped_loops / (double) folding->loops_apart;
   TuttiFolding shorter = *folding;
   TuttiOutcome start;
 
   shorter.sketch.skipped_loops += folding->loops_apart;
-  if (!tutti_simulate_pass (job, &shorter, options, &start, error))
+  if (!tutti_simulate_pass (job, check, &shorter, options, &start, error))
     return FALSE;
 
-  const double a_loop = (outcome->seconds - start.seconds) / (double) folding->loops_apart;
-  outcome->seconds += (double) folding->sketch.skipped_loops * a_loop;
+  double added = outcome->seconds - start.seconds, busy[TUTTI_N_LINK_CLASSES];
+  for (int class = 0; class < TUTTI_N_LINK_CLASSES; class ++) {
+    const double so_far = outcome->link_use[class] * outcome->seconds;
+    const double more = so_far - start.link_use[class] * start.seconds;
+    busy[class] = so_far + repeats * more;
+    added = MAX (added, more);
+  }
+  outcome->seconds += repeats * added;
+  for (int class = 0; class < TUTTI_N_LINK_CLASSES && outcome->seconds > 0; class ++)
+    outcome->link_use[class] = busy[class] / outcome->seconds;
   outcome->n_transfers += start.n_transfers;
   if (options->give_up_after > 0 && outcome->seconds > options->give_up_after)
     outcome->seconds = INFINITY;
@@ -68,22 +61,43 @@ choose_folding (const TuttiJob *job, const TuttiSimOptions *options)
                                options->fabric_budget > 0 ? options->fabric_budget : FABRIC_BUDGET);
 }
 
+/* Where one rank stands for others of its team, the check folds in its own way, and runs apart. */
+static gboolean
+simulate_folded (const TuttiJob *job, const TuttiJob *check, const TuttiFolding *folding,
+                 const TuttiSimOptions *options, TuttiOutcome *outcome, GError **error)
+{
+  const TuttiJob *beside = tutti_fold_keeps_teams (&folding->map) ? check : NULL;
+  TuttiSimOptions unhashed = *options;
+  TuttiPrediction apart = { 0 };
+
+  unhashed.skips_hash = TRUE;
+  if (!tutti_simulate_pass (job, beside, folding, options, outcome, error) ||
+      (folding->loops_apart > 0 && isfinite (outcome->seconds) &&
+       !extrapolate (job, beside, folding, options, outcome, error)) ||
+      (check != beside && !tutti_simulate (check, &unhashed, &apart, error)))
+    return FALSE;
+  outcome->seconds = MAX (outcome->seconds, apart.seconds);
+  return TRUE;
+}
+
 gboolean
 tutti_simulate (const TuttiJob *job, const TuttiSimOptions *options, TuttiPrediction *prediction,
                 GError **error)
 {
   static const TuttiSimOptions defaults;
   const int n_devices = tutti_cluster_size (job->cluster);
+  const gboolean times_check = tutti_simulates_argcheck (job->recipes[0]);
+  g_autoptr (TuttiJob) check = NULL;
   TuttiOutcome outcome;
 
   if (options == NULL)
     options = &defaults;
+  if (!options->skips_argcheck && (times_check || !options->skips_hash) &&
+      !tutti_job_new_argcheck (job, &check, error))
+    return FALSE;
 
   const TuttiFolding folding = choose_folding (job, options);
-  if (!tutti_simulate_pass (job, &folding, options, &outcome, error))
-    return FALSE;
-  if (folding.loops_apart > 0 && isfinite (outcome.seconds) &&
-      !extrapolate (job, &folding, options, &outcome, error))
+  if (!simulate_folded (job, times_check ? check : NULL, &folding, options, &outcome, error))
     return FALSE;
   *prediction = (TuttiPrediction){
     .seconds = MAX (outcome.seconds, job->recipes[0]->costs.floor),
@@ -95,10 +109,16 @@ tutti_simulate (const TuttiJob *job, const TuttiSimOptions *options, TuttiPredic
   memcpy (prediction->link_use, outcome.link_use, sizeof outcome.link_use);
   if (!isfinite (outcome.seconds))
     return TRUE;
-  if (!folding.is_sketched && prediction->n_simulated == n_devices) {
+
+  const gboolean ran_all = !folding.is_sketched && prediction->n_simulated == n_devices;
+  uint64_t check_hash = 0;
+  if (ran_all && (check == NULL || (times_check && tutti_fold_keeps_teams (&folding.map)))) {
     prediction->hash = outcome.hash;
-    return TRUE;
+  } else if (!options->skips_hash && (ran_all || n_devices <= TUTTI_MAX_HASHED_RANKS)) {
+    if (!tutti_job_hash (job, &prediction->hash, error) ||
+        (check != NULL && !tutti_job_hash (check, &check_hash, error)))
+      return FALSE;
+    prediction->hash += check_hash;
   }
-  return options->skips_hash || n_devices > MOST_HASHED_RANKS ||
-         hash_job (job, &prediction->hash, error);
+  return TRUE;
 }

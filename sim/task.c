@@ -1,6 +1,7 @@
 /* The device model: what each operation of a schedule waits for and costs. */
 #include "sim/world-private.h"
 
+#include "algos/argcheck.h"
 #include "base/error.h"
 #include "sim/host.h"
 
@@ -193,9 +194,12 @@ static void
 enter_network (TuttiTransfer *transfer)
 {
   const TuttiEnd send = transfer->send;
-  const TuttiWay way = { tutti_transfer_sender (transfer), tutti_transfer_receiver (transfer),
-                         send.op->lane, (int) (send.op->tag >> TUTTI_CHANNEL_SHIFT),
-                         send.runner->task.costs };
+  const TuttiWay way = { tutti_transfer_sender (transfer),
+                         tutti_transfer_receiver (transfer),
+                         send.op->lane,
+                         (int) (send.op->tag >> TUTTI_CHANNEL_SHIFT),
+                         send.runner->task.costs,
+                         send.runner->task.is_argcheck };
 
   tutti_network_send (&send.runner->world->network, &transfer->message, way);
 }
@@ -241,7 +245,8 @@ match (TuttiEnd end)
   if (!sends && world->options.fold != NULL)
     tutti_fold_pair (world->options.fold, &from, &to);
 
-  const TuttiIndexKey key = tutti_transfer_key (task->context, from, to, end.op->tag);
+  const uint64_t tag = end.op->tag | (task->is_argcheck ? TUTTI_ARGCHECK_TAG : 0);
+  const TuttiIndexKey key = tutti_transfer_key (task->context, from, to, tag);
   TuttiTransfer *transfer = (TuttiTransfer *) tutti_index_take (&world->unmatched, key);
 
   if (transfer == NULL || !check_fit (transfer, end)) {
@@ -307,6 +312,8 @@ finish_if_done (TuttiRunner *runner)
 
   const TuttiTask task = runner->task;
   world->outcome.hash += tutti_cursor_hash (runner->cursor);
+  if (task.hash != NULL)
+    *task.hash += tutti_cursor_hash (runner->cursor);
   tutti_runner_free (runner);
   if (task.done != NULL)
     task.done (world, task.data);
@@ -351,7 +358,8 @@ on_wake (TuttiEvent *event)
 
   if (runner->issued != NULL)
     start_op (runner, runner->issued);
-  else if (world->options.trace != NULL && launch_seconds (&runner->task) > 0)
+  else if (world->options.trace != NULL && launch_seconds (&runner->task) > 0 &&
+           !runner->task.is_argcheck)
     tutti_trace_add (world->options.trace,
                      &(TuttiSlice){ .device = runner->device,
                                     .name = "launch",

@@ -35,7 +35,7 @@ simulate_trial (const Tuner *tuner, const TuttiTuning *tuning, TuttiTrial *trial
   trial->seconds = INFINITY;
   options.give_up_after = trial->give_up_after;
   options.trace_path = NULL;
-  options.skips_hash = TRUE;
+  options.skips_hash = options.skips_argcheck = TRUE;
   options.slack = SEARCH_SLACK;
   options.fold_budget = SEARCH_FOLD_BUDGET;
   options.most_ops = trial->give_up_after > 0 ? MOST_RIVAL_OPS : 0;

@@ -20,8 +20,10 @@ typedef struct {
   const int *devices; /* of the team's ranks */
   const TuttiCosts *costs;
   gboolean launches_fast;
-  uint32_t context;    /* differs between the calls that one device makes */
-  TuttiWorldFunc done; /* or NULL */
+  gboolean is_argcheck; /* it runs beside the task with its context, whose data it overtakes */
+  uint32_t context;     /* differs between the calls that one device makes */
+  uint64_t *hash;       /* gets the hash of its operations added when it is done; or NULL */
+  TuttiWorldFunc done;  /* or NULL */
   void *data;
 } TuttiTask;
 

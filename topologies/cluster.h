@@ -120,6 +120,13 @@ tutti_cluster_has_mesh (const TuttiCluster *cluster)
   return cluster->intra.kind != TUTTI_INTRA_SWITCH && cluster->intra.kind != TUTTI_INTRA_PCIE;
 }
 
+/* Whether a device's port is its PCIe link, which its traffic to other nodes crosses too. */
+static inline gboolean
+tutti_cluster_has_pcie_ports (const TuttiCluster *cluster)
+{
+  return cluster->intra.kind == TUTTI_INTRA_PCIE || cluster->intra.kind == TUTTI_INTRA_PCIE_MIX;
+}
+
 /* Of the nearest routes inside a node, and between nodes. */
 static inline TuttiDelay
 tutti_delay_inside (const TuttiCluster *cluster)

@@ -283,6 +283,34 @@ route_through_torus (const TuttiCluster *cluster, int from, int to, TuttiRoute *
   route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_NIC, to, IN);
 }
 
+/* Returns: the first of a node's devices that use its NIC link @link. */
+static int
+first_user_of_nic (const TuttiCluster *cluster, int link)
+{
+  return (int) tutti_ceil_div ((int64_t) link * cluster->devices_per_node,
+                               tutti_nic_links (cluster));
+}
+
+/* The links between @device and the NIC of @exit, a device of its node. A NIC hangs on the PCIe
+ * switch of its devices, or on the host if they have several. */
+static void
+add_pcie_links (const TuttiCluster *cluster, int device, int exit, Direction direction,
+                TuttiRoute *route)
+{
+  const int local = device % cluster->devices_per_node, island = cluster->intra.island;
+  const int link = nic_link_in_use (cluster, exit), first = first_user_of_nic (cluster, link);
+  const gboolean is_on_host =
+      first / island != (first_user_of_nic (cluster, link + 1) - 1) / island;
+
+  route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_PORT, device, direction);
+  if (cluster->intra.kind != TUTTI_INTRA_PCIE || (!is_on_host && first / island == local / island))
+    return;
+  route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_PCIE_UPLINK, device, direction);
+  if (!is_on_host)
+    route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_PCIE_UPLINK,
+                                              device - local + first, direction == OUT ? IN : OUT);
+}
+
 static void
 add_device_limit (const TuttiCluster *cluster, int device, Direction direction, TuttiRoute *route)
 {
@@ -308,6 +336,10 @@ tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, Tutt
     route_through_torus (cluster, exit, to, route);
   else
     route_through_switches (cluster, exit, to, route);
+  if (!is_inside && tutti_cluster_has_pcie_ports (cluster)) {
+    add_pcie_links (cluster, from, exit, OUT, route);
+    add_pcie_links (cluster, to, to, IN, route);
+  }
   if (cluster->device.bandwidth > 0 && lane != TUTTI_LANE_MULTICAST)
     add_device_limit (cluster, from, OUT, route);
   if (cluster->device.bandwidth > 0 && lane != TUTTI_LANE_SUMMED)

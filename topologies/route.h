@@ -11,10 +11,11 @@ typedef enum {
   /* A transfer that a node's switch merges with another, so that it loads one port only. */
   TUTTI_LANE_SUMMED,    /* the sender's */
   TUTTI_LANE_MULTICAST, /* the receiver's */
+  TUTTI_N_LANES
 } TuttiLane;
 
 #define TUTTI_MAX_TORUS_HOPS 1024
-#define TUTTI_MAX_ROUTE (TUTTI_MAX_TORUS_HOPS + 8)
+#define TUTTI_MAX_ROUTE (TUTTI_MAX_TORUS_HOPS + 16)
 
 /* Large, for a torus's sake: a place to work in, of which only @n_links links are touched. */
 typedef struct {

@@ -74,7 +74,8 @@ sums_whole_vector (const TuttiStaging *staging)
 
 /* What an AllReduce costs a host beyond its rounds. Out of place, a share of the sum that is sent
  * on must be fetched before it is written. One-shot sends on nothing, but in place it must store
- * each message until its own have left. */
+ * each message until its own have left. Ranks need not all be in place, and must still choose
+ * alike, so each algorithm is charged for its worse case. */
 static double
 extra_pass_seconds (const TuttiRecipe *recipe, const TuttiCall *call)
 {
@@ -85,8 +86,8 @@ extra_pass_seconds (const TuttiRecipe *recipe, const TuttiCall *call)
   if (call->op != TUTTI_ALLREDUCE || host->cores == 0)
     return 0;
   if (is_one_shot)
-    return call->in_place ? tutti_time_at (bytes, tutti_recipe_costs (recipe)->copy) : 0;
-  return call->in_place ? 0 : bytes / call->n_ranks * tutti_host_refill (host, 2 * bytes);
+    return tutti_time_at (bytes, tutti_recipe_costs (recipe)->copy);
+  return bytes / call->n_ranks * tutti_host_refill (host, 2 * bytes);
 }
 
 double

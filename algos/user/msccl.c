@@ -131,8 +131,10 @@ static gboolean
 prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
 {
   const MscclProgram *program = program_of (recipe);
-  const uint64_t size = tutti_dtype_size (call->dtype),
-                 n_slots = layout_for (recipe, call)->n_slots;
+  const MscclLayout *layouts = ((const Msccl *) recipe->algorithm->data)->layouts;
+  /* Ranks need not all be in place, and must still cut the same loops. */
+  const uint64_t n_slots = MAX (layouts[0].n_slots, layouts[1].n_slots);
+  const uint64_t size = tutti_dtype_size (call->dtype);
   uint64_t capacity = UINT64_MAX;
 
   if (call->n_ranks != program->n_ranks)
@@ -143,7 +145,7 @@ prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
     capacity = UINT64_MAX;
   if (!tutti_recipe_cut_loops (recipe, call, capacity, error))
     return FALSE;
-  recipe->scratch_bytes = n_slots * slot_length (recipe) * size;
+  recipe->scratch_bytes = layout_for (recipe, call)->n_slots * slot_length (recipe) * size;
   return TRUE;
 }
 

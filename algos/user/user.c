@@ -15,9 +15,10 @@ enum { MAX_FILE_BYTES = 256 << 20 };
 static const struct {
   const char *extension;
   TuttiUserLoader load;
+  gboolean is_code;
 } formats[] = {
-  { ".xml", tutti_msccl_load },
-  { ".so", tutti_plugin_load },
+  { ".xml", tutti_msccl_load, FALSE },
+  { ".so", tutti_plugin_load, TRUE },
 };
 
 static int
@@ -51,6 +52,35 @@ read_file (const char *path, char **contents, size_t *length, GError **error)
          tutti_refuse (error, "%s", failure->message);
 }
 
+static gboolean
+is_same_file (const char *a, const char *b)
+{
+  struct stat left, right;
+
+  return stat (a, &left) == 0 && stat (b, &right) == 0 && left.st_dev == right.st_dev &&
+         left.st_ino == right.st_ino;
+}
+
+/* Plans get passed around, and loading a plug-in runs its code with the user's rights. */
+static gboolean
+check_named_by_user (const TuttiChoice *choice, GError **error)
+{
+  if (!choice->is_from_plan || !formats[find_format (choice->algo)].is_code)
+    return TRUE;
+
+  const char *list = g_getenv ("TUTTI_PLUGINS");
+  g_auto (GStrv) named = g_strsplit (list != NULL ? list : "", G_SEARCHPATH_SEPARATOR_S, -1);
+  for (char **path = named; *path != NULL; path++)
+    if (is_same_file (*path, choice->algo))
+      return TRUE;
+
+  g_autofree char *quoted = g_shell_quote (choice->algo);
+  return tutti_refuse (error,
+                       "the plan uses the plug-in %s, and a plan alone may not load code; if you "
+                       "trust that file, set TUTTI_PLUGINS=%s",
+                       choice->algo, quoted);
+}
+
 const TuttiAlgorithm *
 tutti_user_load (TuttiChoice *choice, GError **error)
 {
@@ -59,7 +89,7 @@ tutti_user_load (TuttiChoice *choice, GError **error)
   g_autofree char *contents = NULL;
   size_t length;
 
-  if (!read_file (choice->algo, &contents, &length, error))
+  if (!read_file (choice->algo, &contents, &length, error) || !check_named_by_user (choice, error))
     return NULL;
 
   g_autofree char *digest =

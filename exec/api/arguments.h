@@ -6,11 +6,40 @@
 
 #define TUTTI_MAX_HCCL_COUNT 0x7FFFFFFFFU
 
-static inline HcclResult
-tutti_order_begin (TuttiOrder *order, const char *name, TuttiOperator op, HcclComm comm,
-                   aclrtStream stream)
+static inline TuttiOrder
+tutti_order_of (const char *name, TuttiOperator op, HcclComm comm)
 {
-  *order = (TuttiOrder){ .name = name, .call.op = op };
+  return (TuttiOrder){ .name = name,
+                       .comm = tutti_handle_check (comm, &tutti_communicator_kind),
+                       .call.op = op };
+}
+
+/* Collectives declare their order with g_auto, so that every way out of them passes here. */
+static inline void
+tutti_order_count_if_skipped (TuttiOrder *order)
+{
+  if (G_UNLIKELY (!order->is_placed) && order->comm != NULL)
+    order->comm->n_skipped++;
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (TuttiOrder, tutti_order_count_if_skipped)
+
+/* A call that meets a suspended communicator is meant to be made again, and so does not count. */
+static inline HcclResult
+tutti_order_place (TuttiOrder *order)
+{
+  order->n_skipped = order->comm->n_skipped;
+
+  const HcclResult result = tutti_group_order (order);
+  order->is_placed = result == HCCL_SUCCESS || result == HCCL_E_SUSPENDING;
+  return result;
+}
+
+static inline HcclResult
+tutti_order_begin (TuttiOrder *order, HcclComm comm, aclrtStream stream)
+{
+  const char *name = order->name;
+
   TUTTI_TRY (tutti_communicator_get (name, comm, &order->comm));
   if (G_UNLIKELY (stream == NULL))
     return tutti_reject (HCCL_E_PTR, "%s: stream is NULL", name);
@@ -54,6 +83,8 @@ tutti_order_set_type (TuttiOrder *order, HcclDataType type)
     return tutti_reject (HCCL_E_NOT_SUPPORT, "%s: the data type %d is not supported", order->name,
                          type);
   order->call.dtype = (TuttiDtype) dtypes[type];
+  order->float8 =
+      type >= HCCL_DATA_TYPE_HIF8 ? TUTTI_HIF8 + (type - HCCL_DATA_TYPE_HIF8) : TUTTI_NO_FLOAT8;
   return HCCL_SUCCESS;
 }
 

@@ -1,6 +1,6 @@
 /* A call gets its plan's entry, or else `auto`. HCCL's variables and the config win over both. */
 #include "algos/algorithm.h"
-#include "algos/auto.h"
+#include "algos/select.h"
 #include "base/error.h"
 #include "base/units.h"
 #include "exec/api/communicator.h"
@@ -34,98 +34,59 @@ notify (TuttiCommunicator *comm, Notice notice, const char *format, ...)
   tutti_say ("%s: %s", comm->settings.name, text);
 }
 
-/* Where each rank knows only its own size, all take the entry for the largest sizes. */
-static const TuttiPlanEntry *
-find_entry (const TuttiCommunicator *comm, const TuttiCall *call)
+static gboolean
+select_with (const TuttiChooser *chooser, const TuttiCall *call, const char *algo,
+             TuttiSelection *selection, GError **error)
 {
-  const TuttiPlan *plan = comm->session->plan;
-  const TuttiShape shape = tutti_team_shape (comm->team);
+  TuttiSelector selector = { chooser->comm->session->plan, tutti_choice_open (), chooser->limits };
 
-  if (!tutti_operator_hides_size (call->op))
-    return tutti_plan_find (plan, shape, call->op, tutti_call_bytes (call));
-  for (guint i = plan->entries->len; i-- > 0;)
-    if (tutti_plan_entry_serves (tutti_plan_entry (plan, i), shape, call->op))
-      return tutti_plan_entry (plan, i);
-  return NULL;
+  selector.asked.algo = algo;
+  return tutti_select (&selector, chooser->comm->team, call, selection, error);
 }
 
+/* Returns: whether HCCL_ALGO names an algorithm that can serve @call. */
 static gboolean
-check_scratch (const TuttiChooser *chooser, const TuttiCall *call, const TuttiChoice *choice,
-               GError **error)
+select_by_variable (const TuttiChooser *chooser, const TuttiCall *call, TuttiSelection *selection)
 {
-  const TuttiPlan *plan = chooser->comm->session->plan;
-  const TuttiLimits planned = { plan->buffer_bytes, plan->deterministic };
+  TuttiCommunicator *comm = chooser->comm;
+  const char *algo = tutti_wish_algorithm (&comm->settings.wishes[call->op], call->op, comm->team,
+                                           !isnan (comm->settings.split_ratio));
+  g_autoptr (GError) error = NULL;
 
-  if (chooser->limits.buffer_bytes == plan->buffer_bytes)
-    return TRUE;
-
-  g_autoptr (TuttiRecipe) recipe =
-      tutti_recipe_new (chooser->comm->team, call, choice, planned, error);
-  if (recipe == NULL)
+  if (algo == NULL || !select_with (chooser, call, algo, selection, NULL))
     return FALSE;
 
-  g_autofree char *needed = tutti_size_format (recipe->scratch_bytes);
-  g_autofree char *given = tutti_size_format (chooser->limits.buffer_bytes);
-  if (recipe->scratch_bytes > chooser->limits.buffer_bytes)
-    return tutti_refuse (error,
-                         "the plan needs %s of scratch for this %s, but HCCL_BUFFSIZE or the "
-                         "config allows %s",
-                         needed, tutti_operator_names[call->op], given);
-  notify (chooser->comm, OTHER_BUFFER,
-          "the %s of HCCL_BUFFSIZE or the config wins over the plan's buffer", given);
-  return TRUE;
-}
-
-/* Returns: whether @choice can serve @call. If not, that is said, with @who asked for it. */
-static gboolean
-serves (const TuttiChooser *chooser, const TuttiCall *call, const TuttiChoice *choice,
-        Notice notice, const char *who)
-{
-  g_autoptr (GError) error = NULL;
   g_autoptr (TuttiRecipe) recipe =
-      tutti_recipe_new (chooser->comm->team, call, choice, chooser->limits, &error);
-
+      tutti_recipe_new (comm->team, call, &selection->choice, chooser->limits, &error);
   if (recipe == NULL)
-    notify (chooser->comm, notice, "%s is set aside for %s: %s", who,
-            tutti_operator_names[call->op], error->message);
+    notify (comm, UNFIT_WISH, "HCCL_ALGO is set aside for %s: %s", tutti_operator_names[call->op],
+            error->message);
   return recipe != NULL;
 }
 
-/* Returns: the entry that the call follows, or NULL. */
-static const TuttiPlanEntry *
-consult_plan (const TuttiChooser *chooser, const TuttiCall *call)
+static void
+note_use_of_plan (const TuttiChooser *chooser, const TuttiCall *call,
+                  const TuttiSelection *selection)
 {
   TuttiCommunicator *comm = chooser->comm;
-  const TuttiPlan *plan = comm->session->plan;
-  const TuttiPlanEntry *entry = plan != NULL ? find_entry (comm, call) : NULL;
+  const char *op = tutti_operator_names[call->op];
+  g_autofree char *buffer = tutti_size_format (chooser->limits.buffer_bytes);
 
-  if (plan != NULL && entry == NULL && call->op != TUTTI_BARRIER)
+  if (selection->use == TUTTI_OTHER_ALGORITHM_ASKED)
+    notify (comm, OTHER_ALGORITHM, "HCCL_ALGO wins over the plan: %s uses %s, not %s", op,
+            selection->choice.algo,
+            selection->entry->choice.algo != NULL ? selection->entry->choice.algo : "auto");
+  else if (selection->use == TUTTI_PLAN_NOT_DETERMINISTIC)
+    notify (comm, UNORDERED, "the plan is set aside for %s: it does not reduce in rank order", op);
+  else if (selection->use == TUTTI_UNPLANNED && call->op != TUTTI_BARRIER)
     notify (comm, UNCOVERED,
             "the plan does not cover %s of %" G_GUINT64_FORMAT " bytes on these %d ranks; this and "
             "other such calls use auto",
-            tutti_operator_names[call->op], tutti_call_bytes (call), comm->size);
-  if (entry != NULL && chooser->limits.deterministic && !plan->deterministic &&
-      !serves (chooser, call, &entry->choice, UNORDERED, "the plan"))
-    return NULL;
-  return entry;
-}
-
-/* Returns: whether the wish has changed @choice. */
-static gboolean
-apply_wish (const TuttiChooser *chooser, const TuttiCall *call, TuttiChoice *choice)
-{
-  const TuttiSettings *settings = &chooser->comm->settings;
-  TuttiChoice wish = tutti_choice_open ();
-
-  wish.algo = tutti_wish_algorithm (&settings->wishes[call->op], call->op, chooser->comm->team,
-                                    !isnan (settings->split_ratio));
-  if (wish.algo == NULL)
-    return FALSE;
-  wish = tutti_choice_override (choice, &wish);
-  if (!serves (chooser, call, &wish, UNFIT_WISH, "HCCL_ALGO"))
-    return FALSE;
-  *choice = wish;
-  return TRUE;
+            op, tutti_call_bytes (call), comm->size);
+  else if (selection->use == TUTTI_PLANNED &&
+           chooser->limits.buffer_bytes != comm->session->plan->buffer_bytes)
+    notify (comm, OTHER_BUFFER, "the %s of HCCL_BUFFSIZE or the config wins over the plan's buffer",
+            buffer);
 }
 
 /* The ratio never selects an algorithm. Returns: whether it has changed @choice. */
@@ -151,26 +112,21 @@ gboolean
 tutti_choose (TuttiChooser *chooser, const TuttiCall *call, TuttiChoice *choice,
               const char **source, GError **error)
 {
-  *choice = tutti_choice_open ();
-  *source = "auto";
-  /* A send and its receive may be batched differently, which only the plainest schedule allows. */
-  if (call->op == TUTTI_SENDRECV)
-    return TRUE;
+  const gboolean is_message = call->op == TUTTI_SENDRECV;
+  TuttiSelection selection;
+  const gboolean is_asked = !is_message && select_by_variable (chooser, call, &selection);
 
-  const TuttiPlanEntry *entry = consult_plan (chooser, call);
-  if (entry != NULL) {
-    *choice = entry->choice;
-    *source = "plan";
-  }
-  if (apply_wish (chooser, call, choice)) {
-    *source = "HCCL_ALGO";
-    if (entry != NULL)
-      notify (chooser->comm, OTHER_ALGORITHM, "HCCL_ALGO wins over the plan: %s uses %s, not %s",
-              tutti_operator_names[call->op], choice->algo, entry->choice.algo);
-  } else if (entry != NULL && !check_scratch (chooser, call, choice, error)) {
+  if (!is_asked && !select_with (chooser, call, NULL, &selection, error)) {
+    g_prefix_error (error, "HCCL_BUFFSIZE or the config: ");
     return FALSE;
   }
-  if (apply_ratio (chooser, call, choice) && entry != NULL)
+  *choice = selection.choice;
+  *source = is_asked ? "HCCL_ALGO" : selection.use == TUTTI_PLANNED ? "plan" : "auto";
+  if (is_message)
+    return TRUE;
+  if (chooser->comm->session->plan != NULL)
+    note_use_of_plan (chooser, call, &selection);
+  if (apply_ratio (chooser, call, choice) && selection.entry != NULL)
     notify (chooser->comm, OTHER_SPLIT,
             "HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO wins over the plan's split");
   return TRUE;

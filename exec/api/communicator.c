@@ -105,6 +105,7 @@ tutti_communicator_revive (TuttiCommunicator *comm, GError **error)
     return FALSE;
   free_core (comm, "resumed");
   comm->core = core;
+  comm->n_skipped = 0;
   return tutti_comm_check (core, error);
 }
 
@@ -123,7 +124,6 @@ dismantle (TuttiCommunicator *comm)
   g_ptr_array_remove (comm->device->comms, comm);
   g_clear_pointer (&comm->log_lines, g_hash_table_unref);
   tutti_team_free (comm->team);
-  g_free (comm->balances);
   g_free (comm->messages);
   g_free (comm->members);
   tutti_handle_free (&comm->handle);

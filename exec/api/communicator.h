@@ -65,7 +65,7 @@ struct TuttiCommunicator {
   TuttiQueue *messages;   /* two a peer, one each way; each waits for the one before to start */
   TuttiOperation *spare;
   int n_spare;
-  uint64_t *balances; /* for confirming counts */
+  _Atomic uint32_t n_skipped; /* collectives that were empty or refused; needs no lock */
 
   unsigned notices; /* that have been given */
   GHashTable *log_lines;

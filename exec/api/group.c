@@ -119,7 +119,7 @@ pair_own_messages (const TuttiOrder *orders, guint n_orders, const TuttiOrder **
             orders[j].comm != first->comm || orders[j].call.n_sends == first->call.n_sends))
       j++;
     if (j == n_orders || own_block (&orders[j])->count != own_block (first)->count ||
-        orders[j].call.dtype != first->call.dtype)
+        orders[j].call.dtype != first->call.dtype || orders[j].float8 != first->float8)
       return tutti_reject (HCCL_E_PARA,
                            "%s: a message of rank %d to itself needs both a send and a receive, "
                            "of one count and type",
@@ -158,6 +158,19 @@ keep_first (HcclResult *first, HcclResult result)
     *first = result;
 }
 
+/* The calls after a collective that is refused only now have already taken their count. */
+static void
+count_as_skipped (TuttiOrder *orders, guint n_orders, guint refused)
+{
+  TuttiCommunicator *comm = tutti_handle_check (orders[refused].comm, &tutti_communicator_kind);
+
+  if (comm == NULL || orders[refused].call.op == TUTTI_SENDRECV)
+    return;
+  comm->n_skipped++;
+  for (guint i = refused + 1; i < n_orders; i++)
+    orders[i].n_skipped += orders[i].comm == comm && orders[i].call.op != TUTTI_SENDRECV;
+}
+
 /* One call's failure does not keep back the others, which peers are waiting for. */
 static HcclResult
 submit_all (GArray *orders)
@@ -165,11 +178,17 @@ submit_all (GArray *orders)
   static _Atomic uint64_t n_batches;
   const uint64_t batch = ++n_batches;
   g_autofree const TuttiOrder **partners = g_new0 (const TuttiOrder *, orders->len);
+  TuttiOrder *all = (TuttiOrder *) orders->data;
   HcclResult first = HCCL_SUCCESS;
 
-  TUTTI_TRY (pair_own_messages ((TuttiOrder *) orders->data, orders->len, partners));
-  for (guint i = 0; i < orders->len; i++)
-    keep_first (&first, submit (&g_array_index (orders, TuttiOrder, i), partners[i], batch));
+  const HcclResult pairing = pair_own_messages (all, orders->len, partners);
+  for (guint i = 0; i < orders->len; i++) {
+    const HcclResult result =
+        pairing == HCCL_SUCCESS ? submit (&all[i], partners[i], batch) : pairing;
+    if (result != HCCL_SUCCESS && result != HCCL_E_SUSPENDING)
+      count_as_skipped (all, orders->len, i);
+    keep_first (&first, result);
+  }
   return first;
 }
 

@@ -32,11 +32,11 @@ buffers_overlap (const TuttiOrder *order)
 }
 
 static HcclResult
-place_apart (const TuttiOrder *order)
+place_apart (TuttiOrder *order)
 {
   if (G_UNLIKELY (!order->call.in_place && buffers_overlap (order)))
     return tutti_reject (HCCL_E_PARA, "%s: sendBuf and recvBuf overlap", order->name);
-  return tutti_group_order (order);
+  return tutti_order_place (order);
 }
 
 /* The call is in place if the @small buffer is this rank's block of the @large one. */
@@ -48,20 +48,20 @@ place_blocks (TuttiOrder *order, const void *small, const void *large)
 
   call->in_place = (uintptr_t) small == (uintptr_t) large + offset;
   order->overlaps = !call->in_place && buffers_overlap (order);
-  return tutti_group_order (order);
+  return tutti_order_place (order);
 }
 
 HcclResult
 HcclAllReduce (void *sendBuf, void *recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
                HcclComm comm, aclrtStream stream)
 {
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_ALLREDUCE, comm);
 
   if (count == 0)
     return HCCL_SUCCESS;
   TUTTI_REQUIRE (sendBuf, HCCL_E_PTR);
   TUTTI_REQUIRE (recvBuf, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_ALLREDUCE, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
   TUTTI_TRY (describe (&order, sendBuf, recvBuf, count, dataType));
   TUTTI_TRY (tutti_order_set_reduction (&order, op));
   order.call.in_place = sendBuf == recvBuf;
@@ -72,13 +72,13 @@ HcclResult
 HcclReduce (void *sendBuf, void *recvBuf, uint64_t count, HcclDataType dataType, HcclReduceOp op,
             uint32_t root, HcclComm comm, aclrtStream stream)
 {
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_REDUCE, comm);
 
   if (count == 0)
     return HCCL_SUCCESS;
   TUTTI_REQUIRE (sendBuf, HCCL_E_PTR);
   TUTTI_REQUIRE (recvBuf, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_REDUCE, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
   TUTTI_TRY (describe (&order, sendBuf, recvBuf, count, dataType));
   TUTTI_TRY (tutti_order_set_reduction (&order, op));
   TUTTI_TRY (set_root (&order, root));
@@ -90,28 +90,28 @@ HcclResult
 HcclBroadcast (void *buf, uint64_t count, HcclDataType dataType, uint32_t root, HcclComm comm,
                aclrtStream stream)
 {
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_BROADCAST, comm);
 
   if (count == 0)
     return HCCL_SUCCESS;
   TUTTI_REQUIRE (buf, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_BROADCAST, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
   TUTTI_TRY (describe (&order, buf, buf, count, dataType));
   TUTTI_TRY (set_root (&order, root));
   order.call.in_place = TRUE;
-  return tutti_group_order (&order);
+  return tutti_order_place (&order);
 }
 
 HcclResult
 HcclScatter (void *sendBuf, void *recvBuf, uint64_t recvCount, HcclDataType dataType, uint32_t root,
              HcclComm comm, aclrtStream stream)
 {
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_SCATTER, comm);
 
   if (recvCount == 0)
     return HCCL_SUCCESS;
   TUTTI_REQUIRE (recvBuf, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_SCATTER, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
   TUTTI_TRY (describe (&order, sendBuf, recvBuf, recvCount, dataType));
   TUTTI_TRY (set_root (&order, root));
   if (order.call.rank == order.call.root)
@@ -123,13 +123,13 @@ HcclResult
 HcclAllGather (void *sendBuf, void *recvBuf, uint64_t sendCount, HcclDataType dataType,
                HcclComm comm, aclrtStream stream)
 {
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_ALLGATHER, comm);
 
   if (sendCount == 0)
     return HCCL_SUCCESS;
   TUTTI_REQUIRE (sendBuf, HCCL_E_PTR);
   TUTTI_REQUIRE (recvBuf, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_ALLGATHER, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
   TUTTI_TRY (describe (&order, sendBuf, recvBuf, sendCount, dataType));
   return place_blocks (&order, sendBuf, recvBuf);
 }
@@ -138,13 +138,13 @@ HcclResult
 HcclReduceScatter (void *sendBuf, void *recvBuf, uint64_t recvCount, HcclDataType dataType,
                    HcclReduceOp op, HcclComm comm, aclrtStream stream)
 {
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_REDUCESCATTER, comm);
 
   if (recvCount == 0)
     return HCCL_SUCCESS;
   TUTTI_REQUIRE (sendBuf, HCCL_E_PTR);
   TUTTI_REQUIRE (recvBuf, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_REDUCESCATTER, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
   TUTTI_TRY (describe (&order, sendBuf, recvBuf, recvCount, dataType));
   TUTTI_TRY (tutti_order_set_reduction (&order, op));
   return place_blocks (&order, recvBuf, sendBuf);
@@ -154,13 +154,13 @@ HcclResult
 HcclAlltoAll (const void *sendBuf, uint64_t sendCount, HcclDataType sendType, const void *recvBuf,
               uint64_t recvCount, HcclDataType recvType, HcclComm comm, aclrtStream stream)
 {
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_ALLTOALL, comm);
 
   if (sendCount == 0 && recvCount == 0)
     return HCCL_SUCCESS;
   TUTTI_REQUIRE (sendBuf, HCCL_E_PTR);
   TUTTI_REQUIRE (recvBuf, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_ALLTOALL, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
   if (sendCount != recvCount || sendType != recvType)
     return tutti_reject (HCCL_E_PARA, "%s: the two counts and the two types must be equal",
                          __func__);
@@ -171,8 +171,8 @@ HcclAlltoAll (const void *sendBuf, uint64_t sendCount, HcclDataType sendType, co
 HcclResult
 HcclBarrier (HcclComm comm, aclrtStream stream)
 {
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_BARRIER, comm);
 
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_BARRIER, comm, stream));
-  return tutti_group_order (&order);
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
+  return tutti_order_place (&order);
 }

@@ -90,19 +90,19 @@ HcclAllGatherV (void *sendBuf, uint64_t sendCount, void *recvBuf, const void *re
                 const void *recvDispls, HcclDataType dataType, HcclComm comm, aclrtStream stream)
 {
   g_auto (Room) room = { 0 };
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_ALLGATHERV, comm);
   uint64_t total;
 
   TUTTI_REQUIRE (recvCounts, HCCL_E_PTR);
   TUTTI_REQUIRE (recvDispls, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_ALLGATHERV, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
   TUTTI_TRY (
       list_blocks (&order, &room, TUTTI_OUTPUT, (Side){ recvCounts, recvDispls, 1 }, &total));
   if (total == 0 && sendCount == 0)
     return HCCL_SUCCESS;
   TUTTI_TRY (set_buffers (&order, sendBuf, sendCount, recvBuf, total, dataType));
   TUTTI_TRY (check_own_count (&order, order.call.recvs, sendCount));
-  return tutti_group_order (&order);
+  return tutti_order_place (&order);
 }
 
 HcclResult
@@ -111,19 +111,19 @@ HcclReduceScatterV (void *sendBuf, const void *sendCounts, const void *sendDispl
                     aclrtStream stream)
 {
   g_auto (Room) room = { 0 };
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_REDUCESCATTERV, comm);
   uint64_t total;
 
   TUTTI_REQUIRE (sendCounts, HCCL_E_PTR);
   TUTTI_REQUIRE (sendDispls, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_REDUCESCATTERV, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
   TUTTI_TRY (list_blocks (&order, &room, TUTTI_INPUT, (Side){ sendCounts, sendDispls, 1 }, &total));
   if (total == 0 && recvCount == 0)
     return HCCL_SUCCESS;
   TUTTI_TRY (set_buffers (&order, sendBuf, total, recvBuf, recvCount, dataType));
   TUTTI_TRY (tutti_order_set_reduction (&order, op));
   TUTTI_TRY (check_own_count (&order, order.call.sends, recvCount));
-  return tutti_group_order (&order);
+  return tutti_order_place (&order);
 }
 
 /* An offset that is past the limit stays so, and does not wrap round. */
@@ -137,25 +137,26 @@ count_in_bytes (TuttiBlock *blocks, int n_blocks, TuttiDtype dtype)
 }
 
 static HcclResult
-exchange (TuttiOrder order, const void *input, Side sends, HcclDataType send_type,
+exchange (TuttiOrder *order, const void *input, Side sends, HcclDataType send_type,
           const void *output, Side recvs, HcclDataType recv_type)
 {
   g_auto (Room) room = { 0 };
   uint64_t n_sent, n_received;
 
-  TUTTI_TRY (list_blocks (&order, &room, TUTTI_INPUT, sends, &n_sent));
-  TUTTI_TRY (list_blocks (&order, &room, TUTTI_OUTPUT, recvs, &n_received));
-  TUTTI_TRY (tutti_order_set_type (&order, recv_type));
+  TUTTI_TRY (list_blocks (order, &room, TUTTI_INPUT, sends, &n_sent));
+  TUTTI_TRY (list_blocks (order, &room, TUTTI_OUTPUT, recvs, &n_received));
+  TUTTI_TRY (tutti_order_set_type (order, recv_type));
 
-  TuttiCall *call = &order.call;
+  TuttiCall *call = &order->call;
   const TuttiDtype recv_dtype = call->dtype;
-  TUTTI_TRY (set_buffers (&order, input, n_sent, output, n_received, send_type));
+  TUTTI_TRY (set_buffers (order, input, n_sent, output, n_received, send_type));
   if (send_type != recv_type) {
     count_in_bytes (room_for (&room, call, TUTTI_INPUT), call->n_sends, call->dtype);
     count_in_bytes (room_for (&room, call, TUTTI_OUTPUT), call->n_recvs, recv_dtype);
     call->dtype = TUTTI_UINT8;
+    order->float8 = TUTTI_NO_FLOAT8;
   }
-  return tutti_group_order (&order);
+  return tutti_order_place (order);
 }
 
 HcclResult
@@ -163,14 +164,14 @@ HcclAlltoAllV (const void *sendBuf, const void *sendCounts, const void *sdispls,
                HcclDataType sendType, const void *recvBuf, const void *recvCounts,
                const void *rdispls, HcclDataType recvType, HcclComm comm, aclrtStream stream)
 {
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_ALLTOALLV, comm);
 
   TUTTI_REQUIRE (sendCounts, HCCL_E_PTR);
   TUTTI_REQUIRE (sdispls, HCCL_E_PTR);
   TUTTI_REQUIRE (recvCounts, HCCL_E_PTR);
   TUTTI_REQUIRE (rdispls, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_ALLTOALLV, comm, stream));
-  return exchange (order, sendBuf, (Side){ sendCounts, sdispls, 1 }, sendType, recvBuf,
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
+  return exchange (&order, sendBuf, (Side){ sendCounts, sdispls, 1 }, sendType, recvBuf,
                    (Side){ recvCounts, rdispls, 1 }, recvType);
 }
 
@@ -178,15 +179,15 @@ HcclResult
 HcclAlltoAllVC (const void *sendBuf, const void *sendCountMatrix, HcclDataType sendType,
                 const void *recvBuf, HcclDataType recvType, HcclComm comm, aclrtStream stream)
 {
-  TuttiOrder order;
+  g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_ALLTOALLVC, comm);
 
   TUTTI_REQUIRE (sendCountMatrix, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_ALLTOALLVC, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
 
   const size_t n_ranks = order.call.n_ranks, offset = order.call.rank * sizeof (uint64_t);
   const Side row = { (const char *) sendCountMatrix + offset * n_ranks, NULL, 1 };
   const Side column = { (const char *) sendCountMatrix + offset, NULL, n_ranks };
-  return exchange (order, sendBuf, row, sendType, recvBuf, column, recvType);
+  return exchange (&order, sendBuf, row, sendType, recvBuf, column, recvType);
 }
 
 /* Completes an order that has begun. It borrows @block. */
@@ -210,12 +211,12 @@ describe_message (TuttiOrder *order, const HcclSendRecvItem *item, TuttiBlock *b
 static HcclResult
 post_message (const char *name, HcclSendRecvItem item, HcclComm comm, aclrtStream stream)
 {
-  TuttiOrder order;
+  TuttiOrder order = tutti_order_of (name, TUTTI_SENDRECV, comm);
   TuttiBlock block;
 
   if (item.count == 0)
     return HCCL_SUCCESS;
-  TUTTI_TRY (tutti_order_begin (&order, name, TUTTI_SENDRECV, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
   TUTTI_TRY (describe_message (&order, &item, &block));
   if (block.peer == order.call.rank && !tutti_group_is_open ())
     return tutti_reject (HCCL_E_NOT_SUPPORT,
@@ -244,13 +245,13 @@ HcclResult
 HcclBatchSendRecv (HcclSendRecvItem *sendRecvInfo, uint32_t itemNum, HcclComm comm,
                    aclrtStream stream)
 {
-  TuttiOrder order;
+  TuttiOrder order = tutti_order_of (__func__, TUTTI_SENDRECV, comm);
   TuttiBlock block;
 
   if (itemNum == 0)
     return HCCL_SUCCESS;
   TUTTI_REQUIRE (sendRecvInfo, HCCL_E_PTR);
-  TUTTI_TRY (tutti_order_begin (&order, __func__, TUTTI_SENDRECV, comm, stream));
+  TUTTI_TRY (tutti_order_begin (&order, comm, stream));
   for (uint32_t i = 0; i < itemNum; i++)
     TUTTI_TRY (describe_message (&order, &sendRecvInfo[i], &block));
   HcclGroupStart ();

@@ -1,10 +1,10 @@
 /* One line for each call that has run, with the hashes that `tutti sim` prints. */
+#include "algos/argcheck.h"
 #include "algos/auto.h"
+#include "algos/job.h"
 #include "base/arith.h"
 #include "exec/api/communicator.h"
 
-/* As in `tutti sim`. Writing more ranks' schedules would hold up the job. */
-#define MOST_HASHED_RANKS 256
 #define MOST_KEPT_LINES 4096
 
 static uint64_t
@@ -24,7 +24,10 @@ static uint64_t
 hash_team (const TuttiTeam *team, TuttiCall call, const TuttiChoice *choice, TuttiLimits limits)
 {
   g_autoptr (TuttiRecipe) recipe = tutti_recipe_new (team, &call, choice, limits, NULL);
-  uint64_t sum = 0;
+  const TuttiChoice open = tutti_choice_open ();
+  uint64_t sum = tutti_argcheck_applies (&call)
+                     ? hash_team (team, tutti_argcheck_call (&call), &open, tutti_argcheck_limits)
+                     : 0;
 
   for (call.rank = 0; recipe != NULL && call.rank < team->size; call.rank++) {
     g_autoptr (TuttiSchedule) schedule = tutti_recipe_schedule (recipe, &call);
@@ -73,7 +76,7 @@ describe (TuttiChooser *chooser, const TuttiCall *call, const TuttiRecipe *recip
                             g_ascii_formatd (number, sizeof number, "%g", recipe->choice.split));
   g_string_append_printf (text, " loops=%" G_GUINT64_FORMAT, recipe->n_loops);
   if (!tutti_operator_hides_size (call->op) &&
-      tutti_cluster_size (team->cluster) <= MOST_HASHED_RANKS)
+      tutti_cluster_size (team->cluster) <= TUTTI_MAX_HASHED_RANKS)
     g_string_append_printf (text, " schedule_hash=%016" G_GINT64_MODIFIER "x",
                             hash_job (chooser, call, &choice));
   return g_string_free (text, FALSE);

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/list.h"
-#include "exec/api/confirm.h"
 #include "exec/api/record.h"
 #include "exec/net/clock.h"
 
@@ -19,8 +18,8 @@ struct TuttiOperation {
   TuttiQueue *queue; /* NULL once it has let the next go on */
   uint64_t ticket;
   TuttiScratch *scratch; /* that it holds, or NULL */
-  TuttiPrepared *prepared, *confirmation;
-  TuttiTask *running; /* one of the two's, or NULL before it has started */
+  TuttiPrepared *prepared;
+  TuttiTask *running; /* NULL before it has started */
   void *staged_input;
   double started; /* if calls are recorded */
   TuttiOperation *next_spare;
@@ -44,22 +43,6 @@ prepare (TuttiOperation *operation, GError **error)
 }
 
 static gboolean
-run (TuttiOperation *operation, const TuttiPrepared *prepared, const void *input, void *output,
-     GError **error)
-{
-  TuttiCommunicator *comm = operation->order.comm;
-  TuttiScratch *scratch = operation->scratch;
-
-  operation->running = prepared->task;
-  comm->device->has_stirred = TRUE;
-  return (scratch == NULL ||
-          tutti_scratch_reserve (comm, scratch, prepared->recipe->scratch_bytes, error)) &&
-         tutti_task_start (
-             prepared->task,
-             &(TuttiBuffers){ input, output, scratch != NULL ? scratch->start : NULL }, error);
-}
-
-static gboolean
 stage_input (TuttiOperation *operation, GError **error)
 {
   const TuttiCall *call = &operation->order.call;
@@ -70,34 +53,6 @@ stage_input (TuttiOperation *operation, GError **error)
                        "no room to copy an input that overlaps the output");
   operation->order.input = memcpy (operation->staged_input, operation->order.input, bytes);
   return TRUE;
-}
-
-static gboolean
-start_call (TuttiOperation *operation, GError **error)
-{
-  if (!prepare (operation, error) || (operation->order.overlaps && !stage_input (operation, error)))
-    return FALSE;
-  if (!is_collective (operation))
-    tutti_task_await_receivers (operation->prepared->task);
-  return run (operation, operation->prepared, operation->order.input, operation->order.output,
-              error);
-}
-
-static gboolean
-start_confirmation (TuttiOperation *operation, GError **error)
-{
-  TuttiCommunicator *comm = operation->order.comm;
-
-  if (comm->balances == NULL)
-    comm->balances = g_new (uint64_t, 2 * (size_t) comm->size);
-
-  const TuttiCall call = tutti_confirmation_of (&operation->order.call, comm->balances);
-  operation->confirmation =
-      tutti_cache_acquire (tutti_communicator_cache (comm, TUTTI_INTERNAL), &call, error);
-  if (operation->confirmation == NULL)
-    return FALSE;
-  tutti_task_sign (operation->confirmation->task, tutti_signature_of (&operation->order.call, 0));
-  return run (operation, operation->confirmation, comm->balances, comm->balances, error);
 }
 
 static void
@@ -145,11 +100,26 @@ take_turn (TuttiOperation *operation)
 static gboolean
 start (TuttiOperation *operation, GError **error)
 {
-  if (G_UNLIKELY (operation->order.comm->device->recorder != NULL))
+  const TuttiOrder *order = &operation->order;
+  TuttiScratch *scratch = operation->scratch;
+
+  if (G_UNLIKELY (order->comm->device->recorder != NULL))
     operation->started = tutti_now ();
-  if (tutti_needs_confirming (&operation->order.call))
-    return start_confirmation (operation, error);
-  return start_call (operation, error);
+  if (!prepare (operation, error) || (order->overlaps && !stage_input (operation, error)))
+    return FALSE;
+
+  TuttiTask *task = operation->running = operation->prepared->task;
+  tutti_task_sign (task, order->n_skipped, order->float8);
+  if (!is_collective (operation))
+    tutti_task_await_receivers (task);
+  order->comm->device->has_stirred = TRUE;
+  return (scratch == NULL ||
+          tutti_scratch_reserve (order->comm, scratch, operation->prepared->recipe->scratch_bytes,
+                                 error)) &&
+         tutti_task_start (task,
+                           &(TuttiBuffers){ order->input, order->output,
+                                            scratch != NULL ? scratch->start : NULL },
+                           error);
 }
 
 /* The other ranks cannot know of a failure of this one's own. */
@@ -175,23 +145,18 @@ advance (TuttiWork *work, GError **error)
     if (!start (operation, error))
       return fail_everywhere (operation, error);
   }
-  while (!tutti_task_is_running (operation->running)) {
-    if (!tutti_task_wait (operation->running, error))
-      return fail_everywhere (operation, error);
-    if (operation->prepared != NULL && operation->running == operation->prepared->task) {
-      if (G_UNLIKELY (comm->device->recorder != NULL) && operation->manner != TUTTI_INTERNAL)
-        tutti_record_call (comm, &operation->order.call, operation->started);
-      if (G_UNLIKELY (comm->settings.logs) && operation->manner != TUTTI_INTERNAL)
-        tutti_log_call (&comm->choosers[operation->manner], &operation->order.call,
-                        operation->prepared);
-      return TRUE;
-    }
-    if (!tutti_confirmation_check (&operation->order.call, comm->balances, error) ||
-        !start_call (operation, error))
-      return fail_everywhere (operation, error);
+  if (tutti_task_is_running (operation->running)) {
+    tutti_work_awaits (work, comm->session->engine);
+    return FALSE;
   }
-  tutti_work_awaits (work, comm->session->engine);
-  return FALSE;
+  if (!tutti_task_wait (operation->running, error))
+    return fail_everywhere (operation, error);
+  if (G_UNLIKELY (comm->device->recorder != NULL) && operation->manner != TUTTI_INTERNAL)
+    tutti_record_call (comm, &operation->order.call, operation->started);
+  if (G_UNLIKELY (comm->settings.logs) && operation->manner != TUTTI_INTERNAL)
+    tutti_log_call (&comm->choosers[operation->manner], &operation->order.call,
+                    operation->prepared);
+  return TRUE;
 }
 
 static void
@@ -215,9 +180,6 @@ recycle (TuttiOperation *operation)
   if (operation->prepared != NULL)
     tutti_cache_release (comm->choosers[operation->manner].cache,
                          g_steal_pointer (&operation->prepared));
-  if (operation->confirmation != NULL)
-    tutti_cache_release (comm->choosers[TUTTI_INTERNAL].cache,
-                         g_steal_pointer (&operation->confirmation));
   g_clear_pointer (&operation->staged_input, g_free);
   if (comm->n_spare == MAX_SPARE) {
     operation_free (operation);

@@ -11,6 +11,9 @@ typedef struct {
   TuttiCall call; /* its blocks are borrowed */
   const void *input;
   void *output;
+  TuttiFloat8 float8;
+  uint32_t n_skipped; /* the communicator's, when the call was made */
+  gboolean is_placed;
   gboolean is_internal;
   gboolean overlaps; /* the buffers do, but not as in a call in place */
 } TuttiOrder;

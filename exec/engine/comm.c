@@ -54,8 +54,8 @@ static void
 drop_earlies (TuttiComm *comm)
 {
   for (int i = 0; i < comm->size; i++)
-    if (comm->engine->connections[comm->members[i]] != NULL)
-      tutti_earlies_drop (comm->engine->connections[comm->members[i]], comm->id);
+    TUTTI_FOREACH_LANE (connection, comm->engine, comm->members[i])
+      tutti_earlies_drop (connection, comm->id);
 }
 
 void
@@ -116,7 +116,13 @@ tutti_comm_rank_of (const TuttiComm *comm, int member)
 static void
 activate (TuttiTask *task)
 {
+  if (task->check != NULL) {
+    tutti_argcheck_begin (task);
+    task->comm->engine->n_running++;
+    activate (task->check);
+  }
   task->state = TUTTI_TASK_ACTIVE;
+  task->awaits_check = FALSE;
   task->may_have_ready = task->has_moved = TRUE;
   task->comm->has_active_collective |= task->sequence != 0;
   TAILQ_INSERT_TAIL (&task->comm->engine->active, task, entry);
@@ -156,6 +162,8 @@ tutti_comm_retire (TuttiComm *comm, TuttiTask *task)
   task->state = TUTTI_TASK_IDLE;
   task->failed = comm->error != NULL;
   comm->engine->n_running--;
+  if (g_steal_pointer (&task->checked) != NULL)
+    return;
   comm->engine->n_ended++;
   if (task->sequence == 0)
     return;

@@ -142,7 +142,8 @@ greet (const TuttiConnection *connection, int fd, gboolean is_bulk)
   TuttiGreeting greeting = { .from = engine->rank,
                              .to = connection->rank,
                              .moves = !is_bulk && connection->pipe != NULL,
-                             .is_bulk = is_bulk };
+                             .is_bulk = is_bulk,
+                             .lane = connection->lane };
 
   memcpy (greeting.secret, engine->membership.secret, sizeof greeting.secret);
   errno = tutti_socket_fault (fd);
@@ -217,13 +218,14 @@ tutti_connection_redial (TuttiConnection *connection, double deadline, GError **
 }
 
 static TuttiConnection *
-connection_new (TuttiEngine *engine, int rank)
+connection_new (TuttiEngine *engine, int rank, TuttiLane lane)
 {
   const TuttiCard *cards = engine->membership.cards;
   TuttiConnection *connection = g_new0 (TuttiConnection, 1);
 
   connection->engine = engine;
   connection->rank = rank;
+  connection->lane = lane;
   connection->transport =
       tutti_transport_between (engine->transport, &cards[engine->rank], &cards[rank]);
   for (int i = 0; tutti_transports[i] != NULL; i++)
@@ -240,18 +242,28 @@ connection_new (TuttiEngine *engine, int rank)
     TAILQ_INIT (&connection->queues[queue]);
   TAILQ_INIT (&connection->early_sends);
   TAILQ_INIT (&connection->early_readies);
+  if (engine->rank < rank)
+    dial (connection, &connection->dial);
   return connection;
 }
 
 TuttiConnection *
 tutti_connection_to (TuttiEngine *engine, int rank)
 {
-  if (G_UNLIKELY (engine->connections[rank] == NULL)) {
-    engine->connections[rank] = connection_new (engine, rank);
-    if (engine->rank < rank)
-      dial (engine->connections[rank], &engine->connections[rank]->dial);
-  }
+  if (G_UNLIKELY (engine->connections[rank] == NULL))
+    engine->connections[rank] = connection_new (engine, rank, TUTTI_LANE_NEAREST);
   return engine->connections[rank];
+}
+
+TuttiConnection *
+tutti_connection_on (TuttiEngine *engine, int rank, TuttiLane lane)
+{
+  TuttiConnection *connection = tutti_connection_to (engine, rank);
+
+  for (; G_UNLIKELY (connection->lane != lane); connection = connection->next_lane)
+    if (connection->next_lane == NULL)
+      connection->next_lane = connection_new (engine, rank, lane);
+  return connection;
 }
 
 /* A socket that replaces another may be admitted before it, through another door. */
@@ -296,16 +308,17 @@ admit (void *data, int fd, const void *bytes)
   memcpy (&greeting, bytes, sizeof greeting);
 
   const gboolean is_peer = greeting.to == engine->rank && greeting.from >= 0 &&
-                           greeting.from < engine->size && greeting.from != engine->rank;
+                           greeting.from < engine->size && greeting.from != engine->rank &&
+                           greeting.lane >= 0 && greeting.lane < TUTTI_N_LANES;
   if (is_peer && greeting.letter.kind != 0) {
     tutti_close (&fd);
     tutti_letters_read (engine, &greeting.letter);
   } else if (is_peer && greeting.watches) {
     tutti_ring_admit (engine, fd);
   } else if (is_peer && greeting.is_bulk) {
-    take_bulk_socket (tutti_connection_to (engine, greeting.from), fd);
+    take_bulk_socket (tutti_connection_on (engine, greeting.from, greeting.lane), fd);
   } else if (is_peer && greeting.from < engine->rank) {
-    take_socket (tutti_connection_to (engine, greeting.from), fd, greeting.moves);
+    take_socket (tutti_connection_on (engine, greeting.from, greeting.lane), fd, greeting.moves);
   } else {
     tutti_close (&fd);
   }
@@ -342,6 +355,8 @@ connection_free (TuttiConnection *connection, double deadline)
   for (size_t i = 0; i < G_N_ELEMENTS (pipes); i++)
     if (pipes[i] != NULL)
       connection->transport->close (pipes[i], deadline);
+  if (connection->next_lane != NULL)
+    connection_free (connection->next_lane, deadline);
   tutti_poller_close (connection->engine->poller, &connection->bulk.dial);
   tutti_poller_close (connection->engine->poller, &connection->dial);
   tutti_close (&connection->next_socket);

@@ -179,12 +179,10 @@ static void
 make_round (TuttiEngine *engine, double now)
 {
   tutti_poller_run (engine->poller, 0);
-  for (int rank = 0; rank < engine->size; rank++) {
-    TuttiConnection *connection = engine->connections[rank];
-    if (connection != NULL && is_polled (connection) &&
-        connection->transport->poll (connection->pipe))
-      tutti_connection_mark_busy (connection);
-  }
+  for (int rank = 0; rank < engine->size; rank++)
+    TUTTI_FOREACH_LANE (connection, engine, rank)
+      if (is_polled (connection) && connection->transport->poll (connection->pipe))
+        tutti_connection_mark_busy (connection);
   tutti_watchdog_round (engine, now);
   pass (engine);
 }

@@ -119,11 +119,10 @@ tutti_paths_settle (TuttiEngine *engine, GError **error)
 GError *
 tutti_paths_fault (const TuttiComm *comm)
 {
-  for (int i = 0; i < comm->size; i++) {
-    const TuttiConnection *connection = comm->engine->connections[comm->members[i]];
-    if (connection != NULL && connection->has_broken && connection->error != NULL)
-      return g_error_copy (connection->error);
-  }
+  for (int i = 0; i < comm->size; i++)
+    TUTTI_FOREACH_LANE (connection, comm->engine, comm->members[i])
+      if (connection->has_broken && connection->error != NULL)
+        return g_error_copy (connection->error);
   return NULL;
 }
 
@@ -138,15 +137,13 @@ tutti_paths_free (TuttiEngine *engine)
 static void
 change_path (TuttiEngine *engine, int rank, TuttiPath path)
 {
-  const TuttiConnection *connection = engine->connections[rank];
-
   engine->paths[rank] = path;
-  if (connection == NULL || connection->transport->reroute == NULL)
-    return;
-  if (connection->pipe != NULL)
-    connection->transport->reroute (connection->pipe);
-  if (connection->bulk.out != NULL)
-    connection->transport->reroute (connection->bulk.out);
+  TUTTI_FOREACH_LANE (connection, engine, rank) {
+    if (connection->transport->reroute != NULL && connection->pipe != NULL)
+      connection->transport->reroute (connection->pipe);
+    if (connection->transport->reroute != NULL && connection->bulk.out != NULL)
+      connection->transport->reroute (connection->bulk.out);
+  }
 }
 
 gboolean
@@ -226,21 +223,26 @@ static gboolean
 switch_link (TuttiComm *comm, int rank, gboolean standby, double deadline, GError **error)
 {
   TuttiEngine *engine = comm->engine;
-  TuttiConnection *connection = engine->connections[rank];
   const TuttiPath before = engine->paths[rank];
   TuttiPath path = before;
 
   /* Even if the path is the same, since the traffic may have left it after a failure. */
   path.standby = standby;
   change_path (engine, rank, path);
-  if (before.standby == standby || connection == NULL || connection->transport->move == NULL ||
-      rank < engine->rank)
+  if (before.standby == standby || rank < engine->rank)
     return TRUE;
-  if (await_move (comm, connection, deadline, error) &&
-      (connection->error != NULL || tutti_connection_redial (connection, deadline, error)))
-    return await_move (comm, connection, deadline, error);
-  engine->paths[rank] = before;
-  return FALSE;
+  TUTTI_FOREACH_LANE (connection, engine, rank) {
+    if (connection->transport->move == NULL)
+      continue;
+    if (!await_move (comm, connection, deadline, error) ||
+        (connection->error == NULL && !tutti_connection_redial (connection, deadline, error))) {
+      engine->paths[rank] = before;
+      return FALSE;
+    }
+    if (!await_move (comm, connection, deadline, error))
+      return FALSE;
+  }
+  return TRUE;
 }
 
 gboolean

@@ -3,6 +3,7 @@
  *   engine.c      the passes that move everything on; spinning and sleeping
  *   comm.c        communicators, the order of their calls, and their failure
  *   task.c        takes operations from the cursor, and runs the local ones
+ *   argcheck.c    the argument check that runs beside a rooted or V call
  *   pairs.c       which send of a sendrecv call meets which receive
  *   connection.c  opens a pipe to a peer on first use
  *   paths.c       which NICs the traffic to a peer takes
@@ -35,7 +36,8 @@ typedef struct {
   int32_t from, to;
   int32_t moves; /* the socket replaces that of an open pipe */
   int32_t is_bulk;
-  int32_t watches;    /* the connection is one of the ring */
+  int32_t watches; /* the connection is one of the ring */
+  int32_t lane;
   TuttiNotice letter; /* unless its kind is 0, all that the connection is for */
 } TuttiGreeting;
 
@@ -83,10 +85,12 @@ typedef struct {
   TuttiPipe *out, *in; /* NULL until they are open */
 } TuttiBulk;
 
-/* All that this rank has to do with one peer. */
+/* All that this rank has to do with one peer on one lane. Lanes do not wait for each other. */
 struct TuttiConnection {
   TuttiEngine *engine;
   int rank; /* the peer's, in the job */
+  TuttiLane lane;
+  TuttiConnection *next_lane; /* to the same peer, or NULL */
   const TuttiTransport *transport;
   unsigned transport_bit;
   TuttiWatch dial;
@@ -138,6 +142,12 @@ struct TuttiTask {
   TuttiOperands operands;
   TuttiSteps locals;
   unsigned transports;
+
+  TuttiTask *check;      /* that runs beside it, or NULL */
+  uint64_t check_hash;   /* of the check's last run for it */
+  gboolean awaits_check; /* its own operations are done */
+  TuttiTask *checked;    /* in a check that is running, the task that it is for */
+  uint64_t *balances;    /* a check's buffer, followed by its scratch */
 
   /* The watchdog's. */
   gboolean has_moved;
@@ -198,7 +208,7 @@ struct TuttiEngine {
   TuttiRdma *rdma;      /* NULL without RDMA NICs */
   TuttiPath *paths;     /* by rank */
   TuttiLine *control;
-  TuttiConnection **connections; /* by rank; NULL until first used */
+  TuttiConnection **connections; /* the nearest lane's, by rank; NULL until first used */
   TUTTI_LIST (TuttiConnection *) busy;
   gboolean needs_poller; /* a busy connection makes no progress without it */
 
@@ -218,6 +228,10 @@ struct TuttiEngine {
   TuttiRing ring;
   GQueue early_aborts, freed_ids; /* of notices, and of ids */
 };
+
+#define TUTTI_FOREACH_LANE(connection, engine, rank)                                               \
+  for (TuttiConnection *connection = (engine)->connections[rank]; connection != NULL;              \
+       connection = connection->next_lane)
 
 /* comm.c */
 TuttiComm *tutti_comm_find (const TuttiEngine *engine, uint32_t id);
@@ -246,6 +260,12 @@ void tutti_step_complete (TuttiStep *step);
 /* Drops the steps of failed communicators from @steps. Returns: how many. */
 size_t tutti_steps_drop_failed (TuttiSteps *steps);
 
+/* argcheck.c */
+/* Readies the check of @task, which is about to become active. */
+void tutti_argcheck_begin (TuttiTask *task);
+/* For a check whose operations are done. */
+void tutti_argcheck_end (TuttiTask *check);
+
 /* pairs.c */
 TuttiPairing *tutti_pairing_new (TuttiSchedule *schedule);
 void tutti_pairing_free (TuttiPairing *pairing);
@@ -257,6 +277,7 @@ gboolean tutti_connections_listen (TuttiEngine *engine, GError **error);
 void tutti_connections_free (TuttiEngine *engine);
 /* Starts to open the connection if this is its first use. */
 TuttiConnection *tutti_connection_to (TuttiEngine *engine, int rank);
+TuttiConnection *tutti_connection_on (TuttiEngine *engine, int rank, TuttiLane lane);
 /* Starts to move a pipe that this rank has dialled to a new socket along its path. */
 gboolean tutti_connection_redial (TuttiConnection *connection, double deadline, GError **error);
 /* Returns: the pipe for DATA to the peer, or NULL while that is being opened. */

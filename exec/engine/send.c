@@ -216,7 +216,11 @@ tutti_send_post (TuttiConnection *connection, TuttiStep *step)
     /* Credit may be held by messages whose receives need this one first. */
     announce (connection, step);
   }
-  TAILQ_INSERT_TAIL (&connection->queues[queue], step, entry);
+  /* Like a control message, one of an argument check overtakes data between fragments. */
+  if (step->eager && step->task->checked != NULL)
+    TAILQ_INSERT_HEAD (&connection->queues[queue], step, entry);
+  else
+    TAILQ_INSERT_TAIL (&connection->queues[queue], step, entry);
   if (step->eager)
     tutti_send_pump (connection);
 }

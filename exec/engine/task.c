@@ -1,3 +1,4 @@
+#include "algos/argcheck.h"
 #include "base/error.h"
 #include "exec/engine/private.h"
 
@@ -38,6 +39,7 @@ tutti_task_free (TuttiTask *task)
   tutti_cursor_free (task->cursor);
   tutti_schedule_free (task->schedule);
   tutti_pairing_free (task->pairing);
+  g_free (task->balances);
   g_free (task);
 }
 
@@ -122,11 +124,14 @@ static void
 start_transfer (TuttiTask *task, const TuttiOp *op)
 {
   TuttiComm *comm = task->comm;
-  TuttiConnection *connection = tutti_connection_to (comm->engine, comm->members[op->peer]);
+  TuttiConnection *connection =
+      tutti_connection_on (comm->engine, comm->members[op->peer], op->lane);
   TuttiStep *step = step_new (task, op);
 
   step->key = (TuttiKey){ task->pairing != NULL ? tutti_pairing_tag (task->pairing, op) : op->tag,
                           comm->id, task->sequence };
+  if (task->checked != NULL)
+    step->key.tag |= TUTTI_ARGCHECK_TAG;
   task->transports |= connection->transport_bit;
   connection->n_steps++;
   tutti_connection_mark_busy (connection);
@@ -171,6 +176,18 @@ work_on (TuttiTask *task, TuttiStep *step)
   return length;
 }
 
+/* For a task whose operations are done. */
+static void
+finish (TuttiTask *task)
+{
+  if (task->checked != NULL)
+    tutti_argcheck_end (task);
+  else if (task->check != NULL && tutti_task_is_running (task->check))
+    task->awaits_check = TRUE;
+  else
+    tutti_comm_retire (task->comm, task);
+}
+
 gboolean
 tutti_task_advance (TuttiTask *task)
 {
@@ -187,7 +204,7 @@ tutti_task_advance (TuttiTask *task)
   if (tutti_cursor_fault (task->cursor) != NULL)
     tutti_comm_fail_all (task->comm, g_error_copy (tutti_cursor_fault (task->cursor)));
   else if (task->comm->error == NULL && tutti_cursor_finished (task->cursor))
-    tutti_comm_retire (task->comm, task);
+    finish (task);
   return TRUE;
 }
 
@@ -204,9 +221,10 @@ tutti_task_is_stalled (const TuttiTask *task, double seconds)
 }
 
 void
-tutti_task_sign (TuttiTask *task, TuttiSignature signature)
+tutti_task_sign (TuttiTask *task, uint32_t n_skipped, TuttiFloat8 float8)
 {
-  task->signature = signature;
+  task->signature.n_skipped = n_skipped;
+  task->signature.float8 = float8;
 }
 
 void
@@ -224,7 +242,7 @@ tutti_task_schedule (const TuttiTask *task)
 uint64_t
 tutti_task_hash (const TuttiTask *task)
 {
-  return tutti_cursor_hash (task->cursor);
+  return tutti_cursor_hash (task->cursor) + task->check_hash;
 }
 
 unsigned

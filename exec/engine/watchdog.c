@@ -114,6 +114,16 @@ has_step_of (const TuttiConnection *connection, const TuttiTask *task)
   return FALSE;
 }
 
+/* Of the lanes to its peer on which @task has a transfer. */
+static gboolean
+is_first_lane_of (const TuttiConnection *lane, const TuttiTask *task)
+{
+  TUTTI_FOREACH_LANE (connection, lane->engine, lane->rank)
+    if (has_step_of (connection, task))
+      return connection == lane;
+  return FALSE;
+}
+
 /* Returns: (transfer full): the ranks that @task has transfers under way with. */
 static GArray *
 awaited_ranks (const TuttiTask *task)
@@ -122,7 +132,7 @@ awaited_ranks (const TuttiTask *task)
   GArray *ranks = g_array_new (FALSE, FALSE, sizeof (int));
 
   for (size_t i = 0; i < engine->busy.length; i++)
-    if (has_step_of (engine->busy.items[i], task))
+    if (is_first_lane_of (engine->busy.items[i], task))
       g_array_append_val (ranks, engine->busy.items[i]->rank);
   return ranks;
 }
@@ -131,12 +141,16 @@ awaited_ranks (const TuttiTask *task)
 static const GError *
 obstacle (const TuttiEngine *engine, int rank)
 {
-  const TuttiConnection *connection = engine->connections[rank];
+  const GError *reason = NULL;
 
-  if (connection->error != NULL || connection->pipe != NULL || rank > engine->rank)
-    return connection->error;
-  return tutti_door_fault (connection->transport->local ? engine->local_door
-                                                        : engine->network_door);
+  TUTTI_FOREACH_LANE (connection, engine, rank) {
+    if (connection->error != NULL)
+      return connection->error;
+    if (connection->pipe == NULL && rank < engine->rank)
+      reason = tutti_door_fault (connection->transport->local ? engine->local_door
+                                                              : engine->network_door);
+  }
+  return reason;
 }
 
 static void
@@ -168,7 +182,8 @@ complain (TuttiTask *task, const GArray *awaited)
                                .sequence = task->sequence,
                                .signature = task->signature };
   for (guint i = 0; i < awaited->len; i++)
-    tutti_send_remind (engine->connections[ranks[i]]);
+    TUTTI_FOREACH_LANE (connection, engine, ranks[i])
+      tutti_send_remind (connection);
   if (!tutti_line_is_backed_up (engine->control))
     tutti_watchdog_say (engine, notice);
   tutti_letters_complain (engine, &notice, awaited);
@@ -188,7 +203,7 @@ start_roll_call (TuttiTask *task, const GArray *awaited, double now)
   comm->roll_call.present = g_new0 (guint8, comm->engine->size);
   comm->roll_call.timeout = g_error_new (
       TUTTI_ERROR, TUTTI_ERROR_TIMEOUT, "%s timed out after %g s, with rank %d waiting for %s",
-      tutti_operator_names[task->call->op], comm->timeout, comm->engine->rank, names->str);
+      tutti_operator_names[task->signature.op], comm->timeout, comm->engine->rank, names->str);
   tutti_watchdog_say (comm->engine,
                       (TuttiNotice){ .kind = TUTTI_NOTICE_ROLL_CALL, .comm = comm->id });
 }
@@ -238,7 +253,7 @@ examine (TuttiTask *task, double now)
     task->still_since = now;
     task->next_complaint = now + FIRST_COMPLAINT;
   }
-  if (now < task->still_since + MIN (GRACE_SECONDS, comm->timeout))
+  if (task->awaits_check || now < task->still_since + MIN (GRACE_SECONDS, comm->timeout))
     return;
 
   g_autoptr (GArray) awaited = awaited_ranks (task);

@@ -8,7 +8,7 @@ G_STATIC_ASSERT (sizeof (TuttiFrame) == 48 && G_BYTE_ORDER == G_LITTLE_ENDIAN);
 static gboolean
 has_valid_sizes (const TuttiFrame *frame)
 {
-  const size_t element = tutti_dtype_size (tutti_signature_dtype (&frame->signature));
+  const size_t element = tutti_dtype_size (frame->signature.dtype);
 
   if (frame->kind == TUTTI_FRAME_CREDIT)
     return frame->length == 0 && frame->credit <= TUTTI_CREDIT;

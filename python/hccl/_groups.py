@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import hashlib
+import inspect
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from ctypes import byref, c_int32, c_uint32, c_void_p
+from typing import ParamSpec, TypeVar
 
 from hccl._checks import MAX_NAME_BYTES, check_name
 from hccl._fusion import Strategy
 from hccl._library import call, named_config
 
 WORLD = "hccl_world_group"
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 def _ask(name: str, *arguments: object) -> int:
@@ -95,6 +101,27 @@ def find(name: str) -> Group:
     if group is None:
         raise ValueError(f"this rank is in no group called {name!r}")
     return group
+
+
+def collective(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Tells the library of a call that is refused before it gets there, as an empty one.
+
+    Otherwise this rank's next call would meet the one that the other ranks are still in.
+    """
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def counted(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return function(*args, **kwargs)
+        except Exception:
+            with suppress(TypeError, ValueError):
+                name = signature.bind(*args, **kwargs).arguments.get("group", WORLD)
+                if _job is not None:
+                    find(name).start("HcclAllReduce", None, None, 0, 0, 0)
+            raise
+
+    return counted
 
 
 def create(name: str, members: list[int]) -> None:

@@ -105,6 +105,7 @@ def barrier(group: str = WORLD) -> None:
     _groups.find(group).run("HcclBarrier")
 
 
+@_groups.collective
 def all_reduce(
     array: ArrayLike, op: str = "sum", group: str = WORLD, out: NDArray[Any] | None = None
 ) -> NDArray[Any]:
@@ -118,6 +119,7 @@ def all_reduce(
     return result
 
 
+@_groups.collective
 def reduce(
     array: ArrayLike, root: int = 0, op: str = "sum", group: str = WORLD
 ) -> NDArray[Any] | None:
@@ -129,6 +131,7 @@ def reduce(
     return result if ranks.rank == root else None
 
 
+@_groups.collective
 def broadcast(array: NDArray[Any], root: int = 0, group: str = WORLD) -> None:
     """Overwrites `array` with that of `root`."""
     ranks = _groups.find(group)
@@ -137,6 +140,7 @@ def broadcast(array: NDArray[Any], root: int = 0, group: str = WORLD) -> None:
     ranks.run("HcclBroadcast", buffer.ctypes, *how)
 
 
+@_groups.collective
 def scatter(array: ArrayLike | None, out: NDArray[Any], root: int = 0, group: str = WORLD) -> None:
     """Fills rank i's `out` with block i of the root's `array`. The others may pass None."""
     ranks, result = _groups.find(group), _writable("out", out)
@@ -149,6 +153,7 @@ def scatter(array: ArrayLike | None, out: NDArray[Any], root: int = 0, group: st
     ranks.run("HcclScatter", source, result.ctypes, result.size, _type(result), root)
 
 
+@_groups.collective
 def all_gather(array: ArrayLike, group: str = WORLD) -> NDArray[Any]:
     """Returns all ranks' arrays, stacked along a new first axis."""
     ranks, source = _groups.find(group), _readable(array)
@@ -157,6 +162,7 @@ def all_gather(array: ArrayLike, group: str = WORLD) -> NDArray[Any]:
     return result
 
 
+@_groups.collective
 def all_gather_v(array: ArrayLike, counts: Sequence[int], group: str = WORLD) -> NDArray[Any]:
     """Returns all ranks' arrays joined, where that of rank i has `counts[i]` rows."""
     ranks, source = _groups.find(group), _readable(array)
@@ -169,6 +175,7 @@ def all_gather_v(array: ArrayLike, counts: Sequence[int], group: str = WORLD) ->
     return result
 
 
+@_groups.collective
 def reduce_scatter(array: ArrayLike, op: str = "sum", group: str = WORLD) -> NDArray[Any]:
     """Returns to rank i the reduction of everyone's block i."""
     ranks, source = _groups.find(group), _readable(array)
@@ -178,6 +185,7 @@ def reduce_scatter(array: ArrayLike, op: str = "sum", group: str = WORLD) -> NDA
     return result
 
 
+@_groups.collective
 def reduce_scatter_v(
     array: ArrayLike, counts: Sequence[int], op: str = "sum", group: str = WORLD
 ) -> NDArray[Any]:
@@ -190,6 +198,7 @@ def reduce_scatter_v(
     return result
 
 
+@_groups.collective
 def all_to_all(array: ArrayLike, group: str = WORLD) -> NDArray[Any]:
     """Returns an array whose block i is rank i's block for this rank."""
     ranks, source = _groups.find(group), _readable(array)
@@ -199,6 +208,7 @@ def all_to_all(array: ArrayLike, group: str = WORLD) -> NDArray[Any]:
     return result
 
 
+@_groups.collective
 def all_to_all_v(
     array: ArrayLike, send_counts: Sequence[int], recv_counts: Sequence[int], group: str = WORLD
 ) -> NDArray[Any]:
@@ -238,6 +248,7 @@ def _by_type(arrays: Sequence[NDArray[Any]]) -> list[list[NDArray[Any]]]:
     return list(buckets.values())
 
 
+@_groups.collective
 def all_reduce_gradients(
     gradients: Sequence[NDArray[Any]], group: str = WORLD, average: bool = False
 ) -> None:

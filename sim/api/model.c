@@ -1,7 +1,7 @@
 #include <tutti/tutti.h>
 
 #include "algos/bound.h"
-#include "algos/plan.h"
+#include "algos/select.h"
 #include "base/error.h"
 #include "base/names.h"
 #include "sim/tune.h"
@@ -138,11 +138,11 @@ planned_job (const TuttiModel *model, const TuttiQuery *query, GError **error)
   if (!read_query (model, query, &read, error))
     return NULL;
 
-  const TuttiPlanEntry *entry =
-      tutti_plan_find (model->plan, read.request.shape, read.request.op, read.request.bytes);
-  const TuttiChoice choice =
-      entry != NULL ? tutti_choice_override (&entry->choice, &read.wanted) : read.wanted;
-  return tutti_job_new (model->plan->cluster, &read.request, &choice, limits_of (model->plan),
+  const TuttiSelector selector = { model->plan, read.wanted, limits_of (model->plan) };
+  TuttiSelection selection;
+  if (!tutti_select_for_request (&selector, model->plan->cluster, &read.request, &selection, error))
+    return NULL;
+  return tutti_job_new (model->plan->cluster, &read.request, &selection.choice, selector.limits,
                         error);
 }
 

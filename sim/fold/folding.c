@@ -179,7 +179,8 @@ tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget)
     return planner.folding;
 
   count_ops (&planner);
-  if (!planner.symmetry.inexact)
+  /* The argument check of a rooted call has another symmetry, so that fold is not quite exact. */
+  if (!planner.symmetry.inexact && !tutti_operator_has_root (job->request.op))
     take_step (&planner, TUTTI_MEAN_SLICES);
   for (unsigned step = TUTTI_MEAN_SLICES; step < TUTTI_MEAN_FABRIC && cost (&planner) > budget;
        step *= 2)

@@ -123,6 +123,15 @@ count_values (const TuttiFoldDigit *digit)
   return is_folded (digit) ? 1 : digit->radix;
 }
 
+gboolean
+tutti_fold_keeps_teams (const TuttiFoldMap *map)
+{
+  for (int i = 0; i < map->n_digits; i++)
+    if (!map->digits[i].independent && map->digits[i].likeness != TUTTI_UNLIKE)
+      return FALSE;
+  return TRUE;
+}
+
 int
 tutti_fold_count (const TuttiFoldMap *map)
 {

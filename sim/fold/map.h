@@ -28,6 +28,9 @@ TuttiFoldMap tutti_fold_map (const TuttiCluster *cluster, TuttiShape shape,
                              const TuttiSymmetry *symmetry, const TuttiSketch *sketch,
                              gboolean averages_fabric);
 
+/* Returns: whether every team that is simulated at all is simulated whole. */
+gboolean tutti_fold_keeps_teams (const TuttiFoldMap *map);
+
 /* Returns: how many devices are simulated. */
 int tutti_fold_count (const TuttiFoldMap *map);
 int tutti_fold_device (const TuttiFoldMap *map, int index);

@@ -1,4 +1,5 @@
 /* Every rank runs the schedule of every call, all on one world. */
+#include "algos/argcheck.h"
 #include "base/error.h"
 #include "sim/pass.h"
 #include "sim/workload/cast.h"
@@ -14,17 +15,19 @@ typedef struct {
   const TuttiWorkload *workload;
   const TuttiSetup *setup;
   TuttiWorld *world;
-  TuttiCalls **calls;    /* for each call without blocks of its own, once it is needed */
-  GHashTable *teams;     /* by communicator and sibling, or by a message's two ends */
-  GHashTable *recipes;   /* by call and sibling */
-  GHashTable *running;   /* Running, by turn */
-  GHashTable *first_end; /* the turn that came first to a message, by meeting and place */
+  TuttiCalls **calls;      /* for each call without blocks of its own, once it is needed */
+  GHashTable *teams;       /* by communicator and sibling, or by a message's two ends */
+  GHashTable *recipes;     /* by call, or its complement for its argument check, and sibling */
+  GHashTable *running;     /* Running, by turn */
+  GHashTable *first_end;   /* the turn that came first to a message, by meeting and place */
+  TuttiPlayedCall *played; /* by meeting */
   GError *fault;
 } Player;
 
 typedef struct {
-  TuttiSchedule *schedule;
+  TuttiSchedule *schedule, *check;
   TuttiRecipe *own_recipe;
+  int n_tasks; /* that are not done */
 } Running;
 
 static void
@@ -33,6 +36,7 @@ free_running (void *data)
   Running *running = data;
 
   tutti_schedule_free (running->schedule);
+  tutti_schedule_free (running->check);
   tutti_recipe_free (running->own_recipe);
   g_free (running);
 }
@@ -48,24 +52,37 @@ on_done (TuttiWorld *world, void *data)
 {
   TuttiTurn *turn = data;
   Player *player = tutti_cast_data (turn->cast);
+  Running *running = g_hash_table_lookup (player->running, turn);
 
+  if (running != NULL && --running->n_tasks > 0)
+    return;
   g_hash_table_remove (player->running, turn);
   tutti_cast_finish (turn, tutti_world_now (world));
 }
 
+/* @check is the recipe of the argument check, or NULL. */
 static void
 run_call (Player *player, TuttiTurn *turn, TuttiRecipe *recipe, gboolean owns_recipe,
-          const TuttiCall *call)
+          const TuttiRecipe *check, const TuttiCall *call)
 {
   Running *running = g_new (Running, 1);
 
-  *running = (Running){ tutti_recipe_schedule (recipe, call), owns_recipe ? recipe : NULL };
+  *running = (Running){ tutti_recipe_schedule (recipe, call),
+                        .own_recipe = owns_recipe ? recipe : NULL, .n_tasks = 1 + (check != NULL) };
   g_hash_table_insert (player->running, turn, running);
 
   TuttiTask task = tutti_task_of (recipe, recipe->team, running->schedule, FALSE);
   task.context = turn->action->meeting;
+  task.hash = &player->played[turn->action->meeting].hash;
   task.done = on_done;
   task.data = turn;
+  if (check != NULL) {
+    const TuttiCall checking = tutti_argcheck_call (call);
+    running->check = tutti_recipe_schedule (check, &checking);
+
+    const TuttiTask beside = tutti_task_argcheck (task, running->check);
+    tutti_world_start (player->world, &beside);
+  }
   tutti_world_start (player->world, &task);
 }
 
@@ -133,8 +150,16 @@ start_call (Player *player, TuttiTurn *turn)
     if (recipe == NULL)
       return;
     g_hash_table_insert (player->recipes, key_of (index, sibling), recipe);
+    if (tutti_argcheck_applies (&call) && tutti_simulates_argcheck (recipe))
+      g_hash_table_insert (player->recipes, key_of (~index, sibling),
+                           tutti_argcheck_recipe (team, &call, &player->fault));
   }
-  run_call (player, turn, recipe, FALSE, &call);
+  if (rank == 0 && sibling == 0) {
+    TuttiPlayedCall *played = &player->played[turn->action->meeting];
+    *played = tutti_played_call (index, recipe, played->hash);
+  }
+  run_call (player, turn, recipe, FALSE,
+            g_hash_table_lookup (player->recipes, key_of (~index, sibling)), &call);
 }
 
 static void
@@ -173,7 +198,7 @@ start_message (Player *player, TuttiTurn *turn)
 
   TuttiRecipe *recipe = tutti_setup_recipe (player->setup, team, &call, &player->fault);
   if (recipe != NULL)
-    run_call (player, turn, recipe, TRUE, &call);
+    run_call (player, turn, recipe, TRUE, NULL, &call);
 }
 
 static void
@@ -200,6 +225,18 @@ start_turn (TuttiTurn *turn, void *data)
     tutti_world_after (player->world, action->seconds, on_done, turn);
 }
 
+static void
+list_played (const Player *player, GArray *calls)
+{
+  g_autoptr (GHashTable) seen = g_hash_table_new (NULL, NULL);
+
+  for (guint i = 0; i <= player->workload->meetings->len; i++) {
+    const TuttiPlayedCall *call = &player->played[i];
+    if (call->algo != NULL && g_hash_table_add (seen, GSIZE_TO_POINTER (call->hash + call->call)))
+      g_array_append_val (calls, *call);
+  }
+}
+
 static gboolean
 run (Player *player, TuttiPlay *play, GError **error)
 {
@@ -218,6 +255,7 @@ run (Player *player, TuttiPlay *play, GError **error)
     g_propagate_error (error, player->fault != NULL ? player->fault : g_steal_pointer (&stall));
     return FALSE;
   }
+  list_played (player, play->calls);
   play->limit = tutti_busiest_link (outcome.link_use);
   play->shortcuts = outcome.slack > 0 ? TUTTI_LATE_RATES : 0;
   return tutti_cast_close (cast, &play->seconds, play->exposed, error);
@@ -244,7 +282,10 @@ tutti_play_in_full (const TuttiWorkload *workload, const TuttiSetup *setup, Tutt
       g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) tutti_recipe_free);
   g_autoptr (GHashTable) running = g_hash_table_new_full (NULL, NULL, NULL, free_running);
   g_autoptr (GHashTable) first_end = g_hash_table_new (NULL, NULL);
-  Player player = { workload, setup, NULL, calls, teams, recipes, running, first_end, NULL };
+  g_autofree TuttiPlayedCall *played = g_new0 (TuttiPlayedCall, workload->meetings->len + 1);
+  Player player = {
+    workload, setup, NULL, calls, teams, recipes, running, first_end, played, NULL
+  };
   const gboolean ran = run (&player, play, error);
 
   for (size_t i = 0; i < workload->calls.length; i++)

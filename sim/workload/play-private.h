@@ -16,3 +16,5 @@ double tutti_slowest_device (const TuttiCluster *cluster, int first, int count);
 
 /* Returns: the class with the greatest of @uses, or TUTTI_NO_LINK if all are 0. */
 TuttiLinkClass tutti_busiest_link (const double *uses);
+
+TuttiPlayedCall tutti_played_call (int call, const TuttiRecipe *recipe, uint64_t hash);

@@ -70,6 +70,29 @@ runs_in_full (const TuttiWorkload *workload, const TuttiTimes *times)
           workload->n_ranks != tutti_cluster_size (tutti_times_setup (times)->cluster));
 }
 
+TuttiPlayedCall
+tutti_played_call (int call, const TuttiRecipe *recipe, uint64_t hash)
+{
+  return (TuttiPlayedCall){ call, g_intern_string (recipe->name), recipe->choice.split,
+                            recipe->n_loops, hash };
+}
+
+static gboolean
+play_from_times (const TuttiWorkload *workload, TuttiTimes *times, TuttiPlay *play, GError **error)
+{
+  if (!tutti_play_in_brief (workload, tutti_times_setup (times)->cluster, times, play, error))
+    return FALSE;
+  for (size_t i = 0; i < workload->calls.length; i++) {
+    const TuttiTiming *timing = tutti_times_find (times, &workload->calls.items[i].request);
+    if (timing != NULL && timing->job != NULL && timing->request.op != TUTTI_SENDRECV) {
+      const TuttiPlayedCall call =
+          tutti_played_call ((int) i, timing->job->recipes[0], timing->alone.hash);
+      g_array_append_val (play->calls, call);
+    }
+  }
+  return TRUE;
+}
+
 TuttiPlay *
 tutti_play (const TuttiWorkload *workload, TuttiTimes *times, GError **error)
 {
@@ -86,12 +109,12 @@ tutti_play (const TuttiWorkload *workload, TuttiTimes *times, GError **error)
     return NULL;
   *play = (TuttiPlay){ .free_seconds = play->seconds,
                        .compute_seconds = compute_seconds (workload, setup->cluster),
-                       .exposed = play->exposed };
+                       .exposed = play->exposed,
+                       .calls = g_array_new (FALSE, FALSE, sizeof (TuttiPlayedCall)) };
   for (size_t i = 0; i < workload->calls.length; i++)
     play->exposed[i] = 0;
-  if (runs_in_full (workload, times)
-          ? !tutti_play_in_full (workload, setup, play, error)
-          : !tutti_play_in_brief (workload, setup->cluster, times, play, error))
+  if (runs_in_full (workload, times) ? !tutti_play_in_full (workload, setup, play, error)
+                                     : !play_from_times (workload, times, play, error))
     return NULL;
   share_out_exposed (play, workload->calls.length);
   return g_steal_pointer (&play);
@@ -102,6 +125,7 @@ tutti_play_free (TuttiPlay *play)
 {
   if (play == NULL)
     return;
+  g_clear_pointer (&play->calls, g_array_unref);
   g_free (play->exposed);
   g_free (play);
 }

@@ -6,6 +6,15 @@
 
 #define TUTTI_NO_LINK TUTTI_N_LINK_CLASSES
 
+/* How a collective was done. */
+typedef struct {
+  int call; /* an index of the workload's calls; for a V operator, that of the first rank */
+  const char *algo;
+  double split;
+  uint64_t n_loops;
+  uint64_t hash; /* as in TuttiPrediction, over the ranks that make the call together */
+} TuttiPlayedCall;
+
 typedef struct {
   double seconds;
   double free_seconds;    /* if communication took no time */
@@ -13,6 +22,7 @@ typedef struct {
   double *exposed;        /* for each call, its part of what communication adds */
   TuttiLinkClass limit;   /* the busiest links of the calls that add most */
   unsigned shortcuts;
+  GArray *calls; /* of TuttiPlayedCall; one that is repeated is listed once */
 } TuttiPlay;
 
 /* With a program a rank, or with folding off, every rank runs every call on one world. Otherwise

@@ -35,25 +35,22 @@ tutti_setup_choice (const TuttiSetup *setup, TuttiOperator op)
                                                                : tutti_choice_open ();
 }
 
-static TuttiChoice
-choice_for (const TuttiSetup *setup, TuttiShape shape, const TuttiCall *call)
+static TuttiSelector
+selector_for (const TuttiSetup *setup, TuttiOperator op)
 {
-  const TuttiChoice asked = tutti_setup_choice (setup, call->op);
-  /* These operators' ranks see different sizes, and must still agree. */
-  const gboolean follows_plan = setup->plan != NULL && !tutti_operator_hides_size (call->op);
-  const TuttiPlanEntry *entry =
-      follows_plan ? tutti_plan_find (setup->plan, shape, call->op, tutti_call_bytes (call)) : NULL;
-
-  return entry != NULL ? tutti_choice_override (&entry->choice, &asked) : asked;
+  return (TuttiSelector){ setup->plan, tutti_setup_choice (setup, op), setup->limits };
 }
 
 TuttiRecipe *
 tutti_setup_recipe (const TuttiSetup *setup, const TuttiTeam *team, const TuttiCall *call,
                     GError **error)
 {
-  const TuttiChoice choice = choice_for (setup, tutti_team_shape (team), call);
+  const TuttiSelector selector = selector_for (setup, call->op);
+  TuttiSelection selection;
 
-  return tutti_recipe_new (team, call, &choice, setup->limits, error);
+  if (!tutti_select (&selector, team, call, &selection, error))
+    return NULL;
+  return tutti_recipe_new (team, call, &selection.choice, setup->limits, error);
 }
 
 void
@@ -169,9 +166,9 @@ estimate (TuttiTimes *times, TuttiTiming *timing, const TuttiCall *call, GError 
 }
 
 static gboolean
-simulate (const TuttiSetup *setup, TuttiTiming *timing, const TuttiCall *call, GError **error)
+simulate (const TuttiSetup *setup, TuttiTiming *timing, GError **error)
 {
-  const TuttiChoice choice = choice_for (setup, timing->request.shape, call);
+  const TuttiSelector selector = selector_for (setup, timing->request.op);
   const TuttiSimOptions options = { .slack = tutti_cluster_is_even (setup->cluster) ||
                                                      tutti_cluster_size (setup->cluster) <=
                                                          MOST_EXACT_DEVICES
@@ -179,9 +176,13 @@ simulate (const TuttiSetup *setup, TuttiTiming *timing, const TuttiCall *call, G
                                                  : UNEVEN_SLACK,
                                     .may_add_slack = TRUE,
                                     .fold_budget = FOLD_BUDGET,
-                                    .skips_hash = TRUE };
+                                    .skips_hash = !setup->wants_hashes };
+  TuttiSelection selection;
 
-  timing->job = tutti_job_new (setup->cluster, &timing->request, &choice, setup->limits, error);
+  if (!tutti_select_for_request (&selector, setup->cluster, &timing->request, &selection, error))
+    return FALSE;
+  timing->job =
+      tutti_job_new (setup->cluster, &timing->request, &selection.choice, setup->limits, error);
   return timing->job != NULL && tutti_simulate (timing->job, &options, &timing->alone, error);
 }
 
@@ -196,7 +197,7 @@ work_out (TuttiTimes *times, TuttiTiming *timing, GError **error)
 
   const TuttiCall call = tutti_calls_get (calls, 0);
   return times->estimates ? estimate (times, timing, &call, error)
-                          : simulate (times->setup, timing, &call, error);
+                          : simulate (times->setup, timing, error);
 }
 
 TuttiTiming *
@@ -219,6 +220,12 @@ tutti_times_get (TuttiTimes *times, const TuttiRequest *request, GError **error)
                   request->shape.size, request->shape.stride);
   free_timing (timing);
   return NULL;
+}
+
+const TuttiTiming *
+tutti_times_find (const TuttiTimes *times, const TuttiRequest *request)
+{
+  return g_hash_table_lookup (times->timings, request);
 }
 
 const TuttiSlowdown *

@@ -1,7 +1,7 @@
 /* How long calls take on a cluster, alone and beside each other. Each is worked out once. */
 #pragma once
 
-#include "algos/plan.h"
+#include "algos/select.h"
 #include "sim/simulate.h"
 
 /* Where and how a workload runs. */
@@ -11,6 +11,7 @@ typedef struct {
   TuttiChoice choice;    /* wins over the plan, for the operators that its algorithm has */
   TuttiLimits limits;
   TuttiFold fold;
+  gboolean wants_hashes; /* even where folding makes them extra work */
 } TuttiSetup;
 
 /* Returns: (transfer full): the recipe of one rank's call. */
@@ -50,6 +51,9 @@ gboolean tutti_times_are_estimates (const TuttiTimes *times);
 
 /* Returns: (transfer none): the call as all siblings of its shape make it at once. */
 TuttiTiming *tutti_times_get (TuttiTimes *times, const TuttiRequest *request, GError **error);
+
+/* The same, but NULL if it has not been worked out. */
+const TuttiTiming *tutti_times_find (const TuttiTimes *times, const TuttiRequest *request);
 
 typedef struct {
   double factor; /* at least 1 */

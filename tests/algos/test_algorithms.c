@@ -171,6 +171,56 @@ test_random_compositions (void **state G_GNUC_UNUSED)
   assert_true (n_proved > n_cases * 2 / 3);
 }
 
+/* Each rank chooses for itself, as in a library, and may be in place or not. */
+static gboolean
+check_with_some_in_place (const Case *c, const TuttiCluster *cluster, GRand *random)
+{
+  const TuttiLimits limits = { .buffer_bytes = c->buffer_bytes };
+  g_autoptr (TuttiJob) job = tutti_job_new (cluster, &c->request, &c->choice, limits, NULL);
+  g_autoptr (GPtrArray) recipes =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_recipe_free);
+  g_autoptr (GPtrArray) schedules =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
+  g_autoptr (GError) error = NULL;
+
+  if (job == NULL)
+    return FALSE;
+  for (int rank = 0; rank < job->teams[0]->size; rank++) {
+    TuttiCall call = tutti_calls_get (job->calls, rank);
+    call.in_place = g_rand_boolean (random);
+
+    TuttiRecipe *recipe = tutti_recipe_new (job->teams[0], &call, &c->choice, limits, NULL);
+    g_ptr_array_add (recipes, recipe);
+    assert_true (tutti_choice_equal (&recipe->choice, &job->recipes[0]->choice));
+    g_ptr_array_add (schedules, tutti_recipe_schedule (recipe, &call));
+  }
+  tutti_check ((TuttiSchedule **) schedules->pdata, job->teams[0]->size, NULL, &error);
+  assert_no_error (error);
+  return TRUE;
+}
+
+static void
+test_ranks_need_not_all_be_in_place (void **state G_GNUC_UNUSED)
+{
+  const int n_cases = 600;
+  g_autoptr (GRand) random = g_rand_new_with_seed (4);
+  int n_proved = 0;
+
+  for (int i = 0; i < n_cases; i++) {
+    const int n_ranks = g_rand_int_range (random, 2, 9);
+    const TuttiOperator op = PICK (random, TUTTI_ALLREDUCE, TUTTI_ALLREDUCE, TUTTI_REDUCE,
+                                   TUTTI_SCATTER, TUTTI_ALLGATHER, TUTTI_REDUCESCATTER);
+    Case c = random_case (random, n_ranks, n_ranks, op);
+    g_autoptr (TuttiCluster) cluster = tutti_cluster_of_hosts (c.nodes, c.devices, NULL);
+
+    c.request.bytes = (uint64_t) 4 << g_rand_int_range (random, 0, 23);
+    c.choice = tutti_choice_open ();
+    c.choice.algo = i % 3 > 0 ? random_algorithm (random, op, &c.choice) : NULL;
+    n_proved += check_with_some_in_place (&c, cluster, random);
+  }
+  assert_true (n_proved > n_cases * 2 / 3);
+}
+
 static void
 test_deterministic_sums_are_in_rank_order (void **state G_GNUC_UNUSED)
 {
@@ -197,6 +247,7 @@ main (void)
   const struct CMUnitTest tests[] = {
     cmocka_unit_test (test_every_algorithm_and_operator_on_1_to_33_ranks),
     cmocka_unit_test (test_random_compositions),
+    cmocka_unit_test (test_ranks_need_not_all_be_in_place),
     cmocka_unit_test (test_deterministic_sums_are_in_rank_order),
   };
   return cmocka_run_group_tests (tests, NULL, NULL);

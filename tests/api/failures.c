@@ -17,6 +17,11 @@ enum {
   OPERATOR,
   COUNTS,
   GATHERED,
+  EMPTY,
+  REFUSED,
+  EMPTY_IN_GROUP,
+  FLOAT8,
+  FLOAT8_OR_BYTES,
   MESSAGE,
   N_DISAGREEMENTS
 };
@@ -47,6 +52,23 @@ disagree (const Rank *rank, int how, int32_t *a, int32_t *b)
   case GATHERED:
     expected[odd ? last : 0] = 4;
     return HcclAllGatherV (a, expected[rank->rank], b, expected, displs, I32, ON);
+  case EMPTY:
+    if (odd)
+      OK (HcclAllReduce (a, b, 0, I32, SUM, ON));
+    return HcclAllReduce (a, b, 4, I32, SUM, ON);
+  case REFUSED:
+    if (odd)
+      EXPECT (HcclAllGather (NULL, b, 4, I32, ON), HCCL_E_PTR);
+    return HcclAllGather (a, b, 4, I32, ON);
+  case EMPTY_IN_GROUP:
+    OK (HcclGroupStart ());
+    OK (HcclBroadcast (a, odd ? 0 : 4, I32, 0, ON));
+    OK (HcclBroadcast (a, odd ? 4 : 0, I32, 0, ON));
+    return HcclGroupEnd ();
+  case FLOAT8:
+    return HcclAllGather (a, b, 4, odd ? HCCL_DATA_TYPE_FP8E5M2 : HCCL_DATA_TYPE_FP8E4M3, ON);
+  case FLOAT8_OR_BYTES:
+    return HcclBroadcast (a, 4, odd ? HCCL_DATA_TYPE_HIF8 : HCCL_DATA_TYPE_UINT8, 0, ON);
   default:
     return odd ? HcclSend (a, 1, I32, 0, ON) : HcclRecv (b, 2, I32, last, ON);
   }
@@ -69,10 +91,20 @@ expect_failure (const Rank *rank, HcclResult submitted, HcclResult code, const c
 static void
 disagreements (const Rank *rank)
 {
-  static const char *const texts[] = {
-    "on the count",    "on the data type",    "on the reduction", "on the root", "on the root",
-    "on the operator", "than rank 0 expects", "on the counts",    "disagree"
-  };
+  static const char *const texts[] = { "on the count",
+                                       "on the data type",
+                                       "on the reduction",
+                                       "on the root",
+                                       "on the root",
+                                       "on the operator",
+                                       "than rank 0 expects",
+                                       "on the counts",
+                                       "empty or refused",
+                                       "empty or refused",
+                                       "empty or refused",
+                                       "fp8e5m2",
+                                       "hif8",
+                                       "disagree" };
   int32_t *a = series (LARGE, 0, 1), *b = series (LARGE, 0, 0);
 
   for (int how = 0; how < N_DISAGREEMENTS; how++) {

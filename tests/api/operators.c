@@ -334,7 +334,25 @@ rooted_groups (const Rank *rank)
   release (input, output, 4 * count);
 }
 
+static void
+some_in_place (const Rank *rank)
+{
+  const int32_t ranks = (int32_t) rank->size;
+
+  for (uint64_t count = 1000000; count > 0; count /= 4) {
+    int32_t *input = series (count, (int32_t) rank->rank, 1);
+    int32_t *apart = series (count, 0, 0), *output = rank->rank % 2 ? input : apart;
+
+    OK (HcclAllReduce (input, output, count, I32, HCCL_REDUCE_SUM, rank->comm, rank->stream));
+    finish (rank);
+    expect_series (output, count, ranks * (ranks - 1) / 2, ranks);
+    OK (aclrtFree (input));
+    OK (aclrtFree (apart));
+  }
+}
+
 const Scenario operator_scenarios[] = {
+  { "some_in_place", some_in_place },
   { "collectives", collectives },
   { "uneven_blocks", uneven_blocks },
   { "uneven_exchanges", uneven_exchanges },

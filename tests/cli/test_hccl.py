@@ -54,6 +54,11 @@ def test_other_shapes_from_root_info(tutti, ranks, nodes):
     play(tutti, ranks, *OPERATORS, "events", "crossed_group", nodes=nodes, form="root")
 
 
+@pytest.mark.parametrize("ranks", [2, 3, 4])
+def test_only_some_ranks_are_in_place(tutti, ranks):
+    play(tutti, ranks, "some_in_place")
+
+
 def test_one_thread_drives_many_ranks(tutti):
     scenarios = ("one_thread", "grouped_registrations", "aborted_wait")
     assert "is done" in run(tutti, program(tutti), 1, *scenarios).stdout

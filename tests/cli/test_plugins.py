@@ -5,6 +5,7 @@ import json
 import pytest
 from conftest import ROOT
 
+TRUSTED = {"TUTTI_PLUGINS": "elsewhere.so:mine.so"}
 RING = """
 static void write_loop (TuttiPluginLoop *loop) {
   int p = loop->n_ranks, me = loop->rank;
@@ -37,12 +38,34 @@ def test_the_example_is_tuned_stored_and_run(tutti, cluster, build, tmp_path):
     assert plain["parameters"] == {"strands": 1, "tree": 0}
     assert tuned["time_us"] < 0.9 * plain["time_us"]
 
-    ran = tutti.result("run", "--plan", "plan.json", "--iters", 1)
+    ran = tutti.result("run", "--plan", "plan.json", "--iters", 1, env=TRUSTED)
     assert (ran["wrong"], ran["schedule_hash"]) == (0, tuned["schedule_hash"])
     assert "mine.so" in json.dumps(json.loads((tmp_path / "plan.json").read_text()))
 
     build(source.replace('"ring"', '"nhr"'))
-    assert "has changed since the plan was made" in tutti.refuses("sim", "--plan", "plan.json")
+    assert "has changed since the plan was made" in tutti.refuses("sim", "--plan", "plan.json", env=TRUSTED)
+
+
+def test_a_plan_alone_loads_no_code(tutti, cluster, build, tmp_path):
+    mark = tmp_path / "loaded"
+    on_load = f"""#include <stdio.h>
+__attribute__ ((constructor)) static void mark (void) {{ fclose (fopen ("{mark}", "w")); }}"""
+    path = build(plugin_of(on_load + RING.replace("SHORT", "0"), '.operators = "reducescatter"'))
+    calls = ("--op", "reducescatter", "--bytes", "4KiB")
+    tutti("tune", "--cluster", cluster(2, 1), *calls, "--algo", path, "-o", "plan.json")
+    mark.unlink()
+
+    for command in ("sim", "run", "verify"):
+        for env in ({}, {"TUTTI_PLUGINS": "other.so:."}):
+            assert "TUTTI_PLUGINS" in tutti.refuses(command, "--plan", "plan.json", env=env)
+    for target in ("hccl", "nccl-tuner", "msccl"):
+        tutti("export", "--plan", "plan.json", "--to", target, status=None)
+    tutti("tune", "--plan", "plan.json", "--op", "allreduce", "--bytes", "4KiB")
+    assert not mark.exists()
+
+    named = tutti.result("sim", "--plan", "plan.json", *calls, "--algo", path)
+    assert mark.exists()
+    assert named == tutti.result("sim", "--plan", "plan.json", *calls, env=TRUSTED)
 
 
 def test_a_ring_by_hand_takes_the_textbook_time(tutti, cluster, build):

@@ -147,3 +147,8 @@ def test_bad_arguments_are_value_errors(package, function, arguments, words):
 @pytest.mark.parametrize("nodes", [1, 2], ids=["shm", "tcp"])
 def test_messages_of_3_gib(launch, numpy, nodes):
     launch(2, ROOT / "tests/python/huge.py", nodes=nodes)
+
+
+def test_a_call_that_one_rank_refuses_fails_its_next(launch):
+    pytest.importorskip("numpy")
+    assert launch(3, ROOT / "tests/python/one_refuses.py").stdout.count("is done") == 3

@@ -1,4 +1,5 @@
 /* The standby NIC under TCP, the RDMA settings, and the registry of long-lived memory. */
+#include "algos/builder.h"
 #include "base/error.h"
 #include "tests/exec/rig.h"
 #include "tests/testing.h"
@@ -232,6 +233,50 @@ test_a_region_is_registered_once (void **state G_GNUC_UNUSED)
   assert_int_equal (n_undone, 2);
 }
 
+static int
+count_sockets (void)
+{
+  int n_sockets = 0;
+
+  for (int fd = 0; fd < 1024; fd++)
+    n_sockets += tutti_socket_address (fd).any.sa_family == AF_INET;
+  return n_sockets;
+}
+
+static void
+swap_over_the_bridge (TuttiBuilder *builder, uint64_t loop G_GNUC_UNUSED, void *state G_GNUC_UNUSED)
+{
+  const TuttiPeer peer = { !tutti_builder_call (builder)->rank, TUTTI_LANE_BRIDGE, 0 };
+
+  tutti_builder_send (builder, peer, tutti_builder_range (builder, TUTTI_INPUT, 0, 1));
+  tutti_builder_recv (builder, peer, tutti_builder_range (builder, TUTTI_OUTPUT, 0, 1));
+}
+
+static void
+use_a_second_lane (RigRank *rank)
+{
+  g_autoptr (TuttiTask) task = rig_task (rank, TUTTI_ALLREDUCE, 1, swap_over_the_bridge);
+  int32_t sent = 5 + rank->rank, received = 0;
+
+  rig_barrier (rank);
+  rig_meet (rank);
+
+  const int before = count_sockets ();
+  rig_meet (rank);
+  g_assert_true (tutti_task_start (task, &(TuttiBuffers){ &sent, &received, rank->scratch }, NULL));
+  g_assert_true (tutti_task_wait (task, NULL));
+  rig_meet (rank);
+  g_assert_cmpint (received, ==, 6 - rank->rank);
+  g_assert_cmpint (count_sockets (), ==, before + 2);
+  rig_meet (rank);
+}
+
+static void
+test_each_lane_has_its_own_connection (G_GNUC_UNUSED void **state)
+{
+  rig_run ((RigJob){ .nodes = 2, .per_node = 1 }, use_a_second_lane);
+}
+
 int
 main (void)
 {
@@ -239,6 +284,7 @@ main (void)
     cmocka_unit_test (test_bytes_move_to_the_standby_and_back),
     cmocka_unit_test (test_a_link_opens_on_the_one_standby_there_is),
     cmocka_unit_test (test_a_move_loses_nothing_in_flight),
+    cmocka_unit_test (test_each_lane_has_its_own_connection),
     cmocka_unit_test (test_bad_requests_change_nothing),
     cmocka_unit_test (test_settings_come_from_the_environment),
     cmocka_unit_test (test_a_region_is_registered_once),

@@ -23,8 +23,9 @@ test_impossible_frames_are_refused (void **state G_GNUC_UNUSED)
     { .kind = TUTTI_FRAME_DATA, .length = TUTTI_MAX_FRAGMENT + 4 },
     { .kind = TUTTI_FRAME_CREDIT, .credit = TUTTI_CREDIT + 1 },
     { .kind = TUTTI_FRAME_ASK, .signature.op = TUTTI_N_OPERATORS },
-    { .kind = TUTTI_FRAME_ASK, .signature.arithmetic = TUTTI_N_DTYPES },
-    { .kind = TUTTI_FRAME_ASK, .signature.arithmetic = TUTTI_N_REDOPS << 4 },
+    { .kind = TUTTI_FRAME_ASK, .signature.dtype = TUTTI_N_DTYPES },
+    { .kind = TUTTI_FRAME_ASK, .signature.redop = TUTTI_N_REDOPS },
+    { .kind = TUTTI_FRAME_ASK, .signature.float8 = TUTTI_N_FLOAT8 },
   };
   TuttiFrame frame;
 

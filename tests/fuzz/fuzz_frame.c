@@ -11,7 +11,7 @@ LLVMFuzzerTestOneInput (const uint8_t *data, size_t size)
     return 0;
   g_assert (frame.length <= TUTTI_MAX_FRAGMENT);
   g_assert (frame.kind != TUTTI_FRAME_EAGER || frame.length <= TUTTI_MAX_EAGER);
-  g_assert (frame.length % tutti_dtype_size (tutti_signature_dtype (&frame.signature)) == 0);
+  g_assert (frame.length % tutti_dtype_size (frame.signature.dtype) == 0);
 
   /* The message about two calls that differ looks up names by the numbers in their frames. */
   if (tutti_frame_parse (data + sizeof frame, size - sizeof frame, &other, NULL) &&

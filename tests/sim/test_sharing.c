@@ -72,6 +72,28 @@ a_shared_pcie_uplink_slows_what_crosses_it (G_GNUC_UNUSED void **state)
                 TRANSFER (2, 5, .bytes = MB), TRANSFER (5, 0, .bytes = MB));
 }
 
+static TuttiCluster *
+two_pcie_boxes (int nics)
+{
+  return cluster_of ("{'version': 1, 'nodes': 2, 'devices_per_node': 4, 'intra': {'kind': 'pcie',"
+                     "'bandwidth': '2 GB/s', 'latency': '0 us', 'devices_per_switch': 2,"
+                     "'uplink': '1 GB/s'},"
+                     "'nic': {'per_node': %d, 'bandwidth': '8 GB/s', 'latency': '0 us'}}",
+                     nics);
+}
+
+static void
+traffic_between_nodes_shares_the_pcie_links (G_GNUC_UNUSED void **state)
+{
+  g_autoptr (TuttiCluster) on_switches = two_pcie_boxes (2), on_host = two_pcie_boxes (1);
+
+  assert_takes (on_switches, 500 * US, TRANSFER (0, 4, .bytes = MB), TRANSFER (1, 5, .bytes = MB));
+  assert_takes (on_switches, 1000 * US, TRANSFER (0, 4, .bytes = MB), TRANSFER (0, 1, .bytes = MB));
+  assert_takes (on_switches, 1000 * US, TRANSFER (0, 4, .bytes = MB), TRANSFER (5, 4, .bytes = MB));
+  assert_takes (on_host, 2000 * US, TRANSFER (0, 4, .bytes = MB), TRANSFER (1, 2, .bytes = MB));
+  assert_takes (on_host, 1000 * US, TRANSFER (0, 4, .bytes = MB), TRANSFER (2, 6, .bytes = MB));
+}
+
 typedef struct {
   int from, to;
   uint64_t bytes;
@@ -360,6 +382,7 @@ main (void)
     cmocka_unit_test (units_give_the_textbook_times),
     cmocka_unit_test (an_oversubscribed_leaf_slows_by_its_ratio),
     cmocka_unit_test (a_shared_nic_slows_by_its_users),
+    cmocka_unit_test (traffic_between_nodes_shares_the_pcie_links),
     cmocka_unit_test (a_shared_pcie_uplink_slows_what_crosses_it),
     cmocka_unit_test (both_paths_agree_with_a_plain_solver),
     cmocka_unit_test (slack_trades_a_little_accuracy_for_less_solving),

@@ -1,9 +1,12 @@
-#include "exec/api/confirm.h"
+#include "algos/argcheck.h"
 
+#include "algos/auto.h"
 #include "base/arith.h"
 #include "base/error.h"
 
 #include <string.h>
+
+const TuttiLimits tutti_argcheck_limits = { .buffer_bytes = 4 << 20 };
 
 static gboolean
 has_uneven_blocks (const TuttiCall *call)
@@ -12,9 +15,34 @@ has_uneven_blocks (const TuttiCall *call)
 }
 
 gboolean
-tutti_needs_confirming (const TuttiCall *call)
+tutti_argcheck_applies (const TuttiCall *call)
 {
-  return call->n_ranks > 1 && (tutti_operator_has_root (call->op) || has_uneven_blocks (call));
+  /* A call that is empty on all ranks sends nothing at all. */
+  if (call->n_ranks == 1 || (!tutti_operator_hides_size (call->op) && tutti_call_bytes (call) == 0))
+    return FALSE;
+  return tutti_operator_has_root (call->op) || has_uneven_blocks (call);
+}
+
+TuttiCall
+tutti_argcheck_call (const TuttiCall *call)
+{
+  const gboolean sums = has_uneven_blocks (call);
+
+  return (TuttiCall){ .op = sums ? TUTTI_ALLREDUCE : TUTTI_BARRIER,
+                      .dtype = TUTTI_UINT64,
+                      .rank = call->rank,
+                      .n_ranks = call->n_ranks,
+                      .in_place = sums,
+                      .count = sums ? 2 * (uint64_t) call->n_ranks : 0 };
+}
+
+TuttiRecipe *
+tutti_argcheck_recipe (const TuttiTeam *team, const TuttiCall *call, GError **error)
+{
+  const TuttiCall check = tutti_argcheck_call (call);
+  const TuttiChoice open = tutti_choice_open ();
+
+  return tutti_recipe_new (team, &check, &open, tutti_argcheck_limits, error);
 }
 
 /* The sender of a block adds a digest of it to the balances of both ends, and its receiver takes
@@ -28,26 +56,20 @@ book (const TuttiCall *call, uint64_t *balances, int from, int to, uint64_t coun
   balances[call->n_ranks + to] += sign * digest;
 }
 
-TuttiCall
-tutti_confirmation_of (const TuttiCall *call, uint64_t *balances)
+void
+tutti_argcheck_write (const TuttiCall *call, uint64_t *balances)
 {
   const int own = call->rank;
-  TuttiCall confirmation = { .op = TUTTI_BARRIER, .rank = own, .n_ranks = call->n_ranks };
 
   if (!has_uneven_blocks (call))
-    return confirmation;
-  confirmation.op = TUTTI_ALLREDUCE;
-  confirmation.dtype = TUTTI_UINT64;
-  confirmation.in_place = TRUE;
-  confirmation.count = 2 * (uint64_t) call->n_ranks;
-  memset (balances, 0, confirmation.count * sizeof *balances);
+    return;
+  memset (balances, 0, 2 * (size_t) call->n_ranks * sizeof *balances);
   for (int peer = 0; peer < call->n_ranks; peer++) {
     book (call, balances, own, peer,
           call->n_sends > 0 ? call->sends[peer].count : call->recvs[own].count, 1);
     book (call, balances, peer, own,
           call->n_recvs > 0 ? call->recvs[peer].count : call->sends[own].count, -1);
   }
-  return confirmation;
 }
 
 /* Returns: the first rank whose balance is @wanted, or else the first that has any; or -1. */
@@ -66,7 +88,7 @@ find_balance (const uint64_t *balances, int n_ranks, uint64_t wanted)
 }
 
 gboolean
-tutti_confirmation_check (const TuttiCall *call, const uint64_t *balances, GError **error)
+tutti_argcheck_verify (const TuttiCall *call, const uint64_t *balances, GError **error)
 {
   const int sender = has_uneven_blocks (call) ? find_balance (balances, call->n_ranks, 0) : -1;
 
