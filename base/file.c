@@ -165,9 +165,8 @@ write_to_device (const char *path, const char *data, size_t length, GError **err
   return done;
 }
 
-/* Unlike realpath(), this also follows a link to a file that is yet to be made. */
-static char *
-follow_symlinks (const char *path)
+char *
+tutti_file_follow_symlinks (const char *path)
 {
   char *current = g_strdup (path);
 
@@ -188,7 +187,7 @@ static gboolean
 write_and_rename (const char *path, const struct stat *old, const char *data, size_t length,
                   GError **error)
 {
-  g_autofree char *target = follow_symlinks (path);
+  g_autofree char *target = tutti_file_follow_symlinks (path);
   g_autofree char *folder = g_path_get_dirname (target);
   g_autofree char *temporary = g_build_filename (folder, ".tutti-XXXXXX", NULL);
   const int fd = g_mkstemp_full (temporary, O_WRONLY | O_CLOEXEC, 0666);

@@ -18,3 +18,7 @@ gboolean tutti_text_validate (const char *text, GError **error);
 /* Replaces the file that @path leads to in one step, keeping its permissions. A device, a pipe or
  * this process's standard output is written to instead. */
 gboolean tutti_file_replace (const char *path, const char *data, size_t length, GError **error);
+
+/* Unlike realpath(), this also follows a link to a file that is yet to be made.
+ * Returns: (transfer full): the path that tutti_file_replace() would write. */
+char *tutti_file_follow_symlinks (const char *path);

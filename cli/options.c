@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/names.h"
 #include "cli/commands.h"
+#include "cli/files.h"
 #include "cli/values.h"
 
 #include <stddef.h>
@@ -196,8 +197,12 @@ tutti_options_parse (TuttiOptions *options, const TuttiUsage *usage, char **argv
                          options->arguments[0]);
   if (options->measured != NULL && options->report == NULL)
     return tutti_refuse (error, "--measured is for --report FILE");
-  return read_names (options, error) && tutti_option_output ("-o", options->output, error) &&
-         tutti_option_output ("--report", options->report, error);
+
+  g_autoptr (GArray) entries = list_entries (options, usage);
+  return read_names (options, error) &&
+         (usage->checks_outputs ||
+          tutti_outputs_check (&g_array_index (entries, GOptionEntry, 0), options->arguments,
+                               usage->extends_plan, error));
 }
 
 void

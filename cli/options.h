@@ -25,8 +25,10 @@ typedef struct {
   const char *summary;
   TuttiOptionGroups groups;
   /* The command's own options, or NULL. Take values as G_OPTION_ARG_FILENAME, which leaves their
-   * bytes alone, and read them with values.h. */
+   * bytes alone, and read them with values.h. files.h says which of them count as files. */
   const GOptionEntry *entries;
+  gboolean extends_plan;   /* so -o may name the file of --plan */
+  gboolean checks_outputs; /* by itself, since only one of its ranks writes them */
 } TuttiUsage;
 
 /* What was not given is NULL. Declare it as `g_auto (TuttiOptions) options = { 0 }`. */

@@ -148,7 +148,8 @@ tutti_command_probe (char **argv, GError **error)
   const TuttiUsage usage = {
     .summary = "Measure the machines that it runs on, and write their cluster file.",
     .groups = TUTTI_OPTIONS_FORMAT,
-    .entries = entries
+    .entries = entries,
+    .checks_outputs = TRUE,
   };
   g_auto (TuttiOptions) options = { 0 };
   Job job = { 0 };

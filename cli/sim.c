@@ -49,8 +49,7 @@ tutti_command_sim (char **argv, GError **error)
                              .entries = entries };
   g_auto (TuttiOptions) options = { 0 };
 
-  if (!tutti_options_parse (&options, &usage, argv, error) ||
-      !tutti_option_output ("--trace", trace, error))
+  if (!tutti_options_parse (&options, &usage, argv, error))
     return FALSE;
   how.trace_path = trace;
   how.fold = explain ? TUTTI_FOLD_OFF : options.fold;

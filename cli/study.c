@@ -145,6 +145,7 @@ load_files (TuttiStudy *study, const TuttiOptions *options, const TuttiCluster *
     if (study->plan == NULL)
       return FALSE;
     study->limits = (TuttiLimits){ study->plan->buffer_bytes, study->plan->deterministic };
+    study->plan_path = g_strdup (options->plan);
     fallback = study->plan->cluster;
   }
   study->cluster = tutti_options_cluster (options, fallback, error);
@@ -261,6 +262,7 @@ tutti_study_free (TuttiStudy *study)
   g_clear_pointer (&study->counts, tutti_counts_free);
   g_clear_pointer (&study->plan, tutti_plan_free);
   g_clear_pointer (&study->cluster, tutti_cluster_free);
+  g_free (study->plan_path);
   g_free (study);
 }
 

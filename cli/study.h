@@ -14,6 +14,7 @@ typedef struct {
   TuttiCluster *cluster;
   TuttiLimits limits;
   TuttiPlan *plan;     /* from --plan, or NULL */
+  char *plan_path;     /* that file */
   TuttiCounts *counts; /* from --counts, or NULL */
   GArray *cases;       /* of TuttiCase: for each group, for each operator, each size */
 } TuttiStudy;

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/exact.h"
 #include "base/names.h"
+#include "cli/files.h"
 #include "cli/sweep.h"
 
 #include <string.h>
@@ -129,6 +130,8 @@ tutti_grid_add (TuttiGrid *grid, const GOptionEntry *option, const char *text, G
     for (char **item = items; added && *item != NULL; item++)
       added = (option->arg == G_OPTION_ARG_NONE ? add_flag : add_value) (
           axis_for (grid, name, NULL), *item, error);
+  if (tutti_option_reads (option))
+    axis_for (grid, name, NULL)->names_files = TRUE;
   if (!added)
     g_prefix_error (error, "--%s: ", name);
   return added;

@@ -15,6 +15,9 @@
 #define PART_PREFIX "part-"
 
 struct TuttiJournal {
+  const TuttiGrid *grid;
+  TuttiInputs *inputs;
+  gboolean has_other_results; /* of points that are not in the grid */
   char *folder;
   int file;
   GPtrArray *keys;     /* by point */
@@ -27,37 +30,13 @@ fail_in (const char *path, GError **error)
   return tutti_fail (error, TUTTI_ERROR_SYSTEM, "%s: %s", path, g_strerror (errno));
 }
 
-static void
-digest_file (GChecksum *sum, const char *path)
-{
-  g_autoptr (GMappedFile) file =
-      g_file_test (path, G_FILE_TEST_IS_REGULAR) ? g_mapped_file_new (path, FALSE, NULL) : NULL;
-
-  if (file != NULL && g_mapped_file_get_length (file) > 0)
-    g_checksum_update (sum, (const guchar *) g_mapped_file_get_contents (file),
-                       (gssize) g_mapped_file_get_length (file));
-}
-
-/* Returns: a digest of the file that the word "FILE" or "--option=FILE" names. */
-static const char *
-digest_of (GHashTable *digests, const char *word)
-{
-  if (!g_hash_table_contains (digests, word)) {
-    g_autoptr (GChecksum) sum = g_checksum_new (G_CHECKSUM_MD5);
-    const char *equals = g_str_has_prefix (word, "--") ? strchr (word, '=') : NULL;
-    digest_file (sum, equals != NULL ? equals + 1 : word);
-    g_hash_table_insert (digests, g_strdup (word), g_strdup (g_checksum_get_string (sum)));
-  }
-  return g_hash_table_lookup (digests, word);
-}
-
 static char *
-key_of (GHashTable *digests, char *const *words)
+key_of (const TuttiJournal *journal, const char *program, char *const *words)
 {
-  g_autoptr (GString) text = g_string_new (digest_of (digests, "/proc/self/exe"));
+  g_autoptr (GString) text = g_string_new (program);
 
   for (char *const *word = words; *word != NULL; word++)
-    g_string_append_printf (text, "%s%s", *word, digest_of (digests, *word));
+    g_string_append_printf (text, "%s\n%s\n", *word, tutti_inputs_digest (journal->inputs, *word));
   return g_compute_checksum_for_string (G_CHECKSUM_MD5, text->str, -1);
 }
 
@@ -67,8 +46,11 @@ remember (TuttiJournal *journal, const char *key, TuttiPointState state, const c
 {
   void *own_key = NULL, *known = NULL;
 
-  if (!g_hash_table_lookup_extended (journal->results, key, &own_key, &known) ||
-      (known != NULL && ((TuttiPointResult *) known)->state == TUTTI_POINT_DONE))
+  if (!g_hash_table_lookup_extended (journal->results, key, &own_key, &known)) {
+    journal->has_other_results |= state == TUTTI_POINT_DONE;
+    return;
+  }
+  if (known != NULL && ((TuttiPointResult *) known)->state == TUTTI_POINT_DONE)
     return;
 
   const size_t size = strlen (text) + 1;
@@ -82,7 +64,7 @@ remember (TuttiJournal *journal, const char *key, TuttiPointState state, const c
 static void
 read_line (TuttiJournal *journal, char *line)
 {
-  g_auto (GStrv) fields = g_strsplit (g_strdelimit (line, "\n", '\0'), " ", 4);
+  g_auto (GStrv) fields = g_strsplit (g_strdelimit (line, "\r\n", '\0'), " ", 4);
 
   if (g_strv_length (fields) == 4 && strtoul (fields[2], NULL, 16) == g_str_hash (fields[3]))
     remember (journal, fields[0], fields[1][0], fields[3]);
@@ -158,14 +140,20 @@ open_part (TuttiJournal *journal, int part, GError **error)
 TuttiJournal *
 tutti_journal_open (const TuttiGrid *grid, const char *folder, int part, GError **error)
 {
-  g_autoptr (GHashTable) digests = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, g_free);
+  g_autofree char *program =
+      tutti_digest_files ((const char *[]){ "/proc/self/exe" }, folder != NULL);
   g_autoptr (TuttiJournal) journal = g_new (TuttiJournal, 1);
 
-  *journal = (TuttiJournal){ g_strdup (folder), -1, g_ptr_array_new_with_free_func (g_free),
-                             g_hash_table_new_full (g_str_hash, g_str_equal, NULL, g_free) };
+  *journal =
+      (TuttiJournal){ grid,
+                      tutti_inputs_new (grid),
+                      .folder = g_strdup (folder),
+                      .file = -1,
+                      .keys = g_ptr_array_new_with_free_func (g_free),
+                      .results = g_hash_table_new_full (g_str_hash, g_str_equal, NULL, g_free) };
   for (guint point = 0; point < grid->n_points; point++) {
     g_auto (GStrv) words = tutti_grid_words (grid, point);
-    char *key = folder != NULL ? key_of (digests, words) : g_strjoinv ("\n", words);
+    char *key = folder != NULL ? key_of (journal, program, words) : g_strjoinv ("\n", words);
     g_ptr_array_add (journal->keys, key);
     g_hash_table_insert (journal->results, key, NULL);
   }
@@ -179,6 +167,7 @@ tutti_journal_free (TuttiJournal *journal)
     close (journal->file);
   g_hash_table_unref (journal->results);
   g_ptr_array_unref (journal->keys);
+  tutti_inputs_free (journal->inputs);
   g_free (journal->folder);
   g_free (journal);
 }
@@ -194,9 +183,12 @@ tutti_journal_add (TuttiJournal *journal, guint point, TuttiPointState state, co
                    GError **error)
 {
   const char *key = journal->keys->pdata[point];
+  g_auto (GStrv) words = tutti_grid_words (journal->grid, point);
   g_autofree char *flat = g_strstrip (g_strdelimit (g_utf8_make_valid (text, -1), "\n", ' '));
   g_autofree char *line = g_strdup_printf ("%s %c %x %s\n", key, state, g_str_hash (flat), flat);
 
+  if (!tutti_inputs_check (journal->inputs, words, error))
+    return FALSE;
   remember (journal, key, state, flat);
   return append (journal, line, error);
 }
@@ -206,7 +198,7 @@ tutti_journal_remove (TuttiJournal *journal)
 {
   g_autoptr (GPtrArray) paths = list_parts (journal);
 
-  if (journal->file < 0)
+  if (journal->file < 0 || !tutti_journal_exchange (journal, NULL) || journal->has_other_results)
     return;
   close (journal->file);
   journal->file = -1;

@@ -6,6 +6,7 @@
 #include "base/names.h"
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "cli/files.h"
 #include "cli/options.h"
 #include "cli/values.h"
 
@@ -17,9 +18,8 @@ enum { USUAL_TIMEOUT = 3600 };
 
 static const char *const commands[] = { "sim", "tune", "verify", "capacity", "replay", NULL };
 
-/* The sweep has its own of these, or every point would write the same file. */
-static const char *const kept_back[] = { "format", "output",   "jobs", "trace",
-                                         "report", "measured", NULL };
+/* The sweep has its own of these, and of the options that write a file. */
+static const char *const kept_back[] = { "format", "jobs", "measured", NULL };
 
 typedef struct {
   TuttiOptions options;
@@ -49,7 +49,7 @@ inherit_options (TuttiGrid *grid, GError **error)
     entry->short_name = 0;
     if (g_str_equal (entry->long_name, "jobs"))
       g_ptr_array_add (grid->arguments, g_strdup ("--jobs=1"));
-    if (g_strv_contains (kept_back, entry->long_name) ||
+    if (g_strv_contains (kept_back, entry->long_name) || tutti_option_writes (entry->long_name) ||
         (g_str_equal (entry->long_name, "plan") && g_str_equal (grid->command, "tune")))
       g_array_remove_index (entries, i);
   }
@@ -96,6 +96,21 @@ take_axes (TuttiGrid *grid, const GArray *inherited, char **words, GError **erro
 }
 
 static gboolean
+check_outputs (const TuttiGrid *grid, const TuttiOptions *options, GError **error)
+{
+  for (guint i = 0; i < grid->axes->len; i++) {
+    const TuttiAxis *axis = grid->axes->pdata[i];
+    for (guint k = 0; axis->names_files && k < axis->values->len; k++) {
+      const char *value = axis->values->pdata[k];
+      if (!tutti_output_spares ("output", options->output, axis->option, value, error) ||
+          !tutti_output_spares ("report", options->report, axis->option, value, error))
+        return FALSE;
+    }
+  }
+  return TRUE;
+}
+
+static gboolean
 read_options (TuttiGrid *grid, Own *own, char **words, GError **error)
 {
   const GOptionEntry own_entries[] = {
@@ -111,6 +126,10 @@ read_options (TuttiGrid *grid, Own *own, char **words, GError **error)
 
   if (rest == NULL)
     return FALSE;
+  /* The inherited ones are left for --help alone: the command that they pointed into has ended. */
+  char **unused = NULL;
+  for (guint i = 0; i < entries->len; i++)
+    g_array_index (entries, GOptionEntry, i).arg_data = (void *) &unused;
   g_array_prepend_vals (entries, own_entries, G_N_ELEMENTS (own_entries));
 
   const TuttiUsage usage = {
@@ -123,7 +142,8 @@ read_options (TuttiGrid *grid, Own *own, char **words, GError **error)
               (g_str_equal (grid->command, "replay") ? TUTTI_OPTIONS_ARGUMENTS : 0),
     .entries = &g_array_index (entries, GOptionEntry, 0),
   };
-  if (!tutti_options_parse (&own->options, &usage, rest, error))
+  if (!tutti_options_parse (&own->options, &usage, rest, error) ||
+      !check_outputs (grid, &own->options, error))
     return FALSE;
   g_ptr_array_add (grid->arguments, g_strdup ("--"));
   for (char **word = own->options.arguments; *word != NULL; word++)

@@ -21,6 +21,7 @@ typedef struct {
   char *key;    /* or NULL */
   char *column;
   gboolean is_flag; /* its values are then "true" and "false" */
+  gboolean names_files;
   GPtrArray *values;
   GHashTable *ignored_by; /* the values of --algo that lack this parameter; or NULL */
   guint stride;           /* points from one value to the next */
@@ -53,6 +54,21 @@ tutti_axis_place (const TuttiAxis *axis, guint point)
   return point / axis->stride % axis->values->len;
 }
 
+/* The files that the words of the points name, as they were when this was made. */
+typedef struct TuttiInputs TuttiInputs;
+
+TuttiInputs *tutti_inputs_new (const TuttiGrid *grid);
+void tutti_inputs_free (TuttiInputs *inputs);
+
+/* Returns: a digest of the files that @word names; empty if it names none. */
+const char *tutti_inputs_digest (TuttiInputs *inputs, const char *word);
+
+/* Fails if a file that @words name has changed. */
+gboolean tutti_inputs_check (const TuttiInputs *inputs, char *const *words, GError **error);
+
+/* Returns: (transfer full): a digest of the contents of those that are regular files. */
+char *tutti_digest_files (const char *const *paths, guint n_paths);
+
 typedef enum {
   TUTTI_POINT_DONE = 'D',
   TUTTI_POINT_REFUSED = 'R', /* as bad input, so it would be again */
@@ -67,7 +83,7 @@ typedef struct {
 /* The results so far, by what each point asked. With a folder they outlast the process. */
 typedef struct TuttiJournal TuttiJournal;
 
-/* @folder may be NULL. Each @part of a sweep writes a file of its own there. */
+/* Borrows @grid. @folder may be NULL; each @part of a sweep writes a file of its own there. */
 TuttiJournal *tutti_journal_open (const TuttiGrid *grid, const char *folder, int part,
                                   GError **error);
 void tutti_journal_free (TuttiJournal *journal);
@@ -75,11 +91,15 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiJournal, tutti_journal_free)
 
 /* Returns: NULL if @point has none yet. */
 const TuttiPointResult *tutti_journal_find (const TuttiJournal *journal, guint point);
+
+/* Fails if the files of @point have changed since the journal was opened. */
 gboolean tutti_journal_add (TuttiJournal *journal, guint point, TuttiPointState state,
                             const char *text, GError **error);
 
 /* Publishes this part's results, and takes in those of the others. */
 gboolean tutti_journal_exchange (TuttiJournal *journal, GError **error);
+
+/* Leaves a folder that holds results of other points, which a mistyped command must not cost. */
 void tutti_journal_remove (TuttiJournal *journal);
 
 typedef struct {

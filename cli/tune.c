@@ -6,12 +6,15 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/engines.h"
+#include "cli/file-lock.h"
+#include "cli/files.h"
 #include "cli/report/report.h"
 #include "cli/results.h"
 #include "cli/values.h"
 #include "cli/workloads.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* The search takes this share of the progress bar, and the comparison the rest. */
 #define SEARCH_SHARE 0.9
@@ -132,12 +135,49 @@ add_findings (TuttiPlan *plan, Finding *findings, guint n_findings)
   }
 }
 
+static gboolean
+reload_plan (TuttiStudy *study, const char *path, GError **error)
+{
+  TuttiPlan *latest = tutti_plan_load (path, error);
+
+  if (latest == NULL)
+    return FALSE;
+  tutti_plan_free (study->plan);
+  study->plan = latest;
+  return (latest->deterministic == study->limits.deterministic &&
+          check_extends (study, path, NULL)) ||
+         tutti_fail (error, TUTTI_ERROR_SYSTEM,
+                     "%s was replaced during the search by a plan for another cluster or other "
+                     "limits, and is left as it is",
+                     path);
+}
+
+/* Another search may have extended the file since it was read. */
+static gboolean
+extend_in_place (TuttiStudy *study, Finding *findings, const char *path, GError **error)
+{
+  const int lock = tutti_file_lock (path, error);
+
+  if (lock < 0)
+    return FALSE;
+
+  gboolean well = reload_plan (study, path, error);
+  if (well) {
+    add_findings (study->plan, findings, study->cases->len);
+    well = tutti_plan_save (study->plan, path, error);
+  }
+  close (lock);
+  return well;
+}
+
 /* @path is NULL if no plan is wanted. */
 static gboolean
 write_plan (TuttiStudy *study, Finding *findings, const char *path, GError **error)
 {
   if (path == NULL)
     return TRUE;
+  if (study->plan != NULL && tutti_files_are_same (study->plan_path, path))
+    return extend_in_place (study, findings, path, error);
   if (study->plan == NULL)
     study->plan = tutti_plan_new (study->cluster, study->limits.buffer_bytes,
                                   study->limits.deterministic, error);
@@ -214,6 +254,7 @@ tutti_command_tune (char **argv, GError **error)
     .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD | TUTTI_OPTIONS_OUTPUT |
               TUTTI_OPTIONS_REPORT | TUTTI_OPTIONS_MEASURED,
     .entries = entries,
+    .extends_plan = TRUE,
   };
   const TuttiStudyRules rules = { .sizes = "1KiB..1GiB", .ignore_entries = TRUE };
   TuttiTuneOptions how = { 0 };

@@ -103,6 +103,18 @@ add_relatives (Set *set, const char *path, GError **error)
   return rank_in (name, &prefix) < 0 || add_files (set, folder, prefix, is_json (name), error);
 }
 
+void
+tutti_workload_list_files (const char *path, GPtrArray *files)
+{
+  Set set = { files, NULL };
+
+  add_relatives (&set, path, NULL);
+  g_free (set.prefix);
+  for (guint rank = files->len; rank-- > 0;)
+    if (files->pdata[rank] == NULL)
+      g_ptr_array_remove_index (files, rank);
+}
+
 static gboolean
 find_files (char *const *paths, GPtrArray *found, GError **error)
 {

@@ -1,5 +1,7 @@
 /* Reads what exec/recorder.c writes: for each rank a file of JSON lines, with a call on each after
  * the first. A group's members follow from the places in it that the ranks give for themselves. */
+#include "sim/readers/recording.h"
+
 #include "base/error.h"
 #include "base/reader.h"
 #include "base/rows.h"
@@ -12,38 +14,17 @@
 /* Some 100 days, up to which JSON's numbers are exact. */
 #define MOST_NANOSECONDS ((int64_t) 1 << 53)
 
-typedef struct {
-  GArray *ranks; /* of int; -1 for a member that no file has shown */
-  int number;
-  int communicator; /* or -1 */
-} Group;
-
-typedef struct {
-  Group *group;
-  TuttiRequest request;
-  GArray *blocks; /* of TuttiBlock, sends first */
-  int n_sends;
-  int64_t start, end; /* nanoseconds */
-  TuttiActionId done;
-} Call;
-
-typedef struct {
-  int n_ranks;
-  GHashTable *groups; /* by id */
-  GPtrArray *calls;   /* for each rank a GArray of Call */
-} Recording;
-
 static void
 free_group (void *data)
 {
-  g_array_unref (((Group *) data)->ranks);
+  g_array_unref (((TuttiRecordedGroup *) data)->ranks);
   g_free (data);
 }
 
 static void
 clear_call (void *data)
 {
-  g_array_unref (((Call *) data)->blocks);
+  g_array_unref (((TuttiRecordedCall *) data)->blocks);
 }
 
 static int64_t
@@ -53,7 +34,7 @@ required (TuttiReader *line, const char *key, int64_t least, int64_t most)
 }
 
 static void
-read_header (Recording *recording, TuttiReader *line, int rank)
+read_header (TuttiRecording *recording, TuttiReader *line, int rank)
 {
   static const char *const formats[] = { "tutti-recording", NULL };
 
@@ -65,19 +46,19 @@ read_header (Recording *recording, TuttiReader *line, int rank)
                                        rank > 0 ? recording->n_ranks : TUTTI_MAX_DEVICES);
 }
 
-static Group *
-join_group (Recording *recording, TuttiReader *line, int rank)
+static TuttiRecordedGroup *
+join_group (TuttiRecording *recording, TuttiReader *line, int rank)
 {
   const char *id = tutti_field_text (line, tutti_reader_require (line, "group", NULL), "");
-  Group *group = g_hash_table_lookup (recording->groups, id);
+  TuttiRecordedGroup *group = g_hash_table_lookup (recording->groups, id);
   const int size =
       (int) (group != NULL ? required (line, "ranks", group->ranks->len, group->ranks->len)
                            : required (line, "ranks", 1, recording->n_ranks));
 
   if (group == NULL) {
-    group = g_new (Group, 1);
-    *group = (Group){ g_array_new (FALSE, FALSE, sizeof (int)),
-                      (int) g_hash_table_size (recording->groups), -1 };
+    group = g_new (TuttiRecordedGroup, 1);
+    *group = (TuttiRecordedGroup){ g_array_new (FALSE, FALSE, sizeof (int)),
+                                   (int) g_hash_table_size (recording->groups), -1 };
     for (const int unknown = -1; (int) group->ranks->len < size;)
       g_array_append_val (group->ranks, unknown);
     g_hash_table_insert (recording->groups, g_strdup (id), group);
@@ -92,7 +73,7 @@ join_group (Recording *recording, TuttiReader *line, int rank)
 
 /* Returns: their elements in all. */
 static uint64_t
-read_blocks (TuttiReader *line, const char *key, Call *call)
+read_blocks (TuttiReader *line, const char *key, TuttiRecordedCall *call)
 {
   const uint64_t most = TUTTI_MAX_BYTES / tutti_dtype_size (call->request.dtype);
   uint64_t offset = 0;
@@ -108,7 +89,7 @@ read_blocks (TuttiReader *line, const char *key, Call *call)
 }
 
 static void
-read_size (TuttiReader *line, Call *call)
+read_size (TuttiReader *line, TuttiRecordedCall *call)
 {
   TuttiRequest *request = &call->request;
   const int size = (int) call->group->ranks->len;
@@ -135,10 +116,10 @@ read_size (TuttiReader *line, Call *call)
 }
 
 static void
-read_call (Recording *recording, TuttiReader *line, int rank)
+read_call (TuttiRecording *recording, TuttiReader *line, int rank)
 {
-  Call call = { join_group (recording, line, rank),
-                .blocks = g_array_new (FALSE, FALSE, sizeof (TuttiBlock)) };
+  TuttiRecordedCall call = { join_group (recording, line, rank),
+                             .blocks = g_array_new (FALSE, FALSE, sizeof (TuttiBlock)) };
   TuttiRequest *request = &call.request;
 
   request->op =
@@ -154,7 +135,7 @@ read_call (Recording *recording, TuttiReader *line, int rank)
 }
 
 static gboolean
-read_line (Recording *recording, const char *text, int rank, GError **error)
+read_line (TuttiRecording *recording, const char *text, int rank, GError **error)
 {
   g_autoptr (cJSON) json = tutti_json_parse (text, error);
   g_autoptr (TuttiReader) line = json != NULL ? tutti_reader_new (json) : NULL;
@@ -169,21 +150,39 @@ read_line (Recording *recording, const char *text, int rank, GError **error)
     read_call (recording, line, rank);
   } else {
     read_header (recording, line, rank);
-    g_ptr_array_add (recording->calls, g_array_new (FALSE, FALSE, sizeof (Call)));
+    g_ptr_array_add (recording->calls, g_array_new (FALSE, FALSE, sizeof (TuttiRecordedCall)));
     g_array_set_clear_func (recording->calls->pdata[rank], clear_call);
   }
   return tutti_reader_finish (line, error);
 }
 
+/* For a last line that has no line end. */
 static gboolean
-read_file (Recording *recording, const char *path, int rank, GError **error)
+is_half_written (const char *line)
+{
+  g_autoptr (cJSON) json = *line == '{' ? cJSON_Parse (line) : NULL;
+
+  return *line == '{' && json == NULL;
+}
+
+static void
+note_cut (TuttiRecording *recording, int rank)
+{
+  if (recording->cut_rank < 0)
+    recording->cut_rank = rank;
+}
+
+static gboolean
+read_file (TuttiRecording *recording, const char *path, int rank, GError **error)
 {
   g_autofree char *text = tutti_rows_load (path, TUTTI_MAX_WORKLOAD_BYTES, error);
   char *rest = text;
 
   for (int number = 1; rest != NULL; number++) {
     const char *line = g_strstrip (strsep (&rest, "\n"));
-    if (*line != '\0' && !read_line (recording, line, rank, error)) {
+    if (rest == NULL && (int) recording->calls->len > rank && is_half_written (line))
+      note_cut (recording, rank);
+    else if (*line != '\0' && !read_line (recording, line, rank, error)) {
       g_prefix_error (error, "%s: line %d: ", path, number);
       return FALSE;
     }
@@ -194,7 +193,7 @@ read_file (Recording *recording, const char *path, int rank, GError **error)
 
 /* A group that only sends and receives may keep members that no file has shown. */
 static int
-communicator_of (TuttiWorkload *workload, Group *group)
+communicator_of (TuttiWorkload *workload, TuttiRecordedGroup *group)
 {
   g_autofree char *name = g_strdup_printf ("%d", group->number);
 
@@ -205,7 +204,8 @@ communicator_of (TuttiWorkload *workload, Group *group)
 }
 
 static gboolean
-add_messages (TuttiWorkload *workload, int rank, Call *call, TuttiActionId after, GError **error)
+add_messages (TuttiWorkload *workload, int rank, TuttiRecordedCall *call, TuttiActionId after,
+              GError **error)
 {
   const int communicator = communicator_of (workload, call->group);
   TuttiActionId last = after;
@@ -235,7 +235,8 @@ add_messages (TuttiWorkload *workload, int rank, Call *call, TuttiActionId after
 }
 
 static gboolean
-add_call (TuttiWorkload *workload, int rank, Call *call, TuttiActionId after, GError **error)
+add_call (TuttiWorkload *workload, int rank, TuttiRecordedCall *call, TuttiActionId after,
+          GError **error)
 {
   if (call->request.op == TUTTI_SENDRECV)
     return add_messages (workload, rank, call, after, error);
@@ -253,7 +254,8 @@ add_call (TuttiWorkload *workload, int rank, Call *call, TuttiActionId after, GE
 static int
 compare_starts (const void *left, const void *right)
 {
-  const int64_t a = ((const Call *) left)->start, b = ((const Call *) right)->start;
+  const int64_t a = ((const TuttiRecordedCall *) left)->start,
+                b = ((const TuttiRecordedCall *) right)->start;
 
   return (a > b) - (a < b);
 }
@@ -268,12 +270,12 @@ add_rank (TuttiWorkload *workload, int rank, GArray *calls, GError **error)
 
   g_array_sort (calls, compare_starts);
   for (guint i = 0; i < calls->len && workload->n_actions <= TUTTI_MAX_ACTIONS; i++) {
-    Call *call = &g_array_index (calls, Call, i);
+    TuttiRecordedCall *call = &g_array_index (calls, TuttiRecordedCall, i);
     int64_t since = i > 0 ? call[-1].start : call->start;
 
     mark = tutti_workload_add (workload, rank, (TuttiAction){ .kind = TUTTI_ACTION_DELAY }, mark);
     for (guint j = open->len; j-- > 0;) {
-      const Call *earlier = open->pdata[j];
+      const TuttiRecordedCall *earlier = open->pdata[j];
       if (earlier->end > call->start)
         continue;
       since = MAX (since, earlier->end);
@@ -297,7 +299,7 @@ tutti_recording_load (const GPtrArray *paths, GError **error)
   g_autoptr (GHashTable) groups =
       g_hash_table_new_full (g_str_hash, g_str_equal, g_free, free_group);
   g_autoptr (GPtrArray) calls = g_ptr_array_new_with_free_func ((GDestroyNotify) g_array_unref);
-  Recording recording = { 1, groups, calls };
+  TuttiRecording recording = { 1, groups, calls, -1 };
 
   /* Any further files are left from a larger job. */
   for (int rank = 0; rank < recording.n_ranks; rank++) {
@@ -315,6 +317,7 @@ tutti_recording_load (const GPtrArray *paths, GError **error)
       tutti_workload_new ("recording", recording.n_ranks, recording.n_ranks);
   tutti_workload_admit (workload,
                         "the time between calls is the computation that it was when recorded");
+  workload->warning = tutti_recording_trim (&recording);
   for (int rank = 0; rank < recording.n_ranks; rank++) {
     if (!add_rank (workload, rank, calls->pdata[rank], error)) {
       g_prefix_error (error, "%s: ", (const char *) paths->pdata[rank]);

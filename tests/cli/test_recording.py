@@ -111,3 +111,41 @@ def test_refuses_a_later_version_and_a_missing_rank(tutti, at_rate):
     assert "version" in tutti.refuses(*at_rate(1, 2))
     last.unlink()
     assert "rank 1 is missing" in tutti.refuses(*at_rate(1, 2))
+
+
+@pytest.mark.parametrize("name", ["calls", "calls/calls", "calls/calls.0.jsonl"])
+def test_a_resumed_sweep_sees_a_new_recording(tutti, at_rate, name):
+    write(tutti.folder, *[[during(0, 1), during(301, 302)]] * 2)
+    words = ("sweep", "replay", name, *at_rate(1000, 2)[2:], "-o", "out.json")
+    tutti(*words, "--part", "1/2")
+    second = tutti.folder / "calls/calls.1.jsonl"
+    second.write_text(second.read_text().replace("301000", "701000").replace("302000", "702000"))
+    tutti(*words)
+    (row,) = json.loads((tutti.folder / "out.json").read_text())["results"]
+    assert row["time_us"] == pytest.approx(1000 + 700 + 1000)
+
+
+@pytest.mark.parametrize(
+    ("n_lines", "n_letters", "n_whole"), [(4, 1, 3), (4, -1, 3), (3, 30, 2), (2, 0, 1), (1, 9, 0)]
+)
+def test_a_killed_ranks_recording_replays_up_to_its_end(
+    tutti, at_rate, n_lines, n_letters, n_whole
+):
+    def rank(way, peer):
+        message = {"op": "sendrecv", "count": None, way: [{"peer": peer, "count": 250_000}]}
+        return [during(0, 1), during(1, 2, **message), during(2, 3), during(3, 4)]
+
+    write(tutti.folder, rank("sends", 1), rank("recvs", 0))
+    killed = tutti.folder / "calls/calls.1.jsonl"
+    lines = killed.read_text().splitlines(keepends=True)
+    killed.write_text("".join(lines[:n_lines]) + lines[n_lines][:n_letters])
+    done = tutti(*at_rate(1000, 2), "--format", "json")
+    assert json.loads(done.stdout)["results"][0]["time_us"] == pytest.approx(1000 * n_whole)
+    assert f"for lack of a peer's: {4 - n_whole}" in done.stderr
+
+
+def test_half_a_line_before_the_end_is_refused(tutti, at_rate):
+    write(tutti.folder, *[[during(0, 1), during(1, 2)]] * 2)
+    path = tutti.folder / "calls/calls.1.jsonl"
+    path.write_text(path.read_text().replace("1000}\n", "10\n"))
+    assert "calls.1.jsonl: line 2" in tutti.refuses(*at_rate(1, 2))

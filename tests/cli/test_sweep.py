@@ -211,6 +211,38 @@ def test_results_for_an_older_file_are_not_resumed(tutti, killed, tmp_path):
     assert (tmp_path / "out.csv").read_text() == tutti(*killed).stdout
 
 
+@pytest.mark.parametrize(("cluster_name", "status"), [("absent.json", 2), ("dgx-h100", 0)])
+def test_a_mistyped_command_costs_no_results(tutti, killed, cluster_name, status):
+    tutti(*killed[:2], cluster_name, *killed[3:], "--nodes", 2, "-o", "out.csv", status=status)
+    assert "4 of 8 points are done" in tutti(*killed, "-o", "out.csv").stderr
+
+
+def test_a_journal_of_another_build_opens_and_stays(tutti, cluster, tmp_path):
+    part = tmp_path / "out.csv.parts/part-1"
+    part.parent.mkdir()
+    line = f"\n{'0' * 32} D {(5381 * 33 + ord('{')) * 33 + ord('}'):x} {{}}\n"
+    part.write_text(line)
+    tutti("sweep", "--cluster", cluster(), "--bytes", "8,16", "-o", "out.csv")
+    assert len(read_csv((tmp_path / "out.csv").read_text())) == 2
+    assert part.read_text().startswith(line)
+
+
+@pytest.mark.parametrize("output", [(), ("-o", "out.csv")])
+def test_a_cluster_edited_meanwhile_gives_no_mixed_rows(tutti, cluster, build, tmp_path, output):
+    path, calls = cluster(), tmp_path / "calls"
+    options = ("sweep", "--cluster", path, "--algo", build(MOODY), "--bytes", "1KiB")
+    options += ("--param", "mood=4..6+1", "--jobs", 1, "--timeout", 2, *output)
+    calls.touch()
+    (tmp_path / "hang").touch()
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    sweep = subprocess.Popen(tutti.command(*options), cwd=tmp_path, env=tutti.env, **pipes)
+    wait_until(lambda: "5" in calls.read_text())
+    path.write_text(path.read_text().replace("2 us", "9 us"))
+    rows, said = sweep.communicate(timeout=60)
+    assert (sweep.returncode, rows) == (1, "") and f"{path} has changed" in said
+    assert not (tmp_path / "out.csv").exists()
+
+
 @pytest.fixture
 def grid(tutti, cluster):
     """Gives a sweep's words, and its rows from one process."""
