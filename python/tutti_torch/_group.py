@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import atexit
+import threading
 import weakref
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ctypes import c_uint64
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import torch
 import torch.distributed as dist
 
-from tutti_torch import _job
+from tutti_torch import _job, _tags
+from tutti_torch._lane import Ending, Lane, call, enter
 from tutti_torch._tensors import Staging, extent, reducible_type, reduction, starts, unit
-from tutti_torch._work import Lane, TuttiWork, call
+from tutti_torch._work import Tensors, TuttiWork
 
-Tensors = list[torch.Tensor]
+_LAST_CALLS_SECONDS = 0.6  # as HcclCommDestroy gives those that it knows of
+_MAX_UNCLAIMED = 16
 
 
 def _only(items: Sequence[Any]) -> Any:
@@ -54,20 +59,33 @@ def _check_alike(tensors: Sequence[torch.Tensor], like: torch.Tensor, n_tensors:
 class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
     def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
         super().__init__(rank, size)
-        self._rank, self._size = rank, size
-        self._comm = _job.join(store, rank, size, timeout)
+        self._rank, self._size, self._name = rank, size, ""
+        self._comm, self._tagged_comm = _job.join(store, rank, size, timeout)
         # Sends and receives must not wait behind each other, or behind collectives.
         self._lanes: dict[object, Lane] = {None: Lane()}
+        self._inboxes: dict[int, _tags.Inbox] = {}
+        self._unclaimed: deque[TuttiWork] = deque(maxlen=_MAX_UNCLAIMED)
+        self._lock = threading.Lock()
         _open_groups.add(self)
 
     def getBackendName(self) -> str:  # noqa: N802 (torch's name)
         return "tutti"
 
+    def setGroupName(self, name: str) -> None:  # noqa: N802
+        self._name = name
+
+    def getGroupName(self) -> str:  # noqa: N802
+        return self._name
+
     def shutdown(self) -> None:
         if self._lanes:
-            _job.enter()
+            enter()
             lanes, self._lanes = self._lanes, {}
-            call("HcclCommDestroy", self._comm)
+            for lane in lanes.values():
+                lane.flush(_LAST_CALLS_SECONDS)
+            for comm in (self._tagged_comm, self._comm):
+                call("HcclCommDestroy", comm)
+                comm.value = None  # for the calls that lanes have yet to make
             for lane in lanes.values():
                 lane.close()
 
@@ -75,15 +93,28 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         with suppress(RuntimeError, AttributeError):
             self.shutdown()
 
+    def _lane(self, way: object) -> Lane:
+        if not self._lanes:
+            raise RuntimeError("this process group has been destroyed")
+        enter()
+        return self._lanes.get(way) or self._lanes.setdefault(way, Lane())
+
+    def _work(self, ending: Ending, results: Tensors) -> TuttiWork:
+        """Older torch forgets a work's Python half unless Python holds it until C++ waits."""
+        work = TuttiWork(ending, results)
+        with self._lock:
+            while self._unclaimed and self._unclaimed[0].is_claimed:
+                self._unclaimed.popleft()
+            self._unclaimed.append(work)
+        return work
+
     def _start(
         self, staging: Staging, results: Tensors, name: str, *arguments: object, way: object = None
     ) -> TuttiWork:
-        if not self._lanes:
-            raise RuntimeError("this process group has been destroyed")
-        _job.enter()
-        lane = self._lanes.get(way) or self._lanes.setdefault(way, Lane())
-        call(name, *arguments, self._comm, lane.stream)
-        return lane.mark(results, staging.held, staging.finishes)
+        lane = self._lane(way)
+        issue = partial(call, name, *arguments, self._comm, lane.stream)
+        ending = lane.start(staging.starts, issue, staging.finishes, staging.held)
+        return self._work(ending, results)
 
     def _reduce_in_place(
         self, staging: Staging, results: Tensors, data: torch.Tensor, options: Any
@@ -143,9 +174,13 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
     def _reduce_scatter_base(
         self, output: torch.Tensor, input: torch.Tensor, opts: Any = None
     ) -> TuttiWork:
+        return self._reduce_and_scatter(Staging(), output, input, opts)
+
+    def _reduce_and_scatter(
+        self, staging: Staging, output: torch.Tensor, input: torch.Tensor, opts: Any
+    ) -> TuttiWork:
         _check_alike([input], output, 1)
         _check_total(input, output.numel() * self._size, "input")
-        staging = Staging()
         mine = staging.target(output, reducible_type(output, _op(opts)))
         staging.average(mine, _op(opts), self._size)
         buffers = (staging.source(input, mine.dtype).data_ptr(), mine.data_ptr())
@@ -155,8 +190,29 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
     def reduce_scatter(
         self, outputs: Tensors, inputs: list[Tensors], opts: Any = None
     ) -> TuttiWork:
-        whole = Staging().joined_sources(_only(inputs))
-        return self._reduce_scatter_base(_only(outputs), whole, opts)
+        staging = Staging()
+        _check_alike(_only(inputs), _only(outputs), self._size)
+        whole = staging.joined_sources(_only(inputs))
+        return self._reduce_and_scatter(staging, _only(outputs), whole, opts)
+
+    def allgather_into_tensor_coalesced(
+        self, outputs: Tensors, inputs: Tensors, opts: Any = None
+    ) -> TuttiWork:
+        return self._each(self._allgather_base, outputs, inputs, opts)
+
+    def reduce_scatter_tensor_coalesced(
+        self, outputs: Tensors, inputs: Tensors, opts: Any = None
+    ) -> TuttiWork:
+        return self._each(self._reduce_scatter_base, outputs, inputs, opts)
+
+    def _each(
+        self, collective: Callable[..., TuttiWork], outputs: Tensors, inputs: Tensors, opts: Any
+    ) -> TuttiWork:
+        if len(outputs) != len(inputs):
+            raise RuntimeError(f"there are {len(outputs)} outputs for {len(inputs)} inputs")
+        for output, input in zip(outputs, inputs):
+            collective(output, input, opts).is_claimed = True
+        return self._work(self._lane(None).start((), lambda: None, (), None), outputs)
 
     def _exchange(
         self,
@@ -228,12 +284,20 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         return self._start(Staging(), [], "HcclBarrier")
 
     def send(self, tensors: Tensors, dst: int, tag: int = 0) -> TuttiWork:
+        if tag != 0:
+            lane = self._lane(("tagged to", dst))
+            ending = _tags.send(self._tagged_comm, lane, _only(tensors), dst, tag)
+            return self._work(ending, tensors)
         staging = Staging()
         data = staging.source(_only(tensors))
         what = (data.data_ptr(), *extent(data), dst)
         return self._start(staging, tensors, "HcclSend", *what, way=("to", dst))
 
     def recv(self, tensors: Tensors, src: int, tag: int = 0) -> TuttiWork:
+        if tag != 0:
+            lane = self._lane(("tagged from", src))
+            inbox = self._inboxes.setdefault(src, _tags.Inbox(self._tagged_comm, lane, src))
+            return self._work(inbox.receive(_only(tensors), tag), tensors)
         staging = Staging()
         data = staging.target(_only(tensors))
         what = (data.data_ptr(), *extent(data), src)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 
 import torch
 from torch.distributed import ReduceOp
 
-from tutti_torch._work import Finish
+from tutti_torch._lane import Step
 
 BYTES = 7
 _TYPES = {
@@ -67,18 +68,36 @@ def starts(counts: Sequence[int]) -> list[int]:
     return [0, *accumulate(counts)][:-1]
 
 
+def check_dense(tensor: torch.Tensor) -> None:
+    if tensor.device.type != "cpu" or tensor.layout != torch.strided:
+        raise RuntimeError(f"tutti takes dense CPU tensors, not {tensor.type()}")
+
+
+def _parts(whole: torch.Tensor, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+    parts = whole.split([tensor.numel() for tensor in tensors])
+    return [part.view(tensor.shape) for part, tensor in zip(parts, tensors)]
+
+
 class Staging:
-    """The dense buffers of one call, and what remains to be done with them once it has ended."""
+    """The contiguous buffers of one call, and the copies to make just before and after it."""
 
     def __init__(self) -> None:
         self.held: list[torch.Tensor] = []
-        self.finishes: list[Finish] = []
+        self.starts: list[Step] = []
+        self.finishes: list[Step] = []
+
+    def _buffer(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
+        self.held.append(torch.empty(shape, dtype=dtype, device="cpu"))
+        return self.held[-1]
 
     def source(self, tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
-        if tensor.device.type != "cpu" or tensor.layout != torch.strided:
-            raise RuntimeError(f"tutti takes dense CPU tensors, not {tensor.type()}")
-        dense = (tensor if dtype in (None, tensor.dtype) else tensor.to(dtype)).contiguous()
-        self.held.append(dense)
+        check_dense(tensor)
+        is_plain = tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
+        if is_plain and dtype in (None, tensor.dtype):
+            self.held.append(tensor)
+            return tensor
+        dense = self._buffer(tensor.shape, dtype or tensor.dtype)
+        self.starts.append(lambda: dense.copy_(tensor.data))
         return dense
 
     def target(self, tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
@@ -92,20 +111,19 @@ class Staging:
             rounding = None if total.is_floating_point() else "trunc"
             self.finishes.insert(0, lambda: total.data.div_(size, rounding_mode=rounding))
 
+    def _joined(self, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+        for tensor in tensors:
+            check_dense(tensor)
+        return self._buffer([sum(tensor.numel() for tensor in tensors)], tensors[0].dtype)
+
     def joined_sources(self, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
-        return self.source(torch.cat([tensor.detach().reshape(-1) for tensor in tensors]))
+        whole = self._joined(tensors)
+        for part, tensor in zip(_parts(whole, tensors), tensors):
+            self.starts.append(partial(part.copy_, tensor.data))
+        return whole
 
     def joined_targets(self, tensors: Sequence[torch.Tensor], filled: bool = False) -> torch.Tensor:
-        counts = [tensor.numel() for tensor in tensors]
-        whole = (
-            self.joined_sources(tensors)
-            if filled
-            else self.source(tensors[0].new_empty(sum(counts)))
-        )
-
-        def share_out() -> None:
-            for tensor, part in zip(tensors, whole.split(counts)):
-                tensor.data.copy_(part.view_as(tensor))
-
-        self.finishes.append(share_out)
+        whole = self.joined_sources(tensors) if filled else self._joined(tensors)
+        for part, tensor in zip(_parts(whole, tensors), tensors):
+            self.finishes.append(partial(tensor.data.copy_, part))
         return whole
