@@ -31,7 +31,9 @@ ENTRIES = {
 def plan(tutti, cluster):
     entries = [{"op": op} | entry for op, entry in ENTRIES.items()]
     # Ranks that know only their own sizes must all take the entry for the largest.
-    entries += [{"op": op, "algo": "mesh", "max_bytes": 99999} for op in ("alltoallv", "alltoallvc")]
+    entries += [
+        {"op": op, "algo": "mesh", "max_bytes": 99999} for op in ("alltoallv", "alltoallvc")
+    ]
     entries += [{"op": "sendrecv", "algo": "pairwise"}]
     content = {"version": 1, "cluster": json.loads(cluster(2, 2).read_text()), "entries": entries}
     (tutti.folder / "plan.json").write_text(json.dumps(content))

@@ -43,7 +43,9 @@ def test_the_example_is_tuned_stored_and_run(tutti, cluster, build, tmp_path):
     assert "mine.so" in json.dumps(json.loads((tmp_path / "plan.json").read_text()))
 
     build(source.replace('"ring"', '"nhr"'))
-    assert "has changed since the plan was made" in tutti.refuses("sim", "--plan", "plan.json", env=TRUSTED)
+    assert "has changed since the plan was made" in tutti.refuses(
+        "sim", "--plan", "plan.json", env=TRUSTED
+    )
 
 
 def test_a_plan_alone_loads_no_code(tutti, cluster, build, tmp_path):

@@ -1,7 +1,6 @@
 """Makes each call once, with the sizes of tests/cli/test_one_plan.py."""
 
 import numpy as np
-
 from hccl import collectives as hccl
 from hccl.manage.api import get_rank_id, get_rank_size
 
