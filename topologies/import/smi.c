@@ -1,7 +1,6 @@
 /* The matrix that `nvidia-smi topo -m` prints. It has no rates, so all of them are assumed. */
 #include "topologies/import/reader.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define NVLINK_RATE 25e9
@@ -46,7 +45,8 @@ read_nvlinks (Matrix *matrix, int gpu, char **cells)
   int total = 0, most = 0;
 
   for (int peer = 0; peer < node->n_devices; peer++) {
-    const int links = is_one_of (cells[peer], "^NV") ? (int) strtol (cells[peer] + 2, NULL, 10) : 0;
+    const int links =
+        is_one_of (cells[peer], "^NV") ? (int) g_ascii_strtoll (cells[peer] + 2, NULL, 10) : 0;
     node->direct[gpu][peer] = links * matrix->nvlink_rate;
     total += links;
     most = MAX (most, links);
