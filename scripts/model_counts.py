@@ -38,7 +38,7 @@ SIZES: dict[str, list[Any]] = {
     "vocab_size.*": [1000, 1531],
     "max_position_embeddings|n_positions|max_seq_len": [512, 640],
     "num_experts_per_tok|moe_k|moe_topk|top_k_experts": [1, 2, 3],
-    "n_shared_experts|moe_num_shared_experts": [0, 1, 2, 3],
+    "n_shared_experts|(moe_)?num_shared_experts": [0, 1, 2, 3],
     "num_local_experts|num_experts|n_routed_experts|moe_num_experts": [4, 8, 12],
     "q_lora_rank|moe_latent_size|word_embed_proj_dim|mamba_d_ssm": [96, 144, None],
     "head_dim|v_head_dim": [16, 32, 48, None],

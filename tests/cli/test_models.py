@@ -68,6 +68,11 @@ def test_reads_configs_as_people_have_them(read, config):
     assert read(config)["parameters"] == LLAMA_PARAMETERS
 
 
+def test_passes_over_keys_that_restate_a_size(read):
+    config = {"model_type": "nemotron_h", "hybrid_override_pattern": "M*"}
+    assert read(config | {"time_step_rank": 256, "mamba_state_dim": 128}) == read(config)
+
+
 def test_a_list_gives_each_layer_its_value(read):
     config = SMALL | {"model_type": "deepseek_v3", "first_k_dense_replace": 0}
     leading = read(config | {"first_k_dense_replace": 2})["parameters"]
