@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/rows.h"
+#include "sim/measurements/prefix.h"
 #include "sim/measurements/source.h"
 
 static gboolean
@@ -9,8 +10,10 @@ read_any (TuttiSource *source, const char *text, GError **error)
 
   if (tutti_regex_matches (&json, "\\A\\s*+(\\[\\s*+)?\\{\\s*+[\"}]", text))
     return tutti_source_read_json (source, text, error);
-  return tutti_text_is_log (text) ? tutti_source_read_log (source, text, error)
-                                  : tutti_source_read_table (source, text, error);
+
+  g_autofree char *plain = tutti_text_unstyled (text);
+  return tutti_text_is_log (plain) ? tutti_source_read_log (source, plain, error)
+                                   : tutti_source_read_table (source, plain, error);
 }
 
 gboolean

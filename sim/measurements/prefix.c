@@ -13,19 +13,28 @@
   "(?<![\\w.])(# *)?\\d++( +\\d+ +(b?float\\d*|half|double|u?int\\d*|f8e\\dm\\d)\\b|"              \
   " *\\| *[\\d.]+ *\\| *\\S+ *\\| *(success|failed|NULL)\\b)"
 
-/* Colours, and the tags that mpirun puts before each piece of a line. */
-#define ANYWHERE "\\x1b(\\[[\\d;?]*[a-zA-Z]|\\(B)|(^[^[]*)?\\[[^][]*\\]<std(out|err)>:"
+/* mpirun puts one before each piece of a line, perhaps after a time. */
+#define TAG "(^[^[]*)?\\[[^][]*\\]<std(out|err)>:"
 
 /* Those of other ranks need not look like that of rank 0, which prints the results. */
 #define COMMON "^( *+(\\[[^][]*\\]:?|[\\w.-]+:(?=[ #])))+"
 
 static char *
-without (GRegex **cache, const char *pattern, const char *line)
+replaced (GRegex **cache, const char *pattern, const char *by, const char *line)
 {
   char *rest =
-      g_regex_replace_literal (tutti_regex_once (cache, pattern), line, -1, 0, "", 0, NULL);
+      g_regex_replace_literal (tutti_regex_once (cache, pattern), line, -1, 0, by, 0, NULL);
 
   return rest != NULL ? rest : g_strdup (line);
+}
+
+char *
+tutti_text_unstyled (const char *text)
+{
+  static GRegex *colour, *space;
+  g_autofree char *plain = replaced (&colour, "\\x1b(\\[[\\d;?]*[a-zA-Z]|\\(B)", "", text);
+
+  return replaced (&space, "\\xc2\\xa0", " ", plain);
 }
 
 /* Times, ranks and padding change from line to line. Returns: what follows @prefix, or NULL. */
@@ -47,8 +56,8 @@ skip_like (const char *line, const char *prefix)
 char *
 tutti_prefix_remove (const char *line, GString *seen)
 {
-  static GRegex *anywhere, *own, *common;
-  g_autofree char *plain = g_strdelimit (without (&anywhere, ANYWHERE, line), "\t", ' ');
+  static GRegex *tag, *own, *common;
+  g_autofree char *plain = g_strdelimit (replaced (&tag, TAG, "", line), "\t", ' ');
   g_autoptr (GMatchInfo) match = NULL;
   int start = 0;
 
@@ -59,5 +68,5 @@ tutti_prefix_remove (const char *line, GString *seen)
   }
 
   const char *rest = skip_like (plain, seen->str);
-  return g_strstrip (without (&common, COMMON, rest != NULL ? rest : plain));
+  return g_strstrip (replaced (&common, COMMON, "", rest != NULL ? rest : plain));
 }

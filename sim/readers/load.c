@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "base/rows.h"
+#include "sim/measurements/prefix.h"
 #include "sim/readers/chakra-file.h"
 #include "sim/readers/readers.h"
 
@@ -141,13 +142,18 @@ load_text (const GPtrArray *paths, TuttiWorkloadDefaults defaults, GError **erro
   if (text == NULL)
     return NULL;
   const char first = text[strspn (text, " \t\n")];
+  if (first == '\0') {
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "%s: the file is empty", path);
+    return NULL;
+  }
   if ((first == '{' || first == '[') && tutti_text_is_json_trace (text))
     return tutti_chakra_load (paths, defaults, error);
   if (first == '{')
     return tutti_recording_load (paths, error);
 
+  g_autofree char *plain = tutti_text_unstyled (text);
   TuttiWorkload *workload =
-      (tutti_text_is_aicb (text) ? tutti_aicb_parse : tutti_simai_parse) (text, defaults, error);
+      (tutti_text_is_aicb (plain) ? tutti_aicb_parse : tutti_simai_parse) (plain, defaults, error);
   if (workload == NULL)
     g_prefix_error (error, "%s: ", path);
   return workload;

@@ -259,7 +259,8 @@ def test_aicb_runs_in_order(replay, tmp_path, resave):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "no workload"),
+        ("", "is empty"),
+        ("hello", "no workload"),
         (SIMAI.replace("ALLREDUCE 4", "ALLREDUC 4"), "line 4: unknown collective"),
         (SIMAI.replace("5000000", "-5"), "line 3: a time"),
         (SIMAI[:-4], "line 4: a row has 12 fields"),
@@ -390,3 +391,17 @@ def test_sample_csv_and_the_file_that_overstates_its_rows(tutti):
     done = tutti("replay", "--cluster", "dgx-h100", "--format", "json", path)
     assert "declares 839 rows but holds 33" in done.stderr
     assert json.loads(done.stdout)["results"][0]["compute_us"] == pytest.approx(107642.024)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "layer -1 0 NONE 0 0 NONE 0 0 ALLREDUCE 1000000 0".replace(" ", "\u00a0"),
+        "\x1b[32mlayer -1 0 NONE 0 0 NONE 0 0 ALLREDUCE 1000000 0\x1b[0m",
+    ],
+)
+def test_reads_simai_rows_that_were_pasted(replay, tmp_path, row):
+    (tmp_path / "w.txt").write_text(f"MICRO\n1\n{row}\n", encoding="utf-8")
+    assert replay("w.txt")["time_us"] == pytest.approx(1000)
+    (tmp_path / "w.txt").write_text(f"MICRO\n1\n{row} 7\n", encoding="utf-8")
+    assert "line 3" in replay.refuses("w.txt")

@@ -74,6 +74,7 @@ csv_may_be_written_in_many_ways (G_GNUC_UNUSED void **state)
     "# by hand\nop\tnote\tnodes\tdevices_per_node\tbytes\ttime_ms\n\nall_reduce_perf\t\t2\t8\t1 "
     "MiB\t1.2345\n",
     "algo,group," HEADER "Ring,\"a,\n\"\"b\"\"\",allreduce,2.0,8,\"1,048,576\",1234.5 # slow\n",
+    HEADER "\x1b[32mallreduce\x1b[0m,2,8,1048576,1234.5",
     "# " HEADER "allreduce, 2, 8, 1048576, 1.2345 ms\r",
     "| op | nodes | gpus_per_node | size | time (\xc2\xb5s) |\n|--|--|--|--|--|\n| allreduce | 2 | "
     "8 | "
