@@ -52,8 +52,9 @@ record_sources (cJSON *json, const cJSON *before, const GArray *fields)
         cJSON_Compare (tutti_path_get (json, field->path), tutti_path_get (before, field->path),
                        TRUE))
       continue;
-    tutti_json_put (sources, field->path,
-                    cJSON_CreateString (field->is_determined ? "fitted" : "assumed"));
+    tutti_json_put (
+        sources, field->path,
+        cJSON_CreateString (field->is_determined ? "fitted" : "fitted, but resting on its prior"));
   }
 }
 
