@@ -14,15 +14,6 @@
 static char **wanted_names;
 static HcclRootInfo root_info;
 
-#ifdef __SANITIZE_THREAD__
-/* GLib guards its own tables with locks that ThreadSanitizer cannot see. */
-__attribute__ ((visibility ("default"))) const char *
-__tsan_default_suppressions (void)
-{
-  return "called_from_lib:libglib-2.0.so\n";
-}
-#endif
-
 static void
 give_up (void)
 {
