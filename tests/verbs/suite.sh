@@ -9,6 +9,9 @@ programs=$build/tests/verbs
 all_operators=allreduce,reduce,broadcast,scatter,allgather,allgatherv,reducescatter,reducescatterv
 all_operators+=,alltoall,alltoallv,alltoallvc,sendrecv,barrier
 unset "${!HCCL_@}" "${!TUTTI_@}" RANK WORLD_SIZE
+# The guest cannot write to the real home folder, where a job keeps its secret.
+HOME=$(mktemp -d)
+export HOME
 
 # column NAME: prints that column of the CSV on standard input, whose fields may hold commas.
 column() {
