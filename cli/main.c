@@ -1,7 +1,7 @@
-#include "base/error.h"
-#include "base/names.h"
-#include "cli/commands.h"
-#include "cli/console.h"
+#include "base/core/error.h"
+#include "base/text/names.h"
+#include "cli/commands/shared/commands.h"
+#include "cli/output/console.h"
 
 #include <locale.h>
 #include <stdio.h>

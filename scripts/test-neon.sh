@@ -14,6 +14,6 @@ done
 folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 aarch64-linux-gnu-gcc -std=gnu11 -O3 -ffp-contract=off -Wall -Wextra -Wshadow -Werror -static -I. \
-  exec/kernels/*.c base/types.c tests/exec/kernel-agreement.c tests/exec/cross/neon.c \
+  exec/kernels/*.c base/core/types.c tests/exec/kernel-agreement.c tests/exec/cross/neon.c \
   -o "$folder/neon"
 qemu-aarch64 "$folder/neon"

@@ -9,8 +9,8 @@ tutti_layer(sim tutti_algos PkgConfig::SIMGRID PkgConfig::ZLIB PkgConfig::PROTOB
 set(generated ${PROJECT_BINARY_DIR}/protobuf)
 file(MAKE_DIRECTORY ${generated})
 execute_process(COMMAND ${PROTOC_C} --c_out=${generated} chakra.proto
-                WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/readers COMMAND_ERROR_IS_FATAL ANY)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS readers/chakra.proto)
+                WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/workload/readers COMMAND_ERROR_IS_FATAL ANY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS workload/readers/chakra.proto)
 target_sources(tutti_sim PRIVATE ${generated}/chakra.pb-c.c)
 target_include_directories(tutti_sim SYSTEM PRIVATE ${generated})
 

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "tests/testing.h"
-#include "topologies/cluster.h"
+#include "topologies/cluster/cluster.h"
+#include "topologies/description/load.h"
 
 /* 4 nodes of 8 devices with 28 GB/s mesh links and a 25 GB/s NIC each, changed by the
  * space-separated @settings. With a NULL @error, a fault fails the test. */

@@ -1,8 +1,8 @@
-#include "algos/checker.h"
+#include "algos/checker/checker.h"
 
 #include "algos/checker/machine.h"
 #include "algos/checker/results.h"
-#include "base/error.h"
+#include "base/core/error.h"
 
 static gboolean
 calls_agree (const TuttiCall *a, const TuttiCall *b)
@@ -34,7 +34,7 @@ check_calls (TuttiSchedule *const *schedules, int n_ranks, GError **error)
 
 /* A second run finds the writer, so that the first need not remember one for every element. */
 static void
-name_last_writer (TuttiSchedule *const *schedules, int n_ranks, TuttiPlace place, GError *fault)
+name_last_writer (TuttiSchedule *const *schedules, int n_ranks, TuttiOpSite place, GError *fault)
 {
   g_autoptr (TuttiMachine) machine = tutti_machine_new (schedules, n_ranks);
   g_autofree char *message = fault->message;

@@ -1,6 +1,6 @@
 #include "algos/checker/fault.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 
 gboolean
 tutti_blame (GError **error, int rank, const TuttiOp *op, const char *format, ...)
@@ -15,7 +15,7 @@ tutti_blame (GError **error, int rank, const TuttiOp *op, const char *format, ..
 }
 
 gboolean
-tutti_blame_place (GError **error, TuttiPlace place, const char *format, ...)
+tutti_blame_place (GError **error, TuttiOpSite place, const char *format, ...)
 {
   va_list arguments;
 

@@ -1,12 +1,12 @@
 /* Why a run stopped short, and whether a barrier held everyone. */
 #include "algos/checker/machine.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 
 enum { MAX_LISTED_WAITS = 8 };
 
 /* Returns: the earliest operation of @rank that is not complete, or NULL. */
-static const TuttiTask *
+static const TuttiPostedOp *
 first_incomplete (const TuttiRankState *rank)
 {
   for (uint64_t age = rank->window; age > 0; age--) {
@@ -32,14 +32,14 @@ check_matched (const TuttiMachine *machine, const TuttiOpenLoop *loop, GError **
 }
 
 /* Returns: the posted transfer that keeps the other end of the posted @task from starting. */
-static const TuttiTask *
-blocker_of (const TuttiMachine *machine, const TuttiTask *task)
+static const TuttiPostedOp *
+blocker_of (const TuttiMachine *machine, const TuttiPostedOp *task)
 {
   const TuttiRankState *peer = &machine->ranks[task->op->peer];
-  const TuttiTask *blocker = task->partner != NULL ? task->partner : first_incomplete (peer);
+  const TuttiPostedOp *blocker = task->partner != NULL ? task->partner : first_incomplete (peer);
 
   for (uint32_t i = 0; blocker->state == TUTTI_TASK_WAITING;) {
-    const TuttiTask *needed = tutti_find_task (peer, blocker->op->needs[i++]);
+    const TuttiPostedOp *needed = tutti_find_task (peer, blocker->op->needs[i++]);
     if (needed != NULL && needed->state != TUTTI_TASK_COMPLETE) {
       blocker = needed;
       i = 0;
@@ -49,7 +49,7 @@ blocker_of (const TuttiMachine *machine, const TuttiTask *task)
 }
 
 static gboolean
-report_deadlock (const TuttiMachine *machine, const TuttiTask *task, GError **error)
+report_deadlock (const TuttiMachine *machine, const TuttiPostedOp *task, GError **error)
 {
   g_autoptr (GHashTable) visited = g_hash_table_new (NULL, NULL);
   g_autoptr (GString) text = g_string_new (NULL);
@@ -58,7 +58,7 @@ report_deadlock (const TuttiMachine *machine, const TuttiTask *task, GError **er
   while (g_hash_table_add (visited, (gpointer) task))
     task = blocker_of (machine, task);
 
-  const TuttiTask *first = task;
+  const TuttiPostedOp *first = task;
   do {
     g_autofree char *name = tutti_op_describe (task->op);
     if (++n_waits <= MAX_LISTED_WAITS)
@@ -92,7 +92,7 @@ check_barrier (const TuttiMachine *machine, int rank, GError **error)
 gboolean
 tutti_check_finished (const TuttiMachine *machine, GError **error)
 {
-  const TuttiTask *stuck = NULL;
+  const TuttiPostedOp *stuck = NULL;
 
   for (int rank = 0; rank < machine->n_ranks; rank++) {
     const TuttiRankState *state = &machine->ranks[rank];

@@ -1,7 +1,7 @@
 #include "algos/checker/form.h"
 
 #include "algos/checker/fault.h"
-#include "base/error.h"
+#include "base/core/error.h"
 
 TuttiPiece
 tutti_locate (const TuttiCall *call, TuttiPiece piece)

@@ -1,8 +1,8 @@
 /* What can be told from one operation alone: its shape, and where it reads and writes. */
 #pragma once
 
-#include "algos/schedule.h"
-#include "base/intervals.h"
+#include "algos/schedule/schedule.h"
+#include "base/core/intervals.h"
 
 typedef struct {
   const TuttiCall *call;

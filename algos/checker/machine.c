@@ -1,29 +1,29 @@
 #include "algos/checker/machine.h"
 
-#include "algos/checker.h"
-#include "base/arith.h"
-#include "base/error.h"
+#include "algos/checker/proof.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
 
 #include <string.h>
 
 enum { SAMPLED_RANKS = 64 };
 
 struct TuttiWaiter {
-  TuttiTask *task;
+  TuttiPostedOp *task;
   TuttiWaiter *next;
 };
 
 static guint
 hash_transfer (gconstpointer key)
 {
-  const TuttiOp *op = ((const TuttiTask *) key)->op;
+  const TuttiOp *op = ((const TuttiPostedOp *) key)->op;
   return tutti_mix (op->tag * 0x9e3779b1U, (uint64_t) op->peer << 1 | (op->kind == TUTTI_OP_SEND));
 }
 
 static gboolean
 transfers_equal (gconstpointer a, gconstpointer b)
 {
-  const TuttiOp *x = ((const TuttiTask *) a)->op, *y = ((const TuttiTask *) b)->op;
+  const TuttiOp *x = ((const TuttiPostedOp *) a)->op, *y = ((const TuttiPostedOp *) b)->op;
   return x->tag == y->tag && x->peer == y->peer &&
          (x->kind == TUTTI_OP_SEND) == (y->kind == TUTTI_OP_SEND);
 }
@@ -95,7 +95,7 @@ tutti_machine_free (TuttiMachine *machine)
   g_free (machine);
 }
 
-TuttiTask *
+TuttiPostedOp *
 tutti_find_task (const TuttiRankState *rank, TuttiOpId id)
 {
   for (uint64_t age = 1; age <= MIN (rank->window, rank->n_opened); age++) {
@@ -107,7 +107,7 @@ tutti_find_task (const TuttiRankState *rank, TuttiOpId id)
 }
 
 static uint64_t *
-heard_by (const TuttiMachine *machine, const TuttiTask *task)
+heard_by (const TuttiMachine *machine, const TuttiPostedOp *task)
 {
   return task->loop->heard + (task - task->loop->tasks) * machine->set_words;
 }
@@ -120,21 +120,21 @@ unite (const TuttiMachine *machine, uint64_t *set, const uint64_t *more)
 }
 
 static void
-tell (const TuttiMachine *machine, const TuttiTask *task, const TuttiTask *earlier)
+tell (const TuttiMachine *machine, const TuttiPostedOp *task, const TuttiPostedOp *earlier)
 {
   if (machine->set_words > 0)
     unite (machine, heard_by (machine, task), heard_by (machine, earlier));
 }
 
 static void
-await_needs (TuttiMachine *machine, TuttiTask *task, TuttiWaiter *waiters)
+await_needs (TuttiMachine *machine, TuttiPostedOp *task, TuttiWaiter *waiters)
 {
   const TuttiRankState *rank = &machine->ranks[task->loop->rank];
 
   if (machine->set_words > 0)
     unite (machine, heard_by (machine, task), rank->heard);
   for (uint32_t i = 0; i < task->op->n_needs; i++) {
-    TuttiTask *needed = tutti_find_task (rank, task->op->needs[i]);
+    TuttiPostedOp *needed = tutti_find_task (rank, task->op->needs[i]);
     if (needed != NULL && needed->state == TUTTI_TASK_COMPLETE) {
       tell (machine, task, needed);
     } else if (needed != NULL) {
@@ -148,7 +148,7 @@ await_needs (TuttiMachine *machine, TuttiTask *task, TuttiWaiter *waiters)
 }
 
 static gboolean
-pair_up (TuttiMachine *machine, TuttiTask *task, GError **error)
+pair_up (TuttiMachine *machine, TuttiPostedOp *task, GError **error)
 {
   const TuttiOp *op = task->op;
   const int rank = task->loop->rank;
@@ -159,8 +159,8 @@ pair_up (TuttiMachine *machine, TuttiTask *task, GError **error)
   if (!g_hash_table_add (machine->ranks[rank].transfers, task))
     return tutti_blame (error, rank, op, "has the tag of an earlier transfer");
 
-  TuttiTask *partner =
-      g_hash_table_lookup (machine->ranks[op->peer].transfers, &(TuttiTask){ .op = &other_end });
+  TuttiPostedOp *partner = g_hash_table_lookup (machine->ranks[op->peer].transfers,
+                                                &(TuttiPostedOp){ .op = &other_end });
   if (partner == NULL || partner->partner != NULL)
     return TRUE;
   if (partner->op->count != op->count || partner->op->lane != op->lane) {
@@ -233,7 +233,7 @@ open_loop (TuttiMachine *machine, TuttiRankState *rank, TuttiOpenLoop *open, GEr
                            .first_id = rank->next_id,
                            .n_tasks = loop->n_ops,
                            .n_incomplete = loop->n_ops,
-                           .tasks = g_new (TuttiTask, loop->n_ops),
+                           .tasks = g_new (TuttiPostedOp, loop->n_ops),
                            .waiters = g_new (TuttiWaiter, n_needs),
                            .heard = g_new0 (uint64_t, loop->n_ops * machine->set_words) };
   rank->hash = tutti_mix (rank->hash, loop->hash);
@@ -243,7 +243,7 @@ open_loop (TuttiMachine *machine, TuttiRankState *rank, TuttiOpenLoop *open, GEr
   n_needs = 0;
   for (uint32_t i = 0; i < loop->n_ops; i++) {
     const TuttiOp *op = &loop->ops[i];
-    open->tasks[i] = (TuttiTask){ .op = op, .loop = open };
+    open->tasks[i] = (TuttiPostedOp){ .op = op, .loop = open };
     if (!tutti_check_form (&rank->bounds, op, rank->next_id++, error) ||
         !tutti_races_add (rank->races, op, error) ||
         (tutti_op_is_transfer (op) && !pair_up (machine, &open->tasks[i], error)))
@@ -285,7 +285,7 @@ watch (TuttiMachine *machine, const TuttiOp *op)
 }
 
 static gboolean
-complete (TuttiMachine *machine, TuttiTask *task, GError **error)
+complete (TuttiMachine *machine, TuttiPostedOp *task, GError **error)
 {
   task->state = TUTTI_TASK_COMPLETE;
   for (const TuttiWaiter *waiter = task->waiters; waiter != NULL; waiter = waiter->next) {
@@ -298,9 +298,9 @@ complete (TuttiMachine *machine, TuttiTask *task, GError **error)
 }
 
 static gboolean
-start (TuttiMachine *machine, TuttiTask *task, GError **error)
+start (TuttiMachine *machine, TuttiPostedOp *task, GError **error)
 {
-  TuttiTask *send = NULL;
+  TuttiPostedOp *send = NULL;
 
   task->state = TUTTI_TASK_POSTED;
   if (tutti_op_is_transfer (task->op)) {

@@ -11,20 +11,20 @@ typedef struct TuttiOpenLoop TuttiOpenLoop;
 typedef struct TuttiWaiter TuttiWaiter;
 
 /* An operation in flight. */
-typedef struct TuttiTask {
+typedef struct TuttiPostedOp {
   const TuttiOp *op;
   TuttiOpenLoop *loop;
-  struct TuttiTask *partner; /* the other end of a transfer, once its loop is open */
+  struct TuttiPostedOp *partner; /* the other end of a transfer, once its loop is open */
   TuttiWaiter *waiters;
   uint32_t n_awaited;
   enum { TUTTI_TASK_WAITING, TUTTI_TASK_POSTED, TUTTI_TASK_COMPLETE } state;
-} TuttiTask;
+} TuttiPostedOp;
 
 struct TuttiOpenLoop {
   int rank;
   TuttiOpId first_id;
   uint32_t n_tasks, n_incomplete;
-  TuttiTask *tasks;
+  TuttiPostedOp *tasks;
   TuttiWaiter *waiters;
   uint64_t *heard; /* in a barrier, a set for each task: the ranks that enter before it completes */
 };
@@ -49,7 +49,7 @@ typedef struct {
   size_t set_words; /* the length of a set of ranks; 0 except in a barrier */
 
   /* Set @watched before the run to learn which operation wrote it last. */
-  TuttiPlace watched;
+  TuttiOpSite watched;
   char *last_writer;
 } TuttiMachine;
 
@@ -61,7 +61,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiMachine, tutti_machine_free)
 gboolean tutti_machine_run (TuttiMachine *machine, GError **error);
 
 /* Returns: NULL if the loop of operation @id is closed, and so complete. */
-TuttiTask *tutti_find_task (const TuttiRankState *rank, TuttiOpId id);
+TuttiPostedOp *tutti_find_task (const TuttiRankState *rank, TuttiOpId id);
 
 /* Finds a transfer without a partner, a deadlock, or a barrier that lets a rank out early. */
 gboolean tutti_check_finished (const TuttiMachine *machine, GError **error);

@@ -1,8 +1,8 @@
 #include "algos/checker/races.h"
 
 #include "algos/checker/fault.h"
-#include "base/intervals.h"
-#include "base/list.h"
+#include "base/core/intervals.h"
+#include "base/core/list.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * the rank's own needs and window. An order that arises only through other ranks does not count. */
 #pragma once
 
-#include "algos/schedule.h"
+#include "algos/schedule/schedule.h"
 
 typedef struct TuttiRaces TuttiRaces;
 

@@ -1,9 +1,9 @@
 #include "algos/checker/results.h"
 
-#include "algos/checker.h"
 #include "algos/checker/form.h"
-#include "base/error.h"
-#include "base/list.h"
+#include "algos/checker/proof.h"
+#include "base/core/error.h"
+#include "base/core/list.h"
 
 #include <stdlib.h>
 
@@ -12,7 +12,7 @@ typedef struct {
   TuttiSchedule *const *schedules;
   int n_ranks;
   unsigned required, guarantees;
-  TuttiPlace place; /* the element being looked at */
+  TuttiOpSite place; /* the element being looked at */
   const TuttiTerm *first_sum;
   gboolean *seen;                  /* by rank */
   TUTTI_LIST (TuttiSegment) stack; /* the parts of a sum that are still to be looked at */
@@ -31,7 +31,7 @@ look_at (Judge *judge, int rank, uint64_t offset, uint64_t length, TuttiSegment 
   const TuttiPiece piece =
       tutti_locate (call_of (judge, rank), (TuttiPiece){ TUTTI_OUTPUT, offset, length });
 
-  judge->place = (TuttiPlace){ rank, piece.buffer, piece.offset };
+  judge->place = (TuttiOpSite){ rank, piece.buffer, piece.offset };
   *segment = tutti_values_get (judge->values, judge->place, length);
   return segment->term != NULL || tutti_blame_place (judge->error, judge->place, "gets no result");
 }
@@ -209,12 +209,12 @@ check_output (Judge *judge, int rank)
 typedef struct {
   int from, to;
   const TuttiBlock *block;
-} End;
+} Origin;
 
 static int
 compare_ends (gconstpointer a, gconstpointer b)
 {
-  const End *x = a, *y = b;
+  const Origin *x = a, *y = b;
 
   if (x->to != y->to || x->from != y->from)
     return x->to != y->to ? x->to - y->to : x->from - y->from;
@@ -224,13 +224,13 @@ compare_ends (gconstpointer a, gconstpointer b)
 static GArray *
 sorted_ends (const Judge *judge, gboolean sending)
 {
-  GArray *ends = g_array_new (FALSE, FALSE, sizeof (End));
+  GArray *ends = g_array_new (FALSE, FALSE, sizeof (Origin));
 
   for (int rank = 0; rank < judge->n_ranks; rank++) {
     const TuttiCall *call = call_of (judge, rank);
     for (int i = 0; i < (sending ? call->n_sends : call->n_recvs); i++) {
-      const End end = sending ? (End){ rank, call->sends[i].peer, &call->sends[i] }
-                              : (End){ call->recvs[i].peer, rank, &call->recvs[i] };
+      const Origin end = sending ? (Origin){ rank, call->sends[i].peer, &call->sends[i] }
+                                 : (Origin){ call->recvs[i].peer, rank, &call->recvs[i] };
       if (end.block->count > 0)
         g_array_append_val (ends, end);
     }
@@ -249,7 +249,7 @@ check_batch (Judge *judge)
     return tutti_refuse (judge->error, "the ranks' batches have %u sends but %u receives",
                          sends->len, recvs->len);
   for (guint i = 0; i < sends->len; i++) {
-    const End send = g_array_index (sends, End, i), recv = g_array_index (recvs, End, i);
+    const Origin send = g_array_index (sends, Origin, i), recv = g_array_index (recvs, Origin, i);
     if (send.from != recv.from || send.to != recv.to || send.block->count != recv.block->count)
       return tutti_refuse (judge->error,
                            "the batches do not match: rank %d sends %" PRIu64 " elements to rank "

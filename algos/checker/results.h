@@ -5,7 +5,7 @@
 
 typedef struct {
   unsigned guarantees; /* the TuttiGuarantee flags that hold */
-  TuttiPlace wrong;    /* the element that a TUTTI_ERROR_FAULTY is about */
+  TuttiOpSite wrong;   /* the element that a TUTTI_ERROR_FAULTY is about */
 } TuttiVerdict;
 
 gboolean tutti_check_results (const TuttiValues *values, TuttiSchedule *const *schedules,

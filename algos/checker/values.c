@@ -1,8 +1,8 @@
 #include "algos/checker/values.h"
 
 #include "algos/checker/form.h"
-#include "base/arith.h"
-#include "base/list.h"
+#include "base/core/arith.h"
+#include "base/core/list.h"
 
 /* Position p holds the term numbered terms[p], at the offset p + shifts[p]. */
 typedef struct {
@@ -59,7 +59,7 @@ compose (TuttiValues *values, TuttiTermKind kind, TuttiTerm *left, TuttiTerm *ri
 }
 
 static void
-put (TuttiValues *values, TuttiPlace place, TuttiSegment segment)
+put (TuttiValues *values, TuttiOpSite place, TuttiSegment segment)
 {
   Buffer *buffer = &values->buffers[place.rank][place.buffer];
   const uint64_t end = place.offset + segment.length;
@@ -84,7 +84,7 @@ tutti_values_new (TuttiSchedule *const *schedules, int n_ranks)
     const TuttiPiece input =
         tutti_locate (call, (TuttiPiece){ TUTTI_INPUT, 0, tutti_call_extent (call, TUTTI_INPUT) });
     TuttiTerm *term = add_term (values, (TuttiTerm){ .kind = TUTTI_TERM_INPUT, .rank = rank });
-    put (values, (TuttiPlace){ rank, input.buffer, input.offset },
+    put (values, (TuttiOpSite){ rank, input.buffer, input.offset },
          (TuttiSegment){ term, 0, input.length });
   }
   return values;
@@ -108,7 +108,7 @@ tutti_values_free (TuttiValues *values)
 }
 
 TuttiSegment
-tutti_values_get (const TuttiValues *values, TuttiPlace place, uint64_t length)
+tutti_values_get (const TuttiValues *values, TuttiOpSite place, uint64_t length)
 {
   const Buffer *buffer = &values->buffers[place.rank][place.buffer];
   uint64_t term_end, shift_end;
@@ -135,7 +135,7 @@ gather (TuttiValues *values, int rank, const TuttiOp *op, uint32_t source, Segme
   segments->length = 0;
   for (TuttiPiece piece; (piece = tutti_walk_peek (&walk)).length > 0;) {
     const TuttiSegment segment =
-        tutti_values_get (values, (TuttiPlace){ rank, piece.buffer, piece.offset }, piece.length);
+        tutti_values_get (values, (TuttiOpSite){ rank, piece.buffer, piece.offset }, piece.length);
     if (segment.term == NULL)
       return tutti_blame (error, rank, op, "reads %s[%" PRIu64 "], which nothing has written",
                           tutti_buffer_names[piece.buffer], piece.offset);
@@ -186,7 +186,7 @@ scatter (TuttiValues *values, int rank, TuttiRange target)
     TuttiSegment segment = values->result.items[i];
 
     segment.length = MIN (segment.length, piece.length);
-    put (values, (TuttiPlace){ rank, piece.buffer, piece.offset }, segment);
+    put (values, (TuttiOpSite){ rank, piece.buffer, piece.offset }, segment);
     tutti_walk_advance (&walk, segment.length);
     consume (&values->result, &i, segment.length);
   }

@@ -34,7 +34,7 @@ TuttiValues *tutti_values_new (TuttiSchedule *const *schedules, int n_ranks);
 void tutti_values_free (TuttiValues *values);
 
 /* Returns: what lies at @place, for at most @length elements. */
-TuttiSegment tutti_values_get (const TuttiValues *values, TuttiPlace place, uint64_t length);
+TuttiSegment tutti_values_get (const TuttiValues *values, TuttiOpSite place, uint64_t length);
 
 /* Runs an operation that has a target. If it is a receive, @send is its peer's. */
 gboolean tutti_values_apply (TuttiValues *values, int rank, const TuttiOp *op, const TuttiOp *send,

@@ -3,7 +3,7 @@
  * ranks. */
 #include "algos/executors/executors.h"
 #include "algos/executors/staged.h"
-#include "base/error.h"
+#include "base/core/error.h"
 
 static gboolean
 has_two_ways (const TuttiTeam *team)
@@ -22,16 +22,17 @@ prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
     return tutti_refuse (
         error, "concurrent needs ranks that share both a mesh and a switch: one node whose "
                "intra.kind is \"ubx\" or \"pcie-mix\"; use parallel or pipeline here");
-  TuttiSurvey *survey = tutti_team_survey (recipe->team, recipe->choice.matcher, 1, FALSE, error);
-  if (survey == NULL)
+  TuttiLevelProfile *profile =
+      tutti_team_profile (recipe->team, recipe->choice.matcher, 1, FALSE, error);
+  if (profile == NULL)
     return FALSE;
 
   tutti_staged_default_templates (recipe, &tutti_nhr);
   for (int part = 0; part < 2; part++)
-    staging.courses[part] = tutti_course_new (call->op, survey, &recipe->templates[part]);
-  staging.courses[1].lane = TUTTI_LANE_BRIDGE;
+    staging.lists[part] = tutti_stage_list_new (call->op, profile, &recipe->templates[part]);
+  staging.lists[1].lane = TUTTI_LANE_BRIDGE;
   if (isnan (recipe->choice.split))
-    recipe->choice.split = tutti_staged_balance (recipe, &staging.courses[0], &staging.courses[1]);
+    recipe->choice.split = tutti_staged_balance (recipe, &staging.lists[0], &staging.lists[1]);
   return tutti_staged_prepare (recipe, call, &staging, error);
 }
 

@@ -11,7 +11,7 @@
  * two steps; ReduceScatter and Scatter stop after them, and AllGather starts there. */
 #include "algos/executors/executors.h"
 #include "algos/executors/staged.h"
-#include "base/arith.h"
+#include "base/core/arith.h"
 
 #define DEFAULT_SPLIT 0.5
 
@@ -81,27 +81,27 @@ static gboolean
 prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
 {
   TuttiStaging staging = { .n_parts = 2, .fenced = TRUE, .size_loop = size_loop };
-  TuttiCourse *intra_first = &staging.courses[0], *inter_first = &staging.courses[1];
+  TuttiStageList *intra_first = &staging.lists[0], *inter_first = &staging.lists[1];
 
   tutti_staged_default_templates (recipe, &tutti_nhr);
   if (isnan (recipe->choice.split))
     recipe->choice.split = DEFAULT_SPLIT;
-  if (!tutti_staged_course (recipe, call, TRUE, intra_first, error))
+  if (!tutti_staged_list (recipe, call, TRUE, intra_first, error))
     return FALSE;
   intra_first->as_hccl = TRUE;
   *inter_first = *intra_first;
-  tutti_course_swap_levels (inter_first);
+  tutti_stage_list_swap_levels (inter_first);
 
-  const uint64_t bytes = loop_capacity (call->op, grid_of (intra_first->survey->layout),
+  const uint64_t bytes = loop_capacity (call->op, grid_of (intra_first->profile->layout),
                                         recipe->choice.split, recipe->limits.buffer_bytes);
   staging.max_length = MAX (1, bytes / tutti_dtype_size (call->dtype));
   return tutti_staged_prepare (recipe, call, &staging, error);
 }
 
 static double
-seconds_a_byte (TuttiSurvey *survey, int level)
+seconds_a_byte (TuttiLevelProfile *profile, int level)
 {
-  TuttiCost cost = { survey, level, .device = &(TuttiCosts){ 0 } };
+  TuttiCost cost = { profile, level, .device = &(TuttiCosts){ 0 } };
 
   tutti_cost_rounds (&cost, 1, TUTTI_TO_ALL, 1, FALSE);
   return tutti_cost_bottleneck (&cost);
@@ -111,16 +111,16 @@ seconds_a_byte (TuttiSurvey *survey, int level)
 double
 tutti_parallel_port_split (const TuttiRecipe *recipe)
 {
-  const TuttiCourse *course = &((const TuttiStaging *) recipe->state)->courses[0];
-  const Grid grid = grid_of (course->survey->layout);
-  const gboolean gathers = course->op == TUTTI_ALLGATHER || course->op == TUTTI_ALLGATHERV;
-  const double to_one_peer = seconds_a_byte (course->survey, 0) * (grid.intra - 1);
-  double u = to_one_peer, v = (grid.inter - 1) * seconds_a_byte (course->survey, 1);
+  const TuttiStageList *list = &((const TuttiStaging *) recipe->state)->lists[0];
+  const Grid grid = grid_of (list->profile->layout);
+  const gboolean gathers = list->op == TUTTI_ALLGATHER || list->op == TUTTI_ALLGATHERV;
+  const double to_one_peer = seconds_a_byte (list->profile, 0) * (grid.intra - 1);
+  double u = to_one_peer, v = (grid.inter - 1) * seconds_a_byte (list->profile, 1);
 
-  if (course->op == TUTTI_SCATTER || u + v == 0)
+  if (list->op == TUTTI_SCATTER || u + v == 0)
     return DEFAULT_SPLIT;
   if (!gathers) {
-    u *= (course->op == TUTTI_BROADCAST ? 1 : 1.05) / grid.intra;
+    u *= (list->op == TUTTI_BROADCAST ? 1 : 1.05) / grid.intra;
     v /= grid.inter;
   }
   const double share = CLAMP (round (8 * v / (u + v)), 1, 7) / 8;

@@ -12,23 +12,23 @@ prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
 {
   const gboolean rooted = call->op == TUTTI_REDUCE || call->op == TUTTI_BROADCAST;
   TuttiStaging staging = { .n_parts = 1, .overlaps = TRUE };
-  TuttiCourse *first = &staging.courses[0], *second = &staging.courses[1];
+  TuttiStageList *first = &staging.lists[0], *second = &staging.lists[1];
   double *split = &recipe->choice.split;
 
   tutti_staged_default_templates (recipe, rooted ? &tutti_chain : &tutti_nhr);
-  if (!tutti_staged_course (recipe, call, FALSE, first, error))
+  if (!tutti_staged_list (recipe, call, FALSE, first, error))
     return FALSE;
   first->spares_root = rooted && tutti_choice_get (&recipe->choice, "spare-root") == 1;
   /* A second part would have doubling go first. */
   if (isnan (*split) &&
-      (rooted || first->templates[1] == &tutti_doubling || !first->survey->layout->is_grid))
+      (rooted || first->templates[1] == &tutti_doubling || !first->profile->layout->is_grid))
     *split = 1;
 
   if (*split != 1) {
-    if (!tutti_staged_course (recipe, call, TRUE, second, error))
+    if (!tutti_staged_list (recipe, call, TRUE, second, error))
       return FALSE;
     second->spares_root = first->spares_root;
-    tutti_course_swap_levels (second);
+    tutti_stage_list_swap_levels (second);
     if (isnan (*split))
       *split = tutti_staged_balance (recipe, first, second);
   }
@@ -39,7 +39,7 @@ prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
 static const TuttiParameter spare_root = {
   "spare-root",
   "1: in reduce and broadcast the root owns no slice",
-  .usual = 1,
+  .default_value = 1,
   .least = 0,
   .most = 1,
   .integer = TRUE,

@@ -12,7 +12,7 @@ prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
                            .max_length = MAX (1, half / tutti_call_blocks_a_loop (call)) };
 
   tutti_staged_default_templates (recipe, &tutti_nhr);
-  return tutti_staged_course (recipe, call, FALSE, &staging.courses[0], error) &&
+  return tutti_staged_list (recipe, call, FALSE, &staging.lists[0], error) &&
          tutti_staged_prepare (recipe, call, &staging, error);
 }
 

@@ -14,16 +14,15 @@ add_load (TuttiCost *sum, const TuttiCost *more)
 
 /* All stages of one part, one after another. */
 static TuttiCost
-course_cost (const TuttiCourse *course, double bytes, const TuttiCosts *device)
+list_cost (const TuttiStageList *list, double bytes, const TuttiCosts *device)
 {
   TuttiCost sum = { 0 }, roots = { 0 };
 
-  for (int stage = 0; stage < course->n_stages && (bytes > 0 || course->op == TUTTI_BARRIER);
-       stage++) {
-    const TuttiCost cost = tutti_course_cost (course, stage, bytes, device);
-    const TuttiPhase phase = course->stages[stage].phase;
+  for (int stage = 0; stage < list->n_stages && (bytes > 0 || list->op == TUTTI_BARRIER); stage++) {
+    const TuttiCost cost = tutti_stage_list_cost (list, stage, bytes, device);
+    const TuttiPhase phase = list->stages[stage].phase;
     const gboolean apart =
-        course->spares_root && (phase == TUTTI_PHASE_GATHER || phase == TUTTI_PHASE_SCATTER);
+        list->spares_root && (phase == TUTTI_PHASE_GATHER || phase == TUTTI_PHASE_SCATTER);
 
     add_load (apart ? &roots : &sum, &cost);
     sum.seconds += cost.seconds;
@@ -48,17 +47,17 @@ fenced_loop_seconds (const TuttiStaging *staging, const double *bytes, const Tut
 {
   double seconds = 0;
 
-  for (int stage = 0; stage < staging->courses[0].n_stages; stage++) {
+  for (int stage = 0; stage < staging->lists[0].n_stages; stage++) {
     TuttiCost both = { 0 };
     for (int part = 0; part < MIN (staging->n_parts, TUTTI_MAX_PARTS); part++) {
       const TuttiCost cost =
-          tutti_course_cost (&staging->courses[part], stage, bytes[part], device);
+          tutti_stage_list_cost (&staging->lists[part], stage, bytes[part], device);
       if (bytes[part] > 0)
         run_beside (&both, &cost);
     }
     seconds += tutti_cost_of_loops (&both, 1, 1) + device->fence;
   }
-  if (staging->courses[0].as_hccl && staging->courses[0].op == TUTTI_REDUCE)
+  if (staging->lists[0].as_hccl && staging->lists[0].op == TUTTI_REDUCE)
     seconds += tutti_time_at (bytes[0] + bytes[1], device->copy);
   return seconds;
 }
@@ -66,10 +65,10 @@ fenced_loop_seconds (const TuttiStaging *staging, const double *bytes, const Tut
 static gboolean
 sums_whole_vector (const TuttiStaging *staging)
 {
-  const TuttiCourse *course = &staging->courses[0];
+  const TuttiStageList *list = &staging->lists[0];
 
-  return course->n_stages == 1 &&
-         (course->templates[0] == &tutti_mesh_oneshot || course->templates[0] == &tutti_doubling);
+  return list->n_stages == 1 &&
+         (list->templates[0] == &tutti_mesh_oneshot || list->templates[0] == &tutti_doubling);
 }
 
 /* What an AllReduce costs a host beyond its rounds. Out of place, a share of the sum that is sent
@@ -86,7 +85,7 @@ extra_pass_seconds (const TuttiRecipe *recipe, const TuttiCall *call)
   if (call->op != TUTTI_ALLREDUCE || host->cores == 0)
     return 0;
   if (is_one_shot)
-    return tutti_time_at (bytes, tutti_recipe_costs (recipe)->copy);
+    return tutti_time_at (bytes, recipe->costs.copy);
   return bytes / call->n_ranks * tutti_host_refill (host, 2 * bytes);
 }
 
@@ -94,7 +93,7 @@ double
 tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call)
 {
   const TuttiStaging *staging = recipe->state;
-  const TuttiCosts *device = tutti_recipe_costs (recipe);
+  const TuttiCosts *device = &recipe->costs;
   const double n_loops = (double) recipe->n_loops;
   const double loop_bytes =
       (double) (recipe->length * tutti_call_blocks_a_loop (call) * tutti_dtype_size (call->dtype)) /
@@ -107,7 +106,7 @@ tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call)
     return n_loops * fenced_loop_seconds (staging, bytes, device) +
            extra_pass_seconds (recipe, call);
   for (int part = 0; part < MIN (staging->n_parts, TUTTI_MAX_PARTS); part++) {
-    const TuttiCost cost = course_cost (&staging->courses[part], bytes[part], device);
+    const TuttiCost cost = list_cost (&staging->lists[part], bytes[part], device);
     run_beside (&both, &cost);
   }
   return tutti_cost_of_loops (&both, n_loops, recipe->window) + extra_pass_seconds (recipe, call);
@@ -124,13 +123,13 @@ mixed_bottleneck (const TuttiCost *first, const TuttiCost *second, double split)
 }
 
 double
-tutti_staged_balance (const TuttiRecipe *recipe, TuttiCourse *first, TuttiCourse *second)
+tutti_staged_balance (const TuttiRecipe *recipe, TuttiStageList *first, TuttiStageList *second)
 {
-  tutti_course_plot (first);
-  tutti_course_plot (second);
+  tutti_stage_list_build (first);
+  tutti_stage_list_build (second);
 
-  const TuttiCost a = course_cost (first, 1, tutti_recipe_costs (recipe));
-  const TuttiCost b = course_cost (second, 1, tutti_recipe_costs (recipe));
+  const TuttiCost a = list_cost (first, 1, &recipe->costs);
+  const TuttiCost b = list_cost (second, 1, &recipe->costs);
   double split = 1;
   /* The bottleneck is convex in the split. */
   while (split > 0 &&

@@ -3,48 +3,49 @@
 
 #define LOOP_TOLERANCE 0.01
 
-static TuttiLikeness
-likeness_of (const TuttiCourse *course, int level)
+static TuttiSymmetryKind
+symmetry_kind_of (const TuttiStageList *list, int level)
 {
-  const TuttiLayout *layout = course->survey->layout;
-  const TuttiLikeness likeness = course->templates[level]->likeness;
+  const TuttiLayout *layout = list->profile->layout;
+  const TuttiSymmetryKind symmetry_kind = list->templates[level]->symmetry_kind;
   const int size = layout->levels[level].widest;
-  const gboolean is_last = level == course->order[layout->n_levels - 1];
+  const gboolean is_last = level == list->order[layout->n_levels - 1];
 
-  if (likeness == TUTTI_THINNABLE)
-    return is_last && !course->as_hccl && size >= TUTTI_LEAST_THINNED &&
-                   !tutti_vector_has_cells (course->op)
-               ? likeness
-               : TUTTI_UNLIKE;
-  if (tutti_operator_lists_blocks (course->op) ||
-      (likeness == TUTTI_ALIKE_XORED && (size & (size - 1)) != 0))
-    return TUTTI_UNLIKE;
-  return tutti_operator_has_root (course->op) && !(course->as_hccl && course->op == TUTTI_REDUCE)
-             ? TUTTI_UNLIKE
-             : likeness;
+  if (symmetry_kind == TUTTI_THINNABLE)
+    return is_last && !list->as_hccl && size >= TUTTI_MIN_THINNED &&
+                   !tutti_view_has_cells (list->op)
+               ? symmetry_kind
+               : TUTTI_ASYMMETRIC;
+  if (tutti_operator_lists_blocks (list->op) ||
+      (symmetry_kind == TUTTI_XOR_SYMMETRIC && (size & (size - 1)) != 0))
+    return TUTTI_ASYMMETRIC;
+  return tutti_operator_has_root (list->op) && !(list->as_hccl && list->op == TUTTI_REDUCE)
+             ? TUTTI_ASYMMETRIC
+             : symmetry_kind;
 }
 
 static void
 add_digits (const TuttiStaging *staging, TuttiSymmetry *symmetry)
 {
-  const TuttiCourse *course = &staging->courses[0];
-  const TuttiLayout *layout = course->survey->layout;
+  const TuttiStageList *list = &staging->lists[0];
+  const TuttiLayout *layout = list->profile->layout;
 
   /* Several rings walk every other node backwards. */
-  if (course->rings > 1) {
-    const int period = 2 * course->per_node;
+  if (list->rings > 1) {
+    const int period = 2 * list->per_node;
     if (layout->n_ranks % period == 0) {
-      symmetry->digits[symmetry->n_digits++] = (TuttiDigit){ period, TUTTI_UNLIKE };
+      symmetry->digits[symmetry->n_digits++] = (TuttiDigit){ period, TUTTI_ASYMMETRIC };
       symmetry->digits[symmetry->n_digits++] =
-          (TuttiDigit){ layout->n_ranks / period, likeness_of (course, 0) };
+          (TuttiDigit){ layout->n_ranks / period, symmetry_kind_of (list, 0) };
     }
     return;
   }
   for (int level = 0; level < layout->n_levels; level++) {
-    TuttiLikeness likeness = likeness_of (course, level);
-    if (likeness != likeness_of (&staging->courses[staging->n_parts - 1], level))
-      likeness = TUTTI_UNLIKE;
-    symmetry->digits[symmetry->n_digits++] = (TuttiDigit){ layout->levels[level].widest, likeness };
+    TuttiSymmetryKind symmetry_kind = symmetry_kind_of (list, level);
+    if (symmetry_kind != symmetry_kind_of (&staging->lists[staging->n_parts - 1], level))
+      symmetry_kind = TUTTI_ASYMMETRIC;
+    symmetry->digits[symmetry->n_digits++] =
+        (TuttiDigit){ layout->levels[level].widest, symmetry_kind };
   }
 }
 
@@ -53,7 +54,7 @@ has_remainders (const TuttiRecipe *recipe, const TuttiCall *call)
 {
   uint64_t offset = 0;
 
-  for (uint64_t loop = 0; loop < recipe->n_loops && !tutti_vector_has_cells (call->op); loop++) {
+  for (uint64_t loop = 0; loop < recipe->n_loops && !tutti_view_has_cells (call->op); loop++) {
     const TuttiParts parts = tutti_staged_size_loop (recipe, call, loop, offset);
     if (parts.counts[0] % call->n_ranks != 0 || parts.counts[1] % call->n_ranks != 0)
       return TRUE;
@@ -79,9 +80,9 @@ void
 tutti_staged_symmetry (const TuttiRecipe *recipe, const TuttiCall *call, TuttiSymmetry *symmetry)
 {
   const TuttiStaging *staging = recipe->state;
-  const TuttiLayout *layout = staging->courses[0].survey->layout;
-  const TuttiCosts *costs = tutti_recipe_costs (recipe);
-  /* In a sketch every node has a root, which only shows if its copy costs something. */
+  const TuttiLayout *layout = staging->lists[0].profile->layout;
+  const TuttiCosts *costs = &recipe->costs;
+  /* In a reduced schedule every node has a root, which only shows if its copy costs something. */
   const gboolean root_shows = call->op == TUTTI_REDUCE &&
                               (costs->copy > 0 || costs->operation > 0 || call->redop == TUTTI_AVG);
 

@@ -4,7 +4,7 @@
 typedef struct {
   const TuttiRecipe *recipe;
   uint64_t offset, subdivision;
-  TuttiRunner runners[TUTTI_MAX_PARTS];
+  TuttiStageWriter stage_writers[TUTTI_MAX_PARTS];
   TuttiOpId sent[TUTTI_MAX_PARTS][TUTTI_MAX_STAGES]; /* by each stage of the loop before */
 } Progress;
 
@@ -17,9 +17,9 @@ write_stage (TuttiBuilder *builder, Progress *progress, int part, int stage, uin
 
   /* Left to share the links fairly, loops in flight would move in lockstep. */
   tutti_builder_gate (builder, loop > 0 ? *sent : TUTTI_NO_OP);
-  tutti_runner_run (&progress->runners[part], stage);
+  tutti_stage_writer_run (&progress->stage_writers[part], stage);
   if (staging->overlaps && loop + 1 < progress->recipe->n_loops &&
-      !tutti_course_streams (&staging->courses[part], stage))
+      !tutti_stage_list_streams (&staging->lists[part], stage))
     *sent = tutti_builder_join_sends (builder, mark);
 }
 
@@ -31,31 +31,32 @@ write_loop (TuttiBuilder *builder, uint64_t loop, void *state)
   const TuttiStaging *staging = recipe->state;
   const TuttiCall *call = tutti_builder_call (builder);
   const uint64_t scale = progress->subdivision, slot_count = staging->slot_count * scale;
-  TuttiScratch scratch = { { loop % recipe->window * slot_count, slot_count }, 0 };
+  TuttiLoopScratch scratch = { { loop % recipe->window * slot_count, slot_count }, 0 };
 
   if (loop == 0)
     progress->offset = 0;
   else if (loop + 1 == recipe->n_loops)
-    progress->offset = staging->last_offset; /* a sketch may have skipped to here */
+    progress->offset = staging->last_offset; /* a reduced schedule may have skipped to here */
 
   const TuttiParts parts = tutti_staged_size_loop (recipe, call, loop, progress->offset);
   for (int part = 0; part < staging->n_parts; part++) {
     const TuttiSpan span = { progress->offset * scale, parts.counts[part] * scale };
-    tutti_runner_begin (&progress->runners[part], builder, &scratch, span, recipe->length);
+    tutti_stage_writer_begin (&progress->stage_writers[part], builder, &scratch, span,
+                              recipe->length);
     progress->offset += parts.counts[part];
   }
   for (int stage = 0; stage < TUTTI_MAX_STAGES; stage++) {
     for (int part = 0; part < staging->n_parts; part++)
-      if (stage < staging->courses[part].n_stages &&
+      if (stage < staging->lists[part].n_stages &&
           (parts.counts[part] > 0 || call->op == TUTTI_BARRIER))
         write_stage (builder, progress, part, stage, loop);
-    if (staging->fenced && stage < staging->courses[0].n_stages) {
+    if (staging->fenced && stage < staging->lists[0].n_stages) {
       tutti_builder_fence (builder);
       scratch.lent = 0;
     }
   }
   for (int part = 0; part < staging->n_parts; part++)
-    tutti_vector_close (&progress->runners[part].vector);
+    tutti_view_close (&progress->stage_writers[part].view);
 }
 
 void
@@ -64,12 +65,12 @@ tutti_staged_start (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWrite
   const TuttiStaging *staging = recipe->state;
   Progress *progress = g_new0 (Progress, 1);
 
-  if (writer->sketch != NULL && writer->sketch->evens && !tutti_vector_has_cells (call->op))
+  if (writer->reduced != NULL && writer->reduced->evens && !tutti_view_has_cells (call->op))
     writer->subdivision = call->n_ranks;
   progress->recipe = recipe;
   progress->subdivision = MAX (writer->subdivision, 1);
   for (int part = 0; part < staging->n_parts; part++)
-    progress->runners[part] = tutti_runner_new (&staging->courses[part], call);
+    progress->stage_writers[part] = tutti_stage_writer_new (&staging->lists[part], call);
   writer->write = write_loop;
   writer->state = progress;
   writer->free_state = g_free;

@@ -1,7 +1,7 @@
 #include "algos/executors/staged.h"
 
-#include "base/arith.h"
-#include "base/error.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
 
 enum {
   MAX_WINDOW = 64,
@@ -26,15 +26,15 @@ tutti_staged_default_templates (TuttiRecipe *recipe, const TuttiTemplate *upper)
 }
 
 gboolean
-tutti_staged_course (const TuttiRecipe *recipe, const TuttiCall *call, gboolean grid,
-                     TuttiCourse *course, GError **error)
+tutti_staged_list (const TuttiRecipe *recipe, const TuttiCall *call, gboolean grid,
+                   TuttiStageList *list, GError **error)
 {
-  TuttiSurvey *survey =
-      tutti_team_survey (recipe->team, recipe->choice.matcher, recipe->n_templates, grid, error);
+  TuttiLevelProfile *profile =
+      tutti_team_profile (recipe->team, recipe->choice.matcher, recipe->n_templates, grid, error);
 
-  if (survey != NULL)
-    *course = tutti_course_new (call->op, survey, recipe->templates);
-  return survey != NULL;
+  if (profile != NULL)
+    *list = tutti_stage_list_new (call->op, profile, recipe->templates);
+  return profile != NULL;
 }
 
 static TuttiParts
@@ -50,21 +50,21 @@ static uint64_t
 scratch_needed (const TuttiRecipe *recipe, const TuttiStaging *staging, uint64_t length)
 {
   const TuttiParts parts = split_length (recipe, staging, length);
-  uint64_t homes = 0, landing[TUTTI_MAX_STAGES] = { 0 }, most = 0, all = 0;
+  uint64_t staged = 0, recv_buffer[TUTTI_MAX_STAGES] = { 0 }, most = 0, all = 0;
 
   for (int part = 0; part < staging->n_parts; part++) {
-    const TuttiCourse *course = &staging->courses[part];
+    const TuttiStageList *list = &staging->lists[part];
     /* Aligning the first part moves some of it to the second. */
     const uint64_t count = parts.counts[part] + (part > 0 ? staging->alignment - 1 : 0);
-    homes += tutti_course_homes (course, count);
-    for (int stage = 0; stage < course->n_stages; stage++)
-      landing[stage] += tutti_course_landing (course, stage, count);
+    staged += tutti_stage_list_staging (list, count);
+    for (int stage = 0; stage < list->n_stages; stage++)
+      recv_buffer[stage] += tutti_stage_list_recv_buffer (list, stage, count);
   }
   for (int stage = 0; stage < TUTTI_MAX_STAGES; stage++) {
-    most = MAX (most, landing[stage]);
-    all += landing[stage];
+    most = MAX (most, recv_buffer[stage]);
+    all += recv_buffer[stage];
   }
-  return homes + (staging->fenced ? most : all);
+  return staged + (staging->fenced ? most : all);
 }
 
 /* Returns: the longest loop that fits in @room elements; UINT64_MAX if any does. */
@@ -154,20 +154,20 @@ count_loops (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *staging)
 static uint64_t
 tail_allowance (const TuttiStaging *staging)
 {
-  const TuttiLayout *layout = staging->courses[0].survey->layout;
+  const TuttiLayout *layout = staging->lists[0].profile->layout;
   uint64_t members = 0;
 
-  for (int level = 0; level < layout->n_levels && staging->courses[0].as_hccl; level++)
+  for (int level = 0; level < layout->n_levels && staging->lists[0].as_hccl; level++)
     members += layout->levels[level].widest - 1;
   return members * members;
 }
 
 /* In any other phase it would be rhd under another name. */
 static gboolean
-check_doubling (const TuttiCourse *course, GError **error)
+check_doubling (const TuttiStageList *list, GError **error)
 {
-  for (const TuttiStage *stage = course->stages; stage < course->stages + course->n_stages; stage++)
-    if (course->templates[course->order[stage->depth]] == &tutti_doubling &&
+  for (const TuttiStage *stage = list->stages; stage < list->stages + list->n_stages; stage++)
+    if (list->templates[list->order[stage->depth]] == &tutti_doubling &&
         stage->phase != TUTTI_PHASE_ALL_REDUCE)
       return tutti_refuse (error, "doubling serves only an allreduce, alone or on the last level "
                                   "of sequence or pipeline; use rhd");
@@ -183,15 +183,15 @@ tutti_staged_prepare (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *
 
   staging->alignment = 1;
   for (int part = 0; part < staging->n_parts; part++) {
-    tutti_course_plot (&staging->courses[part]);
-    if (!check_doubling (&staging->courses[part], error))
+    tutti_stage_list_build (&staging->lists[part]);
+    if (!check_doubling (&staging->lists[part], error))
       return FALSE;
     if (staging->overlaps)
-      recipe->window = CLAMP (tutti_course_depth (&staging->courses[part]) + SPARE_LOOPS,
+      recipe->window = CLAMP (tutti_stage_list_depth (&staging->lists[part]) + SPARE_LOOPS,
                               recipe->window, MAX_WINDOW);
   }
   recipe->state = staging = g_memdup2 (staging, sizeof *staging);
-  if (!tutti_recipe_cut_loops (recipe, call, find_capacity (recipe, call, staging, room), error))
+  if (!tutti_recipe_size_loops (recipe, call, find_capacity (recipe, call, staging, room), error))
     return FALSE;
   if (recipe->length == 0)
     return TRUE;

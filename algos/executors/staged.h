@@ -1,10 +1,10 @@
 /* What the executors have in common. They cut a call into loops, split each loop into one or two
- * parts, and send each part along its own course. They differ in the courses, in whether stages
- * end in fences, and in how many loops are in flight. */
+ * parts, and send each part along its own stage list. They differ in the stage lists, in whether
+ * stages end in fences, and in how many loops are in flight. */
 #pragma once
 
-#include "algos/algorithm.h"
-#include "algos/executors/course.h"
+#include "algos/executors/stage-list.h"
+#include "algos/recipe/algorithm.h"
 
 #define TUTTI_STAGED_OPERATORS                                                                     \
   (TUTTI_OPERATOR_BIT (TUTTI_ALLREDUCE) | TUTTI_OPERATOR_BIT (TUTTI_REDUCE) |                      \
@@ -21,7 +21,7 @@ typedef struct {
 
 typedef struct {
   int n_parts;
-  TuttiCourse courses[TUTTI_MAX_PARTS];
+  TuttiStageList lists[TUTTI_MAX_PARTS];
   gboolean fenced;
   gboolean overlaps;   /* several loops in flight, each stage following itself from loop to loop */
   uint64_t max_length; /* the executor's own limit on a loop; 0 is none */
@@ -35,12 +35,13 @@ typedef struct {
 /* Gives a recipe that names no templates two levels: a mesh or NHR, and then @upper. */
 void tutti_staged_default_templates (TuttiRecipe *recipe, const TuttiTemplate *upper);
 
-/* Sets @course to the recipe's templates over the levels that its matcher finds. */
-gboolean tutti_staged_course (const TuttiRecipe *recipe, const TuttiCall *call, gboolean grid,
-                              TuttiCourse *course, GError **error);
+/* Sets @list to the recipe's templates over the levels that its matcher finds. */
+gboolean tutti_staged_list (const TuttiRecipe *recipe, const TuttiCall *call, gboolean grid,
+                            TuttiStageList *list, GError **error);
 
-/* Returns: the share for the first course at which the two keep the links most evenly busy. */
-double tutti_staged_balance (const TuttiRecipe *recipe, TuttiCourse *first, TuttiCourse *second);
+/* Returns: the share for the first stage list at which the two keep the links most evenly busy. */
+double tutti_staged_balance (const TuttiRecipe *recipe, TuttiStageList *first,
+                             TuttiStageList *second);
 
 /* Completes @recipe, whose split must be settled, and keeps a copy of @staging in it. */
 gboolean tutti_staged_prepare (TuttiRecipe *recipe, const TuttiCall *call, TuttiStaging *staging,

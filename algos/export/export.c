@@ -1,6 +1,6 @@
 #include "algos/export/export.h"
 
-#include "base/units.h"
+#include "base/text/units.h"
 
 uint64_t
 tutti_export_largest_size (const TuttiPlanEntry *entry)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "algos/export/version.h"
-#include "algos/plan.h"
+#include "algos/select/plan.h"
 
 /* The programs that run MSCCL files. */
 typedef enum {

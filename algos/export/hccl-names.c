@@ -1,6 +1,6 @@
 #include "algos/export/hccl-names.h"
 
-#include "algos/algorithm.h"
+#include "algos/recipe/algorithm.h"
 
 #define BIT TUTTI_OPERATOR_BIT
 #define AR BIT (TUTTI_ALLREDUCE)

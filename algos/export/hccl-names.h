@@ -2,8 +2,8 @@
  * without a word any that its engine does not have for the operator. */
 #pragma once
 
-#include "algos/call.h"
-#include "topologies/team.h"
+#include "algos/call/call.h"
+#include "topologies/groups/team.h"
 
 typedef enum {
   TUTTI_HCCL_LEVELS,    /* "allreduce=level0:NA;level1:NHR": the 910B and the A3, in any version */

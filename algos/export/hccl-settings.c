@@ -1,9 +1,10 @@
 #include "algos/export/hccl-settings.h"
 
-#include "algos/algorithm.h"
-#include "algos/request.h"
-#include "base/exact.h"
-#include "base/units.h"
+#include "algos/call/request.h"
+#include "algos/recipe/algorithm.h"
+#include "algos/select/auto.h"
+#include "base/text/exact.h"
+#include "base/text/units.h"
 
 #define FIRST_SIZE ((uint64_t) 1 << 10)
 #define LAST_SIZE ((uint64_t) 1 << 34)
@@ -39,11 +40,12 @@ tutti_hccl_recipe (const TuttiHcclSettings *settings, const TuttiTeam *team, con
   if (own == NULL)
     return NULL;
 
-  const char *imposed = imposed_algo (settings, own, call->op), *usual = own->inner->choice.algo;
-  const char *algo = imposed != NULL ? imposed : usual;
+  const char *imposed = imposed_algo (settings, own, call->op),
+             *default_value = own->inner->choice.algo;
+  const char *algo = imposed != NULL ? imposed : default_value;
   choice.engine = own->choice.engine;
   choice.split = g_str_has_prefix (algo, "parallel") ? settings->split : NAN;
-  if (!g_str_equal (algo, usual))
+  if (!g_str_equal (algo, default_value))
     choice.algo = g_intern_string (algo);
   else if (isnan (choice.split))
     return g_steal_pointer (&own);
@@ -96,17 +98,18 @@ tutti_hccl_find_slowdown (const TuttiHcclSettings *settings, const TuttiCluster 
                           const TuttiPlan *plan)
 {
   const int per_node = cluster->devices_per_node;
-  const TuttiShape usual[] = { { tutti_cluster_size (cluster), 1 },
-                               { per_node, 1 },
-                               { 2 * per_node, 1 },
-                               { cluster->nodes, per_node } };
+  const TuttiShape default_value[] = { { tutti_cluster_size (cluster), 1 },
+                                       { per_node, 1 },
+                                       { 2 * per_node, 1 },
+                                       { cluster->nodes, per_node } };
   g_autoptr (GHashTable) tried = g_hash_table_new (NULL, NULL);
   char *slowdown = NULL;
 
-  for (guint i = 0; slowdown == NULL && i < G_N_ELEMENTS (usual) + plan->entries->len; i++) {
-    TuttiShape shape = i < G_N_ELEMENTS (usual)
-                           ? usual[i]
-                           : tutti_plan_entry (plan, i - G_N_ELEMENTS (usual))->shape;
+  for (guint i = 0; slowdown == NULL && i < G_N_ELEMENTS (default_value) + plan->entries->len;
+       i++) {
+    TuttiShape shape = i < G_N_ELEMENTS (default_value)
+                           ? default_value[i]
+                           : tutti_plan_entry (plan, i - G_N_ELEMENTS (default_value))->shape;
     if (shape.size < 2 || !tutti_shape_resolve (&shape, cluster, NULL) ||
         !g_hash_table_add (tried, GSIZE_TO_POINTER ((gsize) shape.size << 32 | shape.stride)))
       continue;

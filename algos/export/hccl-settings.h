@@ -2,8 +2,8 @@
 #pragma once
 
 #include "algos/export/hccl-names.h"
-#include "algos/plan.h"
-#include "algos/recipe.h"
+#include "algos/recipe/recipe.h"
+#include "algos/select/plan.h"
 
 typedef struct {
   const TuttiHcclName *names[TUTTI_N_OPERATORS]; /* NULL where HCCL chooses */

@@ -1,10 +1,12 @@
 /* HCCL takes one algorithm an operator, and one split, buffer and engine a job. They are chosen for
  * one tuned call. Those that would slow any other call are left out, and every entry of the plan is
  * then checked against the rest. */
+#include "algos/call/request.h"
 #include "algos/export/export.h"
 #include "algos/export/hccl-settings.h"
-#include "algos/request.h"
-#include "base/error.h"
+#include "algos/select/auto.h"
+#include "base/core/error.h"
+#include "topologies/description/load.h"
 
 #include <string.h>
 

@@ -2,12 +2,12 @@
 
 typedef struct {
   int block, step;
-} Place;
+} BlockStep;
 
 /* The last write of a chunk, if @written, and the reads since. */
 typedef struct {
   gboolean written;
-  Place writer;
+  BlockStep writer;
   GArray *readers;
 } History;
 
@@ -59,7 +59,7 @@ find_block (TuttiMscclRank *rank, int send_peer, int recv_peer)
       return i;
 
   const TuttiMscclBlock block = { send_peer, recv_peer,
-                                  g_array_new (FALSE, FALSE, sizeof (TuttiMscclStep)),
+                                  g_array_new (FALSE, FALSE, sizeof (TuttiMscclBlockStep)),
                                   g_array_new (FALSE, TRUE, sizeof (int)) };
   g_array_append_val (rank->blocks, block);
   return (int) rank->blocks->len - 1;
@@ -74,12 +74,12 @@ history_of (TuttiMscclRank *rank, TuttiBuffer buffer, uint64_t chunk)
     g_array_set_size (chunks, chunk + 1);
   History *history = &g_array_index (chunks, History, chunk);
   if (history->readers == NULL)
-    history->readers = g_array_new (FALSE, FALSE, sizeof (Place));
+    history->readers = g_array_new (FALSE, FALSE, sizeof (BlockStep));
   return history;
 }
 
 static void
-need (int *needed, Place place)
+need (int *needed, BlockStep place)
 {
   needed[place.block] = MAX (needed[place.block], place.step + 1);
 }
@@ -92,12 +92,12 @@ find_needs (TuttiMscclRank *rank, TuttiPiece piece, gboolean writes, int *needed
     if (history->written)
       need (needed, history->writer);
     for (guint i = 0; writes && i < history->readers->len; i++)
-      need (needed, g_array_index (history->readers, Place, i));
+      need (needed, g_array_index (history->readers, BlockStep, i));
   }
 }
 
 static void
-remember (TuttiMscclRank *rank, TuttiPiece piece, gboolean writes, Place place)
+remember (TuttiMscclRank *rank, TuttiPiece piece, gboolean writes, BlockStep place)
 {
   for (uint64_t chunk = piece.offset; chunk < piece.offset + piece.length; chunk++) {
     History *history = history_of (rank, piece.buffer, chunk);
@@ -114,7 +114,7 @@ tutti_msccl_rank_add (TuttiMscclRank *rank, int send_peer, int recv_peer, const 
 {
   const int index = find_block (rank, send_peer, recv_peer), n_blocks = (int) rank->blocks->len;
   TuttiMscclBlock *block = block_at (rank, index);
-  TuttiMscclStep step = { type, source, target, -1, -1, FALSE };
+  TuttiMscclBlockStep step = { type, source, target, -1, -1, FALSE };
   g_autofree int *needed = g_new0 (int, n_blocks);
 
   find_needs (rank, source, FALSE, needed);
@@ -125,18 +125,18 @@ tutti_msccl_rank_add (TuttiMscclRank *rank, int send_peer, int recv_peer, const 
       continue;
     /* A step has one dependency, so the others go to empty steps before it. */
     if (step.awaited_block >= 0) {
-      const TuttiMscclStep wait = { "nop", .awaited_block = step.awaited_block,
-                                    .awaited_step = step.awaited_step };
+      const TuttiMscclBlockStep wait = { "nop", .awaited_block = step.awaited_block,
+                                         .awaited_step = step.awaited_step };
       g_array_append_val (block->steps, wait);
     }
     step.awaited_block = other;
     step.awaited_step = needed[other] - 1;
     g_array_index (block->passed, int, other) = needed[other];
-    g_array_index (block_at (rank, other)->steps, TuttiMscclStep, step.awaited_step).is_awaited =
-        TRUE;
+    g_array_index (block_at (rank, other)->steps, TuttiMscclBlockStep, step.awaited_step)
+        .is_awaited = TRUE;
   }
 
-  const Place place = { index, (int) block->steps->len };
+  const BlockStep place = { index, (int) block->steps->len };
   g_array_append_val (block->steps, step);
   remember (rank, source, FALSE, place);
   remember (rank, target, TRUE, place);

@@ -3,18 +3,18 @@
  * from the chunks that they touch. */
 #pragma once
 
-#include "algos/range.h"
+#include "algos/schedule/range.h"
 
 typedef struct {
   const char *type;
   TuttiPiece source, target; /* an unused one is empty */
   int awaited_block, awaited_step;
   gboolean is_awaited;
-} TuttiMscclStep;
+} TuttiMscclBlockStep;
 
 typedef struct {
   int send_peer, recv_peer;
-  GArray *steps;  /* TuttiMscclStep */
+  GArray *steps;  /* TuttiMscclBlockStep */
   GArray *passed; /* int: for each block, how many of its steps this one has waited for */
 } TuttiMscclBlock;
 

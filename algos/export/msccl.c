@@ -1,17 +1,17 @@
 /* An MSCCL program is one loop of a schedule, for a call so small that an element is a chunk. */
 #include "algos/export/export.h"
 #include "algos/export/msccl-blocks.h"
-#include "algos/job.h"
-#include "algos/template.h"
-#include "base/error.h"
+#include "algos/job/job.h"
+#include "algos/templates/template.h"
+#include "base/core/error.h"
 
 #include <string.h>
 
 enum {
-  MOST_CHUNKS_A_STEP = 71,
+  MAX_CHUNKS_A_STEP = 71,
   BLOCKS_A_CHANNEL = 32,
   FINEST_SPLIT = 16,
-  MOST_RANKS = 1024,
+  MAX_RANKS = 1024,
   MAX_CHUNKS = 32767, /* offsets have 16 bits */
 };
 
@@ -71,7 +71,7 @@ other_end (const Export *export, int rank, const TuttiOp *op)
 static void
 take_pieces (TuttiWalk *walks, TuttiPiece *pieces, int n_walks)
 {
-  uint64_t length = MOST_CHUNKS_A_STEP;
+  uint64_t length = MAX_CHUNKS_A_STEP;
 
   for (int i = 0; i < n_walks; i++) {
     pieces[i] = tutti_walk_peek (&walks[i]);
@@ -132,7 +132,7 @@ add_local (TuttiMscclRank *program, const TuttiOp *op)
 }
 
 static void
-print_step (GString *text, guint index, const TuttiMscclStep *step)
+print_step (GString *text, guint index, const TuttiMscclBlockStep *step)
 {
   const TuttiPiece *source = &step->source, *target = &step->target;
 
@@ -178,7 +178,7 @@ print_rank (Export *export, const TuttiMscclRank *program, const TuttiCall *call
                             peer >= 0 ? (call->rank + peer) % call->n_ranks / BLOCKS_A_CHANNEL : 0);
     export->most_steps = MAX (export->most_steps, block->steps->len);
     for (guint step = 0; step < block->steps->len; step++)
-      print_step (export->text, step, &g_array_index (block->steps, TuttiMscclStep, step));
+      print_step (export->text, step, &g_array_index (block->steps, TuttiMscclBlockStep, step));
     g_string_append (export->text, "    </tb>\n");
   }
   g_string_append (export->text, "  </gpu>\n");
@@ -350,12 +350,12 @@ tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry,
   const char *collective = collective_name (entry->op, options->executor);
   TuttiChoice choice = entry->choice;
 
-  if (collective == NULL || entry->shape.size > MOST_RANKS || choice.algo == NULL ||
+  if (collective == NULL || entry->shape.size > MAX_RANKS || choice.algo == NULL ||
       g_str_equal (choice.algo, "vendor")) {
     g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
                  "MSCCL files are written for allreduce, allgather, reducescatter and alltoall, on "
                  "at most %d ranks, with an algorithm other than vendor or auto",
-                 MOST_RANKS);
+                 MAX_RANKS);
     return NULL;
   }
   choice.loop_bytes = 0;

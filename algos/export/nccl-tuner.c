@@ -11,7 +11,7 @@
  */
 #include "algos/export/export.h"
 #include "algos/vendor/nccl-model.h"
-#include "base/error.h"
+#include "base/core/error.h"
 
 #include <string.h>
 

@@ -2,8 +2,9 @@
 
 #include "algos/executors/staged.h"
 #include "algos/export/hccl-names.h"
+#include "algos/select/resolve.h"
 #include "algos/vendor/nccl-model.h"
-#include "base/error.h"
+#include "base/core/error.h"
 
 #define MIB ((uint64_t) 1 << 20)
 

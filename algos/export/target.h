@@ -1,7 +1,7 @@
 /* What another library can be told to do, so that a search for it stays within that. */
 #pragma once
 
-#include "algos/auto.h"
+#include "algos/select/auto.h"
 
 typedef enum { TUTTI_FOR_TUTTI, TUTTI_FOR_HCCL, TUTTI_FOR_NCCL } TuttiTarget;
 

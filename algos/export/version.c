@@ -1,6 +1,6 @@
 #include "algos/export/version.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 
 #include <stdlib.h>
 

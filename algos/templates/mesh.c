@@ -3,8 +3,8 @@
  * alpha + n beta / p for n bytes on links of their own. One-shot sends the whole vector to all and
  * saves a round, for p times the traffic. "ordered" is two-shot with every sum taken in rank order.
  */
-#include "algos/template.h"
-#include "base/arith.h"
+#include "algos/templates/template.h"
+#include "base/core/arith.h"
 
 static void
 send_slices (const TuttiStep *step)
@@ -21,50 +21,50 @@ recv_slices (const TuttiStep *step)
 }
 
 static void
-send_to_all (const TuttiStep *step, TuttiPick pick)
+send_to_all (const TuttiStep *step, TuttiSliceSet slices)
 {
   for (int k = 1; k < step->size; k++)
     if ((step->me + k) % step->size != step->source)
-      tutti_step_send (step, step->me + k, pick);
+      tutti_step_send (step, step->me + k, slices);
 }
 
 /* Starts from our own copy, as HCCL does. Messages for which the scratch has no room are folded in
  * as they arrive, one after another; a lone one always is. */
 static void
-fold_own_first (const TuttiStep *step, TuttiPick pick)
+fold_own_first (const TuttiStep *step, TuttiSliceSet slices)
 {
   g_autofree TuttiRange *sources = g_new (TuttiRange, step->size);
-  sources[0] = tutti_step_read (step, pick);
+  sources[0] = tutti_step_read (step, slices);
   const uint64_t count = sources[0].count;
   if (count == 0)
     return;
 
-  const uint64_t room = step->size > 2 ? step->vector->scratch->free.count / count : 0;
+  const uint64_t room = step->size > 2 ? step->view->scratch->free.count / count : 0;
   const int n_landed = (int) MIN (room, (uint64_t) step->size - 1);
-  tutti_vector_make_room (step->vector, n_landed * count);
+  tutti_view_make_room (step->view, n_landed * count);
   for (int k = 1; k < step->size; k++) {
     const int member = tutti_mod (step->me - k, step->size), other = member - (member > step->me);
     if (other < n_landed)
-      sources[1 + other] = tutti_step_land (step, member, count);
+      sources[1 + other] = tutti_step_recv_buffered (step, member, count);
   }
   if (n_landed > 0)
-    tutti_builder_reduce (step->vector->builder, tutti_step_write (step, pick), sources,
+    tutti_builder_reduce (step->view->builder, tutti_step_write (step, slices), sources,
                           1 + n_landed);
   for (int other = n_landed; other < step->size - 1; other++)
-    tutti_step_recv_reduce (step, other + (other >= step->me), pick);
+    tutti_step_recv_reduce (step, other + (other >= step->me), slices);
 }
 
 static void
-fold_in_order (const TuttiStep *step, TuttiPick pick)
+fold_in_order (const TuttiStep *step, TuttiSliceSet slices)
 {
   g_autofree TuttiRange *sources = g_new (TuttiRange, step->size);
-  const TuttiRange own = tutti_step_read (step, pick);
+  const TuttiRange own = tutti_step_read (step, slices);
 
-  tutti_vector_make_room (step->vector, (step->size - 1) * own.count);
+  tutti_view_make_room (step->view, (step->size - 1) * own.count);
   sources[step->me] = own;
   for (int member = step->me - 1; member > step->me - step->size; member--)
-    sources[tutti_mod (member, step->size)] = tutti_step_land (step, member, own.count);
-  tutti_builder_reduce (step->vector->builder, tutti_step_write (step, pick), sources, step->size);
+    sources[tutti_mod (member, step->size)] = tutti_step_recv_buffered (step, member, own.count);
+  tutti_builder_reduce (step->view->builder, tutti_step_write (step, slices), sources, step->size);
 }
 
 static void
@@ -79,10 +79,11 @@ reduce_scatter (const TuttiStep *step)
 static void
 reduce_scatter_in_order (const TuttiStep *step)
 {
-  const uint64_t needed = (step->size - 1) * tutti_cut_slice (&step->cut, step->me).count;
+  const uint64_t needed =
+      (step->size - 1) * tutti_partition_slice (&step->partition, step->me).count;
 
   send_slices (step);
-  if (needed <= step->vector->scratch->free.count)
+  if (needed <= step->view->scratch->free.count)
     fold_in_order (step, tutti_slice (step->me));
   else
     fold_own_first (step, tutti_slice (step->me));
@@ -157,7 +158,7 @@ cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
 }
 
 static uint64_t
-landing (TuttiPhase phase, int p, uint64_t count, uint64_t slice)
+recv_buffer (TuttiPhase phase, int p, uint64_t count, uint64_t slice)
 {
   if (!tutti_phase_reduces (phase))
     return 0;
@@ -166,28 +167,33 @@ landing (TuttiPhase phase, int p, uint64_t count, uint64_t slice)
 
 const TuttiTemplate tutti_mesh = {
   .name = "mesh",
+  .summary = "two-shot: each slice straight to its owner, and back",
   .phases = { reduce_scatter, all_gather, scatter, gather, [TUTTI_PHASE_BARRIER] = barrier },
   .cost = cost,
-  .likeness = TUTTI_ALIKE_SHIFTED,
-  .landing = landing,
+  .symmetry_kind = TUTTI_SHIFT_SYMMETRIC,
+  .recv_buffer = recv_buffer,
   .writes_own_slice_only = TRUE,
 };
 
 const TuttiTemplate tutti_ordered = {
   .name = "ordered",
+  .summary = "two-shot, with every sum taken in rank order",
+  .in_rank_order = TRUE,
   .phases = { reduce_scatter_in_order, all_gather, scatter, gather },
   .cost = cost,
-  .likeness = TUTTI_ALIKE_SHIFTED,
-  .landing = landing,
+  .symmetry_kind = TUTTI_SHIFT_SYMMETRIC,
+  .recv_buffer = recv_buffer,
   .writes_own_slice_only = TRUE,
 };
 
 const TuttiTemplate tutti_mesh_oneshot = {
   .name = "mesh-oneshot",
+  .summary = "the whole vector straight to everyone",
+  .in_rank_order = TRUE,
   .phases = { reduce_scatter_in_order, all_gather, scatter, gather, all_reduce_at_once,
               reduce_at_once, broadcast_at_once },
   .cost = cost,
-  .likeness = TUTTI_ALIKE_SHIFTED,
-  .landing = landing,
+  .symmetry_kind = TUTTI_SHIFT_SYMMETRIC,
+  .recv_buffer = recv_buffer,
   .writes_own_slice_only = TRUE,
 };

@@ -3,8 +3,8 @@
  * All-gather plays the rounds backwards with every arrow reversed. NB, the nonuniform Bruck
  * algorithm, is the mirror image. For any p, n bytes cost ceil(log2 p) alpha + n beta (p - 1) / p,
  * and the largest messages go to the nearest members. */
-#include "algos/template.h"
-#include "base/arith.h"
+#include "algos/templates/template.h"
+#include "base/core/arith.h"
 
 typedef enum { NHR = -1, BRUCK = 1 } Way;
 
@@ -14,7 +14,7 @@ slices_a_round (int p, int d)
   return (p - 1 + d) / (2 * d);
 }
 
-static TuttiPick
+static TuttiSliceSet
 slices_from (int member, int count, int d, Way way)
 {
   return tutti_slices (way == NHR ? member - 2 * d * (count - 1) : member, count, 2 * d);
@@ -26,7 +26,7 @@ round_at (const TuttiStep *step, int d, Way way)
   const int i = step->me, to = i + way * d, count = slices_a_round (step->size, d);
 
   /* As many slices, but adjoining: of those still held, the upper go and the lower stay. */
-  if (step->vector->sketch.evens) {
+  if (step->view->reduced.evens) {
     const int held = (int) tutti_ceil_div (step->size, d);
     return (TuttiRound){ to, tutti_slices (i + held - count, count, 1), i - way * d,
                          tutti_slices (i, count, 1) };
@@ -53,21 +53,21 @@ rooted_round_at (const TuttiStep *step, int d, Way way)
 typedef TuttiRound (*RoundAt) (const TuttiStep *step, int d, Way way);
 
 static void
-forwards (const TuttiStep *step, Way way, RoundAt round, TuttiTransfer receive)
+forwards (const TuttiStep *step, Way way, RoundAt round, TuttiTransferCall receive)
 {
-  TuttiPace pace = { 0 };
+  TuttiLastRound last = { 0 };
 
   for (int d = 1; d < step->size; d *= 2)
-    tutti_step_round (step, &pace, round (step, d, way), receive);
+    tutti_step_round (step, &last, round (step, d, way), receive);
 }
 
 static void
 backwards (const TuttiStep *step, Way way, RoundAt round)
 {
-  TuttiPace pace = { 0 };
+  TuttiLastRound last = { 0 };
 
   for (int d = tutti_power_of_two_in (step->size - 1); d >= 1; d /= 2)
-    tutti_step_round (step, &pace, tutti_reversed (round (step, d, way)), tutti_step_recv);
+    tutti_step_round (step, &last, tutti_reversed (round (step, d, way)), tutti_step_recv);
 }
 
 static void
@@ -122,13 +122,13 @@ bruck_gather (const TuttiStep *step)
 static void
 barrier (const TuttiStep *step)
 {
-  TuttiPace pace = { 0 };
+  TuttiLastRound last = { 0 };
 
   for (int d = 1; d < step->size; d *= 2) {
-    tutti_step_after (step, pace.send);
-    tutti_step_after (step, pace.recv);
-    pace.send = tutti_step_signal (step, step->me + d);
-    pace.recv = tutti_step_await (step, step->me - d);
+    tutti_step_after (step, last.send);
+    tutti_step_after (step, last.recv);
+    last.send = tutti_step_signal (step, step->me + d);
+    last.recv = tutti_step_await (step, step->me - d);
   }
 }
 
@@ -141,16 +141,18 @@ cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
 
 const TuttiTemplate tutti_nhr = {
   .name = "nhr",
+  .summary = "nonuniform hierarchical ring: log2 rounds for any rank count",
   .phases = { nhr_reduce_scatter, nhr_all_gather, nhr_scatter,
               nhr_gather, [TUTTI_PHASE_BARRIER] = barrier },
   .cost = cost,
-  .likeness = TUTTI_ALIKE_SHIFTED,
+  .symmetry_kind = TUTTI_SHIFT_SYMMETRIC,
 };
 
 const TuttiTemplate tutti_bruck = {
   .name = "bruck",
+  .summary = "nonuniform Bruck (NB), the mirror image of nhr",
   .phases = { bruck_reduce_scatter, bruck_all_gather, bruck_scatter,
               bruck_gather, [TUTTI_PHASE_BARRIER] = barrier },
   .cost = cost,
-  .likeness = TUTTI_ALIKE_SHIFTED,
+  .symmetry_kind = TUTTI_SHIFT_SYMMETRIC,
 };

@@ -1,6 +1,6 @@
 /* Pairwise exchange. In round k member i sends straight to i + k and receives from i - k:
  * (p - 1) alpha + n beta (p - 1) / p for n bytes. No data is passed on and none needs scratch. */
-#include "algos/template.h"
+#include "algos/templates/template.h"
 
 static TuttiRound
 round_at (const TuttiStep *step, int k)
@@ -12,24 +12,24 @@ round_at (const TuttiStep *step, int k)
 static void
 reduce_scatter (const TuttiStep *step)
 {
-  TuttiPace pace = { 0 };
+  TuttiLastRound last = { 0 };
 
   for (int k = 1; k < step->size; k++)
-    tutti_step_round (step, &pace, round_at (step, k), tutti_step_recv_reduce);
+    tutti_step_round (step, &last, round_at (step, k), tutti_step_recv_reduce);
 }
 
 static void
 all_gather (const TuttiStep *step)
 {
-  TuttiPace pace = { 0 };
+  TuttiLastRound last = { 0 };
 
   for (int k = 1; k < step->size; k++)
-    tutti_step_round (step, &pace, tutti_reversed (round_at (step, k)), tutti_step_recv);
+    tutti_step_round (step, &last, tutti_reversed (round_at (step, k)), tutti_step_recv);
 }
 
 /* The root deals with one member after another. */
 static void
-in_turn (const TuttiStep *step, TuttiTransfer at_root, TuttiTransfer elsewhere)
+in_turn (const TuttiStep *step, TuttiTransferCall at_root, TuttiTransferCall elsewhere)
 {
   TuttiOpId last = TUTTI_NO_OP;
 
@@ -68,8 +68,9 @@ cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
 
 const TuttiTemplate tutti_pairwise = {
   .name = "pairwise",
+  .summary = "each slice straight to its owner, one peer at a time",
   .phases = { reduce_scatter, all_gather, scatter, gather },
   .cost = cost,
-  .likeness = TUTTI_ALIKE_SHIFTED,
+  .symmetry_kind = TUTTI_SHIFT_SYMMETRIC,
   .writes_own_slice_only = TRUE,
 };

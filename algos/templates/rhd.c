@@ -6,7 +6,7 @@
  * If p is no power of two, the first members merge in pairs until it is, and part again at the end:
  * 2 alpha + 2 n beta more for an all-reduce. */
 #include "algos/templates/tree.h"
-#include "base/arith.h"
+#include "base/core/arith.h"
 
 /* The power of two that remains, numbered from 0. */
 typedef struct {
@@ -32,10 +32,10 @@ member_of (const Core *core, int index)
 }
 
 /* The slices of the @count core members from @first, with those of their merged partners. */
-static TuttiPick
+static TuttiSliceSet
 slices_of (const Core *core, int first, int count)
 {
-  if (core->step->cut.members == core->size)
+  if (core->step->partition.members == core->size)
     return tutti_slices (first, count, 1);
   return tutti_slices (member_of (core, first),
                        member_of (core, first + count) - member_of (core, first), 1);
@@ -52,27 +52,27 @@ halving_at (const Core *core, int d)
 static void
 halve (const Core *core)
 {
-  TuttiPace pace = { 0 };
+  TuttiLastRound last = { 0 };
 
   for (int d = core->size / 2; d >= 1 && !core->merged_away; d /= 2)
-    tutti_step_round (core->step, &pace, halving_at (core, d), tutti_step_recv_reduce);
+    tutti_step_round (core->step, &last, halving_at (core, d), tutti_step_recv_reduce);
 }
 
 static void
 redouble (const Core *core)
 {
-  TuttiPace pace = { 0 };
+  TuttiLastRound last = { 0 };
 
   for (int d = 1; d < core->size && !core->merged_away; d *= 2)
-    tutti_step_round (core->step, &pace, tutti_reversed (halving_at (core, d)), tutti_step_recv);
+    tutti_step_round (core->step, &last, tutti_reversed (halving_at (core, d)), tutti_step_recv);
 }
 
-/* The odd member of a pair does @odd with @pick, and the even one @even. */
+/* The odd member of a pair does @odd with @slices, and the even one @even. */
 static void
-within_pair (const Core *core, TuttiPick pick, TuttiTransfer odd, TuttiTransfer even)
+within_pair (const Core *core, TuttiSliceSet slices, TuttiTransferCall odd, TuttiTransferCall even)
 {
   if (core->me < core->n_pairs)
-    (core->merged_away ? odd : even) (core->step, core->step->me ^ 1, pick);
+    (core->merged_away ? odd : even) (core->step, core->step->me ^ 1, slices);
 }
 
 static void
@@ -82,9 +82,9 @@ merge (const Core *core)
 }
 
 static void
-part (const Core *core, TuttiPick pick)
+part (const Core *core, TuttiSliceSet slices)
 {
-  within_pair (core, pick, tutti_step_recv, tutti_step_send);
+  within_pair (core, slices, tutti_step_recv, tutti_step_send);
 }
 
 static void
@@ -111,7 +111,8 @@ static void
 all_reduce (const TuttiStep *step)
 {
   TuttiStep recut = *step;
-  recut.cut = tutti_cut_evenly (step->cut.span, tutti_power_of_two_in (step->size));
+  recut.partition =
+      tutti_partition_evenly (step->partition.span, tutti_power_of_two_in (step->size));
   const Core core = find_core (&recut);
 
   merge (&core);
@@ -125,7 +126,7 @@ static void
 all_reduce_by_doubling (const TuttiStep *step)
 {
   const Core core = find_core (step);
-  const TuttiPick all = tutti_everything (step);
+  const TuttiSliceSet all = tutti_everything (step);
 
   merge (&core);
   for (int d = 1; d < core.size && !core.merged_away; d *= 2) {
@@ -134,8 +135,8 @@ all_reduce_by_doubling (const TuttiStep *step)
 
     sums[ours] = tutti_step_read (step, all);
     tutti_step_send (step, partner, all);
-    sums[!ours] = tutti_step_land (step, partner, sums[ours].count);
-    tutti_builder_reduce (step->vector->builder, tutti_step_write (step, all), sums, 2);
+    sums[!ours] = tutti_step_recv_buffered (step, partner, sums[ours].count);
+    tutti_builder_reduce (step->view->builder, tutti_step_write (step, all), sums, 2);
   }
   part (&core, all);
 }
@@ -175,24 +176,27 @@ doubling_cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
 }
 
 static uint64_t
-doubling_landing (TuttiPhase phase, G_GNUC_UNUSED int p, uint64_t count,
-                  G_GNUC_UNUSED uint64_t slice)
+doubling_recv_buffer (TuttiPhase phase, G_GNUC_UNUSED int p, uint64_t count,
+                      G_GNUC_UNUSED uint64_t slice)
 {
   return phase == TUTTI_PHASE_ALL_REDUCE ? count : 0;
 }
 
 const TuttiTemplate tutti_rhd = {
   .name = "rhd",
+  .summary = "recursive halving and doubling",
   .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather, all_reduce },
   .cost = cost,
-  .likeness = TUTTI_ALIKE_XORED,
+  .symmetry_kind = TUTTI_XOR_SYMMETRIC,
 };
 
 const TuttiTemplate tutti_doubling = {
   .name = "doubling",
+  .summary = "recursive doubling of the whole vector",
+  .is_for_all_reduce = TRUE,
   .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather,
               all_reduce_by_doubling },
   .cost = doubling_cost,
-  .likeness = TUTTI_ALIKE_XORED,
-  .landing = doubling_landing,
+  .symmetry_kind = TUTTI_XOR_SYMMETRIC,
+  .recv_buffer = doubling_recv_buffer,
 };

@@ -3,8 +3,8 @@
  *
  * Several rings each carry a share of every slice, in orders that have no link in common: Walecki's
  * zigzag paths through each node, which also enter and leave it by different devices. */
-#include "algos/template.h"
-#include "base/arith.h"
+#include "algos/templates/template.h"
+#include "base/core/arith.h"
 
 typedef struct {
   const TuttiStep *step;
@@ -51,7 +51,7 @@ position_of (const Ring *ring, int member)
 }
 
 /* Returns: this ring's share of the slice of the member that is @ahead positions on. */
-static TuttiPick
+static TuttiSliceSet
 slice_at (const Ring *ring, int ahead)
 {
   return tutti_share (tutti_slice (member_at (ring, ring->here + ahead)), ring->index,
@@ -65,7 +65,7 @@ send_right (const Ring *ring, int ahead)
 }
 
 static void
-take_from_left (const Ring *ring, int ahead, TuttiTransfer receive)
+take_from_left (const Ring *ring, int ahead, TuttiTransferCall receive)
 {
   receive (ring->step, member_at (ring, ring->here - 1), slice_at (ring, ahead));
 }
@@ -76,16 +76,16 @@ steps_from_root (const Ring *ring)
   return tutti_mod (ring->here - position_of (ring, ring->step->root), ring->step->size);
 }
 
-/* Returns: p - 1, or in a sketch the fewer steps that stand for them. */
+/* Returns: p - 1, or in a reduced schedule the fewer steps that stand for them. */
 static int
 begin_steps (const TuttiStep *step)
 {
   const int all = step->size - 1;
   const int n_steps =
-      step->vector->sketch.merges ? tutti_sketch_steps (all, MAX (step->per_node, 1)) : all;
+      step->view->reduced.merges ? tutti_reduced_steps (all, MAX (step->per_node, 1)) : all;
 
   if (n_steps < all)
-    tutti_builder_merge (step->vector->builder, (double) all / n_steps);
+    tutti_builder_merge (step->view->builder, (double) all / n_steps);
   return n_steps;
 }
 
@@ -141,7 +141,7 @@ on_every_ring (const TuttiStep *step, void (*phase) (const Ring *ring))
     ring.here = position_of (&ring, step->me);
     phase (&ring);
   }
-  tutti_builder_merge (step->vector->builder, 0);
+  tutti_builder_merge (step->view->builder, 0);
 }
 
 static void
@@ -154,12 +154,12 @@ static void
 all_gather (const TuttiStep *step)
 {
   on_every_ring (step, all_gather_on);
-  if (step->vector->sketch.merges) {
-    const TuttiSpan all = step->cut.span, own = tutti_cut_slice (&step->cut, step->me);
+  if (step->view->reduced.merges) {
+    const TuttiSpan all = step->partition.span,
+                    own = tutti_partition_slice (&step->partition, step->me);
     const uint64_t own_end = own.start + own.count;
-    tutti_vector_assume_written (step->vector, (TuttiSpan){ all.start, own.start - all.start });
-    tutti_vector_assume_written (step->vector,
-                                 (TuttiSpan){ own_end, all.start + all.count - own_end });
+    tutti_view_assume_written (step->view, (TuttiSpan){ all.start, own.start - all.start });
+    tutti_view_assume_written (step->view, (TuttiSpan){ own_end, all.start + all.count - own_end });
   }
 }
 
@@ -183,7 +183,8 @@ cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
 
 const TuttiTemplate tutti_ring = {
   .name = "ring",
+  .summary = "one ring, or several at once",
   .phases = { reduce_scatter, all_gather, scatter, gather },
   .cost = cost,
-  .likeness = TUTTI_ALIKE_SHIFTED,
+  .symmetry_kind = TUTTI_SHIFT_SYMMETRIC,
 };

@@ -8,7 +8,7 @@
  */
 #include "algos/templates/tree.h"
 
-#include "base/arith.h"
+#include "base/core/arith.h"
 
 /* Two trees drift out of step, and so keep a link a little less than fully busy. */
 #define TREE_FRICTION 1.1
@@ -25,34 +25,35 @@ typedef struct {
   Subtree own;
   int n_children;
   Subtree children[MAX_CHILDREN]; /* largest first */
-} Family;
+} Neighbours;
 
 typedef struct {
-  Family (*family) (int p, int label);
+  Neighbours (*neighbours) (int p, int label);
   int n_trees;
   gboolean in_turn; /* a member sends to one child at a time */
 } Shape;
 
-static Family
-binomial_family (int p, int label)
+static Neighbours
+binomial_neighbours (int p, int label)
 {
   const int width = label > 0 ? label & -label : 1 << tutti_ceil_log2 (p);
-  Family family = { .parent = label - width, .own = { label, label, MIN (width, p - label) } };
+  Neighbours neighbours = { .parent = label - width,
+                            .own = { label, label, MIN (width, p - label) } };
 
   for (int d = width / 2; d >= 1; d /= 2)
     if (label + d < p)
-      family.children[family.n_children++] =
+      neighbours.children[neighbours.n_children++] =
           (Subtree){ label + d, label + d, MIN (d, p - label - d) };
-  return family;
+  return neighbours;
 }
 
-static Family
-chain_family (int p, int label)
+static Neighbours
+chain_neighbours (int p, int label)
 {
-  return (Family){ label - 1,
-                   { label, label, p - label },
-                   label + 1 < p,
-                   { { label + 1, label + 1, p - label - 1 } } };
+  return (Neighbours){ label - 1,
+                       { label, label, p - label },
+                       label + 1 < p,
+                       { { label + 1, label + 1, p - label - 1 } } };
 }
 
 static Subtree
@@ -64,32 +65,33 @@ binary_subtree (int p, int label)
 }
 
 /* Labels are in symmetric order, so the odd ones are the leaves. The root has one child. */
-static Family
-binary_family (int p, int label)
+static Neighbours
+binary_neighbours (int p, int label)
 {
   const int bit = label > 0 ? label & -label : 1 << tutti_ceil_log2 (p);
   const int above = (label - bit) | 2 * bit;
-  Family family = { .parent = above < p ? above : label - bit, .own = binary_subtree (p, label) };
+  Neighbours neighbours = { .parent = above < p ? above : label - bit,
+                            .own = binary_subtree (p, label) };
   int right = bit / 2;
 
   if (label > 0 && bit > 1)
-    family.children[family.n_children++] = binary_subtree (p, label - bit / 2);
+    neighbours.children[neighbours.n_children++] = binary_subtree (p, label - bit / 2);
   while (right > 0 && label + right >= p)
     right /= 2;
   if (right > 0)
-    family.children[family.n_children++] = binary_subtree (p, label + right);
-  return family;
+    neighbours.children[neighbours.n_children++] = binary_subtree (p, label + right);
+  return neighbours;
 }
 
-static const Shape binomial = { binomial_family, 1, TRUE };
-static const Shape chain = { chain_family, 1, FALSE };
-static const Shape double_binary = { binary_family, 2, FALSE };
+static const Shape binomial = { binomial_neighbours, 1, TRUE };
+static const Shape chain = { chain_neighbours, 1, FALSE };
+static const Shape double_binary = { binary_neighbours, 2, FALSE };
 
 /* One tree of a shape. The second is the first with all but the root moved by one. */
 typedef struct {
   const TuttiStep *step;
   int root, shift;
-  Family family;
+  Neighbours neighbours;
 } Tree;
 
 static int
@@ -100,8 +102,8 @@ shifted (int p, int label, int shift)
 
 /* The deep child comes last, so that the leaf's message waits for its: in the whole tree they
  * arrive together. */
-static Family
-thin_family (int p, int label, int tree)
+static Neighbours
+thin_neighbours (int p, int label, int tree)
 {
   const int size = tutti_thin_tree_size (p);
   int index = 0;
@@ -110,17 +112,20 @@ thin_family (int p, int label, int tree)
     index++;
 
   const int depth = (index + 1) / 2, inner = 1 + tree, leaf = 2 - tree;
-  Family family = { .parent = depth > 1 ? tutti_thin_tree_label (p, 2 * (depth - 2) + inner) : 0,
-                    .own.label = label };
+  Neighbours neighbours = { .parent =
+                                depth > 1 ? tutti_thin_tree_label (p, 2 * (depth - 2) + inner) : 0,
+                            .own.label = label };
   if (index == 0) {
-    family.children[family.n_children++].label = tutti_thin_tree_label (p, inner);
+    neighbours.children[neighbours.n_children++].label = tutti_thin_tree_label (p, inner);
   } else if (index == 2 * (depth - 1) + inner && 2 * depth + 1 < size) {
-    family.children[family.n_children++].label = tutti_thin_tree_label (p, 2 * depth + leaf);
-    family.children[family.n_children++].label = tutti_thin_tree_label (p, 2 * depth + inner);
+    neighbours.children[neighbours.n_children++].label =
+        tutti_thin_tree_label (p, 2 * depth + leaf);
+    neighbours.children[neighbours.n_children++].label =
+        tutti_thin_tree_label (p, 2 * depth + inner);
   } else if (index == leaf) {
-    family.own.label = 0; /* the root has one child in each tree */
+    neighbours.own.label = 0; /* the root has one child in each tree */
   }
-  return family;
+  return neighbours;
 }
 
 static Tree
@@ -128,11 +133,11 @@ plant (const TuttiStep *step, const Shape *shape, int root, int shift)
 {
   const int p = step->size;
 
-  if (shape == &double_binary && step->vector->sketch.thins &&
+  if (shape == &double_binary && step->view->reduced.thins &&
       step->group.level == step->group.layout->n_levels - 1)
-    return (Tree){ step, root, 0, thin_family (p, tutti_mod (step->me - root, p), shift) };
+    return (Tree){ step, root, 0, thin_neighbours (p, tutti_mod (step->me - root, p), shift) };
   return (Tree){ step, root, shift,
-                 shape->family (p, shifted (p, tutti_mod (step->me - root, p), shift)) };
+                 shape->neighbours (p, shifted (p, tutti_mod (step->me - root, p), shift)) };
 }
 
 static int
@@ -142,59 +147,59 @@ member_of (const Tree *tree, int label)
 }
 
 /* Without @same, each edge carries the slices of the subtree below it. */
-static TuttiPick
-load_of (const Tree *tree, Subtree subtree, const TuttiPick *same)
+static TuttiSliceSet
+load_of (const Tree *tree, Subtree subtree, const TuttiSliceSet *same)
 {
   return same != NULL ? *same : tutti_slices (tree->root + subtree.first, subtree.count, 1);
 }
 
 static void
-flow_up (const Tree *tree, const TuttiPick *same)
+flow_up (const Tree *tree, const TuttiSliceSet *same)
 {
-  const Family *family = &tree->family;
-  const TuttiTransfer receive = same != NULL ? tutti_step_recv_reduce : tutti_step_recv;
+  const Neighbours *neighbours = &tree->neighbours;
+  const TuttiTransferCall receive = same != NULL ? tutti_step_recv_reduce : tutti_step_recv;
 
-  for (int i = family->n_children - 1; i >= 0; i--)
-    receive (tree->step, member_of (tree, family->children[i].label),
-             load_of (tree, family->children[i], same));
-  if (family->own.label > 0)
-    tutti_step_send (tree->step, member_of (tree, family->parent),
-                     load_of (tree, family->own, same));
+  for (int i = neighbours->n_children - 1; i >= 0; i--)
+    receive (tree->step, member_of (tree, neighbours->children[i].label),
+             load_of (tree, neighbours->children[i], same));
+  if (neighbours->own.label > 0)
+    tutti_step_send (tree->step, member_of (tree, neighbours->parent),
+                     load_of (tree, neighbours->own, same));
 }
 
 static void
-flow_down (const Tree *tree, const Shape *shape, const TuttiPick *same)
+flow_down (const Tree *tree, const Shape *shape, const TuttiSliceSet *same)
 {
-  const Family *family = &tree->family;
+  const Neighbours *neighbours = &tree->neighbours;
   TuttiOpId last = TUTTI_NO_OP;
 
-  if (family->own.label > 0)
-    tutti_step_recv (tree->step, member_of (tree, family->parent),
-                     load_of (tree, family->own, same));
-  for (int i = 0; i < family->n_children; i++) {
+  if (neighbours->own.label > 0)
+    tutti_step_recv (tree->step, member_of (tree, neighbours->parent),
+                     load_of (tree, neighbours->own, same));
+  for (int i = 0; i < neighbours->n_children; i++) {
     if (shape->in_turn)
       tutti_step_after (tree->step, last);
-    last = tutti_step_send (tree->step, member_of (tree, family->children[i].label),
-                            load_of (tree, family->children[i], same));
+    last = tutti_step_send (tree->step, member_of (tree, neighbours->children[i].label),
+                            load_of (tree, neighbours->children[i], same));
   }
 }
 
 static void
-reduce_to (const TuttiStep *step, const Shape *shape, int root, TuttiPick pick)
+reduce_to (const TuttiStep *step, const Shape *shape, int root, TuttiSliceSet slices)
 {
   for (int i = 0; i < shape->n_trees; i++) {
     const Tree tree = plant (step, shape, root, i);
-    const TuttiPick share = tutti_share (pick, i, shape->n_trees);
+    const TuttiSliceSet share = tutti_share (slices, i, shape->n_trees);
     flow_up (&tree, &share);
   }
 }
 
 static void
-broadcast_from (const TuttiStep *step, const Shape *shape, int root, TuttiPick pick)
+broadcast_from (const TuttiStep *step, const Shape *shape, int root, TuttiSliceSet slices)
 {
   for (int i = 0; i < shape->n_trees; i++) {
     const Tree tree = plant (step, shape, root, i);
-    const TuttiPick share = tutti_share (pick, i, shape->n_trees);
+    const TuttiSliceSet share = tutti_share (slices, i, shape->n_trees);
     flow_down (&tree, shape, &share);
   }
 }
@@ -250,21 +255,21 @@ tutti_tree_gather (const TuttiStep *step)
 static void
 barrier (const TuttiStep *step)
 {
-  const Family family = binomial_family (step->size, step->me);
+  const Neighbours neighbours = binomial_neighbours (step->size, step->me);
   TuttiOpId heard = TUTTI_NO_OP;
 
-  for (int i = family.n_children - 1; i >= 0; i--) {
+  for (int i = neighbours.n_children - 1; i >= 0; i--) {
     tutti_step_after (step, heard);
-    heard = tutti_step_await (step, family.children[i].label);
+    heard = tutti_step_await (step, neighbours.children[i].label);
   }
   if (step->me > 0) {
     tutti_step_after (step, heard);
-    tutti_step_signal (step, family.parent);
-    heard = tutti_step_await (step, family.parent);
+    tutti_step_signal (step, neighbours.parent);
+    heard = tutti_step_await (step, neighbours.parent);
   }
-  for (int i = 0; i < family.n_children; i++) {
+  for (int i = 0; i < neighbours.n_children; i++) {
     tutti_step_after (step, heard);
-    tutti_step_signal (step, family.children[i].label);
+    tutti_step_signal (step, neighbours.children[i].label);
   }
 }
 
@@ -329,6 +334,7 @@ double_binary_depth (int p)
 
 const TuttiTemplate tutti_tree = {
   .name = "tree",
+  .summary = "binomial tree",
   .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather, NULL, reduce,
               broadcast, barrier },
   .cost = binomial_cost,
@@ -336,6 +342,7 @@ const TuttiTemplate tutti_tree = {
 
 const TuttiTemplate tutti_chain = {
   .name = "chain",
+  .summary = "a line from the root, with loops in flight",
   .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather, NULL, reduce,
               broadcast },
   .cost = chain_cost,
@@ -344,9 +351,10 @@ const TuttiTemplate tutti_chain = {
 
 const TuttiTemplate tutti_double_tree = {
   .name = "double-tree",
+  .summary = "two binary trees, with loops in flight",
   .phases = { reduce_scatter, all_gather, tutti_tree_scatter, tutti_tree_gather, NULL, reduce,
               broadcast },
   .cost = double_binary_cost,
-  .likeness = TUTTI_THINNABLE,
+  .symmetry_kind = TUTTI_THINNABLE,
   .depth = double_binary_depth,
 };

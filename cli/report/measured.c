@@ -1,7 +1,7 @@
 /* Each measurement is predicted as `tutti calibrate` would: at its own scale, and with the
  * vendor's algorithm unless it names another. */
-#include "cli/measured.h"
-#include "cli/console.h"
+#include "cli/options/measured.h"
+#include "cli/output/console.h"
 #include "cli/report/parts.h"
 #include "sim/calibrate/points.h"
 

@@ -1,10 +1,10 @@
-#include "base/error.h"
-#include "base/exact.h"
-#include "base/file.h"
-#include "cli/console.h"
-#include "cli/drawing.h"
+#include "base/core/error.h"
+#include "base/text/exact.h"
+#include "base/text/file.h"
+#include "cli/output/console.h"
+#include "cli/output/drawing.h"
+#include "cli/output/results.h"
 #include "cli/report/parts.h"
-#include "cli/results.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * and the scripts beside it draw that. */
 #pragma once
 
-#include "cli/study.h"
+#include "cli/options/study.h"
 
 typedef struct {
   const TuttiTable *results;

@@ -1,6 +1,6 @@
 /* A row for each label of the first devices' operations. Slices of a row that touch are merged,
  * which keeps a timeline of any length small. */
-#include "base/error.h"
+#include "base/core/error.h"
 #include "cli/report/parts.h"
 
 #include <errno.h>

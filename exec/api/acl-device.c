@@ -1,11 +1,11 @@
 /* ACL's devices and contexts. */
 #include "acl/acl.h"
-#include "base/json.h"
+#include "base/text/json.h"
 #include "exec/api/acl.h"
 #include "exec/api/meeting.h"
 
 #define MAX_DEVICES 1024
-#define USUAL_DEVICES 8
+#define DEFAULT_DEVICES 8
 #define MAX_CONFIG_BYTES (1 << 20)
 
 typedef struct {
@@ -52,7 +52,7 @@ find_devices (void)
     physical_ids[n_devices++] = (int) id;
   if (visible != NULL)
     return;
-  n_devices = USUAL_DEVICES;
+  n_devices = DEFAULT_DEVICES;
   for (size_t i = 0; i < G_N_ELEMENTS (sizes); i++)
     n_devices = MAX (n_devices, number_in (sizes[i], 0));
   for (int i = 0; i < n_devices; i++)

@@ -1,7 +1,7 @@
 /* ACL's plain allocations, copies and fills. */
 #include "exec/api/acl.h"
-#include "exec/machine.h"
-#include "exec/transport/heap.h"
+#include "exec/memory/heap.h"
+#include "exec/os/machine.h"
 
 #include <stdlib.h>
 #include <unistd.h>

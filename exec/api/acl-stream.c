@@ -1,7 +1,7 @@
 /* ACL's streams, and the events that mark places in them. */
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/api/acl.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 
 #include <math.h>
 

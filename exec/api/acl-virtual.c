@@ -2,7 +2,7 @@
  */
 #include "exec/api/acl.h"
 #include "exec/api/span.h"
-#include "exec/transport/heap.h"
+#include "exec/memory/heap.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

@@ -1,8 +1,9 @@
 /* A call gets its plan's entry, or else `auto`. HCCL's variables and the config win over both. */
-#include "algos/algorithm.h"
-#include "algos/select.h"
-#include "base/error.h"
-#include "base/units.h"
+#include "algos/recipe/algorithm.h"
+#include "algos/select/auto.h"
+#include "algos/select/select.h"
+#include "base/core/error.h"
+#include "base/text/units.h"
 #include "exec/api/communicator.h"
 
 #define INTERNAL_SCRATCH ((uint64_t) 4 << 20)

@@ -1,7 +1,7 @@
-#include "base/arith.h"
-#include "base/error.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
 #include "exec/api/operation.h"
-#include "exec/transport/heap.h"
+#include "exec/memory/heap.h"
 
 /* Calls that remain get this long to end when their communicator is destroyed. */
 #define LAST_CALLS_SECONDS 0.6

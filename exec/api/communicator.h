@@ -8,7 +8,7 @@
 
 #include "exec/api/report.h"
 #include "exec/api/session.h"
-#include "exec/cache.h"
+#include "exec/engine/cache.h"
 #include "hccl/hccl.h"
 
 typedef struct TuttiCommunicator TuttiCommunicator;

@@ -1,8 +1,8 @@
 #include "exec/api/device.h"
 
-#include "base/error.h"
-#include "base/list.h"
-#include "exec/net/clock.h"
+#include "base/core/error.h"
+#include "base/core/list.h"
+#include "exec/os/clock.h"
 
 #include <errno.h>
 #include <math.h>

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "exec/api/handle.h"
-#include "exec/engine.h"
-#include "exec/recorder.h"
+#include "exec/engine/engine.h"
+#include "exec/runtime/recorder.h"
 
 #include <sys/queue.h>
 

@@ -2,7 +2,7 @@
  * so a handle that has been destroyed gives an error and not a crash. */
 #pragma once
 
-#include "exec/lock.h"
+#include "exec/os/lock.h"
 
 #include <stdatomic.h>
 

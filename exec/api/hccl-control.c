@@ -1,5 +1,5 @@
 /* HCCL's questions to a communicator, and the calls that steer one. */
-#include "base/arith.h"
+#include "base/core/arith.h"
 #include "exec/api/group.h"
 
 /* From HcclSetConfig() on a thread that has no device. */

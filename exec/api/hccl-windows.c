@@ -1,10 +1,10 @@
 /* Symmetric windows. The ranks of a host hand each other the file behind their windows over a Unix
  * socket, and each maps the others' parts of it. */
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/api/group.h"
 #include "exec/api/span.h"
-#include "exec/transport/heap.h"
-#include "exec/transport/memory.h"
+#include "exec/memory/heap.h"
+#include "exec/memory/memory.h"
 #include "hccl/hccl_sym_win.h"
 
 #include <errno.h>

@@ -3,7 +3,7 @@
 #include "exec/api/group.h"
 #include "exec/bootstrap/launcher.h"
 #include "exec/bootstrap/token.h"
-#include "topologies/ranktable.h"
+#include "topologies/groups/ranktable.h"
 
 /* Returns: the logical device that the table gives @rank, or 0. HcclCommInitClusterInfo() says what
  * is wrong with either. */

@@ -1,11 +1,11 @@
 /* One line for each call that has run, with the hashes that `tutti sim` prints. */
-#include "algos/argcheck.h"
-#include "algos/auto.h"
-#include "algos/job.h"
-#include "base/arith.h"
+#include "algos/job/job.h"
+#include "algos/select/argcheck.h"
+#include "algos/select/auto.h"
+#include "base/core/arith.h"
 #include "exec/api/communicator.h"
 
-#define MOST_KEPT_LINES 4096
+#define MAX_KEPT_LINES 4096
 
 static uint64_t
 hash_schedule (TuttiSchedule *schedule)
@@ -105,7 +105,7 @@ tutti_log_call (TuttiChooser *chooser, const TuttiCall *call, const TuttiPrepare
 
   if (comm->log_lines == NULL)
     comm->log_lines = g_hash_table_new_full (NULL, NULL, NULL, g_free);
-  if (g_hash_table_size (comm->log_lines) > MOST_KEPT_LINES)
+  if (g_hash_table_size (comm->log_lines) > MAX_KEPT_LINES)
     g_hash_table_remove_all (comm->log_lines);
   if (!g_hash_table_contains (comm->log_lines, key))
     g_hash_table_insert (comm->log_lines, key, describe (chooser, call, prepared->recipe));

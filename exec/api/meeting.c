@@ -1,14 +1,14 @@
 #include "exec/api/meeting.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/api/report.h"
 #include "exec/api/settings.h"
 #include "exec/bootstrap/hub.h"
 #include "exec/bootstrap/launcher.h"
 #include "exec/bootstrap/token.h"
-#include "exec/net/interface.h"
-#include "exec/net/subnet.h"
-#include "topologies/ranktable.h"
+#include "exec/os/interface.h"
+#include "exec/os/subnet.h"
+#include "topologies/groups/ranktable.h"
 
 #define ROOT_MARK "tutti root info 1"
 #define HCCL_BASE_PORT 60000

@@ -1,9 +1,9 @@
 #include "exec/api/operation.h"
 
-#include "base/error.h"
-#include "base/list.h"
+#include "base/core/error.h"
+#include "base/core/list.h"
 #include "exec/api/record.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 
 #define MAX_SPARE 256
 

@@ -1,6 +1,6 @@
 #include "exec/api/own-message.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 
 typedef struct Message Message;
 

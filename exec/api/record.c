@@ -1,8 +1,8 @@
 #include "exec/api/record.h"
 
-#include "base/arith.h"
+#include "base/core/arith.h"
 #include "exec/bootstrap/launcher.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 
 /* A framework's first session may hold only some of the ranks that its launcher started. */
 gboolean

@@ -1,7 +1,7 @@
 #include "exec/api/report.h"
 
 #include "acl/acl.h"
-#include "base/error.h"
+#include "base/core/error.h"
 #include "hccl/hccl_comm.h"
 
 static _Thread_local char recent[1024];

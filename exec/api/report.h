@@ -1,7 +1,7 @@
 /* How the libraries speak: errors for aclGetRecentErrMsg(), and lines on standard error. */
 #pragma once
 
-#include "base/log.h"
+#include "base/core/log.h"
 #include "hccl/hccl_types.h"
 
 #include <glib.h>

@@ -1,11 +1,12 @@
 #include "exec/api/session.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/api/record.h"
 #include "exec/api/report.h"
 #include "exec/bootstrap/launcher.h"
-#include "exec/cache.h"
-#include "exec/hosts.h"
+#include "exec/engine/cache.h"
+#include "exec/engine/hosts.h"
+#include "topologies/description/load.h"
 
 /* Ample for gathering one number a rank. */
 #define GATHERING_SCRATCH ((uint64_t) 1 << 20)

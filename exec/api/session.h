@@ -2,7 +2,7 @@
  * cut out of it. */
 #pragma once
 
-#include "algos/plan.h"
+#include "algos/select/plan.h"
 #include "exec/api/meeting.h"
 #include "exec/api/settings.h"
 

@@ -1,10 +1,10 @@
 #include "exec/api/settings.h"
 
-#include "base/error.h"
-#include "base/json.h"
-#include "base/log.h"
+#include "base/core/error.h"
+#include "base/core/log.h"
+#include "base/text/json.h"
 #include "exec/api/report.h"
-#include "exec/transport/path.h"
+#include "exec/transport/core/path.h"
 #include "hccl/hccl_comm.h"
 
 #include <math.h>

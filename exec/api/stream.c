@@ -1,4 +1,4 @@
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/api/device.h"
 
 #define ABORTED "aclrtDeviceTaskAbort has dropped the work"

@@ -1,7 +1,8 @@
 #include "exec/api/wish.h"
 
-#include "algos/algorithm.h"
-#include "base/error.h"
+#include "algos/recipe/algorithm.h"
+#include "algos/select/resolve.h"
+#include "base/core/error.h"
 
 #define BIT TUTTI_OPERATOR_BIT
 #define ALL_TO_ALLS (BIT (TUTTI_ALLTOALL) | BIT (TUTTI_ALLTOALLV) | BIT (TUTTI_ALLTOALLVC))
@@ -144,9 +145,10 @@ grant_algorithm (TuttiWish *wishes, unsigned operators, const char *algo, GError
   unsigned served = 0;
 
   for (int op = 0; op < TUTTI_N_OPERATORS; op++) {
-    TuttiRecipe recipe = { .choice.algo = algo };
+    TuttiChoice choice = { .algo = algo };
+    TuttiAlgorithmSpec spec;
     if ((operators & BIT (op)) &&
-        tutti_algorithm_resolve (&recipe, op, refusal == NULL ? &refusal : NULL))
+        tutti_algorithm_resolve (&choice, op, &spec, refusal == NULL ? &refusal : NULL))
       served |= BIT (op);
   }
   grant (wishes, served, (TuttiWish){ .algo = algo });

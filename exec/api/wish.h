@@ -2,8 +2,8 @@
  * names an executor ("allreduce:parallel{level0=mesh,level1=nhr};..."). */
 #pragma once
 
-#include "algos/call.h"
-#include "topologies/team.h"
+#include "algos/call/call.h"
+#include "topologies/groups/team.h"
 
 /* Strings are interned, or NULL where nothing is asked. */
 typedef struct {

@@ -1,12 +1,12 @@
 #include "exec/bootstrap/admission.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/bootstrap/launcher.h"
 #include "exec/bootstrap/token.h"
-#include "exec/net/clock.h"
-#include "exec/net/interface.h"
-#include "exec/net/subnet.h"
-#include "exec/transport/frame.h"
+#include "exec/os/clock.h"
+#include "exec/os/interface.h"
+#include "exec/os/subnet.h"
+#include "exec/protocol/frame.h"
 
 #include <errno.h>
 #include <poll.h>

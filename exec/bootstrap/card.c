@@ -1,7 +1,7 @@
 #include "exec/bootstrap/card.h"
 
-#include "base/arith.h"
-#include "exec/machine.h"
+#include "base/core/arith.h"
+#include "exec/os/machine.h"
 
 #include <sched.h>
 #include <sys/stat.h>

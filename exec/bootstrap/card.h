@@ -1,7 +1,7 @@
 /* What every rank knows of every other: where it runs and how to reach it. */
 #pragma once
 
-#include "exec/net/socket.h"
+#include "exec/os/socket.h"
 
 typedef struct {
   uint64_t host;    /* equal for ranks that may share memory */

@@ -1,10 +1,10 @@
 #include "exec/bootstrap/hub.h"
 
-#include "base/arith.h"
-#include "base/error.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
 #include "exec/bootstrap/launcher.h"
 #include "exec/bootstrap/line.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 
 #include <math.h>
 #include <signal.h>

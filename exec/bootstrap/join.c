@@ -1,9 +1,9 @@
 #include "exec/bootstrap/join.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/bootstrap/admission.h"
 #include "exec/bootstrap/launcher.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 
 int
 tutti_rendezvous_listen (const TuttiRendezvous *rendezvous, GError **error)

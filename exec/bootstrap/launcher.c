@@ -1,6 +1,6 @@
 #include "exec/bootstrap/launcher.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "exec/bootstrap/line.h"
 
-#include "exec/net/forks.h"
+#include "exec/os/forks.h"
 
 #include <poll.h>
 

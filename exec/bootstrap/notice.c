@@ -1,7 +1,7 @@
 #include "exec/bootstrap/notice.h"
 
-#include "base/error.h"
-#include "exec/transport/frame.h"
+#include "base/core/error.h"
+#include "exec/protocol/frame.h"
 
 #define MAX_NAMED 8
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "exec/bootstrap/card.h"
-#include "exec/net/door.h"
-#include "exec/signature.h"
+#include "exec/os/door.h"
+#include "exec/protocol/signature.h"
 
 #define TUTTI_MAX_RANKS (1 << 16)
 

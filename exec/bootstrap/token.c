@@ -1,8 +1,8 @@
 #include "exec/bootstrap/token.h"
 
-#include "base/error.h"
-#include "base/file.h"
-#include "exec/net/socket.h"
+#include "base/core/error.h"
+#include "base/text/file.h"
+#include "exec/os/socket.h"
 
 #include <errno.h>
 #include <fcntl.h>

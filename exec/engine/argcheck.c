@@ -1,5 +1,5 @@
 /* A communicator has one active collective at a time, so its calls share their check's task. */
-#include "algos/argcheck.h"
+#include "algos/select/argcheck.h"
 
 #include "exec/engine/private.h"
 

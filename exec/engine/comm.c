@@ -1,5 +1,5 @@
-#include "base/arith.h"
-#include "base/error.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
 #include "exec/engine/private.h"
 
 static gboolean

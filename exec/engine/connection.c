@@ -1,8 +1,8 @@
 /* Of two ranks, the lower dials and the higher accepts. Every transfer has an operation at both
  * ends, so the lower one always comes to dial, and two that start at once cannot collide. */
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/engine/private.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 
 #include <errno.h>
 #include <poll.h>

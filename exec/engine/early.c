@@ -1,5 +1,5 @@
-#include "base/arith.h"
-#include "base/error.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
 #include "exec/engine/private.h"
 
 G_STATIC_ASSERT (TUTTI_MAX_EAGER <= 1 << (TUTTI_N_EARLY_SIZES - 1));

@@ -1,6 +1,6 @@
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/engine/private.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 
 #include <math.h>
 #include <sched.h>

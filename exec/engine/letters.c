@@ -2,7 +2,7 @@
  * own. Pipes would not do: a rank may wait for one that has no pipe to it yet, and a rank whose
  * call has failed may never come back to pass the news on. */
 #include "exec/engine/private.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 
 #include <errno.h>
 #include <poll.h>

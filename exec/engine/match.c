@@ -1,4 +1,4 @@
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/engine/private.h"
 
 /* Both ends mostly go in the same order, so the search ends near the front. */

@@ -1,6 +1,6 @@
 #include "exec/engine/operands.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/kernels/kernels.h"
 
 /* Operations with more sources than this allocate. */

@@ -2,7 +2,7 @@
  * operation, and are whole elements. */
 #pragma once
 
-#include "exec/engine.h"
+#include "exec/engine/engine.h"
 
 /* What a call asks of its buffers; worked out once, checked at each start. */
 typedef struct {

@@ -1,8 +1,8 @@
 /* Sendrecv calls involve only some ranks, and one rank may batch what another posts singly, so the
  * tags of a schedule mean nothing to the peer. Transfers are matched instead by the number of their
  * block among all that the pair has exchanged, and by their place in that block. */
-#include "algos/algorithm.h"
-#include "base/error.h"
+#include "algos/recipe/algorithm.h"
+#include "base/core/error.h"
 #include "exec/engine/private.h"
 
 /* A tag holds the block's number, then the piece's, then whether that piece is the last. */

@@ -1,7 +1,7 @@
 /* Which NICs the traffic to each peer takes, and in which class. */
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/engine/private.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 #include "exec/transport/verbs/rdma.h"
 
 #include <ifaddrs.h>

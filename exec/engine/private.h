@@ -20,10 +20,10 @@
  * tasks are taken apart, between such events, so nothing is ever re-entered. */
 #pragma once
 
-#include "algos/cursor.h"
-#include "base/list.h"
+#include "algos/schedule/cursor.h"
+#include "base/core/list.h"
 #include "exec/bootstrap/line.h"
-#include "exec/engine.h"
+#include "exec/engine/engine.h"
 #include "exec/engine/operands.h"
 
 #include <sys/queue.h>
@@ -230,6 +230,7 @@ struct TuttiEngine {
 };
 
 #define TUTTI_FOREACH_LANE(connection, engine, rank)                                               \
+  /* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration */                            \
   for (TuttiConnection *connection = (engine)->connections[rank]; connection != NULL;              \
        connection = connection->next_lane)
 

@@ -1,4 +1,4 @@
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/engine/private.h"
 
 void
@@ -66,7 +66,7 @@ tutti_receive_post (TuttiConnection *connection, TuttiStep *step)
   } else if (step->bytes > connection->eager_bytes) {
     announce (connection, step);
     tutti_send_pump (connection);
-  } else if (step->op->is_landing) {
+  } else if (step->op->feeds_reduce) {
     /* While the message is on its way. If its reduce is not free yet, that is looked at again. */
     tutti_step_plan_work (step);
     if (step->work.op == step->op)

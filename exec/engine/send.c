@@ -5,7 +5,7 @@
 #define BURST ((uint64_t) 512 << 10)
 
 /* Shorter pieces are cheaper to copy than to lend. */
-#define LEAST_LOAN 4096
+#define MIN_LOAN 4096
 
 static void
 move (TuttiConnection *connection, TuttiStep *step, TuttiQueue from, TuttiQueue to)
@@ -87,11 +87,11 @@ lend_payload (TuttiConnection *connection, TuttiStep *step, TuttiFrame *frame)
   size_t length = MIN (step->bytes - step->done, TUTTI_MAX_FRAGMENT);
   struct iovec piece;
 
-  if (step->is_copied || length < LEAST_LOAN || connection->transport->lend == NULL ||
+  if (step->is_copied || length < MIN_LOAN || connection->transport->lend == NULL ||
       is_reduced_into_next (step) || (connection->pipe->is_distant && is_cached_result (step)))
     return TUTTI_WRITE_UNFIT;
   tutti_operands_list (&step->task->operands, step->op->sources[0], step->done, &length, &piece, 1);
-  if (length < LEAST_LOAN)
+  if (length < MIN_LOAN)
     return TUTTI_WRITE_UNFIT;
   frame->length = length;
 

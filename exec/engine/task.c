@@ -1,5 +1,5 @@
-#include "algos/argcheck.h"
-#include "base/error.h"
+#include "algos/select/argcheck.h"
+#include "base/core/error.h"
 #include "exec/engine/private.h"
 
 /* A local operation is done in slices of this size, between which messages keep moving. */
@@ -82,7 +82,7 @@ tutti_step_plan_work (TuttiStep *step)
 {
   const TuttiTask *task = step->task;
   const TuttiOp *reduce =
-      step->op->is_landing ? tutti_cursor_claim_reduce (task->cursor, step->op) : NULL;
+      step->op->feeds_reduce ? tutti_cursor_claim_reduce (task->cursor, step->op) : NULL;
 
   if (reduce != NULL)
     step->work = (TuttiWork){ reduce, tutti_op_source_from (reduce, step->op), step->bytes };

@@ -1,8 +1,8 @@
 /* Finds out why a task stands still. It makes its rounds only while a rank is waiting, so calls
  * that go well never pay for it. */
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/engine/private.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 
 /* After bad news a task gets this long to finish with what is already on its way, and for the
  * news of the first cause to arrive. */

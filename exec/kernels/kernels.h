@@ -10,7 +10,7 @@
  * source, or exactly that source. */
 #pragma once
 
-#include "base/types.h"
+#include "base/core/types.h"
 #include "exec/kernels/half.h"
 
 #include <stdbool.h>

@@ -1,7 +1,7 @@
 /* One set of kernels for each instruction set. Positions and lengths here are in bytes. */
 #pragma once
 
-#include "base/types.h"
+#include "base/core/types.h"
 
 #include <stdbool.h>
 

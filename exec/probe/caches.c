@@ -5,7 +5,7 @@
 #define SIZE_STEP 1.189207115002721 /* four to a doubling */
 
 /* A cache that adds less than this share to the time is noise. */
-#define LEAST_EFFECT 0.05
+#define MIN_EFFECT 0.05
 
 typedef struct {
   double size[2], cost[2]; /* the cost of a lost byte, in units of the first sample's */
@@ -71,7 +71,7 @@ tutti_caches_fit (const TuttiCacheSample *samples, int n_samples, TuttiHostCache
         best = fit;
     }
   for (int i = 0; i < 2; i++)
-    if (best.cost[i] >= LEAST_EFFECT)
+    if (best.cost[i] >= MIN_EFFECT)
       caches[n_caches++] =
           (TuttiHostCache){ best.size[i], 1 / (best.cost[i] * samples[0].seconds) };
   return n_caches;

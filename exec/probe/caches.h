@@ -1,6 +1,6 @@
 #pragma once
 
-#include "topologies/host.h"
+#include "topologies/cluster/host.h"
 
 typedef struct {
   double working_set; /* bytes */

@@ -1,6 +1,6 @@
 #include "exec/probe/probe.h"
 
-#include "base/units.h"
+#include "base/text/units.h"
 
 /* More would only be noise. */
 #define DIGITS "%.4g"

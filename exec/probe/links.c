@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#define LEAST_BYTES ((uint64_t) 32 << 10)
+#define MIN_BYTES ((uint64_t) 32 << 10)
 #define ONE_WAY_BYTES ((uint64_t) 512 << 10) /* stays in the caches */
-#define MOST_EFFORT_BYTES ((uint64_t) 1 << 20)
+#define MAX_EFFORT_BYTES ((uint64_t) 1 << 20)
 
 /* How long a transfer takes at least: to tell a shared link from a free one, and for a rate. */
 #define ROUGH_SECONDS 0.015
@@ -37,7 +37,7 @@ static TuttiTraffic
 lengthen (TuttiProbe *probe, const TuttiPair *pairs, int n_pairs, double seconds, double *time)
 {
   const uint64_t most = tutti_stopwatch_capacity (probe->watch) / GROWTH;
-  TuttiTraffic traffic = { TUTTI_TRAFFIC_MOVE, pairs, n_pairs, LEAST_BYTES, .rounds = 1 };
+  TuttiTraffic traffic = { TUTTI_TRAFFIC_MOVE, pairs, n_pairs, MIN_BYTES, .rounds = 1 };
 
   for (;; traffic.bytes *= 2) {
     if (traffic.bytes < most && tutti_stopwatch_once (probe->watch, &traffic) < seconds)
@@ -83,8 +83,8 @@ effort_of (TuttiProbe *probe, const TuttiPair *pairs, int n_pairs)
   const TuttiTraffic traffic = lengthen (probe, pairs, n_pairs, ROUGH_SECONDS, &seconds);
   TuttiTraffic brief = traffic;
 
-  if (brief.bytes > MOST_EFFORT_BYTES) {
-    brief.bytes = MOST_EFFORT_BYTES;
+  if (brief.bytes > MAX_EFFORT_BYTES) {
+    brief.bytes = MAX_EFFORT_BYTES;
     seconds = tutti_stopwatch_steady (probe->watch, &brief);
   }
 
@@ -167,7 +167,7 @@ tutti_probe_links_again (TuttiProbe *probe)
 static TuttiPair
 measure_level (TuttiProbe *probe, const TuttiPair *ring, const char *what, TuttiLinkFindings *link)
 {
-  const TuttiTraffic greeting = { TUTTI_TRAFFIC_MOVE, ring, probe->n_ranks, LEAST_BYTES,
+  const TuttiTraffic greeting = { TUTTI_TRAFFIC_MOVE, ring, probe->n_ranks, MIN_BYTES,
                                   .rounds = 1 };
   g_autofree double *by_rank = g_new (double, probe->n_ranks);
   TuttiPair pair = ring[0];

@@ -1,5 +1,6 @@
-#include "exec/machine.h"
+#include "exec/os/machine.h"
 #include "exec/probe/private.h"
+#include "topologies/description/load.h"
 
 #include <sched.h>
 
@@ -7,9 +8,9 @@
 #define OUTLIER 1.5
 
 /* The buffers of a machine's ranks take at most this much, and half of what is free. */
-#define MOST_MEMORY ((uint64_t) 2 << 30)
+#define MAX_MEMORY ((uint64_t) 2 << 30)
 
-enum { MOST_RANKS_NAMED = 8 };
+enum { MAX_RANKS_NAMED = 8 };
 
 void
 tutti_findings_clear (TuttiFindings *findings)
@@ -22,24 +23,24 @@ tutti_probe_compare (TuttiProbe *probe, const double *by_rank, const char *what)
 {
   g_autofree double *sorted = g_memdup2 (by_rank, probe->n_ranks * sizeof *by_rank);
   g_autoptr (GString) names = g_string_new (NULL);
-  int usual = 0, n_slow = 0;
+  int default_value = 0, n_slow = 0;
 
   tutti_sort_times (sorted, probe->n_ranks);
   const double median = sorted[(probe->n_ranks - 1) / 2];
   for (int rank = 0; rank < probe->n_ranks; rank++) {
     if (by_rank[rank] == median)
-      usual = rank;
-    if (by_rank[rank] > OUTLIER * median && n_slow++ < MOST_RANKS_NAMED)
+      default_value = rank;
+    if (by_rank[rank] > OUTLIER * median && n_slow++ < MAX_RANKS_NAMED)
       g_string_append_printf (names, "%s%d", n_slow > 1 ? ", " : "", rank);
   }
-  if (n_slow > MOST_RANKS_NAMED)
-    g_string_append_printf (names, " and %d more", n_slow - MOST_RANKS_NAMED);
+  if (n_slow > MAX_RANKS_NAMED)
+    g_string_append_printf (names, " and %d more", n_slow - MAX_RANKS_NAMED);
   if (n_slow > 0 && what != NULL)
     g_ptr_array_add (probe->findings->notes,
                      g_strdup_printf ("hosts differ: some ranks (%s) take up to %.1f times as long "
                                       "%s; the file describes the others",
                                       names->str, sorted[probe->n_ranks - 1] / median, what));
-  return usual;
+  return default_value;
 }
 
 /* The ranks that share this rank's machine, and the processors that they may use. */
@@ -104,7 +105,7 @@ tutti_probe (TuttiEngine *engine, const TuttiProbeRules *rules, GError **error)
 
   const Machine machine = survey_machine (engine);
   const uint64_t memory =
-      MIN (tutti_machine_free_memory () / 2, MOST_MEMORY) / MAX (machine.n_ranks, 1);
+      MIN (tutti_machine_free_memory () / 2, MAX_MEMORY) / MAX (machine.n_ranks, 1);
   g_autoptr (TuttiTeam) team = tutti_team_of_shape (hosts, (TuttiShape){ n_ranks, 1 }, 0);
   g_autoptr (TuttiStopwatch) watch =
       tutti_stopwatch_new (engine, team, rules->timeout, memory, error);

@@ -1,8 +1,8 @@
 /* Measures the machines of a job through its engine. */
 #pragma once
 
-#include "exec/engine.h"
-#include "topologies/cluster.h"
+#include "exec/engine/engine.h"
+#include "topologies/cluster/cluster.h"
 
 /* The links inside a node, or those between nodes. */
 typedef struct {

@@ -6,9 +6,9 @@
 #define PART_BYTES ((uint64_t) 1 << 20)
 
 /* The clock's own step. No cost is taken for less. */
-#define LEAST_SECONDS 1e-9
+#define MIN_SECONDS 1e-9
 
-enum { N_OPERATIONS = 256, N_MESSAGES = 32, N_SWEEPS = 4, MOST_SIZES = 16 };
+enum { N_OPERATIONS = 256, N_MESSAGES = 32, N_SWEEPS = 4, MAX_SIZES = 16 };
 
 /* Short calls run alone on a core even if ranks outnumber the cores. */
 static double
@@ -20,7 +20,7 @@ local_seconds (TuttiProbe *probe, TuttiTrafficKind kind, uint64_t bytes, int rou
   tutti_stopwatch_time (probe->watch, &(TuttiTraffic){ kind, .bytes = bytes, .rounds = rounds },
                         by_rank);
   const double seconds = by_rank[tutti_probe_compare (probe, by_rank, what)];
-  return MAX (seconds - probe->findings->launch, LEAST_SECONDS);
+  return MAX (seconds - probe->findings->launch, MIN_SECONDS);
 }
 
 void
@@ -44,7 +44,7 @@ tutti_probe_message (TuttiProbe *probe, const TuttiPair *ring)
   const TuttiTraffic stream = { TUTTI_TRAFFIC_MOVE, ring, probe->n_ranks, 8, .rounds = N_MESSAGES };
   const double seconds = tutti_stopwatch_steady (probe->watch, &stream) - findings->launch;
 
-  return MAX (seconds * findings->core_share / (2 * N_MESSAGES), LEAST_SECONDS);
+  return MAX (seconds * findings->core_share / (2 * N_MESSAGES), MIN_SECONDS);
 }
 
 /* Takes from the @seconds of an exchange what the model charges whatever the size. */
@@ -78,7 +78,7 @@ tutti_probe_caches (TuttiProbe *probe)
   const TuttiLinkFindings *link = leaves_node ? &findings->nic : &findings->intra;
   g_autofree TuttiPair *ring = tutti_probe_ring (probe, leaves_node);
   TuttiTraffic traffic = { TUTTI_TRAFFIC_MOVE, ring, probe->n_ranks, .rounds = 1 };
-  TuttiCacheSample samples[MOST_SIZES] = { 0 };
+  TuttiCacheSample samples[MAX_SIZES] = { 0 };
   int n = 0;
 
   if (!link->is_processor_bound)

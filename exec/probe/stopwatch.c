@@ -1,18 +1,18 @@
 #include "exec/probe/stopwatch.h"
 
-#include "base/error.h"
-#include "exec/cache.h"
-#include "exec/net/clock.h"
+#include "base/core/error.h"
+#include "exec/engine/cache.h"
+#include "exec/os/clock.h"
 
 #define WORLD_SCRATCH ((uint64_t) 1 << 20)
-#define LEAST_CAPACITY ((uint64_t) 1 << 20)
-#define MOST_CAPACITY ((uint64_t) 64 << 20)
+#define MIN_CAPACITY ((uint64_t) 1 << 20)
+#define MAX_CAPACITY ((uint64_t) 64 << 20)
 
 #define FILLING 0x30 /* bytes of a small, normal float */
 
 #define FAILED_SECONDS 1.0
 #define BUDGET_SECONDS 0.008
-enum { LEAST_CALLS = 3, CALLS_FOR_A_MEDIAN = 7, MOST_CALLS = 101, STEADY_TRIES = 5 };
+enum { MIN_CALLS = 3, CALLS_FOR_A_MEDIAN = 7, MAX_CALLS = 101, STEADY_TRIES = 5 };
 enum { WARMING_TOURS = 2, TOUR_CALLS = 32 };
 
 /* A call is long from here on. Each then follows a rest, so that all find a shaper's bucket full.
@@ -73,8 +73,8 @@ make_buffers (TuttiStopwatch *watch, uint64_t memory)
   double negated = -(double) memory;
 
   take_largest (watch, &negated, 1);
-  watch->capacity = MOST_CAPACITY;
-  while (watch->capacity > LEAST_CAPACITY && 2 * (double) watch->capacity > -negated)
+  watch->capacity = MAX_CAPACITY;
+  while (watch->capacity > MIN_CAPACITY && 2 * (double) watch->capacity > -negated)
     watch->capacity /= 2;
   watch->input = allocate (watch->capacity);
   watch->output = allocate (watch->capacity);
@@ -217,13 +217,13 @@ double
 tutti_stopwatch_time (TuttiStopwatch *watch, const TuttiTraffic *traffic, double *by_rank)
 {
   g_autoptr (TuttiTask) task = task_of (watch, traffic);
-  double times[MOST_CALLS] = { 0 }, own_best = G_MAXDOUBLE, pilot = time_slowest (watch, task);
+  double times[MAX_CALLS] = { 0 }, own_best = G_MAXDOUBLE, pilot = time_slowest (watch, task);
 
   /* The first call builds the schedule and finds the caches cold. */
   if (pilot < LONG_SECONDS)
     pilot = time_slowest (watch, task);
 
-  const int n = (int) CLAMP (BUDGET_SECONDS / pilot, LEAST_CALLS, MOST_CALLS);
+  const int n = (int) CLAMP (BUDGET_SECONDS / pilot, MIN_CALLS, MAX_CALLS);
   for (int i = 0; i < n; i++) {
     if (pilot >= LONG_SECONDS) {
       barrier (watch);

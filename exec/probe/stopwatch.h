@@ -3,9 +3,9 @@
  * out of tutti_stopwatch_check(). */
 #pragma once
 
-#include "exec/engine.h"
+#include "exec/engine/engine.h"
 #include "exec/probe/traffic.h"
-#include "topologies/team.h"
+#include "topologies/groups/team.h"
 
 typedef struct TuttiStopwatch TuttiStopwatch;
 

@@ -1,6 +1,6 @@
 #include "exec/probe/traffic.h"
 
-#include "algos/builder.h"
+#include "algos/schedule/builder.h"
 
 static uint64_t
 elements_a_round (const TuttiTraffic *traffic)

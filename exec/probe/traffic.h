@@ -1,7 +1,7 @@
 /* The simple schedules that a probe times. */
 #pragma once
 
-#include "algos/schedule.h"
+#include "algos/schedule/schedule.h"
 
 typedef enum {
   TUTTI_TRAFFIC_MOVE,   /* over each pair, from the input to the output */

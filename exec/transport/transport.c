@@ -1,6 +1,6 @@
-#include "exec/transport/transport.h"
+#include "exec/transport/core/transport.h"
 
-#include "base/names.h"
+#include "base/text/names.h"
 
 const TuttiTransport *const tutti_transports[] = { &tutti_shm_transport, &tutti_verbs_transport,
                                                    &tutti_tcp_transport, NULL };

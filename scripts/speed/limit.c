@@ -1,7 +1,7 @@
 /* Usage: speed_limit BYTES...
  * Prints how long one core takes to copy a buffer of each size, and to add two into a third. */
 #include "exec/kernels/kernels.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 
 #include <glib.h>
 #include <math.h>

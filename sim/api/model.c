@@ -1,10 +1,11 @@
 #include <tutti/tutti.h>
 
-#include "algos/bound.h"
-#include "algos/select.h"
-#include "base/error.h"
-#include "base/names.h"
-#include "sim/tune.h"
+#include "algos/job/bound.h"
+#include "algos/select/select.h"
+#include "base/core/error.h"
+#include "base/text/names.h"
+#include "sim/tune/tune.h"
+#include "topologies/description/load.h"
 
 struct TuttiModel {
   TuttiPlan *plan;

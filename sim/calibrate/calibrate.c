@@ -2,18 +2,18 @@
  * is reported. Each fold of the cross-validation is a calibration of its own, from the priors. */
 #include "sim/calibrate/calibrate.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
+#include "base/core/workers.h"
 #include "sim/calibrate/report.h"
-#include "sim/workers.h"
 
 /* The most points that a fit sees, that correct it, and that are simulated for its error. */
-enum { MOST_FITTED = 400, MOST_CORRECTING = 200, MOST_REPORTED = 400 };
-enum { MOST_FOLDS = 4, ROUNDS = 2, MESSAGE_SIZE = 400 };
+enum { MAX_FITTED = 400, MAX_CORRECTING = 200, MAX_REPORTED = 400 };
+enum { MAX_FOLDS = 4, ROUNDS = 2, MESSAGE_SIZE = 400 };
 
 /* A fit to all points but one fold's. */
 typedef struct {
   TuttiFit fit;
-  gboolean switch_is_clear[TUTTI_MOST_SWITCHES];
+  gboolean switch_is_clear[TUTTI_MAX_SWITCHES];
 } Trial;
 
 typedef struct {
@@ -21,8 +21,8 @@ typedef struct {
   TuttiFields fields;
   TuttiPoint *points;
   int n_points, n_folds;
-  int *folds;                   /* of each point */
-  Trial trials[MOST_FOLDS + 1]; /* the last in use leaves nothing out */
+  int *folds;                  /* of each point */
+  Trial trials[MAX_FOLDS + 1]; /* the last in use leaves nothing out */
   gboolean is_first_round;
 } Work;
 
@@ -36,7 +36,7 @@ typedef struct {
   const Work *work;
   int most;
   gboolean held_out;
-  cJSON *clusters[MOST_FOLDS + 1];
+  cJSON *clusters[MAX_FOLDS + 1];
 } Sample;
 
 /* Returns: the @index-th of at most @most evenly spread points of @n. */
@@ -54,7 +54,7 @@ assign_folds (Work *work)
                        : last->sweep > 0 ? last->sweep + 1
                                          : work->n_points;
 
-  work->n_folds = work->options->skip_folds || n_groups < 2 ? 0 : MIN (n_groups, MOST_FOLDS);
+  work->n_folds = work->options->skip_folds || n_groups < 2 ? 0 : MIN (n_groups, MAX_FOLDS);
   if (work->n_folds == 0)
     return NULL;
   for (int i = 0; i < work->n_points; i++)
@@ -89,9 +89,9 @@ run_trial (size_t fold, void *result, void *data)
   for (int i = 0; i < work->n_points; i++)
     if ((int) fold == work->n_folds || work->folds[i] != (int) fold)
       points[n++] = work->points[i];
-  for (int i = 0; i < MIN (n, MOST_FITTED); i++)
-    points[i] = points[pick (i, MOST_FITTED, n)];
-  n = MIN (n, MOST_FITTED);
+  for (int i = 0; i < MIN (n, MAX_FITTED); i++)
+    points[i] = points[pick (i, MAX_FITTED, n)];
+  n = MIN (n, MAX_FITTED);
   *trial = work->trials[fold];
   tutti_fit (&trial->fit, &work->fields, points, n, work->is_first_round);
   if (work->is_first_round)
@@ -101,8 +101,8 @@ run_trial (size_t fold, void *result, void *data)
 static gboolean
 run_trials (Work *work, GError **error)
 {
-  const TuttiWork tasks = { work->n_folds + 1, sizeof (Trial), run_trial, .data = work };
-  Trial trials[MOST_FOLDS + 1];
+  const TuttiTaskSet tasks = { work->n_folds + 1, sizeof (Trial), run_trial, .data = work };
+  Trial trials[MAX_FOLDS + 1];
 
   if (!tutti_work (&tasks, work->options->n_workers, trials, error))
     return FALSE;
@@ -132,8 +132,8 @@ static gboolean
 simulate (const Work *work, int most, gboolean held_out, double *seconds, GError **error)
 {
   Sample sample = { work, most, .held_out = held_out };
-  const TuttiWork tasks = { MIN (most, work->n_points), sizeof (Simulated), simulate_one,
-                            .data = &sample };
+  const TuttiTaskSet tasks = { MIN (most, work->n_points), sizeof (Simulated), simulate_one,
+                               .data = &sample };
   g_autofree Simulated *results = g_new (Simulated, tasks.n_tasks);
 
   for (int fold = 0; fold <= work->n_folds; fold++)
@@ -160,7 +160,7 @@ correct (Work *work, GError **error)
   g_autoptr (cJSON) json =
       tutti_fields_apply (&work->fields, &work->trials[work->n_folds].fit.guess, TRUE);
 
-  if (!simulate (work, MOST_CORRECTING, FALSE, simulated, error))
+  if (!simulate (work, MAX_CORRECTING, FALSE, simulated, error))
     return FALSE;
   tutti_points_estimate (work->points, work->n_points, json, estimated);
   for (int i = 0; i < work->n_points; i++) {
@@ -189,8 +189,8 @@ fit_and_judge (Work *work, TuttiCalibration *calibration, GError **error)
       return FALSE;
   }
   show (work, ROUNDS + 1, "simulating the measurements");
-  return simulate (work, MOST_REPORTED, FALSE, calibration->fitted, error) &&
-         simulate (work, work->n_folds > 0 ? MOST_REPORTED : 0, TRUE, calibration->held_out, error);
+  return simulate (work, MAX_REPORTED, FALSE, calibration->fitted, error) &&
+         simulate (work, work->n_folds > 0 ? MAX_REPORTED : 0, TRUE, calibration->held_out, error);
 }
 
 static void
@@ -211,9 +211,9 @@ tutti_calibrate (const TuttiCluster *cluster, const GArray *measurements,
 {
   const int n = (int) measurements->len;
 
-  if (n == 0 || n > TUTTI_MOST_CALIBRATED_POINTS) {
+  if (n == 0 || n > TUTTI_MAX_CALIBRATED_POINTS) {
     g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "calibration takes 1 to %d measurements, not %d", TUTTI_MOST_CALIBRATED_POINTS, n);
+                 "calibration takes 1 to %d measurements, not %d", TUTTI_MAX_CALIBRATED_POINTS, n);
     return NULL;
   }
   g_autoptr (GArray) points = tutti_points_new (cluster, measurements, error);

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "sim/calibrate/fields.h"
-#include "sim/measurements/measurements.h"
+#include "sim/calibrate/readers/measurements.h"
 
-#define TUTTI_MOST_CALIBRATED_POINTS 100000
+#define TUTTI_MAX_CALIBRATED_POINTS 100000
 
 typedef struct {
   int n_workers;                                     /* 0 is one a core */

@@ -1,13 +1,13 @@
 #include "sim/calibrate/fields.h"
 
-#include "base/units.h"
+#include "base/text/units.h"
 
 #include <string.h>
 
 /* Far enough for any hardware, and near enough to stay inside a cluster file's limits. */
-#define MOST_LOG_RATIO 12.0
-#define LEAST_SHARE 0.001
-#define MOST_SECONDS 100.0
+#define MAX_LOG_RATIO 12.0
+#define MIN_SHARE 0.001
+#define MAX_SECONDS 100.0
 
 const cJSON *
 tutti_path_get (const cJSON *json, const char *path)
@@ -40,7 +40,7 @@ log_ratio (const TuttiFields *fields, const TuttiGuess *guess, int index)
   const double led =
       field->leader >= 0 ? field->pull * log_ratio (fields, guess, field->leader) : 0;
 
-  return CLAMP (led + guess->steps[index] * field->spread, -MOST_LOG_RATIO, MOST_LOG_RATIO);
+  return CLAMP (led + guess->steps[index] * field->spread, -MAX_LOG_RATIO, MAX_LOG_RATIO);
 }
 
 static double
@@ -50,8 +50,8 @@ value_of (const TuttiFields *fields, const TuttiGuess *guess, int index)
   const double value = field->prior * exp (log_ratio (fields, guess, index));
 
   if (field->kind == TUTTI_FIELD_SHARE)
-    return MAX (LEAST_SHARE, value / (value + 1 - field->prior));
-  return field->kind == TUTTI_FIELD_TIME ? MIN (value, MOST_SECONDS) : CLAMP (value, 1, 1e15);
+    return MAX (MIN_SHARE, value / (value + 1 - field->prior));
+  return field->kind == TUTTI_FIELD_TIME ? MIN (value, MAX_SECONDS) : CLAMP (value, 1, 1e15);
 }
 
 gboolean

@@ -1,10 +1,10 @@
 /* The fields that calibration may change, and what is believed of them before any measurement. */
 #pragma once
 
-#include "topologies/cluster.h"
+#include "topologies/cluster/cluster.h"
 
-#define TUTTI_MOST_FIELDS 56
-#define TUTTI_MOST_SWITCHES 4
+#define TUTTI_MAX_FIELDS 56
+#define TUTTI_MAX_SWITCHES 4
 
 typedef enum {
   TUTTI_FIELD_TIME,
@@ -34,14 +34,14 @@ typedef struct {
   const TuttiCluster *cluster;
   gboolean for_vendor; /* else all measurements are of tutti's own algorithms */
   int n_fields, n_switches;
-  TuttiField fields[TUTTI_MOST_FIELDS];
-  TuttiSwitch switches[TUTTI_MOST_SWITCHES];
+  TuttiField fields[TUTTI_MAX_FIELDS];
+  TuttiSwitch switches[TUTTI_MAX_SWITCHES];
 } TuttiFields;
 
 /* A value for each: all zero is the prior. */
 typedef struct {
-  double steps[TUTTI_MOST_FIELDS]; /* from the prior, in spreads */
-  unsigned switched;               /* a bit for each switch that has its second value */
+  double steps[TUTTI_MAX_FIELDS]; /* from the prior, in spreads */
+  unsigned switched;              /* a bit for each switch that has its second value */
 } TuttiGuess;
 
 /* Lists those that matter on @cluster, for measurements of its library and of tutti's algorithms.

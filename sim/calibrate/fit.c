@@ -7,9 +7,9 @@
 /* Neighbouring sizes err together, so a point is worth less than an independent one. */
 #define WORTH 0.7
 #define PROBE 0.01
-#define LEAST_GAIN 0.02
+#define MIN_GAIN 0.02
 
-enum { MOST = TUTTI_MOST_FIELDS, MOST_ROUNDS = 12, MOST_TRIES = 8 };
+enum { MOST = TUTTI_MAX_FIELDS, MAX_ROUNDS = 12, MAX_TRIES = 8 };
 
 typedef struct {
   const TuttiFields *fields;
@@ -125,7 +125,7 @@ solve (const Normal *normal, double damping, double *x)
 static double
 step (Problem *problem, const Normal *normal, TuttiFit *fit)
 {
-  for (int try = 0; try < MOST_TRIES; try++) {
+  for (int try = 0; try < MAX_TRIES; try++) {
     const double damping = 0.25 * pow (5, try);
     TuttiGuess next = fit->guess;
     double change[MOST] = { 0 };
@@ -152,10 +152,10 @@ descend (Problem *problem, double tolerance, TuttiFit *fit, Normal *normal)
   problem->tolerance = tolerance;
   memset (problem->is_idle, 0, sizeof problem->is_idle);
   fit->cost = cost_of (problem, &fit->guess, problem->errors);
-  for (int round = 0; round < MOST_ROUNDS; round++) {
+  for (int round = 0; round < MAX_ROUNDS; round++) {
     find_slopes (problem, &fit->guess);
     linearise (problem, &fit->guess, normal);
-    if (step (problem, normal, fit) < LEAST_GAIN)
+    if (step (problem, normal, fit) < MIN_GAIN)
       break;
   }
 }

@@ -8,7 +8,7 @@
 typedef struct {
   TuttiGuess guess;
   double cost;
-  double left[TUTTI_MOST_FIELDS]; /* of each prior's spread, once the measurements are known */
+  double left[TUTTI_MAX_FIELDS]; /* of each prior's spread, once the measurements are known */
 } TuttiFit;
 
 /* Moves the steps of @fit's guess, and leaves its switches. With @from_afar it first makes large

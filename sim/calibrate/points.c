@@ -1,8 +1,10 @@
 #include "sim/calibrate/points.h"
 
-#include "algos/algorithm.h"
-#include "algos/user/user.h"
-#include "sim/simulate.h"
+#include "algos/recipe/algorithm.h"
+#include "algos/select/file.h"
+#include "algos/select/resolve.h"
+#include "sim/predict/simulate.h"
+#include "topologies/description/load.h"
 
 #include <string.h>
 

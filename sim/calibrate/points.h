@@ -2,8 +2,8 @@
  * microseconds, and the simulator. */
 #pragma once
 
-#include "algos/request.h"
-#include "sim/measurements/measurements.h"
+#include "algos/call/request.h"
+#include "sim/calibrate/readers/measurements.h"
 
 typedef struct {
   const TuttiMeasurement *measured;

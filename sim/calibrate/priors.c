@@ -2,7 +2,7 @@
  * sweeps and of NCCL's own model; a value in the cluster file takes the place of its figure. */
 #include "sim/calibrate/fields.h"
 
-#include "base/units.h"
+#include "base/text/units.h"
 
 #define US 1e-6
 #define GBS 1e9
@@ -134,7 +134,7 @@ static const struct {
 };
 /* clang-format on */
 
-G_STATIC_ASSERT (G_N_ELEMENTS (switches) <= TUTTI_MOST_SWITCHES);
+G_STATIC_ASSERT (G_N_ELEMENTS (switches) <= TUTTI_MAX_SWITCHES);
 
 static unsigned
 features_of (const TuttiCluster *cluster, gboolean of_vendor, gboolean of_tutti)
@@ -232,7 +232,7 @@ tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, gboolean of
                                prior->spread,
                                find_field (fields, prior->leader),
                                prior->pull };
-    g_assert (fields->n_fields < TUTTI_MOST_FIELDS);
+    g_assert (fields->n_fields < TUTTI_MAX_FIELDS);
     fields->fields[fields->n_fields++] = field;
   }
   for (size_t i = 0; i < G_N_ELEMENTS (switches); i++)

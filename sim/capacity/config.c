@@ -1,13 +1,13 @@
 #include "sim/capacity/config.h"
 
-#include "base/arith.h"
-#include "base/error.h"
-#include "base/names.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
+#include "base/text/names.h"
 #include "sim/capacity/family.h"
 
 #include <string.h>
 
-enum { MOST_LAYERS = 1024, MOST_KEYS = 1024, MOST_WORDS = 1 << 24, LONGEST_USUAL = 8192 };
+enum { MAX_LAYERS = 1024, MAX_KEYS = 1024, MAX_WORDS = 1 << 24, LONGEST_USUAL = 8192 };
 
 /* A config has many keys that say nothing of its size, and each family adds some. So a key that
  * the family lacks is judged by its name. */
@@ -57,9 +57,9 @@ check_key (const cJSON *member, GHashTable *formulas, const char *type, GError *
     if (tutti_names_equal (member->string, later->string))
       return tutti_refuse (error, "%.64s: given twice, also as \"%.64s\"", member->string,
                            later->string);
-  return cJSON_GetArraySize (member) <= MOST_LAYERS ||
+  return cJSON_GetArraySize (member) <= MAX_LAYERS ||
          tutti_refuse (error, "%.64s: more items than the limit of %d layers", member->string,
-                       MOST_LAYERS);
+                       MAX_LAYERS);
 }
 
 static gboolean
@@ -67,8 +67,8 @@ check_keys (const cJSON *config, GHashTable *formulas, const char *type, GError 
 {
   const cJSON *member;
 
-  if (cJSON_GetArraySize (config) > MOST_KEYS)
-    return tutti_refuse (error, "there are more than the limit of %d keys", MOST_KEYS);
+  if (cJSON_GetArraySize (config) > MAX_KEYS)
+    return tutti_refuse (error, "there are more than the limit of %d keys", MAX_KEYS);
   cJSON_ArrayForEach (member, config)
     if (!check_key (member, formulas, type, error))
       return FALSE;
@@ -79,7 +79,7 @@ static void
 read_ends (TuttiScope *scope, TuttiModel *model)
 {
   model->hidden = (int) tutti_scope_number (scope, "Hidden", 1, TUTTI_MAX_WIDTH);
-  model->vocabulary = (int) tutti_scope_number (scope, "Vocabulary", 1, MOST_WORDS);
+  model->vocabulary = (int) tutti_scope_number (scope, "Vocabulary", 1, MAX_WORDS);
 
   const double positions = tutti_scope_number (scope, "Positions", 0, G_MAXINT);
   const double table =
@@ -97,7 +97,7 @@ read_model (const cJSON *config, GHashTable *formulas, TuttiModel *model, GError
 {
   TuttiScope scope = { formulas, config, .layer = -1, .key = "model_type" };
 
-  model->n_layers = (int) tutti_scope_number (&scope, "Layers", 1, MOST_LAYERS);
+  model->n_layers = (int) tutti_scope_number (&scope, "Layers", 1, MAX_LAYERS);
   model->layers = g_new0 (TuttiLayer, model->n_layers);
   read_ends (&scope, model);
   for (scope.layer = 0; scope.layer < model->n_layers && scope.fault == NULL; scope.layer++) {

@@ -1,7 +1,7 @@
 #include "sim/capacity/family.h"
 
-#include "base/error.h"
-#include "base/names.h"
+#include "base/core/error.h"
+#include "base/text/names.h"
 
 #define BASE "common"
 

@@ -2,7 +2,7 @@
  * config.json. docs/models.md has the grammar. */
 #pragma once
 
-#include "base/json.h"
+#include "base/text/json.h"
 
 /* The first fault is kept, and every value after it is meaningless. */
 typedef struct {

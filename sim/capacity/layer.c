@@ -2,11 +2,11 @@
  */
 #include "sim/capacity/layer.h"
 
-#include "base/arith.h"
+#include "base/core/arith.h"
 
 #include <math.h>
 
-enum { MOST_HEADS = 4096, MOST_EXPERTS = 4096 };
+enum { MAX_HEADS = 4096, MAX_EXPERTS = 4096 };
 
 static double
 size (TuttiScope *scope, const char *field)
@@ -23,7 +23,7 @@ size_or_none (TuttiScope *scope, const char *field)
 static double
 count (TuttiScope *scope, const char *field)
 {
-  return tutti_scope_number (scope, field, 1, MOST_HEADS);
+  return tutti_scope_number (scope, field, 1, MAX_HEADS);
 }
 
 /* Returns: @amount if the flag @field is set, else 0. */
@@ -247,7 +247,7 @@ read_feed (TuttiScope *scope, double hidden)
     return feed;
 
   const double expert = size (scope, "ExpertSize"), width = size (scope, "ExpertWidth");
-  feed.n_experts = (int) tutti_scope_number (scope, "Experts", 1, MOST_EXPERTS);
+  feed.n_experts = (int) tutti_scope_number (scope, "Experts", 1, MAX_EXPERTS);
   feed.active_experts = (int) tutti_scope_number (scope, "ActiveExperts", 1, feed.n_experts);
   feed.expert = mlp (width, expert, n_matrices, tutti_scope_flag (scope, "ExpertBias"));
   feed.expert_width = width;

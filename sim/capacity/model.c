@@ -1,12 +1,12 @@
 #include "sim/capacity/model.h"
 
-#include "base/error.h"
-#include "base/file.h"
+#include "base/core/error.h"
+#include "base/text/file.h"
 #include "sim/capacity/config.h"
 
 #include <string.h>
 
-enum { MOST_CONFIG_BYTES = 16 << 20 };
+enum { MAX_CONFIG_BYTES = 16 << 20 };
 
 const char *const tutti_model_names[] = { "llama3-8b",    "llama3-70b",  "llama3-405b", "gpt3-175b",
                                           "mixtral-8x7b", "deepseek-v3", NULL };
@@ -54,7 +54,7 @@ read_file (const char *source, TuttiModel *model, GError **error)
   g_autofree char *path = g_file_test (source, G_FILE_TEST_IS_DIR)
                               ? g_build_filename (source, "config.json", NULL)
                               : g_strdup (source);
-  g_autofree char *text = tutti_file_read_text (path, MOST_CONFIG_BYTES, error);
+  g_autofree char *text = tutti_file_read_text (path, MAX_CONFIG_BYTES, error);
 
   model->name = g_strdup (source);
   if (text == NULL)

@@ -1,7 +1,8 @@
 #include "sim/capacity/search.h"
 
-#include "base/error.h"
-#include "sim/workers.h"
+#include "base/core/error.h"
+#include "base/core/workers.h"
+#include "topologies/description/load.h"
 
 #include <stdlib.h>
 
@@ -10,10 +11,10 @@
 
 enum {
   ESTIMATES_A_ROUND = 64,
-  MOST_ESTIMATES = 1024,
-  LEAST_SIMULATED = 5,
-  MOST_MICRO_BATCH = 8,
-  LEAST_CONTEXT_SLICE = 1024
+  MAX_ESTIMATES = 1024,
+  MIN_SIMULATED = 5,
+  MAX_MICRO_BATCH = 8,
+  MIN_CONTEXT_SLICE = 1024
 };
 
 /* After so many sizes have been estimated in vain, each next one is a quarter larger. */
@@ -81,7 +82,7 @@ vary_within_stage (Lister *lister, TuttiTraining training)
   for (training.ep = 1; training.ep <= most_ep; training.ep++) {
     if (!admits (wanted->ep, training.ep) || most_ep % training.ep != 0)
       continue;
-    for (int size = 1; size <= (wanted->micro_batch == TUTTI_OPEN ? MOST_MICRO_BATCH : 1);
+    for (int size = 1; size <= (wanted->micro_batch == TUTTI_OPEN ? MAX_MICRO_BATCH : 1);
          size *= 2) {
       training.micro_batch = wanted->micro_batch == TUTTI_OPEN ? size : wanted->micro_batch;
       if (tutti_training_check (&training, NULL))
@@ -98,7 +99,7 @@ vary_degrees (Lister *lister)
   const int n_devices = tutti_cluster_size (lister->cluster),
             per_node = lister->cluster->devices_per_node;
   const int most_cp =
-      wanted->cp == TUTTI_OPEN ? MAX (wanted->length / LEAST_CONTEXT_SLICE, 1) : wanted->cp;
+      wanted->cp == TUTTI_OPEN ? MAX (wanted->length / MIN_CONTEXT_SLICE, 1) : wanted->cp;
   TuttiTraining each = *wanted;
 
   for (each.tp = 1; each.tp <= MAX (wanted->model->heads, 1); each.tp++) {
@@ -171,7 +172,7 @@ predict_all (const TuttiLayoutSearch *search, TuttiTimes *times, TuttiStep *step
              GError **error)
 {
   Round round = { search, steps, n_steps, times };
-  const TuttiWork work = { n_steps, sizeof *steps, predict_one, show_progress, &round };
+  const TuttiTaskSet work = { n_steps, sizeof *steps, predict_one, show_progress, &round };
 
   return tutti_work (&work, search->n_workers, steps, error);
 }
@@ -183,10 +184,10 @@ keep_best_estimates (TuttiLayoutSearch *search, const TuttiSetup *setup, GArray 
                      GError **error)
 {
   g_autoptr (TuttiTimes) times = tutti_times_new (setup, TRUE);
-  const guint n_best = MAX (search->n_best, LEAST_SIMULATED);
+  const guint n_best = MAX (search->n_best, MIN_SIMULATED);
   guint n_done = 0;
 
-  while (n_done < MIN (steps->len, MOST_ESTIMATES) &&
+  while (n_done < MIN (steps->len, MAX_ESTIMATES) &&
          (n_done < n_best ||
           step_at (steps, n_done)->seconds < step_at (steps, n_best - 1)->seconds)) {
     const guint n_more = MIN (steps->len - n_done, ESTIMATES_A_ROUND);

@@ -2,7 +2,7 @@
 
 /* Passes of a micro-batch through a layer, each some 20 actions, beyond which a step is cut short.
  */
-#define MOST_PASSES 2e4
+#define MAX_PASSES 2e4
 
 static gboolean
 play_step (const TuttiTraining *training, TuttiTimes *times, int n_micro_batches, TuttiStep *step,
@@ -69,7 +69,7 @@ tutti_step_predict (const TuttiTraining *training, TuttiTimes *times, TuttiStep 
   const int few = 2 * period + all % period;
   const gboolean is_affordable = !tutti_times_are_estimates (times) &&
                                  (tutti_times_setup (times)->fold == TUTTI_FOLD_OFF ||
-                                  (double) all * training->model->n_layers <= MOST_PASSES);
+                                  (double) all * training->model->n_layers <= MAX_PASSES);
   TuttiStep shorter;
 
   if (is_affordable || all <= 2 * few + period)

@@ -1,7 +1,7 @@
 #include "sim/capacity/training.h"
 
-#include "base/arith.h"
-#include "base/error.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
 
 #include <math.h>
 

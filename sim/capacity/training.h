@@ -3,7 +3,7 @@
 #pragma once
 
 #include "sim/capacity/model.h"
-#include "topologies/team.h"
+#include "topologies/groups/team.h"
 
 /* Of a weight, a gradient or an activation: bf16. */
 #define TUTTI_NUMBER_BYTES 2

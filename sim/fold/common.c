@@ -13,13 +13,13 @@ reach_of (const TuttiFoldDigit *digit)
 static gboolean
 allows (const TuttiFoldDigit *digit, const TuttiFoldDigit *piece)
 {
-  if (digit->likeness != TUTTI_ALIKE_SHIFTED && digit->likeness != TUTTI_ALIKE_XORED)
+  if (digit->symmetry_kind != TUTTI_SHIFT_SYMMETRIC && digit->symmetry_kind != TUTTI_XOR_SYMMETRIC)
     return FALSE;
   if (digit->independent)
     return TRUE;
-  if (digit->likeness != piece->likeness && piece->radix > 2)
+  if (digit->symmetry_kind != piece->symmetry_kind && piece->radix > 2)
     return FALSE;
-  return digit->likeness == TUTTI_ALIKE_XORED || reach_of (digit) == reach_of (piece);
+  return digit->symmetry_kind == TUTTI_XOR_SYMMETRIC || reach_of (digit) == reach_of (piece);
 }
 
 TuttiFoldMap
@@ -34,13 +34,14 @@ tutti_fold_common (const TuttiFoldMap *a, const TuttiFoldMap *b)
     TuttiFoldDigit *piece = &map.digits[map.n_digits];
 
     if (MAX (reach_of (left), reach_of (right)) % reach != 0) {
-      *piece = (TuttiFoldDigit){ place, size / place, .likeness = TUTTI_UNLIKE };
+      *piece = (TuttiFoldDigit){ place, size / place, .symmetry_kind = TUTTI_ASYMMETRIC };
       continue;
     }
-    *piece = (TuttiFoldDigit){ place, reach / place, (left->independent ? right : left)->likeness,
-                               left->independent && right->independent };
+    *piece =
+        (TuttiFoldDigit){ place, reach / place, (left->independent ? right : left)->symmetry_kind,
+                          left->independent && right->independent };
     if (!allows (left, piece) || !allows (right, piece))
-      piece->likeness = TUTTI_UNLIKE;
+      piece->symmetry_kind = TUTTI_ASYMMETRIC;
     left += reach_of (left) == reach;
     right += reach_of (right) == reach;
   }

@@ -1,4 +1,5 @@
 #include "sim/fold/folding.h"
+#include "topologies/network/tiers.h"
 
 #include <string.h>
 
@@ -21,7 +22,7 @@ tutti_folding_none (const TuttiJob *job)
 {
   const TuttiShape all = { tutti_cluster_size (job->cluster), 1 };
   return (TuttiFolding){ .map = tutti_fold_map (job->cluster, all, &(TuttiSymmetry){ 0 },
-                                                &(TuttiSketch){ 0 }, FALSE) };
+                                                &(TuttiReducedForm){ 0 }, FALSE) };
 }
 
 TuttiSchedule *
@@ -29,21 +30,21 @@ tutti_folding_schedule (const TuttiFolding *folding, const TuttiJob *job, int de
 {
   int sibling, rank;
 
-  if (!folding->is_sketched)
+  if (!folding->is_reduced)
     return tutti_job_schedule (job, device);
   tutti_shape_locate (job->request.shape, device, &sibling, &rank);
   TuttiCall call = tutti_calls_get (job->calls, rank);
   /* Where ranks are alike it matters only that some simulated one is the root. */
-  if (folding->sketch.evens)
+  if (folding->reduced.evens)
     call.root = 0;
-  return tutti_recipe_sketch (job->recipes[sibling], &call, &folding->sketch);
+  return tutti_recipe_reduced_schedule (job->recipes[sibling], &call, &folding->reduced);
 }
 
 static gboolean
-has_digit (const TuttiSymmetry *symmetry, TuttiLikeness likeness)
+has_digit (const TuttiSymmetry *symmetry, TuttiSymmetryKind symmetry_kind)
 {
   for (int i = 0; i < symmetry->n_digits; i++)
-    if (symmetry->digits[i].likeness == likeness && symmetry->digits[i].radix > 1)
+    if (symmetry->digits[i].symmetry_kind == symmetry_kind && symmetry->digits[i].radix > 1)
       return TRUE;
   return FALSE;
 }
@@ -51,7 +52,7 @@ has_digit (const TuttiSymmetry *symmetry, TuttiLikeness likeness)
 static gboolean
 has_like_ranks (const TuttiSymmetry *symmetry)
 {
-  return has_digit (symmetry, TUTTI_ALIKE_SHIFTED) || has_digit (symmetry, TUTTI_ALIKE_XORED);
+  return has_digit (symmetry, TUTTI_SHIFT_SYMMETRIC) || has_digit (symmetry, TUTTI_XOR_SYMMETRIC);
 }
 
 /* What holds for all siblings, which may lie differently across the nodes. */
@@ -74,12 +75,13 @@ common_symmetry (const TuttiJob *job)
   return common;
 }
 
-/* Judges by the first loop of the shortest sketch, which is cheap to write at any scale. */
+/* Judges by the first loop of the shortest reduced schedule, which is cheap to write at any scale.
+ */
 static void
 count_ops (Planner *planner)
 {
   const TuttiFolding shortest = {
-    .sketch = { .evens = has_like_ranks (&planner->symmetry), .merges = TRUE }, .is_sketched = TRUE
+    .reduced = { .evens = has_like_ranks (&planner->symmetry), .merges = TRUE }, .is_reduced = TRUE
   };
   g_autoptr (TuttiSchedule) schedule = tutti_folding_schedule (&shortest, planner->job, 0);
   const TuttiLoop *loop = tutti_schedule_writer (schedule)->n_loops > 0
@@ -97,28 +99,29 @@ remap (Planner *planner, gboolean averages_fabric)
 {
   const TuttiJob *job = planner->job;
   planner->folding.map = tutti_fold_map (job->cluster, job->request.shape, &planner->symmetry,
-                                         &planner->folding.sketch, averages_fabric);
+                                         &planner->folding.reduced, averages_fabric);
 }
 
 static double
 cost (const Planner *planner)
 {
   const TuttiFolding *folding = &planner->folding;
-  const uint64_t first = planner->job->recipes[0]->n_loops - folding->sketch.skipped_loops;
+  const uint64_t first = planner->job->recipes[0]->n_loops - folding->reduced.skipped_loops;
   const uint64_t n_loops = folding->loops_apart > 0 ? 2 * first - folding->loops_apart : first;
-  const double ops = folding->sketch.merges ? planner->merged_ops : planner->ops;
+  const double ops = folding->reduced.merges ? planner->merged_ops : planner->ops;
 
   return tutti_fold_count (&folding->map) * (ops * (double) n_loops + OPS_PER_DEVICE);
 }
 
-/* Takes the sketch as it now stands if that saves work, and otherwise goes back to @before. */
+/* Takes the reduced schedule as it now stands if that saves work, and otherwise goes back to
+ * @before. */
 static void
 keep_if_cheaper (Planner *planner, const Planner *before, gboolean averages_fabric,
                  unsigned approximation)
 {
   remap (planner, averages_fabric);
   if (cost (planner) < cost (before)) {
-    planner->folding.is_sketched = TRUE;
+    planner->folding.is_reduced = TRUE;
     planner->folding.approximations |= approximation;
   } else {
     *planner = *before;
@@ -132,7 +135,7 @@ skip_loops (TuttiFolding *folding, const TuttiRecipe *recipe)
 
   if (recipe->n_loops < 2 * settling + window)
     return;
-  folding->sketch.skipped_loops = (recipe->n_loops - 2 * settling) / window * window;
+  folding->reduced.skipped_loops = (recipe->n_loops - 2 * settling) / window * window;
   folding->loops_apart = settling;
 }
 
@@ -146,13 +149,13 @@ take_step (Planner *planner, TuttiApproximation step)
   unsigned approximations = step;
 
   if (step == TUTTI_MEAN_SLICES || step == TUTTI_MERGED_STEPS || step == TUTTI_MEAN_FABRIC) {
-    folding->sketch.evens = has_like_ranks (symmetry);
+    folding->reduced.evens = has_like_ranks (symmetry);
     approximations = (step & ~TUTTI_MEAN_SLICES) | slices;
   }
   if (step == TUTTI_REPEATED_LOOPS && symmetry->loops_repeat)
     skip_loops (folding, planner->job->recipes[0]);
-  folding->sketch.merges |= step == TUTTI_MERGED_STEPS && folding->sketch.evens;
-  folding->sketch.thins |= step == TUTTI_THIN_TREE && has_digit (symmetry, TUTTI_THINNABLE);
+  folding->reduced.merges |= step == TUTTI_MERGED_STEPS && folding->reduced.evens;
+  folding->reduced.thins |= step == TUTTI_THIN_TREE && has_digit (symmetry, TUTTI_THINNABLE);
   keep_if_cheaper (planner, &before, step == TUTTI_MEAN_FABRIC, approximations);
 }
 
@@ -160,8 +163,8 @@ static void
 keep_small_trees_whole (TuttiSymmetry *symmetry)
 {
   for (TuttiDigit *digit = symmetry->digits; digit < symmetry->digits + symmetry->n_digits; digit++)
-    if (digit->likeness == TUTTI_THINNABLE && digit->radix < TUTTI_LEAST_THINNED)
-      digit->likeness = TUTTI_UNLIKE;
+    if (digit->symmetry_kind == TUTTI_THINNABLE && digit->radix < TUTTI_MIN_THINNED)
+      digit->symmetry_kind = TUTTI_ASYMMETRIC;
 }
 
 TuttiFolding
@@ -170,7 +173,7 @@ tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget)
   Planner planner = { job, .symmetry = common_symmetry (job) };
 
   /* On an uneven cluster no rank stands for another, but loops still repeat. */
-  if (!tutti_cluster_is_even (job->cluster) || job->cluster->fabric.n_dims > 0)
+  if (!tutti_cluster_is_even (job->cluster) || tutti_fabric_is_torus (job->cluster))
     planner.symmetry.n_digits = 0;
   if (budget > QUICK_BUDGET)
     keep_small_trees_whole (&planner.symmetry);

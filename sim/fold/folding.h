@@ -3,12 +3,12 @@
 #pragma once
 
 #include "sim/fold/map.h"
-#include "sim/simulate.h"
+#include "sim/predict/simulate.h"
 
 typedef struct {
   TuttiFoldMap map;
-  TuttiSketch sketch;
-  gboolean is_sketched; /* else the real schedules are simulated */
+  TuttiReducedForm reduced;
+  gboolean is_reduced;  /* else the real schedules are simulated */
   uint64_t loops_apart; /* if loops are skipped: how many more a second run should skip */
   unsigned approximations;
 } TuttiFolding;

@@ -1,23 +1,25 @@
 #include "sim/fold/map.h"
 
-#include "base/arith.h"
+#include "base/core/arith.h"
+#include "topologies/network/tiers.h"
 
 #include <string.h>
 
 static gboolean
 is_folded (const TuttiFoldDigit *digit)
 {
-  return digit->likeness == TUTTI_ALIKE_SHIFTED || digit->likeness == TUTTI_ALIKE_XORED;
+  return digit->symmetry_kind == TUTTI_SHIFT_SYMMETRIC ||
+         digit->symmetry_kind == TUTTI_XOR_SYMMETRIC;
 }
 
 static void
-add_digit (TuttiFoldMap *map, int radix, TuttiLikeness likeness, gboolean independent)
+add_digit (TuttiFoldMap *map, int radix, TuttiSymmetryKind symmetry_kind, gboolean independent)
 {
   const TuttiFoldDigit *below = map->n_digits > 0 ? &map->digits[map->n_digits - 1] : NULL;
 
   if (radix > 1)
     map->digits[map->n_digits++] =
-        (TuttiFoldDigit){ below != NULL ? below->place * below->radix : 1, radix, likeness,
+        (TuttiFoldDigit){ below != NULL ? below->place * below->radix : 1, radix, symmetry_kind,
                           independent };
 }
 
@@ -36,7 +38,7 @@ move_by_multiples (TuttiFoldMap *map, int index, int span)
     digit[1].radix /= kept;
     digit->radix = kept;
   }
-  digit->likeness = TUTTI_UNLIKE;
+  digit->symmetry_kind = TUTTI_ASYMMETRIC;
 }
 
 /* Whether moves in @digit keep two devices of a team in one run of @span, if they were. */
@@ -51,7 +53,7 @@ respects (const TuttiFoldMap *map, const TuttiFoldDigit *digit, int span)
     return FALSE;
   if (digit->independent && reach == tutti_cluster_size (map->cluster))
     return TRUE;
-  return reach % span == 0 && (digit->independent || digit->likeness == TUTTI_ALIKE_XORED);
+  return reach % span == 0 && (digit->independent || digit->symmetry_kind == TUTTI_XOR_SYMMETRIC);
 }
 
 static void
@@ -59,14 +61,14 @@ respect_tier (TuttiFoldMap *map, int nodes)
 {
   const int span = nodes * map->cluster->devices_per_node;
 
-  for (int i = 0; i < map->n_digits && span > 0; i++) {
+  for (int i = 0; i < map->n_digits; i++) {
     if (!is_folded (&map->digits[i]))
       continue;
     /* A last leaf that is only part full is like no other. */
     const gboolean moves_leaves = span % (map->digits[i].place * map->digits[i].radix) != 0;
     if (moves_leaves && tutti_cluster_size (map->cluster) % span != 0 &&
         !(map->digits[i].independent && span % map->digits[i].place == 0))
-      map->digits[i].likeness = TUTTI_UNLIKE;
+      map->digits[i].symmetry_kind = TUTTI_ASYMMETRIC;
     else if (!respects (map, &map->digits[i], span))
       move_by_multiples (map, i, span);
   }
@@ -75,35 +77,31 @@ respect_tier (TuttiFoldMap *map, int nodes)
 static void
 respect_fabric (TuttiFoldMap *map)
 {
-  const TuttiCluster *cluster = map->cluster;
-  const gboolean leaves_show =
-      cluster->fabric.hop_latency > 0 || cluster->fabric.oversubscription > 1;
-
-  if (leaves_show)
-    respect_tier (map, cluster->fabric.nodes_per_leaf);
-  if (leaves_show || cluster->fabric.pod_oversubscription > 1)
-    respect_tier (map, cluster->fabric.nodes_per_pod);
+  for (TuttiTier tier = TUTTI_TIER_LEAF; tier <= TUTTI_TIER_POD; tier++)
+    if (tutti_tier_divides (map->cluster, tier) && tutti_tier_costs_time (map->cluster, tier))
+      respect_tier (map, tutti_tier_nodes (map->cluster, tier));
 }
 
 TuttiFoldMap
 tutti_fold_map (const TuttiCluster *cluster, TuttiShape shape, const TuttiSymmetry *symmetry,
-                const TuttiSketch *sketch, gboolean averages_fabric)
+                const TuttiReducedForm *reduced, gboolean averages_fabric)
 {
   TuttiFoldMap map = { cluster, .tree_root = symmetry->tree_root };
 
-  if (!tutti_cluster_is_even (cluster) || cluster->fabric.n_dims > 0) {
-    add_digit (&map, tutti_cluster_size (cluster), TUTTI_UNLIKE, FALSE);
+  if (!tutti_cluster_is_even (cluster) || tutti_fabric_is_torus (cluster)) {
+    add_digit (&map, tutti_cluster_size (cluster), TUTTI_ASYMMETRIC, FALSE);
     return map;
   }
-  add_digit (&map, shape.stride, TUTTI_ALIKE_SHIFTED, TRUE);
+  add_digit (&map, shape.stride, TUTTI_SHIFT_SYMMETRIC, TRUE);
   if (symmetry->n_digits == 0)
-    add_digit (&map, shape.size, TUTTI_UNLIKE, FALSE);
+    add_digit (&map, shape.size, TUTTI_ASYMMETRIC, FALSE);
   for (const TuttiDigit *digit = symmetry->digits; digit < symmetry->digits + symmetry->n_digits;
        digit++) {
-    const gboolean allowed = digit->likeness == TUTTI_THINNABLE ? sketch->thins : sketch->evens;
-    add_digit (&map, digit->radix, allowed ? digit->likeness : TUTTI_UNLIKE, FALSE);
+    const gboolean allowed =
+        digit->symmetry_kind == TUTTI_THINNABLE ? reduced->thins : reduced->evens;
+    add_digit (&map, digit->radix, allowed ? digit->symmetry_kind : TUTTI_ASYMMETRIC, FALSE);
   }
-  add_digit (&map, tutti_cluster_size (cluster) / shape.size / shape.stride, TUTTI_ALIKE_SHIFTED,
+  add_digit (&map, tutti_cluster_size (cluster) / shape.size / shape.stride, TUTTI_SHIFT_SYMMETRIC,
              TRUE);
   for (int i = 0; i < map.n_digits; i++)
     if (is_folded (&map.digits[i]))
@@ -118,7 +116,7 @@ tutti_fold_map (const TuttiCluster *cluster, TuttiShape shape, const TuttiSymmet
 static int
 count_values (const TuttiFoldDigit *digit)
 {
-  if (digit->likeness == TUTTI_THINNABLE)
+  if (digit->symmetry_kind == TUTTI_THINNABLE)
     return tutti_thin_tree_size (digit->radix);
   return is_folded (digit) ? 1 : digit->radix;
 }
@@ -127,7 +125,7 @@ gboolean
 tutti_fold_keeps_teams (const TuttiFoldMap *map)
 {
   for (int i = 0; i < map->n_digits; i++)
-    if (!map->digits[i].independent && map->digits[i].likeness != TUTTI_UNLIKE)
+    if (!map->digits[i].independent && map->digits[i].symmetry_kind != TUTTI_ASYMMETRIC)
       return FALSE;
   return TRUE;
 }
@@ -149,7 +147,7 @@ tutti_fold_device (const TuttiFoldMap *map, int index)
 
   for (const TuttiFoldDigit *digit = map->digits; digit < map->digits + map->n_digits; digit++) {
     int value = index % count_values (digit);
-    if (digit->likeness == TUTTI_THINNABLE)
+    if (digit->symmetry_kind == TUTTI_THINNABLE)
       value = (map->tree_root + tutti_thin_tree_label (digit->radix, value)) % digit->radix;
     device += value * digit->place;
     index /= count_values (digit);
@@ -178,8 +176,9 @@ static int
 move_back (const TuttiFoldDigit *digit, int device, int amount)
 {
   const int value = value_of (digit, device);
-  const int moved = digit->likeness == TUTTI_ALIKE_XORED ? value ^ amount
-                                                         : tutti_mod (value - amount, digit->radix);
+  const int moved = digit->symmetry_kind == TUTTI_XOR_SYMMETRIC
+                        ? value ^ amount
+                        : tutti_mod (value - amount, digit->radix);
 
   return device + (moved - value) * digit->place;
 }

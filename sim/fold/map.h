@@ -4,13 +4,13 @@
  * stand-in would get from the matching place. */
 #pragma once
 
-#include "algos/folding.h"
+#include "algos/recipe/recipe.h"
 
 #define TUTTI_MAX_FOLD_DIGITS 24
 
 typedef struct {
   int place, radix;
-  TuttiLikeness likeness;
+  TuttiSymmetryKind symmetry_kind;
   gboolean independent; /* it tells sibling teams apart */
 } TuttiFoldDigit;
 
@@ -22,10 +22,10 @@ typedef struct {
   gboolean averages_fabric; /* a stand-in's routes differ from those of the devices it stands for */
 } TuttiFoldMap;
 
-/* Folds the siblings of @shape, and the digits of @symmetry that @sketch allows. Whole nodes are
+/* Folds the siblings of @shape, and the digits of @symmetry that @reduced allows. Whole nodes are
  * kept, and as much of the leaves and pods as exactness needs unless @averages_fabric. */
 TuttiFoldMap tutti_fold_map (const TuttiCluster *cluster, TuttiShape shape,
-                             const TuttiSymmetry *symmetry, const TuttiSketch *sketch,
+                             const TuttiSymmetry *symmetry, const TuttiReducedForm *reduced,
                              gboolean averages_fabric);
 
 /* Returns: whether every team that is simulated at all is simulated whole. */

@@ -1,6 +1,7 @@
 #include "sim/fold/router.h"
 
-#include "base/arith.h"
+#include "base/core/arith.h"
+#include "topologies/network/tiers.h"
 
 /* Where the fabric is averaged, a route is compared with up to MANY_SAMPLES of those that it stands
  * for, or with FEW_SAMPLES once SAMPLE_BUDGET is spent. */
@@ -24,11 +25,9 @@ tutti_fold_router_new (const TuttiFoldMap *map)
   const TuttiCluster *cluster = map->cluster;
   TuttiFoldRouter *router = g_new (TuttiFoldRouter, 1);
 
-  *router = (TuttiFoldRouter){ map, .spans = { cluster->fabric.nodes_per_leaf,
-                                               cluster->fabric.nodes_per_pod } };
+  *router = (TuttiFoldRouter){ .map = map };
   for (int tier = 0; tier < N_TIERS; tier++) {
-    if (router->spans[tier] == 0)
-      router->spans[tier] = cluster->nodes;
+    router->spans[tier] = tutti_tier_nodes (cluster, TUTTI_TIER_LEAF + tier);
     router->stand_ins[tier] = g_new0 (int, tutti_ceil_div (cluster->nodes, router->spans[tier]));
   }
   for (int node = 0, device = 0; node < cluster->nodes; node++, device += cluster->devices_per_node)

@@ -1,6 +1,6 @@
 #include "sim/workload/cast.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 
 enum { N_UNITS = TUTTI_ACTION_HOST + 1 };
 

@@ -2,20 +2,20 @@
  * its time, and the other for just as long, which gives both speeds. */
 #include "sim/workload/overlap.h"
 
-#include "algos/algorithm.h"
+#include "algos/recipe/algorithm.h"
 #include "sim/fold/common.h"
-#include "sim/pass.h"
+#include "sim/predict/pass.h"
 
 /* Operations, for each of the two calls. */
 #define FOLD_BUDGET 5e4
-#define MOST_OPS 4e5
+#define MAX_OPS 4e5
 
 #define SLACK 0.01
 
 /* A call that queues behind the other's long messages all but stands still. */
-#define LEAST_SPEED 0.01
+#define MIN_SPEED 0.01
 
-enum { MOST_REPEATS = 16 };
+enum { MAX_REPEATS = 16 };
 
 typedef struct {
   const TuttiJob *job;
@@ -113,7 +113,7 @@ measure_speeds (const TuttiFoldMap *map, Side sides[2], const double n_ops[2], d
   }
   for (int i = 0; i < 2; i++) {
     const double wanted = MIN (round (alone[1 - i] / alone[i]), FOLD_BUDGET / n_ops[i]);
-    sides[i].n_repeats = (int) CLAMP (wanted, 1, MOST_REPEATS);
+    sides[i].n_repeats = (int) CLAMP (wanted, 1, MAX_REPEATS);
   }
   for (int i = 0; i < 2; i++) {
     if (sides[i].n_repeats > 1 && !run_sides (map, &sides[i], 1, &outcome, error))
@@ -125,7 +125,7 @@ measure_speeds (const TuttiFoldMap *map, Side sides[2], const double n_ops[2], d
 
   const double together = MIN (sides[0].ended, sides[1].ended);
   for (int i = 0; i < 2; i++)
-    speeds[i] = CLAMP (1 - (sides[i].ended - alone[i]) / together, LEAST_SPEED, 1);
+    speeds[i] = CLAMP (1 - (sides[i].ended - alone[i]) / together, MIN_SPEED, 1);
   return TRUE;
 }
 
@@ -137,14 +137,14 @@ tutti_overlap (const TuttiTiming *const timings[2], TuttiSlowdown slowdowns[2], 
 
   for (int i = 0; i < 2; i++) {
     sides[i] =
-        (Side){ timings[i]->job, tutti_folding_choose (timings[i]->job, FOLD_BUDGET, MOST_OPS),
-                .first_context = i * MOST_REPEATS, .n_repeats = 1 };
-    sides[i].folding.sketch.thins = FALSE;
+        (Side){ timings[i]->job, tutti_folding_choose (timings[i]->job, FOLD_BUDGET, MAX_OPS),
+                .first_context = i * MAX_REPEATS, .n_repeats = 1 };
+    sides[i].folding.reduced.thins = FALSE;
   }
 
   const TuttiFoldMap map = tutti_fold_common (&sides[0].folding.map, &sides[1].folding.map);
   const double n_ops[] = { count_ops (&sides[0], &map), count_ops (&sides[1], &map) };
-  if (MAX (n_ops[0], n_ops[1]) > MOST_OPS) {
+  if (MAX (n_ops[0], n_ops[1]) > MAX_OPS) {
     sum_link_use (timings, slowdowns);
     return TRUE;
   }

@@ -1,6 +1,6 @@
 /* One rank stands for each program. Its calls take the time that they were simulated to take, and
  * advance more slowly while others of the rank are under way. */
-#include "sim/clock.h"
+#include "sim/core/event-queue.h"
 #include "sim/workload/cast.h"
 #include "sim/workload/play-private.h"
 

@@ -1,13 +1,13 @@
 /* Every rank runs the schedule of every call, all on one world. */
-#include "algos/argcheck.h"
-#include "base/error.h"
-#include "sim/pass.h"
+#include "algos/select/argcheck.h"
+#include "base/core/error.h"
+#include "sim/predict/pass.h"
 #include "sim/workload/cast.h"
 #include "sim/workload/play-private.h"
 
-#define MOST_TURNS 2e7
+#define MAX_TURNS 2e7
 
-enum { MOST_RANKS = 4096 };
+enum { MAX_RANKS = 4096 };
 
 G_STATIC_ASSERT (TUTTI_MAX_ACTIONS <= TUTTI_MAX_CONTEXTS);
 
@@ -267,12 +267,12 @@ tutti_play_in_full (const TuttiWorkload *workload, const TuttiSetup *setup, Tutt
 {
   const double n_turns = (double) workload->n_actions * workload->n_ranks / workload->n_programs;
 
-  if (workload->n_ranks > MOST_RANKS || n_turns > MOST_TURNS)
+  if (workload->n_ranks > MAX_RANKS || n_turns > MAX_TURNS)
     return tutti_refuse (
         error,
         "this is too large to simulate rank by rank: %d ranks with %.0f computations and "
         "calls in all, and the limits are %d and %.0f million%s",
-        workload->n_ranks, n_turns, MOST_RANKS, MOST_TURNS / 1e6,
+        workload->n_ranks, n_turns, MAX_RANKS, MAX_TURNS / 1e6,
         setup->fold == TUTTI_FOLD_OFF ? "; leave out --fold off" : "");
 
   g_autofree TuttiCalls **calls = g_new0 (TuttiCalls *, workload->calls.length);

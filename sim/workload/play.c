@@ -1,7 +1,7 @@
 #include "sim/workload/play-private.h"
 
-#include "base/error.h"
-#include "topologies/faults.h"
+#include "base/core/error.h"
+#include "topologies/network/link.h"
 
 double
 tutti_slowest_device (const TuttiCluster *cluster, int first, int count)

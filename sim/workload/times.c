@@ -1,9 +1,10 @@
 #include "sim/workload/times.h"
 
-#include "algos/auto.h"
-#include "base/arith.h"
-#include "base/names.h"
-#include "base/units.h"
+#include "algos/registry/registry.h"
+#include "algos/select/auto.h"
+#include "base/core/arith.h"
+#include "base/text/names.h"
+#include "base/text/units.h"
 #include "sim/workload/overlap.h"
 
 #include <string.h>
@@ -13,7 +14,7 @@
 
 /* On a large cluster that cannot be folded, few transfers end together. */
 #define UNEVEN_SLACK 0.02
-enum { MOST_EXACT_DEVICES = 128 };
+enum { MAX_EXACT_DEVICES = 128 };
 
 struct TuttiTimes {
   const TuttiSetup *setup;
@@ -29,7 +30,7 @@ tutti_setup_choice (const TuttiSetup *setup, TuttiOperator op)
   g_autofree char *name = g_strndup (algo, strcspn (algo, "{"));
   unsigned operators = 0;
 
-  for (const TuttiAlgorithm *const *each = tutti_algorithms; *each != NULL; each++)
+  for (const TuttiAlgorithm *const *each = tutti_algorithms (); *each != NULL; each++)
     operators |= tutti_names_equal (name, (*each)->name) ? (*each)->operators : 0;
   return operators == 0 || operators & TUTTI_OPERATOR_BIT (op) ? setup->choice
                                                                : tutti_choice_open ();
@@ -171,7 +172,7 @@ simulate (const TuttiSetup *setup, TuttiTiming *timing, GError **error)
   const TuttiSelector selector = selector_for (setup, timing->request.op);
   const TuttiSimOptions options = { .slack = tutti_cluster_is_even (setup->cluster) ||
                                                      tutti_cluster_size (setup->cluster) <=
-                                                         MOST_EXACT_DEVICES
+                                                         MAX_EXACT_DEVICES
                                                  ? 0
                                                  : UNEVEN_SLACK,
                                     .may_add_slack = TRUE,

@@ -1,8 +1,8 @@
 /* How long calls take on a cluster, alone and beside each other. Each is worked out once. */
 #pragma once
 
-#include "algos/select.h"
-#include "sim/simulate.h"
+#include "algos/select/select.h"
+#include "sim/predict/simulate.h"
 
 /* Where and how a workload runs. */
 typedef struct {

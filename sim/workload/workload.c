@@ -1,7 +1,7 @@
 #include "sim/workload/workload.h"
 
-#include "base/arith.h"
-#include "base/error.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
 
 #include <string.h>
 

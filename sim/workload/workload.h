@@ -2,9 +2,9 @@
  * the model of a training step write one, and play.h runs it. */
 #pragma once
 
-#include "algos/algorithm.h"
-#include "algos/request.h"
-#include "base/list.h"
+#include "algos/call/request.h"
+#include "algos/recipe/algorithm.h"
+#include "base/core/list.h"
 
 #define TUTTI_MAX_ACTIONS 10000000
 #define TUTTI_ALL_OPERATORS (~0U)

@@ -1,9 +1,12 @@
 /* Every algorithm and operator passes the checker. */
-#include "algos/algorithm.h"
-#include "algos/checker.h"
-#include "algos/job.h"
-#include "algos/template.h"
+#include "algos/checker/checker.h"
+#include "algos/job/job.h"
+#include "algos/recipe/algorithm.h"
+#include "algos/registry/registry.h"
+#include "algos/select/auto.h"
+#include "algos/templates/template.h"
 #include "tests/cluster-builder.h"
+#include "topologies/description/load.h"
 
 #define PICK(random, ...)                                                                          \
   ((int[]){ __VA_ARGS__ })[g_rand_int_range (random, 0, G_N_ELEMENTS (((int[]){ __VA_ARGS__ })))]
@@ -106,7 +109,8 @@ test_every_algorithm_and_operator_on_1_to_33_ranks (void **state G_GNUC_UNUSED)
 {
   g_autoptr (GRand) random = g_rand_new_with_seed (1);
 
-  for (const TuttiAlgorithm *const *algorithm = tutti_algorithms; *algorithm != NULL; algorithm++)
+  for (const TuttiAlgorithm *const *algorithm = tutti_algorithms (); *algorithm != NULL;
+       algorithm++)
     for (int op = 0; op < TUTTI_N_OPERATORS; op++)
       for (int n_ranks = 1; n_ranks <= 33 && (*algorithm)->operators & TUTTI_OPERATOR_BIT (op);
            n_ranks++) {
@@ -126,13 +130,13 @@ random_algorithm (GRand *random, TuttiOperator op, TuttiChoice *choice)
   const TuttiTemplate *templates[TUTTI_MAX_LEVELS];
   int n_algorithms = 0, n_templates = 0;
 
-  while (tutti_algorithms[n_algorithms] != NULL)
+  while (tutti_algorithms ()[n_algorithms] != NULL)
     n_algorithms++;
   while (tutti_templates[n_templates] != NULL)
     n_templates++;
   /* The executors, which come last, have the most forms. */
   do
-    algorithm = tutti_algorithms[g_rand_int_range (
+    algorithm = tutti_algorithms ()[g_rand_int_range (
         random, PICK (random, 0, n_algorithms - 4, n_algorithms - 4), n_algorithms)];
   while (!(algorithm->operators & TUTTI_OPERATOR_BIT (op)));
   for (int level = 0; level < TUTTI_MAX_LEVELS; level++)

@@ -1,6 +1,6 @@
-#include "algos/bound.h"
+#include "algos/job/bound.h"
 #include "tests/cluster-builder.h"
-#include "topologies/route.h"
+#include "topologies/network/route.h"
 
 #define GB 1000000000
 

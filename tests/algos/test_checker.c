@@ -1,6 +1,6 @@
 /* Small schedules, right and broken, written out as text. */
-#include "algos/builder.h"
-#include "algos/checker.h"
+#include "algos/checker/checker.h"
+#include "algos/schedule/builder.h"
 #include "tests/testing.h"
 
 #include <stdlib.h>

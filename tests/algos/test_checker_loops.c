@@ -1,9 +1,9 @@
 /* The checker on a ring allreduce of many ranks, loops and elements. */
-#include "algos/builder.h"
-#include "algos/checker.h"
-#include "algos/cursor.h"
-#include "base/arith.h"
-#include "base/error.h"
+#include "algos/checker/checker.h"
+#include "algos/schedule/builder.h"
+#include "algos/schedule/cursor.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
 #include "tests/testing.h"
 
 typedef struct {

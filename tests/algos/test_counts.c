@@ -1,4 +1,4 @@
-#include "algos/counts.h"
+#include "algos/call/counts.h"
 #include "tests/testing.h"
 
 static void

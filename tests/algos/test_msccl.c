@@ -1,7 +1,7 @@
 /* MSCCL programs: our own, random ones, broken ones, and published samples if they are present. */
-#include "algos/checker.h"
-#include "algos/user/msccl.h"
-#include "base/error.h"
+#include "algos/checker/checker.h"
+#include "algos/msccl/msccl.h"
+#include "base/core/error.h"
 #include "tests/testing.h"
 
 #define SAMPLES "../shared/data/formats/msccl/"

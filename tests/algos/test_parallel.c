@@ -1,7 +1,7 @@
 /* HCCL's parallel executor and NHR, against values worked out by hand from their description. */
-#include "algos/checker.h"
+#include "algos/checker/checker.h"
 #include "algos/executors/executors.h"
-#include "algos/job.h"
+#include "algos/job/job.h"
 #include "tests/cluster-builder.h"
 
 #define MIB ((uint64_t) 1 << 20)

@@ -1,5 +1,5 @@
-#include "algos/plan.h"
-#include "algos/request.h"
+#include "algos/call/request.h"
+#include "algos/select/plan.h"
 #include "tests/testing.h"
 
 #include <glib/gstdio.h>
@@ -173,17 +173,18 @@ static void
 the_digest_follows_the_content (G_GNUC_UNUSED void **state)
 {
   const char *file = PLAN ("{'op': 'reduce', 'algo': 'a.xml', 'digest': '" DIGEST "'}");
-  const uint64_t usual =
+  const uint64_t default_value =
       digest_of (PLAN ("{'op': 'reduce', 'algo': 'ring', 'parameters': {'a': 1, 'b': 2}}"), "/");
 
-  assert_int_equal (usual, digest_of (PLAN ("{'parameters': {'b': 2.0, 'a': 1}, 'Op': 'Reduce', "
-                                            "'group': 6, 'algo': 'ring', 'tuned': [{'bytes': 4}]}"),
-                                      "/"));
+  assert_int_equal (default_value,
+                    digest_of (PLAN ("{'parameters': {'b': 2.0, 'a': 1}, 'Op': 'Reduce', "
+                                     "'group': 6, 'algo': 'ring', 'tuned': [{'bytes': 4}]}"),
+                               "/"));
   assert_int_not_equal (
-      usual,
+      default_value,
       digest_of (PLAN ("{'op': 'reduce', 'algo': 'ring', 'parameters': {'a': 2, 'b': 1}}"), "/"));
   assert_int_not_equal (
-      usual,
+      default_value,
       digest_of (PLAN ("{'op': 'reduce', 'algo': 'nhr', 'parameters': {'a': 1, 'b': 2}}"), "/"));
   assert_int_equal (digest_of (file, "/here"), digest_of (file, "/there"));
 }

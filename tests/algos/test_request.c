@@ -1,4 +1,4 @@
-#include "algos/request.h"
+#include "algos/call/request.h"
 #include "tests/testing.h"
 
 static TuttiCalls *

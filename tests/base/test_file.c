@@ -1,4 +1,4 @@
-#include "base/file.h"
+#include "base/text/file.h"
 #include "tests/testing.h"
 
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "base/reader.h"
+#include "base/text/reader.h"
 #include "tests/testing.h"
 
 static void

@@ -1,5 +1,5 @@
-#include "base/arith.h"
-#include "base/units.h"
+#include "base/core/arith.h"
+#include "base/text/units.h"
 #include "tests/testing.h"
 
 static void

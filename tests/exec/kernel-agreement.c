@@ -1,6 +1,6 @@
 #include "tests/exec/kernel-agreement.h"
 
-#include "base/arith.h"
+#include "base/core/arith.h"
 #include "exec/kernels/kernels.h"
 
 #include <stdio.h>

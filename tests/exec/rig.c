@@ -1,7 +1,8 @@
 #include "tests/exec/rig.h"
 
-#include "base/arith.h"
+#include "base/core/arith.h"
 #include "exec/bootstrap/hub.h"
+#include "topologies/description/load.h"
 
 #include <pthread.h>
 #include <sys/mman.h>

@@ -2,9 +2,9 @@
  * main thread, so ranks use glib's, which abort. */
 #pragma once
 
-#include "algos/job.h"
-#include "exec/cache.h"
-#include "exec/check/trial.h"
+#include "algos/job/job.h"
+#include "exec/bench/trial.h"
+#include "exec/engine/cache.h"
 
 #define RIG_SCRATCH ((uint64_t) 4 << 20)
 

@@ -1,7 +1,7 @@
 /* Shared memory between cores that share no cache. No test can choose its cores, so the trials'
  * times are given, or their verdict. */
 #include "exec/engine/private.h"
-#include "exec/transport/shm-private.h"
+#include "exec/transport/shm/shm-private.h"
 #include "tests/exec/rig.h"
 #include "tests/testing.h"
 

@@ -1,6 +1,6 @@
 /* Communicators, calls in flight, and ranks that disagree, freeze or leave. */
-#include "base/error.h"
-#include "exec/net/clock.h"
+#include "base/core/error.h"
+#include "exec/os/clock.h"
 #include "tests/exec/rig.h"
 #include "tests/testing.h"
 

@@ -1,6 +1,6 @@
 /* The heap, and messages that are read from it in place. */
-#include "base/error.h"
-#include "exec/transport/heap.h"
+#include "base/core/error.h"
+#include "exec/memory/heap.h"
 #include "tests/exec/rig.h"
 #include "tests/testing.h"
 

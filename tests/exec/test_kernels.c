@@ -1,4 +1,4 @@
-#include "base/arith.h"
+#include "base/core/arith.h"
 #include "exec/kernels/kernels.h"
 #include "tests/exec/kernel-agreement.h"
 #include "tests/testing.h"

@@ -1,6 +1,6 @@
 /* News of a failure must reach every member: without the hub, and before the member exists. */
-#include "base/error.h"
-#include "exec/net/clock.h"
+#include "base/core/error.h"
+#include "exec/os/clock.h"
 #include "tests/exec/rig.h"
 #include "tests/testing.h"
 

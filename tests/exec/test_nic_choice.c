@@ -1,5 +1,5 @@
 /* Which NICs ranks take and pair, on machines that no test here can have. */
-#include "exec/machine.h"
+#include "exec/os/machine.h"
 #include "exec/transport/verbs/choice.h"
 #include "tests/testing.h"
 

@@ -1,6 +1,6 @@
 /* The standby NIC under TCP, the RDMA settings, and the registry of long-lived memory. */
-#include "algos/builder.h"
-#include "base/error.h"
+#include "algos/schedule/builder.h"
+#include "base/core/error.h"
 #include "tests/exec/rig.h"
 #include "tests/testing.h"
 

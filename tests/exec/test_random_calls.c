@@ -1,6 +1,7 @@
 /* Runs seeded random shapes, operators, types, counts, algorithms and parameters for real. */
-#include "algos/algorithm.h"
-#include "base/error.h"
+#include "algos/recipe/algorithm.h"
+#include "algos/registry/registry.h"
+#include "base/core/error.h"
 #include "tests/exec/rig.h"
 #include "tests/testing.h"
 
@@ -34,10 +35,10 @@ random_algorithm (GRand *random, TuttiOperator op)
 {
   const TuttiAlgorithm *chosen = NULL;
 
-  for (int i = 0, n_fit = 0; tutti_algorithms[i] != NULL; i++)
-    if (tutti_algorithms[i]->operators & TUTTI_OPERATOR_BIT (op) &&
+  for (int i = 0, n_fit = 0; tutti_algorithms ()[i] != NULL; i++)
+    if (tutti_algorithms ()[i]->operators & TUTTI_OPERATOR_BIT (op) &&
         g_rand_int_range (random, 0, ++n_fit) == 0)
-      chosen = tutti_algorithms[i];
+      chosen = tutti_algorithms ()[i];
   g_assert_nonnull (chosen);
   return chosen;
 }

@@ -1,7 +1,7 @@
 /* One suite, run over every transport that this machine has, or over the one that is named. */
-#include "algos/builder.h"
-#include "base/arith.h"
-#include "base/error.h"
+#include "algos/schedule/builder.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
 #include "tests/exec/rig.h"
 #include "tests/testing.h"
 

@@ -1,6 +1,6 @@
 /* The check must itself be checked: it has to see every kind of damage. */
-#include "exec/check/pattern.h"
-#include "exec/check/trial.h"
+#include "exec/bench/pattern.h"
+#include "exec/bench/trial.h"
 #include "exec/kernels/kernels.h"
 #include "tests/testing.h"
 

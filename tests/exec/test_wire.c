@@ -1,9 +1,9 @@
 /* What is read from other processes: frames, greetings, notices, and strangers at the door. */
-#include "base/arith.h"
+#include "base/core/arith.h"
 #include "exec/bootstrap/hub.h"
 #include "exec/bootstrap/launcher.h"
-#include "exec/engine.h"
-#include "exec/machine.h"
+#include "exec/engine/engine.h"
+#include "exec/os/machine.h"
 #include "tests/testing.h"
 
 #include <poll.h>

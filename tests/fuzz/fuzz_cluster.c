@@ -1,5 +1,6 @@
 #include "tests/fuzz/fuzz.h"
-#include "topologies/route.h"
+#include "topologies/description/load.h"
+#include "topologies/network/route.h"
 
 #include <math.h>
 

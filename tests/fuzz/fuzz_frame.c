@@ -1,4 +1,4 @@
-#include "exec/transport/frame.h"
+#include "exec/protocol/frame.h"
 #include "tests/fuzz/fuzz.h"
 
 int

@@ -1,4 +1,4 @@
-#include "algos/plan.h"
+#include "algos/select/plan.h"
 #include "tests/fuzz/fuzz.h"
 
 /* glib's own abandons its table whenever that grows, which the sanitizer would report as a leak. */

@@ -1,5 +1,5 @@
 #include "tests/fuzz/fuzz.h"
-#include "topologies/ranktable.h"
+#include "topologies/groups/ranktable.h"
 
 int
 LLVMFuzzerTestOneInput (const uint8_t *data, size_t size)

@@ -8,7 +8,7 @@ typedef ncclDataType_t TuttiNcclType;
 typedef ncclRedOp_t TuttiNcclOp;
 typedef ncclComm_t TuttiNcclComm;
 typedef cudaStream_t TuttiNcclStream;
-#include "exec/vendor/nccl-abi.h"
+#include "exec/gpu/nccl-abi.h"
 
 /* What the loader has in place of those five. */
 _Static_assert(sizeof (ncclResult_t) == sizeof (int), "results are ints");

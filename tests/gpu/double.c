@@ -15,7 +15,7 @@
 #define RUNTIME(name) cuda##name
 #endif
 
-enum { N_DEVICES = 8, MOST_GROUPED = 64, PATIENCE_SECONDS = 20 };
+enum { N_DEVICES = 8, MAX_GROUPED = 64, PATIENCE_SECONDS = 20 };
 enum { SUCCESS, DEVICE_ERROR, SYSTEM_ERROR, INVALID_ARGUMENT = 4, INVALID_USAGE, IN_PROGRESS = 7 };
 enum { INT8, UINT8, INT32, UINT32, INT64, UINT64, FP16, FP32, FP64, BF16 };
 enum { SUM, PROD, MAX, MIN, AVG };
@@ -49,7 +49,7 @@ typedef struct {
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t posted = PTHREAD_COND_INITIALIZER;
-static _Thread_local Receive deferred[MOST_GROUPED];
+static _Thread_local Receive deferred[MAX_GROUPED];
 static _Thread_local int n_deferred, group_depth;
 
 atomic_int double_n_inits;

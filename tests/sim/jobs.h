@@ -1,7 +1,7 @@
 /* Whole jobs for the simulator's tests. */
 #pragma once
 
-#include "sim/simulate.h"
+#include "sim/predict/simulate.h"
 #include "tests/sim/scripts.h"
 
 /* Large enough for one loop in every test that does not ask for more. */

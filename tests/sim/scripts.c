@@ -1,6 +1,7 @@
 #include "tests/sim/scripts.h"
 
-#include "algos/builder.h"
+#include "algos/schedule/builder.h"
+#include "topologies/description/load.h"
 
 TuttiCluster *
 cluster_of (const char *format, ...)

@@ -1,7 +1,7 @@
 /* Hand-written schedules for the simulator's tests. */
 #pragma once
 
-#include "sim/world.h"
+#include "sim/core/world.h"
 #include "tests/testing.h"
 
 #define US 1e-6

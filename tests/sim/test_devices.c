@@ -1,7 +1,7 @@
 /* The rules for transfers and the costs of a device, each against arithmetic. */
 #include "tests/sim/scripts.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 
 /* Three devices with links of 1 GB/s, so that 1 MB takes 1000 us, and 5 us of latency. */
 static TuttiCluster *

@@ -1,6 +1,6 @@
 /* Tori, hashed uplinks, and slow and failed parts, against arithmetic and against the bound. */
-#include "algos/bound.h"
-#include "base/error.h"
+#include "algos/job/bound.h"
+#include "base/core/error.h"
 #include "tests/sim/jobs.h"
 
 #define NODES(count)                                                                               \

@@ -1,9 +1,10 @@
 /* Algorithms on bare clusters, against their formulas and against the lower bound. */
 #include "tests/sim/jobs.h"
 
-#include "algos/algorithm.h"
-#include "algos/bound.h"
-#include "base/arith.h"
+#include "algos/job/bound.h"
+#include "algos/recipe/algorithm.h"
+#include "algos/registry/registry.h"
+#include "base/core/arith.h"
 
 #define MESH_RATE 28e9
 #define NIC_RATE 25e9
@@ -179,7 +180,7 @@ nothing_beats_the_bound (G_GNUC_UNUSED void **state)
     request.root = draw (&seed, 0, tutti_cluster_size (cluster) - 1);
     request.bytes = (uint64_t) draw (&seed, 1, 1000);
     request.bytes <<= draw (&seed, 0, 19);
-    for (const TuttiAlgorithm *const *algorithm = tutti_algorithms; *algorithm; algorithm++) {
+    for (const TuttiAlgorithm *const *algorithm = tutti_algorithms (); *algorithm; algorithm++) {
       const TuttiChoice choice = choice_of ((*algorithm)->name);
       n_simulated += assert_within_bound (cluster, &request, &choice);
     }

@@ -2,7 +2,7 @@
  * the process. */
 #include "tests/sim/scripts.h"
 
-#include "base/arith.h"
+#include "base/core/arith.h"
 
 #include <signal.h>
 #include <sys/wait.h>

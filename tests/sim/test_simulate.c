@@ -1,8 +1,8 @@
 /* What tutti_simulate() adds to the world: launches, teams, hashes and limits. */
 #include "tests/sim/jobs.h"
 
-#include "algos/checker.h"
-#include "base/error.h"
+#include "algos/checker/checker.h"
+#include "base/core/error.h"
 
 static TuttiCluster *
 nodes_of (int nodes, int devices, const char *nic_latency, const char *device)

@@ -1,5 +1,5 @@
-#include "algos/bound.h"
-#include "sim/tune.h"
+#include "algos/job/bound.h"
+#include "sim/tune/tune.h"
 #include "tests/cluster-builder.h"
 #include "tests/sim/jobs.h"
 

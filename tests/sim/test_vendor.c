@@ -1,10 +1,11 @@
 /* `vendor`: NCCL's model against published values, the choices, and the schedules' rightness. */
-#include "algos/bound.h"
-#include "algos/checker.h"
+#include "algos/checker/checker.h"
+#include "algos/job/bound.h"
 #include "algos/vendor/double-tree.h"
 #include "algos/vendor/nccl-model.h"
 #include "tests/cluster-builder.h"
 #include "tests/sim/jobs.h"
+#include "topologies/description/load.h"
 
 #define KIB ((uint64_t) 1 << 10)
 #define MIB ((uint64_t) 1 << 20)
@@ -109,7 +110,7 @@ test_double_tree_parents (G_GNUC_UNUSED void **state)
   for (size_t i = 0; i < G_N_ELEMENTS (trees); i++)
     for (int tree = 0; tree < 2; tree++)
       for (int node = 0; node < trees[i].nodes; node++)
-        assert_int_equal (tutti_double_tree_kin (trees[i].nodes, tree, node).parent,
+        assert_int_equal (tutti_double_tree_neighbours (trees[i].nodes, tree, node).parent,
                           trees[i].parents[tree][node]);
 }
 

@@ -1,5 +1,6 @@
 #include "tests/cluster-builder.h"
-#include "topologies/presets.h"
+#include "topologies/description/load.h"
+#include "topologies/presets/presets.h"
 
 static void
 omitted_costs_are_zero (void **state G_GNUC_UNUSED)

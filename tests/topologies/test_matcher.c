@@ -1,5 +1,5 @@
 #include "tests/cluster-builder.h"
-#include "topologies/matcher.h"
+#include "topologies/groups/matcher.h"
 
 /* Returns: the groups of @rank, such as "4 5 6 7 / 2 6 10", in a team of the first @n_ranks. */
 static char *
@@ -13,7 +13,7 @@ groups_of (const char *settings, int n_ranks, TuttiMatcher matcher, int n_levels
     return NULL;
 
   const TuttiPlace place = tutti_layout_place (layout, rank);
-  const TuttiSeat seat = { { place.coordinate[0], place.coordinate[1], place.coordinate[2] } };
+  const TuttiSlot slot = { { place.coordinate[0], place.coordinate[1], place.coordinate[2] } };
   GString *text = g_string_new (NULL);
   for (int level = 0; level < n_levels; level++)
     for (int member = 0; member < place.size[level]; member++)
@@ -22,7 +22,7 @@ groups_of (const char *settings, int n_ranks, TuttiMatcher matcher, int n_levels
           member > 0  ? " "
           : level > 0 ? " / "
                       : "",
-          tutti_layout_member (layout, level, place.group[level], member, seat));
+          tutti_layout_member (layout, level, place.group[level], member, slot));
   return g_string_free (text, FALSE);
 }
 
@@ -78,11 +78,11 @@ test_unequal_nodes_share_out_the_seats (void **state G_GNUC_UNUSED)
   const int holders[2][6] = { { 0, 0, 1, 1, 2, 2 }, { 3, 3, 3, 4, 4, 4 } };
 
   assert_false (layout->is_grid);
-  assert_int_equal (layout->levels[0].seats, 6);
+  assert_int_equal (layout->levels[0].slots, 6);
   for (int node = 0; node < 2; node++)
-    for (int seat = 0; seat < 6; seat++)
-      assert_int_equal (tutti_layout_holder (layout, (TuttiSeat){ { seat, node } }).rank,
-                        holders[node][seat]);
+    for (int slot = 0; slot < 6; slot++)
+      assert_int_equal (tutti_layout_holder (layout, (TuttiSlot){ { slot, node } }).rank,
+                        holders[node][slot]);
 }
 
 int

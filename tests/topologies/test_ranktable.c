@@ -1,5 +1,5 @@
 #include "tests/testing.h"
-#include "topologies/ranktable.h"
+#include "topologies/groups/ranktable.h"
 
 #define SAMPLES "../shared/data/ranktables/"
 

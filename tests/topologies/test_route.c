@@ -1,5 +1,6 @@
 #include "tests/cluster-builder.h"
-#include "topologies/route.h"
+#include "topologies/description/load.h"
+#include "topologies/network/route.h"
 
 #define FABRIC                                                                                     \
   "nodes=7 nic.latency=2us fabric.hop_latency=1us fabric.nodes_per_leaf=2 "                        \

@@ -1,6 +1,6 @@
 /* Usage: verbs_bandwidth malloc|registered
  * Prints the MB/s of large sends from rxe1 to rxe0, as the receiver sees them. */
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 #include "tests/exec/rig.h"
 #include "tests/verbs/fabric.h"
 

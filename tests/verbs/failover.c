@@ -2,16 +2,16 @@
  * Loses a link in each of four ways, at seeded moments of an AllReduce loop on three ranks: TIMES
  * without another NIC and, unless the primary is to be alone, TIMES with a standby and a quarter as
  * often with a second stripe. */
-#include "base/arith.h"
-#include "base/error.h"
-#include "exec/net/clock.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
+#include "exec/os/clock.h"
 #include "tests/exec/rig.h"
 #include "tests/verbs/fabric.h"
 
 #include <stdatomic.h>
 
 #define N_RANKS 3
-#define MOST_ELEMENTS (1 << 18)
+#define MAX_ELEMENTS (1 << 18)
 #define LARGE_ELEMENTS (1 << 20) /* so that buffers are registered message by message */
 #define LATEST_FAULT_US 100000
 #define CALLS_AFTER_FAULT 3
@@ -150,10 +150,10 @@ run_trial (const Way *way, uint64_t seed, Spare spare, uint32_t most_elements)
   g_thread_join (vandal);
   fabric_mend (way->fault, way->device);
   if (spare != ALONE)
-    g_assert_cmpuint (fabric_sent_since (&before).sent[way->device + 1], >, MOST_ELEMENTS);
+    g_assert_cmpuint (fabric_sent_since (&before).sent[way->device + 1], >, MAX_ELEMENTS);
   for (int rank = 0; rank < N_RANKS; rank++)
     last = MAX (last, trial.ended_at[rank] - trial.broken_at);
-  g_assert_cmpfloat (last, <, TIMEOUT * (double) most_elements / MOST_ELEMENTS);
+  g_assert_cmpfloat (last, <, TIMEOUT * (double) most_elements / MAX_ELEMENTS);
   return last;
 }
 
@@ -172,7 +172,7 @@ main (int argc, char **argv)
         const uint64_t seed = tutti_mix (tutti_mix (i + 1, spare), time);
         const double seconds =
             run_trial (&ways[i], seed, spare,
-                       spare == STRIPED && time % 2 == 1 ? LARGE_ELEMENTS : MOST_ELEMENTS);
+                       spare == STRIPED && time % 2 == 1 ? LARGE_ELEMENTS : MAX_ELEMENTS);
         longest = MAX (longest, seconds);
       }
       g_print ("%s, %s, %d times: %s within %.1f s\n", ways[i].name, spare_names[spare], n_trials,

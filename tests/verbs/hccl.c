@@ -1,5 +1,5 @@
 /* The NIC switch and asynchronous errors through libhccl, with NICs named by a rank table. */
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 #include "tests/testing.h"
 #include "tests/verbs/fabric.h"
 

@@ -1,6 +1,6 @@
 /* What is registered, for how long, and what the NIC may still write. */
-#include "base/error.h"
-#include "exec/transport/heap.h"
+#include "base/core/error.h"
+#include "exec/memory/heap.h"
 #include "tests/exec/rig.h"
 #include "tests/testing.h"
 #include "tests/verbs/fabric.h"

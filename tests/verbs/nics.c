@@ -1,5 +1,5 @@
 /* Which NICs carry the bytes, and in which class, by the ports' counters and the packets. */
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 #include "tests/exec/rig.h"
 #include "tests/testing.h"
 #include "tests/verbs/fabric.h"

@@ -1,7 +1,7 @@
 /* The network file of ASTRA-sim's analytical back end: four YAML lists, with an entry for each
  * dimension. The first dimension becomes the node, and the others the fabric. */
-#include "base/names.h"
-#include "topologies/import/reader.h"
+#include "base/text/names.h"
+#include "topologies/import/import-private.h"
 #include "topologies/import/yaml.h"
 
 #include <math.h>

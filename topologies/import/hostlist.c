@@ -1,10 +1,10 @@
 #include "topologies/import/hostlist.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 
 #include <string.h>
 
-enum { MOST_DIGITS = 9, LONGEST_NAME = 256 };
+enum { MAX_DIGITS = 9, LONGEST_NAME = 256 };
 
 typedef struct {
   GPtrArray *names;
@@ -18,7 +18,7 @@ read_number (const char **text, int *value, int *width)
   *width = (int) strspn (*text, "0123456789");
   *value = (int) g_ascii_strtoll (*text, NULL, 10);
   *text += *width;
-  return *width > 0 && *width <= MOST_DIGITS;
+  return *width > 0 && *width <= MAX_DIGITS;
 }
 
 /* Adds every name that ends as @rest says. */

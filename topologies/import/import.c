@@ -1,5 +1,6 @@
-#include "base/file.h"
-#include "topologies/import/reader.h"
+#include "base/text/file.h"
+#include "topologies/description/load.h"
+#include "topologies/import/import-private.h"
 
 #include <string.h>
 
@@ -260,7 +261,7 @@ read_own (TuttiImport *import, const char *text, GError **error)
 }
 
 static void
-assume_if_absent (TuttiImport *import, const char *path, const char *value)
+assume_if_missing (TuttiImport *import, const char *path, const char *value)
 {
   if (find_field (import->json, path) == NULL)
     tutti_import_assume (import, path, value, UNSAID);
@@ -279,20 +280,20 @@ count_of (const TuttiImport *import, const char *path)
 static void
 complete (TuttiImport *import)
 {
-  assume_if_absent (import, "nodes", "1");
-  assume_if_absent (import, "devices_per_node", "8");
+  assume_if_missing (import, "nodes", "1");
+  assume_if_missing (import, "devices_per_node", "8");
   if (count_of (import, "devices_per_node") > 1) {
-    assume_if_absent (import, "intra.kind", "switch");
-    assume_if_absent (import, "intra.bandwidth", "300 GB/s");
-    assume_if_absent (import, "intra.latency", "0 us");
+    assume_if_missing (import, "intra.kind", "switch");
+    assume_if_missing (import, "intra.bandwidth", "300 GB/s");
+    assume_if_missing (import, "intra.latency", "0 us");
   }
   if (count_of (import, "nodes") > 1 && count_of (import, "nic.per_node") == 0) {
     tutti_import_drop (import, "nic.per_node");
-    assume_if_absent (import, "nic.per_node", "1");
+    assume_if_missing (import, "nic.per_node", "1");
   }
   if (count_of (import, "nic.per_node") > 0) {
-    assume_if_absent (import, "nic.bandwidth", "200 Gb/s");
-    assume_if_absent (import, "nic.latency", "0 us");
+    assume_if_missing (import, "nic.bandwidth", "200 Gb/s");
+    assume_if_missing (import, "nic.latency", "0 us");
   }
 }
 

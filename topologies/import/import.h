@@ -2,7 +2,8 @@
  * one may give the node and another the fabric. docs/importing.md describes the formats. */
 #pragma once
 
-#include "topologies/cluster.h"
+#include "topologies/cluster/cluster.h"
+#include "topologies/description/load.h"
 
 #define TUTTI_MAX_IMPORT_BYTES ((size_t) 64 << 20)
 

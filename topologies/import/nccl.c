@@ -1,6 +1,6 @@
 /* NCCL's and RCCL's topology XML, dumped or written as hints. Rates are those that NCCL reckons
  * with, which are already below the nominal ones. */
-#include "topologies/import/reader.h"
+#include "topologies/import/import-private.h"
 
 #include <libxml/parser.h>
 #include <math.h>
@@ -15,7 +15,7 @@ typedef struct {
   const xmlNode *pci, *gpu; /* the latter is NULL in hints */
   int pcie_switch;
   double pcie, uplink;
-} Device;
+} Gpu;
 
 /* Each port counts as a NIC. A rate that the file does not give is 0. */
 typedef struct {
@@ -117,7 +117,7 @@ add_nic (Machine *machine, const xmlNode *nic, double pcie)
 
 /* @above has the topmost switch, and the slowest link below that. */
 static void
-walk (Machine *machine, const xmlNode *parent, Device above)
+walk (Machine *machine, const xmlNode *parent, Gpu above)
 {
   for (const xmlNode *node = parent->children; node != NULL; node = node->next) {
     if (is_element (node, "nic") && is_element (parent, "cpu"))
@@ -125,8 +125,8 @@ walk (Machine *machine, const xmlNode *parent, Device above)
     if (!is_element (node, "pci"))
       continue;
 
-    Device here = { node, first_child (node, "gpu"), above.pcie_switch,
-                    MIN (above.pcie, pcie_rate (machine, node)), above.uplink };
+    Gpu here = { node, first_child (node, "gpu"), above.pcie_switch,
+                 MIN (above.pcie, pcie_rate (machine, node)), above.uplink };
     machine->n_pcis++;
     if (here.gpu != NULL || has_class (node, "class", "0x03") || has_class (node, "class", "0x12"))
       g_array_append_val (machine->devices, here);
@@ -135,8 +135,7 @@ walk (Machine *machine, const xmlNode *parent, Device above)
     else if (first_child (node, "pci") == NULL)
       machine->n_unknown += *attribute (node, "class") == '\0';
     else if (above.pcie_switch < 0)
-      here =
-          (Device){ .pcie_switch = machine->n_switches++, .pcie = INFINITY, .uplink = here.pcie };
+      here = (Gpu){ .pcie_switch = machine->n_switches++, .pcie = INFINITY, .uplink = here.pcie };
     walk (machine, node, here);
   }
 }
@@ -163,7 +162,7 @@ static int
 find_device (const Machine *machine, const char *bus_id)
 {
   for (guint i = 0; i < machine->devices->len; i++)
-    if (g_ascii_strcasecmp (attribute (g_array_index (machine->devices, Device, i).pci, "busid"),
+    if (g_ascii_strcasecmp (attribute (g_array_index (machine->devices, Gpu, i).pci, "busid"),
                             bus_id) == 0)
       return (int) i;
   return -1;
@@ -172,7 +171,7 @@ find_device (const Machine *machine, const char *bus_id)
 static void
 add_device (Machine *machine, int index, TuttiImportedNode *node)
 {
-  const Device *device = &g_array_index (machine->devices, Device, index);
+  const Gpu *device = &g_array_index (machine->devices, Gpu, index);
 
   node->pcie_switch[index] = device->pcie_switch;
   if (*attribute (device->pci, "link_speed") == '\0')
@@ -198,7 +197,7 @@ add_device (Machine *machine, int index, TuttiImportedNode *node)
 static int
 compare_devices (const void *a, const void *b)
 {
-  const xmlNode *x = ((const Device *) a)->gpu, *y = ((const Device *) b)->gpu;
+  const xmlNode *x = ((const Gpu *) a)->gpu, *y = ((const Gpu *) b)->gpu;
   const long first = x != NULL ? strtol (attribute (x, "dev"), NULL, 10) : G_MAXLONG;
   const long second = y != NULL ? strtol (attribute (y, "dev"), NULL, 10) : G_MAXLONG;
 
@@ -208,7 +207,7 @@ compare_devices (const void *a, const void *b)
 static void
 put_inside (TuttiImport *import, const Machine *machine, const TuttiImportedNode *node)
 {
-  const gboolean is_hint = g_array_index (machine->devices, Device, 0).gpu == NULL;
+  const gboolean is_hint = g_array_index (machine->devices, Gpu, 0).gpu == NULL;
 
   if (machine->n_stray_links > 0)
     tutti_import_remark (import, "%d of its links lead to no other GPU or switch, and are left out",
@@ -288,7 +287,7 @@ walk_first_host (TuttiImport *import, Machine *machine, const xmlNode *system)
       continue;
     }
     machine->n_cpus++;
-    walk (machine, cpu, (Device){ .pcie_switch = -1, .pcie = INFINITY });
+    walk (machine, cpu, (Gpu){ .pcie_switch = -1, .pcie = INFINITY });
   }
   if (has_others)
     tutti_import_remark (import, "it has several hosts; all but the first are left out");
@@ -300,7 +299,7 @@ drop_undetected (TuttiImport *import, GArray *devices)
 {
   guint n_found = 0;
 
-  while (n_found < devices->len && g_array_index (devices, Device, n_found).gpu != NULL)
+  while (n_found < devices->len && g_array_index (devices, Gpu, n_found).gpu != NULL)
     n_found++;
   if (n_found == 0 || n_found == devices->len)
     return;
@@ -328,7 +327,7 @@ keep_node (TuttiImport *import, const Machine *machine, GError **error)
 static gboolean
 read_system (TuttiImport *import, const xmlNode *system, GError **error)
 {
-  g_autoptr (GArray) devices = g_array_new (FALSE, FALSE, sizeof (Device));
+  g_autoptr (GArray) devices = g_array_new (FALSE, FALSE, sizeof (Gpu));
   g_autofree TuttiImportedNode *node = g_new0 (TuttiImportedNode, 1);
   g_autoptr (GArray) ports = g_array_new (FALSE, FALSE, sizeof (Port));
   Machine machine = { .devices = devices, .ports = ports };

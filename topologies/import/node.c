@@ -1,5 +1,5 @@
 /* Finds the kind of `intra` that is nearest to a node's links. */
-#include "topologies/import/reader.h"
+#include "topologies/import/import-private.h"
 
 #include <math.h>
 
@@ -10,7 +10,7 @@ typedef struct {
 } Groups;
 
 static Groups
-survey (const int *group_of, int n_devices)
+profile (const int *group_of, int n_devices)
 {
   Groups groups = { .smallest = n_devices, .are_runs = TRUE };
 
@@ -73,7 +73,7 @@ put_link_rate (TuttiImport *import, double rate, const char *why_assumed)
 static void
 put_pcie (TuttiImport *import, const TuttiImportedNode *node)
 {
-  const Groups groups = survey (node->pcie_switch, node->n_devices);
+  const Groups groups = profile (node->pcie_switch, node->n_devices);
 
   tutti_import_kind (import, "intra", "pcie");
   put_rate (import, "intra.bandwidth", node->pcie, node->why_pcie);
@@ -129,7 +129,7 @@ put_meshes (TuttiImport *import, const TuttiImportedNode *node)
     if (island_of[device] < 0)
       mark_island (node, device, device, island_of);
 
-  const Groups islands = survey (island_of, node->n_devices);
+  const Groups islands = profile (island_of, node->n_devices);
   if (islands.largest == 1) {
     put_pcie (import, node);
     return;

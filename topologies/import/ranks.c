@@ -1,7 +1,7 @@
 /* Rank tables: HCCL's own, and those of the programs around it, which list the same devices under
  * other keys. They give the size of a job, and its super-pods. */
-#include "topologies/import/reader.h"
-#include "topologies/ranktable.h"
+#include "topologies/groups/ranktable.h"
+#include "topologies/import/import-private.h"
 
 /* Each maps a name to the set of its members' names. */
 typedef struct {

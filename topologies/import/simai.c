@@ -1,9 +1,9 @@
 /* SimAI's topology text: counts, the switches' ids, and a link a line. GPUs come first, then
  * NVSwitches. The links of GPU 0 and of its leaf stand for all. */
-#include "topologies/import/reader.h"
+#include "topologies/import/import-private.h"
 
 enum { N_IDS, PER_SERVER, N_NVSWITCHES, N_SWITCHES, N_LINKS, N_COUNTS };
-enum { MOST_IDS = 1 << 21, MOST_LINKS = 1 << 24 };
+enum { MAX_IDS = 1 << 21, MAX_LINKS = 1 << 24 };
 
 typedef struct {
   int low, high;
@@ -38,7 +38,7 @@ read_counts (Graph *graph, char **words, GError **error)
   int *counts = graph->counts;
 
   for (int i = 0; i < N_COUNTS; i++)
-    if (!read_int (words[i], i == N_LINKS ? MOST_LINKS : MOST_IDS, &counts[i], error))
+    if (!read_int (words[i], i == N_LINKS ? MAX_LINKS : MAX_IDS, &counts[i], error))
       return FALSE;
   graph->first_switch = counts[N_IDS] - counts[N_SWITCHES];
   graph->n_gpus = graph->first_switch - counts[N_NVSWITCHES];

@@ -1,11 +1,11 @@
 /* Slurm's topology.conf: a tree of switches, blocks or rings. It gives the fabric's shape alone. */
-#include "base/names.h"
+#include "base/text/names.h"
 #include "topologies/import/hostlist.h"
-#include "topologies/import/reader.h"
+#include "topologies/import/import-private.h"
 
 #include <string.h>
 
-enum { MOST_LINKS = 1 << 22 };
+enum { MAX_LINKS = 1 << 22 };
 enum { SWITCH_NAME, BLOCK_NAME, RING_NAME, NODES, SWITCHES, LINK_SPEED, BLOCK_SIZES };
 
 static const char *const key_names[] = { "SwitchName", "BlockName", "RingName",   "Nodes",
@@ -66,7 +66,7 @@ add_children (Tree *tree, GPtrArray *names, const char *list, GError **error)
 {
   const guint before = names->len;
 
-  if (!tutti_hostlist_expand (list, names, before + MOST_LINKS - tree->n_links, error))
+  if (!tutti_hostlist_expand (list, names, before + MAX_LINKS - tree->n_links, error))
     return FALSE;
   tree->n_links += names->len - before;
   return TRUE;

@@ -1,5 +1,5 @@
 /* The matrix that `nvidia-smi topo -m` prints. It has no rates, so all of them are assumed. */
-#include "topologies/import/reader.h"
+#include "topologies/import/import-private.h"
 
 #include <string.h>
 
@@ -8,7 +8,7 @@
 #define PCIE_RATE 31.5e9
 
 /* No GPU has more, so a row that adds up to more counts the same links for every peer. */
-enum { MOST_NVLINKS = 18 };
+enum { MAX_NVLINKS = 18 };
 enum { MAX_BYTES = 1 << 20, MAX_COLUMNS = 512 };
 
 static gboolean
@@ -52,7 +52,7 @@ read_nvlinks (Matrix *matrix, int gpu, char **cells)
     most = MAX (most, links);
   }
   matrix->most_nvlinks = MAX (matrix->most_nvlinks, most);
-  if (total <= MOST_NVLINKS || total == most)
+  if (total <= MAX_NVLINKS || total == most)
     return;
   matrix->n_switched++;
   node->port[gpu] = most * matrix->nvlink_rate;

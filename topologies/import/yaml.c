@@ -1,7 +1,7 @@
 #include "topologies/import/yaml.h"
 
-#include "base/error.h"
-#include "base/names.h"
+#include "base/core/error.h"
+#include "base/text/names.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * It is all arithmetic. */
 #pragma once
 
-#include "exec/machine.h"
+#include "exec/os/machine.h"
 
 #include <glib.h>
 #include <stdint.h>

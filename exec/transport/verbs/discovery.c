@@ -1,8 +1,8 @@
 /* Finds the NICs that a rank may use: those that the user names, or else the best of the machine.
  */
-#include "base/error.h"
-#include "base/log.h"
-#include "exec/machine.h"
+#include "base/core/error.h"
+#include "base/core/log.h"
+#include "exec/os/machine.h"
 #include "exec/transport/verbs/private.h"
 
 #include <errno.h>

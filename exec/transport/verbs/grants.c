@@ -4,7 +4,7 @@
 #include "exec/transport/verbs/private.h"
 
 /* Below this, copying out of the ring is cheaper than registering. */
-#define LEAST_TO_REGISTER ((uint64_t) 1 << 20)
+#define MIN_TO_REGISTER ((uint64_t) 1 << 20)
 
 typedef struct {
   TuttiKey key;
@@ -38,7 +38,7 @@ open_to_strand (Message *message, void *destination, TuttiNic *nic, int strand)
   const struct ibv_mr *memory =
       tutti_region_registration (&nic->registrar, destination, message->bytes);
 
-  if (memory == NULL && message->bytes >= LEAST_TO_REGISTER)
+  if (memory == NULL && message->bytes >= MIN_TO_REGISTER)
     memory = message->registered[strand] =
         tutti_nic_try_register (nic, destination, message->bytes);
   if (memory != NULL)

@@ -1,8 +1,8 @@
 #include "exec/transport/verbs/nic.h"
 
-#include "base/error.h"
-#include "base/log.h"
-#include "exec/machine.h"
+#include "base/core/error.h"
+#include "base/core/log.h"
+#include "exec/os/machine.h"
 
 #include <errno.h>
 #include <glib-unix.h>
@@ -11,11 +11,11 @@
 
 #define MAX_DEPTH 512
 #define MIN_DEPTH 64
-#define MOST_GIDS 1024 /* in use on one device */
+#define MAX_GIDS 1024 /* in use on one device */
 #define MIN_MESSAGE ((uint32_t) 32 << 10)
 
 /* No device says how much it takes inline, so this is halved until a queue pair accepts it. */
-#define MOST_INLINE 256
+#define MAX_INLINE 256
 
 gboolean
 tutti_port_is_fit (const TuttiPort *port)
@@ -113,8 +113,8 @@ merit_of (const TuttiNic *nic, const struct ibv_gid_entry *entry)
 static gboolean
 find_gid (TuttiNic *nic)
 {
-  g_autofree struct ibv_gid_entry *entries = g_new (struct ibv_gid_entry, MOST_GIDS);
-  const ssize_t n_entries = ibv_query_gid_table (nic->context, entries, MOST_GIDS, 0);
+  g_autofree struct ibv_gid_entry *entries = g_new (struct ibv_gid_entry, MAX_GIDS);
+  const ssize_t n_entries = ibv_query_gid_table (nic->context, entries, MAX_GIDS, 0);
   int best = 0;
 
   for (ssize_t i = 0; i < n_entries; i++) {
@@ -193,7 +193,7 @@ tutti_nic_open (struct ibv_device *device, int number, uint16_t partition, GErro
   nic->number = number;
   nic->wanted_partition = partition;
   nic->wanted_index = nic->events.fd = nic->completions.fd = -1;
-  nic->max_inline = MOST_INLINE;
+  nic->max_inline = MAX_INLINE;
   g_snprintf (nic->port.name, sizeof nic->port.name, "%s:%d", ibv_get_device_name (device), number);
   if (acquire (nic, device, error))
     tutti_nic_refresh (nic);

@@ -1,9 +1,9 @@
 /* One port of an RDMA device, with its own context, protection domain and completion channel. */
 #pragma once
 
-#include "exec/net/poller.h"
-#include "exec/net/socket.h"
-#include "exec/transport/regions.h"
+#include "exec/memory/regions.h"
+#include "exec/os/poller.h"
+#include "exec/os/socket.h"
 #include "exec/transport/verbs/choice.h"
 
 #include <infiniband/verbs.h>

@@ -1,4 +1,4 @@
-#include "base/error.h"
+#include "base/core/error.h"
 #include "exec/transport/verbs/private.h"
 
 #include <errno.h>

@@ -1,5 +1,5 @@
-#include "base/error.h"
-#include "exec/net/clock.h"
+#include "base/core/error.h"
+#include "exec/os/clock.h"
 #include "exec/transport/verbs/private.h"
 
 #include <math.h>

@@ -22,7 +22,7 @@
  */
 #pragma once
 
-#include "algos/schedule.h"
+#include "algos/schedule/schedule.h"
 #include "exec/transport/verbs/rdma.h"
 #include "exec/transport/verbs/strand.h"
 

@@ -1,6 +1,6 @@
 /* What wakes a rank for its verbs pipes: completions, the NICs' other events, and a tick. The tick
  * runs only while some pipe is active, so an idle rank sleeps for good. */
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 #include "exec/transport/verbs/private.h"
 
 #include <sys/timerfd.h>

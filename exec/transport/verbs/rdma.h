@@ -2,7 +2,7 @@
 #pragma once
 
 #include "exec/bootstrap/join.h"
-#include "exec/transport/transport.h"
+#include "exec/transport/core/transport.h"
 
 /* Fails with the reason unless this machine has an RDMA device. It opens none, so the caller may
  * still fork its ranks. */

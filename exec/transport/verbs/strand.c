@@ -1,6 +1,6 @@
 #include "exec/transport/verbs/strand.h"
 
-#include "base/error.h"
+#include "base/core/error.h"
 
 #include <errno.h>
 
@@ -94,9 +94,9 @@ tutti_strand_open (TuttiStrand *strand, void *rings, size_t bytes, void *context
 }
 
 static int
-given_or (int given, int usual)
+given_or (int given, int default_value)
 {
-  return given != TUTTI_CARD_DEFAULT ? given : usual;
+  return given != TUTTI_CARD_DEFAULT ? given : default_value;
 }
 
 /* InfiniBand goes by LID inside a subnet, and RoCE always by GID. */

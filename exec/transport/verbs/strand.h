@@ -2,7 +2,7 @@
  * All that it carries are RDMA writes. One with an immediate value tells that to the receiver. */
 #pragma once
 
-#include "exec/transport/path.h"
+#include "exec/transport/core/path.h"
 #include "exec/transport/verbs/choice.h"
 #include "exec/transport/verbs/nic.h"
 

@@ -1,12 +1,12 @@
 #include "exec/kernels/kernels.h"
-#include "exec/net/clock.h"
+#include "exec/os/clock.h"
 #include "exec/transport/verbs/private.h"
 
 #define HEAD sizeof (TuttiRecordHead)
 #define ALIGNMENT 64
 
 /* Smaller records keep to one strand, on which they cannot wait for each other. */
-#define LEAST_TO_STRIPE ((size_t) 8 << 10)
+#define MIN_TO_STRIPE ((size_t) 8 << 10)
 
 /* An immediate value is this bit with a count of delivered records, or else a record's offset
  * with its number in the window. */
@@ -52,7 +52,7 @@ find_way (TuttiVerbsPipe *pipe, const TuttiFrame *frame, TuttiRecord *record)
     return pipe->state < TUTTI_WIRED && pipe->unsent->len == 0 &&
            frame->kind != TUTTI_FRAME_READY && frame->kind != TUTTI_FRAME_DATA;
 
-  const gboolean stripes = frame->length >= LEAST_TO_STRIPE;
+  const gboolean stripes = frame->length >= MIN_TO_STRIPE;
   record->strand = &pipe->strands[stripes ? pipe->next_strand % pipe->n_strands : 0];
   if (!tutti_strand_has_room (record->strand, 2))
     return FALSE;

@@ -1,8 +1,8 @@
 /* Either end may start a wiring, with an OFFER in a new epoch, and the other follows with its own.
  * From the two offers both work out the same strands, tell each other their queue pairs, connect
  * them, and say READY. Notes of an older epoch mean nothing. */
-#include "base/error.h"
-#include "base/log.h"
+#include "base/core/error.h"
+#include "base/core/log.h"
 #include "exec/transport/verbs/private.h"
 
 /* After this many in vain, the pairs of NICs that are left are not worth their probes. */

@@ -1,8 +1,0 @@
-/* How fast a job could be at best. docs/clusters.md has the argument. */
-#pragma once
-
-#include "algos/job.h"
-
-/* Returns: seconds that no algorithm can beat if it reduces only at devices and passes data only
- * through a team's own ranks. Zero if no byte has to move. */
-double tutti_bound (const TuttiJob *job);

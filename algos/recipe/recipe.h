@@ -1,0 +1,66 @@
+/* A recipe is a choice made concrete for one team and call: checked, with nothing left open, and
+ * the same on every rank. It gives each rank its schedule. */
+#pragma once
+
+#include "algos/recipe/choice.h"
+#include "algos/schedule/reduced.h"
+#include "algos/schedule/schedule.h"
+
+typedef struct TuttiAlgorithm TuttiAlgorithm;
+typedef struct TuttiTemplate TuttiTemplate;
+
+typedef struct {
+  int radix;
+  TuttiSymmetryKind symmetry_kind;
+} TuttiDigit;
+
+typedef struct TuttiSymmetry {
+  int n_digits; /* of a rank's number, least significant first; 0 if ranks have no pattern */
+  TuttiDigit digits[TUTTI_MAX_LEVELS + 1];
+  int tree_root;         /* its value of the thinnable digit */
+  gboolean inexact;      /* ranks are alike only in a reduced schedule with mean slices */
+  gboolean loops_repeat; /* all but the last are alike */
+} TuttiSymmetry;
+
+/* What bounds the choice of an algorithm, beside the call. */
+typedef struct {
+  uint64_t buffer_bytes;  /* scratch a rank */
+  gboolean deterministic; /* reduce in rank order only */
+} TuttiLimits;
+
+typedef struct TuttiRecipe {
+  /* Given to tutti_recipe_new() again, it makes the same recipe. Its split is NAN if the algorithm
+   * has none, and its loop stays 0 if the scratch alone bounds it. */
+  TuttiChoice choice;
+  const char
+      *name; /* for results: the algorithm, with its templates unless they are its defaults */
+  uint64_t loop_bytes; /* for results: the most in one loop, counted as tutti_call_bytes() counts */
+  uint64_t n_loops;
+  uint64_t scratch_bytes; /* what the schedules use; at most the limit */
+  int window;
+  TuttiCosts costs;          /* of the devices: the engine's, or those of the vendor's library */
+  const char *vendor_choice; /* for results: what that library chose, or NULL */
+
+  /* For algorithms. */
+  const TuttiAlgorithm *algorithm;
+  const TuttiTeam *team; /* borrowed */
+  const TuttiTemplate *templates[TUTTI_MAX_LEVELS];
+  int n_templates;
+  TuttiLimits limits;
+  uint64_t length;      /* what the loops cut: elements of the vector, or of the largest block */
+  uint64_t loop_length; /* the most of it in one loop */
+  void *state;          /* the algorithm's own, freed with g_free() */
+  struct TuttiRecipe *inner; /* the one that writes the schedules for it, or NULL */
+} TuttiRecipe;
+
+void tutti_recipe_free (TuttiRecipe *recipe);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiRecipe, tutti_recipe_free)
+
+/* The schedule of @call's rank. It borrows @recipe. */
+TuttiSchedule *tutti_recipe_schedule (const TuttiRecipe *recipe, const TuttiCall *call);
+
+TuttiSymmetry tutti_recipe_symmetry (const TuttiRecipe *recipe, const TuttiCall *call);
+
+/* Borrows @recipe and @reduced. */
+TuttiSchedule *tutti_recipe_reduced_schedule (const TuttiRecipe *recipe, const TuttiCall *call,
+                                              const TuttiReducedForm *reduced);

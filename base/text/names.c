@@ -1,0 +1,82 @@
+#include "base/text/names.h"
+
+#include "base/core/error.h"
+
+#include <string.h>
+
+enum { LONGEST_NAME = 64 };
+
+static const char *
+skip_separators (const char *text)
+{
+  return text + strspn (text, "-_");
+}
+
+gboolean
+tutti_names_equal (const char *a, const char *b)
+{
+  for (;; a++, b++) {
+    a = skip_separators (a);
+    b = skip_separators (b);
+    if (g_ascii_tolower (*a) != g_ascii_tolower (*b))
+      return FALSE;
+    if (*a == '\0')
+      return TRUE;
+  }
+}
+
+/* Levenshtein distance between the first LONGEST_NAME letters of each. */
+static size_t
+edit_distance (const char *a, const char *b)
+{
+  const size_t a_length = strnlen (a, LONGEST_NAME), b_length = strnlen (b, LONGEST_NAME);
+  size_t row[LONGEST_NAME + 1];
+
+  for (size_t j = 0; j <= b_length; j++)
+    row[j] = j;
+  for (size_t i = 0; i < a_length; i++) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 0; j < b_length; j++) {
+      const size_t replaced = diagonal + (g_ascii_tolower (a[i]) != g_ascii_tolower (b[j]));
+      const size_t skipped = MIN (row[j], row[j + 1]) + 1;
+      diagonal = row[j + 1];
+      row[j + 1] = MIN (replaced, skipped);
+    }
+  }
+  return row[b_length];
+}
+
+const char *
+tutti_names_nearest (const char *const *names, const char *typed)
+{
+  const char *nearest = NULL;
+  size_t least = strnlen (typed, LONGEST_NAME) / 3 + 2;
+
+  for (; *names != NULL; names++) {
+    const size_t distance = edit_distance (*names, typed);
+    if (distance < least) {
+      least = distance;
+      nearest = *names;
+    }
+  }
+  return nearest;
+}
+
+int
+tutti_names_find (const char *const *names, const char *typed, const char *what, GError **error)
+{
+  for (int i = 0; names[i] != NULL; i++)
+    if (tutti_names_equal (names[i], typed))
+      return i;
+
+  const char *nearest = tutti_names_nearest (names, typed);
+  g_autofree char *all = g_strjoinv (", ", (char **) names);
+  if (nearest != NULL)
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                 "unknown %s \"%.64s\"; did you mean \"%s\"? (known: %s)", what, typed, nearest,
+                 all);
+  else
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "unknown %s \"%.64s\"; use one of %s", what,
+                 typed, all);
+  return -1;
+}

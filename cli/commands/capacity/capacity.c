@@ -1,0 +1,223 @@
+#include "cli/commands/capacity/capacity.h"
+
+#include "base/core/error.h"
+#include "cli/commands/shared/commands.h"
+#include "cli/commands/shared/workloads.h"
+#include "cli/commands/tune/tune.h"
+#include "cli/output/console.h"
+#include "cli/report/report.h"
+#include "sim/capacity/fusion.h"
+
+/* Where the search for a cluster's size ends, unless --nodes says. */
+enum { MAX_SEARCHED_DEVICES = 32768 };
+
+typedef struct {
+  TuttiOptions options;
+  TuttiQuestion question;
+  TuttiStudy *study;
+  GArray *steps; /* of TuttiStep, the best first */
+  TuttiStep by_default;
+} Capacity;
+
+static void
+clear_capacity (Capacity *capacity)
+{
+  g_clear_pointer (&capacity->steps, g_array_unref);
+  tutti_study_free (capacity->study);
+  tutti_model_free (capacity->question.model);
+  tutti_options_clear (&capacity->options);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Capacity, clear_capacity)
+
+static void
+settle (int *value, int default_value)
+{
+  if (*value == TUTTI_OPEN)
+    *value = default_value;
+}
+
+static void
+settle_all_but_dp (TuttiTraining *training)
+{
+  settle (&training->tp, 1);
+  settle (&training->cp, 1);
+  settle (&training->pp, 1);
+  settle (&training->ep, 1);
+  settle (&training->micro_batch, 1);
+  settle (&training->zero, 1);
+  settle (&training->recomputes, FALSE);
+}
+
+static gboolean
+settle_size (Capacity *capacity, GError **error)
+{
+  TuttiTraining *training = &capacity->question.search.wanted;
+  const int n_devices = tutti_cluster_size (capacity->study->cluster);
+  const double replica = (double) training->tp * training->cp * training->pp;
+  const gboolean is_open = tutti_options_size_is_open (&capacity->options);
+
+  settle (&training->dp, MAX ((int) (n_devices / replica), 1));
+  if (!is_open && training->ep > 1 && replica * training->dp * training->ep == n_devices) {
+    tutti_note ("expert groups are cut out of the replicas, so --dp %d --ep %d is read as --dp %d",
+                training->dp, training->ep, training->dp * training->ep);
+    training->dp *= training->ep;
+  }
+
+  const double needed = replica * training->dp;
+  if (needed > TUTTI_MAX_DEVICES || (needed != n_devices && !is_open))
+    return tutti_refuse (error,
+                         "tp %d x cp %d x pp %d x dp %d is %.0f devices, but the cluster has %d; "
+                         "change those or --nodes",
+                         training->tp, training->cp, training->pp, training->dp, needed, n_devices);
+  return tutti_training_check (training, error) &&
+         tutti_study_fit (capacity->study, (int) needed, error);
+}
+
+static TuttiStep *
+best_step (const Capacity *capacity)
+{
+  return &g_array_index (capacity->steps, TuttiStep, 0);
+}
+
+/* Leaves the step unpredicted. */
+static gboolean
+take_layout (Capacity *capacity, GError **error)
+{
+  TuttiTraining *training = &capacity->question.search.wanted;
+
+  settle_all_but_dp (training);
+  if (!settle_size (capacity, error))
+    return FALSE;
+
+  const double needed = tutti_training_memory (training, capacity->study->cluster).total;
+  const double room = capacity->study->cluster->device.memory;
+  if (room > 0 && needed > room)
+    tutti_note ("warning: this layout needs %.1f GB a device, and there are %.1f; try --recompute "
+                "full, --zero 3 or --search",
+                needed / 1e9, room / 1e9);
+  capacity->steps = g_array_new (FALSE, FALSE, sizeof (TuttiStep));
+  g_array_append_vals (capacity->steps, &(TuttiStep){ .training = *training }, 1);
+  return TRUE;
+}
+
+static gboolean
+search_nodes (Capacity *capacity, const TuttiSetup *setup, GError **error)
+{
+  TuttiQuestion *question = &capacity->question;
+  const int per_node = setup->cluster->devices_per_node;
+  const int most_nodes = capacity->options.nodes != NULL ? setup->cluster->nodes
+                                                         : MAX (MAX_SEARCHED_DEVICES / per_node, 1);
+
+  if (setup->plan != NULL)
+    return tutti_refuse (error, "--plan is for one size of cluster, so it cannot go with a target");
+  if (!question->searches)
+    settle_all_but_dp (&question->search.wanted);
+  capacity->steps =
+      tutti_search_nodes (&question->search, setup, question->target, most_nodes, error);
+  if (capacity->steps != NULL && question->search.skips_sizes)
+    tutti_note ("many sizes fell short, so not all were tried; a smaller one may also do");
+  return capacity->steps != NULL &&
+         tutti_study_resize (capacity->study, best_step (capacity)->nodes, per_node, error);
+}
+
+static gboolean
+find_layouts (Capacity *capacity, GError **error)
+{
+  const TuttiSetup setup = tutti_study_setup (capacity->study, &capacity->options);
+  TuttiLayoutSearch *search = &capacity->question.search;
+
+  search->progress = tutti_progress;
+  if (capacity->question.target > 0)
+    return search_nodes (capacity, &setup, error);
+  if (!capacity->question.searches)
+    return take_layout (capacity, error);
+  capacity->steps = tutti_search_layouts (search, &setup, error);
+  if (capacity->steps != NULL)
+    tutti_note (
+        "%d layouts fit; the %d most promising were estimated, and the best of those simulated",
+        search->n_fitting, search->n_estimated);
+  return capacity->steps != NULL;
+}
+
+static gboolean
+predict_best (Capacity *capacity, const TuttiSetup *setup, gboolean tunes_fusion, GError **error)
+{
+  g_autoptr (TuttiTimes) times = tutti_times_new (setup, FALSE);
+  const TuttiTraining training = best_step (capacity)->training;
+
+  tutti_progress (0, tunes_fusion ? "tuning the fusion" : "simulating the step");
+  if (tunes_fusion)
+    return tutti_fusion_tune (&training, times, best_step (capacity), &capacity->by_default, error);
+  return tutti_step_predict (&training, times, best_step (capacity), error);
+}
+
+/* One micro-batch makes every call that the step does. */
+static gboolean
+write_plan (Capacity *capacity, TuttiSetup *setup, GError **error)
+{
+  g_autoptr (TuttiWorkload) workload =
+      tutti_script_write (&best_step (capacity)->training, setup->cluster, 1);
+  const TuttiTuneOptions how = { .n_workers = capacity->question.search.n_workers };
+
+  g_clear_pointer (&capacity->study->plan, tutti_plan_free);
+  if (!tutti_study_take_calls (capacity->study, setup, workload, error))
+    return FALSE;
+
+  g_autoptr (TuttiTable) tuned =
+      tutti_study_tune (capacity->study, &how, capacity->options.output, error);
+  setup->plan = capacity->study->plan;
+  return tuned != NULL;
+}
+
+static gboolean
+refine_best (Capacity *capacity, GError **error)
+{
+  TuttiSetup setup = tutti_study_setup (capacity->study, &capacity->options);
+
+  if (capacity->question.tunes_fusion && !predict_best (capacity, &setup, TRUE, error))
+    return FALSE;
+  if (capacity->options.output != NULL && !write_plan (capacity, &setup, error))
+    return FALSE;
+  return (best_step (capacity)->seconds > 0 && capacity->options.output == NULL) ||
+         predict_best (capacity, &setup, FALSE, error);
+}
+
+/* A plan that was just written has left its calls in the study. */
+static gboolean
+write_report (Capacity *capacity, GError **error)
+{
+  TuttiStudy *study = capacity->study;
+  const TuttiSetup setup = tutti_study_setup (study, &capacity->options);
+  g_autoptr (TuttiTable) table = tutti_steps_table (capacity->steps, NULL, study->cluster);
+  g_autoptr (TuttiWorkload) workload =
+      tutti_script_write (&best_step (capacity)->training, study->cluster, 1);
+
+  if (capacity->options.output == NULL && !tutti_study_take_calls (study, &setup, workload, error))
+    return FALSE;
+  if (!tutti_study_follow_plan (study, TRUE, error))
+    return FALSE;
+  return tutti_report_write (
+      &(TuttiReport){ .results = table, .study = study, .lists_calls = TRUE }, &capacity->options,
+      error);
+}
+
+gboolean
+tutti_command_capacity (char **argv, GError **error)
+{
+  g_auto (Capacity) capacity = { 0 };
+
+  if (!tutti_question_parse (&capacity.question, &capacity.options, argv, error))
+    return FALSE;
+  capacity.study = tutti_workload_study (&capacity.options, error);
+  if (capacity.study == NULL)
+    return FALSE;
+  if (capacity.study->cluster->device.flops == 0)
+    return tutti_refuse (error, "the cluster does not say how fast a device computes; add "
+                                "device.flops, as in --set 'device.flops=989 TFLOP/s'");
+  return find_layouts (&capacity, error) && refine_best (&capacity, error) &&
+         tutti_steps_print (capacity.steps,
+                            capacity.question.tunes_fusion ? &capacity.by_default : NULL,
+                            capacity.study->cluster, capacity.options.format, error) &&
+         (capacity.options.report == NULL || write_report (&capacity, error));
+}

@@ -1,0 +1,23 @@
+/* The parts of `tutti capacity`. */
+#pragma once
+
+#include "cli/options/options.h"
+#include "sim/capacity/search.h"
+
+/* What the command's own options ask for. */
+typedef struct {
+  TuttiModel *model;
+  TuttiLayoutSearch search;
+  gboolean searches, tunes_fusion;
+  double target; /* seconds a step; 0 for none */
+} TuttiQuestion;
+
+gboolean tutti_question_parse (TuttiQuestion *question, TuttiOptions *options, char **argv,
+                               GError **error);
+
+/* @steps holds TuttiStep, the best first. @by_default is that one with HCCL's own fusion, or NULL.
+ */
+TuttiTable *tutti_steps_table (const GArray *steps, const TuttiStep *by_default,
+                               const TuttiCluster *cluster);
+gboolean tutti_steps_print (const GArray *steps, const TuttiStep *by_default,
+                            const TuttiCluster *cluster, TuttiFormat format, GError **error);

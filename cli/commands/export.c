@@ -1,0 +1,168 @@
+#include "algos/export/export.h"
+
+#include "base/core/error.h"
+#include "base/text/file.h"
+#include "cli/commands/shared/commands.h"
+#include "cli/options/options.h"
+#include "cli/options/values.h"
+#include "cli/output/console.h"
+
+#include <stdio.h>
+#include <string.h>
+
+typedef enum { TO_HCCL, TO_NCCL_TUNER, TO_MSCCL } Target;
+
+static const char *const target_names[] = { "hccl", "nccl-tuner", "msccl", NULL };
+
+typedef struct {
+  char *to, *op, *bytes, *group, *version, *executor;
+  TuttiExportOptions options;
+} Words;
+
+static void
+clear_words (Words *words)
+{
+  g_free (words->to);
+  g_free (words->op);
+  g_free (words->bytes);
+  g_free (words->group);
+  g_free (words->version);
+  g_free (words->executor);
+}
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Words, clear_words)
+
+/* The entry and size that a file for one call is about. */
+typedef struct {
+  const TuttiPlanEntry *entry;
+  uint64_t bytes;
+} Focus;
+
+/* Of the entries that the options allow, the first with the largest size. */
+static gboolean
+find_focus (const TuttiPlan *plan, const Words *words, Focus *focus, GError **error)
+{
+  TuttiShape shape = { 0, 0 };
+  uint64_t bytes = 0;
+  int op = -1;
+
+  if (!tutti_option_name ("--op", words->op, tutti_operator_names, &op, error) ||
+      !tutti_option_size ("--bytes", words->bytes, 0, &bytes, error) ||
+      (words->group != NULL && !(tutti_shape_parse (words->group, &shape, error) &&
+                                 tutti_shape_resolve (&shape, plan->cluster, error))))
+    return FALSE;
+  for (guint i = 0; i < plan->entries->len; i++) {
+    const TuttiPlanEntry *entry = tutti_plan_entry (plan, i);
+    const uint64_t size = words->bytes != NULL ? bytes : tutti_export_largest_size (entry);
+
+    if (tutti_plan_entry_serves (entry, words->group != NULL ? shape : entry->shape,
+                                 op >= 0 ? (TuttiOperator) op : entry->op) &&
+        size >= entry->min_bytes && size <= entry->max_bytes &&
+        (focus->entry == NULL || size > focus->bytes))
+      *focus = (Focus){ entry, size };
+  }
+  if (focus->entry != NULL)
+    return TRUE;
+
+  g_autofree char *covered = tutti_plan_describe (plan);
+  return tutti_refuse (error, "the plan has no such entry; it covers %s", covered);
+}
+
+static char *
+export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry, const Words *words,
+              GPtrArray *notes, GError **error)
+{
+  for (guint i = 0; i < plan->entries->len && words->bytes == NULL; i++)
+    if (tutti_plan_entry (plan, i) != entry)
+      tutti_export_note (
+          notes, tutti_plan_entry (plan, i),
+          "left out: a file holds one entry; name this one with --op, --bytes and --group");
+  return tutti_export_msccl (plan, entry, &words->options, notes, error);
+}
+
+static char *export(const TuttiPlan *plan, Target target, const Words *words, GPtrArray *notes,
+                    GError **error)
+{
+  Focus focus = { NULL, 0 };
+
+  if (target == TO_NCCL_TUNER)
+    return tutti_export_nccl_tuner (plan, &words->options, notes, error);
+  if (!find_focus (plan, words, &focus, error))
+    return NULL;
+  return target == TO_HCCL
+             ? tutti_export_hccl (plan, focus.entry, focus.bytes, &words->options, notes, error)
+             : export_msccl (plan, focus.entry, words, notes, error);
+}
+
+static gboolean
+read_target_options (Target target, Words *words, GError **error)
+{
+  int executor = TUTTI_EXECUTOR_ANY;
+
+  if (target != TO_MSCCL && (words->options.in_place || words->executor != NULL))
+    return tutti_refuse (error, "--in-place and --executor apply only to --to msccl");
+  if (target != TO_HCCL && words->options.allows_slower)
+    return tutti_refuse (error, "--allow-slower applies only to --to hccl");
+  if (target == TO_MSCCL && words->version != NULL)
+    return tutti_refuse (error, "an MSCCL file depends on --executor, not on --target-version");
+  if (target == TO_NCCL_TUNER &&
+      (words->op != NULL || words->bytes != NULL || words->group != NULL))
+    return tutti_refuse (
+        error, "a tuner's table holds the whole plan; leave out --op, --bytes and --group");
+  if (!tutti_option_name ("--executor", words->executor, tutti_msccl_executor_names, &executor,
+                          error))
+    return FALSE;
+  words->options.executor = executor;
+  if (words->version == NULL ||
+      tutti_version_parse (words->version, &words->options.version, error))
+    return TRUE;
+  g_prefix_error (error, "--target-version: ");
+  return FALSE;
+}
+
+gboolean
+tutti_command_export (char **argv, GError **error)
+{
+  g_auto (Words) words = { 0 };
+  const GOptionEntry entries[] = {
+    { "to", 0, 0, G_OPTION_ARG_FILENAME, &words.to, "hccl, nccl-tuner or msccl", "TARGET" },
+    { "op", 0, 0, G_OPTION_ARG_FILENAME, &words.op, "The operator that matters most", "OP" },
+    { "bytes", 0, 0, G_OPTION_ARG_FILENAME, &words.bytes,
+      "The size that matters most (default: the largest tuned)", "SIZE" },
+    { "group", 0, 0, G_OPTION_ARG_FILENAME, &words.group, "The group shape that matters most",
+      "SIZE[:STRIDE]" },
+    { "in-place", 0, 0, G_OPTION_ARG_NONE, &words.options.in_place,
+      "Write an MSCCL file for in-place calls", NULL },
+    { "executor", 0, 0, G_OPTION_ARG_FILENAME, &words.executor,
+      "What runs the MSCCL file: any (default), microsoft, azure or rccl", "NAME" },
+    { "target-version", 0, 0, G_OPTION_ARG_FILENAME, &words.version,
+      "The version of CANN or NCCL that reads the file (default: any)", "VERSION" },
+    { "allow-slower", 0, 0, G_OPTION_ARG_NONE, &words.options.allows_slower,
+      "Write HCCL's settings even if they would slow other calls", NULL },
+    { 0 },
+  };
+  const TuttiUsage usage = { .summary = "Hand a plan to a vendor library.",
+                             .groups = TUTTI_OPTIONS_PLAN | TUTTI_OPTIONS_OUTPUT,
+                             .entries = entries };
+  g_auto (TuttiOptions) options = { 0 };
+  int target = -1;
+
+  if (!tutti_options_parse (&options, &usage, argv, error) ||
+      !tutti_option_name ("--to", words.to, target_names, &target, error))
+    return FALSE;
+  if (options.plan == NULL || target < 0)
+    return tutti_refuse (error, "export needs --plan FILE and --to hccl, nccl-tuner or msccl");
+  if (!read_target_options (target, &words, error))
+    return FALSE;
+
+  g_autoptr (TuttiPlan) plan = tutti_plan_load (options.plan, error);
+  g_autoptr (GPtrArray) notes = g_ptr_array_new_with_free_func (g_free);
+  g_autofree char *text = plan != NULL ? export(plan, target, &words, notes, error) : NULL;
+  if (text == NULL)
+    return FALSE;
+  for (guint i = 0; i < notes->len; i++)
+    tutti_note ("%s", (const char *) notes->pdata[i]);
+  if (options.output != NULL)
+    return tutti_file_replace (options.output, text, strlen (text), error);
+  fputs (text, stdout);
+  return tutti_console_flush (error);
+}

@@ -1,0 +1,165 @@
+#include "base/core/error.h"
+#include "cli/commands/shared/commands.h"
+#include "cli/commands/shared/workloads.h"
+#include "cli/output/console.h"
+#include "cli/output/results.h"
+
+#include <stdio.h>
+
+static void
+add_counts (TuttiTable *table, const TuttiWorkload *workload)
+{
+  const TuttiProgram *first = &workload->programs[0];
+  uint64_t counts[TUTTI_ACTION_RECV + 1] = { 0 };
+  double host = 0;
+
+  for (size_t i = 0; i < first->actions.length; i++) {
+    counts[first->actions.items[i].kind]++;
+    host += first->actions.items[i].kind == TUTTI_ACTION_HOST ? first->actions.items[i].seconds : 0;
+  }
+  tutti_table_integer (table, "collectives", "collectives", counts[TUTTI_ACTION_CALL]);
+  tutti_table_integer (table, "sends", counts[TUTTI_ACTION_SEND] > 0 ? "sends" : NULL,
+                       counts[TUTTI_ACTION_SEND]);
+  tutti_table_integer (table, "receives", NULL, counts[TUTTI_ACTION_RECV]);
+  tutti_table_integer (table, "computations", NULL, counts[TUTTI_ACTION_DEVICE]);
+  tutti_table_integer (table, "host_computations", NULL, counts[TUTTI_ACTION_HOST]);
+  tutti_table_number (table, "host_us", NULL, host * 1e6, 2);
+}
+
+static void
+add_operator (TuttiTable *table, const TuttiWorkload *workload, const TuttiPlay *play,
+              const TuttiCommunicator *communicator, TuttiOperator op)
+{
+  const TuttiVolume volume =
+      tutti_workload_volume (workload, communicator->name, TUTTI_OPERATOR_BIT (op));
+
+  if (volume.n_calls == 0)
+    return;
+  tutti_table_add_row (table);
+  tutti_table_text (table, "group", "group", communicator->name);
+  tutti_table_integer (table, "ranks", "ranks", communicator->size);
+  tutti_table_text (table, "op", "op", tutti_operator_names[op]);
+  tutti_table_number (table, "count", "calls", volume.n_calls, 0);
+  tutti_table_number (table, "bytes", "bytes in all", volume.bytes, 0);
+  tutti_table_number (
+      table, "exposed_us", "exposed (us)",
+      1e6 * tutti_play_exposed (play, workload, communicator->name, TUTTI_OPERATOR_BIT (op)), 2);
+}
+
+/* Returns: (transfer full): a row for each group and operator. */
+static TuttiTable *
+list_calls (const TuttiWorkload *workload, const TuttiPlay *play)
+{
+  g_autofree unsigned *operators = g_new0 (unsigned, workload->communicators.length);
+  TuttiTable *table = tutti_table_new ("calls");
+
+  for (size_t i = 0; i < workload->calls.length; i++)
+    operators[workload->calls.items[i].communicator] |=
+        TUTTI_OPERATOR_BIT (workload->calls.items[i].request.op);
+  for (size_t i = 0; i < workload->communicators.length; i++)
+    for (TuttiOperator op = 0; op < TUTTI_N_OPERATORS; op++)
+      if (operators[i] & TUTTI_OPERATOR_BIT (op))
+        add_operator (table, workload, play, &workload->communicators.items[i], op);
+  return table;
+}
+
+/* Returns: (transfer full): a row for each different collective. */
+static TuttiTable *
+list_choices (const TuttiWorkload *workload, const TuttiPlay *play)
+{
+  TuttiTable *table = tutti_table_new ("choices");
+
+  for (guint i = 0; i < play->calls->len; i++) {
+    const TuttiPlayedCall *call = &g_array_index (play->calls, TuttiPlayedCall, i);
+    const TuttiRequest *request = &workload->calls.items[call->call].request;
+    g_autofree char *hash = g_strdup_printf ("%016" G_GINT64_MODIFIER "x", call->hash);
+
+    tutti_table_add_row (table);
+    tutti_table_text (table, "group", NULL,
+                      tutti_workload_communicator_of (workload, call->call)->name);
+    tutti_table_text (table, "op", NULL, tutti_operator_names[request->op]);
+    tutti_table_integer (table, "bytes", NULL, request->bytes);
+    tutti_table_text (table, "algo", NULL, call->algo);
+    tutti_table_number (table, "split", NULL, call->split, 3);
+    tutti_table_integer (table, "loops", NULL, call->n_loops);
+    tutti_table_text (table, "schedule_hash", NULL, call->hash != 0 ? hash : NULL);
+  }
+  return table;
+}
+
+static void
+nest (TuttiTable *table, const char *key, const TuttiTable *inner)
+{
+  g_autofree char *text = tutti_table_format (inner, TUTTI_FORMAT_JSON);
+  g_autoptr (cJSON) json = cJSON_Parse (text);
+
+  tutti_table_json (table, key, NULL, cJSON_DetachItemFromObject (json, key), NULL);
+}
+
+static gboolean
+print_play (const TuttiOptions *options, const TuttiWorkload *workload, const TuttiPlay *play,
+            GError **error)
+{
+  g_autoptr (TuttiTable) table = tutti_results_new ();
+  g_autoptr (TuttiTable) calls = list_calls (workload, play);
+  g_autoptr (GPtrArray) texts = g_ptr_array_new_with_free_func (g_free);
+
+  for (guint i = 0; i < workload->liberties->len; i++)
+    g_ptr_array_add (texts, g_strdup (workload->liberties->pdata[i]));
+  tutti_table_add_row (table);
+  tutti_table_text (table, "workload", NULL, options->arguments[0]);
+  tutti_table_text (table, "format", "format", workload->format);
+  tutti_table_integer (table, "ranks", "ranks", workload->n_ranks);
+  add_counts (table, workload);
+  tutti_table_number (table, "time_us", "time (us)", play->seconds * 1e6, 2);
+  tutti_table_number (table, "compute_us", "compute (us)", play->compute_seconds * 1e6, 2);
+  tutti_table_number (table, "exposed_comm_us", "exposed (us)",
+                      MAX (play->seconds - play->free_seconds, 0) * 1e6, 2);
+  tutti_results_caveats (table, play->limit, play->shortcuts, texts);
+  if (options->format == TUTTI_FORMAT_JSON) {
+    g_autoptr (TuttiTable) choices = list_choices (workload, play);
+    nest (table, "calls", calls);
+    nest (table, "choices", choices);
+  }
+  if (!tutti_table_print (table, options->format, error))
+    return FALSE;
+  if (options->format != TUTTI_FORMAT_TABLE)
+    return TRUE;
+  putchar ('\n');
+  if (!tutti_table_print (calls, TUTTI_FORMAT_TABLE, error))
+    return FALSE;
+  tutti_caveats_print (texts);
+  return TRUE;
+}
+
+gboolean
+tutti_command_replay (char **argv, GError **error)
+{
+  const TuttiUsage usage = {
+    .arguments = "WORKLOAD",
+    .summary = "Predict a Chakra trace (its folder, or any of its files), a SimAI or AICB "
+               "workload, or the folder that a program recorded under TUTTI_RECORD.",
+    .groups = TUTTI_OPTIONS_WORKLOAD | TUTTI_OPTIONS_ARGUMENTS,
+  };
+  g_auto (TuttiOptions) options = { 0 };
+
+  if (!tutti_options_parse (&options, &usage, argv, error))
+    return FALSE;
+  if (options.arguments[0] == NULL)
+    return tutti_refuse (
+        error, "no workload given; name a trace, a workload file or a recording's folder");
+
+  g_autoptr (TuttiStudy) study = tutti_workload_study (&options, error);
+  g_autoptr (TuttiWorkload) workload =
+      study != NULL ? tutti_study_load_workload (study, &options, options.arguments, error) : NULL;
+  if (workload == NULL)
+    return FALSE;
+
+  TuttiSetup setup = tutti_study_setup (study, &options);
+  setup.wants_hashes = options.format == TUTTI_FORMAT_JSON;
+
+  g_autoptr (TuttiTimes) times = tutti_times_new (&setup, FALSE);
+  tutti_progress (0, "replaying");
+  g_autoptr (TuttiPlay) play = tutti_play (workload, times, error);
+  return play != NULL && print_play (&options, workload, play, error);
+}

@@ -1,0 +1,148 @@
+#include "cli/commands/run/run.h"
+
+#include "base/core/error.h"
+#include "cli/commands/shared/commands.h"
+#include "cli/options/values.h"
+#include "exec/bootstrap/launcher.h"
+#include "topologies/description/load.h"
+
+#define DEFAULT_SIZES "1KiB,64KiB,1MiB,16MiB"
+#define MAX_CALLS 10000000
+
+typedef struct {
+  char *transport, *memory, *iters, *warmup, *timeout;
+} RunOptions;
+
+static void
+run_options_clear (RunOptions *options)
+{
+  g_free (options->transport);
+  g_free (options->memory);
+  g_free (options->iters);
+  g_free (options->warmup);
+  g_free (options->timeout);
+}
+
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (RunOptions, run_options_clear)
+
+static gboolean
+read_settings (const RunOptions *options, TuttiRunSettings *settings, GError **error)
+{
+  static const char *const memory_names[] = { "malloc", "registered", NULL };
+  int memory = 0;
+
+  if (!tutti_option_name ("--memory", options->memory, memory_names, &memory, error))
+    return FALSE;
+  settings->allocator = memory == 0 ? &tutti_malloc_allocator : &tutti_shared_allocator;
+  return tutti_option_int ("--iters", options->iters, 1, MAX_CALLS, &settings->iters, error) &&
+         tutti_option_int ("--warmup", options->warmup, 0, MAX_CALLS, &settings->warmup, error) &&
+         tutti_ranks_read_settings (options->transport, options->timeout, &settings->ranks, error);
+}
+
+typedef struct {
+  const TuttiOptions *options;
+  const TuttiRunSettings *settings;
+  const TuttiStudy *study; /* NULL under a launcher */
+} Run;
+
+static gboolean
+run_local_rank (TuttiEngine *engine, void *data, GError **error)
+{
+  const Run *run = data;
+
+  return tutti_run_rank (engine, run->study, run->settings, error);
+}
+
+static gboolean
+run_locally (const TuttiOptions *options, const TuttiRunSettings *settings, GError **error)
+{
+  g_autoptr (TuttiStudy) study =
+      tutti_study_new (options, &(TuttiStudyRules){ .sizes = DEFAULT_SIZES }, error);
+
+  return study != NULL && tutti_ranks_check_count (tutti_cluster_size (study->cluster), error) &&
+         tutti_run_check_cases (study, NULL, error) &&
+         tutti_ranks_start (study->cluster->nodes, study->cluster->devices_per_node,
+                            &settings->ranks, run_local_rank, &(Run){ options, settings, study },
+                            error);
+}
+
+static gboolean
+check_launched_cases (const TuttiEngine *engine, const TuttiStudy *study, GError **error)
+{
+  const int n_ranks = tutti_engine_size (engine);
+  const uint64_t machine = tutti_engine_card (engine, tutti_engine_rank (engine))->machine;
+  g_autofree gboolean *is_here = g_new (gboolean, n_ranks);
+
+  if (tutti_cluster_size (study->cluster) != n_ranks)
+    return tutti_refuse (error, "the launcher started %d ranks, but the options ask for %d",
+                         n_ranks, tutti_cluster_size (study->cluster));
+  for (int rank = 0; rank < n_ranks; rank++)
+    is_here[rank] = tutti_engine_card (engine, rank)->machine == machine;
+  return tutti_run_check_cases (study, is_here, error);
+}
+
+static gboolean
+run_joined (TuttiEngine *engine, void *data, GError **error)
+{
+  const Run *run = data;
+  const int per_host = tutti_ranks_per_host (engine);
+  g_autoptr (TuttiCluster) hosts =
+      tutti_cluster_of_hosts (tutti_engine_size (engine) / per_host, per_host, error);
+
+  if (hosts == NULL)
+    return FALSE;
+
+  const TuttiStudyRules rules = { .cluster = hosts,
+                                  .sizes = DEFAULT_SIZES,
+                                  .quiet = tutti_engine_rank (engine) != 0 };
+  g_autoptr (TuttiStudy) study = tutti_study_new (run->options, &rules, error);
+  return study != NULL && check_launched_cases (engine, study, error) &&
+         tutti_run_rank (engine, study, run->settings, error);
+}
+
+static gboolean
+run_launched (const TuttiOptions *options, const TuttiRunSettings *settings, GError **error)
+{
+  g_autofree char *terms =
+      g_strdup_printf ("iters %d, warmup %d", settings->iters, settings->warmup);
+
+  return tutti_ranks_join (terms, &settings->ranks, run_joined, &(Run){ options, settings, NULL },
+                           error);
+}
+
+gboolean
+tutti_command_run (char **argv, GError **error)
+{
+  g_auto (RunOptions) own = { 0 };
+  const GOptionEntry entries[] = {
+    TUTTI_TRANSPORT_ENTRY (&own.transport),
+    { "memory", 0, 0, G_OPTION_ARG_FILENAME, &own.memory,
+      "Where buffers come from: malloc (default) or registered", "KIND" },
+    { "iters", 0, 0, G_OPTION_ARG_FILENAME, &own.iters, "Timed calls (default: by their speed)",
+      "N" },
+    { "warmup", 0, 0, G_OPTION_ARG_FILENAME, &own.warmup, "Calls before those (default: by size)",
+      "N" },
+    TUTTI_TIMEOUT_ENTRY (&own.timeout),
+    { 0 },
+  };
+  const TuttiUsage usage = { .summary = "Run collectives for real, time them and check them.",
+                             .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_RANKS,
+                             .entries = entries };
+  g_auto (TuttiOptions) options = { 0 };
+  TuttiRunSettings settings = { .iters = -1, .warmup = -1 };
+
+  if (!tutti_options_parse (&options, &usage, argv, error))
+    return FALSE;
+
+  const gboolean on_gpus =
+      own.transport != NULL && g_ascii_strcasecmp (own.transport, "vendor") == 0;
+  if (on_gpus)
+    g_clear_pointer (&own.transport, g_free);
+  if (!read_settings (&own, &settings, error))
+    return FALSE;
+  settings.format = options.format;
+  if (on_gpus)
+    return tutti_run_vendor (&options, &settings, DEFAULT_SIZES, error);
+  return tutti_is_launched () ? run_launched (&options, &settings, error)
+                              : run_locally (&options, &settings, error);
+}

@@ -1,0 +1,32 @@
+/* The parts of `tutti run`: run.c reads the options, ranks.c finds the ranks, run-spawn.c starts
+ * them outside a launcher, run-rank.c is one of them, and run-memory.c sees that they fit. */
+#pragma once
+
+#include "cli/launch/ranks.h"
+#include "cli/launch/supervisor.h"
+#include "cli/options/study.h"
+#include "exec/bench/trial.h"
+
+typedef struct {
+  TuttiRankSettings ranks;
+  const TuttiAllocator *allocator;
+  int iters, warmup; /* -1 adapts to the case */
+  TuttiFormat format;
+} TuttiRunSettings;
+
+/* Runs all cases as one rank. Rank 0 prints the results. Fails if any element was wrong. */
+gboolean tutti_run_rank (TuttiEngine *engine, const TuttiStudy *study,
+                         const TuttiRunSettings *settings, GError **error);
+
+/* Runs all cases on this machine's GPUs. @sizes is the default for --bytes. */
+gboolean tutti_run_vendor (const TuttiOptions *options, const TuttiRunSettings *settings,
+                           const char *sizes, GError **error);
+
+/* Refuses a case that has no job, or whose buffers do not fit this machine. @is_here tells by
+ * device which ranks run on it; NULL is all. */
+gboolean tutti_run_check_cases (const TuttiStudy *study, const gboolean *is_here, GError **error);
+
+/* Runs @rank_main in @n_ranks child processes, and closes @first_only in all but the first of them
+ * and here. The first failure ends them all, as does the end of this process. */
+gboolean tutti_run_spawn (int n_ranks, int first_only, TuttiRankMain rank_main, void *data,
+                          GError **error);

@@ -1,0 +1,286 @@
+/* tutti topo: lists the presets, or imports, draws or shows one cluster's fields, links and groups
+ * of ranks. */
+#include "base/core/arith.h"
+#include "base/core/error.h"
+#include "base/text/file.h"
+#include "cli/commands/shared/commands.h"
+#include "cli/commands/topo/import.h"
+#include "cli/options/study.h"
+#include "cli/options/values.h"
+#include "cli/output/drawing.h"
+#include "topologies/description/load.h"
+#include "topologies/groups/matcher.h"
+#include "topologies/network/route.h"
+#include "topologies/network/torus.h"
+#include "topologies/presets/presets.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* What a table shows of a level; CSV and JSON have it all. */
+enum { SHOWN_GROUPS = 16, SHOWN_RANKS = 16, SHOWN_LINKS = 8 };
+
+static gboolean
+list_presets (TuttiFormat format, GError **error)
+{
+  g_autoptr (TuttiTable) table = tutti_table_new ("presets");
+
+  for (const char *const *name = tutti_preset_names; *name != NULL; name++) {
+    g_autoptr (TuttiCluster) cluster = tutti_cluster_load (*name, NULL, error);
+    if (cluster == NULL)
+      return FALSE;
+    tutti_table_add_row (table);
+    tutti_table_text (table, "name", "preset", *name);
+    tutti_table_integer (table, "nodes", "nodes", cluster->nodes);
+    tutti_table_integer (table, "devices_per_node", "devices a node", cluster->devices_per_node);
+    tutti_table_text (table, "kind", "kind", tutti_intra_kind_names[cluster->intra.kind]);
+    tutti_table_text (table, "library", "library", tutti_library_names[cluster->library]);
+    tutti_table_text (table, "notes", "what it is",
+                      cJSON_GetStringValue (tutti_json_member (cluster->json, "notes")));
+  }
+  return tutti_table_print (table, format, error);
+}
+
+/* A row for each value under @object, whose own path is @prefix. */
+static void
+add_fields (TuttiTable *table, const cJSON *object, const char *prefix, const cJSON *sources)
+{
+  const cJSON *field;
+
+  cJSON_ArrayForEach (field, object) {
+    g_autofree char *path = g_strconcat (prefix, *prefix != '\0' ? "." : "", field->string, NULL);
+    if (cJSON_IsObject (field) && field != sources) {
+      add_fields (table, field, path, sources);
+    } else if (!cJSON_IsObject (field) && !cJSON_IsNull (field)) {
+      char *printed = cJSON_PrintUnformatted (field);
+      /* Long text goes in the last column, where it widens no other row. */
+      const gboolean is_prose = field == sources || field == tutti_json_member (object, "notes");
+      tutti_table_add_row (table);
+      tutti_table_text (table, "field", "field", path);
+      tutti_table_text (table, "value", "value",
+                        is_prose                 ? ""
+                        : cJSON_IsString (field) ? field->valuestring
+                                                 : printed);
+      const char *source =
+          cJSON_GetStringValue (is_prose ? field : tutti_json_member (sources, path));
+      tutti_table_text (table, "source", "source", source != NULL ? source : "");
+      cJSON_free (printed);
+    }
+  }
+}
+
+static void
+add_route (TuttiTable *table, const TuttiCluster *cluster, const char *between, int to)
+{
+  g_autoptr (GString) links = g_string_new (NULL);
+  double narrowest = G_MAXDOUBLE;
+  TuttiRoute route;
+
+  tutti_route (cluster, 0, to, TUTTI_LANE_NEAREST, &route);
+  for (int i = 0; i < route.n_links; i++) {
+    narrowest = MIN (narrowest, route.links[i].has_failed ? 0 : route.links[i].bandwidth);
+    if (2 * i < MIN (route.n_links, SHOWN_LINKS)) /* the way down mirrors the way up */
+      g_string_append_printf (links, "%s%s %.6g", i > 0 ? ", " : "",
+                              tutti_link_class_names[route.links[i].class],
+                              route.links[i].bandwidth / 1e9);
+  }
+  tutti_table_add_row (table);
+  tutti_table_text (table, "route", "from rank 0 to", between);
+  tutti_table_integer (table, "to", "rank", to);
+  tutti_table_number (table, "latency_us", "latency (us)", route.latency * 1e6, 2);
+  tutti_table_number (table, "bandwidth_gbs", "alone (GB/s)", narrowest / 1e9, 2);
+  tutti_table_text (table, "links", "links on the way up (GB/s)", links->str);
+}
+
+/* One route of each length that the cluster has. */
+static void
+add_routes (TuttiTable *table, const TuttiCluster *cluster)
+{
+  const int devices = cluster->devices_per_node, rails = tutti_fabric_rails (cluster);
+  const int per_leaf = tutti_tier_nodes (cluster, TUTTI_TIER_LEAF);
+  const int per_pod = tutti_tier_nodes (cluster, TUTTI_TIER_POD),
+            farthest = tutti_torus_farthest (cluster);
+
+  if (cluster->intra.island > 1)
+    add_route (table, cluster, "a neighbour", 1);
+  if (cluster->intra.island < devices)
+    add_route (table, cluster, "another island", cluster->intra.island);
+  if (cluster->nodes > 1 && per_leaf != 1)
+    add_route (table, cluster, "another node", devices);
+  if (cluster->nodes > 1 && per_leaf != 1 && rails > 1)
+    add_route (table, cluster, "another rail", devices + (int) tutti_ceil_div (devices, rails));
+  if (per_leaf < per_pod)
+    add_route (table, cluster, "another leaf", per_leaf * devices);
+  if (per_pod < cluster->nodes)
+    add_route (table, cluster, "another pod", per_pod * devices);
+  if (farthest > 1)
+    add_route (table, cluster, "the farthest node", farthest * devices);
+}
+
+/* The group on @level whose first member is at @place. */
+static void
+add_group (TuttiTable *table, const TuttiLayout *layout, int level, TuttiPlace place,
+           gboolean whole)
+{
+  const TuttiSlot slot = { { place.coordinate[0], place.coordinate[1], place.coordinate[2] } };
+  const int size = place.size[level];
+  g_autoptr (GString) text = g_string_new (NULL);
+  cJSON *ranks = cJSON_CreateArray ();
+
+  for (int member = 0; member < size; member++) {
+    if (!whole && member == SHOWN_RANKS - 1 && size > SHOWN_RANKS) {
+      g_string_append (text, " ...");
+      member = size - 1;
+    }
+    const int rank = tutti_layout_member (layout, level, place.group[level], member, slot);
+    g_string_append_printf (text, "%s%d", member > 0 ? " " : "", rank);
+    cJSON_AddItemToArray (ranks, cJSON_CreateNumber (rank));
+  }
+  tutti_table_add_row (table);
+  tutti_table_integer (table, "level", "level", level);
+  tutti_table_integer (table, "size", "size", size);
+  tutti_table_json (table, "ranks", "ranks", ranks, text->str);
+}
+
+static void
+add_level (TuttiTable *table, const TuttiLayout *layout, int level, gboolean whole)
+{
+  int groups = 0;
+
+  for (int rank = 0; rank < layout->n_ranks; rank++) {
+    const TuttiPlace place = tutti_layout_place (layout, rank);
+    if (place.coordinate[level] == 0 && (++groups <= SHOWN_GROUPS || whole))
+      add_group (table, layout, level, place, whole);
+  }
+  if (groups > SHOWN_GROUPS && !whole) {
+    g_autofree char *rest = g_strdup_printf ("and %d more groups", groups - SHOWN_GROUPS);
+    tutti_table_add_row (table);
+    tutti_table_integer (table, "level", "level", level);
+    tutti_table_json (table, "ranks", "ranks", cJSON_CreateArray (), rest);
+  }
+}
+
+typedef struct {
+  char *matcher, *levels;
+} Matching;
+
+static TuttiTable *
+list_groups (const TuttiCluster *cluster, Matching matching, TuttiFormat format, GError **error)
+{
+  int matcher = TUTTI_MATCHER_DEFAULT, levels = 2;
+  if (!tutti_option_name ("--matcher", matching.matcher, tutti_matcher_names, &matcher, error) ||
+      !tutti_option_int ("--levels", matching.levels, 2, TUTTI_MAX_LEVELS, &levels, error))
+    return NULL;
+
+  g_autoptr (TuttiTeam) team =
+      tutti_team_of_shape (cluster, (TuttiShape){ tutti_cluster_size (cluster), 1 }, 0);
+  g_autoptr (TuttiLayout) layout = tutti_match (team, matcher, levels, TRUE, error);
+  if (layout == NULL)
+    return NULL;
+
+  TuttiTable *table = tutti_table_new ("groups");
+  for (int level = 0; level < levels; level++)
+    add_level (table, layout, level, format != TUTTI_FORMAT_TABLE);
+  return table;
+}
+
+static gboolean
+print_below (const TuttiTable *table, GError **error)
+{
+  putchar ('\n');
+  return tutti_table_print (table, TUTTI_FORMAT_TABLE, error);
+}
+
+/* CSV and JSON hold one thing: the @groups if they were asked for, else the fields. */
+static gboolean
+show (const TuttiCluster *cluster, const TuttiTable *groups, TuttiFormat format, GError **error)
+{
+  g_autoptr (TuttiTable) fields = tutti_table_new ("fields");
+  g_autoptr (TuttiTable) routes = tutti_table_new ("routes");
+
+  if (format != TUTTI_FORMAT_TABLE && groups != NULL)
+    return tutti_table_print (groups, format, error);
+  if (format == TUTTI_FORMAT_JSON) {
+    g_autofree char *text = tutti_json_print (cluster->json);
+    fputs (text, stdout);
+    return TRUE;
+  }
+  add_fields (fields, cluster->json, "", tutti_json_member (cluster->json, "sources"));
+  if (!tutti_table_print (fields, format, error))
+    return FALSE;
+  if (format == TUTTI_FORMAT_CSV)
+    return TRUE;
+  add_routes (routes, cluster);
+  return (tutti_cluster_size (cluster) == 1 || print_below (routes, error)) &&
+         (groups == NULL || print_below (groups, error));
+}
+
+static gboolean
+save (const TuttiCluster *cluster, const char *path, GError **error)
+{
+  if (!tutti_has_extension (path, ".svg"))
+    return tutti_json_save (cluster->json, path, error);
+
+  g_autofree char *picture = tutti_cluster_draw (cluster);
+  return tutti_file_replace (path, picture, strlen (picture), error);
+}
+
+static gboolean
+run (TuttiOptions *options, Matching matching, GError **error)
+{
+  const gboolean matches = matching.matcher != NULL || matching.levels != NULL;
+  const gboolean imports = tutti_is_import (options);
+
+  if (!imports && g_strv_length (options->arguments) + (options->cluster != NULL) > 1)
+    return tutti_refuse (error, "name one cluster, with --cluster or without");
+  if (!imports && options->cluster == NULL)
+    options->cluster = g_strdup (options->arguments[0]);
+  if (options->cluster == NULL && options->nodes == NULL && options->devices_per_node == NULL &&
+      options->settings == NULL && options->output == NULL && !matches && !imports)
+    return list_presets (options->format, error);
+
+  g_autoptr (TuttiCluster) cluster = imports ? tutti_options_import (options, error)
+                                             : tutti_options_cluster (options, NULL, error);
+  if (cluster == NULL)
+    return FALSE;
+  g_autoptr (TuttiTable) groups =
+      matches ? list_groups (cluster, matching, options->format, error) : NULL;
+  if (matches && groups == NULL)
+    return FALSE;
+  if (options->output == NULL)
+    return show (cluster, groups, options->format, error);
+  return save (cluster, options->output, error) &&
+         (groups == NULL || tutti_table_print (groups, options->format, error));
+}
+
+gboolean
+tutti_command_topo (char **argv, GError **error)
+{
+  Matching matching = { 0 };
+  const GOptionEntry entries[] = {
+    { "matcher", 0, 0, G_OPTION_ARG_FILENAME, (gpointer) &matching.matcher,
+      "Show the groups of multilevel, ubx, pcie-mix or squeeze-2d", "NAME" },
+    { "levels", 0, 0, G_OPTION_ARG_FILENAME, (gpointer) &matching.levels,
+      "Show them on 2 (default) or 3 levels", "N" },
+    { 0 },
+  };
+  const TuttiUsage usage = {
+    .arguments = "[NAME|FILE | import FILE...]",
+    .summary =
+        "List the presets, or show a cluster. --format json prints its file, and -o writes that;\n"
+        "-o FILE.svg draws it. It imports ASTRA-sim network files, NCCL topology XML, the output "
+        "of\n"
+        "`nvidia-smi topo -m`, Slurm's topology.conf, rank tables and SimAI topologies; --cluster\n"
+        "then gives what they leave unsaid.",
+    .groups = TUTTI_OPTIONS_CLUSTER | TUTTI_OPTIONS_FORMAT | TUTTI_OPTIONS_OUTPUT |
+              TUTTI_OPTIONS_ARGUMENTS,
+    .entries = entries,
+  };
+  g_auto (TuttiOptions) options = { 0 };
+  const gboolean done =
+      tutti_options_parse (&options, &usage, argv, error) && run (&options, matching, error);
+
+  g_free (matching.matcher);
+  g_free (matching.levels);
+  return done;
+}

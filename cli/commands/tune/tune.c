@@ -1,0 +1,280 @@
+#include "cli/commands/tune/tune.h"
+
+#include "algos/select/auto.h"
+#include "base/core/error.h"
+#include "cli/commands/shared/commands.h"
+#include "cli/commands/shared/engines.h"
+#include "cli/commands/shared/workloads.h"
+#include "cli/commands/tune/baseline.h"
+#include "cli/options/file-lock.h"
+#include "cli/options/files.h"
+#include "cli/options/values.h"
+#include "cli/output/console.h"
+#include "cli/output/results.h"
+#include "cli/report/report.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+/* The search takes this share of the progress bar, and the comparison the rest. */
+#define SEARCH_SHARE 0.9
+
+/* A case's result, with the place that it gets in the plan. */
+typedef struct {
+  TuttiPlanEntry place;
+  TuttiPlanSample sample;
+} Finding;
+
+/* The plan's other entries were tuned for what it holds. */
+static gboolean
+check_extends (const TuttiStudy *study, const char *path, GError **error)
+{
+  const TuttiPlan *plan = study->plan;
+  const char *changed = NULL;
+
+  if (!cJSON_Compare (study->cluster->json, plan->cluster->json, TRUE))
+    changed = "another cluster";
+  else if (study->limits.buffer_bytes != plan->buffer_bytes)
+    changed = "another --buffer";
+  else if (study->limits.deterministic != plan->deterministic)
+    changed = "use without --deterministic";
+  return changed == NULL || tutti_refuse (error,
+                                          "the plan %s was tuned for %s; leave that option out to "
+                                          "extend it, or --plan to start a new one",
+                                          path, changed);
+}
+
+static void
+show_search (double fraction, G_GNUC_UNUSED void *data)
+{
+  tutti_progress (fraction * SEARCH_SHARE, "searching");
+}
+
+/* Where ranks know only their own sizes, a job makes the choice of the largest for all. */
+static void
+spread_choices_of_largest (TuttiTuning *tunings, guint n_tunings)
+{
+  for (TuttiTuning *each = tunings; each < tunings + n_tunings; each++) {
+    const TuttiRequest *request = &each->request;
+    const TuttiTuning *largest = each;
+
+    for (guint i = 0; i < n_tunings && tutti_operator_hides_size (request->op); i++) {
+      const TuttiRequest *other = &tunings[i].request;
+      if (other->op == request->op && other->shape.size == request->shape.size &&
+          other->shape.stride == request->shape.stride && other->bytes > largest->request.bytes)
+        largest = &tunings[i];
+    }
+    each->choice = largest->choice;
+  }
+}
+
+/* Returns: (transfer full): a tuning for each case. */
+static TuttiTuning *
+search (const TuttiStudy *study, const TuttiTuneOptions *how, GError **error)
+{
+  g_autofree TuttiTuning *tunings = g_new0 (TuttiTuning, study->cases->len);
+
+  for (guint i = 0; i < study->cases->len; i++) {
+    tunings[i].request = tutti_study_case (study, i)->request;
+    tunings[i].wanted = tutti_study_case (study, i)->choice;
+  }
+  show_search (0, NULL);
+  if (!tutti_tune (study->cluster, tunings, study->cases->len, study->limits, how, error))
+    return NULL;
+  spread_choices_of_largest (tunings, study->cases->len);
+  return g_steal_pointer (&tunings);
+}
+
+static gboolean
+report (const TuttiStudy *study, const TuttiTuning *tuning, const TuttiSimOptions *how,
+        TuttiTable *table, Finding *finding, GError **error)
+{
+  const TuttiRequest *request = &tuning->request;
+  g_autoptr (TuttiJob) job =
+      tutti_job_new (study->cluster, request, &tuning->choice, study->limits, error);
+  TuttiPrediction prediction;
+
+  if (job == NULL || !tutti_simulate (job, how, &prediction, error))
+    return FALSE;
+  *finding = (Finding){
+    .place = { .shape = request->shape, .op = request->op, .min_bytes = request->bytes },
+    .sample = { request->bytes, job->request.bytes, tuning->choice, prediction.seconds },
+  };
+  tutti_engine_warn (job);
+  tutti_results_begin (table, job);
+  tutti_results_time (table, job, prediction.seconds);
+  tutti_results_bound (table, job);
+  if (!tutti_baseline_add (table, study, &(TuttiCase){ *request, tuning->wanted }, how,
+                           prediction.seconds, error))
+    return FALSE;
+  tutti_results_end_prediction (table, job, &prediction);
+  return TRUE;
+}
+
+static int
+compare_findings (const void *a, const void *b)
+{
+  return tutti_plan_entry_compare (&((const Finding *) a)->place, &((const Finding *) b)->place);
+}
+
+static void
+add_findings (TuttiPlan *plan, Finding *findings, guint n_findings)
+{
+  g_autofree TuttiPlanSample *samples = g_new (TuttiPlanSample, n_findings);
+  int n_samples = 0;
+
+  qsort (findings, n_findings, sizeof *findings, compare_findings);
+  for (guint i = 0; i < n_findings; i++) {
+    const TuttiPlanEntry *place = &findings[i].place;
+    samples[n_samples++] = findings[i].sample;
+    if (i + 1 < n_findings &&
+        tutti_plan_entry_serves (&findings[i + 1].place, place->shape, place->op))
+      continue;
+    tutti_plan_add (plan, place->shape, place->op, samples, n_samples);
+    n_samples = 0;
+  }
+}
+
+static gboolean
+reload_plan (TuttiStudy *study, const char *path, GError **error)
+{
+  TuttiPlan *latest = tutti_plan_load (path, error);
+
+  if (latest == NULL)
+    return FALSE;
+  tutti_plan_free (study->plan);
+  study->plan = latest;
+  return (latest->deterministic == study->limits.deterministic &&
+          check_extends (study, path, NULL)) ||
+         tutti_fail (error, TUTTI_ERROR_SYSTEM,
+                     "%s was replaced during the search by a plan for another cluster or other "
+                     "limits, and is left as it is",
+                     path);
+}
+
+/* Another search may have extended the file since it was read. */
+static gboolean
+extend_in_place (TuttiStudy *study, Finding *findings, const char *path, GError **error)
+{
+  const int lock = tutti_file_lock (path, error);
+
+  if (lock < 0)
+    return FALSE;
+
+  gboolean well = reload_plan (study, path, error);
+  if (well) {
+    add_findings (study->plan, findings, study->cases->len);
+    well = tutti_plan_save (study->plan, path, error);
+  }
+  close (lock);
+  return well;
+}
+
+/* @path is NULL if no plan is wanted. */
+static gboolean
+write_plan (TuttiStudy *study, Finding *findings, const char *path, GError **error)
+{
+  if (path == NULL)
+    return TRUE;
+  if (study->plan != NULL && tutti_files_are_same (study->plan_path, path))
+    return extend_in_place (study, findings, path, error);
+  if (study->plan == NULL)
+    study->plan = tutti_plan_new (study->cluster, study->limits.buffer_bytes,
+                                  study->limits.deterministic, error);
+  if (study->plan == NULL)
+    return FALSE;
+  add_findings (study->plan, findings, study->cases->len);
+  return tutti_plan_save (study->plan, path, error);
+}
+
+TuttiTable *
+tutti_study_tune (TuttiStudy *study, const TuttiTuneOptions *options, const char *path,
+                  GError **error)
+{
+  const guint n = study->cases->len;
+  TuttiTuneOptions how = *options;
+
+  how.progress = show_search;
+
+  g_autofree TuttiTuning *tunings = search (study, &how, error);
+  g_autofree Finding *findings = g_new (Finding, n);
+  g_autoptr (TuttiTable) table = tutti_results_new ();
+  if (tunings == NULL)
+    return NULL;
+  for (guint i = 0; i < n; i++) {
+    tutti_progress (SEARCH_SHARE + (1 - SEARCH_SHARE) * i / n, "comparing with HCCL's splits");
+    if (!report (study, &tunings[i], &how.sim, table, &findings[i], error))
+      return NULL;
+    tutti_study_case (study, i)->choice = tunings[i].choice;
+  }
+  return write_plan (study, findings, path, error) ? g_steal_pointer (&table) : NULL;
+}
+
+static gboolean
+tune (TuttiStudy *study, const TuttiTuneOptions *how, const char *path, const TuttiOptions *options,
+      GError **error)
+{
+  g_autoptr (TuttiTable) table = tutti_study_tune (study, how, path, error);
+
+  return table != NULL && tutti_table_print (table, options->format, error) &&
+         tutti_report_write (&(TuttiReport){ .results = table, .study = study }, options, error);
+}
+
+static gboolean
+take_workload (TuttiStudy *study, const TuttiOptions *options, char *path, GError **error)
+{
+  if (options->ops != NULL || options->sizes != NULL || options->shapes != NULL ||
+      options->counts != NULL || options->dtype != NULL)
+    return tutti_refuse (
+        error,
+        "--workload gives the calls, so leave out --op, --bytes, --group, --counts and --dtype");
+
+  g_autoptr (TuttiWorkload) workload =
+      tutti_study_load_workload (study, options, (char *[]){ path, NULL }, error);
+  const TuttiSetup setup = tutti_study_setup (study, options);
+  return workload != NULL && tutti_study_take_calls (study, &setup, workload, error);
+}
+
+gboolean
+tutti_command_tune (char **argv, GError **error)
+{
+  g_autofree char *jobs = NULL, *library = NULL, *workload = NULL;
+  const GOptionEntry entries[] = {
+    { "jobs", 'j', 0, G_OPTION_ARG_FILENAME, &jobs, "Simulations at once (default: one a core)",
+      "N" },
+    { "for", 0, 0, G_OPTION_ARG_FILENAME, &library, "Search only what hccl or nccl can be told",
+      "LIBRARY" },
+    { "workload", 0, 0, G_OPTION_ARG_FILENAME, &workload,
+      "Tune the calls of what `tutti replay` reads", "FILE" },
+    { 0 },
+  };
+  const TuttiUsage usage = {
+    .summary =
+        "Search algorithm, split and loop for each size. -o writes a plan, and --plan extends one.",
+    .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD | TUTTI_OPTIONS_OUTPUT |
+              TUTTI_OPTIONS_REPORT | TUTTI_OPTIONS_MEASURED,
+    .entries = entries,
+    .extends_plan = TRUE,
+  };
+  const TuttiStudyRules rules = { .sizes = "1KiB..1GiB", .ignore_entries = TRUE };
+  TuttiTuneOptions how = { 0 };
+  g_auto (TuttiOptions) options = { 0 };
+  int target = TUTTI_FOR_TUTTI;
+
+  if (!tutti_options_parse (&options, &usage, argv, error) ||
+      !tutti_option_name ("--for", library, tutti_target_names, &target, error) ||
+      !tutti_option_int ("--jobs", jobs, 1, TUTTI_MAX_WORKERS, &how.n_workers, error))
+    return FALSE;
+  how.sim.fold = options.fold;
+  how.target = target;
+
+  g_autoptr (TuttiStudy) study = tutti_study_new (&options, &rules, error);
+  if (study == NULL || (study->plan != NULL && !check_extends (study, options.plan, error)))
+    return FALSE;
+  if (workload != NULL && !take_workload (study, &options, workload, error))
+    return FALSE;
+  if (options.output != NULL)
+    return tune (study, &how, options.output, &options, error);
+  return tutti_option_output ("--plan", options.plan, error) &&
+         tune (study, &how, options.plan, &options, error);
+}

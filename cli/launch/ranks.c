@@ -1,0 +1,137 @@
+#include "cli/launch/ranks.h"
+
+#include "base/core/error.h"
+#include "base/text/units.h"
+#include "cli/commands/run/run.h"
+#include "cli/options/values.h"
+#include "cli/output/console.h"
+#include "exec/bootstrap/hub.h"
+#include "exec/bootstrap/launcher.h"
+#include "exec/bootstrap/token.h"
+
+#include <sys/resource.h>
+
+/* Seconds, or a time with its unit. */
+static gboolean
+read_timeout (const char *text, double *seconds, GError **error)
+{
+  if (text != NULL && tutti_quantity_parse (text, TUTTI_SECONDS, seconds, NULL) && *seconds > 0)
+    return TRUE;
+  return tutti_option_number ("--timeout", text, 0.001, 1e6, seconds, error);
+}
+
+gboolean
+tutti_ranks_read_settings (const char *transport, const char *timeout, TuttiRankSettings *settings,
+                           GError **error)
+{
+  *settings = (TuttiRankSettings){ .timeout = TUTTI_DEFAULT_TIMEOUT };
+  if (transport != NULL && !tutti_transport_find (transport, &settings->transport, error)) {
+    g_prefix_error (error, "--transport: ");
+    return FALSE;
+  }
+  return read_timeout (timeout, &settings->timeout, error);
+}
+
+/* Rank 0 needs a descriptor for each rank, and every rank one for each peer. */
+static void
+allow_all_descriptors (void)
+{
+  struct rlimit limit;
+
+  if (getrlimit (RLIMIT_NOFILE, &limit) != 0)
+    return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit (RLIMIT_NOFILE, &limit);
+}
+
+/* A job whose ranks are all children of this process. */
+typedef struct {
+  int per_node;
+  TuttiEngineMain engine_main;
+  void *data;
+  const TuttiRankSettings *settings;
+  TuttiRendezvous rendezvous;
+  int listener;
+} LocalJob;
+
+static gboolean
+run_local_rank (int rank, void *data, GError **error)
+{
+  const LocalJob *job = data;
+  const TuttiTransport *transport = job->settings->transport;
+  const gboolean one_host = transport != NULL && transport->local;
+  g_autofree char *host = g_strdup_printf ("node %d", one_host ? 0 : rank / job->per_node);
+  TuttiRendezvous rendezvous = job->rendezvous;
+
+  rendezvous.rank = rank;
+  rendezvous.host_id = host;
+  g_autoptr (TuttiHub) hub =
+      rank == 0 ? tutti_hub_new (job->listener, rendezvous.token, error) : NULL;
+  if (rank == 0 && hub == NULL)
+    return FALSE;
+
+  g_autoptr (TuttiEngine) engine = tutti_engine_new (&rendezvous, transport, error);
+  return engine != NULL && job->engine_main (engine, job->data, error);
+}
+
+gboolean
+tutti_ranks_check_count (int n_ranks, GError **error)
+{
+  return n_ranks <= TUTTI_MAX_LOCAL_RANKS ||
+         tutti_refuse (error,
+                       "%d ranks are more than the %d that tutti starts on one machine; use "
+                       "--nodes and --devices-per-node, or a launcher",
+                       n_ranks, TUTTI_MAX_LOCAL_RANKS);
+}
+
+gboolean
+tutti_ranks_start (int nodes, int per_node, const TuttiRankSettings *settings,
+                   TuttiEngineMain engine_main, void *data, GError **error)
+{
+  const int n_ranks = nodes * per_node;
+  g_autofree char *token = tutti_token_draw (error);
+  LocalJob job = { per_node, engine_main, data, .settings = settings,
+                   .rendezvous = { .n_ranks = n_ranks,
+                                   .hub = tutti_address_loopback (),
+                                   .one_machine = TRUE,
+                                   .token = token,
+                                   .timeout = settings->timeout } };
+
+  allow_all_descriptors ();
+  job.listener = token != NULL ? tutti_rendezvous_listen (&job.rendezvous, error) : -1;
+  if (job.listener < 0)
+    return FALSE;
+  job.rendezvous.hub = tutti_socket_address (job.listener);
+  return tutti_run_spawn (n_ranks, job.listener, run_local_rank, &job, error);
+}
+
+gboolean
+tutti_ranks_join (const char *terms, const TuttiRankSettings *settings, TuttiEngineMain engine_main,
+                  void *data, GError **error)
+{
+  g_autofree char *all_terms =
+      g_strdup_printf ("tutti %s, transport %s, %s", TUTTI_VERSION,
+                       settings->transport != NULL ? settings->transport->name : "auto", terms);
+  g_autofree char *token = NULL;
+  g_autoptr (TuttiHub) hub = NULL;
+  TuttiLaunch launch;
+
+  allow_all_descriptors ();
+  if (!tutti_launch_read (&launch, error) || (token = tutti_job_token (launch.job, error)) == NULL)
+    return FALSE;
+  launch.rendezvous.token = token;
+  launch.rendezvous.terms = all_terms;
+  launch.rendezvous.timeout = settings->timeout;
+  if (launch.rendezvous.rank == 0) {
+    const int listener = tutti_rendezvous_listen (&launch.rendezvous, error);
+    hub = listener >= 0 ? tutti_hub_new (listener, launch.rendezvous.token, error) : NULL;
+    if (hub == NULL)
+      return FALSE;
+    if (tutti_jobs_are_open () && !launch.rendezvous.one_machine)
+      tutti_note ("TUTTI_TOKEN is none, so this job is open to its network");
+  }
+
+  g_autoptr (TuttiEngine) engine =
+      tutti_engine_new (&launch.rendezvous, settings->transport, error);
+  return engine != NULL && engine_main (engine, data, error);
+}

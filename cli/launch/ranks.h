@@ -1,0 +1,40 @@
+/* How the commands that execute for real come by their ranks. */
+#pragma once
+
+#include "exec/engine/hosts.h"
+
+#define TUTTI_DEFAULT_TIMEOUT 120
+
+#define TUTTI_TRANSPORT_ENTRY(text)                                                                \
+  {                                                                                                \
+    "transport", 0, 0, G_OPTION_ARG_FILENAME, (text),                                              \
+        "auto (default), shm, tcp or verbs; in run, also vendor", "NAME"                           \
+  }
+#define TUTTI_TIMEOUT_ENTRY(text)                                                                  \
+  {                                                                                                \
+    "timeout", 0, 0, G_OPTION_ARG_FILENAME, (text),                                                \
+        "Give up on a rank after this long (default: " G_STRINGIFY (TUTTI_DEFAULT_TIMEOUT) ")",    \
+        "SECONDS"                                                                                  \
+  }
+
+typedef struct {
+  const TuttiTransport *transport; /* NULL is auto */
+  double timeout;
+} TuttiRankSettings;
+
+/* From the texts of those two options, which may be NULL. */
+gboolean tutti_ranks_read_settings (const char *transport, const char *timeout,
+                                    TuttiRankSettings *settings, GError **error);
+
+typedef gboolean (*TuttiEngineMain) (TuttiEngine *engine, void *data, GError **error);
+
+/* Refuses more ranks than tutti_ranks_start() may be given. */
+gboolean tutti_ranks_check_count (int n_ranks, GError **error);
+
+/* Runs @engine_main in a child process for each rank. */
+gboolean tutti_ranks_start (int nodes, int per_node, const TuttiRankSettings *settings,
+                            TuttiEngineMain engine_main, void *data, GError **error);
+
+/* Runs it here, as one of a launcher's ranks, which must all give the same short @terms. */
+gboolean tutti_ranks_join (const char *terms, const TuttiRankSettings *settings,
+                           TuttiEngineMain engine_main, void *data, GError **error);

@@ -1,0 +1,69 @@
+#include "cli/output/console.h"
+
+#include "base/core/error.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+enum { BAR_WIDTH = 24, DEFAULT_COLUMNS = 80, REDRAW_US = 50000 };
+
+#define WIPE_LINE "\r\033[K"
+
+static gint64 bar_drawn_at; /* 0 while none shows */
+
+void
+tutti_note (const char *format, ...)
+{
+  va_list arguments;
+
+  va_start (arguments, format);
+  g_autofree char *text = g_strdup_vprintf (format, arguments);
+  va_end (arguments);
+  tutti_progress_end ();
+  fprintf (stderr, "tutti: %s\n", text);
+}
+
+static int
+terminal_columns (void)
+{
+  struct winsize size;
+
+  return ioctl (STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col
+                                                                          : DEFAULT_COLUMNS;
+}
+
+void
+tutti_progress (double done, const char *label)
+{
+  const gint64 now = g_get_monotonic_time ();
+
+  if ((bar_drawn_at != 0 && now - bar_drawn_at < REDRAW_US && done < 1) || !isatty (STDERR_FILENO))
+    return;
+
+  const double share = CLAMP (done, 0, 1);
+  g_autofree char *bar = g_strnfill ((gsize) (share * BAR_WIDTH), '#');
+  g_autofree char *line =
+      g_strdup_printf ("[%-*s] %3d%% %s", BAR_WIDTH, bar, (int) (share * 100), label);
+  /* A line that wraps could not be wiped. */
+  fprintf (stderr, WIPE_LINE "%.*s", terminal_columns () - 1, line);
+  bar_drawn_at = now;
+}
+
+void
+tutti_progress_end (void)
+{
+  if (bar_drawn_at != 0)
+    fputs (WIPE_LINE, stderr);
+  bar_drawn_at = 0;
+}
+
+gboolean
+tutti_console_flush (GError **error)
+{
+  if (fflush (stdout) != 0 || ferror (stdout))
+    return tutti_fail (error, TUTTI_ERROR_SYSTEM, "cannot write to standard output: %s",
+                       g_strerror (errno));
+  return TRUE;
+}

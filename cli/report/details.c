@@ -1,0 +1,214 @@
+#include "base/core/workers.h"
+#include "cli/output/console.h"
+#include "cli/output/explain.h"
+#include "cli/report/parts.h"
+
+#include <errno.h>
+#include <glib/gstdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Operations. A report leaves out what needs more. */
+#define HEAT_FOLD_BUDGET 2e5
+#define MAX_HEAT_OPS 2e6
+#define MAX_EXPLAINED_OPS 2e6
+#define MAX_TRACED_OPS 3e5
+
+enum { MAX_LOOKS = 4, N_SPLITS = 11, N_LOOPS = 6 };
+
+/* Processor time for a cell of the heat map, and the time after which no more are begun. */
+enum { CELL_SECONDS = 1, MAP_SECONDS = 20 };
+
+typedef struct {
+  const TuttiStudy *study;
+  const TuttiRequest *request;
+  TuttiChoice choice;
+  uint64_t longest_loop;
+  TuttiSimOptions how;
+  gint64 deadline;
+} Heat;
+
+static TuttiChoice
+choice_at (const Heat *heat, size_t cell)
+{
+  TuttiChoice choice = heat->choice;
+
+  choice.split = (double) (cell % N_SPLITS) / (N_SPLITS - 1);
+  choice.loop_bytes = MAX (heat->longest_loop >> cell / N_SPLITS, 1);
+  return choice;
+}
+
+typedef struct {
+  double seconds; /* NAN if it was refused */
+  gboolean is_approximate;
+} Cell;
+
+static void
+simulate_cell (size_t cell, void *result, void *data)
+{
+  const Heat *heat = data;
+  const TuttiChoice choice = choice_at (heat, cell);
+  g_autoptr (TuttiJob) job =
+      tutti_job_new (heat->study->cluster, heat->request, &choice, heat->study->limits, NULL);
+  TuttiPrediction prediction;
+
+  *(Cell *) result = job != NULL && tutti_simulate (job, &heat->how, &prediction, NULL)
+                         ? (Cell){ prediction.seconds, prediction.approximations != 0 }
+                         : (Cell){ NAN, FALSE };
+}
+
+/* A count of operations does not bound the solver's time. Workers' results are shared memory, so a
+ * fork can fill one in. */
+static void
+try_cell (size_t cell, void *result, void *data)
+{
+  *(Cell *) result = (Cell){ NAN, FALSE };
+  if (g_get_monotonic_time () > ((const Heat *) data)->deadline)
+    return;
+
+  const pid_t pid = fork ();
+  if (pid == 0) {
+    setrlimit (RLIMIT_CPU, &(struct rlimit){ CELL_SECONDS, CELL_SECONDS });
+    simulate_cell (cell, result, data);
+    _exit (0);
+  }
+  while (pid > 0 && waitpid (pid, NULL, 0) < 0 && errno == EINTR)
+    continue;
+}
+
+/* Returns: the job of the case's own algorithm if that has a split, and else of `parallel`. */
+static TuttiJob *
+job_with_split (const TuttiStudy *study, const TuttiJob *own, GError **error)
+{
+  TuttiChoice choice = own->recipes[0]->choice;
+
+  if (isnan (choice.split)) {
+    TuttiChoice parallel = tutti_choice_open ();
+    parallel.algo = g_intern_static_string ("parallel");
+    choice = tutti_choice_override (&choice, &parallel);
+  }
+  choice.loop_bytes = 0;
+  return tutti_job_new (study->cluster, &own->request, &choice, study->limits, error);
+}
+
+static cJSON *
+map_heat (const TuttiStudy *study, const TuttiJob *own, const TuttiSimOptions *how, GError **error)
+{
+  g_autoptr (TuttiJob) job = job_with_split (study, own, error);
+  if (job == NULL)
+    return NULL;
+
+  const TuttiRecipe *recipe = job->recipes[0];
+  Heat heat = { study,          &own->request,
+                recipe->choice, MIN (recipe->loop_bytes, own->request.bytes),
+                *how,           g_get_monotonic_time () + MAP_SECONDS * G_TIME_SPAN_SECOND };
+  const TuttiTaskSet work = { (size_t) N_SPLITS * N_LOOPS, sizeof (Cell), try_cell, NULL, &heat };
+  g_autoptr (TuttiTable) table = tutti_table_new ("heat");
+  Cell cells[N_SPLITS * N_LOOPS];
+
+  heat.how.fold_budget = HEAT_FOLD_BUDGET;
+  heat.how.fabric_budget = HEAT_FOLD_BUDGET;
+  heat.how.most_ops = MAX_HEAT_OPS;
+  if (!tutti_work (&work, 0, cells, error))
+    return NULL;
+  for (size_t i = 0; i < G_N_ELEMENTS (cells); i++) {
+    tutti_table_add_row (table);
+    tutti_table_text (table, "algo", NULL, recipe->name);
+    tutti_table_number (table, "split", NULL, choice_at (&heat, i).split, 0);
+    tutti_table_size (table, "loop", NULL, choice_at (&heat, i).loop_bytes);
+    tutti_table_number (table, "time_us", NULL, cells[i].seconds * 1e6, 0);
+    tutti_table_flag (table, "is_approximate", NULL, cells[i].is_approximate);
+  }
+  return tutti_report_rows (table);
+}
+
+static cJSON *
+explain (const TuttiJob *job, TuttiSimOptions how, GError **error)
+{
+  g_autoptr (TuttiExplainer) explainer = tutti_explainer_new (job->cluster);
+  g_autoptr (TuttiTable) table = tutti_table_new ("explanation");
+  g_auto (TuttiExplaining) explaining = tutti_explaining (TUTTI_FORMAT_JSON);
+  TuttiPrediction prediction;
+
+  how.explainer = explainer;
+  how.most_ops = MAX_EXPLAINED_OPS;
+  if (!tutti_simulate (job, &how, &prediction, error))
+    return NULL;
+  tutti_table_add_row (table);
+  tutti_explaining_add (&explaining, explainer, job, table);
+
+  g_autoptr (cJSON) rows = tutti_report_rows (table);
+  return cJSON_DetachItemFromArray (rows, 0);
+}
+
+static cJSON *
+trace (const TuttiJob *job, TuttiSimOptions how, GError **error)
+{
+  g_autofree char *path = NULL;
+  const int file = g_file_open_tmp ("tutti-report-XXXXXX", &path, error);
+  TuttiPrediction prediction;
+
+  if (file < 0)
+    return NULL;
+  g_close (file, NULL);
+  how.trace_path = path;
+  how.most_ops = MAX_TRACED_OPS;
+
+  cJSON *slices =
+      tutti_simulate (job, &how, &prediction, error) ? tutti_report_timeline (path, error) : NULL;
+  g_unlink (path);
+  return slices;
+}
+
+static void
+add_part (cJSON *look, const char *key, cJSON *part, GError **fault)
+{
+  cJSON_AddItemToObject (look, key, part != NULL ? part : cJSON_CreateString ((*fault)->message));
+  g_clear_error (fault);
+}
+
+static cJSON *
+look_at (const TuttiStudy *study, const TuttiJob *job, const TuttiSimOptions *how)
+{
+  g_autofree char *call = tutti_study_describe (study, &job->request);
+  cJSON *look = cJSON_CreateObject ();
+  GError *fault = NULL;
+
+  cJSON_AddStringToObject (look, "call", call);
+  cJSON_AddStringToObject (look, "algo", job->recipes[0]->name);
+  add_part (look, "heat", map_heat (study, job, how, &fault), &fault);
+  add_part (look, "explanation", explain (job, *how, &fault), &fault);
+  add_part (look, "timeline", trace (job, *how, &fault), &fault);
+  return look;
+}
+
+static gboolean
+is_largest_of_its_kind (const TuttiStudy *study, guint index)
+{
+  const TuttiRequest *own = &tutti_study_case (study, index)->request;
+
+  for (guint i = 0; i < study->cases->len; i++) {
+    const TuttiRequest *other = &tutti_study_case (study, i)->request;
+    if (other->op == own->op && other->shape.size == own->shape.size &&
+        other->shape.stride == own->shape.stride &&
+        (other->bytes > own->bytes || (other->bytes == own->bytes && i < index)))
+      return FALSE;
+  }
+  return TRUE;
+}
+
+cJSON *
+tutti_report_looks (const TuttiStudy *study, const TuttiSimOptions *how)
+{
+  cJSON *looks = cJSON_CreateArray ();
+
+  for (guint i = 0; i < study->cases->len && cJSON_GetArraySize (looks) < MAX_LOOKS; i++) {
+    g_autoptr (TuttiJob) job =
+        is_largest_of_its_kind (study, i) ? tutti_study_job (study, i, NULL) : NULL;
+    tutti_progress ((double) i / study->cases->len, "writing the report");
+    if (job != NULL)
+      cJSON_AddItemToArray (looks, look_at (study, job, how));
+  }
+  return looks;
+}

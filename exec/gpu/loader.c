@@ -1,0 +1,238 @@
+#include "exec/gpu/loader.h"
+
+#include <dlfcn.h>
+#include <link.h>
+#include <pthread.h>
+#include <string.h>
+
+#define OVERRIDE "TUTTI_NCCL_LIBRARY"
+
+static _Thread_local char last_error[1024];
+
+const char *
+tutti_gpu_last_error (void)
+{
+  return last_error;
+}
+
+TuttiGpuStatus
+tutti_gpu_fail (TuttiGpuStatus status, const char *format, ...)
+{
+  va_list arguments;
+
+  va_start (arguments, format);
+  g_vsnprintf (last_error, sizeof last_error, format, arguments);
+  va_end (arguments);
+  return status;
+}
+
+/* Local, because NCCL and RCCL export the same names, and the program may hold either. */
+static void *
+open_local (const char *path, GString *tried)
+{
+  void *handle = dlopen (path, RTLD_NOW | RTLD_LOCAL);
+  const char *why = handle == NULL ? dlerror () : NULL;
+
+  if (why != NULL && tried != NULL)
+    g_string_append_printf (tried, "%s%s", tried->len > 0 ? "; " : "", why);
+  return handle;
+}
+
+void *
+tutti_gpu_open (const char *override, const char *const *names, const char *const *folders,
+                GString *tried)
+{
+  const char *chosen = g_getenv (override);
+  void *handle = NULL;
+
+  if (chosen != NULL && chosen[0] != '\0')
+    return open_local (chosen, tried);
+  for (const char *const *name = names; handle == NULL && *name != NULL; name++)
+    handle = open_local (*name, name == names ? tried : NULL);
+  for (const char *const *folder = folders; handle == NULL && *folder != NULL; folder++) {
+    for (const char *const *name = names; handle == NULL && *name != NULL; name++) {
+      g_autofree char *path = g_build_filename (*folder, *name, NULL);
+      if (g_file_test (path, G_FILE_TEST_EXISTS))
+        handle = open_local (path, tried);
+    }
+  }
+  return handle;
+}
+
+char **
+tutti_gpu_folders (gboolean for_rccl)
+{
+  const char *root = g_getenv (for_rccl ? "ROCM_PATH" : "CUDA_HOME");
+  g_autoptr (GStrvBuilder) folders = g_strv_builder_new ();
+
+  if (root == NULL || root[0] == '\0')
+    root = for_rccl ? "/opt/rocm" : "/usr/local/cuda";
+  for (int i = 0; i < 2; i++) {
+    g_autofree char *folder = g_build_filename (root, i == 0 ? "lib64" : "lib", NULL);
+    g_strv_builder_add (folders, folder);
+  }
+  return g_strv_builder_end (folders);
+}
+
+static void *
+open_vendor (gboolean rccl, GString *tried)
+{
+  static const char *const names[2][3] = { { "libnccl.so.2", "libnccl.so" },
+                                           { "librccl.so.1", "librccl.so" } };
+  g_auto (GStrv) folders = tutti_gpu_folders (rccl);
+
+  return tutti_gpu_open (OVERRIDE, names[rccl], (const char *const *) folders, tried);
+}
+
+static void
+load (TuttiNccl *nccl)
+{
+  const gboolean has_amd_only = g_file_test ("/dev/kfd", G_FILE_TEST_EXISTS) &&
+                                !g_file_test ("/dev/nvidiactl", G_FILE_TEST_EXISTS);
+  const char *chosen = g_getenv (OVERRIDE);
+  const gboolean is_chosen = chosen != NULL && chosen[0] != '\0';
+  g_autoptr (GString) tried = g_string_new (NULL);
+  struct link_map *map = NULL;
+
+  nccl->handle = open_vendor (has_amd_only, tried);
+  if (nccl->handle == NULL && !is_chosen)
+    nccl->handle = open_vendor (!has_amd_only, tried);
+  if (nccl->handle == NULL || dlinfo (nccl->handle, RTLD_DI_LINKMAP, &map) != 0) {
+    nccl->why_not = g_strdup_printf (
+        is_chosen ? "the library that " OVERRIDE " names cannot be loaded (%s)"
+                  : "neither NCCL nor RCCL was found (%s); install one, or name it in " OVERRIDE,
+        tried->str);
+    return;
+  }
+  nccl->path = g_strdup (map->l_name);
+
+  g_autofree char *file = g_path_get_basename (nccl->path);
+  nccl->is_rccl = strstr (file, "rccl") != NULL;
+#define LOOK_UP(result, name, parameters) *(void **) &nccl->name = dlsym (nccl->handle, #name);
+  TUTTI_NCCL_FUNCTIONS (LOOK_UP)
+#undef LOOK_UP
+}
+
+static TuttiNccl loaded;
+
+static void
+load_once (void)
+{
+  load (&loaded);
+}
+
+const TuttiNccl *
+tutti_nccl (void)
+{
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+  pthread_once (&once, load_once);
+  return &loaded;
+}
+
+TuttiGpuStatus
+tutti_nccl_lacks (const char *function)
+{
+  const TuttiNccl *nccl = tutti_nccl ();
+
+  if (nccl->path == NULL)
+    return tutti_gpu_fail (TUTTI_GPU_NO_LIBRARY, "%s", nccl->why_not);
+  return tutti_gpu_fail (TUTTI_GPU_UNSUPPORTED, "%s has no %s; use a newer one", nccl->path,
+                         function);
+}
+
+TuttiGpuStatus
+tutti_nccl_status (const char *function, TuttiNcclResult result)
+{
+#define STATUS_OF(ours, name, value) [value] = (ours),
+  static const TuttiGpuStatus statuses[] = {
+    TUTTI_NCCL_RESULT_TABLE (STATUS_OF)[TUTTI_NCCL_TIMEOUT] = TUTTI_GPU_TIMEOUT
+  };
+#undef STATUS_OF
+  const TuttiNccl *nccl = tutti_nccl ();
+  const TuttiGpuStatus status =
+      (size_t) result < G_N_ELEMENTS (statuses) ? statuses[result] : TUTTI_GPU_INTERNAL_ERROR;
+
+  if (status == TUTTI_GPU_OK)
+    return status;
+
+  const char *kind =
+      nccl->ncclGetErrorString != NULL ? nccl->ncclGetErrorString (result) : "an error";
+  const char *detail = nccl->ncclGetLastError != NULL ? nccl->ncclGetLastError (NULL) : NULL;
+  const gboolean has_detail = detail != NULL && detail[0] != '\0';
+  return tutti_gpu_fail (
+      status, "%s failed with %s%s%s%s", function, kind, has_detail ? ": " : "",
+      has_detail ? detail : "",
+      status == TUTTI_GPU_DEVICE_ERROR
+          ? "; check that this machine has these GPUs and a driver that fits the library"
+          : "");
+}
+
+TuttiGpuStatus
+tutti_nccl_finish (const char *function, TuttiNcclResult result, const TuttiNcclComm *comms,
+                   int n_comms, double timeout)
+{
+  enum { BUSY_POLLS = 1000, PAUSE_US = 100 };
+
+  if (result != TUTTI_NCCL_IN_PROGRESS)
+    return tutti_nccl_status (function, result);
+
+  const gint64 start = g_get_monotonic_time ();
+  /* All are asked in every round, since one may wait for ever for another that has failed. */
+  for (gint64 n_polls = 0;; n_polls++) {
+    gboolean is_pending = FALSE;
+
+    for (int i = 0; i < n_comms; i++) {
+      TuttiGpuStatus status = TUTTI_NCCL_CALL (ncclCommGetAsyncError, comms[i], &result);
+      if (status == TUTTI_GPU_OK)
+        status = tutti_nccl_status (function, result);
+      if (status != TUTTI_GPU_OK)
+        return status;
+      is_pending |= result == TUTTI_NCCL_IN_PROGRESS;
+    }
+    if (!is_pending)
+      return TUTTI_GPU_OK;
+    if ((double) (g_get_monotonic_time () - start) > timeout * G_TIME_SPAN_SECOND)
+      return tutti_gpu_fail (TUTTI_GPU_TIMEOUT, "%s is still in progress after %g s", function,
+                             timeout);
+    if (n_polls > BUSY_POLLS)
+      g_usleep (PAUSE_US);
+  }
+}
+
+const char *
+tutti_gpu_library (void)
+{
+  if (tutti_nccl ()->path == NULL)
+    tutti_nccl_lacks ("");
+  return tutti_nccl ()->path;
+}
+
+int
+tutti_gpu_version (void)
+{
+  int version = 0;
+
+  return TUTTI_NCCL_CALL (ncclGetVersion, &version) == TUTTI_GPU_OK ? version : 0;
+}
+
+/* No collective is of use without communicators. */
+#define HAS(function) (tutti_nccl ()->function != NULL && tutti_nccl ()->ncclCommInitAll != NULL)
+
+int
+tutti_gpu_has_all_reduce (void)
+{
+  return HAS (ncclAllReduce);
+}
+
+int
+tutti_gpu_has_all_gather (void)
+{
+  return HAS (ncclAllGather);
+}
+
+int
+tutti_gpu_has_broadcast (void)
+{
+  return HAS (ncclBroadcast);
+}

@@ -1,0 +1,193 @@
+#include "sim/core/world-private.h"
+
+#include "base/core/error.h"
+#include "topologies/network/link.h"
+#include "topologies/network/tiers.h"
+
+#include <math.h>
+#include <pthread.h>
+
+/* Events this close, relative to the time, differ only by rounding and share one solving. */
+#define INSTANT 1e-12
+
+/* How many rates the solver may give out: some seconds' worth to begin with, and some minutes'
+ * worth in step with the progress made. */
+#define FREE_RATES 5e7
+#define MAX_RATES 2e9
+
+/* When a run counts as slow, and the slack that it may then take. */
+#define SLOW_RATES 3e6
+#define SLOW_RATES_PER_OP 100
+#define ADDED_SLACK 0.01
+
+/* The solver recurses once for each link of a connected group, and a device brings only a few. */
+enum { BASE_STACK = 8 << 20, STACK_PER_DEVICE = 2048, STACK_PER_LINK = 256 };
+
+typedef struct {
+  TuttiEvent event;
+  TuttiWorld *world;
+  TuttiWorldFunc func;
+  void *data;
+} Timer;
+
+TuttiWorld *
+tutti_world_new (const TuttiCluster *cluster, const TuttiWorldOptions *options)
+{
+  TuttiWorld *world = g_new0 (TuttiWorld, 1);
+
+  if (options != NULL)
+    world->options = *options;
+  world->flows = (TuttiFlows){ .clock = &world->clock,
+                               .solver = tutti_solver_new (world->options.solver),
+                               .slack = world->options.slack,
+                               .deadline = INFINITY,
+                               .settled = -1 };
+  world->network = (TuttiNetwork){ .cluster = cluster,
+                                   .flows = &world->flows,
+                                   .arena = &world->arena,
+                                   .arrived = tutti_transfer_arrived,
+                                   .fault = &world->fault };
+  if (world->options.fold != NULL)
+    world->network.router = tutti_fold_router_new (world->options.fold);
+  world->devices = g_new0 (TuttiDevice, tutti_cluster_size (cluster));
+  for (int i = 0; i < tutti_cluster_size (cluster); i++)
+    world->devices[i].reducer.capacity = world->devices[i].copier.capacity =
+        tutti_device_factor (cluster, i);
+  return world;
+}
+
+void
+tutti_world_free (TuttiWorld *world)
+{
+  if (world == NULL)
+    return;
+  while (!g_queue_is_empty (&world->runners))
+    tutti_runner_free (g_queue_peek_head (&world->runners));
+  g_clear_pointer (&world->flows.solver, tutti_solver_free);
+  tutti_index_clear (&world->unmatched);
+  tutti_network_clear (&world->network);
+  tutti_clock_clear (&world->clock);
+  tutti_arena_clear (&world->arena);
+  g_clear_error (&world->fault);
+  g_free (world->devices);
+  g_free (world);
+}
+
+static void
+on_timer (TuttiEvent *event)
+{
+  const Timer timer = *(Timer *) event;
+
+  tutti_pool_give (&timer.world->timers, event);
+  timer.func (timer.world, timer.data);
+}
+
+void
+tutti_world_after (TuttiWorld *world, double seconds, TuttiWorldFunc func, void *data)
+{
+  Timer *timer = tutti_pool_take (&world->timers, &world->arena, sizeof *timer);
+
+  *timer = (Timer){ { .fire = on_timer }, world, func, data };
+  tutti_clock_set (&world->clock, &timer->event, world->clock.now + seconds);
+}
+
+double
+tutti_world_now (const TuttiWorld *world)
+{
+  return world->clock.now;
+}
+
+static void
+add_slack_if_slow (TuttiWorld *world)
+{
+  if (world->options.may_add_slack &&
+      (double) world->flows.n_rates_solved >
+          SLOW_RATES + SLOW_RATES_PER_OP * (double) world->outcome.n_ops)
+    world->flows.slack = MAX (world->flows.slack, ADDED_SLACK);
+}
+
+static gboolean
+check_effort (const TuttiWorld *world, GError **error)
+{
+  const double n_rates = (double) world->flows.n_rates_solved;
+  const double expected = (double) world->options.expected_ops;
+
+  if (n_rates <= FREE_RATES || expected == 0 ||
+      n_rates <= FREE_RATES + MAX_RATES * (double) world->outcome.n_ops / expected)
+    return TRUE;
+  return tutti_refuse (error, "this job is too large to simulate: too many transfers share links "
+                              "and end at different times; use fewer ranks, or an algorithm with "
+                              "fewer transfers at once");
+}
+
+static void
+run_instants (TuttiWorld *world)
+{
+  const double limit = world->options.give_up_after;
+  TuttiClock *clock = &world->clock;
+
+  while (!tutti_clock_is_idle (clock)) {
+    const double start = tutti_clock_next (clock), end = start * (1 + INSTANT);
+
+    if (limit > 0 && start > limit) {
+      world->outcome.seconds = INFINITY;
+      return;
+    }
+    if (!isfinite (end))
+      g_set_error (&world->fault, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                   "the job would never end; check the cluster's rates and costs");
+    while (world->fault == NULL && !tutti_clock_is_idle (clock) && tutti_clock_next (clock) <= end)
+      tutti_clock_fire (clock);
+    if (world->fault != NULL || !tutti_flows_settle (&world->flows, &world->fault) ||
+        !check_effort (world, &world->fault))
+      return;
+    add_slack_if_slow (world);
+  }
+  world->outcome.seconds = clock->now;
+  if (clock->now > 0)
+    tutti_network_use (&world->network, clock->now, world->outcome.link_use);
+  tutti_world_explain_stall (world);
+}
+
+static void *
+run_thread (void *data)
+{
+  TuttiWorld *world = data;
+
+  run_instants (world);
+  world->outcome.n_rates_solved = world->flows.n_rates_solved;
+  world->outcome.slack = world->flows.slack;
+  /* Taking flows out recurses too. */
+  g_clear_pointer (&world->flows.solver, tutti_solver_free);
+  return NULL;
+}
+
+static size_t
+stack_bytes (const TuttiCluster *cluster)
+{
+  return BASE_STACK + (size_t) tutti_cluster_size (cluster) * STACK_PER_DEVICE +
+         2 * tutti_fabric_count_links (cluster) * STACK_PER_LINK;
+}
+
+gboolean
+tutti_world_run (TuttiWorld *world, TuttiOutcome *outcome, GError **error)
+{
+  pthread_attr_t attributes;
+  pthread_t thread;
+
+  pthread_attr_init (&attributes);
+  pthread_attr_setstacksize (&attributes, stack_bytes (world->network.cluster));
+  const int status = pthread_create (&thread, &attributes, run_thread, world);
+  pthread_attr_destroy (&attributes);
+  if (status != 0)
+    return tutti_fail (error, TUTTI_ERROR_SYSTEM, "cannot start the simulation's thread: %s",
+                       g_strerror (status));
+  pthread_join (thread, NULL);
+
+  if (world->fault != NULL) {
+    g_propagate_error (error, g_steal_pointer (&world->fault));
+    return FALSE;
+  }
+  *outcome = world->outcome;
+  return TRUE;
+}

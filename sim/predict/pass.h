@@ -1,0 +1,25 @@
+/* One run of a job, folded in a given way, through a world. */
+#pragma once
+
+#include "algos/vendor/vendor.h"
+#include "sim/core/world.h"
+#include "sim/fold/folding.h"
+
+/* Returns: a task that runs @schedule, which came from @recipe, in @team. */
+TuttiTask tutti_task_of (const TuttiRecipe *recipe, const TuttiTeam *team, TuttiSchedule *schedule,
+                         gboolean first_call);
+
+/* Refuses a job that is too large before it starts. */
+gboolean tutti_simulate_pass (const TuttiJob *job, const TuttiJob *check,
+                              const TuttiFolding *folding, const TuttiSimOptions *options,
+                              TuttiOutcome *outcome, GError **error);
+
+/* Returns: the task that runs the argument check @schedule beside @task. */
+TuttiTask tutti_task_argcheck (TuttiTask task, TuttiSchedule *schedule);
+
+/* `vendor` predicts the vendor's library, which makes no argument check. */
+static inline gboolean
+tutti_simulates_argcheck (const TuttiRecipe *recipe)
+{
+  return recipe->algorithm != &tutti_vendor;
+}

@@ -1,0 +1,28 @@
+/* The tuner's search for one call. It proposes choices in rounds and is told their times; it
+ * simulates nothing itself. */
+#pragma once
+
+#include "algos/export/target.h"
+#include "algos/job/job.h"
+
+typedef struct {
+  TuttiChoice choice;
+  double give_up_after; /* past this time it is of no interest; 0 is never */
+  int lead;             /* the search's own note */
+  /* Filled in by the caller. */
+  double seconds; /* INFINITY if given up or refused */
+  uint64_t n_loops, n_transfers;
+} TuttiTrial;
+
+typedef struct TuttiSearch TuttiSearch;
+
+TuttiSearch *tutti_search_new (const TuttiCluster *cluster, const TuttiRequest *request,
+                               const TuttiChoice *wanted, TuttiLimits limits, TuttiTarget target,
+                               GError **error);
+void tutti_search_free (TuttiSearch *search);
+
+/* Appends the next round to @trials, an array of TuttiTrial; nothing once the search is over. */
+void tutti_search_propose (TuttiSearch *search, GArray *trials);
+void tutti_search_learn (TuttiSearch *search, const TuttiTrial *trial);
+
+const TuttiTrial *tutti_search_best (const TuttiSearch *search);

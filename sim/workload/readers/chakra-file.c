@@ -1,0 +1,165 @@
+#include "sim/workload/readers/chakra-forms.h"
+
+#include "base/core/error.h"
+#include "base/text/file.h"
+#include "base/text/names.h"
+#include "sim/workload/readers/readers.h"
+
+#include <errno.h>
+#include <zlib.h>
+
+enum { CHUNK = 1 << 16, MAX_JSON_BYTES = 256 << 20 };
+
+static const char *const number_names[TUTTI_CHAKRA_N_NUMBERS] = {
+  "is_cpu_op", "comm_type", "comm_size", "comm_src", "comm_dst", "comm_tag", "num_ops"
+};
+
+static TuttiChakraNode *
+last_node (const TuttiChakraFile *file)
+{
+  return &file->nodes.items[file->nodes.length - 1];
+}
+
+static char *
+keep_text (TuttiChakraFile *file, const char *text)
+{
+  g_autofree char *valid = g_utf8_make_valid (text, -1);
+
+  return g_string_chunk_insert_const (file->strings, valid);
+}
+
+TuttiChakraNode *
+tutti_chakra_add_node (TuttiChakraFile *file, GError **error)
+{
+  if (file->nodes.length == TUTTI_MAX_ACTIONS) {
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "there are more than the limit of %d nodes",
+                 TUTTI_MAX_ACTIONS);
+    return NULL;
+  }
+
+  TuttiChakraNode *node = tutti_list_push (file->nodes);
+  *node = (TuttiChakraNode){ .first_need = file->needs.length };
+  for (int i = 0; i < TUTTI_CHAKRA_N_NUMBERS; i++)
+    node->numbers[i] = -1;
+  return node;
+}
+
+void
+tutti_chakra_add_need (TuttiChakraFile *file, uint64_t id)
+{
+  *tutti_list_push (file->needs) = id;
+  last_node (file)->n_needs++;
+}
+
+static gboolean
+names_group (const char *name)
+{
+  return tutti_names_equal (name, "pg_name") || tutti_names_equal (name, "comm_group");
+}
+
+/* PyTorch's group 0 is all ranks, but a comm_group 0 is a group like any other. */
+void
+tutti_chakra_set_text (TuttiChakraFile *file, const char *name, const char *text)
+{
+  TuttiChakraNode *node = last_node (file);
+
+  if (tutti_names_equal (name, "pg_name") && *text != '\0')
+    node->group = keep_text (file, text);
+  else if (names_group (name) && node->group == NULL)
+    node->group = keep_text (file, g_str_equal (text, "0") ? "comm_group 0" : text);
+}
+
+void
+tutti_chakra_set_number (TuttiChakraFile *file, const char *name, int64_t value)
+{
+  for (int i = 0; i < TUTTI_CHAKRA_N_NUMBERS; i++)
+    if (tutti_names_equal (name, number_names[i]))
+      last_node (file)->numbers[i] = value;
+  if (names_group (name))
+    tutti_chakra_set_list (file, name, &value, 1);
+}
+
+/* A group that is given as a list is named after it. */
+void
+tutti_chakra_set_list (TuttiChakraFile *file, const char *name, const int64_t *values,
+                       size_t n_values)
+{
+  for (size_t i = 0; i < n_values && tutti_names_equal (name, "involved_dim"); i++)
+    file->limits_dimensions |= values[i] == 0;
+  if (!names_group (name))
+    return;
+
+  g_autoptr (GString) text = g_string_new (NULL);
+  for (size_t i = 0; i < n_values; i++)
+    g_string_append_printf (text, "%s%" G_GINT64_FORMAT, i > 0 ? "," : "", values[i]);
+  tutti_chakra_set_text (file, name, text->str);
+}
+
+void
+tutti_chakra_set_inputs (TuttiChakraFile *file, const char *values)
+{
+  if (last_node (file)->type == TUTTI_CHAKRA_METADATA)
+    g_ptr_array_add (file->metadata, keep_text (file, values));
+}
+
+gboolean
+tutti_chakra_is_protobuf (const char *path)
+{
+  return g_regex_match_simple ("\\.et(\\.gz)?$", path, G_REGEX_RAW | G_REGEX_CASELESS, 0);
+}
+
+static gboolean
+read_content (const char *path, GByteArray *content, GError **error)
+{
+  g_autofree guint8 *chunk = g_malloc (CHUNK);
+  int status = Z_OK;
+
+  if (g_file_test (path, G_FILE_TEST_EXISTS) && !g_file_test (path, G_FILE_TEST_IS_REGULAR))
+    return tutti_refuse (error, "a Chakra trace must be an ordinary file");
+
+  gzFile stream = gzopen (path, "rbe");
+  if (stream == NULL)
+    return tutti_refuse (error, "cannot read: %s", g_strerror (errno));
+  for (int got;
+       content->len <= TUTTI_MAX_WORKLOAD_BYTES && (got = gzread (stream, chunk, CHUNK)) > 0;)
+    g_byte_array_append (content, chunk, got);
+  gzerror (stream, &status);
+  gzclose (stream);
+  if (content->len > TUTTI_MAX_WORKLOAD_BYTES)
+    return tutti_refuse (error, "larger than the limit of 1 GiB");
+  if (status != Z_OK)
+    return tutti_refuse (error, "cannot read: its compressed data are damaged or cut short");
+  return content->len > 0 || tutti_refuse (error, "the file is empty");
+}
+
+TuttiChakraFile *
+tutti_chakra_file_load (const char *path, GError **error)
+{
+  g_autoptr (TuttiChakraFile) file = g_new0 (TuttiChakraFile, 1);
+  g_autoptr (GByteArray) content = g_byte_array_new ();
+  g_autofree char *text = NULL;
+
+  file->metadata = g_ptr_array_new ();
+  file->strings = g_string_chunk_new (256);
+  if (!tutti_chakra_is_protobuf (path) &&
+      (text = tutti_file_read_text (path, MAX_JSON_BYTES, error)) == NULL)
+    return NULL;
+  if (text != NULL ? tutti_chakra_read_json (file, g_strchug (text), error)
+                   : read_content (path, content, error) &&
+                         tutti_chakra_read_protobuf (file, content->data, content->len, error))
+    return g_steal_pointer (&file);
+  g_prefix_error (error, "%s: ", path);
+  return NULL;
+}
+
+void
+tutti_chakra_file_free (TuttiChakraFile *file)
+{
+  if (file == NULL)
+    return;
+  g_free (file->nodes.items);
+  g_free (file->needs.items);
+  g_ptr_array_unref (file->metadata);
+  g_string_chunk_free (file->strings);
+  g_free (file);
+}

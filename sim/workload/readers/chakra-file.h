@@ -1,0 +1,47 @@
+/* One rank's Chakra execution trace, as far as a replay needs it. */
+#pragma once
+
+#include "base/core/list.h"
+
+#include <stdint.h>
+
+typedef enum {
+  TUTTI_CHAKRA_METADATA = 1,
+  TUTTI_CHAKRA_SEND = 5,
+  TUTTI_CHAKRA_RECV,
+  TUTTI_CHAKRA_COLLECTIVE
+} TuttiChakraType;
+
+typedef enum {
+  TUTTI_CHAKRA_IS_CPU_OP,
+  TUTTI_CHAKRA_COMM_TYPE,
+  TUTTI_CHAKRA_COMM_SIZE,
+  TUTTI_CHAKRA_COMM_SRC,
+  TUTTI_CHAKRA_COMM_DST,
+  TUTTI_CHAKRA_COMM_TAG,
+  TUTTI_CHAKRA_NUM_OPS,
+  TUTTI_CHAKRA_N_NUMBERS
+} TuttiChakraNumber;
+
+typedef struct {
+  uint64_t id, type, microseconds;
+  int64_t numbers[TUTTI_CHAKRA_N_NUMBERS]; /* -1 where the attribute is absent */
+  const char *group;                       /* pg_name or comm_group, or NULL */
+  size_t first_need, n_needs;
+} TuttiChakraNode;
+
+typedef struct {
+  TUTTI_LIST (TuttiChakraNode) nodes;
+  TUTTI_LIST (uint64_t) needs; /* data_deps; ctrl_deps name callers, and may form cycles */
+  GPtrArray *metadata;         /* the input values of its metadata nodes */
+  GStringChunk *strings;
+  gboolean limits_dimensions; /* some node's involved_dim leaves one out */
+} TuttiChakraFile;
+
+/* Whether @path is named as protobuf, plain or gzipped. Any other trace is JSON. */
+gboolean tutti_chakra_is_protobuf (const char *path);
+
+/* Errors start with @path. */
+TuttiChakraFile *tutti_chakra_file_load (const char *path, GError **error);
+void tutti_chakra_file_free (TuttiChakraFile *file);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiChakraFile, tutti_chakra_file_free)

@@ -1,0 +1,320 @@
+/* Turns Chakra traces into a workload. With one file, every rank does what that one did. */
+#include "base/core/error.h"
+#include "sim/workload/readers/chakra-groups.h"
+#include "sim/workload/readers/readers.h"
+
+#include <stdlib.h>
+
+typedef struct {
+  TuttiWorkloadDefaults defaults;
+  TuttiWorkload *workload;
+  GHashTable *groups;
+  GHashTable *communicators; /* 1 + the index, by the group's name */
+  /* Of the file that is being turned. */
+  int rank;
+  TuttiChakraFile *file;
+  TuttiActionId *actions; /* for each node; 0 until it has been added */
+} Reader;
+
+static gboolean
+has_one_file (const Reader *reader)
+{
+  return reader->workload->n_programs == 1;
+}
+
+static gboolean
+check_members (const Reader *reader, const char *name, const GArray *ranks, GError **error)
+{
+  g_autofree gboolean *seen = g_new0 (gboolean, reader->workload->n_ranks);
+
+  for (guint i = 0; i < ranks->len; i++) {
+    const int rank = g_array_index (ranks, int, i);
+    if (rank < 0 || rank >= reader->workload->n_ranks || seen[rank])
+      return tutti_refuse (
+          error, "the group \"%.64s\" lists rank %d twice, or it is not among the %d ranks", name,
+          rank, reader->workload->n_ranks);
+    seen[rank] = TRUE;
+  }
+  return TRUE;
+}
+
+static int
+add_communicator (Reader *reader, const char *name, GError **error)
+{
+  TuttiWorkload *workload = reader->workload;
+  GArray *ranks = g_hash_table_lookup (reader->groups, name);
+
+  if (ranks->len == 0 && has_one_file (reader) && !g_str_equal (name, TUTTI_CHAKRA_WORLD))
+    tutti_workload_admit (workload,
+                          "a group whose members the trace does not list is taken to be all ranks");
+  if (ranks->len == 0)
+    for (int rank = 0; rank < workload->n_ranks; rank++)
+      g_array_append_val (ranks, rank);
+  if (!check_members (reader, name, ranks, error))
+    return -1;
+  if (!has_one_file (reader))
+    return tutti_workload_list (workload, name, (const int *) ranks->data, (int) ranks->len);
+
+  const TuttiShape shape =
+      tutti_workload_shape_of (workload, (const int *) ranks->data, (int) ranks->len);
+  if (shape.size > 0)
+    return tutti_workload_shape (workload, name, shape);
+  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+               "the ranks of the group \"%.64s\" are not evenly spaced, so one rank's file cannot "
+               "stand for all",
+               name);
+  return -1;
+}
+
+static int
+find_communicator (Reader *reader, const char *name, GError **error)
+{
+  int index = GPOINTER_TO_INT (g_hash_table_lookup (reader->communicators, name)) - 1;
+
+  if (index < 0 && (index = add_communicator (reader, name, error)) >= 0)
+    g_hash_table_insert (reader->communicators, (char *) name, GINT_TO_POINTER (index + 1));
+  return index;
+}
+
+static gboolean
+read_bytes (const TuttiChakraNode *node, int times, uint64_t *bytes, GError **error)
+{
+  const int64_t size = node->numbers[TUTTI_CHAKRA_COMM_SIZE];
+
+  *bytes = (uint64_t) size * times;
+  return (size >= 0 && (uint64_t) size <= TUTTI_MAX_BYTES / times) ||
+         tutti_refuse (error, "comm_size is missing, negative or past the limit of 1 PiB");
+}
+
+static gboolean
+is_member (const TuttiCommunicator *communicator, int rank)
+{
+  for (int i = 0; communicator->ranks != NULL && i < communicator->size; i++)
+    if (communicator->ranks[i] == rank)
+      return TRUE;
+  return communicator->ranks == NULL;
+}
+
+/* A node's size is that of its input. */
+static gboolean
+read_collective (Reader *reader, const TuttiChakraNode *node, TuttiAction *action, GError **error)
+{
+  enum { ALL_GATHER = 2, GATHER };
+  static const TuttiOperator ops[] = { TUTTI_ALLREDUCE, TUTTI_REDUCE,        TUTTI_ALLGATHER,
+                                       TUTTI_SCATTER,   TUTTI_SCATTER,       TUTTI_BROADCAST,
+                                       TUTTI_ALLTOALL,  TUTTI_REDUCESCATTER, TUTTI_REDUCESCATTER,
+                                       TUTTI_BARRIER };
+  const int64_t type = node->numbers[TUTTI_CHAKRA_COMM_TYPE];
+  uint64_t bytes = 0;
+
+  if (type < 0 || type >= (int64_t) G_N_ELEMENTS (ops))
+    return tutti_refuse (error, "comm_type is missing or unknown");
+
+  const int index = find_communicator (reader, tutti_chakra_group_of (node), error);
+  if (index < 0)
+    return FALSE;
+
+  const TuttiCommunicator *communicator = &reader->workload->communicators.items[index];
+  if (!is_member (communicator, reader->rank))
+    return tutti_refuse (error, "this rank is no member of the group \"%.64s\"",
+                         communicator->name);
+  if (ops[type] != TUTTI_BARRIER &&
+      !read_bytes (node, type == ALL_GATHER || type == GATHER ? communicator->size : 1, &bytes,
+                   error))
+    return FALSE;
+  if (type == GATHER)
+    tutti_workload_admit (reader->workload, "a gather takes as long as the scatter that undoes it");
+  *action = (TuttiAction){ TUTTI_ACTION_CALL, .call = tutti_workload_plain_call (
+                                                  reader->workload, index, ops[type], bytes) };
+  return TRUE;
+}
+
+static gboolean
+read_message (Reader *reader, const TuttiChakraNode *node, TuttiAction *action, GError **error)
+{
+  const gboolean sends = node->type == TUTTI_CHAKRA_SEND;
+  const int64_t peer = node->numbers[sends ? TUTTI_CHAKRA_COMM_DST : TUTTI_CHAKRA_COMM_SRC];
+  uint64_t bytes = 0;
+
+  if (peer < 0 || peer == reader->rank || has_one_file (reader)) {
+    tutti_workload_admit (
+        reader->workload,
+        "sends and receives whose other end is not in the trace take their recorded time");
+    action->kind = TUTTI_ACTION_DELAY;
+    return TRUE;
+  }
+  if (peer >= reader->workload->n_ranks)
+    return tutti_refuse (error, "its peer %" G_GINT64_FORMAT " is not among the %d ranks", peer,
+                         reader->workload->n_ranks);
+
+  const int world = find_communicator (reader, TUTTI_CHAKRA_WORLD, error);
+  if (world < 0 || !read_bytes (node, 1, &bytes, error))
+    return FALSE;
+  *action = (TuttiAction){
+    sends ? TUTTI_ACTION_SEND : TUTTI_ACTION_RECV,
+    .call = tutti_workload_plain_call (reader->workload, world, TUTTI_SENDRECV, bytes),
+    .peer = (int) peer, .tag = (uint32_t) MAX (node->numbers[TUTTI_CHAKRA_COMM_TAG], 0)
+  };
+  return TRUE;
+}
+
+static gboolean
+read_action (Reader *reader, const TuttiChakraNode *node, TuttiAction *action, GError **error)
+{
+  const gboolean on_host = node->numbers[TUTTI_CHAKRA_IS_CPU_OP] > 0;
+  const double n_ops = (double) node->numbers[TUTTI_CHAKRA_NUM_OPS];
+
+  *action = (TuttiAction){ on_host ? TUTTI_ACTION_HOST : TUTTI_ACTION_DEVICE,
+                           .seconds = (double) node->microseconds * 1e-6 };
+  if (node->type <= TUTTI_CHAKRA_METADATA)
+    *action = (TuttiAction){ .kind = TUTTI_ACTION_DELAY };
+  else if (tutti_chakra_is_collective (node))
+    return read_collective (reader, node, action, error);
+  else if (!on_host && (node->type == TUTTI_CHAKRA_SEND || node->type == TUTTI_CHAKRA_RECV) &&
+           !read_message (reader, node, action, error))
+    return FALSE;
+  if (action->kind == TUTTI_ACTION_DEVICE && action->seconds == 0 && n_ops > 0) {
+    if (reader->defaults.flops == 0)
+      return tutti_refuse (error,
+                           "it has num_ops and no duration, so the cluster needs device.flops");
+    action->seconds = n_ops / reader->defaults.flops;
+  }
+  return action->seconds <= TUTTI_MAX_SECONDS || tutti_refuse (error, "it takes more than a year");
+}
+
+static int
+compare_nodes (const void *left, const void *right)
+{
+  const uint64_t a = ((const TuttiChakraNode *) left)->id,
+                 b = ((const TuttiChakraNode *) right)->id;
+
+  return (a > b) - (a < b);
+}
+
+/* Returns: the index of the node that is need @need of @node, or -1. */
+static gssize
+find_needed (const TuttiChakraFile *file, const TuttiChakraNode *node, size_t need)
+{
+  const TuttiChakraNode key = { .id = file->needs.items[node->first_need + need] };
+  const TuttiChakraNode *found =
+      bsearch (&key, file->nodes.items, file->nodes.length, sizeof key, compare_nodes);
+
+  return found != NULL ? found - file->nodes.items : -1;
+}
+
+static gboolean
+add_node (Reader *reader, size_t index, GError **error)
+{
+  const TuttiChakraNode *node = &reader->file->nodes.items[index];
+  TuttiAction action;
+
+  if (!read_action (reader, node, &action, error)) {
+    g_prefix_error (error, "node %" G_GUINT64_FORMAT ": ", node->id);
+    return FALSE;
+  }
+  reader->actions[index] = tutti_workload_add (reader->workload, reader->rank, action, 0);
+  /* Traces count on sends being buffered, so the message may come before the node is ready. */
+  if (action.kind == TUTTI_ACTION_RECV)
+    reader->actions[index] =
+        tutti_workload_add (reader->workload, reader->rank,
+                            (TuttiAction){ .kind = TUTTI_ACTION_DELAY }, reader->actions[index]);
+  for (size_t need = 0; need < node->n_needs; need++) {
+    const gssize needed = find_needed (reader->file, node, need);
+    if (needed >= 0)
+      tutti_workload_need (reader->workload, reader->rank, reader->actions[needed]);
+    else
+      tutti_workload_admit (reader->workload,
+                            "dependencies on nodes that the trace lacks are ignored");
+  }
+  return reader->actions[index] > 0 || tutti_workload_check (reader->workload, error);
+}
+
+/* Adds node @root after all that it needs. @n_seen counts, from 1, the needs looked at for each. */
+static gboolean
+add_with_needs (Reader *reader, size_t root, size_t *n_seen, GError **error)
+{
+  g_autoptr (GArray) path = g_array_new (FALSE, FALSE, sizeof (size_t));
+
+  n_seen[root] = 1;
+  for (g_array_append_val (path, root); path->len > 0;) {
+    const size_t index = g_array_index (path, size_t, path->len - 1);
+    const TuttiChakraNode *node = &reader->file->nodes.items[index];
+
+    if (n_seen[index] > node->n_needs) {
+      g_array_set_size (path, path->len - 1);
+      if (!add_node (reader, index, error))
+        return FALSE;
+      continue;
+    }
+
+    const gssize needed = find_needed (reader->file, node, n_seen[index]++ - 1);
+    if (needed < 0 || reader->actions[needed] > 0)
+      continue;
+    if (n_seen[needed]++ > 0)
+      return tutti_refuse (error, "node %" G_GUINT64_FORMAT " depends on itself, through data_deps",
+                           node->id);
+    g_array_append_val (path, needed);
+  }
+  return TRUE;
+}
+
+static gboolean
+add_file (Reader *reader, GError **error)
+{
+  TuttiChakraNode *nodes = reader->file->nodes.items;
+  const size_t n_nodes = reader->file->nodes.length;
+  g_autofree TuttiActionId *actions = reader->actions = g_new0 (TuttiActionId, n_nodes);
+  g_autofree size_t *n_seen = g_new0 (size_t, n_nodes);
+
+  if (reader->file->limits_dimensions)
+    tutti_workload_admit (reader->workload, "involved_dim is ignored, since a trace does not size "
+                                            "its dimensions: a call spans its whole group");
+  if (n_nodes > 0)
+    qsort (nodes, n_nodes, sizeof *nodes, compare_nodes);
+  for (size_t i = 1; i < n_nodes; i++)
+    if (nodes[i].id == nodes[i - 1].id)
+      return tutti_refuse (error, "two nodes have the id %" G_GUINT64_FORMAT, nodes[i].id);
+  for (size_t i = 0; i < n_nodes; i++)
+    if (actions[i] == 0 && !add_with_needs (reader, i, n_seen, error))
+      return FALSE;
+  return TRUE;
+}
+
+static int
+count_ranks (GHashTable *groups, const GPtrArray *files, TuttiWorkloadDefaults defaults)
+{
+  const GArray *all = g_hash_table_lookup (groups, TUTTI_CHAKRA_WORLD);
+
+  return files->len > 1 ? (int) files->len
+         : all->len > 0 ? (int) MIN (all->len, TUTTI_MAX_DEVICES)
+                        : defaults.n_ranks;
+}
+
+TuttiWorkload *
+tutti_chakra_load (const GPtrArray *paths, TuttiWorkloadDefaults defaults, GError **error)
+{
+  g_autoptr (GPtrArray) files =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_chakra_file_free);
+
+  for (guint i = 0; i < paths->len; i++) {
+    g_ptr_array_add (files, tutti_chakra_file_load (paths->pdata[i], error));
+    if (files->pdata[i] == NULL)
+      return NULL;
+  }
+
+  g_autoptr (GHashTable) groups = tutti_chakra_groups (files);
+  g_autoptr (GHashTable) communicators = g_hash_table_new (g_str_hash, g_str_equal);
+  g_autoptr (TuttiWorkload) workload =
+      tutti_workload_new ("chakra", count_ranks (groups, files, defaults), (int) files->len);
+  Reader reader = { defaults, workload, groups, .communicators = communicators };
+  if (has_one_file (&reader))
+    tutti_workload_admit (workload, "the trace has one rank's file, and every rank does the same");
+  for (reader.rank = 0; reader.rank < (int) files->len; reader.rank++) {
+    reader.file = files->pdata[reader.rank];
+    if (!add_file (&reader, error)) {
+      g_prefix_error (error, "%s: ", (const char *) paths->pdata[reader.rank]);
+      return NULL;
+    }
+  }
+  return g_steal_pointer (&workload);
+}

@@ -1,0 +1,137 @@
+/* What a cluster file describes. Rates are bytes a second in each direction, times are seconds.
+ * Links have the rates that they reach, after their efficiency. Devices are numbered node by node.
+ * docs/clusters.md gives each field's meaning. */
+#pragma once
+
+#include "base/text/json.h"
+#include "topologies/cluster/costs.h"
+#include "topologies/cluster/host.h"
+
+#include <stdint.h>
+
+#define TUTTI_MAX_DEVICES (1 << 20)
+#define TUTTI_MAX_DIMS 6
+
+typedef enum {
+  TUTTI_INTRA_MESH,
+  TUTTI_INTRA_SWITCH,
+  TUTTI_INTRA_PCIE,
+  TUTTI_INTRA_PCIE_MIX,
+  TUTTI_INTRA_UBX,
+} TuttiIntraKind;
+
+typedef enum {
+  TUTTI_LIBRARY_NONE,
+  TUTTI_LIBRARY_NCCL,
+  TUTTI_LIBRARY_RCCL,
+  TUTTI_LIBRARY_HCCL
+} TuttiLibrary;
+
+/* HCCL's ways to run a schedule on a device; here each is a set of costs and a loop limit. */
+typedef enum {
+  TUTTI_ENGINE_DEFAULT = -1,
+  TUTTI_ENGINE_AICPU,
+  TUTTI_ENGINE_CCU,
+  TUTTI_ENGINE_AIV,
+  TUTTI_N_ENGINES
+} TuttiEngineKind;
+
+/* Each list of names follows its enum and ends with NULL. */
+extern const char *const tutti_intra_kind_names[];
+extern const char *const tutti_library_names[];
+extern const char *const tutti_engine_names[];
+
+typedef struct {
+  char *name;
+  int nodes;
+  int devices_per_node;
+  struct {
+    TuttiIntraKind kind;
+    double bandwidth, latency;
+    int island;    /* devices a mesh or PCIe switch (the last may have fewer); else the node's */
+    double uplink; /* pcie: what one switch's devices share */
+    double bridge_bandwidth, bridge_latency; /* pcie-mix, ubx: a device's link between islands */
+    double pair_bandwidth;   /* switch: of the link between devices 2i and 2i + 1, or 0 */
+    double efficiency, ramp; /* the ramp as in TuttiDelay */
+  } intra;
+  struct {
+    int per_node; /* 0 only on a single node */
+    double bandwidth, latency;
+    double efficiency, ramp;
+  } nic;
+  struct {
+    /* 0: that tier does not divide the cluster. A pod holds whole leaves. */
+    int nodes_per_leaf, nodes_per_pod;
+    double oversubscription, pod_oversubscription;
+    double hop_latency; /* for each switch, or each hop of a torus, past the first */
+    gboolean rail_optimized;
+    int ecmp_uplinks; /* of each leaf; 0: traffic is spread over them perfectly */
+    uint32_t ecmp_seed;
+    int *slots; /* where in the fabric each node hangs; NULL if they hang in order */
+    int n_dims, dims[TUTTI_MAX_DIMS]; /* of a torus, which has no leaves; else none */
+    double link_bandwidth;            /* between two neighbours of a torus */
+  } fabric;
+  struct {
+    TuttiEngineKind engine; /* the default one; never TUTTI_ENGINE_DEFAULT */
+    TuttiCosts costs[TUTTI_N_ENGINES];
+    double flops, efficiency, memory;
+    double bandwidth; /* over all its links; 0 is no limit */
+  } device;
+  TuttiHost host;
+  TuttiLibrary library;
+  TuttiVendor vendor;
+  TuttiCalibrated calibrated;
+  GHashTable *faults; /* read through faults.h; NULL if no part is slow or has failed */
+  cJSON *json;        /* the description, with any overrides applied */
+} TuttiCluster;
+
+void tutti_cluster_free (TuttiCluster *cluster);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiCluster, tutti_cluster_free)
+
+/* Whether every node has the same links and rates, and no route depends on chance. The last leaf or
+ * pod may still hold fewer nodes, with uplinks in proportion, and a torus is even too: there it is
+ * a shift along a dimension, not of the nodes' numbers, that maps routes on to routes. */
+static inline gboolean
+tutti_cluster_is_even (const TuttiCluster *cluster)
+{
+  return cluster->faults == NULL && cluster->fabric.ecmp_uplinks == 0 &&
+         cluster->fabric.slots == NULL;
+}
+
+static inline gboolean
+tutti_cluster_has_mesh (const TuttiCluster *cluster)
+{
+  return cluster->intra.kind != TUTTI_INTRA_SWITCH && cluster->intra.kind != TUTTI_INTRA_PCIE;
+}
+
+/* Whether a device's port is its PCIe link, which its traffic to other nodes crosses too. */
+static inline gboolean
+tutti_cluster_has_pcie_ports (const TuttiCluster *cluster)
+{
+  return cluster->intra.kind == TUTTI_INTRA_PCIE || cluster->intra.kind == TUTTI_INTRA_PCIE_MIX;
+}
+
+/* Of the nearest routes inside a node, and between nodes. */
+static inline TuttiDelay
+tutti_delay_inside (const TuttiCluster *cluster)
+{
+  return (TuttiDelay){ cluster->intra.latency, cluster->intra.ramp };
+}
+
+static inline TuttiDelay
+tutti_delay_between (const TuttiCluster *cluster)
+{
+  return (TuttiDelay){ cluster->nic.latency, cluster->nic.ramp };
+}
+
+static inline gboolean
+tutti_cluster_shares_node (const TuttiCluster *cluster, int a, int b)
+{
+  return a / cluster->devices_per_node == b / cluster->devices_per_node;
+}
+
+static inline int
+tutti_cluster_size (const TuttiCluster *cluster)
+{
+  return cluster->nodes * cluster->devices_per_node;
+}

@@ -1,0 +1,91 @@
+/* What software adds to the links' own figures. Zero means free, for rates too. */
+#pragma once
+
+#include <glib.h>
+#include <math.h>
+#include <stdint.h>
+
+/* What a transfer pays, inside a node or between nodes. */
+typedef struct {
+  double latency, ramp; /* beside the route's (TuttiDelay) */
+  double rate;          /* the most that it moves in a second */
+  double overhead;      /* further bytes of the links' time for each of its own */
+} TuttiTransferOverhead;
+
+typedef struct {
+  double launch;      /* once a call */
+  double fast_launch; /* instead, for a repeated call that the engine can replay */
+  double floor;       /* the least that a call takes: the host queues it while the device works */
+  double operation;   /* to issue one operation; a device issues one at a time */
+  double fence;
+  double reduce; /* bytes folded in a second, shared by a device's operations */
+  double copy;
+  TuttiTransferOverhead inside, between;
+  double hidden; /* the share of each latency that the call before has covered */
+} TuttiCosts;
+
+/* A route holds up a message of b bytes for @latency + @ramp * sqrt (b / 1 MiB). */
+typedef struct {
+  double latency, ramp;
+} TuttiDelay;
+
+static inline double
+tutti_transfer_latency (const TuttiCosts *costs, const TuttiTransferOverhead *extra,
+                        TuttiDelay delay, double bytes)
+{
+  const double ramp = (delay.ramp + extra->ramp) * sqrt (bytes) / 1024;
+
+  return (delay.latency + extra->latency + ramp) * (1 - costs->hidden);
+}
+
+typedef enum {
+  TUTTI_VOLTA,
+  TUTTI_AMPERE,
+  TUTTI_HOPPER,
+  TUTTI_BLACKWELL,
+  TUTTI_CDNA,
+  TUTTI_ASCEND_910B,
+  TUTTI_ASCEND_A3,
+  TUTTI_ASCEND_950,
+} TuttiGeneration;
+
+/* The ways in which a vendor's library moves data. A call pays for all that it uses. */
+typedef enum {
+  TUTTI_METHOD_LL,
+  TUTTI_METHOD_LL128,
+  TUTTI_METHOD_SIMPLE,
+  TUTTI_METHOD_NVLS,
+  TUTTI_METHOD_P2P,
+  TUTTI_METHOD_RING,
+  TUTTI_METHOD_TREE,
+  TUTTI_METHOD_WIDE_AIV,  /* on more than 8 ranks */
+  TUTTI_METHOD_UNALIGNED, /* HCCL's AllGather of blocks that are no multiple of 128 bytes */
+  TUTTI_N_METHODS
+} TuttiMethodKind;
+
+extern const char *const tutti_generation_names[];
+extern const char *const tutti_method_names[];
+
+/* Rates are those of one channel. */
+typedef struct {
+  gboolean disabled;
+  double launch, per_peer, copy;
+  double proxy; /* latency of a step inside a node, in a ring that spans nodes */
+  TuttiTransferOverhead inside, between;
+} TuttiMethod;
+
+typedef struct {
+  TuttiGeneration generation;
+  gboolean amd_cpu;
+  TuttiMethod methods[TUTTI_N_METHODS];
+} TuttiVendor;
+
+typedef enum { TUTTI_BY_NODES, TUTTI_BY_DEVICES, TUTTI_BY_BYTES, TUTTI_N_SCALES } TuttiScale;
+
+extern const char *const tutti_scale_names[];
+
+/* The measurements that a cluster was fitted to. */
+typedef struct {
+  uint64_t least[TUTTI_N_SCALES], most[TUTTI_N_SCALES];
+  const char *operators; /* interned, with commas between; NULL if it was never calibrated */
+} TuttiCalibrated;

@@ -1,0 +1,11 @@
+/* Fields of a cluster file, with the limits that keep predictions finite. */
+#pragma once
+
+#include "base/text/reader.h"
+
+#define TUTTI_MAX_SECONDS 3600.0
+
+double tutti_field_positive (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback);
+double tutti_field_rate (TuttiReader *reader, const char *key, double fallback);
+double tutti_field_time (TuttiReader *reader, const char *key, double fallback);
+double tutti_field_efficiency (TuttiReader *reader, const char *key, double fallback);

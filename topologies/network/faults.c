@@ -1,0 +1,256 @@
+#include "topologies/network/faults.h"
+
+#include "base/core/arith.h"
+#include "topologies/network/torus.h"
+
+#define MIN_FACTOR 1e-6
+
+/* One entry of the list, while it is read. */
+typedef struct {
+  TuttiReader *reader;
+  TuttiCluster *cluster;
+  const char *key;  /* the one that says what kind of part it is */
+  GHashTable *seen; /* the parts that entries have named */
+  double factor;
+} Entry;
+
+static guint
+hash_id (gconstpointer id)
+{
+  return (guint) tutti_mix (0, *(const uint64_t *) id);
+}
+
+static GHashTable *
+id_set_new (void)
+{
+  return g_hash_table_new_full (hash_id, g_int64_equal, g_free, NULL);
+}
+
+static void
+claim (const Entry *entry, uint64_t id)
+{
+  if (!g_hash_table_add (entry->seen, g_memdup2 (&id, sizeof id)))
+    tutti_reader_refuse (entry->reader, entry->key, "an earlier entry names this part too");
+}
+
+/* Slows one of the @width parts of @id. */
+static void
+slow (const Entry *entry, uint64_t id, int width)
+{
+  GHashTable **faults = &entry->cluster->faults;
+
+  if (entry->factor == 1)
+    return;
+  if (*faults == NULL)
+    *faults = id_set_new ();
+
+  TuttiFault *fault = g_hash_table_lookup (*faults, &id);
+  if (fault == NULL) {
+    fault = g_new (TuttiFault, 1);
+    *fault = (TuttiFault){ .id = id, .width = width };
+    g_hash_table_add (*faults, fault);
+  }
+  fault->lost += 1 - entry->factor;
+}
+
+static void
+slow_link (const Entry *entry, TuttiLinkPlace place)
+{
+  claim (entry, tutti_link_id (place));
+  slow (entry, tutti_link_id (place), 1);
+}
+
+/* Refuses the entry unless the cluster @has such parts. */
+static void
+expect (const Entry *entry, gboolean has, const char *parts)
+{
+  if (!has)
+    tutti_reader_refuse (entry->reader, entry->key, "this cluster has no %s", parts);
+}
+
+static int
+read_index (const Entry *entry, const char *key, int count)
+{
+  return (int) tutti_field_integer (entry->reader, tutti_reader_require (entry->reader, key, "0"),
+                                    0, MAX (count - 1, 0), 0);
+}
+
+static int
+read_node (const Entry *entry)
+{
+  return read_index (entry, "node", entry->cluster->nodes);
+}
+
+static void
+read_ends (const Entry *entry, int count, int ends[2])
+{
+  if (tutti_field_integers (entry->reader, entry->key, 0, count - 1, ends, 2) != 2 ||
+      ends[0] == ends[1])
+    tutti_reader_refuse (entry->reader, entry->key, "give the link's two ends, as in [0, 1]");
+}
+
+static void
+read_device (const Entry *entry)
+{
+  const int devices = entry->cluster->devices_per_node;
+  const int device = tutti_field_json (entry->reader, "node") != NULL
+                         ? read_node (entry) * devices + read_index (entry, entry->key, devices)
+                         : read_index (entry, entry->key, tutti_cluster_size (entry->cluster));
+
+  claim (entry, device);
+  slow (entry, device, 1);
+}
+
+static void
+read_mesh (const Entry *entry)
+{
+  const TuttiCluster *cluster = entry->cluster;
+  const int node = read_node (entry);
+  int ends[2] = { 0 };
+
+  expect (entry, tutti_cluster_has_mesh (cluster), "mesh links");
+  read_ends (entry, cluster->devices_per_node, ends);
+  expect (entry, ends[0] / cluster->intra.island == ends[1] / cluster->intra.island,
+          "mesh links between islands");
+  for (int i = 0; i < 2; i++)
+    slow_link (entry, (TuttiLinkPlace){ TUTTI_LINK_MESH, node, ends[i], .peer = ends[1 - i] });
+}
+
+static void
+read_port (const Entry *entry)
+{
+  expect (entry, entry->cluster->intra.kind != TUTTI_INTRA_MESH, "ports; name a \"mesh\" link");
+  const int port = read_index (entry, entry->key, entry->cluster->devices_per_node);
+  slow_link (entry, (TuttiLinkPlace){ TUTTI_LINK_PORT, read_node (entry), .part = port });
+}
+
+static void
+read_pcie_uplink (const Entry *entry)
+{
+  const TuttiCluster *cluster = entry->cluster;
+  const int switches = (int) tutti_ceil_div (cluster->devices_per_node, cluster->intra.island);
+
+  expect (entry, cluster->intra.uplink > 0, "PCIe uplinks");
+  const int which = read_index (entry, entry->key, switches);
+  slow_link (entry, (TuttiLinkPlace){ TUTTI_LINK_PCIE_UPLINK, read_node (entry), .part = which });
+}
+
+static void
+read_nic (const Entry *entry)
+{
+  const TuttiCluster *cluster = entry->cluster;
+
+  expect (entry, cluster->nic.per_node > 0, "NICs");
+  TuttiLinkPlace place = { TUTTI_LINK_NIC, read_node (entry),
+                           .part = read_index (entry, entry->key, cluster->nic.per_node) };
+  claim (entry, tutti_link_id (place));
+  /* The inverse of tutti_first_nic(). */
+  place.part = (int) (((place.part + 1LL) * MAX (tutti_nic_links (cluster), 1) - 1) /
+                      MAX (cluster->nic.per_node, 1));
+  slow (entry, tutti_link_id (place), tutti_nics_in_link (cluster, place.part));
+}
+
+static int
+read_run (const Entry *entry, int span)
+{
+  return read_index (entry, entry->key,
+                     span > 0 ? (int) tutti_ceil_div (entry->cluster->nodes, span) : 1);
+}
+
+static void
+read_leaf (const Entry *entry)
+{
+  const TuttiCluster *cluster = entry->cluster;
+  const int uplinks = cluster->fabric.ecmp_uplinks;
+
+  expect (entry, cluster->fabric.nodes_per_leaf > 0 || cluster->fabric.rail_optimized,
+          "uplinks: it has one leaf at most");
+  TuttiLinkPlace place = { TUTTI_LINK_LEAF_UPLINK,
+                           .unit = read_run (entry, cluster->fabric.nodes_per_leaf) };
+  if (cluster->fabric.rail_optimized)
+    place.part = read_index (entry, "rail", tutti_nic_links (cluster));
+  if (uplinks > 0) {
+    slow (entry, tutti_link_id (place), uplinks);
+    place.peer = 1 + read_index (entry, "uplink", uplinks);
+  } else if (tutti_field_json (entry->reader, "uplink") != NULL) {
+    tutti_reader_refuse (entry->reader, "uplink",
+                         "without fabric.ecmp a leaf's uplinks are one link; drop this key, and "
+                         "give the share that is left as the factor");
+  }
+  slow_link (entry, place);
+}
+
+static void
+read_pod (const Entry *entry)
+{
+  const int span = entry->cluster->fabric.nodes_per_pod;
+
+  expect (entry, span > 0, "pod uplinks: it has one pod at most");
+  slow_link (entry, (TuttiLinkPlace){ TUTTI_LINK_POD_UPLINK, .unit = read_run (entry, span) });
+}
+
+static void
+read_torus (const Entry *entry)
+{
+  int ends[2] = { 0 }, neighbours[2 * TUTTI_MAX_DIMS];
+  gboolean joined = FALSE;
+
+  expect (entry, entry->cluster->fabric.n_dims > 0, "torus");
+  read_ends (entry, entry->cluster->nodes, ends);
+  for (int i = tutti_torus_neighbours (entry->cluster, ends[0], neighbours); i-- > 0;)
+    joined |= neighbours[i] == ends[1];
+  expect (entry, joined, "link between those nodes");
+  for (int i = 0; i < 2; i++)
+    slow_link (entry, (TuttiLinkPlace){ TUTTI_LINK_TORUS, ends[i], .part = ends[1 - i] });
+}
+
+static double
+read_factor (TuttiReader *reader)
+{
+  const gboolean failed = tutti_field_flag (reader, "failed", FALSE);
+  const gboolean has_factor = tutti_field_json (reader, "factor") != NULL;
+
+  if (failed && has_factor)
+    tutti_reader_refuse (reader, "factor", "a failed part has none; keep one of the two");
+  if (!failed)
+    tutti_reader_require (reader, "factor", "0.5");
+  return failed ? 0 : tutti_field_number (reader, "factor", MIN_FACTOR, 1, 1);
+}
+
+static void
+read_entry (Entry entry)
+{
+  static const struct {
+    const char *key;
+    void (*read) (const Entry *entry);
+  } kinds[] = {
+    { "device", read_device }, { "mesh", read_mesh },   { "port", read_port },
+    { "nic", read_nic },       { "leaf", read_leaf },   { "pcie_uplink", read_pcie_uplink },
+    { "pod", read_pod },       { "torus", read_torus },
+  };
+
+  entry.factor = read_factor (entry.reader);
+  for (size_t i = 0; i < G_N_ELEMENTS (kinds); i++) {
+    if (tutti_field_json (entry.reader, kinds[i].key) == NULL)
+      continue;
+    if (entry.key != NULL)
+      tutti_reader_refuse (entry.reader, kinds[i].key, "an entry names one part, and this has a %s",
+                           entry.key);
+    entry.key = kinds[i].key;
+    kinds[i].read (&entry);
+  }
+  if (entry.key == NULL)
+    tutti_reader_refuse (entry.reader, NULL,
+                         "name a device, mesh, port, pcie_uplink, nic, leaf, pod or torus, as in "
+                         "{\"node\": 1, \"nic\": 3, \"factor\": 0.5}");
+}
+
+void
+tutti_faults_read (TuttiReader *top, TuttiCluster *cluster)
+{
+  g_autoptr (GHashTable) seen = id_set_new ();
+
+  for (TuttiReader **reader = tutti_field_objects (top, "faults");
+       *reader != NULL && !tutti_reader_has_fault (top); reader++)
+    read_entry ((Entry){ .reader = *reader, .cluster = cluster, .seen = seen });
+}

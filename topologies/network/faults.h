@@ -1,0 +1,8 @@
+/* The slow and failed parts of a cluster. */
+#pragma once
+
+#include "base/text/reader.h"
+#include "topologies/network/link.h"
+
+/* Reads the list `faults`, after all that it may name. */
+void tutti_faults_read (TuttiReader *top, TuttiCluster *cluster);

@@ -1,0 +1,346 @@
+#include "topologies/network/route.h"
+
+#include "base/core/arith.h"
+#include "topologies/network/link.h"
+#include "topologies/network/torus.h"
+
+typedef enum { OUT, IN } Direction;
+
+static TuttiLink
+make_link (const TuttiCluster *cluster, TuttiLinkClass class, Direction direction, int unit,
+           int part, double bandwidth)
+{
+  return tutti_link_at (cluster, (TuttiLinkPlace){ class, unit, part, 0, direction == IN },
+                        bandwidth);
+}
+
+static TuttiLink
+mesh_link (const TuttiCluster *cluster, int from, int to)
+{
+  const int devices = cluster->devices_per_node;
+  const TuttiLinkPlace place = { TUTTI_LINK_MESH, from / devices, from % devices,
+                                 .peer = to % devices };
+
+  return tutti_link_at (cluster, place, cluster->intra.bandwidth);
+}
+
+int
+tutti_nic_link_of (const TuttiCluster *cluster, int device)
+{
+  const int devices = cluster->devices_per_node;
+
+  return (int) ((int64_t) (device % devices) * tutti_nic_links (cluster) / devices);
+}
+
+/* Returns: the NIC link of @device, or the next of its node that works. */
+static int
+nic_link_in_use (const TuttiCluster *cluster, int device)
+{
+  const int own = tutti_nic_link_of (cluster, device), links = tutti_nic_links (cluster);
+
+  for (int i = 0; cluster->faults != NULL && i < links; i++) {
+    const TuttiLinkPlace place = { TUTTI_LINK_NIC, device / cluster->devices_per_node,
+                                   .part = (own + i) % links };
+    if (tutti_link_factor (cluster, place) > 0)
+      return place.part;
+  }
+  return own;
+}
+
+static double
+nic_bandwidth (const TuttiCluster *cluster, int link)
+{
+  return tutti_nics_in_link (cluster, link) * cluster->nic.bandwidth;
+}
+
+/* Returns: the place of @device's node in the fabric. */
+static int
+slot_of (const TuttiCluster *cluster, int device)
+{
+  const int node = device / cluster->devices_per_node;
+
+  return cluster->fabric.slots != NULL ? cluster->fabric.slots[node] : node;
+}
+
+/* The uplinks of the leaf or pod that @device hangs on. @spine is 0 for all of them, or 1 + one of
+ * a leaf's hashed uplinks. */
+static TuttiLink
+uplink (const TuttiCluster *cluster, TuttiLinkClass class, int device, int spine,
+        Direction direction)
+{
+  const gboolean is_pod = class == TUTTI_LINK_POD_UPLINK;
+  const gboolean is_rail = !is_pod && cluster->fabric.rail_optimized;
+  const int span = tutti_tier_nodes (cluster, is_pod ? TUTTI_TIER_POD : TUTTI_TIER_LEAF);
+  const int run = slot_of (cluster, device) / span, nodes = MIN (span, cluster->nodes - run * span);
+  const int rail = is_rail ? nic_link_in_use (cluster, device) : 0;
+  const double each =
+      is_rail ? nic_bandwidth (cluster, rail) : cluster->nic.per_node * cluster->nic.bandwidth;
+  const double ratio = cluster->fabric.oversubscription *
+                       (is_pod ? cluster->fabric.pod_oversubscription : 1) *
+                       (spine > 0 ? cluster->fabric.ecmp_uplinks : 1);
+
+  return tutti_link_at (cluster, (TuttiLinkPlace){ class, run, rail, spine, direction == IN },
+                        nodes * each / ratio);
+}
+
+static TuttiLink
+link_of (const TuttiCluster *cluster, TuttiLinkClass class, int device, Direction direction)
+{
+  const int node = device / cluster->devices_per_node, local = device % cluster->devices_per_node;
+  const double bridge = cluster->intra.bridge_bandwidth;
+
+  switch (class) {
+  case TUTTI_LINK_PORT:
+    return make_link (cluster, class, direction, node, local,
+                      bridge > 0 ? bridge : cluster->intra.bandwidth);
+  case TUTTI_LINK_PCIE_UPLINK:
+    return make_link (cluster, class, direction, node, local / cluster->intra.island,
+                      cluster->intra.uplink);
+  case TUTTI_LINK_NIC: {
+    const int link = nic_link_in_use (cluster, device);
+    return make_link (cluster, class, direction, node, link, nic_bandwidth (cluster, link));
+  }
+  default:
+    return uplink (cluster, class, device, 0, direction);
+  }
+}
+
+TuttiLink
+tutti_link_above (const TuttiCluster *cluster, TuttiLinkClass class, int device)
+{
+  return link_of (cluster, class, device, OUT);
+}
+
+const TuttiLink *
+tutti_route_failure (const TuttiRoute *route)
+{
+  for (int i = 0; i < route->n_links; i++)
+    if (route->links[i].has_failed)
+      return &route->links[i];
+  return NULL;
+}
+
+/* Climbs from @from through the classes @lowest to @highest, and comes down to @to. */
+static void
+climb (const TuttiCluster *cluster, int from, int to, TuttiLinkClass lowest, TuttiLinkClass highest,
+       TuttiRoute *route)
+{
+  const int height = (int) (highest - lowest) + 1;
+
+  route->n_links = 2 * height;
+  for (int i = 0; i < height; i++) {
+    route->links[i] = link_of (cluster, lowest + i, from, OUT);
+    route->links[route->n_links - 1 - i] = link_of (cluster, lowest + i, to, IN);
+  }
+}
+
+/* Each of these three returns whether its route works. */
+static gboolean
+cross_bridge (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+{
+  route->latency = cluster->intra.bridge_latency;
+  climb (cluster, from, to, TUTTI_LINK_PORT, TUTTI_LINK_PORT, route);
+  return tutti_route_failure (route) == NULL;
+}
+
+static gboolean
+cross_mesh (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+{
+  route->latency = cluster->intra.latency;
+  route->n_links = 1;
+  route->links[0] = mesh_link (cluster, from, to);
+  return !route->links[0].has_failed;
+}
+
+/* Through a third device of the island, the same in both directions. */
+static gboolean
+relay_in_mesh (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+{
+  const int local = from % cluster->devices_per_node, island = cluster->intra.island;
+  const int first = from - local % island;
+  const int size = MIN (island, cluster->devices_per_node - (local - local % island));
+
+  route->latency = 2 * cluster->intra.latency;
+  route->n_links = 2;
+  for (int i = 1; i < size; i++) {
+    const int relay = first + (MAX (from, to) - first + i) % size;
+    route->links[0] = mesh_link (cluster, from, relay);
+    route->links[1] = mesh_link (cluster, relay, to);
+    if (relay != MIN (from, to) && tutti_route_failure (route) == NULL)
+      return TRUE;
+  }
+  return FALSE;
+}
+
+static void
+route_inside_island (const TuttiCluster *cluster, int from, int to, TuttiLane lane,
+                     TuttiRoute *route)
+{
+  const gboolean has_bridge = cluster->intra.kind != TUTTI_INTRA_MESH;
+
+  if (has_bridge && lane == TUTTI_LANE_BRIDGE && cross_bridge (cluster, from, to, route))
+    return;
+  if (cross_mesh (cluster, from, to, route) ||
+      (has_bridge && cross_bridge (cluster, from, to, route)))
+    return;
+  if (!relay_in_mesh (cluster, from, to, route))
+    cross_mesh (cluster, from, to, route);
+}
+
+static void
+cross_switch (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
+{
+  const int devices = cluster->devices_per_node;
+
+  route->latency = cluster->intra.latency;
+  route->n_links = 1;
+  if (lane == TUTTI_LANE_SUMMED) {
+    route->links[0] = link_of (cluster, TUTTI_LINK_PORT, from, OUT);
+  } else if (lane == TUTTI_LANE_MULTICAST) {
+    route->links[0] = link_of (cluster, TUTTI_LINK_PORT, to, IN);
+  } else if (cluster->intra.pair_bandwidth > 0 && lane != TUTTI_LANE_BRIDGE &&
+             (from % devices ^ to % devices) == 1) {
+    route->links[0] = mesh_link (cluster, from, to);
+    route->links[0].bandwidth *= cluster->intra.pair_bandwidth / cluster->intra.bandwidth;
+  } else {
+    climb (cluster, from, to, TUTTI_LINK_PORT, TUTTI_LINK_PORT, route);
+  }
+}
+
+static void
+route_inside_node (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
+{
+  const int devices = cluster->devices_per_node, island = cluster->intra.island;
+  const gboolean near = from % devices / island == to % devices / island;
+
+  if (cluster->intra.kind == TUTTI_INTRA_SWITCH) {
+    cross_switch (cluster, from, to, lane, route);
+  } else if (cluster->intra.kind == TUTTI_INTRA_PCIE) {
+    route->latency = cluster->intra.latency;
+    climb (cluster, from, to, TUTTI_LINK_PORT, near ? TUTTI_LINK_PORT : TUTTI_LINK_PCIE_UPLINK,
+           route);
+  } else if (near) {
+    route_inside_island (cluster, from, to, lane, route);
+  } else {
+    cross_bridge (cluster, from, to, route);
+  }
+}
+
+/* Puts one spine's uplinks in place of all of the two leaves'. Each spine draws a number for the
+ * connection and the highest that works wins, so that a failure moves only its own connections. */
+static void
+hash_on_to_spine (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+{
+  const uint64_t connection =
+      tutti_mix (tutti_mix (tutti_mix (0, cluster->fabric.ecmp_seed), from), to);
+  TuttiLink *up = &route->links[1], *down = &route->links[route->n_links - 2];
+  uint64_t highest = 0;
+
+  for (int spine = 1; spine <= cluster->fabric.ecmp_uplinks; spine++) {
+    const uint64_t draw = tutti_mix (connection, spine) | 1;
+    if (draw <= highest)
+      continue;
+
+    const TuttiLink out = uplink (cluster, TUTTI_LINK_LEAF_UPLINK, from, spine, OUT);
+    const TuttiLink in = uplink (cluster, TUTTI_LINK_LEAF_UPLINK, to, spine, IN);
+    const gboolean works = !out.has_failed && !in.has_failed;
+    if (works || highest == 0) {
+      *up = out;
+      *down = in;
+    }
+    if (works)
+      highest = draw;
+  }
+}
+
+static void
+route_through_switches (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+{
+  const int a = slot_of (cluster, from), b = slot_of (cluster, to);
+  const int per_leaf = cluster->fabric.nodes_per_leaf, per_pod = cluster->fabric.nodes_per_pod;
+  TuttiLinkClass highest = TUTTI_LINK_NIC;
+
+  if (per_pod > 0 && a / per_pod != b / per_pod)
+    highest = TUTTI_LINK_POD_UPLINK;
+  else if ((per_leaf > 0 && a / per_leaf != b / per_leaf) ||
+           (cluster->fabric.rail_optimized &&
+            nic_link_in_use (cluster, from) != nic_link_in_use (cluster, to)))
+    highest = TUTTI_LINK_LEAF_UPLINK;
+  climb (cluster, from, to, TUTTI_LINK_NIC, highest, route);
+  if (highest != TUTTI_LINK_NIC)
+    hash_on_to_spine (cluster, from, to, route);
+  route->latency = cluster->nic.latency + (route->n_links - 2) * cluster->fabric.hop_latency;
+}
+
+static void
+route_through_torus (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
+{
+  route->n_links = 1;
+  route->links[0] = link_of (cluster, TUTTI_LINK_NIC, from, OUT);
+  tutti_torus_route (cluster, slot_of (cluster, from), slot_of (cluster, to), route);
+  route->latency = cluster->nic.latency + (route->n_links - 2) * cluster->fabric.hop_latency;
+  route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_NIC, to, IN);
+}
+
+/* Returns: the first of a node's devices that use its NIC link @link. */
+static int
+first_user_of_nic (const TuttiCluster *cluster, int link)
+{
+  return (int) tutti_ceil_div ((int64_t) link * cluster->devices_per_node,
+                               tutti_nic_links (cluster));
+}
+
+/* The links between @device and the NIC of @exit, a device of its node. A NIC hangs on the PCIe
+ * switch of its devices, or on the host if they have several. */
+static void
+add_pcie_links (const TuttiCluster *cluster, int device, int exit, Direction direction,
+                TuttiRoute *route)
+{
+  const int local = device % cluster->devices_per_node, island = cluster->intra.island;
+  const int link = nic_link_in_use (cluster, exit), first = first_user_of_nic (cluster, link);
+  const gboolean is_on_host =
+      first / island != (first_user_of_nic (cluster, link + 1) - 1) / island;
+
+  route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_PORT, device, direction);
+  if (cluster->intra.kind != TUTTI_INTRA_PCIE || (!is_on_host && first / island == local / island))
+    return;
+  route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_PCIE_UPLINK, device, direction);
+  if (!is_on_host)
+    route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_PCIE_UPLINK,
+                                              device - local + first, direction == OUT ? IN : OUT);
+}
+
+static void
+add_device_limit (const TuttiCluster *cluster, int device, Direction direction, TuttiRoute *route)
+{
+  const int devices = cluster->devices_per_node;
+  const TuttiLinkPlace place = { TUTTI_LINK_PORT, device / devices, device % devices, .peer = 1,
+                                 .is_inward = direction == IN };
+
+  route->links[route->n_links++] =
+      (TuttiLink){ tutti_link_id (place), TUTTI_LINK_PORT, .bandwidth = cluster->device.bandwidth };
+}
+
+void
+tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
+{
+  const int devices = cluster->devices_per_node;
+  const gboolean is_inside = tutti_cluster_shares_node (cluster, from, to);
+  const int exit = lane == TUTTI_LANE_RAIL ? from - from % devices + to % devices : from;
+
+  route->ramp = is_inside ? cluster->intra.ramp : cluster->nic.ramp;
+  if (is_inside)
+    route_inside_node (cluster, from, to, lane, route);
+  else if (cluster->fabric.n_dims > 0)
+    route_through_torus (cluster, exit, to, route);
+  else
+    route_through_switches (cluster, exit, to, route);
+  if (!is_inside && tutti_cluster_has_pcie_ports (cluster)) {
+    add_pcie_links (cluster, from, exit, OUT, route);
+    add_pcie_links (cluster, to, to, IN, route);
+  }
+  if (cluster->device.bandwidth > 0 && lane != TUTTI_LANE_MULTICAST)
+    add_device_limit (cluster, from, OUT, route);
+  if (cluster->device.bandwidth > 0 && lane != TUTTI_LANE_SUMMED)
+    add_device_limit (cluster, to, IN, route);
+}

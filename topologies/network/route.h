@@ -1,0 +1,29 @@
+/* The links between two devices. Computed on demand, so a cluster of any size costs no memory. */
+#pragma once
+
+#include "topologies/network/link.h"
+
+/* Which way to take where two devices are joined in several. */
+typedef enum {
+  TUTTI_LANE_NEAREST,
+  TUTTI_LANE_BRIDGE, /* through the node's switch or PCIe, even inside one mesh island */
+  TUTTI_LANE_RAIL,   /* to another node, from the NIC on the receiver's rail (NCCL's PXN) */
+  /* A transfer that a node's switch merges with another, so that it loads one port only. */
+  TUTTI_LANE_SUMMED,    /* the sender's */
+  TUTTI_LANE_MULTICAST, /* the receiver's */
+  TUTTI_N_LANES
+} TuttiLane;
+
+/* @from and @to differ. Devices of one node never reach each other through NICs. The route holds a
+ * failed link only if there is no way round it. */
+void tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route);
+
+/* Returns: the first failed link of @route, or NULL. */
+const TuttiLink *tutti_route_failure (const TuttiRoute *route);
+
+/* Returns: which of its node's NIC links @device uses, unless that has failed. */
+int tutti_nic_link_of (const TuttiCluster *cluster, int device);
+
+/* Returns: the link of @class, which is neither mesh nor torus, on which the traffic of @device
+ * goes out. A leaf's uplinks come as one link. */
+TuttiLink tutti_link_above (const TuttiCluster *cluster, TuttiLinkClass class, int device);

@@ -1,0 +1,106 @@
+/* The nested parts of a cluster. Code outside this folder asks here which leaf, pod or rail a
+ * device is on, and never works that out from the description. */
+#pragma once
+
+#include "topologies/network/link.h"
+
+/* Each part of a tier is a run of consecutive devices. With rails, a leaf stands for all the leaves
+ * of its nodes. Placement moves nodes between leaves for routes only. */
+typedef enum {
+  TUTTI_TIER_DEVICE,
+  TUTTI_TIER_ISLAND, /* one mesh, or the devices under one PCIe switch */
+  TUTTI_TIER_NODE,
+  TUTTI_TIER_LEAF,
+  TUTTI_TIER_POD,
+  TUTTI_TIER_CLUSTER,
+} TuttiTier;
+
+/* Returns: how many nodes one leaf or pod holds, which is all of them if there is no such tier. The
+ * last may hold fewer. */
+static inline int
+tutti_tier_nodes (const TuttiCluster *cluster, TuttiTier tier)
+{
+  const int nodes = tier == TUTTI_TIER_LEAF  ? cluster->fabric.nodes_per_leaf
+                    : tier == TUTTI_TIER_POD ? cluster->fabric.nodes_per_pod
+                                             : 0;
+  return nodes > 0 ? nodes : cluster->nodes;
+}
+
+static inline gboolean
+tutti_tier_divides (const TuttiCluster *cluster, TuttiTier tier)
+{
+  return tutti_tier_nodes (cluster, tier) < cluster->nodes;
+}
+
+/* Returns: a number for the part of @tier that holds @device. It is never more than @device. */
+static inline int
+tutti_tier_part (const TuttiCluster *cluster, TuttiTier tier, int device)
+{
+  const int node = device / cluster->devices_per_node;
+
+  if (tier == TUTTI_TIER_DEVICE)
+    return device;
+  if (tier == TUTTI_TIER_ISLAND)
+    return device - device % cluster->devices_per_node % cluster->intra.island;
+  return tier == TUTTI_TIER_NODE ? node : node / tutti_tier_nodes (cluster, tier);
+}
+
+/* Of the uplinks of a leaf or pod, against what is below them. */
+static inline double
+tutti_tier_oversubscription (const TuttiCluster *cluster, TuttiTier tier)
+{
+  return tier == TUTTI_TIER_POD ? cluster->fabric.pod_oversubscription
+                                : cluster->fabric.oversubscription;
+}
+
+/* Returns: whether a transfer can take longer for leaving its leaf or pod. */
+static inline gboolean
+tutti_tier_costs_time (const TuttiCluster *cluster, TuttiTier tier)
+{
+  return cluster->fabric.hop_latency > 0 || cluster->fabric.oversubscription > 1 ||
+         tutti_tier_oversubscription (cluster, tier) > 1;
+}
+
+/* Returns: the devices of the largest part that repeats: a pod, or else a leaf, or else a node. */
+static inline int
+tutti_fabric_period (const TuttiCluster *cluster)
+{
+  const int nodes = MAX (cluster->fabric.nodes_per_pod, cluster->fabric.nodes_per_leaf);
+  return cluster->devices_per_node * CLAMP (nodes, 1, cluster->nodes);
+}
+
+static inline gboolean
+tutti_fabric_has_rails (const TuttiCluster *cluster)
+{
+  return cluster->fabric.rail_optimized;
+}
+
+/* Returns: how many leaves one node hangs on. */
+static inline int
+tutti_fabric_rails (const TuttiCluster *cluster)
+{
+  return cluster->fabric.rail_optimized ? tutti_nic_links (cluster) : 1;
+}
+
+static inline gboolean
+tutti_fabric_is_torus (const TuttiCluster *cluster)
+{
+  return cluster->fabric.n_dims > 0;
+}
+
+/* Returns: whether the nodes hang on the leaves in another order than that of their numbers. */
+static inline gboolean
+tutti_fabric_is_scattered (const TuttiCluster *cluster)
+{
+  return cluster->fabric.slots != NULL;
+}
+
+/* Returns: at least the number of a torus's links or of hashed uplinks, in one direction. */
+static inline size_t
+tutti_fabric_count_links (const TuttiCluster *cluster)
+{
+  const size_t n_leaves = cluster->nodes / tutti_tier_nodes (cluster, TUTTI_TIER_LEAF) + 1;
+
+  return n_leaves * tutti_fabric_rails (cluster) * cluster->fabric.ecmp_uplinks +
+         (size_t) cluster->nodes * cluster->fabric.n_dims;
+}
