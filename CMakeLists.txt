@@ -34,7 +34,7 @@ add_subdirectory(sim)
 add_subdirectory(exec)
 add_subdirectory(cli)
 add_subdirectory(python)
-add_subdirectory(scripts/speed)
+add_subdirectory(scripts/bench/speed)
 add_subdirectory(packaging)
 
 if(TUTTI_TESTS)

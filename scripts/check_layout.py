@@ -78,7 +78,9 @@ def includes(text: str, sources: Sources) -> list[str]:
 
 
 def code_of(text: str) -> str:
-    return re.sub(r'/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'])\'', " ", text, flags=re.S)
+    return re.sub(
+        r'/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'])\'', " ", text, flags=re.S
+    )
 
 
 def may_use(user: str, used: str) -> bool:
@@ -104,7 +106,11 @@ def check_circles(sources: Sources) -> Iterator[str]:
     graph: dict[str, set[str]] = defaultdict(set)
     for path, text in sources.items():
         module = path.rsplit(".", 1)[0]
-        graph[module] |= {used.removesuffix(".h") for used in includes(text, sources) if not used.endswith("private.h")} - {module}
+        graph[module] |= {
+            used.removesuffix(".h")
+            for used in includes(text, sources)
+            if not used.endswith("private.h")
+        } - {module}
     while True:
         try:
             graphlib.TopologicalSorter(graph).prepare()
@@ -116,8 +122,15 @@ def check_circles(sources: Sources) -> Iterator[str]:
 
 
 def check_sizes(sources: Sources) -> Iterator[str]:
-    others = (str(p.relative_to(ROOT)) for f in ("python", "scripts", "tests") for p in (ROOT / f).rglob("*") if p.suffix in (".c", ".h", ".py", ".sh"))
-    for folder, count in Counter(PurePosixPath(path).parent for path in (*sources, *others)).items():
+    others = (
+        str(p.relative_to(ROOT))
+        for f in ("python", "scripts", "tests")
+        for p in (ROOT / f).rglob("*")
+        if p.suffix in (".c", ".h", ".py", ".sh")
+    )
+    for folder, count in Counter(
+        PurePosixPath(path).parent for path in (*sources, *others)
+    ).items():
         if count > MAX_FILES_IN_A_FOLDER:
             yield f"{folder}/: holds {count} source files, and the limit is {MAX_FILES_IN_A_FOLDER}"
 
@@ -154,24 +167,40 @@ def check_types(sources: Sources) -> Iterator[str]:
 def check_headers_together(sources: Sources, build: Path) -> Iterator[str]:
     commands = json.loads((build / "compile_commands.json").read_text())
     words = (re.sub(r"-isystem\s+", "-isystem", each["command"]) for each in commands)
-    flags = {word for line in words for word in shlex.split(line) if word.startswith(("-I", "-isystem"))}
+    flags = {
+        word for line in words for word in shlex.split(line) if word.startswith(("-I", "-isystem"))
+    }
     # These are no C, or need the macros and flags of the files that include them.
     apart = re.compile(r"^(class|namespace) |compiled once for each", re.M)
-    headers = [path for path, text in sources.items() if path.endswith(".h") and not apart.search(text)]
+    headers = [
+        path for path, text in sources.items() if path.endswith(".h") and not apart.search(text)
+    ]
     headers += [str(path) for path in (ROOT / "include").rglob("*.h")]
     done = subprocess.run(
         ["cc", "-fsyntax-only", "-D_GNU_SOURCE", "-Werror", *sorted(flags), "-x", "c", "-"],
         input="".join(f'#include "{path}"\n' for path in headers),
-        capture_output=True, text=True, check=False, timeout=120,
+        capture_output=True,
+        text=True,
+        check=False,
+        timeout=120,
     )
-    yield from (line.removeprefix(f"{ROOT}/") for line in done.stderr.splitlines() if "error" in line)
+    yield from (
+        line.removeprefix(f"{ROOT}/") for line in done.stderr.splitlines() if "error" in line
+    )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, nargs="?", default=ROOT / "build")
     sources = read_sources()
-    checks = (check_directions, check_circles, check_sizes, check_geometry, check_words, check_types)
+    checks = (
+        check_directions,
+        check_circles,
+        check_sizes,
+        check_geometry,
+        check_words,
+        check_types,
+    )
     faults = [fault for check in checks for fault in check(sources)]
     faults += check_headers_together(sources, parser.parse_args().build)
     print(*faults, sep="\n", end="\n" if faults else "")

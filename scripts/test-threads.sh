@@ -19,7 +19,7 @@ export TSAN_OPTIONS="halt_on_error=1 suppressions='$build/suppressions'"
 
 # The scenarios make many bad calls, so what they say is shown only if one fails.
 play() {
-  "$build/tests/api/hccl_scenarios" "$@" 2>"$build/said" || {
+  "$build/tests/hccl/hccl_scenarios" "$@" 2>"$build/said" || {
     tail -n 200 "$build/said" >&2
     return 1
   }

@@ -24,4 +24,4 @@ elif [ "$1" = full ]; then
   set -- transports engine nics memory failover operators plan refusals hccl bandwidth
   export VM_SECONDS=${VM_SECONDS:-7200}
 fi
-VM_SECONDS=${VM_SECONDS:-900} exec scripts/softroce/vm.sh tests/verbs/suite.sh "$@"
+VM_SECONDS=${VM_SECONDS:-900} exec scripts/rigs/softroce/vm.sh tests/verbs/suite.sh "$@"

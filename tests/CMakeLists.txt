@@ -30,20 +30,20 @@ foreach(layer base topologies algos sim exec)
   tutti_layer_tests(${layer})
 endforeach()
 
-add_subdirectory(api)
+add_subdirectory(hccl)
 add_subdirectory(fuzz)
 add_subdirectory(jobs)
 add_subdirectory(verbs)
 add_subdirectory(gpu)
 
-# cli/test_recording.py records it.
+# cli/planning/test_recording.py records it.
 add_executable(example_training ${PROJECT_SOURCE_DIR}/examples/training.c)
 target_link_libraries(example_training PRIVATE hccl ascendcl)
 
 add_test(NAME exec_neon COMMAND ${PROJECT_SOURCE_DIR}/scripts/test-neon.sh)
 set_tests_properties(exec_neon PROPERTIES TIMEOUT 300 SKIP_RETURN_CODE 77)
 
-# Each tests/cli/test_*.py is a pytest file. The first python3 on PATH may be a private build that
+# Each test_*.py is a pytest file. The first python3 on PATH may be a private build that
 # does not see the system's pytest, so every one is tried.
 string(REPLACE ":" ";" python_folders "$ENV{PATH}:/usr/bin")
 foreach(folder ${python_folders})
@@ -60,7 +60,7 @@ if(NOT TUTTI_TEST_PYTHON)
   set(TUTTI_TEST_PYTHON python3)
 endif()
 
-file(GLOB scripts CONFIGURE_DEPENDS cli/test_*.py)
+file(GLOB_RECURSE scripts CONFIGURE_DEPENDS test_*.py)
 foreach(script ${scripts})
   get_filename_component(name ${script} NAME_WE)
   string(REGEX REPLACE "^test_" "cli_" name ${name})

@@ -1,4 +1,4 @@
-# The programs of tests/cli/test_gpu.py.
+# The programs of tests/gpu/test_gpu.py.
 add_executable(gpu_client client.c)
 target_link_libraries(gpu_client PRIVATE tutti-gpu Threads::Threads ${CMAKE_DL_LIBS})
 

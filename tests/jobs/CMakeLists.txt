@@ -1,3 +1,3 @@
-# The rank that scripts/faults.py and the tests of launchers start.
+# The rank that scripts/validate/faults.py and the tests of launchers start.
 add_executable(survivor survivor.c)
 target_link_libraries(survivor PRIVATE hccl ascendcl)

@@ -14,7 +14,7 @@ fabric_require (void)
 {
   if (g_file_test ("/run/tutti-vm/booted", G_FILE_TEST_EXISTS))
     return;
-  g_printerr ("SKIPPED: run this through scripts/softroce/vm.sh\n");
+  g_printerr ("SKIPPED: run this through scripts/rigs/softroce/vm.sh\n");
   exit (77);
 }
 

@@ -1,4 +1,4 @@
-/* The network of scripts/softroce/vm.sh: its cables, and what its ports have seen. */
+/* The network of scripts/rigs/softroce/vm.sh: its cables, and what its ports have seen. */
 #pragma once
 
 #include <glib.h>

@@ -1,0 +1,170 @@
+"""`tutti calibrate`, and what results say of `--algo vendor`."""
+
+import json
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from statistics import mean
+
+import pytest
+from conftest import ROOT
+
+MEASURED = ROOT.parent / "shared/data/measured"
+HEADER = "op,nodes,devices_per_node,bytes,time_us\n"
+SWITCH = {"kind": "switch", "bandwidth": "300 GB/s", "latency": "1 us"}
+
+
+def write_csv(path, rows):
+    path.write_text(HEADER + "".join(",".join(map(str, row)) + "\n" for row in rows))
+    return path
+
+
+def ring_rows(devices, efficiency=0.6, launch=7, latency=2):
+    """Textbook rings: sizes so small that only latency shows, or so large that only rates do."""
+    for op, phases in (("allreduce", 2), ("allgather", 1)):
+        steps = phases * (devices - 1)
+        for size in (64, 128, 256, 1 << 32, 1 << 33, 1 << 34):
+            wire = size / devices / (300e3 * efficiency)
+            yield op, 1, devices, size, launch + steps * (latency + wire)
+
+
+def values_of(report):
+    return {
+        row["field"]: float(row["value"].split()[0]) for row in report["fields"] if row["spread"]
+    }
+
+
+def test_recovers_known_fields_despite_outliers(tutti, cluster, tmp_path):
+    rows = [list(row) for devices in (4, 8) for row in ring_rows(devices)]
+    rows[1][-1] *= 30
+    rows[-2][-1] *= 3
+    nominal = cluster(1, 8, intra=SWITCH, library="nccl")
+    args = ("--cluster", nominal, "-o", "fitted.json", write_csv(tmp_path / "times.csv", rows))
+    report = tutti.json("calibrate", *args)
+
+    values = values_of(report)
+    assert values["intra.efficiency"] == pytest.approx(0.6, rel=0.05)
+    assert values["intra.latency"] == pytest.approx(2, rel=0.05)
+    assert values["device.launch"] == pytest.approx(7, rel=0.15)
+    determined = {row["field"] for row in report["fields"] if row["determined"]}
+    assert "intra.efficiency" in determined
+    sources = json.loads((tmp_path / "fitted.json").read_text())["sources"]
+    assert all(sources[field].startswith("fitted") for field in values)
+    assert not any("nic." in field or "p2p" in field for field in determined)
+    fit, held_out = report["errors"]
+    assert fit["median_percent"] < 2 and held_out["left_out"] == "scale"
+
+    for op, _, devices, size, time in ring_rows(6):
+        call = ("--devices-per-node", devices, "--op", op, "--bytes", size, "--algo", "vendor")
+        result = tutti.result("sim", "--cluster", "fitted.json", *call)
+        assert result["time_us"] == pytest.approx(time, rel=0.04)
+
+    first = (tmp_path / "fitted.json").read_bytes()
+    assert tutti.json("calibrate", "--jobs", 1, *args) == report
+    assert (tmp_path / "fitted.json").read_bytes() == first
+
+
+def test_results_name_the_choice_and_what_lies_beyond_the_calibration(tutti, cluster, tmp_path):
+    nominal = cluster(1, 8, intra=SWITCH, library="nccl")
+    times = write_csv(tmp_path / "times.csv", ring_rows(8))
+    tutti("calibrate", "--cluster", nominal, "-o", "fitted.json", times)
+
+    def predict(source, *args):
+        return tutti.result(
+            "sim", "--cluster", source, "--algo", "vendor", "--bytes", "1GiB", *args
+        )
+
+    inside = predict("fitted.json")
+    assert (inside["vendor_choice"], inside["generation"]) == ("Ring/Simple", "ampere")
+    assert inside["calibrated"] and inside["beyond_calibration"] == []
+    assert predict("fitted.json", "--nodes", 2, "--op", "reduce")["beyond_calibration"] == [
+        "nodes",
+        "op",
+    ]
+    newer = predict(nominal, "--set", "vendor.generation=hopper")
+    assert newer["generation"] == "hopper" and not newer["calibrated"]
+
+
+def test_times_of_run_are_fitted_with_their_own_algorithm(tutti, cluster, tmp_path):
+    results = [
+        {"op": "allgather", "bytes": size, "ranks": 4, "nodes": 1, "devices_per_node": 4}
+        | {"algo": "ring", "schedule_hash": "0" * 16, "time_us": 3 * (20 + size / 4 / 2e3)}
+        for size in (16 << shift for shift in range(0, 24, 2))
+    ]
+    (tmp_path / "run.json").write_text(json.dumps({"results": results}))
+    nominal = cluster(1, 4, intra=SWITCH | {"bandwidth": "5 GB/s"})
+    report = tutti.json("calibrate", "--cluster", nominal, "run.json")
+    assert {row["algo"] for row in report["results"]} == {"ring"}
+    assert report["errors"][0]["median_percent"] < 2
+    assert values_of(report)["intra.bandwidth"] == pytest.approx(2, rel=0.15)
+
+
+def test_refusals(tutti, cluster, tmp_path):
+    times = write_csv(tmp_path / "times.csv", ring_rows(4))
+    assert '"library"' in tutti.refuses("sim", "--cluster", cluster(), "--algo", "vendor")
+    assert "times.csv:2" in tutti.refuses("calibrate", "--cluster", cluster(), times)
+    assert "name a file" in tutti.refuses("calibrate", "--cluster", "dgx-h100")
+    assert "runs hccl" in tutti.refuses("topo", "dgx-h100", "--set", "vendor.generation=ascend-950")
+    in_switch = ("--cluster", "dgx-h100", "--nodes", 1, "--algo", "vendor", "--bytes", "8MiB")
+    assert "can only be simulated" in tutti.refuses("run", *in_switch)
+
+
+def test_vendor_runs_for_real(tutti, cluster):
+    args = ("--cluster", cluster(2, 2, library="nccl"), "--algo", "vendor", "--bytes", "1KiB,1MiB")
+    args += ("--op", "allreduce,reducescatter,broadcast,alltoall")
+    ran = tutti.results("run", *args, "--iters", 1, "--warmup", 0)
+    assert all(row["wrong"] == 0 for row in ran)
+    hashes = [row["schedule_hash"] for row in tutti.results("sim", *args)]
+    assert [row["schedule_hash"] for row in ran] == hashes
+
+
+@pytest.mark.skipif(not MEASURED.is_dir(), reason="the published measurements are absent")
+def test_predicts_what_it_has_not_seen_on_every_cluster(tutti):
+    """The targets are 10 % averaged over clusters, and none above 20 %. They are met from 16 MiB
+    up, and missed over all sizes. docs/accuracy.md has the figures."""
+
+    def errors_of(cluster):
+        times = cluster.with_name(cluster.name.replace(".cluster.json", ".csv"))
+        if tutti("topo", cluster, status=None).returncode != 0:
+            return None
+        return tutti.json("calibrate", "--cluster", cluster, times, timeout=300)["errors"][1]
+
+    clusters = sorted(MEASURED.glob("*.cluster.json"))
+    with ThreadPoolExecutor(2) as pool:
+        found = {c.name.split(".")[0]: e for c, e in zip(clusters, pool.map(errors_of, clusters))}
+    # Its switch domain spans several nodes, which a cluster file cannot say.
+    assert {name for name, errors in found.items() if errors is None} <= {"gb200-coreweave"}
+
+    long = [errors["median_from_16mib_percent"] for errors in found.values() if errors]
+    assert len(long) >= 17 and mean(long) < 10 and max(long) < 20
+    overall = {name: errors["median_percent"] for name, errors in found.items() if errors}
+    # The sweeps of each of these two come from unrelated runs.
+    assert {name for name, error in overall.items() if error >= 20} == {"gcp-h100-tcpxo", "mi300x"}
+    assert 10 < mean(overall.values()) < 16
+
+
+def test_presets_do_not_call_a_fitted_value_assumed():
+    """Nobody assumes a time to three decimals."""
+    for path in (ROOT / "topologies/presets").glob("*.json"):
+        preset = json.loads(path.read_text())
+        for field, source in preset["sources"].items():
+            value = reduce(lambda part, key: part.get(key, {}), field.split("."), preset)
+            if re.fullmatch(r"\d+\.\d{3,}( us)?", str(value)):
+                assert not source.startswith("assumed"), (path.name, field)
+
+
+def test_accuracy_script(tutti, cluster, tmp_path):
+    write_csv(tmp_path / "rings.csv", [row for devices in (4, 8) for row in ring_rows(devices)])
+    cluster(1, 8, intra=SWITCH, library="nccl").rename(tmp_path / "rings.cluster.json")
+    script = [
+        sys.executable,
+        ROOT / "scripts/validate/accuracy.py",
+        tmp_path,
+        "--tutti",
+        tutti.binary,
+    ]
+    lines = subprocess.check_output(script, text=True, timeout=120).splitlines()
+    errors = [float(line.split("|")[2]) for line in lines if line.startswith("| rings")]
+    assert len(errors) == 2 and max(errors) < 5
