@@ -88,17 +88,27 @@ tutti_fields_format (const TuttiFields *fields, const TuttiGuess *guess, int ind
   return format_value (fields->fields[index].kind, value_of (fields, guess, index), "%.4g");
 }
 
+char *
+tutti_path_of_fast_launch (const cJSON *json, const char *path)
+{
+  if (!g_str_has_suffix (path, ".launch"))
+    return NULL;
+
+  g_autofree char *fast =
+      g_strdup_printf ("%.*sfast_launch", (int) (strlen (path) - strlen ("launch")), path);
+  return tutti_path_get (json, fast) != NULL ? g_steal_pointer (&fast) : NULL;
+}
+
 /* Measurements are of repeated calls, so a launch that they fit is the fast one, if there is one.
  */
 static void
 put_launch (cJSON *json, const char *path, double seconds, const char *text)
 {
-  g_autofree char *fast =
-      g_strdup_printf ("%.*sfast_launch", (int) (strlen (path) - strlen ("launch")), path);
+  g_autofree char *fast = tutti_path_of_fast_launch (json, path);
   const char *before = cJSON_GetStringValue (tutti_path_get (json, path));
   double first = 0;
 
-  if (tutti_path_get (json, fast) != NULL) {
+  if (fast != NULL) {
     tutti_path_put (json, fast, cJSON_CreateString (text));
     if (strstr (path, "aiv") == NULL && before != NULL &&
         tutti_quantity_parse (before, TUTTI_SECONDS, &first, NULL) && first > seconds)

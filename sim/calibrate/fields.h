@@ -60,5 +60,8 @@ cJSON *tutti_fields_apply (const TuttiFields *fields, const TuttiGuess *guess, g
 /* Returns: the value at a path such as "nic.latency", or NULL. */
 const cJSON *tutti_path_get (const cJSON *json, const char *path);
 
+/* Returns: (transfer full): the path of the fast_launch beside the launch at @path, or NULL. */
+char *tutti_path_of_fast_launch (const cJSON *json, const char *path);
+
 /* Makes objects on the way. Takes over @value. */
 void tutti_path_put (cJSON *json, const char *path, cJSON *value);

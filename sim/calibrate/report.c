@@ -38,6 +38,12 @@ record_scales (cJSON *json, const GArray *measurements)
   tutti_json_put (json, "calibrated", record);
 }
 
+static gboolean
+has_changed (const cJSON *json, const cJSON *before, const char *path)
+{
+  return !cJSON_Compare (tutti_path_get (json, path), tutti_path_get (before, path), TRUE);
+}
+
 /* A field that kept its value keeps its source. One text for the whole file is left as it is. */
 static void
 record_sources (cJSON *json, const cJSON *before, const GArray *fields)
@@ -48,13 +54,15 @@ record_sources (cJSON *json, const cJSON *before, const GArray *fields)
   cJSON *sources = tutti_json_member (json, "sources");
   for (guint i = 0; i < fields->len && cJSON_IsObject (sources); i++) {
     const TuttiFittedField *field = &g_array_index (fields, TuttiFittedField, i);
-    if (!field->is_determined && tutti_json_member (sources, field->path) != NULL &&
-        cJSON_Compare (tutti_path_get (json, field->path), tutti_path_get (before, field->path),
-                       TRUE))
-      continue;
-    tutti_json_put (
-        sources, field->path,
-        cJSON_CreateString (field->is_determined ? "fitted" : "fitted, but resting on its prior"));
+    const char *source = field->is_determined ? "fitted" : "fitted, but resting on its prior";
+    g_autofree char *fast = tutti_path_of_fast_launch (json, field->path);
+    const char *path = fast != NULL ? fast : field->path;
+
+    if (field->is_determined || tutti_json_member (sources, path) == NULL ||
+        has_changed (json, before, path))
+      tutti_json_put (sources, path, cJSON_CreateString (source));
+    if (fast != NULL && has_changed (json, before, field->path))
+      tutti_json_put (sources, field->path, cJSON_CreateString (source));
   }
 }
 

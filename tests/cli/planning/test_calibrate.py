@@ -66,6 +66,20 @@ def test_recovers_known_fields_despite_outliers(tutti, cluster, tmp_path):
     assert (tmp_path / "fitted.json").read_bytes() == first
 
 
+@pytest.mark.parametrize(("first", "source"), [("90 us", "a manual"), ("3 us", "fitted")])
+def test_a_fitted_fast_launch_gets_the_source(tutti, cluster, tmp_path, first, source):
+    device = {"launch": first, "fast_launch": "2 us"}
+    sources = {"device.launch": "a manual", "device.fast_launch": "assumed"}
+    nominal = cluster(1, 8, intra=SWITCH, library="nccl", device=device, sources=sources)
+    times = write_csv(tmp_path / "times.csv", [*ring_rows(4), *ring_rows(8)])
+    tutti("calibrate", "--cluster", nominal, "--no-cross-validation", "-o", "fitted.json", times)
+
+    fitted = json.loads((tmp_path / "fitted.json").read_text())
+    assert fitted["device"]["fast_launch"] != "2 us"
+    assert fitted["sources"]["device.fast_launch"].startswith("fitted")
+    assert fitted["sources"]["device.launch"].startswith(source)
+
+
 def test_results_name_the_choice_and_what_lies_beyond_the_calibration(tutti, cluster, tmp_path):
     nominal = cluster(1, 8, intra=SWITCH, library="nccl")
     times = write_csv(tmp_path / "times.csv", ring_rows(8))
