@@ -120,6 +120,8 @@ find_language_model (cJSON *top)
   static const char *const inherited[] = { "model_type", "tie_word_embeddings" };
   cJSON *text = tutti_json_member (top, "text_config");
 
+  if (text == NULL)
+    text = tutti_json_member (top, "llm_config");
   if (!cJSON_IsObject (text))
     return top;
   for (size_t i = 0; i < G_N_ELEMENTS (inherited); i++) {

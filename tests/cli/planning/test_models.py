@@ -62,10 +62,32 @@ def test_llama4_maverick(read):
         LLAMA | {"num_nextn_predict_layers": 1, "hidden_size": str(H)},
         {key.upper(): value for key, value in LLAMA.items()},
         {"model_type": "llava", "text_config": LLAMA},
+        {"model_type": "internvl_chat", "llm_config": LLAMA | {"model_type": "internlm2"}},
+        LLAMA | {"model_type": "baichuan"},
     ],
 )
 def test_reads_configs_as_people_have_them(read, config):
     assert read(config)["parameters"] == LLAMA_PARAMETERS
+
+
+def test_mambas_inner_size_wins_over_its_factor(read):
+    """Falcon-Mamba-7B's config has two that disagree. The count is that of transformers."""
+    config = {"model_type": "falcon_mamba", "hidden_size": 4096, "num_hidden_layers": 64}
+    config |= {"expand": 16, "intermediate_size": 8192, "vocab_size": 65024}
+    assert read(config | {"tie_word_embeddings": False})["parameters"] == 7_272_665_088
+
+
+def test_deepseeks_first_experts(read):
+    config = SMALL | {"model_type": "deepseek", "first_k_dense_replace": 1, "n_shared_experts": 2}
+    config |= {"n_routed_experts": 8, "num_experts_per_tok": 2, "moe_intermediate_size": 96}
+    experts = (8 + 2) * 3 * H * 96 + 8 * H
+    assert read(config)["parameters"] == LLAMA_PARAMETERS + 3 * (experts - 3 * H * 512)
+
+
+def test_minimax_lists_its_kinds_as_numbers(read):
+    numbered = read(SMALL | {"model_type": "minimax_m1", "attn_type_list": [0, 0, 0, 1]})
+    kinds = ["linear_attention"] * 3 + ["full_attention"]
+    assert numbered == read(SMALL | {"model_type": "minimax", "layer_types": kinds})
 
 
 def test_passes_over_keys_that_restate_a_size(read):
