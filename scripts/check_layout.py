@@ -30,7 +30,7 @@ SUBFOLDERS = {
     "topologies": "cluster network groups presets description import",
     "algos": "call schedule checker cost templates recipe executors alltoall registry vendor msccl"
     " plugin select job export",
-    "sim": "simgrid fold explain core predict tune calibrate workload capacity api",
+    "sim": ". simgrid fold explain core predict tune calibrate workload capacity api",
     "sim/calibrate": "readers .",
     "sim/workload": ". readers",
     "exec": "os memory kernels protocol bootstrap transport engine runtime bench gpu probe api",

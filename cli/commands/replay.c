@@ -27,8 +27,8 @@ add_counts (TuttiTable *table, const TuttiWorkload *workload)
 }
 
 static void
-add_operator (TuttiTable *table, const TuttiWorkload *workload, const TuttiPlay *play,
-              const TuttiCommunicator *communicator, TuttiOperator op)
+add_operator (TuttiTable *table, const TuttiWorkload *workload, const TuttiReplay *replay,
+              const TuttiWorkloadGroup *communicator, TuttiOperator op)
 {
   const TuttiVolume volume =
       tutti_workload_volume (workload, communicator->name, TUTTI_OPERATOR_BIT (op));
@@ -43,12 +43,13 @@ add_operator (TuttiTable *table, const TuttiWorkload *workload, const TuttiPlay 
   tutti_table_number (table, "bytes", "bytes in all", volume.bytes, 0);
   tutti_table_number (
       table, "exposed_us", "exposed (us)",
-      1e6 * tutti_play_exposed (play, workload, communicator->name, TUTTI_OPERATOR_BIT (op)), 2);
+      1e6 * tutti_replay_exposed (replay, workload, communicator->name, TUTTI_OPERATOR_BIT (op)),
+      2);
 }
 
 /* Returns: (transfer full): a row for each group and operator. */
 static TuttiTable *
-list_calls (const TuttiWorkload *workload, const TuttiPlay *play)
+list_calls (const TuttiWorkload *workload, const TuttiReplay *replay)
 {
   g_autofree unsigned *operators = g_new0 (unsigned, workload->communicators.length);
   TuttiTable *table = tutti_table_new ("calls");
@@ -59,18 +60,18 @@ list_calls (const TuttiWorkload *workload, const TuttiPlay *play)
   for (size_t i = 0; i < workload->communicators.length; i++)
     for (TuttiOperator op = 0; op < TUTTI_N_OPERATORS; op++)
       if (operators[i] & TUTTI_OPERATOR_BIT (op))
-        add_operator (table, workload, play, &workload->communicators.items[i], op);
+        add_operator (table, workload, replay, &workload->communicators.items[i], op);
   return table;
 }
 
 /* Returns: (transfer full): a row for each different collective. */
 static TuttiTable *
-list_choices (const TuttiWorkload *workload, const TuttiPlay *play)
+list_choices (const TuttiWorkload *workload, const TuttiReplay *replay)
 {
   TuttiTable *table = tutti_table_new ("choices");
 
-  for (guint i = 0; i < play->calls->len; i++) {
-    const TuttiPlayedCall *call = &g_array_index (play->calls, TuttiPlayedCall, i);
+  for (guint i = 0; i < replay->calls->len; i++) {
+    const TuttiReplayedCall *call = &g_array_index (replay->calls, TuttiReplayedCall, i);
     const TuttiRequest *request = &workload->calls.items[call->call].request;
     g_autofree char *hash = g_strdup_printf ("%016" G_GINT64_MODIFIER "x", call->hash);
 
@@ -97,27 +98,27 @@ nest (TuttiTable *table, const char *key, const TuttiTable *inner)
 }
 
 static gboolean
-print_play (const TuttiOptions *options, const TuttiWorkload *workload, const TuttiPlay *play,
-            GError **error)
+print_replay (const TuttiOptions *options, const TuttiWorkload *workload, const TuttiReplay *replay,
+              GError **error)
 {
   g_autoptr (TuttiTable) table = tutti_results_new ();
-  g_autoptr (TuttiTable) calls = list_calls (workload, play);
+  g_autoptr (TuttiTable) calls = list_calls (workload, replay);
   g_autoptr (GPtrArray) texts = g_ptr_array_new_with_free_func (g_free);
 
-  for (guint i = 0; i < workload->liberties->len; i++)
-    g_ptr_array_add (texts, g_strdup (workload->liberties->pdata[i]));
+  for (guint i = 0; i < workload->assumptions->len; i++)
+    g_ptr_array_add (texts, g_strdup (workload->assumptions->pdata[i]));
   tutti_table_add_row (table);
   tutti_table_text (table, "workload", NULL, options->arguments[0]);
   tutti_table_text (table, "format", "format", workload->format);
   tutti_table_integer (table, "ranks", "ranks", workload->n_ranks);
   add_counts (table, workload);
-  tutti_table_number (table, "time_us", "time (us)", play->seconds * 1e6, 2);
-  tutti_table_number (table, "compute_us", "compute (us)", play->compute_seconds * 1e6, 2);
+  tutti_table_number (table, "time_us", "time (us)", replay->seconds * 1e6, 2);
+  tutti_table_number (table, "compute_us", "compute (us)", replay->compute_seconds * 1e6, 2);
   tutti_table_number (table, "exposed_comm_us", "exposed (us)",
-                      MAX (play->seconds - play->free_seconds, 0) * 1e6, 2);
-  tutti_results_caveats (table, play->limit, play->shortcuts, texts);
+                      MAX (replay->seconds - replay->free_seconds, 0) * 1e6, 2);
+  tutti_results_caveats (table, replay->limit, replay->shortcuts, texts);
   if (options->format == TUTTI_FORMAT_JSON) {
-    g_autoptr (TuttiTable) choices = list_choices (workload, play);
+    g_autoptr (TuttiTable) choices = list_choices (workload, replay);
     nest (table, "calls", calls);
     nest (table, "choices", choices);
   }
@@ -160,6 +161,6 @@ tutti_command_replay (char **argv, GError **error)
 
   g_autoptr (TuttiTimes) times = tutti_times_new (&setup, FALSE);
   tutti_progress (0, "replaying");
-  g_autoptr (TuttiPlay) play = tutti_play (workload, times, error);
-  return play != NULL && print_play (&options, workload, play, error);
+  g_autoptr (TuttiReplay) replay = tutti_replay (workload, times, error);
+  return replay != NULL && print_replay (&options, workload, replay, error);
 }

@@ -2,7 +2,7 @@
 
 #include "cli/options/values.h"
 #include "cli/output/console.h"
-#include "sim/calibrate/readers/measurements.h"
+#include "sim/calibrate/readers/load.h"
 
 gboolean
 tutti_options_measurements (const TuttiOptions *options, char *const *paths, const char *op,

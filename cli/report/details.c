@@ -109,7 +109,7 @@ map_heat (const TuttiStudy *study, const TuttiJob *own, const TuttiSimOptions *h
 
   heat.how.fold_budget = HEAT_FOLD_BUDGET;
   heat.how.fabric_budget = HEAT_FOLD_BUDGET;
-  heat.how.most_ops = MAX_HEAT_OPS;
+  heat.how.max_ops = MAX_HEAT_OPS;
   if (!tutti_work (&work, 0, cells, error))
     return NULL;
   for (size_t i = 0; i < G_N_ELEMENTS (cells); i++) {
@@ -132,7 +132,7 @@ explain (const TuttiJob *job, TuttiSimOptions how, GError **error)
   TuttiPrediction prediction;
 
   how.explainer = explainer;
-  how.most_ops = MAX_EXPLAINED_OPS;
+  how.max_ops = MAX_EXPLAINED_OPS;
   if (!tutti_simulate (job, &how, &prediction, error))
     return NULL;
   tutti_table_add_row (table);
@@ -153,7 +153,7 @@ trace (const TuttiJob *job, TuttiSimOptions how, GError **error)
     return NULL;
   g_close (file, NULL);
   how.trace_path = path;
-  how.most_ops = MAX_TRACED_OPS;
+  how.max_ops = MAX_TRACED_OPS;
 
   cJSON *slices =
       tutti_simulate (job, &how, &prediction, error) ? tutti_report_timeline (path, error) : NULL;

@@ -4,7 +4,6 @@
 
 #include "base/core/error.h"
 #include "base/core/workers.h"
-#include "sim/calibrate/report.h"
 
 /* The most points that a fit sees, that correct it, and that are simulated for its error. */
 enum { MAX_FITTED = 400, MAX_CORRECTING = 200, MAX_REPORTED = 400 };
@@ -14,7 +13,7 @@ enum { MAX_FOLDS = 4, ROUNDS = 2, MESSAGE_SIZE = 400 };
 typedef struct {
   TuttiFit fit;
   gboolean switch_is_clear[TUTTI_MAX_SWITCHES];
-} Trial;
+} FoldFit;
 
 typedef struct {
   const TuttiCalibrateOptions *options;
@@ -22,9 +21,9 @@ typedef struct {
   TuttiPoint *points;
   int n_points, n_folds;
   int *folds;                  /* of each point */
-  Trial trials[MAX_FOLDS + 1]; /* the last in use leaves nothing out */
+  FoldFit fits[MAX_FOLDS + 1]; /* the last in use leaves nothing out */
   gboolean is_first_round;
-} Work;
+} Calibrator;
 
 typedef struct {
   double seconds;
@@ -33,7 +32,7 @@ typedef struct {
 
 /* Which points to simulate, and on which clusters. */
 typedef struct {
-  const Work *work;
+  const Calibrator *state;
   int most;
   gboolean held_out;
   cJSON *clusters[MAX_FOLDS + 1];
@@ -47,67 +46,67 @@ pick (int index, int most, int n)
 }
 
 static const char *
-assign_folds (Work *work)
+assign_folds (Calibrator *state)
 {
-  const TuttiPoint *last = &work->points[work->n_points - 1];
+  const TuttiPoint *last = &state->points[state->n_points - 1];
   const int n_groups = last->scale > 0   ? last->scale + 1
                        : last->sweep > 0 ? last->sweep + 1
-                                         : work->n_points;
+                                         : state->n_points;
 
-  work->n_folds = work->options->skip_folds || n_groups < 2 ? 0 : MIN (n_groups, MAX_FOLDS);
-  if (work->n_folds == 0)
+  state->n_folds = state->options->skip_folds || n_groups < 2 ? 0 : MIN (n_groups, MAX_FOLDS);
+  if (state->n_folds == 0)
     return NULL;
-  for (int i = 0; i < work->n_points; i++)
-    work->folds[i] = (last->scale > 0   ? work->points[i].scale
-                      : last->sweep > 0 ? work->points[i].sweep
-                                        : i) %
-                     work->n_folds;
+  for (int i = 0; i < state->n_points; i++)
+    state->folds[i] = (last->scale > 0   ? state->points[i].scale
+                       : last->sweep > 0 ? state->points[i].sweep
+                                         : i) %
+                      state->n_folds;
   return last->scale > 0 ? "scale" : last->sweep > 0 ? "sweep" : "size";
 }
 
 static void
-try_switches (Trial *trial, const TuttiFields *fields, const TuttiPoint *points, int n_points)
+try_switches (FoldFit *fitted, const TuttiFields *fields, const TuttiPoint *points, int n_points)
 {
   for (int i = 0; i < fields->n_switches; i++) {
-    TuttiFit other = { .guess.switched = trial->fit.guess.switched | 1U << i };
+    TuttiFit other = { .guess.switched = fitted->fit.guess.switched | 1U << i };
     const double doubt = fields->switches[i].doubt;
     tutti_fit (&other, fields, points, n_points, TRUE);
-    trial->switch_is_clear[i] = fabs (other.cost - doubt - trial->fit.cost) > doubt;
-    if (other.cost < trial->fit.cost)
-      trial->fit = other;
+    fitted->switch_is_clear[i] = fabs (other.cost - doubt - fitted->fit.cost) > doubt;
+    if (other.cost < fitted->fit.cost)
+      fitted->fit = other;
   }
 }
 
 static void
-run_trial (size_t fold, void *result, void *data)
+fit_fold (size_t fold, void *result, void *data)
 {
-  const Work *work = data;
-  g_autofree TuttiPoint *points = g_new (TuttiPoint, work->n_points);
-  Trial *trial = result;
+  const Calibrator *state = data;
+  g_autofree TuttiPoint *points = g_new (TuttiPoint, state->n_points);
+  FoldFit *fitted = result;
   int n = 0;
 
-  for (int i = 0; i < work->n_points; i++)
-    if ((int) fold == work->n_folds || work->folds[i] != (int) fold)
-      points[n++] = work->points[i];
+  for (int i = 0; i < state->n_points; i++)
+    if ((int) fold == state->n_folds || state->folds[i] != (int) fold)
+      points[n++] = state->points[i];
   for (int i = 0; i < MIN (n, MAX_FITTED); i++)
     points[i] = points[pick (i, MAX_FITTED, n)];
   n = MIN (n, MAX_FITTED);
-  *trial = work->trials[fold];
-  tutti_fit (&trial->fit, &work->fields, points, n, work->is_first_round);
-  if (work->is_first_round)
-    try_switches (trial, &work->fields, points, n);
+  *fitted = state->fits[fold];
+  tutti_fit (&fitted->fit, &state->fields, points, n, state->is_first_round);
+  if (state->is_first_round)
+    try_switches (fitted, &state->fields, points, n);
 }
 
 static gboolean
-run_trials (Work *work, GError **error)
+fit_folds (Calibrator *state, GError **error)
 {
-  const TuttiTaskSet tasks = { work->n_folds + 1, sizeof (Trial), run_trial, .data = work };
-  Trial trials[MAX_FOLDS + 1];
+  const TuttiTaskSet tasks = { state->n_folds + 1, sizeof (FoldFit), fit_fold, .data = state };
+  FoldFit fits[MAX_FOLDS + 1];
 
-  if (!tutti_work (&tasks, work->options->n_workers, trials, error))
+  if (!tutti_work (&tasks, state->options->n_workers, fits, error))
     return FALSE;
-  memcpy (work->trials, trials, tasks.n_tasks * sizeof (Trial));
-  work->is_first_round = FALSE;
+  memcpy (state->fits, fits, tasks.n_tasks * sizeof (FoldFit));
+  state->is_first_round = FALSE;
   return TRUE;
 }
 
@@ -115,56 +114,56 @@ static void
 simulate_one (size_t task, void *result, void *data)
 {
   const Sample *sample = data;
-  const Work *work = sample->work;
-  const int i = pick ((int) task, sample->most, work->n_points);
+  const Calibrator *state = sample->state;
+  const int i = pick ((int) task, sample->most, state->n_points);
   g_autoptr (GError) error = NULL;
   Simulated *simulated = result;
 
   *simulated = (Simulated){ 0 };
-  if (!tutti_point_simulate (&work->points[i],
-                             sample->clusters[sample->held_out ? work->folds[i] : work->n_folds],
+  if (!tutti_point_simulate (&state->points[i],
+                             sample->clusters[sample->held_out ? state->folds[i] : state->n_folds],
                              &simulated->seconds, &error))
     g_strlcpy (simulated->fault, error->message, sizeof simulated->fault);
 }
 
 /* Fills @seconds, by measurement, with NAN for those that are not among the @most. */
 static gboolean
-simulate (const Work *work, int most, gboolean held_out, double *seconds, GError **error)
+simulate (const Calibrator *state, int most, gboolean held_out, double *seconds, GError **error)
 {
-  Sample sample = { work, most, .held_out = held_out };
-  const TuttiTaskSet tasks = { MIN (most, work->n_points), sizeof (Simulated), simulate_one,
+  Sample sample = { state, most, .held_out = held_out };
+  const TuttiTaskSet tasks = { MIN (most, state->n_points), sizeof (Simulated), simulate_one,
                                .data = &sample };
   g_autofree Simulated *results = g_new (Simulated, tasks.n_tasks);
 
-  for (int fold = 0; fold <= work->n_folds; fold++)
-    sample.clusters[fold] = tutti_fields_apply (&work->fields, &work->trials[fold].fit.guess, TRUE);
-  const gboolean done = tutti_work (&tasks, work->options->n_workers, results, error);
-  for (int fold = 0; fold <= work->n_folds; fold++)
+  for (int fold = 0; fold <= state->n_folds; fold++)
+    sample.clusters[fold] = tutti_fields_apply (&state->fields, &state->fits[fold].fit.guess, TRUE);
+  const gboolean done = tutti_work (&tasks, state->options->n_workers, results, error);
+  for (int fold = 0; fold <= state->n_folds; fold++)
     cJSON_Delete (sample.clusters[fold]);
-  for (int i = 0; i < work->n_points; i++)
+  for (int i = 0; i < state->n_points; i++)
     seconds[i] = NAN;
   for (size_t task = 0; done && task < tasks.n_tasks; task++) {
     if (results[task].fault[0] != '\0')
       return tutti_refuse (error, "%s", results[task].fault);
-    seconds[work->points[pick ((int) task, most, work->n_points)].index] = results[task].seconds;
+    seconds[state->points[pick ((int) task, most, state->n_points)].index] = results[task].seconds;
   }
   return done;
 }
 
 /* A point that was not simulated takes the correction of the size before it. */
 static gboolean
-correct (Work *work, GError **error)
+correct (Calibrator *state, GError **error)
 {
-  g_autofree double *simulated = g_new (double, work->n_points),
-                    *estimated = g_new (double, work->n_points);
+  g_autofree double *simulated = g_new (double, state->n_points),
+                    *estimated = g_new (double, state->n_points);
   g_autoptr (cJSON) json =
-      tutti_fields_apply (&work->fields, &work->trials[work->n_folds].fit.guess, TRUE);
+      tutti_fields_apply (&state->fields, &state->fits[state->n_folds].fit.guess, TRUE);
 
-  if (!simulate (work, MAX_CORRECTING, FALSE, simulated, error))
+  if (!simulate (state, MAX_CORRECTING, FALSE, simulated, error))
     return FALSE;
-  tutti_points_estimate (work->points, work->n_points, json, estimated);
-  for (int i = 0; i < work->n_points; i++) {
-    TuttiPoint *point = &work->points[i];
+  tutti_points_estimate (state->points, state->n_points, json, estimated);
+  for (int i = 0; i < state->n_points; i++) {
+    TuttiPoint *point = &state->points[i];
     if (simulated[point->index] > 0 && estimated[i] > 0)
       point->correction = simulated[point->index] / estimated[i];
     else if (i > 0 && point[-1].sweep == point->sweep)
@@ -174,23 +173,24 @@ correct (Work *work, GError **error)
 }
 
 static void
-show (const Work *work, int round, const char *label)
+show (const Calibrator *state, int round, const char *label)
 {
-  if (work->options->progress != NULL)
-    work->options->progress ((round + 1.0) / (ROUNDS + 3), label);
+  if (state->options->progress != NULL)
+    state->options->progress ((round + 1.0) / (ROUNDS + 3), label);
 }
 
 static gboolean
-fit_and_judge (Work *work, TuttiCalibration *calibration, GError **error)
+fit_and_judge (Calibrator *state, TuttiCalibration *calibration, GError **error)
 {
   for (int round = 0; round <= ROUNDS; round++) {
-    show (work, round, "fitting");
-    if ((round > 0 && !correct (work, error)) || !run_trials (work, error))
+    show (state, round, "fitting");
+    if ((round > 0 && !correct (state, error)) || !fit_folds (state, error))
       return FALSE;
   }
-  show (work, ROUNDS + 1, "simulating the measurements");
-  return simulate (work, MAX_REPORTED, FALSE, calibration->fitted, error) &&
-         simulate (work, work->n_folds > 0 ? MAX_REPORTED : 0, TRUE, calibration->held_out, error);
+  show (state, ROUNDS + 1, "simulating the measurements");
+  return simulate (state, MAX_REPORTED, FALSE, calibration->fitted, error) &&
+         simulate (state, state->n_folds > 0 ? MAX_REPORTED : 0, TRUE, calibration->held_out,
+                   error);
 }
 
 static void
@@ -222,17 +222,17 @@ tutti_calibrate (const TuttiCluster *cluster, const GArray *measurements,
 
   g_autofree int *folds = g_new0 (int, n);
   g_autoptr (TuttiCalibration) calibration = g_new0 (TuttiCalibration, 1);
-  Work work = { options, .points = (TuttiPoint *) points->data, .n_points = n, .folds = folds,
-                .is_first_round = TRUE };
-  list_fields (&work.fields, cluster, measurements);
-  calibration->folds = assign_folds (&work);
+  Calibrator state = { options, .points = (TuttiPoint *) points->data, .n_points = n,
+                       .folds = folds, .is_first_round = TRUE };
+  list_fields (&state.fields, cluster, measurements);
+  calibration->folds = assign_folds (&state);
   calibration->fitted = g_new (double, n);
   calibration->held_out = g_new (double, n);
-  if (!fit_and_judge (&work, calibration, error))
+  if (!fit_and_judge (&state, calibration, error))
     return NULL;
 
-  const Trial *all = &work.trials[work.n_folds];
-  tutti_calibration_report (calibration, &work.fields, &all->fit, all->switch_is_clear,
+  const FoldFit *all = &state.fits[state.n_folds];
+  tutti_calibration_report (calibration, &state.fields, &all->fit, all->switch_is_clear,
                             measurements);
   return g_steal_pointer (&calibration);
 }

@@ -9,7 +9,7 @@
 #define PROBE 0.01
 #define MIN_GAIN 0.02
 
-enum { MOST = TUTTI_MAX_FIELDS, MAX_ROUNDS = 12, MAX_TRIES = 8 };
+enum { MAX_FIELDS = TUTTI_MAX_FIELDS, MAX_ROUNDS = 12, MAX_TRIES = 8 };
 
 typedef struct {
   const TuttiFields *fields;
@@ -17,13 +17,13 @@ typedef struct {
   int n_points;
   double tolerance;
   double *errors, *tried;
-  double *slopes;         /* a row of points for each field */
-  gboolean is_idle[MOST]; /* no point depends on it */
+  double *slopes;               /* a row of points for each field */
+  gboolean is_idle[MAX_FIELDS]; /* no point depends on it */
 } Problem;
 
 typedef struct {
   int n;
-  double matrix[MOST][MOST], gradient[MOST];
+  double matrix[MAX_FIELDS][MAX_FIELDS], gradient[MAX_FIELDS];
 } Normal;
 
 static void
@@ -101,7 +101,7 @@ linearise (const Problem *problem, const TuttiGuess *guess, Normal *normal)
 static void
 solve (const Normal *normal, double damping, double *x)
 {
-  double lower[MOST][MOST] = { 0 };
+  double lower[MAX_FIELDS][MAX_FIELDS] = { 0 };
 
   for (int a = 0; a < normal->n; a++) {
     for (int b = 0; b <= a; b++) {
@@ -128,7 +128,7 @@ step (Problem *problem, const Normal *normal, TuttiFit *fit)
   for (int try = 0; try < MAX_TRIES; try++) {
     const double damping = 0.25 * pow (5, try);
     TuttiGuess next = fit->guess;
-    double change[MOST] = { 0 };
+    double change[MAX_FIELDS] = { 0 };
     memcpy (change, normal->gradient, sizeof change);
     solve (normal, damping, change);
     for (int i = 0; i < normal->n; i++)
@@ -164,7 +164,7 @@ void
 tutti_fit (TuttiFit *fit, const TuttiFields *fields, const TuttiPoint *points, int n_points,
            gboolean from_afar)
 {
-  g_autofree double *rows = g_new0 (double, (size_t) n_points *(2 + MOST));
+  g_autofree double *rows = g_new0 (double, (size_t) n_points *(2 + MAX_FIELDS));
   Problem problem = { fields,
                       points,
                       n_points,
@@ -178,7 +178,7 @@ tutti_fit (TuttiFit *fit, const TuttiFields *fields, const TuttiPoint *points, i
     descend (&problem, 4 * TOLERANCE, fit, &normal);
   descend (&problem, TOLERANCE, fit, &normal);
   for (int i = 0; i < normal.n; i++) {
-    double column[MOST] = { 0 };
+    double column[MAX_FIELDS] = { 0 };
     column[i] = 1;
     solve (&normal, 0, column);
     fit->left[i] = sqrt (column[i]);

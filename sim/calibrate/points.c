@@ -3,6 +3,7 @@
 #include "algos/recipe/algorithm.h"
 #include "algos/select/file.h"
 #include "algos/select/resolve.h"
+#include "sim/budgets.h"
 #include "sim/predict/simulate.h"
 #include "topologies/description/load.h"
 
@@ -11,9 +12,6 @@
 /* Long messages are a third of a sweep, and most of a job's time. */
 #define LONG_BYTES (16 << 20)
 #define LONG_WEIGHT 2.0
-
-/* Operations, beyond which a point is folded with approximations. */
-#define FOLD_BUDGET 5e4
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -170,8 +168,8 @@ tutti_point_simulate (const TuttiPoint *point, const cJSON *json, double *second
   g_autoptr (TuttiCluster) cluster = cluster_at (json, point->measured, error);
   g_autoptr (TuttiJob) job = job_at (cluster, point->measured, error);
   const TuttiSimOptions options = { .may_add_slack = TRUE,
-                                    .fold_budget = FOLD_BUDGET,
-                                    .fabric_budget = FOLD_BUDGET,
+                                    .fold_budget = TUTTI_QUICK_FOLD_BUDGET,
+                                    .fabric_budget = TUTTI_QUICK_FOLD_BUDGET,
                                     .skips_hash = TRUE };
   TuttiPrediction prediction;
 

@@ -2,12 +2,14 @@
 
 #include "base/core/arith.h"
 #include "base/core/error.h"
+#include "base/text/file.h"
 #include "base/text/names.h"
 #include "sim/capacity/family.h"
 
 #include <string.h>
 
-enum { MAX_LAYERS = 1024, MAX_KEYS = 1024, MAX_WORDS = 1 << 24, LONGEST_USUAL = 8192 };
+enum { MAX_CONFIG_BYTES = 16 << 20 };
+enum { MAX_LAYERS = 1024, MAX_KEYS = 1024, MAX_WORDS = 1 << 24, MAX_DEFAULT_LENGTH = 8192 };
 
 /* A config has many keys that say nothing of its size, and each family adds some. So a key that
  * the family lacks is judged by its name. */
@@ -76,7 +78,7 @@ check_keys (const cJSON *config, GHashTable *formulas, const char *type, GError 
 }
 
 static void
-read_ends (TuttiScope *scope, TuttiModel *model)
+read_ends (TuttiScope *scope, TuttiLanguageModel *model)
 {
   model->hidden = (int) tutti_scope_number (scope, "Hidden", 1, TUTTI_MAX_WIDTH);
   model->vocabulary = (int) tutti_scope_number (scope, "Vocabulary", 1, MAX_WORDS);
@@ -84,7 +86,8 @@ read_ends (TuttiScope *scope, TuttiModel *model)
   const double positions = tutti_scope_number (scope, "Positions", 0, G_MAXINT);
   const double table =
       model->vocabulary * tutti_scope_number (scope, "EmbeddingSize", 1, TUTTI_MAX_WIDTH);
-  model->usual_length = (int) (positions > 0 ? MIN (positions, LONGEST_USUAL) : LONGEST_USUAL);
+  model->default_length =
+      (int) (positions > 0 ? MIN (positions, MAX_DEFAULT_LENGTH) : MAX_DEFAULT_LENGTH);
   model->tied = tutti_scope_flag (scope, "Tied") ? table : 0;
   model->embedding.vectors =
       table + tutti_scope_number (scope, "EmbeddingVectors", 0, TUTTI_MAX_WEIGHTS);
@@ -93,7 +96,7 @@ read_ends (TuttiScope *scope, TuttiModel *model)
 }
 
 static gboolean
-read_model (const cJSON *config, GHashTable *formulas, TuttiModel *model, GError **error)
+read_model (const cJSON *config, GHashTable *formulas, TuttiLanguageModel *model, GError **error)
 {
   TuttiScope scope = { formulas, config, .layer = -1, .key = "model_type" };
 
@@ -132,8 +135,8 @@ find_language_model (cJSON *top)
   return text;
 }
 
-gboolean
-tutti_config_read (const char *text, TuttiModel *model, GError **error)
+static gboolean
+read_config (const char *text, TuttiLanguageModel *model, GError **error)
 {
   g_autoptr (cJSON) top = parse_python_json (text, error);
   if (top == NULL)
@@ -148,4 +151,87 @@ tutti_config_read (const char *text, TuttiModel *model, GError **error)
   g_autoptr (GHashTable) formulas = tutti_family_load (type, error);
   return formulas != NULL && check_keys (config, formulas, type, error) &&
          read_model (config, formulas, model, error);
+}
+
+const char *const tutti_model_names[] = { "llama3-8b",    "llama3-70b",  "llama3-405b", "gpt3-175b",
+                                          "mixtral-8x7b", "deepseek-v3", NULL };
+
+#define LLAMA3(layers, hidden, heads, mlp)                                                         \
+  "{\"model_type\": \"llama\", \"num_hidden_layers\": " #layers ", \"hidden_size\": " #hidden      \
+  ", \"num_attention_heads\": " #heads ", \"intermediate_size\": " #mlp                            \
+  ", \"num_key_value_heads\": 8, \"vocab_size\": 128256, \"max_position_embeddings\": 8192}"
+
+/* In the order of the names. The positions are the length that each was mostly trained on.
+ * The defaults of the last two families are these models. */
+static const struct {
+  const char *pattern; /* for its names in small letters and digits alone */
+  const char *config;
+} presets[] = {
+  { "^(meta)?llama3[1-3]?8b$", LLAMA3 (32, 4096, 32, 14336) },
+  { "^(meta)?llama3[1-3]?70b$", LLAMA3 (80, 8192, 64, 28672) },
+  { "^(meta)?llama3[1-3]?405b$", LLAMA3 (126, 16384, 128, 53248) },
+  { "^gpt3(175b)?$",
+    "{\"model_type\": \"gpt2\", \"n_layer\": 96, \"n_embd\": 12288, \"n_head\": 96,"
+    " \"vocab_size\": 50257, \"n_positions\": 2048}" },
+  { "^mixtral(8x7b(v01)?)?$", "{\"model_type\": \"mixtral\", \"max_position_embeddings\": 4096}" },
+  { "^deepseekv?3(671b)?$", "{\"model_type\": \"deepseek_v3\"}" },
+};
+
+/* Also takes a name as Hugging Face has it, after its owner's. Returns: an index, or -1. */
+static int
+find_preset (const char *typed)
+{
+  g_autofree char *last = g_path_get_basename (typed);
+  g_autoptr (GString) name = g_string_new (NULL);
+
+  for (const char *at = last; *at != '\0'; at++)
+    if (g_ascii_isalnum (*at))
+      g_string_append_c (name, g_ascii_tolower (*at));
+  for (int i = 0; i < (int) G_N_ELEMENTS (presets); i++)
+    if (g_regex_match_simple (presets[i].pattern, name->str, 0, 0))
+      return i;
+  return -1;
+}
+
+static gboolean
+read_file (const char *source, TuttiLanguageModel *model, GError **error)
+{
+  g_autofree char *path = g_file_test (source, G_FILE_TEST_IS_DIR)
+                              ? g_build_filename (source, "config.json", NULL)
+                              : g_strdup (source);
+  g_autofree char *text = tutti_file_read_text (path, MAX_CONFIG_BYTES, error);
+
+  model->name = g_strdup (source);
+  if (text == NULL)
+    return FALSE;
+  if (read_config (text, model, error))
+    return TRUE;
+  g_prefix_error (error, "%s: ", path);
+  return FALSE;
+}
+
+static gboolean
+read_preset (const char *source, TuttiLanguageModel *model, GError **error)
+{
+  const int index = find_preset (source);
+
+  if (index < 0) {
+    g_autofree char *names = g_strjoinv (", ", (char **) tutti_model_names);
+    return tutti_refuse (
+        error, "\"%.200s\" is neither a file nor a known model; give a config.json, or one of %s",
+        source, names);
+  }
+  model->name = g_strdup (tutti_model_names[index]);
+  return read_config (presets[index].config, model, error);
+}
+
+TuttiLanguageModel *
+tutti_model_load (const char *source, GError **error)
+{
+  g_autoptr (TuttiLanguageModel) model = g_new0 (TuttiLanguageModel, 1);
+  const gboolean is_file = g_file_test (source, G_FILE_TEST_EXISTS) &&
+                           (strchr (source, '/') != NULL || find_preset (source) < 0);
+
+  return (is_file ? read_file : read_preset) (source, model, error) ? g_steal_pointer (&model)
+                                                                    : NULL;
 }

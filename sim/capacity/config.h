@@ -1,6 +1,10 @@
-/* Reads a model from a Hugging Face config.json. */
+/* Reads a model from a Hugging Face config.json, or from a preset. */
 #pragma once
 
 #include "sim/capacity/model.h"
 
-gboolean tutti_config_read (const char *text, TuttiModel *model, GError **error);
+/* Ends with NULL. */
+extern const char *const tutti_model_names[];
+
+/* @source is a preset's name, a Hugging Face config.json, or its folder. */
+TuttiLanguageModel *tutti_model_load (const char *source, GError **error);

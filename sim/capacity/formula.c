@@ -3,7 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#define NAME_LETTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_."
+#define NAME_CHARACTERS G_CSET_A_2_Z G_CSET_a_2_z G_CSET_DIGITS "_."
 
 typedef struct {
   double number;    /* 1 for a text */
@@ -98,7 +98,7 @@ accept (Parser *parser, const char *token)
 
   parser->at += strspn (parser->at, " ");
   if (strncmp (parser->at, token, length) != 0 ||
-      (g_ascii_isalpha (*token) && strspn (parser->at, NAME_LETTERS) != length))
+      (g_ascii_isalpha (*token) && strspn (parser->at, NAME_CHARACTERS) != length))
     return FALSE;
   parser->at += length;
   return TRUE;
@@ -110,7 +110,7 @@ take_word (Parser *parser)
 {
   const char *start = parser->at + strspn (parser->at, " ");
 
-  parser->at = start + strspn (start, NAME_LETTERS);
+  parser->at = start + strspn (start, NAME_CHARACTERS);
   return g_strndup (start, parser->at - start);
 }
 

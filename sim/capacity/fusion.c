@@ -128,10 +128,10 @@ fusion_of (const Border *borders, int n_parts, int most_segments)
 }
 
 static gboolean
-try_fusion (TuttiTraining training, TuttiFusion fusion, TuttiTimes *times, TuttiStep *best,
+try_fusion (TuttiTraining training, TuttiFusion fusion, TuttiTimes *times, TuttiTrainingStep *best,
             GError **error)
 {
-  TuttiStep step;
+  TuttiTrainingStep step;
 
   training.fusion = fusion;
   if (!tutti_step_predict (&training, times, &step, error))
@@ -142,8 +142,8 @@ try_fusion (TuttiTraining training, TuttiFusion fusion, TuttiTimes *times, Tutti
 }
 
 gboolean
-tutti_fusion_tune (const TuttiTraining *training, TuttiTimes *times, TuttiStep *best,
-                   TuttiStep *by_default, GError **error)
+tutti_fusion_tune (const TuttiTraining *training, TuttiTimes *times, TuttiTrainingStep *best,
+                   TuttiTrainingStep *by_default, GError **error)
 {
   g_autoptr (GArray) parts = tutti_training_parts (training, tutti_times_setup (times)->cluster, 0);
   g_autofree Border *borders = list_borders (training, parts);

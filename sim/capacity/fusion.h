@@ -8,5 +8,5 @@ extern const TuttiFusion tutti_default_fusion;
 
 /* Gives the step with the best fusion found, whose percentages add up to exactly 100, and the step
  * with the default. */
-gboolean tutti_fusion_tune (const TuttiTraining *training, TuttiTimes *times, TuttiStep *best,
-                            TuttiStep *by_default, GError **error);
+gboolean tutti_fusion_tune (const TuttiTraining *training, TuttiTimes *times,
+                            TuttiTrainingStep *best, TuttiTrainingStep *by_default, GError **error);

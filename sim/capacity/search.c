@@ -24,14 +24,14 @@ typedef struct {
   const TuttiTraining *wanted;
   const TuttiCluster *cluster;
   double limit;  /* seconds */
-  GArray *steps; /* of TuttiStep, with a bound for its time */
+  GArray *steps; /* of TuttiTrainingStep, with a bound for its time */
   int n_valid;
   double least_memory;
 } Lister;
 
 typedef struct {
   const TuttiLayoutSearch *search;
-  const TuttiStep *steps;
+  const TuttiTrainingStep *steps;
   size_t n_steps;
   TuttiTimes *times;
 } Round;
@@ -52,7 +52,8 @@ add_if_fitting (Lister *lister, const TuttiTraining *training)
   if (room > 0 && memory > room)
     return FALSE;
 
-  const TuttiStep step = { *training, .seconds = tutti_training_bound (training, lister->cluster) };
+  const TuttiTrainingStep step = { *training,
+                                   .seconds = tutti_training_bound (training, lister->cluster) };
   if (step.seconds <= lister->limit)
     g_array_append_val (lister->steps, step);
   return TRUE;
@@ -122,21 +123,22 @@ vary_degrees (Lister *lister)
 static int
 compare_steps (const void *a, const void *b)
 {
-  const double left = ((const TuttiStep *) a)->seconds, right = ((const TuttiStep *) b)->seconds;
+  const double left = ((const TuttiTrainingStep *) a)->seconds,
+               right = ((const TuttiTrainingStep *) b)->seconds;
 
   return (left > right) - (left < right);
 }
 
-static TuttiStep *
+static TuttiTrainingStep *
 step_at (const GArray *steps, guint index)
 {
-  return &g_array_index (steps, TuttiStep, index);
+  return &g_array_index (steps, TuttiTrainingStep, index);
 }
 
 static Lister
 list_layouts (const TuttiTraining *wanted, const TuttiCluster *cluster, double limit)
 {
-  Lister lister = { wanted, cluster, limit, g_array_new (FALSE, FALSE, sizeof (TuttiStep)),
+  Lister lister = { wanted, cluster, limit, g_array_new (FALSE, FALSE, sizeof (TuttiTrainingStep)),
                     0,      INFINITY };
 
   vary_degrees (&lister);
@@ -149,10 +151,10 @@ static void
 predict_one (size_t index, void *result, void *data)
 {
   const Round *round = data;
-  TuttiStep *step = result;
+  TuttiTrainingStep *step = result;
 
   if (!tutti_step_predict (&round->steps[index].training, round->times, step, NULL))
-    *step = (TuttiStep){ round->steps[index].training, .seconds = INFINITY };
+    *step = (TuttiTrainingStep){ round->steps[index].training, .seconds = INFINITY };
 }
 
 static void
@@ -168,8 +170,8 @@ show_progress (size_t n_done, void *data)
 }
 
 static gboolean
-predict_all (const TuttiLayoutSearch *search, TuttiTimes *times, TuttiStep *steps, size_t n_steps,
-             GError **error)
+predict_all (const TuttiLayoutSearch *search, TuttiTimes *times, TuttiTrainingStep *steps,
+             size_t n_steps, GError **error)
 {
   Round round = { search, steps, n_steps, times };
   const TuttiTaskSet work = { n_steps, sizeof *steps, predict_one, show_progress, &round };
@@ -194,7 +196,7 @@ keep_best_estimates (TuttiLayoutSearch *search, const TuttiSetup *setup, GArray 
     if (!predict_all (search, times, step_at (steps, n_done), n_more, error))
       return FALSE;
     n_done += n_more;
-    qsort (steps->data, n_done, sizeof (TuttiStep), compare_steps);
+    qsort (steps->data, n_done, sizeof (TuttiTrainingStep), compare_steps);
   }
   search->n_estimated = (int) n_done;
   g_array_set_size (steps, MIN (n_done, n_best));
@@ -215,7 +217,7 @@ simulate_best (const TuttiLayoutSearch *search, const TuttiSetup *setup, GArray 
     g_array_set_size (steps, steps->len - 1);
 
   /* If every layout failed, predicting the first again tells why. */
-  const TuttiStep first = *step_at (steps, 0);
+  const TuttiTrainingStep first = *step_at (steps, 0);
   return isfinite (first.seconds) ||
          tutti_step_predict (&first.training, times, step_at (steps, 0), error);
 }
@@ -293,7 +295,7 @@ tutti_search_nodes (TuttiLayoutSearch *search, const TuttiSetup *setup, double t
                     int most_nodes, GError **error)
 {
   const double fewest = fewest_nodes (&search->wanted, setup->cluster, target);
-  TuttiStep best = { .seconds = INFINITY };
+  TuttiTrainingStep best = { .seconds = INFINITY };
   int n_tried = 0;
 
   for (int nodes = (int) CLAMP (fewest, 1, most_nodes + 1); nodes <= most_nodes; nodes++) {

@@ -16,7 +16,7 @@ typedef struct {
 } TuttiLayoutSearch;
 
 /* Ranks the layouts that fit in memory by quick estimates, and simulates the best few.
- * Returns: (transfer full): an array of at least one TuttiStep, fastest first. */
+ * Returns: (transfer full): an array of at least one TuttiTrainingStep, fastest first. */
 GArray *tutti_search_layouts (TuttiLayoutSearch *search, const TuttiSetup *setup, GError **error);
 
 /* The same on the fewest nodes, up to @most_nodes, whose step takes at most @target seconds. */

@@ -1,32 +1,30 @@
 #include "sim/capacity/step.h"
 
-/* Passes of a micro-batch through a layer, each some 20 actions, beyond which a step is cut short.
- */
-#define MAX_PASSES 2e4
+#include "sim/budgets.h"
 
 static gboolean
-play_step (const TuttiTraining *training, TuttiTimes *times, int n_micro_batches, TuttiStep *step,
-           GError **error)
+replay_step (const TuttiTraining *training, TuttiTimes *times, int n_micro_batches,
+             TuttiTrainingStep *step, GError **error)
 {
   const TuttiCluster *cluster = tutti_times_setup (times)->cluster;
-  g_autoptr (TuttiWorkload) workload = tutti_script_write (training, cluster, n_micro_batches);
-  g_autoptr (TuttiPlay) play =
-      tutti_workload_check (workload, error) ? tutti_play (workload, times, error) : NULL;
+  g_autoptr (TuttiWorkload) workload = tutti_step_graph_write (training, cluster, n_micro_batches);
+  g_autoptr (TuttiReplay) replay =
+      tutti_workload_check (workload, error) ? tutti_replay (workload, times, error) : NULL;
 
-  if (play == NULL)
+  if (replay == NULL)
     return FALSE;
-  *step = (TuttiStep){ *training,
-                       cluster->nodes,
-                       play->seconds,
-                       play->compute_seconds,
-                       MAX (play->free_seconds - play->compute_seconds, 0),
-                       .limit = play->limit,
-                       .shortcuts = play->shortcuts };
+  *step = (TuttiTrainingStep){ *training,
+                               cluster->nodes,
+                               replay->seconds,
+                               replay->compute_seconds,
+                               MAX (replay->free_seconds - replay->compute_seconds, 0),
+                               .limit = replay->limit,
+                               .shortcuts = replay->shortcuts };
   for (int role = 0; role < TUTTI_N_ROLES; role++) {
     step->roles[role].volume =
         tutti_workload_volume (workload, tutti_role_names[role], TUTTI_ALL_OPERATORS);
     step->roles[role].exposed =
-        tutti_play_exposed (play, workload, tutti_role_names[role], TUTTI_ALL_OPERATORS);
+        tutti_replay_exposed (replay, workload, tutti_role_names[role], TUTTI_ALL_OPERATORS);
   }
   return TRUE;
 }
@@ -39,7 +37,7 @@ extend (double *value, double shorter, int n_more)
 
 /* Adds @n_more times what @step has over @shorter. */
 static void
-extrapolate (TuttiStep *step, const TuttiStep *shorter, int n_more)
+extrapolate (TuttiTrainingStep *step, const TuttiTrainingStep *shorter, int n_more)
 {
   double exposed = 0;
 
@@ -62,20 +60,21 @@ extrapolate (TuttiStep *step, const TuttiStep *shorter, int n_more)
 
 /* A full pipeline repeats itself once for as many micro-batches as it has stages. */
 gboolean
-tutti_step_predict (const TuttiTraining *training, TuttiTimes *times, TuttiStep *step,
+tutti_step_predict (const TuttiTraining *training, TuttiTimes *times, TuttiTrainingStep *step,
                     GError **error)
 {
   const int all = tutti_training_micro_batches (training), period = training->pp;
   const int few = 2 * period + all % period;
-  const gboolean is_affordable = !tutti_times_are_estimates (times) &&
-                                 (tutti_times_setup (times)->fold == TUTTI_FOLD_OFF ||
-                                  (double) all * training->model->n_layers <= MAX_PASSES);
-  TuttiStep shorter;
+  const gboolean is_affordable =
+      !tutti_times_are_estimates (times) &&
+      (tutti_times_setup (times)->fold == TUTTI_FOLD_OFF ||
+       (double) all * training->model->n_layers <= TUTTI_MAX_LAYER_PASSES);
+  TuttiTrainingStep shorter;
 
   if (is_affordable || all <= 2 * few + period)
-    return play_step (training, times, all, step, error);
-  if (!play_step (training, times, few, &shorter, error) ||
-      !play_step (training, times, few + period, step, error))
+    return replay_step (training, times, all, step, error);
+  if (!replay_step (training, times, few, &shorter, error) ||
+      !replay_step (training, times, few + period, step, error))
     return FALSE;
   extrapolate (step, &shorter, (all - few) / period - 1);
   return TRUE;

@@ -1,8 +1,8 @@
 /* Predicts one training step. */
 #pragma once
 
-#include "sim/capacity/script.h"
-#include "sim/workload/play.h"
+#include "sim/capacity/step-graph.h"
+#include "sim/workload/replay.h"
 
 /* A plain value, so that workers can hand it back. */
 typedef struct {
@@ -16,8 +16,8 @@ typedef struct {
   } roles[TUTTI_N_ROLES];
   TuttiLinkClass limit;
   unsigned shortcuts;
-} TuttiStep;
+} TuttiTrainingStep;
 
 /* @training is checked, and takes all devices of the cluster of @times. */
-gboolean tutti_step_predict (const TuttiTraining *training, TuttiTimes *times, TuttiStep *step,
-                             GError **error);
+gboolean tutti_step_predict (const TuttiTraining *training, TuttiTimes *times,
+                             TuttiTrainingStep *step, GError **error);

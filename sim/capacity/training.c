@@ -19,7 +19,7 @@ check_divides (const char *option, int degree, int64_t whole, const char *what, 
 gboolean
 tutti_training_check (const TuttiTraining *training, GError **error)
 {
-  const TuttiModel *model = training->model;
+  const TuttiLanguageModel *model = training->model;
 
   if (training->pp > model->n_layers)
     return tutti_refuse (error, "--pp %d is more than the model's %d layers", training->pp,
@@ -89,7 +89,7 @@ layer_part (const TuttiTraining *training, const TuttiLayer *layer, double imbal
 static TuttiPart
 head_part (const TuttiTraining *training, gboolean is_held, double flops_a_second)
 {
-  const TuttiModel *model = training->model;
+  const TuttiLanguageModel *model = training->model;
   const double tokens = tutti_training_tokens (training) / training->tp;
   const double shared = training->pp == 1 ? model->tied : 0;
   TuttiPart part = { .seconds[1] = tokens * tutti_weights_flops (model->head) / training->pp /
@@ -105,7 +105,7 @@ head_part (const TuttiTraining *training, gboolean is_held, double flops_a_secon
 GArray *
 tutti_training_parts (const TuttiTraining *training, const TuttiCluster *cluster, int stage)
 {
-  const TuttiModel *model = training->model;
+  const TuttiLanguageModel *model = training->model;
   const double rate = cluster->device.flops * cluster->device.efficiency;
   const TuttiPart embedding = { .parameters[0] =
                                     tutti_weights_count (model->embedding) / training->tp };

@@ -17,7 +17,7 @@ typedef struct {
 } TuttiFusion;
 
 typedef struct {
-  const TuttiModel *model;
+  const TuttiLanguageModel *model;
   int global_batch, length; /* in sequences, and in tokens */
   int tp, cp, dp, pp, ep;   /* expert groups are cut out of a stage's devices */
   int micro_batch, zero;

@@ -9,107 +9,107 @@ is_before (const TuttiDue *a, const TuttiDue *b)
 }
 
 static inline void
-put (TuttiClock *clock, size_t index, TuttiDue due)
+put (TuttiEventQueue *events, size_t index, TuttiDue due)
 {
-  clock->heap.items[index] = due;
+  events->heap.items[index] = due;
   due.event->place = (uint32_t) index;
 }
 
 /* Fills the hole at @index with @due, moving it up or down the heap. */
 static void
-sift (TuttiClock *clock, size_t index, TuttiDue due)
+sift (TuttiEventQueue *events, size_t index, TuttiDue due)
 {
-  const TuttiDue *heap = clock->heap.items;
+  const TuttiDue *heap = events->heap.items;
 
   for (; index > 0 && is_before (&due, &heap[(index - 1) / 2]); index = (index - 1) / 2)
-    put (clock, index, heap[(index - 1) / 2]);
-  for (size_t child; (child = 2 * index + 1) < clock->heap.length; index = child) {
-    if (child + 1 < clock->heap.length && is_before (&heap[child + 1], &heap[child]))
+    put (events, index, heap[(index - 1) / 2]);
+  for (size_t child; (child = 2 * index + 1) < events->heap.length; index = child) {
+    if (child + 1 < events->heap.length && is_before (&heap[child + 1], &heap[child]))
       child++;
     if (!is_before (&heap[child], &due))
       break;
-    put (clock, index, heap[child]);
+    put (events, index, heap[child]);
   }
-  put (clock, index, due);
+  put (events, index, due);
 }
 
 void
-tutti_clock_clear (TuttiClock *clock)
+tutti_events_clear (TuttiEventQueue *events)
 {
-  g_free (clock->heap.items);
+  g_free (events->heap.items);
 }
 
 static void
-push (TuttiClock *clock, TuttiEvent *event, double time)
+push (TuttiEventQueue *events, TuttiEvent *event, double time)
 {
-  tutti_list_reserve (clock->heap, clock->heap.length + 1);
-  sift (clock, clock->heap.length++, (TuttiDue){ time, event->order, event });
+  tutti_list_reserve (events->heap, events->heap.length + 1);
+  sift (events, events->heap.length++, (TuttiDue){ time, event->order, event });
 }
 
-/* Takes @event out of its train. Returns: FALSE if it was alone, and so is still in the heap. */
+/* Takes @event out of its batch. Returns: FALSE if it was alone, and so is still in the heap. */
 static inline gboolean
-uncouple (TuttiClock *clock, TuttiEvent *event)
+leave_batch (TuttiEventQueue *events, TuttiEvent *event)
 {
-  TuttiEvent *ahead = event->ahead, *behind = event->behind;
+  TuttiEvent *previous = event->previous, *next = event->next;
 
-  if (clock->sidings[event->siding].last == event)
-    clock->sidings[event->siding].last = ahead;
-  if (behind != NULL)
-    behind->ahead = ahead;
-  if (ahead != NULL) {
-    ahead->behind = behind;
-  } else if (behind != NULL) {
-    behind->place = event->place;
-    clock->heap.items[event->place].event = behind;
+  if (events->buckets[event->bucket].last == event)
+    events->buckets[event->bucket].last = previous;
+  if (next != NULL)
+    next->previous = previous;
+  if (previous != NULL) {
+    previous->next = next;
+  } else if (next != NULL) {
+    next->place = event->place;
+    events->heap.items[event->place].event = next;
   }
-  event->ahead = event->behind = NULL;
-  return ahead != NULL || behind != NULL;
+  event->previous = event->next = NULL;
+  return previous != NULL || next != NULL;
 }
 
 static uint32_t
-siding_of (double time)
+bucket_of (double time)
 {
   uint64_t bits;
 
   memcpy (&bits, &time, sizeof bits);
-  return bits * 0x9e3779b97f4a7c15U >> (64 - TUTTI_SIDING_BITS);
+  return bits * 0x9e3779b97f4a7c15U >> (64 - TUTTI_BUCKET_BITS);
 }
 
 void
-tutti_clock_set (TuttiClock *clock, TuttiEvent *event, double time)
+tutti_events_set (TuttiEventQueue *events, TuttiEvent *event, double time)
 {
-  const uint32_t siding = siding_of (time);
-  TuttiEvent *last = clock->sidings[siding].last;
+  const uint32_t bucket = bucket_of (time);
+  TuttiEvent *last = events->buckets[bucket].last;
 
-  event->order = ++clock->n_set;
-  event->siding = siding;
-  if (last != NULL && clock->sidings[siding].time == time) {
-    last->behind = event;
-    event->ahead = last;
+  event->order = ++events->n_set;
+  event->bucket = bucket;
+  if (last != NULL && events->buckets[bucket].time == time) {
+    last->next = event;
+    event->previous = last;
   } else {
-    push (clock, event, time);
+    push (events, event, time);
   }
-  clock->sidings[siding].time = time;
-  clock->sidings[siding].last = event;
+  events->buckets[bucket].time = time;
+  events->buckets[bucket].last = event;
 }
 
-/* A moved event joins no train, so the order of moves, which is the solver's, breaks no ties. */
+/* A moved event joins no batch, so the order of moves, which is the solver's, breaks no ties. */
 void
-tutti_clock_move (TuttiClock *clock, TuttiEvent *event, double time)
+tutti_events_move (TuttiEventQueue *events, TuttiEvent *event, double time)
 {
-  if (uncouple (clock, event))
-    push (clock, event, time);
+  if (leave_batch (events, event))
+    push (events, event, time);
   else
-    sift (clock, event->place, (TuttiDue){ time, event->order, event });
+    sift (events, event->place, (TuttiDue){ time, event->order, event });
 }
 
 void
-tutti_clock_fire (TuttiClock *clock)
+tutti_events_fire (TuttiEventQueue *events)
 {
-  TuttiEvent *event = clock->heap.items[0].event;
+  TuttiEvent *event = events->heap.items[0].event;
 
-  clock->now = MAX (clock->now, clock->heap.items[0].time);
-  if (!uncouple (clock, event) && --clock->heap.length > 0)
-    sift (clock, 0, clock->heap.items[clock->heap.length]);
+  events->now = MAX (events->now, events->heap.items[0].time);
+  if (!leave_batch (events, event) && --events->heap.length > 0)
+    sift (events, 0, events->heap.items[events->heap.length]);
   event->fire (event);
 }

@@ -1,7 +1,7 @@
 /* Simulated time, and the events that are due.
  *
- * Like ranks set their events for the very same times. Such events form a train, of which only the
- * first is in the heap, so that most cost no sifting. */
+ * Symmetric ranks set their events for the very same times. Such events form a batch, of which only
+ * the first is in the heap, so that most cost no sifting. */
 #pragma once
 
 #include "base/core/list.h"
@@ -14,10 +14,10 @@
 /* Lives in whatever it wakes. Zero-initialise it. */
 typedef struct TuttiEvent {
   void (*fire) (struct TuttiEvent *event);
-  struct TuttiEvent *ahead, *behind;
+  struct TuttiEvent *previous, *next;
   uint64_t order;
-  uint32_t place;  /* in the heap, if none is ahead */
-  uint32_t siding; /* where its train's last event is noted */
+  uint32_t place;  /* in the heap, if it is the first of its batch */
+  uint32_t bucket; /* where its batch's last event is noted */
 } TuttiEvent;
 
 typedef struct {
@@ -26,7 +26,7 @@ typedef struct {
   TuttiEvent *event;
 } TuttiDue;
 
-enum { TUTTI_SIDING_BITS = 8 };
+enum { TUTTI_BUCKET_BITS = 8 };
 
 /* Zero-initialise it. */
 typedef struct {
@@ -36,26 +36,26 @@ typedef struct {
   struct {
     double time;
     TuttiEvent *last;
-  } sidings[1 << TUTTI_SIDING_BITS]; /* the newest trains, by a hash of their time */
-} TuttiClock;
+  } buckets[1 << TUTTI_BUCKET_BITS]; /* the newest batches, by a hash of their time */
+} TuttiEventQueue;
 
-void tutti_clock_clear (TuttiClock *clock);
+void tutti_events_clear (TuttiEventQueue *events);
 
 /* Set an event that is not due, and move one that is. */
-void tutti_clock_set (TuttiClock *clock, TuttiEvent *event, double time);
-void tutti_clock_move (TuttiClock *clock, TuttiEvent *event, double time);
+void tutti_events_set (TuttiEventQueue *events, TuttiEvent *event, double time);
+void tutti_events_move (TuttiEventQueue *events, TuttiEvent *event, double time);
 
 /* Advances to the first event, which must exist, and fires it. */
-void tutti_clock_fire (TuttiClock *clock);
+void tutti_events_fire (TuttiEventQueue *events);
 
 static inline gboolean
-tutti_clock_is_idle (const TuttiClock *clock)
+tutti_events_is_idle (const TuttiEventQueue *events)
 {
-  return clock->heap.length == 0;
+  return events->heap.length == 0;
 }
 
 static inline double
-tutti_clock_next (const TuttiClock *clock)
+tutti_events_next (const TuttiEventQueue *events)
 {
-  return clock->heap.items[0].time;
+  return events->heap.items[0].time;
 }

@@ -8,7 +8,7 @@
 #define DEMAND_SLACK 1e-11
 
 static gboolean
-is_crowded (const TuttiResource *resource)
+is_saturated (const TuttiResource *resource)
 {
   return resource->demand > resource->capacity * (1 + DEMAND_SLACK);
 }
@@ -16,7 +16,7 @@ is_crowded (const TuttiResource *resource)
 static void
 settle_within (TuttiFlows *flows, double seconds)
 {
-  flows->deadline = MIN (flows->deadline, flows->clock->now + seconds);
+  flows->deadline = MIN (flows->deadline, flows->events->now + seconds);
 }
 
 static void
@@ -32,7 +32,7 @@ join (TuttiFlows *flows, TuttiHop *hop)
   resource->first_hop = hop;
   resource->demand += hop->flow->top_rate;
   resource->n_unsolved++;
-  if (!is_crowded (resource))
+  if (!is_saturated (resource))
     return;
   settle_within (flows, hop->flow->work / hop->flow->top_rate *
                             MIN (0.5, flows->slack * resource->demand / resource->capacity));
@@ -76,7 +76,7 @@ enter_solver (TuttiFlow *flow)
     TuttiHop *hop = &flow->hops[i];
     TuttiResource *resource = hop->resource;
 
-    if (!hop->is_solved && i != flow->narrowest && !is_crowded (resource))
+    if (!hop->is_solved && i != flow->narrowest && !is_saturated (resource))
       continue;
     resource->n_unsolved -= !hop->is_solved;
     hop->is_solved = TRUE;
@@ -95,7 +95,7 @@ on_end (TuttiEvent *event)
   TuttiFlow *flow = TUTTI_OWNER (TuttiFlow, end, event);
 
   if (flow->in_solver != NULL)
-    settle_within (flow->flows, flow->flows->slack * (flow->flows->clock->now - flow->start));
+    settle_within (flow->flows, flow->flows->slack * (flow->flows->events->now - flow->start));
   leave_solver (flow);
   for (int i = 0; i < flow->n_hops; i++)
     leave (&flow->hops[i]);
@@ -106,7 +106,7 @@ static void
 on_rate (void *tag, double rate)
 {
   TuttiFlow *flow = tag;
-  TuttiClock *clock = flow->flows->clock;
+  TuttiEventQueue *events = flow->flows->events;
 
   flow->flows->n_rates_solved++;
   if (rate == flow->rate)
@@ -114,10 +114,10 @@ on_rate (void *tag, double rate)
 
   /* A flow that started since the last settling has only been guessed at. */
   const double past_rate = flow->start > flow->flows->settled ? rate : flow->rate;
-  flow->work = MAX (0, flow->work - past_rate * (clock->now - flow->since));
-  flow->since = clock->now;
+  flow->work = MAX (0, flow->work - past_rate * (events->now - flow->since));
+  flow->since = events->now;
   flow->rate = rate;
-  tutti_clock_move (clock, &flow->end, clock->now + (flow->work > 0 ? flow->work / rate : 0));
+  tutti_events_move (events, &flow->end, events->now + (flow->work > 0 ? flow->work / rate : 0));
 }
 
 void
@@ -138,24 +138,24 @@ tutti_flow_init (TuttiFlow *flow, TuttiFlows *flows, TuttiHop *hops, int n_hops,
 void
 tutti_flow_start (TuttiFlow *flow, double work)
 {
-  TuttiClock *clock = flow->flows->clock;
+  TuttiEventQueue *events = flow->flows->events;
 
   flow->work = work;
-  flow->start = flow->since = clock->now;
+  flow->start = flow->since = events->now;
   flow->rate = flow->top_rate;
   for (int i = 0; i < flow->n_hops; i++)
     join (flow->flows, &flow->hops[i]);
-  tutti_clock_set (clock, &flow->end, clock->now + work / flow->rate);
+  tutti_events_set (events, &flow->end, events->now + work / flow->rate);
 }
 
 static void
-enter_crowds (TuttiFlows *flows)
+enter_saturated (TuttiFlows *flows)
 {
   for (; flows->first_joined != NULL; flows->first_joined = flows->first_joined->next_joined) {
     TuttiResource *resource = flows->first_joined;
 
     resource->is_joined = FALSE;
-    if (!is_crowded (resource))
+    if (!is_saturated (resource))
       continue;
     for (TuttiHop *hop = resource->first_hop; resource->n_unsolved > 0; hop = hop->next)
       if (!hop->is_solved)
@@ -166,16 +166,16 @@ enter_crowds (TuttiFlows *flows)
 gboolean
 tutti_flows_settle (TuttiFlows *flows, GError **error)
 {
-  const TuttiClock *clock = flows->clock;
+  const TuttiEventQueue *events = flows->events;
 
-  if (!tutti_clock_is_idle (clock) && isfinite (flows->deadline) &&
-      tutti_clock_next (clock) < flows->deadline)
+  if (!tutti_events_is_idle (events) && isfinite (flows->deadline) &&
+      tutti_events_next (events) < flows->deadline)
     return TRUE;
-  enter_crowds (flows);
+  enter_saturated (flows);
 
   const char *failure = flows->needs_solving ? tutti_solver_solve (flows->solver, on_rate) : NULL;
   flows->needs_solving = FALSE;
-  flows->settled = clock->now;
+  flows->settled = events->now;
   flows->deadline = INFINITY;
   return failure == NULL || tutti_fail (error, TUTTI_ERROR_SYSTEM, "SimGrid failed: %s", failure);
 }

@@ -1,9 +1,10 @@
 /* Work that passes through shared resources at its max-min fair rate: bytes through links, or a
  * reduction through a device.
  *
- * A flow can go no faster than its narrowest resource. A resource is crowded if that much from each
- * of its flows would exceed it; any other limits nobody. So a flow that meets no crowded resource
- * runs at its top rate without the solver, and the solver is told of crowded resources only. */
+ * A flow can go no faster than its narrowest resource. A resource is saturated if that much from
+ * each of its flows would exceed it; any other limits nobody. So a flow that meets no saturated
+ * resource runs at its top rate without the solver, and the solver is told of saturated resources
+ * only. */
 #pragma once
 
 #include "sim/core/event-queue.h"
@@ -33,7 +34,7 @@ struct TuttiHop {
 };
 
 typedef struct {
-  TuttiClock *clock;
+  TuttiEventQueue *events;
   TuttiSolver *solver;
   double slack;    /* the share of a flow's duration for which others may miss its start or end */
   double deadline; /* by when rates must be corrected; INFINITY if they are right */

@@ -9,7 +9,7 @@ typedef struct {
   TuttiPiece piece;
   TuttiOpKind kind;
   double traffic; /* the processor's, before this use */
-  double landing; /* the seconds of putting a message here only for a reduction to read */
+  double staging; /* the seconds of putting a message here only for a reduction to read */
   /* A result that is read again is not written past the cache. It is fetched, and also written back
    * at so many seconds a byte. */
   double write_back;
@@ -26,28 +26,28 @@ struct TuttiProcessor {
 typedef struct {
   TuttiFlow flow;
   TuttiHop hops[2];
-  TuttiHandover *handover;
-} Shift;
+  TuttiHostTransfer *on_host;
+} HostWork;
 
 /* A transfer goes in pieces, so its sender, its links and its receiver work at the same time. */
-struct TuttiHandover {
+struct TuttiHostTransfer {
   TuttiTransfer *transfer;
   TuttiTransferFunc depart, arrive;
   TuttiEvent event;
-  Shift sending, receiving;
+  HostWork sending, receiving;
   int n_unfinished;
 };
 
 static const TuttiCluster *
-cluster_of (TuttiEnd end)
+cluster_of (TuttiActiveOp end)
 {
-  return end.runner->world->network.cluster;
+  return end.active->world->network.cluster;
 }
 
 static TuttiProcessor *
 processor_of (TuttiWorld *world, int number)
 {
-  TuttiDevice *device = &world->devices[number];
+  TuttiSimDevice *device = &world->devices[number];
 
   if (device->processor == NULL) {
     device->processor = tutti_arena_alloc (&world->arena, sizeof *device->processor);
@@ -67,16 +67,16 @@ tutti_host_place (TuttiWorld *world, int device, TuttiHop *hops)
 }
 
 static double
-working_set (const TuttiRunner *runner)
+working_set (const TuttiActiveTask *active)
 {
-  const TuttiCall *call = tutti_schedule_call (runner->task.schedule);
+  const TuttiCall *call = tutti_schedule_call (active->task.schedule);
   const double input = (double) tutti_call_extent (call, TUTTI_INPUT);
   const double output = (double) tutti_call_extent (call, TUTTI_OUTPUT);
-  const double scratch = (double) tutti_schedule_writer (runner->task.schedule)->scratch_count;
+  const double scratch = (double) tutti_schedule_writer (active->task.schedule)->scratch_count;
 
   return (call->in_place ? MAX (input, output) : input + output) *
              (double) tutti_dtype_size (call->dtype) +
-         scratch * runner->element_size;
+         scratch * active->element_size;
 }
 
 /* Returns: the last use of the start of @piece, or NULL if it is forgotten. */
@@ -100,7 +100,7 @@ first_piece (TuttiRange range)
   return tutti_walk_peek (&walk);
 }
 
-/* Such an operation must wait for the send, so its messages land in the scratch. */
+/* Such an operation must wait for the send, so its messages are received into the scratch. */
 static gboolean
 overwrites_sent_data (const TuttiProcessor *processor, const TuttiOp *op)
 {
@@ -113,25 +113,25 @@ overwrites_sent_data (const TuttiProcessor *processor, const TuttiOp *op)
 /* The engine goes in step through a send and a copy or two-sided sum of the same data, if at most
  * one message lies between them. */
 static gboolean
-keeps_pace (const TuttiOp *op, const Use *last, double distance, double bytes)
+runs_in_step (const TuttiOp *op, const Use *last, double distance, double bytes)
 {
   return last != NULL && last->kind == TUTTI_OP_SEND && op->kind != TUTTI_OP_SEND &&
          op->n_sources <= 2 && distance <= 2 * bytes;
 }
 
 /* Returns: the seconds of refilling @end's operands, each of which has @bytes. The engine reduces
- * the last message of a sum as it arrives, so a reduction gets back what one landing has cost. */
+ * the last message of a sum as it arrives, so a reduction gets back what one staging has cost. */
 static double
-use_operands (TuttiEnd end, double bytes)
+use_operands (TuttiActiveOp end, double bytes)
 {
-  TuttiProcessor *processor = processor_of (end.runner->world, end.runner->device);
+  TuttiProcessor *processor = processor_of (end.active->world, end.active->device);
   const TuttiOp *op = end.op;
-  const double whole = working_set (end.runner);
+  const double whole = working_set (end.active);
   const gboolean has_own_target =
       op->kind != TUTTI_OP_SEND &&
       !(op->n_sources > 0 && tutti_range_equal (op->target, op->sources[0]));
   const uint32_t n_operands = op->n_sources + has_own_target;
-  const double copying = tutti_time_at (bytes, end.runner->task.costs->copy);
+  const double copying = tutti_time_at (bytes, end.active->task.costs->copy);
   const gboolean is_late = overwrites_sent_data (processor, op);
   double seconds = 0, saved = 0;
 
@@ -140,16 +140,16 @@ use_operands (TuttiEnd end, double bytes)
     const TuttiPiece piece = first_piece (is_source ? op->sources[i] : op->target);
     const Use *last = last_use (processor, piece);
     const double distance = last != NULL ? MIN (processor->traffic - last->traffic, whole) : whole;
-    const double refill = is_source && !is_late && keeps_pace (op, last, distance, bytes)
+    const double refill = is_source && !is_late && runs_in_step (op, last, distance, bytes)
                               ? 0
                               : tutti_host_refill (&cluster_of (end)->host, distance);
 
     seconds += bytes * (refill + (is_source && last != NULL ? last->write_back : 0));
-    if (op->kind == TUTTI_OP_REDUCE && !is_late && last != NULL && last->landing > 0)
-      saved = MAX (saved, last->landing + bytes * refill);
+    if (op->kind == TUTTI_OP_REDUCE && !is_late && last != NULL && last->staging > 0)
+      saved = MAX (saved, last->staging + bytes * refill);
     processor->uses[processor->n_uses++ % N_USES] =
         (Use){ piece, op->kind, processor->traffic,
-               .landing = op->feeds_reduce ? copying + bytes * refill : 0,
+               .staging = op->feeds_reduce ? copying + bytes * refill : 0,
                .write_back = is_source || op->feeds_reduce ? 0 : refill };
   }
   processor->traffic += bytes * n_operands;
@@ -157,29 +157,29 @@ use_operands (TuttiEnd end, double bytes)
 }
 
 static gboolean
-stays_in_node (TuttiEnd end)
+stays_in_node (TuttiActiveOp end)
 {
   const int per_node = cluster_of (end)->devices_per_node;
 
-  return end.runner->device / per_node == end.runner->task.devices[end.op->peer] / per_node;
+  return end.active->device / per_node == end.active->task.devices[end.op->peer] / per_node;
 }
 
 static const TuttiHandling *
-handling_of (TuttiEnd end)
+handling_of (TuttiActiveOp end)
 {
   return stays_in_node (end) ? &cluster_of (end)->host.intra : &cluster_of (end)->host.nic;
 }
 
 static double
-latency_of (TuttiEnd end)
+latency_of (TuttiActiveOp end)
 {
   return stays_in_node (end) ? cluster_of (end)->intra.latency : cluster_of (end)->nic.latency;
 }
 
 static double
-work_in_cache (TuttiEnd end, double bytes)
+work_in_cache (TuttiActiveOp end, double bytes)
 {
-  const TuttiCosts *costs = end.runner->task.costs;
+  const TuttiCosts *costs = end.active->task.costs;
   const double copying = tutti_time_at (bytes, costs->copy);
   const double reducing = tutti_time_at (bytes, costs->reduce);
 
@@ -194,92 +194,92 @@ work_in_cache (TuttiEnd end, double bytes)
 }
 
 double
-tutti_host_eager_bytes (TuttiEnd end)
+tutti_host_eager_bytes (TuttiActiveOp end)
 {
   return handling_of (end)->eager;
 }
 
 double
-tutti_host_work (TuttiEnd end)
+tutti_host_work (TuttiActiveOp end)
 {
-  const double bytes = (double) end.op->count * end.runner->element_size;
+  const double bytes = (double) end.op->count * end.active->element_size;
   const double seconds = work_in_cache (end, bytes) + use_operands (end, bytes);
 
   return MAX (seconds, 0) * tutti_op_steps (end.op);
 }
 
 static void
-finish_part (TuttiHandover *handover)
+finish_part (TuttiHostTransfer *on_host)
 {
-  TuttiTransfer *transfer = handover->transfer;
-  const TuttiTransferFunc arrive = handover->arrive;
+  TuttiTransfer *transfer = on_host->transfer;
+  const TuttiTransferFunc arrive = on_host->arrive;
 
-  if (--handover->n_unfinished > 0)
+  if (--on_host->n_unfinished > 0)
     return;
-  tutti_pool_give (&transfer->send.runner->world->handovers, handover);
+  tutti_pool_give (&transfer->send.active->world->host_transfers, on_host);
   arrive (transfer);
 }
 
 void
 tutti_host_carried (TuttiTransfer *transfer)
 {
-  finish_part (transfer->handover);
+  finish_part (transfer->on_host);
 }
 
 static void
-on_shift_done (TuttiFlow *flow)
+on_work_done (TuttiFlow *flow)
 {
-  finish_part (TUTTI_OWNER (Shift, flow, flow)->handover);
+  finish_part (TUTTI_OWNER (HostWork, flow, flow)->on_host);
 }
 
 static void
-start_shift (TuttiHandover *handover, Shift *shift, TuttiEnd end)
+start_work (TuttiHostTransfer *on_host, HostWork *work, TuttiActiveOp end)
 {
-  TuttiWorld *world = end.runner->world;
+  TuttiWorld *world = end.active->world;
 
-  shift->handover = handover;
-  tutti_host_place (world, end.runner->device, shift->hops);
-  tutti_flow_init (&shift->flow, &world->flows, shift->hops, G_N_ELEMENTS (shift->hops),
-                   on_shift_done);
-  tutti_flow_start (&shift->flow, tutti_host_work (end));
+  work->on_host = on_host;
+  tutti_host_place (world, end.active->device, work->hops);
+  tutti_flow_init (&work->flow, &world->flows, work->hops, G_N_ELEMENTS (work->hops), on_work_done);
+  tutti_flow_start (&work->flow, tutti_host_work (end));
 }
 
 static void
 on_first_piece (TuttiEvent *event)
 {
-  TuttiHandover *handover = TUTTI_OWNER (TuttiHandover, event, event);
+  TuttiHostTransfer *on_host = TUTTI_OWNER (TuttiHostTransfer, event, event);
 
-  start_shift (handover, &handover->receiving, handover->transfer->recv);
+  start_work (on_host, &on_host->receiving, on_host->transfer->recv);
 }
 
 static void
 on_allowed (TuttiEvent *event)
 {
-  TuttiHandover *handover = TUTTI_OWNER (TuttiHandover, event, event);
-  const TuttiEnd send = handover->transfer->send;
-  TuttiClock *clock = &send.runner->world->clock;
+  TuttiHostTransfer *on_host = TUTTI_OWNER (TuttiHostTransfer, event, event);
+  const TuttiActiveOp send = on_host->transfer->send;
+  TuttiEventQueue *events = &send.active->world->events;
   const double piece = tutti_time_at (TUTTI_EAGER_BYTES, handling_of (send)->rate);
 
-  start_shift (handover, &handover->sending, send);
-  handover->depart (handover->transfer);
-  if (handover->transfer->is_eager)
+  start_work (on_host, &on_host->sending, send);
+  on_host->depart (on_host->transfer);
+  if (on_host->transfer->is_eager)
     return;
-  handover->event = (TuttiEvent){ .fire = on_first_piece };
-  tutti_clock_set (clock, &handover->event,
-                   clock->now + (latency_of (send) + piece) * tutti_op_steps (send.op));
+  on_host->event = (TuttiEvent){ .fire = on_first_piece };
+  tutti_events_set (events, &on_host->event,
+                    events->now + (latency_of (send) + piece) * tutti_op_steps (send.op));
 }
 
 void
 tutti_host_send (TuttiTransfer *transfer, TuttiTransferFunc depart, TuttiTransferFunc arrive)
 {
-  TuttiWorld *world = transfer->send.runner->world;
-  TuttiHandover *handover = tutti_pool_take (&world->handovers, &world->arena, sizeof *handover);
+  TuttiWorld *world = transfer->send.active->world;
+  TuttiHostTransfer *on_host =
+      tutti_pool_take (&world->host_transfers, &world->arena, sizeof *on_host);
   const double ready_signal = latency_of (transfer->send) * tutti_op_steps (transfer->send.op);
 
-  *handover = (TuttiHandover){ transfer, depart, arrive, .event.fire = on_allowed,
-                               .n_unfinished = transfer->is_eager ? 2 : 3 };
-  transfer->handover = handover;
-  tutti_clock_set (
-      &world->clock, &handover->event,
-      MAX (world->clock.now, transfer->is_eager ? 0 : transfer->posted + ready_signal));
+  *on_host = (TuttiHostTransfer){ transfer, depart, arrive, .event.fire = on_allowed,
+                                  .n_unfinished = transfer->is_eager ? 2 : 3 };
+  transfer->on_host = on_host;
+  tutti_events_set (
+      &world->events, &on_host->event,
+      MAX (world->events.now, transfer->is_eager ? 0 : transfer->posted + ready_signal));
 }

@@ -9,10 +9,10 @@
 void tutti_host_place (TuttiWorld *world, int device, TuttiHop *hops);
 
 /* Returns: the most that a transfer with @end's peer may have without a ready signal. */
-double tutti_host_eager_bytes (TuttiEnd end);
+double tutti_host_eager_bytes (TuttiActiveOp end);
 
 /* Returns: the work of @end, whose data is in the caches from now on. */
-double tutti_host_work (TuttiEnd end);
+double tutti_host_work (TuttiActiveOp end);
 
 /* Sends @transfer off with @depart, and calls @arrive once it has been both handled and carried.
  * The receiver's work is part of that, unless the transfer is eager. */

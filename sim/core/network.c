@@ -1,10 +1,8 @@
 #include "sim/core/network.h"
 
 #include "base/core/error.h"
+#include "sim/budgets.h"
 #include "topologies/network/tiers.h"
-
-/* Some 2 GB of them. Only the long routes of a torus come near it. */
-#define MAX_HOPS_HELD 50000000
 
 G_STATIC_ASSERT (TUTTI_MAX_ROUTE < TUTTI_MAX_HOPS);
 
@@ -13,7 +11,7 @@ typedef struct {
   TuttiResource resource;
 } Link;
 
-struct TuttiWire {
+struct TuttiSimConnection {
   TuttiEntry entry;
   TuttiNetwork *network;
   TuttiDelay delay;
@@ -23,45 +21,44 @@ struct TuttiWire {
 };
 
 static void
-pass_first (TuttiWire *wire)
+pass_first (TuttiSimConnection *connection)
 {
-  wire->first->departure = wire->network->flows->clock->now - wire->first->latency;
-  for (int i = 0; i < wire->flow.n_hops; i++)
-    wire->hops[i].resource->carried += wire->first->work;
-  tutti_flow_start (&wire->flow, wire->first->work);
+  connection->first->departure =
+      connection->network->flows->events->now - connection->first->latency;
+  for (int i = 0; i < connection->flow.n_hops; i++)
+    connection->hops[i].resource->carried += connection->first->work;
+  tutti_flow_start (&connection->flow, connection->first->work);
 }
 
 static void
 on_passed (TuttiFlow *flow)
 {
-  TuttiWire *wire = TUTTI_OWNER (TuttiWire, flow, flow);
-  TuttiMessage *message = wire->first;
+  TuttiSimConnection *connection = TUTTI_OWNER (TuttiSimConnection, flow, flow);
+  TuttiMessage *message = connection->first;
 
-  wire->first = message->next;
-  if (wire->first != NULL)
-    pass_first (wire);
-  wire->network->arrived (message);
+  connection->first = message->next;
+  if (connection->first != NULL)
+    pass_first (connection);
+  connection->network->arrived (message);
 }
 
-TuttiFare
-tutti_message_fare (const TuttiMessage *message)
+double
+tutti_message_uncontended_seconds (const TuttiMessage *message)
 {
-  const double work = message->work;
-
-  return (TuttiFare){ message->latency, work, work / message->wire->flow.top_rate };
+  return message->work / message->connection->flow.top_rate;
 }
 
 static void
 on_latency_spent (TuttiEvent *event)
 {
   TuttiMessage *message = TUTTI_OWNER (TuttiMessage, latency_spent, event);
-  TuttiWire *wire = message->wire;
+  TuttiSimConnection *connection = message->connection;
 
-  if (wire->first != NULL) {
-    wire->last = wire->last->next = message;
+  if (connection->first != NULL) {
+    connection->last = connection->last->next = message;
   } else {
-    wire->first = wire->last = message;
-    pass_first (wire);
+    connection->first = connection->last = message;
+    pass_first (connection);
   }
 }
 
@@ -85,11 +82,11 @@ check_route (const TuttiNetwork *network, int from, int to, const TuttiRoute *ro
 {
   const TuttiLink *failed = tutti_route_failure (route);
 
-  if (tutti_fabric_is_torus (network->cluster) && network->n_hops > MAX_HOPS_HELD)
+  if (tutti_fabric_is_torus (network->cluster) && network->n_hops > TUTTI_MAX_HELD_HOPS)
     return tutti_refuse (error,
                          "this job is too large to simulate: its routes cross more than %d "
                          "million links in all; use fewer ranks, or an algorithm with fewer peers",
-                         MAX_HOPS_HELD / 1000000);
+                         TUTTI_MAX_HELD_HOPS / 1000000);
   if (failed == NULL)
     return TRUE;
 
@@ -115,15 +112,16 @@ key_of (TuttiWay way, double top_rate)
 
 /* @top_rate is 0 if only the links limit it.
  * Returns: NULL, with the network's fault set, if there can be none. */
-static TuttiWire *
-wire_of (TuttiNetwork *network, TuttiWay way, double top_rate)
+static TuttiSimConnection *
+connection_of (TuttiNetwork *network, TuttiWay way, double top_rate)
 {
   const TuttiIndexKey key = key_of (way, top_rate);
-  TuttiWire *wire = (TuttiWire *) tutti_index_find (&network->wires, key);
+  TuttiSimConnection *connection =
+      (TuttiSimConnection *) tutti_index_find (&network->connections, key);
   TuttiRoute route;
 
-  if (wire != NULL)
-    return wire;
+  if (connection != NULL)
+    return connection;
   if (network->router != NULL)
     tutti_fold_route (network->router, way.from, way.to, way.lane, &route);
   else
@@ -133,16 +131,16 @@ wire_of (TuttiNetwork *network, TuttiWay way, double top_rate)
   network->n_hops += route.n_links;
 
   const int n_hops = route.n_links + (top_rate > 0);
-  wire = tutti_arena_alloc (network->arena, sizeof *wire + n_hops * sizeof (TuttiHop));
-  *wire = (TuttiWire){ .network = network, .delay = { route.latency, route.ramp } };
+  connection = tutti_arena_alloc (network->arena, sizeof *connection + n_hops * sizeof (TuttiHop));
+  *connection = (TuttiSimConnection){ .network = network, .delay = { route.latency, route.ramp } };
   for (int i = 0; i < route.n_links; i++)
-    wire->hops[i].resource = resource_of (network, &route.links[i]);
+    connection->hops[i].resource = resource_of (network, &route.links[i]);
   if (top_rate > 0)
-    wire->hops[route.n_links].resource = tutti_arena_copy (
+    connection->hops[route.n_links].resource = tutti_arena_copy (
         network->arena, &(TuttiResource){ .capacity = top_rate }, sizeof (TuttiResource));
-  tutti_flow_init (&wire->flow, network->flows, wire->hops, n_hops, on_passed);
-  tutti_index_add (&network->wires, &wire->entry, key);
-  return wire;
+  tutti_flow_init (&connection->flow, network->flows, connection->hops, n_hops, on_passed);
+  tutti_index_add (&network->connections, &connection->entry, key);
+  return connection;
 }
 
 void
@@ -162,27 +160,27 @@ tutti_network_clear (TuttiNetwork *network)
 {
   g_clear_pointer (&network->router, tutti_fold_router_free);
   tutti_index_clear (&network->links);
-  tutti_index_clear (&network->wires);
+  tutti_index_clear (&network->connections);
 }
 
 void
 tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiWay way)
 {
-  TuttiClock *clock = network->flows->clock;
+  TuttiEventQueue *events = network->flows->events;
   const TuttiTransferOverhead *extra =
       tutti_cluster_shares_node (network->cluster, way.from, way.to) ? &way.costs->inside
                                                                      : &way.costs->between;
 
-  message->wire = wire_of (network, way, extra->rate * (1 + extra->overhead));
-  if (message->wire == NULL)
+  message->connection = connection_of (network, way, extra->rate * (1 + extra->overhead));
+  if (message->connection == NULL)
     return;
   message->latency_spent.fire = on_latency_spent;
   message->latency =
-      tutti_transfer_latency (way.costs, extra, message->wire->delay, message->bytes) *
+      tutti_transfer_latency (way.costs, extra, message->connection->delay, message->bytes) *
       message->steps;
   message->work = message->bytes * message->steps * (1 + extra->overhead);
   if (message->latency > 0)
-    tutti_clock_set (clock, &message->latency_spent, clock->now + message->latency);
+    tutti_events_set (events, &message->latency_spent, events->now + message->latency);
   else
     on_latency_spent (&message->latency_spent);
 }

@@ -1,6 +1,6 @@
 /* Carries messages between devices. A message first spends its route's latency, and then queues for
- * the wire of its sender, receiver and lane, which passes one message at a time. Where the sender's
- * costs limit the rate of a transfer, each channel has a wire of its own. */
+ * the connection of its sender, receiver and lane, which passes one message at a time. Where the
+ * sender's costs limit the rate of a transfer, each channel has a connection of its own. */
 #pragma once
 
 #include "base/core/arena.h"
@@ -9,16 +9,16 @@
 #include "sim/fold/router.h"
 #include "topologies/network/route.h"
 
-typedef struct TuttiWire TuttiWire;
+typedef struct TuttiSimConnection TuttiSimConnection;
 
 typedef struct TuttiMessage {
   TuttiEvent latency_spent;
-  TuttiWire *wire;
+  TuttiSimConnection *connection;
   struct TuttiMessage *next;
   double bytes;
   double steps;         /* how many messages of that size, one after another, it stands for */
   double latency, work; /* the latter in bytes of the links' time */
-  double departure;     /* one latency before it got the wire */
+  double departure;     /* one latency before it got the connection */
 } TuttiMessage;
 
 /* Set the first six, and zero the rest. */
@@ -29,16 +29,12 @@ typedef struct {
   void (*arrived) (TuttiMessage *message);
   GError **fault;          /* set if a message has no way, after which the run must stop */
   TuttiFoldRouter *router; /* owned; NULL unless the world is folded */
-  TuttiIndex links, wires;
-  uint64_t n_hops; /* of all wires */
+  TuttiIndex links, connections;
+  uint64_t n_hops; /* of all connections */
 } TuttiNetwork;
 
-/* What a message that was sent costs with the links to itself. */
-typedef struct {
-  double latency, work, seconds; /* @work is in bytes of the links' time, and takes @seconds */
-} TuttiFare;
-
-TuttiFare tutti_message_fare (const TuttiMessage *message);
+/* Returns: how long the work of a message that was sent takes with the links to itself. */
+double tutti_message_uncontended_seconds (const TuttiMessage *message);
 
 /* Raises @uses, one for each class, to the share of @seconds that its busiest link has needed. */
 void tutti_network_use (const TuttiNetwork *network, double seconds, double *uses);

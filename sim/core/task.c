@@ -7,86 +7,86 @@
 
 /* Work that a device does by itself. */
 typedef struct {
-  TuttiEnd owner;
+  TuttiActiveOp owner;
   double start;
   TuttiEvent fence_passed;
   TuttiFlow flow;
   TuttiHop hops[2];
-} Chore;
+} LocalOp;
 
-static void issue_ready (TuttiRunner *runner);
+static void issue_ready (TuttiActiveTask *active);
 
 static double
-bytes_of (TuttiEnd end)
+bytes_of (TuttiActiveOp end)
 {
-  return (double) end.op->count * end.runner->element_size;
+  return (double) end.op->count * end.active->element_size;
 }
 
 static gboolean
-is_on_host (TuttiEnd end)
+is_on_host (TuttiActiveOp end)
 {
-  return end.runner->world->network.cluster->host.cores > 0;
+  return end.active->world->network.cluster->host.cores > 0;
 }
 
 static void
-complete (TuttiEnd end)
+complete (TuttiActiveOp end)
 {
-  TuttiWorld *world = end.runner->world;
+  TuttiWorld *world = end.active->world;
 
   if (world->options.explainer != NULL)
-    tutti_explainer_complete (world->options.explainer, end.runner->device, end.op,
-                              !end.runner->is_busy, world->clock.now);
+    tutti_explainer_complete (world->options.explainer, end.active->device, end.op,
+                              !end.active->is_busy, world->events.now);
   world->outcome.n_ops++;
-  tutti_cursor_complete (end.runner->cursor, end.op);
-  issue_ready (end.runner);
+  tutti_cursor_complete (end.active->cursor, end.op);
+  issue_ready (end.active);
 }
 
 /* Records the time from @slice's start until now as spent on @end. */
 static void
-record (TuttiEnd end, TuttiSlice slice)
+record (TuttiActiveOp end, TuttiSlice slice)
 {
-  TuttiWorld *world = end.runner->world;
+  TuttiWorld *world = end.active->world;
 
-  slice.device = end.runner->device;
-  slice.end = world->clock.now;
+  slice.device = end.active->device;
+  slice.end = world->events.now;
   slice.op = end.op;
   slice.bytes = (uint64_t) bytes_of (end);
   if (slice.track != TUTTI_TRACK_LOCAL)
-    slice.peer_device = end.runner->task.devices[end.op->peer];
+    slice.peer_device = end.active->task.devices[end.op->peer];
   tutti_trace_add (world->options.trace, &slice);
 }
 
 static void
-end_chore (Chore *chore)
+end_local_op (LocalOp *local)
 {
-  const TuttiEnd owner = chore->owner;
+  const TuttiActiveOp owner = local->owner;
   const TuttiOpKind kind =
       owner.op->kind == TUTTI_OP_RECV_REDUCE ? TUTTI_OP_REDUCE : owner.op->kind;
-  TuttiWorld *world = owner.runner->world;
+  TuttiWorld *world = owner.active->world;
 
   if (world->options.trace != NULL)
-    record (owner, (TuttiSlice){ .name = tutti_op_kind_names[kind], .start = chore->start });
-  tutti_pool_give (&world->chores, chore);
+    record (owner, (TuttiSlice){ .name = tutti_op_kind_names[kind], .start = local->start });
+  tutti_pool_give (&world->local_ops, local);
   complete (owner);
 }
 
 static void
 on_work_done (TuttiFlow *flow)
 {
-  end_chore (TUTTI_OWNER (Chore, flow, flow));
+  end_local_op (TUTTI_OWNER (LocalOp, flow, flow));
 }
 
 static void
 on_fence_passed (TuttiEvent *event)
 {
-  end_chore (TUTTI_OWNER (Chore, fence_passed, event));
+  end_local_op (TUTTI_OWNER (LocalOp, fence_passed, event));
 }
 
 /* Returns: how long @end's own work takes on a device that does nothing else. */
 static double
-chore_seconds (TuttiEnd end)
+local_seconds (TuttiActiveOp end)
 {
-  const TuttiCosts *costs = end.runner->task.costs;
+  const TuttiCosts *costs = end.active->task.costs;
   const double rate = end.op->kind == TUTTI_OP_COPY ? costs->copy : costs->reduce;
   const uint32_t passes = end.op->kind == TUTTI_OP_REDUCE ? end.op->n_sources - 1 : 1;
 
@@ -98,35 +98,35 @@ chore_seconds (TuttiEnd end)
 }
 
 static void
-start_chore (TuttiEnd end)
+start_local_op (TuttiActiveOp end)
 {
-  TuttiWorld *world = end.runner->world;
-  TuttiDevice *device = &world->devices[end.runner->device];
-  const double seconds = chore_seconds (end);
-  Chore *chore = tutti_pool_take (&world->chores, &world->arena, sizeof *chore);
+  TuttiWorld *world = end.active->world;
+  TuttiSimDevice *device = &world->devices[end.active->device];
+  const double seconds = local_seconds (end);
+  LocalOp *local = tutti_pool_take (&world->local_ops, &world->arena, sizeof *local);
 
-  chore->owner = end;
-  chore->start = world->clock.now;
+  local->owner = end;
+  local->start = world->events.now;
   if (seconds == 0) {
-    end_chore (chore);
+    end_local_op (local);
   } else if (end.op->kind == TUTTI_OP_FENCE) {
-    chore->fence_passed = (TuttiEvent){ .fire = on_fence_passed };
-    tutti_clock_set (&world->clock, &chore->fence_passed, chore->start + seconds);
+    local->fence_passed = (TuttiEvent){ .fire = on_fence_passed };
+    tutti_events_set (&world->events, &local->fence_passed, local->start + seconds);
   } else {
     if (is_on_host (end))
-      tutti_host_place (world, end.runner->device, chore->hops);
+      tutti_host_place (world, end.active->device, local->hops);
     else
-      chore->hops[0].resource = end.op->kind == TUTTI_OP_COPY ? &device->copier : &device->reducer;
-    tutti_flow_init (&chore->flow, &world->flows, chore->hops, 1 + is_on_host (end), on_work_done);
-    tutti_flow_start (&chore->flow, seconds);
+      local->hops[0].resource = end.op->kind == TUTTI_OP_COPY ? &device->copier : &device->reducer;
+    tutti_flow_init (&local->flow, &world->flows, local->hops, 1 + is_on_host (end), on_work_done);
+    tutti_flow_start (&local->flow, seconds);
   }
 }
 
 static void
 deliver (TuttiTransfer *transfer)
 {
-  const TuttiEnd recv = transfer->recv;
-  TuttiWorld *world = recv.runner->world;
+  const TuttiActiveOp recv = transfer->recv;
+  TuttiWorld *world = recv.active->world;
   const gboolean has_work =
       is_on_host (recv) ? transfer->is_eager : recv.op->kind == TUTTI_OP_RECV_REDUCE;
 
@@ -137,7 +137,7 @@ deliver (TuttiTransfer *transfer)
                                 .arrow = transfer->arrival });
   tutti_pool_give (&world->transfers, transfer);
   if (has_work)
-    start_chore (recv);
+    start_local_op (recv);
   else
     complete (recv);
 }
@@ -145,26 +145,26 @@ deliver (TuttiTransfer *transfer)
 static void
 explain_arrival (const TuttiWorld *world, const TuttiTransfer *transfer)
 {
-  const TuttiFare fare = tutti_message_fare (&transfer->message);
+  const double alone = tutti_message_uncontended_seconds (&transfer->message);
   const TuttiPassage passage = { .send = transfer->send.op,
                                  .recv = transfer->recv.op,
                                  .from = tutti_transfer_sender (transfer),
                                  .to = tutti_transfer_receiver (transfer),
                                  .bytes = (double) transfer->message.bytes,
-                                 .work = fare.work,
+                                 .work = transfer->message.work,
                                  .allowed = transfer->is_eager ? 0 : transfer->posted,
                                  .departure = transfer->message.departure,
-                                 .latency = fare.latency,
-                                 .seconds_alone = fare.seconds };
+                                 .latency = transfer->message.latency,
+                                 .seconds_alone = alone };
 
-  tutti_explainer_arrive (world->options.explainer, &passage, world->clock.now);
+  tutti_explainer_arrive (world->options.explainer, &passage, world->events.now);
 }
 
 static void
 arrive (TuttiTransfer *transfer)
 {
-  const TuttiEnd send = transfer->send;
-  TuttiWorld *world = send.runner->world;
+  const TuttiActiveOp send = transfer->send;
+  TuttiWorld *world = send.active->world;
 
   transfer->arrival = ++world->outcome.n_transfers;
   if (world->options.explainer != NULL)
@@ -184,7 +184,7 @@ tutti_transfer_arrived (TuttiMessage *message)
 {
   TuttiTransfer *transfer = TUTTI_OWNER (TuttiTransfer, message, message);
 
-  if (transfer->handover != NULL)
+  if (transfer->on_host != NULL)
     tutti_host_carried (transfer);
   else
     arrive (transfer);
@@ -193,15 +193,15 @@ tutti_transfer_arrived (TuttiMessage *message)
 static void
 enter_network (TuttiTransfer *transfer)
 {
-  const TuttiEnd send = transfer->send;
+  const TuttiActiveOp send = transfer->send;
   const TuttiWay way = { tutti_transfer_sender (transfer),
                          tutti_transfer_receiver (transfer),
                          send.op->lane,
                          (int) (send.op->tag >> TUTTI_CHANNEL_SHIFT),
-                         send.runner->task.costs,
-                         send.runner->task.is_argcheck };
+                         send.active->task.costs,
+                         send.active->task.is_argcheck };
 
-  tutti_network_send (&send.runner->world->network, &transfer->message, way);
+  tutti_network_send (&send.active->world->network, &transfer->message, way);
 }
 
 static void
@@ -215,10 +215,10 @@ depart (TuttiTransfer *transfer)
 
 /* Sets the world's fault unless @end is the one that @transfer lacks. */
 static gboolean
-check_fit (const TuttiTransfer *transfer, TuttiEnd end)
+check_fit (const TuttiTransfer *transfer, TuttiActiveOp end)
 {
   const gboolean is_taken = (end.op->kind == TUTTI_OP_SEND) == (transfer->recv.op == NULL);
-  TuttiWorld *world = end.runner->world;
+  TuttiWorld *world = end.active->world;
 
   if (!is_taken && transfer->message.bytes == bytes_of (end))
     return TRUE;
@@ -228,18 +228,18 @@ check_fit (const TuttiTransfer *transfer, TuttiEnd end)
                                   : g_strdup_printf ("has %.0f bytes, and its other end %.0f",
                                                      bytes_of (end), transfer->message.bytes);
   return world->fault == NULL && tutti_fail (&world->fault, TUTTI_ERROR_FAULTY, "device %d: %s %s",
-                                             end.runner->device, what, why);
+                                             end.active->device, what, why);
 }
 
 /* The one place where an operation finds its peer's. Returns: the transfer that @end belongs to,
  * with its other end if that has been posted. */
 static TuttiTransfer *
-match (TuttiEnd end)
+match (TuttiActiveOp end)
 {
-  const TuttiTask *task = &end.runner->task;
-  const int here = end.runner->device, there = task->devices[end.op->peer];
+  const TuttiSimTask *task = &end.active->task;
+  const int here = end.active->device, there = task->devices[end.op->peer];
   const gboolean sends = end.op->kind == TUTTI_OP_SEND;
-  TuttiWorld *world = end.runner->world;
+  TuttiWorld *world = end.active->world;
   int from = sends ? here : there, to = sends ? there : here;
 
   if (!sends && world->options.fold != NULL)
@@ -261,7 +261,7 @@ match (TuttiEnd end)
 }
 
 static void
-post_send (TuttiEnd send)
+post_send (TuttiActiveOp send)
 {
   TuttiTransfer *transfer = match (send);
 
@@ -271,12 +271,12 @@ post_send (TuttiEnd send)
 }
 
 static void
-post_recv (TuttiEnd recv)
+post_recv (TuttiActiveOp recv)
 {
   TuttiTransfer *transfer = match (recv);
 
   transfer->recv = recv;
-  transfer->posted = recv.runner->world->clock.now;
+  transfer->posted = recv.active->world->events.now;
   if (transfer->arrival > 0)
     deliver (transfer);
   else if (!transfer->is_eager && transfer->send.op != NULL)
@@ -284,68 +284,68 @@ post_recv (TuttiEnd recv)
 }
 
 static void
-start_op (TuttiRunner *runner, const TuttiOp *op)
+start_op (TuttiActiveTask *active, const TuttiOp *op)
 {
-  const TuttiEnd end = { runner, op };
-  const TuttiWorld *world = runner->world;
+  const TuttiActiveOp end = { active, op };
+  const TuttiWorld *world = active->world;
 
   if (world->options.explainer != NULL)
-    tutti_explainer_start (world->options.explainer, runner->device, op, world->clock.now);
+    tutti_explainer_start (world->options.explainer, active->device, op, world->events.now);
   if (op->kind == TUTTI_OP_SEND)
     post_send (end);
   else if (tutti_op_is_transfer (op))
     post_recv (end);
   else
-    start_chore (end);
+    start_local_op (end);
 }
 
 static void
-finish_if_done (TuttiRunner *runner)
+finish_if_done (TuttiActiveTask *active)
 {
-  const GError *fault = tutti_cursor_fault (runner->cursor);
-  TuttiWorld *world = runner->world;
+  const GError *fault = tutti_cursor_fault (active->cursor);
+  TuttiWorld *world = active->world;
 
   if (fault != NULL && world->fault == NULL)
     world->fault = g_error_copy (fault);
-  if (fault != NULL || !tutti_cursor_finished (runner->cursor))
+  if (fault != NULL || !tutti_cursor_finished (active->cursor))
     return;
 
-  const TuttiTask task = runner->task;
-  world->outcome.hash += tutti_cursor_hash (runner->cursor);
+  const TuttiSimTask task = active->task;
+  world->outcome.hash += tutti_cursor_hash (active->cursor);
   if (task.hash != NULL)
-    *task.hash += tutti_cursor_hash (runner->cursor);
-  tutti_runner_free (runner);
+    *task.hash += tutti_cursor_hash (active->cursor);
+  tutti_active_task_free (active);
   if (task.done != NULL)
     task.done (world, task.data);
 }
 
-/* Starts all that is ready, or the first of it if issuing takes time. May free @runner. */
+/* Starts all that is ready, or the first of it if issuing takes time. May free @active. */
 static void
-issue_ready (TuttiRunner *runner)
+issue_ready (TuttiActiveTask *active)
 {
-  const double cost = runner->task.costs->operation;
-  TuttiWorld *world = runner->world;
+  const double cost = active->task.costs->operation;
+  TuttiWorld *world = active->world;
 
-  if (runner->is_busy)
+  if (active->is_busy)
     return;
-  runner->is_busy = TRUE;
-  for (const TuttiOp *op; (op = tutti_cursor_next (runner->cursor)) != NULL;) {
+  active->is_busy = TRUE;
+  for (const TuttiOp *op; (op = tutti_cursor_next (active->cursor)) != NULL;) {
     if (cost > 0 && op->kind != TUTTI_OP_FENCE) {
-      TuttiDevice *device = &world->devices[runner->device];
+      TuttiSimDevice *device = &world->devices[active->device];
       device->issuing_until =
-          MAX (device->issuing_until, world->clock.now) + cost * tutti_op_steps (op);
-      runner->issued = op;
-      tutti_clock_set (&world->clock, &runner->wake, device->issuing_until);
+          MAX (device->issuing_until, world->events.now) + cost * tutti_op_steps (op);
+      active->issued = op;
+      tutti_events_set (&world->events, &active->wake, device->issuing_until);
       return;
     }
-    start_op (runner, op);
+    start_op (active, op);
   }
-  runner->is_busy = FALSE;
-  finish_if_done (runner);
+  active->is_busy = FALSE;
+  finish_if_done (active);
 }
 
 static double
-launch_seconds (const TuttiTask *task)
+launch_seconds (const TuttiSimTask *task)
 {
   return task->launches_fast ? task->costs->fast_launch : task->costs->launch;
 }
@@ -353,52 +353,52 @@ launch_seconds (const TuttiTask *task)
 static void
 on_wake (TuttiEvent *event)
 {
-  TuttiRunner *runner = TUTTI_OWNER (TuttiRunner, wake, event);
-  TuttiWorld *world = runner->world;
+  TuttiActiveTask *active = TUTTI_OWNER (TuttiActiveTask, wake, event);
+  TuttiWorld *world = active->world;
 
-  if (runner->issued != NULL)
-    start_op (runner, runner->issued);
-  else if (world->options.trace != NULL && launch_seconds (&runner->task) > 0 &&
-           !runner->task.is_argcheck)
+  if (active->issued != NULL)
+    start_op (active, active->issued);
+  else if (world->options.trace != NULL && launch_seconds (&active->task) > 0 &&
+           !active->task.is_argcheck)
     tutti_trace_add (world->options.trace,
-                     &(TuttiSlice){ .device = runner->device,
+                     &(TuttiSlice){ .device = active->device,
                                     .name = "launch",
-                                    .start = world->clock.now - launch_seconds (&runner->task),
-                                    .end = world->clock.now });
-  runner->is_busy = FALSE;
-  issue_ready (runner);
+                                    .start = world->events.now - launch_seconds (&active->task),
+                                    .end = world->events.now });
+  active->is_busy = FALSE;
+  issue_ready (active);
 }
 
 void
-tutti_world_start (TuttiWorld *world, const TuttiTask *task)
+tutti_world_start (TuttiWorld *world, const TuttiSimTask *task)
 {
   const TuttiCall *call = tutti_schedule_call (task->schedule);
   const uint64_t subdivision = tutti_schedule_writer (task->schedule)->subdivision;
-  TuttiRunner *runner = g_new (TuttiRunner, 1);
+  TuttiActiveTask *active = g_new (TuttiActiveTask, 1);
 
-  *runner = (TuttiRunner){ .task = *task,
-                           .world = world,
-                           .cursor = tutti_cursor_new (task->schedule),
-                           .in_world.data = runner,
-                           .device = task->devices[call->rank],
-                           .element_size = (double) tutti_dtype_size (call->dtype) /
-                                           (double) MAX (subdivision, 1),
-                           .wake.fire = on_wake,
-                           .is_busy = TRUE };
-  if (world->devices[runner->device].reducer.capacity == 0 && world->fault == NULL)
+  *active = (TuttiActiveTask){ .task = *task,
+                               .world = world,
+                               .cursor = tutti_cursor_new (task->schedule),
+                               .in_world.data = active,
+                               .device = task->devices[call->rank],
+                               .element_size = (double) tutti_dtype_size (call->dtype) /
+                                               (double) MAX (subdivision, 1),
+                               .wake.fire = on_wake,
+                               .is_busy = TRUE };
+  if (world->devices[active->device].reducer.capacity == 0 && world->fault == NULL)
     g_set_error (&world->fault, TUTTI_ERROR, TUTTI_ERROR_INPUT,
                  "device %d has failed, and the job needs it; drop it from the cluster's faults",
-                 runner->device);
+                 active->device);
   if (world->options.explainer != NULL)
-    tutti_explainer_launch (world->options.explainer, runner->device, launch_seconds (task));
-  g_queue_push_tail_link (&world->runners, &runner->in_world);
-  tutti_clock_set (&world->clock, &runner->wake, world->clock.now + launch_seconds (task));
+    tutti_explainer_launch (world->options.explainer, active->device, launch_seconds (task));
+  g_queue_push_tail_link (&world->active_tasks, &active->in_world);
+  tutti_events_set (&world->events, &active->wake, world->events.now + launch_seconds (task));
 }
 
 void
-tutti_runner_free (TuttiRunner *runner)
+tutti_active_task_free (TuttiActiveTask *active)
 {
-  g_queue_unlink (&runner->world->runners, &runner->in_world);
-  tutti_cursor_free (runner->cursor);
-  g_free (runner);
+  g_queue_unlink (&active->world->active_tasks, &active->in_world);
+  tutti_cursor_free (active->cursor);
+  g_free (active);
 }

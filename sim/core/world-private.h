@@ -1,5 +1,5 @@
-/* What the world's files share: world.c runs the clock, task.c the operations, and stall.c explains
- * a standstill. */
+/* What the world's files share: world.c runs the event loop, task.c the operations, and deadlock.c
+ * explains a deadlock. */
 #pragma once
 
 #include "algos/schedule/cursor.h"
@@ -8,17 +8,17 @@
 #include "sim/core/world.h"
 
 typedef struct TuttiProcessor TuttiProcessor;
-typedef struct TuttiHandover TuttiHandover;
+typedef struct TuttiHostTransfer TuttiHostTransfer;
 
 typedef struct {
   double issuing_until;
   TuttiResource reducer, copier; /* their work is in seconds */
   TuttiProcessor *processor;     /* of a host, once it has been used */
-} TuttiDevice;
+} TuttiSimDevice;
 
 /* A task that has been started. */
 typedef struct {
-  TuttiTask task;
+  TuttiSimTask task;
   TuttiWorld *world;
   TuttiCursor *cursor;
   GList in_world;
@@ -27,35 +27,35 @@ typedef struct {
   TuttiEvent wake; /* ends the launch, or the issuing of @issued */
   const TuttiOp *issued;
   gboolean is_busy; /* launching or issuing */
-} TuttiRunner;
+} TuttiActiveTask;
 
 /* One end of a transfer; zero until it is posted. */
 typedef struct {
-  TuttiRunner *runner;
+  TuttiActiveTask *active;
   const TuttiOp *op;
-} TuttiEnd;
+} TuttiActiveOp;
 
 typedef struct {
   TuttiEntry entry;
   TuttiMessage message;
-  TuttiEnd send, recv;     /* the send's end is void after arrival */
-  double posted;           /* when the receive was */
-  uint64_t arrival;        /* counts arrivals from 1; 0 before its own */
-  TuttiHandover *handover; /* NULL but between hosts' processors */
-  gboolean is_eager;       /* does not wait for its receive */
+  TuttiActiveOp send, recv;   /* the send's end is void after arrival */
+  double posted;              /* when the receive was */
+  uint64_t arrival;           /* counts arrivals from 1; 0 before its own */
+  TuttiHostTransfer *on_host; /* NULL but between hosts' processors */
+  gboolean is_eager;          /* does not wait for its receive */
 } TuttiTransfer;
 
 typedef void (*TuttiTransferFunc) (TuttiTransfer *transfer);
 
 struct TuttiWorld {
   TuttiWorldOptions options;
-  TuttiClock clock;
+  TuttiEventQueue events;
   TuttiFlows flows;
   TuttiNetwork network;
   TuttiArena arena;
-  TuttiPool transfers, chores, timers, handovers;
-  TuttiDevice *devices;
-  GQueue runners;
+  TuttiPool transfers, local_ops, timers, host_transfers;
+  TuttiSimDevice *devices;
+  GQueue active_tasks;
   TuttiIndex unmatched; /* transfers with one end posted */
   TuttiOutcome outcome;
   GError *fault;
@@ -82,8 +82,8 @@ tutti_transfer_receiver (const TuttiTransfer *transfer)
   return (int) transfer->entry.key.high & ((1 << TUTTI_DEVICE_BITS) - 1);
 }
 
-void tutti_runner_free (TuttiRunner *runner);
+void tutti_active_task_free (TuttiActiveTask *active);
 void tutti_transfer_arrived (TuttiMessage *message);
 
 /* Sets the world's fault if transfers are left unmatched. */
-void tutti_world_explain_stall (TuttiWorld *world);
+void tutti_world_explain_deadlock (TuttiWorld *world);

@@ -1,6 +1,7 @@
 #include "sim/core/world-private.h"
 
 #include "base/core/error.h"
+#include "sim/budgets.h"
 #include "topologies/network/link.h"
 #include "topologies/network/tiers.h"
 
@@ -9,16 +10,6 @@
 
 /* Events this close, relative to the time, differ only by rounding and share one solving. */
 #define INSTANT 1e-12
-
-/* How many rates the solver may give out: some seconds' worth to begin with, and some minutes'
- * worth in step with the progress made. */
-#define FREE_RATES 5e7
-#define MAX_RATES 2e9
-
-/* When a run counts as slow, and the slack that it may then take. */
-#define SLOW_RATES 3e6
-#define SLOW_RATES_PER_OP 100
-#define ADDED_SLACK 0.01
 
 /* The solver recurses once for each link of a connected group, and a device brings only a few. */
 enum { BASE_STACK = 8 << 20, STACK_PER_DEVICE = 2048, STACK_PER_LINK = 256 };
@@ -37,7 +28,7 @@ tutti_world_new (const TuttiCluster *cluster, const TuttiWorldOptions *options)
 
   if (options != NULL)
     world->options = *options;
-  world->flows = (TuttiFlows){ .clock = &world->clock,
+  world->flows = (TuttiFlows){ .events = &world->events,
                                .solver = tutti_solver_new (world->options.solver),
                                .slack = world->options.slack,
                                .deadline = INFINITY,
@@ -49,7 +40,7 @@ tutti_world_new (const TuttiCluster *cluster, const TuttiWorldOptions *options)
                                    .fault = &world->fault };
   if (world->options.fold != NULL)
     world->network.router = tutti_fold_router_new (world->options.fold);
-  world->devices = g_new0 (TuttiDevice, tutti_cluster_size (cluster));
+  world->devices = g_new0 (TuttiSimDevice, tutti_cluster_size (cluster));
   for (int i = 0; i < tutti_cluster_size (cluster); i++)
     world->devices[i].reducer.capacity = world->devices[i].copier.capacity =
         tutti_device_factor (cluster, i);
@@ -61,12 +52,12 @@ tutti_world_free (TuttiWorld *world)
 {
   if (world == NULL)
     return;
-  while (!g_queue_is_empty (&world->runners))
-    tutti_runner_free (g_queue_peek_head (&world->runners));
+  while (!g_queue_is_empty (&world->active_tasks))
+    tutti_active_task_free (g_queue_peek_head (&world->active_tasks));
   g_clear_pointer (&world->flows.solver, tutti_solver_free);
   tutti_index_clear (&world->unmatched);
   tutti_network_clear (&world->network);
-  tutti_clock_clear (&world->clock);
+  tutti_events_clear (&world->events);
   tutti_arena_clear (&world->arena);
   g_clear_error (&world->fault);
   g_free (world->devices);
@@ -88,13 +79,13 @@ tutti_world_after (TuttiWorld *world, double seconds, TuttiWorldFunc func, void 
   Timer *timer = tutti_pool_take (&world->timers, &world->arena, sizeof *timer);
 
   *timer = (Timer){ { .fire = on_timer }, world, func, data };
-  tutti_clock_set (&world->clock, &timer->event, world->clock.now + seconds);
+  tutti_events_set (&world->events, &timer->event, world->events.now + seconds);
 }
 
 double
 tutti_world_now (const TuttiWorld *world)
 {
-  return world->clock.now;
+  return world->events.now;
 }
 
 static void
@@ -102,8 +93,8 @@ add_slack_if_slow (TuttiWorld *world)
 {
   if (world->options.may_add_slack &&
       (double) world->flows.n_rates_solved >
-          SLOW_RATES + SLOW_RATES_PER_OP * (double) world->outcome.n_ops)
-    world->flows.slack = MAX (world->flows.slack, ADDED_SLACK);
+          TUTTI_SLOW_RATES + TUTTI_SLOW_RATES_PER_OP * (double) world->outcome.n_ops)
+    world->flows.slack = MAX (world->flows.slack, TUTTI_ADDED_SLACK);
 }
 
 static gboolean
@@ -112,8 +103,8 @@ check_effort (const TuttiWorld *world, GError **error)
   const double n_rates = (double) world->flows.n_rates_solved;
   const double expected = (double) world->options.expected_ops;
 
-  if (n_rates <= FREE_RATES || expected == 0 ||
-      n_rates <= FREE_RATES + MAX_RATES * (double) world->outcome.n_ops / expected)
+  if (n_rates <= TUTTI_FREE_RATES || expected == 0 ||
+      n_rates <= TUTTI_FREE_RATES + TUTTI_MAX_RATES * (double) world->outcome.n_ops / expected)
     return TRUE;
   return tutti_refuse (error, "this job is too large to simulate: too many transfers share links "
                               "and end at different times; use fewer ranks, or an algorithm with "
@@ -124,10 +115,10 @@ static void
 run_instants (TuttiWorld *world)
 {
   const double limit = world->options.give_up_after;
-  TuttiClock *clock = &world->clock;
+  TuttiEventQueue *events = &world->events;
 
-  while (!tutti_clock_is_idle (clock)) {
-    const double start = tutti_clock_next (clock), end = start * (1 + INSTANT);
+  while (!tutti_events_is_idle (events)) {
+    const double start = tutti_events_next (events), end = start * (1 + INSTANT);
 
     if (limit > 0 && start > limit) {
       world->outcome.seconds = INFINITY;
@@ -136,17 +127,18 @@ run_instants (TuttiWorld *world)
     if (!isfinite (end))
       g_set_error (&world->fault, TUTTI_ERROR, TUTTI_ERROR_INPUT,
                    "the job would never end; check the cluster's rates and costs");
-    while (world->fault == NULL && !tutti_clock_is_idle (clock) && tutti_clock_next (clock) <= end)
-      tutti_clock_fire (clock);
+    while (world->fault == NULL && !tutti_events_is_idle (events) &&
+           tutti_events_next (events) <= end)
+      tutti_events_fire (events);
     if (world->fault != NULL || !tutti_flows_settle (&world->flows, &world->fault) ||
         !check_effort (world, &world->fault))
       return;
     add_slack_if_slow (world);
   }
-  world->outcome.seconds = clock->now;
-  if (clock->now > 0)
-    tutti_network_use (&world->network, clock->now, world->outcome.link_use);
-  tutti_world_explain_stall (world);
+  world->outcome.seconds = events->now;
+  if (events->now > 0)
+    tutti_network_use (&world->network, events->now, world->outcome.link_use);
+  tutti_world_explain_deadlock (world);
 }
 
 static void *

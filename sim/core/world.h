@@ -25,7 +25,7 @@ typedef struct {
   uint64_t *hash;       /* gets the hash of its operations added when it is done; or NULL */
   TuttiWorldFunc done;  /* or NULL */
   void *data;
-} TuttiTask;
+} TuttiSimTask;
 
 /* All zero is the default. */
 typedef struct {
@@ -54,7 +54,7 @@ void tutti_world_free (TuttiWorld *world);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiWorld, tutti_world_free)
 
 /* These three serve before the run, and in its callbacks. */
-void tutti_world_start (TuttiWorld *world, const TuttiTask *task);
+void tutti_world_start (TuttiWorld *world, const TuttiSimTask *task);
 void tutti_world_after (TuttiWorld *world, double seconds, TuttiWorldFunc func, void *data);
 double tutti_world_now (const TuttiWorld *world);
 

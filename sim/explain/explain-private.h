@@ -1,4 +1,4 @@
-/* explain.c takes notes during the simulation; explain-path.c and explain-links.c sum them up. */
+/* explain.c takes notes during the simulation; path.c and links.c sum them up. */
 #pragma once
 
 #include "sim/explain/explain.h"
@@ -20,7 +20,7 @@ typedef struct {
   int from, to;
   TuttiLane lane;
   double bytes, work;
-} TuttiTraffic;
+} TuttiPairTraffic;
 
 /* @last may be NULL. */
 void tutti_explain_path (const TuttiLeg *last, TuttiExplanation *explanation);

@@ -110,11 +110,11 @@ count_traffic (TuttiExplainer *explainer, const TuttiPassage *passage)
   const TuttiLane lane = passage->send->lane;
   const uint64_t key =
       ((uint64_t) lane * TUTTI_MAX_DEVICES + passage->from) * TUTTI_MAX_DEVICES + passage->to;
-  TuttiTraffic *traffic = g_hash_table_lookup (explainer->traffic_by_key, &key);
+  TuttiPairTraffic *traffic = g_hash_table_lookup (explainer->traffic_by_key, &key);
 
   if (traffic == NULL) {
     traffic = tutti_arena_alloc (&explainer->arena, sizeof *traffic);
-    *traffic = (TuttiTraffic){ key, passage->from, passage->to, .lane = lane };
+    *traffic = (TuttiPairTraffic){ key, passage->from, passage->to, .lane = lane };
     g_hash_table_add (explainer->traffic_by_key, traffic);
     g_ptr_array_add (explainer->traffic, traffic);
   }

@@ -73,7 +73,7 @@ typedef struct {
   int from, to;
   double bytes, work; /* the latter in bytes of the links' time */
   double allowed;     /* from when the receiver let it go */
-  double departure;   /* one latency before it got the wire */
+  double departure;   /* one latency before it got its connection */
   double latency, seconds_alone;
 } TuttiPassage;
 

@@ -4,7 +4,7 @@
 G_STATIC_ASSERT (offsetof (TuttiLinkUse, link.id) == 0);
 
 static void
-add_traffic (GHashTable *uses, const TuttiCluster *cluster, const TuttiTraffic *traffic,
+add_traffic (GHashTable *uses, const TuttiCluster *cluster, const TuttiPairTraffic *traffic,
              double seconds)
 {
   TuttiRoute route;
@@ -45,7 +45,7 @@ tutti_explain_links (const TuttiCluster *cluster, const GPtrArray *traffic, doub
   gpointer found;
 
   for (guint i = 0; i < traffic->len; i++)
-    if (((const TuttiTraffic *) traffic->pdata[i])->bytes > 0)
+    if (((const TuttiPairTraffic *) traffic->pdata[i])->bytes > 0)
       add_traffic (uses, cluster, traffic->pdata[i], seconds);
   g_hash_table_iter_init (&iterator, uses);
   while (g_hash_table_iter_next (&iterator, &found, NULL))

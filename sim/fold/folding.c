@@ -1,14 +1,11 @@
 #include "sim/fold/folding.h"
+#include "sim/budgets.h"
 #include "topologies/network/tiers.h"
 
 #include <string.h>
 
-/* A budget up to this asks for a quick look, and accepts the 5 % that thinning a small tree can
- * cost. */
-#define QUICK_BUDGET 5e4
-
 /* A pipeline has settled after this many windows of loops; the second run is twice as long. */
-enum { WINDOWS_TO_SETTLE = 2, OPS_PER_DEVICE = 32 };
+enum { WINDOWS_TO_SETTLE = 2 };
 
 typedef struct {
   const TuttiJob *job;
@@ -16,6 +13,19 @@ typedef struct {
   double ops, merged_ops; /* of one rank in one loop */
   TuttiFolding folding;
 } Planner;
+
+char *
+tutti_approximations_describe (unsigned approximations)
+{
+  static const char *const names[] = { "mean slices", "repeated loops", "merged steps",
+                                       "thin tree",   "mean fabric",    "late rates" };
+  GString *text = g_string_new (NULL);
+
+  for (size_t i = 0; i < G_N_ELEMENTS (names); i++)
+    if (approximations & 1U << i)
+      g_string_append_printf (text, "%s%s", text->len > 0 ? ", " : "", names[i]);
+  return g_string_free (text, approximations == 0);
+}
 
 TuttiFolding
 tutti_folding_none (const TuttiJob *job)
@@ -110,7 +120,7 @@ cost (const Planner *planner)
   const uint64_t n_loops = folding->loops_apart > 0 ? 2 * first - folding->loops_apart : first;
   const double ops = folding->reduced.merges ? planner->merged_ops : planner->ops;
 
-  return tutti_fold_count (&folding->map) * (ops * (double) n_loops + OPS_PER_DEVICE);
+  return tutti_fold_count (&folding->map) * (ops * (double) n_loops + TUTTI_OPS_PER_DEVICE);
 }
 
 /* Takes the reduced schedule as it now stands if that saves work, and otherwise goes back to
@@ -175,7 +185,7 @@ tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget)
   /* On an uneven cluster no rank stands for another, but loops still repeat. */
   if (!tutti_cluster_is_even (job->cluster) || tutti_fabric_is_torus (job->cluster))
     planner.symmetry.n_digits = 0;
-  if (budget > QUICK_BUDGET)
+  if (budget > TUTTI_QUICK_FOLD_BUDGET)
     keep_small_trees_whole (&planner.symmetry);
   remap (&planner, FALSE);
   if (planner.symmetry.n_digits == 0 && !planner.symmetry.loops_repeat)

@@ -2,8 +2,21 @@
  * accurate first, until the simulation is affordable. */
 #pragma once
 
+#include "algos/job/job.h"
 #include "sim/fold/map.h"
-#include "sim/predict/simulate.h"
+
+/* The ways in which a prediction may differ from that of a full simulation. */
+typedef enum {
+  TUTTI_MEAN_SLICES = 1 << 0,
+  TUTTI_REPEATED_LOOPS = 1 << 1,
+  TUTTI_MERGED_STEPS = 1 << 2,
+  TUTTI_THIN_TREE = 1 << 3,
+  TUTTI_MEAN_FABRIC = 1 << 4,
+  TUTTI_LATE_RATES = 1 << 5, /* slack */
+} TuttiApproximation;
+
+/* Returns: (transfer full): such as "mean slices, repeated loops"; NULL for none. */
+char *tutti_approximations_describe (unsigned approximations);
 
 typedef struct {
   TuttiFoldMap map;

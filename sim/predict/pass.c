@@ -2,13 +2,7 @@
 
 #include "algos/recipe/algorithm.h"
 #include "base/core/error.h"
-
-/* Operations over all devices. A device's own state weighs as much as OPS_PER_DEVICE of them. */
-#define MAX_OPS 5e8
-#define MAX_HELD_OPS 1e7
-#define MAX_TRACED_OPS 5e6
-#define MAX_EXPLAINED_OPS 5e6
-#define OPS_PER_DEVICE 32
+#include "sim/budgets.h"
 
 /* Roots and ends of chains are unlike other ranks, so a few are seen before judging them all.
  * Where all ranks send and receive alike, one of them is at most UNEVENNESS times another. */
@@ -30,23 +24,23 @@ check_limit (double n_ops, double most, const char *what, const char *advice, GE
 }
 
 static double
-most_ops (const TuttiSimOptions *options)
+max_ops (const TuttiSimOptions *options)
 {
-  return options->most_ops > 0 ? options->most_ops : MAX_OPS;
+  return options->max_ops > 0 ? options->max_ops : TUTTI_MAX_SIMULATED_OPS;
 }
 
 static gboolean
 check_size (Size size, const TuttiSimOptions *options, GError **error)
 {
-  return check_limit (size.held, MAX_HELD_OPS, "at once",
+  return check_limit (size.held, TUTTI_MAX_HELD_OPS, "at once",
                       "use fewer ranks, or an algorithm with fewer steps, such as nhr", error) &&
-         check_limit (size.ops, most_ops (options), "in all",
+         check_limit (size.ops, max_ops (options), "in all",
                       "use a larger --loop or --buffer, or fewer ranks", error) &&
          (options->explainer == NULL ||
-          check_limit (size.ops, MAX_EXPLAINED_OPS, "to explain",
+          check_limit (size.ops, TUTTI_MAX_RECORDED_OPS, "to explain",
                        "leave out --explain, or explain fewer bytes or nodes", error)) &&
          (options->trace_path == NULL ||
-          check_limit (size.ops, MAX_TRACED_OPS, "to trace",
+          check_limit (size.ops, TUTTI_MAX_RECORDED_OPS, "to trace",
                        "leave out --trace, or trace fewer bytes or ranks", error));
 }
 
@@ -64,7 +58,7 @@ measure (TuttiSchedule *schedule, Size *size, GError **error)
       return FALSE;
     n_ops = MAX (loop->n_ops, 1);
   }
-  *size = (Size){ n_ops * n_loops, n_ops * MIN (n_loops, writer->window) + OPS_PER_DEVICE };
+  *size = (Size){ n_ops * n_loops, n_ops * MIN (n_loops, writer->window) + TUTTI_OPS_PER_DEVICE };
   return TRUE;
 }
 
@@ -78,8 +72,9 @@ make_schedules (const TuttiJob *job, const TuttiFolding *folding, const TuttiSim
       !tutti_operator_has_root (job->request.op) && job->request.op != TUTTI_SENDRECV;
   Size least = { INFINITY, INFINITY }, size;
 
-  if (!check_limit ((double) n_devices * OPS_PER_DEVICE, MIN (MAX_HELD_OPS, most_ops (options)),
-                    "at once", "use fewer ranks", error))
+  if (!check_limit ((double) n_devices * TUTTI_OPS_PER_DEVICE,
+                    MIN (TUTTI_MAX_HELD_OPS, max_ops (options)), "at once", "use fewer ranks",
+                    error))
     return FALSE;
   for (int n_made = 1; n_made <= n_devices; n_made++) {
     TuttiSchedule *schedule =
@@ -94,7 +89,7 @@ make_schedules (const TuttiJob *job, const TuttiFolding *folding, const TuttiSim
 
     const Size projected = { total->ops + n_left * least.ops, total->held + n_left * least.held };
     if (is_even &&
-        MAX (projected.held / MAX_HELD_OPS, projected.ops / most_ops (options)) > UNEVENNESS)
+        MAX (projected.held / TUTTI_MAX_HELD_OPS, projected.ops / max_ops (options)) > UNEVENNESS)
       return check_size (projected, options, error);
     if (n_made >= MIN (DEVICES_TO_JUDGE_BY, n_devices) && !check_size (projected, options, error))
       return FALSE;
@@ -116,11 +111,11 @@ can_replay (const TuttiRecipe *recipe, const TuttiCall *call)
          (call->redop != TUTTI_PROD && tutti_dtype_size (call->dtype) < 8);
 }
 
-TuttiTask
-tutti_task_of (const TuttiRecipe *recipe, const TuttiTeam *team, TuttiSchedule *schedule,
-               gboolean first_call)
+TuttiSimTask
+tutti_sim_task_of (const TuttiRecipe *recipe, const TuttiTeam *team, TuttiSchedule *schedule,
+                   gboolean first_call)
 {
-  return (TuttiTask){
+  return (TuttiSimTask){
     .schedule = schedule,
     .devices = team->devices,
     .costs = &recipe->costs,
@@ -128,8 +123,8 @@ tutti_task_of (const TuttiRecipe *recipe, const TuttiTeam *team, TuttiSchedule *
   };
 }
 
-TuttiTask
-tutti_task_argcheck (TuttiTask task, TuttiSchedule *schedule)
+TuttiSimTask
+tutti_sim_task_argcheck (TuttiSimTask task, TuttiSchedule *schedule)
 {
   task.schedule = schedule;
   task.is_argcheck = TRUE;
@@ -146,10 +141,11 @@ start_call (TuttiWorld *world, const TuttiJob *job, const TuttiJob *check,
     int sibling, rank;
 
     tutti_shape_locate (job->request.shape, device, &sibling, &rank);
-    const TuttiTask task =
-        tutti_task_of (job->recipes[sibling], job->teams[sibling], schedules->pdata[i], first_call);
+    const TuttiSimTask task = tutti_sim_task_of (job->recipes[sibling], job->teams[sibling],
+                                                 schedules->pdata[i], first_call);
     if (check != NULL) {
-      const TuttiTask checking = tutti_task_argcheck (task, tutti_job_schedule (check, device));
+      const TuttiSimTask checking =
+          tutti_sim_task_argcheck (task, tutti_job_schedule (check, device));
       g_ptr_array_add (schedules, checking.schedule);
       tutti_world_start (world, &checking);
     }

@@ -4,10 +4,11 @@
 #include "algos/vendor/vendor.h"
 #include "sim/core/world.h"
 #include "sim/fold/folding.h"
+#include "sim/predict/options.h"
 
 /* Returns: a task that runs @schedule, which came from @recipe, in @team. */
-TuttiTask tutti_task_of (const TuttiRecipe *recipe, const TuttiTeam *team, TuttiSchedule *schedule,
-                         gboolean first_call);
+TuttiSimTask tutti_sim_task_of (const TuttiRecipe *recipe, const TuttiTeam *team,
+                                TuttiSchedule *schedule, gboolean first_call);
 
 /* Refuses a job that is too large before it starts. */
 gboolean tutti_simulate_pass (const TuttiJob *job, const TuttiJob *check,
@@ -15,7 +16,7 @@ gboolean tutti_simulate_pass (const TuttiJob *job, const TuttiJob *check,
                               TuttiOutcome *outcome, GError **error);
 
 /* Returns: the task that runs the argument check @schedule beside @task. */
-TuttiTask tutti_task_argcheck (TuttiTask task, TuttiSchedule *schedule);
+TuttiSimTask tutti_sim_task_argcheck (TuttiSimTask task, TuttiSchedule *schedule);
 
 /* `vendor` predicts the vendor's library, which makes no argument check. */
 static inline gboolean

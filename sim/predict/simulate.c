@@ -1,25 +1,9 @@
 #include "sim/predict/simulate.h"
 
+#include "sim/budgets.h"
 #include "sim/predict/pass.h"
 
 #include <string.h>
-
-/* About a second's work. */
-#define FOLD_BUDGET 1e6
-#define FABRIC_BUDGET 2e6
-
-char *
-tutti_approximations_describe (unsigned approximations)
-{
-  static const char *const names[] = { "mean slices", "repeated loops", "merged steps",
-                                       "thin tree",   "mean fabric",    "late rates" };
-  GString *text = g_string_new (NULL);
-
-  for (size_t i = 0; i < G_N_ELEMENTS (names); i++)
-    if (approximations & 1U << i)
-      g_string_append_printf (text, "%s%s", text->len > 0 ? ", " : "", names[i]);
-  return g_string_free (text, approximations == 0);
-}
 
 /* Every loop past the first few adds the same time, which a second, shorter run gives. In runs so
  * short the busiest links may still be working off a backlog or have none yet, so a loop also
@@ -57,8 +41,9 @@ choose_folding (const TuttiJob *job, const TuttiSimOptions *options)
 {
   if (options->fold == TUTTI_FOLD_OFF || options->trace_path != NULL || options->explainer != NULL)
     return tutti_folding_none (job);
-  return tutti_folding_choose (job, options->fold_budget > 0 ? options->fold_budget : FOLD_BUDGET,
-                               options->fabric_budget > 0 ? options->fabric_budget : FABRIC_BUDGET);
+  return tutti_folding_choose (
+      job, options->fold_budget > 0 ? options->fold_budget : TUTTI_FOLD_BUDGET,
+      options->fabric_budget > 0 ? options->fabric_budget : TUTTI_FABRIC_BUDGET);
 }
 
 /* Where one rank stands for others of its team, the check folds in its own way, and runs apart. */

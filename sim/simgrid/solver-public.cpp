@@ -165,7 +165,7 @@ class PublicPath final : public tutti::Path
     void *tag;
   };
 
-  std::lock_guard<std::mutex> turn{ platform_mutex };
+  std::lock_guard<std::mutex> lock{ platform_mutex };
   Platform &platform = the_platform ();
   size_t n_links_used = 0;
   std::unordered_map<const resource::Action *, Flow> flows;

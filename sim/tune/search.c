@@ -19,9 +19,9 @@ enum {
   MAX_LOOPS = 512,
   SCANNED_SPLITS = 16,
   MIN_LOOP_BYTES = 1024,
-  /* The wide rounds simulate about this many transfers, but at least FEWEST_RIVALS candidates. */
+  /* The wide rounds simulate about this many transfers, but at least MIN_RIVALS candidates. */
   TRANSFER_BUDGET = 400000,
-  FEWEST_RIVALS = 4,
+  MIN_RIVALS = 4,
 };
 
 typedef enum { FIRST, RIVALS, REFINING } Phase;
@@ -120,7 +120,7 @@ propose_rivals (TuttiSearch *search, GArray *trials)
   const double hopeless = ESTIMATE_ERROR * MAX (candidates[0].seconds, search->best.seconds);
   /* A user's algorithm has no estimates to go by. */
   const uint64_t most =
-      isinf (candidates[0].seconds) ? G_MAXUINT : MAX (FEWEST_RIVALS, affordable (search));
+      isinf (candidates[0].seconds) ? G_MAXUINT : MAX (MIN_RIVALS, affordable (search));
 
   for (guint i = 1; i < search->candidates->len && i <= most && candidates[i].seconds <= hopeless;
        i++)

@@ -2,13 +2,8 @@
 #include "sim/tune/tune.h"
 
 #include "base/core/workers.h"
+#include "sim/budgets.h"
 #include "sim/tune/search.h"
-
-/* Trials need only be ranked, so they approximate sooner than a prediction does. One that would
- * take many seconds is tried only while there is nothing else. */
-#define SEARCH_SLACK 0.005
-#define SEARCH_FOLD_BUDGET 5e4
-#define MAX_RIVAL_OPS 4e6
 
 /* A search takes about this many rounds; each is given that share of the progress still to make. */
 enum { DEFAULT_ROUNDS = 4 };
@@ -36,9 +31,9 @@ simulate_trial (const Tuner *tuner, const TuttiTuning *tuning, TuttiTrial *trial
   options.give_up_after = trial->give_up_after;
   options.trace_path = NULL;
   options.skips_hash = options.skips_argcheck = TRUE;
-  options.slack = SEARCH_SLACK;
-  options.fold_budget = SEARCH_FOLD_BUDGET;
-  options.most_ops = trial->give_up_after > 0 ? MAX_RIVAL_OPS : 0;
+  options.slack = TUTTI_TUNING_SLACK;
+  options.fold_budget = TUTTI_QUICK_FOLD_BUDGET;
+  options.max_ops = trial->give_up_after > 0 ? TUTTI_MAX_RIVAL_OPS : 0;
   if (job == NULL || !tutti_simulate (job, &options, &prediction, error))
     return FALSE;
   trial->seconds = prediction.seconds;

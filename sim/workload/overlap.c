@@ -3,14 +3,9 @@
 #include "sim/workload/overlap.h"
 
 #include "algos/recipe/algorithm.h"
+#include "sim/budgets.h"
 #include "sim/fold/common.h"
 #include "sim/predict/pass.h"
-
-/* Operations, for each of the two calls. */
-#define FOLD_BUDGET 5e4
-#define MAX_OPS 4e5
-
-#define SLACK 0.01
 
 /* A call that queues behind the other's long messages all but stands still. */
 #define MIN_SPEED 0.01
@@ -28,7 +23,7 @@ typedef struct {
 /* One stand-in's part in a side. */
 typedef struct {
   Side *side;
-  TuttiTask task;
+  TuttiSimTask task;
   int n_started;
 } Part;
 
@@ -52,8 +47,8 @@ start_part (TuttiWorld *world, Side *side, int device, Part *part)
   int sibling, rank;
 
   tutti_shape_locate (job->request.shape, device, &sibling, &rank);
-  *part = (Part){ side, .task = tutti_task_of (job->recipes[sibling], job->teams[sibling], schedule,
-                                               FALSE) };
+  *part = (Part){ side, .task = tutti_sim_task_of (job->recipes[sibling], job->teams[sibling],
+                                                   schedule, FALSE) };
   part->task.done = run_again;
   part->task.data = part;
   run_again (world, part);
@@ -62,7 +57,7 @@ start_part (TuttiWorld *world, Side *side, int device, Part *part)
 static gboolean
 run_sides (const TuttiFoldMap *map, Side *sides, int n_sides, TuttiOutcome *outcome, GError **error)
 {
-  const TuttiWorldOptions options = { .slack = SLACK,
+  const TuttiWorldOptions options = { .slack = TUTTI_OVERLAP_SLACK,
                                       .fold = tutti_fold_count_moves (map) > 1 ? map : NULL };
   const int n_devices = tutti_fold_count (map), n_parts = n_sides * n_devices;
   g_autofree Part *parts = g_new (Part, n_parts);
@@ -112,7 +107,7 @@ measure_speeds (const TuttiFoldMap *map, Side sides[2], const double n_ops[2], d
     alone[i] = outcome.seconds;
   }
   for (int i = 0; i < 2; i++) {
-    const double wanted = MIN (round (alone[1 - i] / alone[i]), FOLD_BUDGET / n_ops[i]);
+    const double wanted = MIN (round (alone[1 - i] / alone[i]), TUTTI_QUICK_FOLD_BUDGET / n_ops[i]);
     sides[i].n_repeats = (int) CLAMP (wanted, 1, MAX_REPEATS);
   }
   for (int i = 0; i < 2; i++) {
@@ -129,22 +124,23 @@ measure_speeds (const TuttiFoldMap *map, Side sides[2], const double n_ops[2], d
   return TRUE;
 }
 
-gboolean
-tutti_overlap (const TuttiTiming *const timings[2], TuttiSlowdown slowdowns[2], GError **error)
+static gboolean
+overlap (const TuttiTiming *const timings[2], TuttiSlowdown slowdowns[2], GError **error)
 {
   Side sides[2];
   double speeds[2];
 
   for (int i = 0; i < 2; i++) {
-    sides[i] =
-        (Side){ timings[i]->job, tutti_folding_choose (timings[i]->job, FOLD_BUDGET, MAX_OPS),
-                .first_context = i * MAX_REPEATS, .n_repeats = 1 };
+    sides[i] = (Side){ timings[i]->job,
+                       tutti_folding_choose (timings[i]->job, TUTTI_QUICK_FOLD_BUDGET,
+                                             TUTTI_MAX_OVERLAP_OPS),
+                       .first_context = i * MAX_REPEATS, .n_repeats = 1 };
     sides[i].folding.reduced.thins = FALSE;
   }
 
   const TuttiFoldMap map = tutti_fold_common (&sides[0].folding.map, &sides[1].folding.map);
   const double n_ops[] = { count_ops (&sides[0], &map), count_ops (&sides[1], &map) };
-  if (MAX (n_ops[0], n_ops[1]) > MAX_OPS) {
+  if (MAX (n_ops[0], n_ops[1]) > TUTTI_MAX_OVERLAP_OPS) {
     sum_link_use (timings, slowdowns);
     return TRUE;
   }
@@ -155,4 +151,21 @@ tutti_overlap (const TuttiTiming *const timings[2], TuttiSlowdown slowdowns[2], 
   for (int i = 0; i < 2; i++)
     slowdowns[i] = (TuttiSlowdown){ 1 / speeds[i], TUTTI_PAIRED_CALLS };
   return TRUE;
+}
+
+const TuttiSlowdown *
+tutti_timing_beside (TuttiTiming *timing, TuttiTiming *other, GError **error)
+{
+  static const TuttiSlowdown none = { 1, 0 };
+  TuttiSlowdown slowdowns[2];
+
+  if (timing->job == NULL || timing->alone.n_transfers == 0 || other->alone.n_transfers == 0)
+    return &none;
+  if (!g_hash_table_contains (timing->slowdowns, other)) {
+    if (!overlap ((const TuttiTiming *[]){ timing, other }, slowdowns, error))
+      return NULL;
+    g_hash_table_insert (timing->slowdowns, other, g_memdup2 (&slowdowns[0], sizeof *slowdowns));
+    g_hash_table_insert (other->slowdowns, timing, g_memdup2 (&slowdowns[1], sizeof *slowdowns));
+  }
+  return g_hash_table_lookup (timing->slowdowns, other);
 }

@@ -1,7 +1,27 @@
 /* Finds how much two calls slow each other, by running both on one world. */
 #pragma once
 
-#include "sim/workload/times.h"
+#include "sim/predict/simulate.h"
 
-gboolean tutti_overlap (const TuttiTiming *const timings[2], TuttiSlowdown slowdowns[2],
-                        GError **error);
+/* Shortcuts of a workload, beside each call's own TuttiApproximation. */
+typedef enum {
+  TUTTI_ONE_RANK = 1 << 16,
+  TUTTI_PAIRED_CALLS = 1 << 17,
+  TUTTI_SUMMED_LINK_USE = 1 << 18,
+  TUTTI_REPEATED_MICRO_BATCHES = 1 << 19,
+} TuttiShortcut;
+
+typedef struct {
+  TuttiRequest request;
+  TuttiJob *job; /* NULL for an estimate */
+  TuttiPrediction alone;
+  GHashTable *slowdowns;
+} TuttiTiming;
+
+typedef struct {
+  double factor; /* at least 1 */
+  unsigned shortcuts;
+} TuttiSlowdown;
+
+/* Returns: (transfer none): how much longer @timing takes while @other runs too. */
+const TuttiSlowdown *tutti_timing_beside (TuttiTiming *timing, TuttiTiming *other, GError **error);

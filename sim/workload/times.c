@@ -5,22 +5,15 @@
 #include "base/core/arith.h"
 #include "base/text/names.h"
 #include "base/text/units.h"
-#include "sim/workload/overlap.h"
+#include "sim/budgets.h"
 
 #include <string.h>
-
-/* A workload has dozens of calls, so each gets a fraction of a second. */
-#define FOLD_BUDGET 3e5
-
-/* On a large cluster that cannot be folded, few transfers end together. */
-#define UNEVEN_SLACK 0.02
-enum { MAX_EXACT_DEVICES = 128 };
 
 struct TuttiTimes {
   const TuttiSetup *setup;
   gboolean estimates;
   GHashTable *timings; /* by request */
-  GHashTable *teams;   /* by shape, for the surveys that they keep */
+  GHashTable *teams;   /* by shape, for the level profiles that they keep */
 };
 
 TuttiChoice
@@ -170,13 +163,11 @@ static gboolean
 simulate (const TuttiSetup *setup, TuttiTiming *timing, GError **error)
 {
   const TuttiSelector selector = selector_for (setup, timing->request.op);
-  const TuttiSimOptions options = { .slack = tutti_cluster_is_even (setup->cluster) ||
-                                                     tutti_cluster_size (setup->cluster) <=
-                                                         MAX_EXACT_DEVICES
-                                                 ? 0
-                                                 : UNEVEN_SLACK,
+  const gboolean is_exact = tutti_cluster_is_even (setup->cluster) ||
+                            tutti_cluster_size (setup->cluster) <= TUTTI_MAX_EXACT_DEVICES;
+  const TuttiSimOptions options = { .slack = is_exact ? 0 : TUTTI_UNEVEN_SLACK,
                                     .may_add_slack = TRUE,
-                                    .fold_budget = FOLD_BUDGET,
+                                    .fold_budget = TUTTI_WORKLOAD_FOLD_BUDGET,
                                     .skips_hash = !setup->wants_hashes };
   TuttiSelection selection;
 
@@ -227,21 +218,4 @@ const TuttiTiming *
 tutti_times_find (const TuttiTimes *times, const TuttiRequest *request)
 {
   return g_hash_table_lookup (times->timings, request);
-}
-
-const TuttiSlowdown *
-tutti_timing_beside (TuttiTiming *timing, TuttiTiming *other, GError **error)
-{
-  static const TuttiSlowdown none = { 1, 0 };
-  TuttiSlowdown slowdowns[2];
-
-  if (timing->job == NULL || timing->alone.n_transfers == 0 || other->alone.n_transfers == 0)
-    return &none;
-  if (!g_hash_table_contains (timing->slowdowns, other)) {
-    if (!tutti_overlap ((const TuttiTiming *[]){ timing, other }, slowdowns, error))
-      return NULL;
-    g_hash_table_insert (timing->slowdowns, other, g_memdup2 (&slowdowns[0], sizeof *slowdowns));
-    g_hash_table_insert (other->slowdowns, timing, g_memdup2 (&slowdowns[1], sizeof *slowdowns));
-  }
-  return g_hash_table_lookup (timing->slowdowns, other);
 }

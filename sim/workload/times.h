@@ -2,7 +2,7 @@
 #pragma once
 
 #include "algos/select/select.h"
-#include "sim/predict/simulate.h"
+#include "sim/workload/overlap.h"
 
 /* Where and how a workload runs. */
 typedef struct {
@@ -21,23 +21,8 @@ TuttiRecipe *tutti_setup_recipe (const TuttiSetup *setup, const TuttiTeam *team,
 /* The setup's choice, or an open one if its algorithm lacks @op. */
 TuttiChoice tutti_setup_choice (const TuttiSetup *setup, TuttiOperator op);
 
-/* Shortcuts of a workload, beside each call's own TuttiApproximation. */
-typedef enum {
-  TUTTI_ONE_RANK = 1 << 16,
-  TUTTI_PAIRED_CALLS = 1 << 17,
-  TUTTI_SUMMED_LINK_USE = 1 << 18,
-  TUTTI_REPEATED_MICRO_BATCHES = 1 << 19,
-} TuttiShortcut;
-
 /* Adds (transfer full) text to @list for each shortcut and approximation. */
 void tutti_shortcuts_describe (unsigned shortcuts, GPtrArray *list);
-
-typedef struct {
-  TuttiRequest request;
-  TuttiJob *job; /* NULL for an estimate */
-  TuttiPrediction alone;
-  GHashTable *slowdowns;
-} TuttiTiming;
 
 typedef struct TuttiTimes TuttiTimes;
 
@@ -54,11 +39,3 @@ TuttiTiming *tutti_times_get (TuttiTimes *times, const TuttiRequest *request, GE
 
 /* The same, but NULL if it has not been worked out. */
 const TuttiTiming *tutti_times_find (const TuttiTimes *times, const TuttiRequest *request);
-
-typedef struct {
-  double factor; /* at least 1 */
-  unsigned shortcuts;
-} TuttiSlowdown;
-
-/* Returns: (transfer none): how much longer @timing takes while @other runs too. */
-const TuttiSlowdown *tutti_timing_beside (TuttiTiming *timing, TuttiTiming *other, GError **error);

@@ -9,23 +9,23 @@
 typedef struct {
   int program, call; /* of the first to come */
   int n_missing;
-} Meeting;
+} Rendezvous;
 
 typedef struct {
   TuttiActionId last;
   guint n_calls;
-} Place;
+} Position;
 
 /* Messages from one program to another with one tag, which match in order. */
 typedef struct {
   guint n_sends, n_recvs;
-  GArray *meetings;
+  GArray *rendezvous;
 } Channel;
 
 static void
 free_channel (void *data)
 {
-  g_array_unref (((Channel *) data)->meetings);
+  g_array_unref (((Channel *) data)->rendezvous);
   g_free (data);
 }
 
@@ -45,12 +45,12 @@ tutti_workload_new (const char *format, int n_ranks, int n_programs)
                                n_ranks,
                                n_programs,
                                g_new0 (TuttiProgram, n_programs),
-                               .liberties = g_ptr_array_new (),
+                               .assumptions = g_ptr_array_new (),
                                .call_indices = new_table_by_bytes (NULL),
                                .channels = new_table_by_bytes (free_channel),
-                               .meetings = g_array_new (FALSE, FALSE, sizeof (Meeting)) };
+                               .rendezvous = g_array_new (FALSE, FALSE, sizeof (Rendezvous)) };
   for (int i = 0; i < n_programs; i++)
-    workload->programs[i].places = g_hash_table_new_full (NULL, NULL, NULL, g_free);
+    workload->programs[i].positions = g_hash_table_new_full (NULL, NULL, NULL, g_free);
   return workload;
 }
 
@@ -62,11 +62,11 @@ tutti_workload_free (TuttiWorkload *workload)
   for (int i = 0; i < workload->n_programs; i++) {
     g_free (workload->programs[i].actions.items);
     g_free (workload->programs[i].needs.items);
-    g_hash_table_unref (workload->programs[i].places);
+    g_hash_table_unref (workload->programs[i].positions);
   }
   for (size_t i = 0; i < workload->communicators.length; i++) {
     g_free (workload->communicators.items[i].ranks);
-    g_clear_pointer (&workload->communicators.items[i].meetings, g_array_unref);
+    g_clear_pointer (&workload->communicators.items[i].rendezvous, g_array_unref);
   }
   for (size_t i = 0; i < workload->calls.length; i++)
     g_free (workload->calls.items[i].blocks);
@@ -74,10 +74,10 @@ tutti_workload_free (TuttiWorkload *workload)
   g_free (workload->programs);
   g_free (workload->communicators.items);
   g_free (workload->calls.items);
-  g_ptr_array_unref (workload->liberties);
+  g_ptr_array_unref (workload->assumptions);
   g_hash_table_unref (workload->call_indices);
   g_hash_table_unref (workload->channels);
-  g_array_unref (workload->meetings);
+  g_array_unref (workload->rendezvous);
   g_clear_error (&workload->fault);
   g_free (workload);
 }
@@ -88,7 +88,7 @@ tutti_workload_shape (TuttiWorkload *workload, const char *name, TuttiShape shap
   if (shape.size == 1)
     shape.stride = 1;
   *tutti_list_push (workload->communicators) =
-      (TuttiCommunicator){ g_intern_string (name), shape, .size = shape.size };
+      (TuttiWorkloadGroup){ g_intern_string (name), shape, .size = shape.size };
   return (int) workload->communicators.length - 1;
 }
 
@@ -108,9 +108,9 @@ int
 tutti_workload_list (TuttiWorkload *workload, const char *name, const int *ranks, int size)
 {
   *tutti_list_push (workload->communicators) =
-      (TuttiCommunicator){ g_intern_string (name), tutti_workload_shape_of (workload, ranks, size),
-                           size, g_memdup2 (ranks, size * sizeof *ranks),
-                           g_array_new (FALSE, FALSE, sizeof (uint32_t)) };
+      (TuttiWorkloadGroup){ g_intern_string (name), tutti_workload_shape_of (workload, ranks, size),
+                            size, g_memdup2 (ranks, size * sizeof *ranks),
+                            g_array_new (FALSE, FALSE, sizeof (uint32_t)) };
   return (int) workload->communicators.length - 1;
 }
 
@@ -162,19 +162,19 @@ tutti_workload_plain_call (TuttiWorkload *workload, int communicator, TuttiOpera
   return tutti_workload_call (workload, &(TuttiWorkloadCall){ communicator, .request = request });
 }
 
-static Meeting *
-meeting_at (const TuttiWorkload *workload, uint32_t index)
+static Rendezvous *
+rendezvous_at (const TuttiWorkload *workload, uint32_t index)
 {
-  return &g_array_index (workload->meetings, Meeting, index);
+  return &g_array_index (workload->rendezvous, Rendezvous, index);
 }
 
 static uint32_t
-open_meeting (TuttiWorkload *workload, int program, int call, int n_others)
+open_rendezvous (TuttiWorkload *workload, int program, int call, int n_others)
 {
-  const Meeting meeting = { program, call, n_others };
+  const Rendezvous rendezvous = { program, call, n_others };
 
-  g_array_append_val (workload->meetings, meeting);
-  return workload->meetings->len - 1;
+  g_array_append_val (workload->rendezvous, rendezvous);
+  return workload->rendezvous->len - 1;
 }
 
 static char *
@@ -198,26 +198,27 @@ calls_agree (const TuttiWorkloadCall *a, const TuttiWorkloadCall *b)
           a->request.dtype == b->request.dtype);
 }
 
-/* Joins number @place of @meetings, or opens it for @n_others more. */
+/* Joins number @place of @indices, or opens it for @n_others more. */
 static uint32_t
-meet (TuttiWorkload *workload, GArray *meetings, guint place, int program, int call, int n_others)
+join_rendezvous (TuttiWorkload *workload, GArray *indices, guint place, int program, int call,
+                 int n_others)
 {
-  if (place == meetings->len) {
-    const uint32_t opened = open_meeting (workload, program, call, n_others);
-    g_array_append_val (meetings, opened);
+  if (place == indices->len) {
+    const uint32_t opened = open_rendezvous (workload, program, call, n_others);
+    g_array_append_val (indices, opened);
     return opened;
   }
 
-  const uint32_t index = g_array_index (meetings, uint32_t, place);
-  Meeting *meeting = meeting_at (workload, index);
-  meeting->n_missing--;
+  const uint32_t index = g_array_index (indices, uint32_t, place);
+  Rendezvous *rendezvous = rendezvous_at (workload, index);
+  rendezvous->n_missing--;
   if (workload->fault == NULL &&
-      !calls_agree (&workload->calls.items[call], &workload->calls.items[meeting->call])) {
-    g_autofree char *first = describe_call (workload, meeting->call);
+      !calls_agree (&workload->calls.items[call], &workload->calls.items[rendezvous->call])) {
+    g_autofree char *first = describe_call (workload, rendezvous->call);
     g_autofree char *second = describe_call (workload, call);
     g_set_error (&workload->fault, TUTTI_ERROR, TUTTI_ERROR_INPUT,
                  "the ranks disagree on call %u of a group: rank %d makes a %s, and rank %d a %s",
-                 place + 1, meeting->program, first, program, second);
+                 place + 1, rendezvous->program, first, program, second);
   }
   return index;
 }
@@ -226,18 +227,18 @@ static void
 match_call (TuttiWorkload *workload, int program, TuttiAction *action)
 {
   const int index = workload->calls.items[action->call].communicator;
-  const TuttiCommunicator *communicator = &workload->communicators.items[index];
-  GHashTable *places = workload->programs[program].places;
-  Place *place = g_hash_table_lookup (places, GINT_TO_POINTER (index));
+  const TuttiWorkloadGroup *communicator = &workload->communicators.items[index];
+  GHashTable *positions = workload->programs[program].positions;
+  Position *place = g_hash_table_lookup (positions, GINT_TO_POINTER (index));
 
   if (place == NULL)
-    g_hash_table_insert (places, GINT_TO_POINTER (index), place = g_new0 (Place, 1));
+    g_hash_table_insert (positions, GINT_TO_POINTER (index), place = g_new0 (Position, 1));
   tutti_workload_need (workload, program, place->last);
   place->last = workload->programs[program].actions.length;
-  action->meeting = communicator->ranks == NULL
-                        ? open_meeting (workload, program, action->call, 0)
-                        : meet (workload, communicator->meetings, place->n_calls++, program,
-                                action->call, communicator->size - 1);
+  action->rendezvous = communicator->ranks == NULL
+                           ? open_rendezvous (workload, program, action->call, 0)
+                           : join_rendezvous (workload, communicator->rendezvous, place->n_calls++,
+                                              program, action->call, communicator->size - 1);
 }
 
 static void
@@ -251,12 +252,12 @@ match_message (TuttiWorkload *workload, int program, TuttiAction *action)
 
   if (channel == NULL) {
     channel = g_new0 (Channel, 1);
-    channel->meetings = g_array_new (FALSE, FALSE, sizeof (uint32_t));
+    channel->rendezvous = g_array_new (FALSE, FALSE, sizeof (uint32_t));
     g_hash_table_insert (workload->channels, g_steal_pointer (&key), channel);
   }
-  action->meeting =
-      meet (workload, channel->meetings, sends ? channel->n_sends++ : channel->n_recvs++, program,
-            action->call, 1);
+  action->rendezvous =
+      join_rendezvous (workload, channel->rendezvous,
+                       sends ? channel->n_sends++ : channel->n_recvs++, program, action->call, 1);
 }
 
 TuttiActionId
@@ -285,10 +286,10 @@ tutti_workload_need (TuttiWorkload *workload, int program, TuttiActionId needed)
 }
 
 void
-tutti_workload_admit (TuttiWorkload *workload, const char *liberty)
+tutti_workload_assume (TuttiWorkload *workload, const char *assumption)
 {
-  if (!g_ptr_array_find (workload->liberties, liberty, NULL))
-    g_ptr_array_add (workload->liberties, (void *) liberty);
+  if (!g_ptr_array_find (workload->assumptions, assumption, NULL))
+    g_ptr_array_add (workload->assumptions, (void *) assumption);
 }
 
 gboolean
@@ -300,14 +301,14 @@ tutti_workload_check (const TuttiWorkload *workload, GError **error)
                          TUTTI_MAX_ACTIONS / 1000000);
   if (workload->fault != NULL)
     return tutti_refuse (error, "%s", workload->fault->message);
-  for (guint i = 0; i < workload->meetings->len; i++) {
-    const Meeting *meeting = meeting_at (workload, i);
-    if (meeting->n_missing == 0)
+  for (guint i = 0; i < workload->rendezvous->len; i++) {
+    const Rendezvous *rendezvous = rendezvous_at (workload, i);
+    if (rendezvous->n_missing == 0)
       continue;
-    g_autofree char *call = describe_call (workload, meeting->call);
-    return tutti_refuse (error, "rank %d makes a %s that %d other %s", meeting->program, call,
-                         meeting->n_missing,
-                         meeting->n_missing == 1 ? "rank never joins" : "ranks never join");
+    g_autofree char *call = describe_call (workload, rendezvous->call);
+    return tutti_refuse (error, "rank %d makes a %s that %d other %s", rendezvous->program, call,
+                         rendezvous->n_missing,
+                         rendezvous->n_missing == 1 ? "rank never joins" : "ranks never join");
   }
   return TRUE;
 }

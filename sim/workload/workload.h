@@ -1,5 +1,5 @@
 /* A workload is what a program's ranks do: graphs of computations and calls. Readers of traces and
- * the model of a training step write one, and play.h runs it. */
+ * the model of a training step write one, and replay.h runs it. */
 #pragma once
 
 #include "algos/call/request.h"
@@ -10,8 +10,7 @@
 #define TUTTI_ALL_OPERATORS (~0U)
 
 typedef enum {
-  TUTTI_ACTION_DEVICE, /* computes; a rank's device does one thing at a time, and so does its host
-                        */
+  TUTTI_ACTION_DEVICE, /* a rank's device computes one thing at a time, as does its host */
   TUTTI_ACTION_HOST,
   TUTTI_ACTION_DELAY, /* takes time, and holds up nothing else */
   TUTTI_ACTION_CALL,
@@ -28,7 +27,7 @@ typedef struct {
   int call;       /* where it is: an index of the workload's calls */
   int peer;       /* the program at the other end of a send or receive */
   uint32_t tag;
-  uint32_t meeting; /* set by the workload: the same in all actions that make up one call */
+  uint32_t rendezvous; /* set by the workload: the same in all actions that make up one call */
 } TuttiAction;
 
 typedef struct {
@@ -38,7 +37,7 @@ typedef struct {
 typedef struct {
   TUTTI_LIST (TuttiAction) actions;
   TUTTI_LIST (TuttiNeed) needs;
-  GHashTable *places; /* by communicator: how far the program is in its calls */
+  GHashTable *positions; /* by communicator: how far the program is in its calls */
 } TuttiProgram;
 
 /* Its calls run one after another. It is either a list of ranks, or all siblings of a shape. */
@@ -46,9 +45,9 @@ typedef struct {
   const char *name; /* interned; results add up communicators of one name */
   TuttiShape shape; /* size 0 for a list that is no sibling of a shape */
   int size;
-  int *ranks;       /* or NULL */
-  GArray *meetings; /* of a list: uint32_t, one for each of its calls */
-} TuttiCommunicator;
+  int *ranks;         /* or NULL */
+  GArray *rendezvous; /* of a list: uint32_t, one for each of its calls */
+} TuttiWorkloadGroup;
 
 typedef struct {
   int communicator;
@@ -64,16 +63,22 @@ typedef struct {
   /* Each is run by an equal share of the ranks, in order. */
   int n_programs;
   TuttiProgram *programs;
-  TUTTI_LIST (TuttiCommunicator) communicators;
+  TUTTI_LIST (TuttiWorkloadGroup) communicators;
   TUTTI_LIST (TuttiWorkloadCall) calls; /* all different */
-  GPtrArray *liberties; /* static text: where the reader had to depart from a file */
-  char *warning;        /* what is wrong with a file that could be read all the same; or NULL */
+  GPtrArray *assumptions; /* static text: where the reader had to depart from a file */
+  char *warning;          /* what is wrong with a file that could be read all the same; or NULL */
   size_t n_actions;
   /* For matching. */
   GHashTable *call_indices, *channels;
-  GArray *meetings;
+  GArray *rendezvous;
   GError *fault;
 } TuttiWorkload;
+
+/* What a file may leave to the cluster. */
+typedef struct {
+  int n_ranks;
+  double flops; /* that a device reaches; 0 if unknown */
+} TuttiWorkloadDefaults;
 
 TuttiWorkload *tutti_workload_new (const char *format, int n_ranks, int n_programs);
 void tutti_workload_free (TuttiWorkload *workload);
@@ -99,7 +104,7 @@ TuttiActionId tutti_workload_add (TuttiWorkload *workload, int program, TuttiAct
 /* Lets the program's newest action wait for @needed too. */
 void tutti_workload_need (TuttiWorkload *workload, int program, TuttiActionId needed);
 
-void tutti_workload_admit (TuttiWorkload *workload, const char *liberty);
+void tutti_workload_assume (TuttiWorkload *workload, const char *assumption);
 
 /* Refuses a workload that is too large, or whose ranks disagree on their calls. */
 gboolean tutti_workload_check (const TuttiWorkload *workload, GError **error);
@@ -119,7 +124,7 @@ tutti_action_communicates (const TuttiAction *action)
   return action->kind >= TUTTI_ACTION_CALL;
 }
 
-static inline const TuttiCommunicator *
+static inline const TuttiWorkloadGroup *
 tutti_workload_communicator_of (const TuttiWorkload *workload, int call)
 {
   return &workload->communicators.items[workload->calls.items[call].communicator];

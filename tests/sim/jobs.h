@@ -2,7 +2,7 @@
 #pragma once
 
 #include "sim/predict/simulate.h"
-#include "tests/sim/scripts.h"
+#include "tests/sim/scenario.h"
 
 /* Large enough for one loop in every test that does not ask for more. */
 #define AMPLE_BUFFER ((uint64_t) 1 << 40)

@@ -1,5 +1,5 @@
 /* The rules for transfers and the costs of a device, each against arithmetic. */
-#include "tests/sim/scripts.h"
+#include "tests/sim/scenario.h"
 
 #include "base/core/error.h"
 
@@ -45,7 +45,7 @@ a_wire_passes_one_message_at_a_time (G_GNUC_UNUSED void **state)
   g_autoptr (TuttiCluster) cluster = trio ("'copy': '1 GB/s'");
 
   assert_takes (cluster, 2005 * US, TRANSFER (0, 1, .bytes = MB), TRANSFER (0, 1, .bytes = MB));
-  /* Sharing the wire would deliver the first message at 2005 us. */
+  /* Sharing the connection would deliver the first message at 2005 us. */
   assert_takes (cluster, 4005 * US, TRANSFER (0, 1, .bytes = MB),
                 LOCAL (1, COPY, .bytes = 3 * MB, .follows = TRUE), TRANSFER (0, 1, .bytes = MB));
   /* A send whose receive comes late does not hold up the one behind it. */
@@ -117,13 +117,13 @@ launches_operations_and_fences_add_up (G_GNUC_UNUSED void **state)
 }
 
 static void
-assert_faulty (Script *script, const char *text)
+assert_faulty (Scenario *scenario, const char *text)
 {
   g_autoptr (GError) error = NULL;
   TuttiOutcome outcome;
 
-  assert_false (script_run (script, NULL, &outcome, &error));
-  script_free (script);
+  assert_false (scenario_run (scenario, NULL, &outcome, &error));
+  scenario_free (scenario);
   assert_error_says (error, text);
   assert_true (g_error_matches (error, TUTTI_ERROR, TUTTI_ERROR_FAULTY));
 }
@@ -133,12 +133,13 @@ a_standstill_says_who_waits_for_whom (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster = trio ("");
 
-  assert_faulty (SCRIPT (cluster, RECV (1, 2, .bytes = 8), SEND (1, 2, .bytes = 8, .follows = TRUE),
-                         RECV (2, 1, .bytes = 8), SEND (2, 1, .bytes = 8, .follows = TRUE)),
+  assert_faulty (SCENARIO (cluster, RECV (1, 2, .bytes = 8),
+                           SEND (1, 2, .bytes = 8, .follows = TRUE), RECV (2, 1, .bytes = 8),
+                           SEND (2, 1, .bytes = 8, .follows = TRUE)),
                  "device 1 waits for device 2 in operation 1 (recv from rank 2 into scratch[0:8]); "
                  "device 2 waits for device 1 in operation 1 (recv from rank 1");
-  assert_faulty (SCRIPT (cluster, SEND (0, 2, .bytes = MB)), "device 2 has nothing left to do");
-  assert_faulty (SCRIPT (cluster, SEND (0, 2, .bytes = 8)),
+  assert_faulty (SCENARIO (cluster, SEND (0, 2, .bytes = MB)), "device 2 has nothing left to do");
+  assert_faulty (SCENARIO (cluster, SEND (0, 2, .bytes = 8)),
                  "device 2 never receives 8 bytes that device 0 sends it");
 }
 
@@ -147,21 +148,23 @@ faulty_schedules_are_reported (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster = trio ("");
 
-  assert_faulty (SCRIPT (cluster, SEND (0, 1, .bytes = 8), RECV (1, 0, .bytes = 9)),
+  assert_faulty (SCENARIO (cluster, SEND (0, 1, .bytes = 8), RECV (1, 0, .bytes = 9)),
                  "has 9 bytes, and its other end 8");
-  assert_faulty (SCRIPT (cluster, SEND (0, 7, .bytes = 8)), "7");
+  assert_faulty (SCENARIO (cluster, SEND (0, 7, .bytes = 8)), "7");
 }
 
 static void
 a_run_can_be_given_up (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster = trio ("");
-  g_autoptr (Script) script = SCRIPT (cluster, TRANSFER (0, 1, .bytes = MB));
+  g_autoptr (Scenario) scenario = SCENARIO (cluster, TRANSFER (0, 1, .bytes = MB));
   TuttiOutcome outcome;
 
-  assert_true (script_run (script, &(TuttiWorldOptions){ .give_up_after = 1e-3 }, &outcome, NULL));
+  assert_true (
+      scenario_run (scenario, &(TuttiWorldOptions){ .give_up_after = 1e-3 }, &outcome, NULL));
   assert_true (isinf (outcome.seconds));
-  assert_true (script_run (script, &(TuttiWorldOptions){ .give_up_after = 2e-3 }, &outcome, NULL));
+  assert_true (
+      scenario_run (scenario, &(TuttiWorldOptions){ .give_up_after = 2e-3 }, &outcome, NULL));
   assert_close (outcome.seconds, 1005 * US, 1e-9);
 }
 
@@ -172,22 +175,22 @@ note_time (TuttiWorld *world, void *seconds)
 }
 
 static void
-start_second_call (TuttiWorld *world, void *script)
+start_second_call (TuttiWorld *world, void *scenario)
 {
-  script_start (script, world, (TuttiTask){ .context = 1 });
+  scenario_start (scenario, world, (TuttiSimTask){ .context = 1 });
 }
 
 static void
 overlapping_calls_contend (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster = trio ("'copy': '1 GB/s'");
-  g_autoptr (Script) first = SCRIPT (cluster, LOCAL (0, COPY, .bytes = MB));
-  g_autoptr (Script) second = SCRIPT (cluster, LOCAL (0, COPY, .bytes = MB));
+  g_autoptr (Scenario) first = SCENARIO (cluster, LOCAL (0, COPY, .bytes = MB));
+  g_autoptr (Scenario) second = SCENARIO (cluster, LOCAL (0, COPY, .bytes = MB));
   g_autoptr (TuttiWorld) world = tutti_world_new (cluster, NULL);
   TuttiOutcome outcome;
   double first_done = 0;
 
-  script_start (first, world, (TuttiTask){ .done = note_time, .data = &first_done });
+  scenario_start (first, world, (TuttiSimTask){ .done = note_time, .data = &first_done });
   tutti_world_after (world, 400 * US, start_second_call, second);
   assert_true (tutti_world_run (world, &outcome, NULL));
   assert_close (first_done, 1600 * US, 1e-9);
@@ -200,16 +203,16 @@ contexts_keep_calls_apart (G_GNUC_UNUSED void **state)
   g_autoptr (TuttiCluster) cluster = trio ("'copy': '1 GB/s'");
 
   for (uint32_t context = 0; context < 2; context++) {
-    g_autoptr (Script) late =
-        SCRIPT (cluster, SEND (0, 1, .bytes = MB), LOCAL (1, COPY, .bytes = MB),
-                RECV (1, 0, .bytes = MB, .follows = TRUE));
-    g_autoptr (Script) early = SCRIPT (cluster, TRANSFER (0, 1, .bytes = 2 * MB));
+    g_autoptr (Scenario) late =
+        SCENARIO (cluster, SEND (0, 1, .bytes = MB), LOCAL (1, COPY, .bytes = MB),
+                  RECV (1, 0, .bytes = MB, .follows = TRUE));
+    g_autoptr (Scenario) early = SCENARIO (cluster, TRANSFER (0, 1, .bytes = 2 * MB));
     g_autoptr (TuttiWorld) world = tutti_world_new (cluster, NULL);
     g_autoptr (GError) error = NULL;
     TuttiOutcome outcome = { 0 };
 
-    script_start (late, world, (TuttiTask){ 0 });
-    script_start (early, world, (TuttiTask){ .context = context });
+    scenario_start (late, world, (TuttiSimTask){ 0 });
+    scenario_start (early, world, (TuttiSimTask){ .context = context });
     tutti_world_run (world, &outcome, &error);
     if (context == 0)
       assert_error_says (error, "has the tag and context of another");

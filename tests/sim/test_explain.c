@@ -1,26 +1,27 @@
-#include "tests/sim/scripts.h"
+#include "tests/sim/scenario.h"
 
 #define SWITCH                                                                                     \
   "{'nodes': 1, 'devices_per_node': 3, 'intra': {'kind': 'switch', 'bandwidth': '1 GB/s', "        \
   "'latency': '2 us'}, 'device': {%s}}"
 
-/* Runs and frees @script. */
+/* Runs and frees @scenario. */
 static TuttiExplanation
-explain (Script *script)
+explain (Scenario *scenario)
 {
-  g_autoptr (TuttiExplainer) explainer = tutti_explainer_new (script->cluster);
+  g_autoptr (TuttiExplainer) explainer = tutti_explainer_new (scenario->cluster);
   TuttiOutcome outcome;
 
-  assert_true (script_run (script, &(TuttiWorldOptions){ .explainer = explainer }, &outcome, NULL));
-  script_free (script);
+  assert_true (
+      scenario_run (scenario, &(TuttiWorldOptions){ .explainer = explainer }, &outcome, NULL));
+  scenario_free (scenario);
   return tutti_explainer_finish (explainer);
 }
 
 /* @expected lists the causes that take any time, with their microseconds. */
 static void
-assert_causes (Script *script, const char *expected)
+assert_causes (Scenario *scenario, const char *expected)
 {
-  g_auto (TuttiExplanation) explanation = explain (script);
+  g_auto (TuttiExplanation) explanation = explain (scenario);
   g_autoptr (GString) text = g_string_new (NULL);
 
   for (int cause = 0; cause < TUTTI_N_CAUSES; cause++)
@@ -35,17 +36,17 @@ a_transfer_is_taken_apart (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster = cluster_of (SWITCH, "'copy': '10 GB/s'");
 
-  assert_causes (SCRIPT (cluster, TRANSFER (0, 1, .bytes = MB)), "latency 2; wire 1000; ");
-  assert_causes (SCRIPT (cluster, TRANSFER (0, 1, .bytes = MB), TRANSFER (2, 1, .bytes = 500000)),
+  assert_causes (SCENARIO (cluster, TRANSFER (0, 1, .bytes = MB)), "latency 2; wire 1000; ");
+  assert_causes (SCENARIO (cluster, TRANSFER (0, 1, .bytes = MB), TRANSFER (2, 1, .bytes = 500000)),
                  "latency 2; wire 1000; sharing 500; ");
-  assert_causes (SCRIPT (cluster, TRANSFER (0, 1, .bytes = MB), TRANSFER (0, 1, .bytes = 500000)),
+  assert_causes (SCENARIO (cluster, TRANSFER (0, 1, .bytes = MB), TRANSFER (0, 1, .bytes = 500000)),
                  "latency 2; wire 500; queued 1000; ");
-  assert_causes (SCRIPT (cluster, SEND (0, 1, .bytes = MB), LOCAL (1, COPY, .bytes = MB),
-                         RECV (1, 0, .bytes = MB, .follows = TRUE)),
+  assert_causes (SCENARIO (cluster, SEND (0, 1, .bytes = MB), LOCAL (1, COPY, .bytes = MB),
+                           RECV (1, 0, .bytes = MB, .follows = TRUE)),
                  "latency 2; wire 1000; receiver 100; ");
   /* A small message is there long before it is wanted. */
-  assert_causes (SCRIPT (cluster, SEND (0, 1, .bytes = 1000), LOCAL (1, COPY, .bytes = MB),
-                         RECV (1, 0, .bytes = 1000, .follows = TRUE)),
+  assert_causes (SCENARIO (cluster, SEND (0, 1, .bytes = 1000), LOCAL (1, COPY, .bytes = MB),
+                           RECV (1, 0, .bytes = 1000, .follows = TRUE)),
                  "copy 100; ");
 }
 
@@ -57,9 +58,9 @@ device_costs_are_told_apart (G_GNUC_UNUSED void **state)
                           "GB/s', 'copy': '10 GB/s'");
 
   /* The send is issued second, and the first copy ends while it is. */
-  assert_causes (SCRIPT (cluster, LOCAL (0, COPY, .bytes = 10000), SEND (0, 1, .bytes = MB),
-                         LOCAL (1, RECV_REDUCE, .peer = 0, .bytes = MB),
-                         LOCAL (1, FENCE, .bytes = 0), LOCAL (1, COPY, .bytes = MB)),
+  assert_causes (SCENARIO (cluster, LOCAL (0, COPY, .bytes = 10000), SEND (0, 1, .bytes = MB),
+                           LOCAL (1, RECV_REDUCE, .peer = 0, .bytes = MB),
+                           LOCAL (1, FENCE, .bytes = 0), LOCAL (1, COPY, .bytes = MB)),
                  "launch 5; issuing 9; latency 2; wire 1000; reduce 250; copy 100; fence 7; ");
 }
 
@@ -67,7 +68,7 @@ static void
 like_steps_are_merged (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster = cluster_of (SWITCH, "'copy': '10 GB/s'");
-  g_auto (TuttiExplanation) explanation = explain (SCRIPT (
+  g_auto (TuttiExplanation) explanation = explain (SCENARIO (
       cluster, TRANSFER (0, 1, .bytes = MB, .label = "pass"),
       LOCAL (1, COPY, .bytes = MB, .label = "keep", .follows = TRUE),
       TRANSFER (1, 2, .bytes = MB, .label = "pass", .follows = TRUE),
@@ -91,7 +92,7 @@ links_are_ranked_by_their_load (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster = cluster_of (SWITCH, "");
   g_auto (TuttiExplanation) explanation =
-      explain (SCRIPT (cluster, TRANSFER (0, 1, .bytes = MB), TRANSFER (2, 1, .bytes = 500000)));
+      explain (SCENARIO (cluster, TRANSFER (0, 1, .bytes = MB), TRANSFER (2, 1, .bytes = 500000)));
   const TuttiLinkUse *busiest = &g_array_index (explanation.links, TuttiLinkUse, 0);
   g_autofree char *name = tutti_link_describe (cluster, busiest->link.id);
   const TuttiClassUse ports = explanation.classes[TUTTI_LINK_PORT];

@@ -9,15 +9,15 @@
 #define LEAVES "'fabric': {'nodes_per_leaf': 3, 'ecmp': {'uplinks': 2, 'seed': %d}}"
 
 static void
-assert_refused (Script *script, const char *message)
+assert_refused (Scenario *scenario, const char *message)
 {
   g_autoptr (GError) error = NULL;
   TuttiOutcome outcome;
 
-  assert_false (script_run (script, NULL, &outcome, &error));
+  assert_false (scenario_run (scenario, NULL, &outcome, &error));
   assert_error_says (error, message);
   assert_int_equal (error->code, TUTTI_ERROR_INPUT);
-  script_free (script);
+  scenario_free (scenario);
 }
 
 static void
@@ -51,9 +51,9 @@ hashed_connections_collide (G_GNUC_UNUSED void **state)
 
   for (int seed = 0; seed < 64; seed++) {
     g_autoptr (TuttiCluster) cluster = cluster_of ("{" NODES (6) "," LEAVES "}", seed);
-    const double seconds =
-        seconds_of (SCRIPT (cluster, TRANSFER (0, 3, .bytes = 3000000),
-                            TRANSFER (1, 4, .bytes = 3000000), TRANSFER (2, 5, .bytes = 3000000)));
+    const double seconds = seconds_of (SCENARIO (cluster, TRANSFER (0, 3, .bytes = 3000000),
+                                                 TRANSFER (1, 4, .bytes = 3000000),
+                                                 TRANSFER (2, 5, .bytes = 3000000)));
     const gboolean is_triple = seconds > 2500 * US;
 
     assert_close (seconds, (is_triple ? 3003 : 2003) * US, 1e-9);
@@ -91,9 +91,9 @@ a_failed_part_with_no_way_round_is_named (G_GNUC_UNUSED void **state)
       cluster_of ("{" NODES (2) ", 'faults': [{'device': 1, 'failed': true}]}");
 
   assert_takes (cut, 1004 * US, TRANSFER (0, 2, .bytes = MB));
-  assert_refused (SCRIPT (cut, TRANSFER (0, 1, .bytes = MB)), "torus link from node 2 to 1");
-  assert_refused (SCRIPT (spineless, TRANSFER (0, 3, .bytes = MB)), "0 cannot reach device 3");
-  assert_refused (SCRIPT (dead, LOCAL (1, COPY, .bytes = MB)), "device 1 has failed");
+  assert_refused (SCENARIO (cut, TRANSFER (0, 1, .bytes = MB)), "torus link from node 2 to 1");
+  assert_refused (SCENARIO (spineless, TRANSFER (0, 3, .bytes = MB)), "0 cannot reach device 3");
+  assert_refused (SCENARIO (dead, LOCAL (1, COPY, .bytes = MB)), "device 1 has failed");
 }
 
 static double

@@ -53,10 +53,10 @@ static void
 ranks_share_the_cores (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) roomy = host_of (4, "");
-  g_autoptr (TuttiCluster) crowded = host_of (4, ", 'cores': 1");
+  g_autoptr (TuttiCluster) oversubscribed = host_of (4, ", 'cores': 1");
 
   assert_close (time_of (roomy, TUTTI_SENDRECV, "mesh", MIB, 0), 2 * MIB / RATE, 1e-6);
-  assert_close (time_of (crowded, TUTTI_SENDRECV, "mesh", MIB, 0), 8 * MIB / RATE, 1e-6);
+  assert_close (time_of (oversubscribed, TUTTI_SENDRECV, "mesh", MIB, 0), 8 * MIB / RATE, 1e-6);
 }
 
 /* A ring of two reads or writes five halves of the vector, and writes back the one that it sends

@@ -1,4 +1,4 @@
-#include "sim/calibrate/readers/measurements.h"
+#include "sim/calibrate/readers/load.h"
 #include "tests/testing.h"
 
 #include <glib/gstdio.h>

@@ -1,6 +1,6 @@
 /* Shared links, against arithmetic and against a plain max-min solver; and SimGrid as a guest in
  * the process. */
-#include "tests/sim/scripts.h"
+#include "tests/sim/scenario.h"
 
 #include "base/core/arith.h"
 
@@ -100,7 +100,7 @@ typedef struct {
   double posted; /* both ends */
   TuttiRoute route;
   double left, rate, end, simulated_end;
-  Script *script;
+  Scenario *scenario;
 } Transfer;
 
 /* Returns: what @link can still give to each active transfer that has no rate yet. */
@@ -217,7 +217,7 @@ post (TuttiWorld *world, void *data)
 {
   const Transfer *transfer = data;
 
-  script_start (transfer->script, world, (TuttiTask){ .done = note_end, .data = data });
+  scenario_start (transfer->scenario, world, (TuttiSimTask){ .done = note_end, .data = data });
 }
 
 static TuttiOutcome
@@ -230,13 +230,13 @@ simulate (uint64_t seed, TuttiWorldOptions options, Transfer *transfers)
 
   draw_transfers (cluster, seed, transfers);
   for (Transfer *t = transfers; t < transfers + N_TRANSFERS; t++) {
-    t->script = SCRIPT (cluster, TRANSFER (t->from, t->to, .bytes = t->bytes));
+    t->scenario = SCENARIO (cluster, TRANSFER (t->from, t->to, .bytes = t->bytes));
     tutti_world_after (world, t->posted, post, t);
   }
   tutti_world_run (world, &outcome, &error);
   assert_no_error (error);
   for (int i = 0; i < N_TRANSFERS; i++)
-    script_free (transfers[i].script);
+    scenario_free (transfers[i].scenario);
   return outcome;
 }
 
@@ -345,11 +345,12 @@ flows_that_are_alone_need_no_solver (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster =
       cluster_of ("{'version': 1, 'nodes': 1, 'devices_per_node': 3," SWITCH "}");
-  g_autoptr (Script) script = SCRIPT (cluster, TRANSFER (0, 1, .bytes = MB),
-                                      TRANSFER (1, 2, .bytes = MB), TRANSFER (2, 0, .bytes = MB));
+  g_autoptr (Scenario) scenario =
+      SCENARIO (cluster, TRANSFER (0, 1, .bytes = MB), TRANSFER (1, 2, .bytes = MB),
+                TRANSFER (2, 0, .bytes = MB));
   TuttiOutcome outcome;
 
-  assert_true (script_run (script, NULL, &outcome, NULL));
+  assert_true (scenario_run (scenario, NULL, &outcome, NULL));
   assert_int_equal (outcome.n_transfers, 3);
   assert_int_equal (outcome.n_rates_solved, 0);
 }
@@ -370,7 +371,7 @@ one_long_chain_of_flows_fits_the_stack (G_GNUC_UNUSED void **state)
                           TRANSFER (i, (i + 2) % N, .bytes = MB) };
     g_array_append_vals (steps, more, G_N_ELEMENTS (more));
   }
-  assert_close (seconds_of (script_new (cluster, &g_array_index (steps, Step, 0), steps->len)),
+  assert_close (seconds_of (scenario_new (cluster, &g_array_index (steps, Step, 0), steps->len)),
                 2000 * US, 1e-9);
 }
 

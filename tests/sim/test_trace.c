@@ -1,4 +1,4 @@
-#include "tests/sim/scripts.h"
+#include "tests/sim/scenario.h"
 
 #include <glib/gstdio.h>
 
@@ -23,7 +23,7 @@ write_trace (void **state)
       cluster_of ("{'version': 1, 'nodes': 1, 'devices_per_node': 3,"
                   "'intra': {'kind': 'switch', 'bandwidth': '1 GB/s', 'latency': '5 us'},"
                   "'device': {'launch': '10 us', 'reduce': '4 GB/s', 'fence': '1.5 us'}}");
-  g_autoptr (Script) script = SCRIPT (
+  g_autoptr (Scenario) scenario = SCENARIO (
       cluster, TRANSFER (0, 1, .bytes = MB, .label = ODD_LABEL), SEND (0, 2, .bytes = 2 * MB),
       LOCAL (2, RECV_REDUCE, .peer = 0, .bytes = 2 * MB, .label = "sum"),
       LOCAL (2, FENCE, .bytes = 0), TRANSFER (2, 1, .bytes = 8));
@@ -32,7 +32,7 @@ write_trace (void **state)
   TuttiOutcome outcome;
 
   g_close (g_file_open_tmp (NULL, &path, NULL), NULL);
-  assert_true (script_run (script, &(TuttiWorldOptions){ .trace = trace }, &outcome, NULL));
+  assert_true (scenario_run (scenario, &(TuttiWorldOptions){ .trace = trace }, &outcome, NULL));
   assert_true (tutti_trace_save (trace, path, NULL));
   assert_true (g_file_get_contents (path, &text, NULL, NULL));
   g_unlink (path);

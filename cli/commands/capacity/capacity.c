@@ -15,8 +15,8 @@ typedef struct {
   TuttiOptions options;
   TuttiQuestion question;
   TuttiStudy *study;
-  GArray *steps; /* of TuttiStep, the best first */
-  TuttiStep by_default;
+  GArray *steps; /* of TuttiTrainingStep, the best first */
+  TuttiTrainingStep by_default;
 } Capacity;
 
 static void
@@ -74,10 +74,10 @@ settle_size (Capacity *capacity, GError **error)
          tutti_study_fit (capacity->study, (int) needed, error);
 }
 
-static TuttiStep *
+static TuttiTrainingStep *
 best_step (const Capacity *capacity)
 {
-  return &g_array_index (capacity->steps, TuttiStep, 0);
+  return &g_array_index (capacity->steps, TuttiTrainingStep, 0);
 }
 
 /* Leaves the step unpredicted. */
@@ -96,8 +96,8 @@ take_layout (Capacity *capacity, GError **error)
     tutti_note ("warning: this layout needs %.1f GB a device, and there are %.1f; try --recompute "
                 "full, --zero 3 or --search",
                 needed / 1e9, room / 1e9);
-  capacity->steps = g_array_new (FALSE, FALSE, sizeof (TuttiStep));
-  g_array_append_vals (capacity->steps, &(TuttiStep){ .training = *training }, 1);
+  capacity->steps = g_array_new (FALSE, FALSE, sizeof (TuttiTrainingStep));
+  g_array_append_vals (capacity->steps, &(TuttiTrainingStep){ .training = *training }, 1);
   return TRUE;
 }
 
@@ -157,7 +157,7 @@ static gboolean
 write_plan (Capacity *capacity, TuttiSetup *setup, GError **error)
 {
   g_autoptr (TuttiWorkload) workload =
-      tutti_script_write (&best_step (capacity)->training, setup->cluster, 1);
+      tutti_step_graph_write (&best_step (capacity)->training, setup->cluster, 1);
   const TuttiTuneOptions how = { .n_workers = capacity->question.search.n_workers };
 
   g_clear_pointer (&capacity->study->plan, tutti_plan_free);
@@ -191,7 +191,7 @@ write_report (Capacity *capacity, GError **error)
   const TuttiSetup setup = tutti_study_setup (study, &capacity->options);
   g_autoptr (TuttiTable) table = tutti_steps_table (capacity->steps, NULL, study->cluster);
   g_autoptr (TuttiWorkload) workload =
-      tutti_script_write (&best_step (capacity)->training, study->cluster, 1);
+      tutti_step_graph_write (&best_step (capacity)->training, study->cluster, 1);
 
   if (capacity->options.output == NULL && !tutti_study_take_calls (study, &setup, workload, error))
     return FALSE;

@@ -2,11 +2,12 @@
 #pragma once
 
 #include "cli/options/options.h"
+#include "sim/capacity/config.h"
 #include "sim/capacity/search.h"
 
 /* What the command's own options ask for. */
 typedef struct {
-  TuttiModel *model;
+  TuttiLanguageModel *model;
   TuttiLayoutSearch search;
   gboolean searches, tunes_fusion;
   double target; /* seconds a step; 0 for none */
@@ -15,9 +16,10 @@ typedef struct {
 gboolean tutti_question_parse (TuttiQuestion *question, TuttiOptions *options, char **argv,
                                GError **error);
 
-/* @steps holds TuttiStep, the best first. @by_default is that one with HCCL's own fusion, or NULL.
+/* @steps holds TuttiTrainingStep, the best first. @by_default is that one with HCCL's own fusion,
+ * or NULL.
  */
-TuttiTable *tutti_steps_table (const GArray *steps, const TuttiStep *by_default,
+TuttiTable *tutti_steps_table (const GArray *steps, const TuttiTrainingStep *by_default,
                                const TuttiCluster *cluster);
-gboolean tutti_steps_print (const GArray *steps, const TuttiStep *by_default,
+gboolean tutti_steps_print (const GArray *steps, const TuttiTrainingStep *by_default,
                             const TuttiCluster *cluster, TuttiFormat format, GError **error);

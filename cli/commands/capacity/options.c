@@ -128,7 +128,7 @@ read_model (char **texts, TuttiQuestion *question, GError **error)
     g_prefix_error (error, "--model: ");
     return FALSE;
   }
-  training->length = question->model->usual_length;
+  training->length = question->model->default_length;
   if (!read_int (texts, SEQ_LEN, 1, MAX_LENGTH, &training->length, error))
     return FALSE;
   training->global_batch = CLAMP (DEFAULT_BATCH_TOKENS / training->length, 1, MAX_BATCH);

@@ -4,10 +4,10 @@
 
 #include <stdio.h>
 
-static const TuttiStep *
+static const TuttiTrainingStep *
 step_at (const GArray *steps, guint index)
 {
-  return &g_array_index (steps, TuttiStep, index);
+  return &g_array_index (steps, TuttiTrainingStep, index);
 }
 
 static char *
@@ -21,7 +21,7 @@ describe_fusion (const TuttiFusion *fusion)
 }
 
 static void
-add_layout (TuttiTable *table, const TuttiStep *step)
+add_layout (TuttiTable *table, const TuttiTrainingStep *step)
 {
   const TuttiTraining *training = &step->training;
   const TuttiFusion *fusion = &training->fusion;
@@ -51,10 +51,10 @@ add_layout (TuttiTable *table, const TuttiStep *step)
 }
 
 static void
-add_times (TuttiTable *table, const TuttiStep *step, const TuttiCluster *cluster)
+add_times (TuttiTable *table, const TuttiTrainingStep *step, const TuttiCluster *cluster)
 {
   const TuttiTraining *training = &step->training;
-  const TuttiModel *model = training->model;
+  const TuttiLanguageModel *model = training->model;
   const double tokens = (double) training->global_batch * training->length;
   const double flops = tokens * tutti_model_token_flops (model, training->length);
   const double peak = cluster->device.flops * tutti_training_stage_size (training) * training->pp;
@@ -75,7 +75,7 @@ add_times (TuttiTable *table, const TuttiStep *step, const TuttiCluster *cluster
 }
 
 static void
-add_roles (TuttiTable *table, const TuttiStep *step)
+add_roles (TuttiTable *table, const TuttiTrainingStep *step)
 {
   for (int role = 0; role < TUTTI_N_ROLES; role++) {
     g_autofree char *calls = g_strconcat (tutti_role_names[role], "_calls", NULL);
@@ -89,7 +89,7 @@ add_roles (TuttiTable *table, const TuttiStep *step)
 }
 
 static void
-add_memory (TuttiTable *table, const TuttiStep *step, const TuttiCluster *cluster)
+add_memory (TuttiTable *table, const TuttiTrainingStep *step, const TuttiCluster *cluster)
 {
   const TuttiMemory memory = tutti_training_memory (&step->training, cluster);
 
@@ -128,7 +128,7 @@ list_assumptions (const TuttiTraining *training)
 }
 
 static void
-add_part (TuttiTable *table, const char *name, double seconds, const TuttiStep *step)
+add_part (TuttiTable *table, const char *name, double seconds, const TuttiTrainingStep *step)
 {
   tutti_table_add_row (table);
   tutti_table_text (table, "part", "part of the step", name);
@@ -137,7 +137,7 @@ add_part (TuttiTable *table, const char *name, double seconds, const TuttiStep *
 }
 
 static gboolean
-print_parts (const TuttiStep *step, GError **error)
+print_parts (const TuttiTrainingStep *step, GError **error)
 {
   g_autoptr (TuttiTable) table = tutti_table_new ("parts");
 
@@ -161,10 +161,10 @@ print_parts (const TuttiStep *step, GError **error)
 }
 
 static gboolean
-print_details (const TuttiStep *step, const TuttiStep *by_default, GError **error)
+print_details (const TuttiTrainingStep *step, const TuttiTrainingStep *by_default, GError **error)
 {
   const TuttiTraining *training = &step->training;
-  const TuttiModel *model = training->model;
+  const TuttiLanguageModel *model = training->model;
   g_autofree char *percents = describe_fusion (&training->fusion);
   g_autoptr (GPtrArray) texts = list_assumptions (training);
 
@@ -183,12 +183,13 @@ print_details (const TuttiStep *step, const TuttiStep *by_default, GError **erro
 }
 
 TuttiTable *
-tutti_steps_table (const GArray *steps, const TuttiStep *by_default, const TuttiCluster *cluster)
+tutti_steps_table (const GArray *steps, const TuttiTrainingStep *by_default,
+                   const TuttiCluster *cluster)
 {
   TuttiTable *table = tutti_results_new ();
 
   for (guint i = 0; i < steps->len; i++) {
-    const TuttiStep *step = step_at (steps, i);
+    const TuttiTrainingStep *step = step_at (steps, i);
     g_autoptr (GPtrArray) texts = list_assumptions (&step->training);
 
     tutti_table_add_row (table);
@@ -204,8 +205,8 @@ tutti_steps_table (const GArray *steps, const TuttiStep *by_default, const Tutti
 }
 
 gboolean
-tutti_steps_print (const GArray *steps, const TuttiStep *by_default, const TuttiCluster *cluster,
-                   TuttiFormat format, GError **error)
+tutti_steps_print (const GArray *steps, const TuttiTrainingStep *by_default,
+                   const TuttiCluster *cluster, TuttiFormat format, GError **error)
 {
   g_autoptr (TuttiTable) table = tutti_steps_table (steps, by_default, cluster);
 

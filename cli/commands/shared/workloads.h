@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options/study.h"
-#include "sim/workload/play.h"
+#include "sim/workload/replay.h"
 
 #define TUTTI_OPTIONS_WORKLOAD                                                                     \
   (TUTTI_OPTIONS_CLUSTER | TUTTI_OPTIONS_CHOICE | TUTTI_OPTIONS_PLAN | TUTTI_OPTIONS_FOLD |        \

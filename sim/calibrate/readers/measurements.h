@@ -42,13 +42,3 @@ typedef struct {
   int wrong;       /* rows whose check of the result failed */
   int unsupported; /* rows of an operator or a grouping that cannot be simulated, such as gather */
 } TuttiSkipped;
-
-/* Appends the measurements of the file at @path, whatever its format, to @measurements, an array of
- * TuttiMeasurement, and adds to the counts in @skipped. Refuses a file with no measurement, and one
- * whose operator or shape neither it nor @defaults gives; it then changes neither. */
-gboolean tutti_measurements_read (const char *path, const TuttiMeasurementDefaults *defaults,
-                                  GArray *measurements, TuttiSkipped *skipped, GError **error);
-
-/* Returns: (transfer full): such as "2 rows of 0 bytes, 31 lines of other output", or NULL if
- * nothing was skipped. */
-char *tutti_skipped_describe (const TuttiSkipped *skipped);

@@ -20,13 +20,13 @@ tutti_json_is_nccl (const cJSON *json)
 
 /* Returns: (transfer full): the member as the log would print it. */
 static char *
-word_of (const cJSON *object, const char *key, const char *absent)
+word_of (const cJSON *object, const char *key, const char *fallback)
 {
   const cJSON *value = tutti_json_member (object, key);
 
   if (cJSON_IsString (value) && *value->valuestring != '\0')
     return g_strstrip (g_strdup (value->valuestring));
-  return cJSON_IsNumber (value) ? tutti_exact_format (value->valuedouble) : g_strdup (absent);
+  return cJSON_IsNumber (value) ? tutti_exact_format (value->valuedouble) : g_strdup (fallback);
 }
 
 static void

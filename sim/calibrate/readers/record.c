@@ -52,15 +52,15 @@ typedef struct {
 static int
 recognise (const char *heading)
 {
-  g_autoptr (GString) letters = g_string_new (NULL);
+  g_autoptr (GString) name = g_string_new (NULL);
 
   for (const char *at = heading; *at != '\0'; at = g_utf8_next_char (at)) {
-    const gunichar letter = g_utf8_get_char (at);
-    if (g_unichar_isalnum (letter))
-      g_string_append_unichar (letters, letter == 0xb5 || letter == 0x3bc ? 'u' : letter);
+    const gunichar character = g_utf8_get_char (at);
+    if (g_unichar_isalnum (character))
+      g_string_append_unichar (name, character == 0xb5 || character == 0x3bc ? 'u' : character);
   }
   for (size_t i = 0; i < G_N_ELEMENTS (known); i++)
-    if (tutti_names_equal (letters->str, known[i].name))
+    if (tutti_names_equal (name->str, known[i].name))
       return (int) i;
   return -1;
 }

@@ -227,6 +227,6 @@ tutti_aicb_parse (const char *text, TuttiWorkloadDefaults defaults, GError **err
     last = tutti_workload_add (workload, 0, (TuttiAction){ TUTTI_ACTION_CALL, .call = call }, last);
   }
   if (reader.has_computation)
-    tutti_workload_admit (workload, "rows of computation give no time, and take none");
+    tutti_workload_assume (workload, "rows of computation give no time, and take none");
   return g_steal_pointer (&workload);
 }

@@ -1,14 +1,11 @@
-#include "sim/workload/readers/chakra-forms.h"
+#include "sim/workload/readers/chakra-file.h"
 
 #include "base/core/error.h"
 #include "base/text/file.h"
 #include "base/text/names.h"
-#include "sim/workload/readers/readers.h"
+#include "sim/workload/workload.h"
 
-#include <errno.h>
-#include <zlib.h>
-
-enum { CHUNK = 1 << 16, MAX_JSON_BYTES = 256 << 20 };
+enum { MAX_JSON_BYTES = 256 << 20 };
 
 static const char *const number_names[TUTTI_CHAKRA_N_NUMBERS] = {
   "is_cpu_op", "comm_type", "comm_size", "comm_src", "comm_dst", "comm_tag", "num_ops"
@@ -108,35 +105,10 @@ tutti_chakra_is_protobuf (const char *path)
   return g_regex_match_simple ("\\.et(\\.gz)?$", path, G_REGEX_RAW | G_REGEX_CASELESS, 0);
 }
 
-static gboolean
-read_content (const char *path, GByteArray *content, GError **error)
-{
-  g_autofree guint8 *chunk = g_malloc (CHUNK);
-  int status = Z_OK;
-
-  if (g_file_test (path, G_FILE_TEST_EXISTS) && !g_file_test (path, G_FILE_TEST_IS_REGULAR))
-    return tutti_refuse (error, "a Chakra trace must be an ordinary file");
-
-  gzFile stream = gzopen (path, "rbe");
-  if (stream == NULL)
-    return tutti_refuse (error, "cannot read: %s", g_strerror (errno));
-  for (int got;
-       content->len <= TUTTI_MAX_WORKLOAD_BYTES && (got = gzread (stream, chunk, CHUNK)) > 0;)
-    g_byte_array_append (content, chunk, got);
-  gzerror (stream, &status);
-  gzclose (stream);
-  if (content->len > TUTTI_MAX_WORKLOAD_BYTES)
-    return tutti_refuse (error, "larger than the limit of 1 GiB");
-  if (status != Z_OK)
-    return tutti_refuse (error, "cannot read: its compressed data are damaged or cut short");
-  return content->len > 0 || tutti_refuse (error, "the file is empty");
-}
-
 TuttiChakraFile *
 tutti_chakra_file_load (const char *path, GError **error)
 {
   g_autoptr (TuttiChakraFile) file = g_new0 (TuttiChakraFile, 1);
-  g_autoptr (GByteArray) content = g_byte_array_new ();
   g_autofree char *text = NULL;
 
   file->metadata = g_ptr_array_new ();
@@ -145,8 +117,7 @@ tutti_chakra_file_load (const char *path, GError **error)
       (text = tutti_file_read_text (path, MAX_JSON_BYTES, error)) == NULL)
     return NULL;
   if (text != NULL ? tutti_chakra_read_json (file, g_strchug (text), error)
-                   : read_content (path, content, error) &&
-                         tutti_chakra_read_protobuf (file, content->data, content->len, error))
+                   : tutti_chakra_read_protobuf (file, path, error))
     return g_steal_pointer (&file);
   g_prefix_error (error, "%s: ", path);
   return NULL;

@@ -3,7 +3,7 @@
 #include "base/core/error.h"
 #include "base/text/json.h"
 #include "base/text/names.h"
-#include "sim/workload/readers/chakra-forms.h"
+#include "sim/workload/readers/chakra-file.h"
 #include "sim/workload/readers/readers.h"
 
 #include <math.h>

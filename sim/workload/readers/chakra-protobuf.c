@@ -1,8 +1,13 @@
 /* A .et file: a header and then the nodes, each a message after its length. */
 #include "base/core/error.h"
-#include "sim/workload/readers/chakra-forms.h"
+#include "sim/workload/readers/chakra-file.h"
+#include "sim/workload/readers/readers.h"
 
 #include <chakra.pb-c.h>
+#include <errno.h>
+#include <zlib.h>
+
+enum { CHUNK = 1 << 16 };
 
 #define CASE(name) TUTTI__ET__ATTRIBUTE__VALUE_##name
 
@@ -82,11 +87,37 @@ take_message (const ProtobufCMessageDescriptor *kind, const guint8 **at, const g
   return NULL;
 }
 
-gboolean
-tutti_chakra_read_protobuf (TuttiChakraFile *file, const guint8 *data, size_t length,
-                            GError **error)
+static gboolean
+read_content (const char *path, GByteArray *content, GError **error)
 {
-  gboolean is_read = TRUE;
+  g_autofree guint8 *chunk = g_malloc (CHUNK);
+  int status = Z_OK;
+
+  if (g_file_test (path, G_FILE_TEST_EXISTS) && !g_file_test (path, G_FILE_TEST_IS_REGULAR))
+    return tutti_refuse (error, "a Chakra trace must be an ordinary file");
+
+  gzFile stream = gzopen (path, "rbe");
+  if (stream == NULL)
+    return tutti_refuse (error, "cannot read: %s", g_strerror (errno));
+  for (int got;
+       content->len <= TUTTI_MAX_WORKLOAD_BYTES && (got = gzread (stream, chunk, CHUNK)) > 0;)
+    g_byte_array_append (content, chunk, got);
+  gzerror (stream, &status);
+  gzclose (stream);
+  if (content->len > TUTTI_MAX_WORKLOAD_BYTES)
+    return tutti_refuse (error, "larger than the limit of 1 GiB");
+  if (status != Z_OK)
+    return tutti_refuse (error, "cannot read: its compressed data are damaged or cut short");
+  return content->len > 0 || tutti_refuse (error, "the file is empty");
+}
+
+gboolean
+tutti_chakra_read_protobuf (TuttiChakraFile *file, const char *path, GError **error)
+{
+  g_autoptr (GByteArray) content = g_byte_array_new ();
+  gboolean is_read = read_content (path, content, error);
+  const guint8 *data = content->data;
+  const size_t length = content->len;
 
   for (const guint8 *at = data; is_read && at < data + length;) {
     const ptrdiff_t start = at - data;

@@ -45,8 +45,8 @@ add_communicator (Reader *reader, const char *name, GError **error)
   GArray *ranks = g_hash_table_lookup (reader->groups, name);
 
   if (ranks->len == 0 && has_one_file (reader) && !g_str_equal (name, TUTTI_CHAKRA_WORLD))
-    tutti_workload_admit (workload,
-                          "a group whose members the trace does not list is taken to be all ranks");
+    tutti_workload_assume (
+        workload, "a group whose members the trace does not list is taken to be all ranks");
   if (ranks->len == 0)
     for (int rank = 0; rank < workload->n_ranks; rank++)
       g_array_append_val (ranks, rank);
@@ -87,7 +87,7 @@ read_bytes (const TuttiChakraNode *node, int times, uint64_t *bytes, GError **er
 }
 
 static gboolean
-is_member (const TuttiCommunicator *communicator, int rank)
+is_member (const TuttiWorkloadGroup *communicator, int rank)
 {
   for (int i = 0; communicator->ranks != NULL && i < communicator->size; i++)
     if (communicator->ranks[i] == rank)
@@ -114,7 +114,7 @@ read_collective (Reader *reader, const TuttiChakraNode *node, TuttiAction *actio
   if (index < 0)
     return FALSE;
 
-  const TuttiCommunicator *communicator = &reader->workload->communicators.items[index];
+  const TuttiWorkloadGroup *communicator = &reader->workload->communicators.items[index];
   if (!is_member (communicator, reader->rank))
     return tutti_refuse (error, "this rank is no member of the group \"%.64s\"",
                          communicator->name);
@@ -123,7 +123,8 @@ read_collective (Reader *reader, const TuttiChakraNode *node, TuttiAction *actio
                    error))
     return FALSE;
   if (type == GATHER)
-    tutti_workload_admit (reader->workload, "a gather takes as long as the scatter that undoes it");
+    tutti_workload_assume (reader->workload,
+                           "a gather takes as long as the scatter that undoes it");
   *action = (TuttiAction){ TUTTI_ACTION_CALL, .call = tutti_workload_plain_call (
                                                   reader->workload, index, ops[type], bytes) };
   return TRUE;
@@ -137,7 +138,7 @@ read_message (Reader *reader, const TuttiChakraNode *node, TuttiAction *action, 
   uint64_t bytes = 0;
 
   if (peer < 0 || peer == reader->rank || has_one_file (reader)) {
-    tutti_workload_admit (
+    tutti_workload_assume (
         reader->workload,
         "sends and receives whose other end is not in the trace take their recorded time");
     action->kind = TUTTI_ACTION_DELAY;
@@ -179,7 +180,8 @@ read_action (Reader *reader, const TuttiChakraNode *node, TuttiAction *action, G
                            "it has num_ops and no duration, so the cluster needs device.flops");
     action->seconds = n_ops / reader->defaults.flops;
   }
-  return action->seconds <= TUTTI_MAX_SECONDS || tutti_refuse (error, "it takes more than a year");
+  return action->seconds <= TUTTI_MAX_ACTION_SECONDS ||
+         tutti_refuse (error, "it takes more than a year");
 }
 
 static int
@@ -223,8 +225,8 @@ add_node (Reader *reader, size_t index, GError **error)
     if (needed >= 0)
       tutti_workload_need (reader->workload, reader->rank, reader->actions[needed]);
     else
-      tutti_workload_admit (reader->workload,
-                            "dependencies on nodes that the trace lacks are ignored");
+      tutti_workload_assume (reader->workload,
+                             "dependencies on nodes that the trace lacks are ignored");
   }
   return reader->actions[index] > 0 || tutti_workload_check (reader->workload, error);
 }
@@ -267,8 +269,8 @@ add_file (Reader *reader, GError **error)
   g_autofree size_t *n_seen = g_new0 (size_t, n_nodes);
 
   if (reader->file->limits_dimensions)
-    tutti_workload_admit (reader->workload, "involved_dim is ignored, since a trace does not size "
-                                            "its dimensions: a call spans its whole group");
+    tutti_workload_assume (reader->workload, "involved_dim is ignored, since a trace does not size "
+                                             "its dimensions: a call spans its whole group");
   if (n_nodes > 0)
     qsort (nodes, n_nodes, sizeof *nodes, compare_nodes);
   for (size_t i = 1; i < n_nodes; i++)
@@ -308,7 +310,7 @@ tutti_chakra_load (const GPtrArray *paths, TuttiWorkloadDefaults defaults, GErro
       tutti_workload_new ("chakra", count_ranks (groups, files, defaults), (int) files->len);
   Reader reader = { defaults, workload, groups, .communicators = communicators };
   if (has_one_file (&reader))
-    tutti_workload_admit (workload, "the trace has one rank's file, and every rank does the same");
+    tutti_workload_assume (workload, "the trace has one rank's file, and every rank does the same");
   for (reader.rank = 0; reader.rank < (int) files->len; reader.rank++) {
     reader.file = files->pdata[reader.rank];
     if (!add_file (&reader, error)) {

@@ -3,12 +3,6 @@
 
 #include "sim/workload/workload.h"
 
-/* What a file may leave to the cluster. */
-typedef struct {
-  int n_ranks;
-  double flops; /* that a device reaches; 0 if unknown */
-} TuttiWorkloadDefaults;
-
 /* @paths, which ends with NULL, names one file; or the files of all ranks, one of them, their
  * folder, or what their names start with. The workload has been checked. */
 TuttiWorkload *tutti_workload_load (char *const *paths, TuttiWorkloadDefaults defaults,

@@ -2,12 +2,12 @@
  * file for each rank with the path. */
 #pragma once
 
-#include "sim/workload/readers/load.h"
+#include "sim/workload/workload.h"
 
 #define TUTTI_MAX_WORKLOAD_BYTES ((size_t) 1 << 30)
 
 /* Of one computation: about a year. */
-#define TUTTI_MAX_SECONDS 3e7
+#define TUTTI_MAX_ACTION_SECONDS 3e7
 
 gboolean tutti_text_is_aicb (const char *text);
 TuttiWorkload *tutti_aicb_parse (const char *text, TuttiWorkloadDefaults defaults, GError **error);

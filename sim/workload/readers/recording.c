@@ -316,8 +316,8 @@ tutti_recording_load (const GPtrArray *paths, GError **error)
 
   g_autoptr (TuttiWorkload) workload =
       tutti_workload_new ("recording", recording.n_ranks, recording.n_ranks);
-  tutti_workload_admit (workload,
-                        "the time between calls is the computation that it was when recorded");
+  tutti_workload_assume (workload,
+                         "the time between calls is the computation that it was when recorded");
   workload->warning = tutti_recording_trim (&recording);
   for (int rank = 0; rank < recording.n_ranks; rank++) {
     if (!add_rank (workload, rank, calls->pdata[rank], error)) {

@@ -174,8 +174,8 @@ static gboolean
 read_time (const char *word, double *seconds, GError **error)
 {
   uint64_t nanoseconds = 0;
-  const gboolean valid =
-      read_count (word, "a time", 0, (uint64_t) (TUTTI_MAX_SECONDS * 1e9), &nanoseconds, error);
+  const gboolean valid = read_count (word, "a time", 0, (uint64_t) (TUTTI_MAX_ACTION_SECONDS * 1e9),
+                                     &nanoseconds, error);
 
   *seconds = (double) nanoseconds * 1e-9;
   return valid;
@@ -247,23 +247,24 @@ static TuttiActionId
 add_pipeline (Reader *reader)
 {
   const uint64_t n_chunks = reader->keys[KEY_GA] * reader->keys[KEY_VPP];
-  const int handover = reader->keys[KEY_PP_BYTES] > 0
-                           ? tutti_workload_plain_call (reader->workload, PP, TUTTI_SENDRECV,
-                                                        reader->keys[KEY_PP_BYTES])
-                           : NO_CALL;
+  const int stage_transfer = reader->keys[KEY_PP_BYTES] > 0
+                                 ? tutti_workload_plain_call (reader->workload, PP, TUTTI_SENDRECV,
+                                                              reader->keys[KEY_PP_BYTES])
+                                 : NO_CALL;
   double seconds = 0;
 
   for (guint i = 0; i < reader->rows->len; i++)
     for (Phase phase = 0; phase < N_PHASES; phase++)
       seconds += g_array_index (reader->rows, Row, i).seconds[phase];
-  tutti_workload_admit (reader->workload, "one stage stands for the pipeline, with a bubble of (pp "
-                                          "- 1) / (ga x vpp) of its computation");
+  tutti_workload_assume (reader->workload,
+                         "one stage stands for the pipeline, with a bubble of (pp "
+                         "- 1) / (ga x vpp) of its computation");
 
   TuttiActionId last =
       add_time (reader, TUTTI_ACTION_DELAY,
                 seconds * (double) (reader->keys[KEY_PP] - 1) / (double) n_chunks, 0);
   for (uint64_t i = 0; i < MIN (2 * n_chunks, TUTTI_MAX_ACTIONS); i++)
-    last = add_call (reader, handover, last);
+    last = add_call (reader, stage_transfer, last);
   return last;
 }
 

@@ -1,4 +1,4 @@
-#include "tests/sim/scripts.h"
+#include "tests/sim/scenario.h"
 
 #include "algos/schedule/builder.h"
 #include "topologies/description/load.h"
@@ -70,14 +70,14 @@ write_steps (TuttiBuilder *builder, G_GNUC_UNUSED uint64_t loop, void *state)
   }
 }
 
-Script *
-script_new (const TuttiCluster *cluster, const Step *steps, size_t n_steps)
+Scenario *
+scenario_new (const TuttiCluster *cluster, const Step *steps, size_t n_steps)
 {
   const int n = tutti_cluster_size (cluster);
-  Script *script = g_new (Script, 1);
+  Scenario *scenario = g_new (Scenario, 1);
 
-  *script = (Script){ cluster, g_new (int, n),
-                      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free) };
+  *scenario = (Scenario){ cluster, g_new (int, n),
+                          g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free) };
   for (int rank = 0; rank < n; rank++) {
     const TuttiCall call = { .dtype = TUTTI_INT8, .redop = TUTTI_AVG, .rank = rank, .n_ranks = n };
     const TuttiWriter writer = { .n_loops = 1,
@@ -87,52 +87,52 @@ script_new (const TuttiCluster *cluster, const Step *steps, size_t n_steps)
                                  .state = g_array_new (FALSE, FALSE, sizeof (Step)),
                                  .free_state = (GDestroyNotify) g_array_unref };
 
-    script->devices[rank] = rank;
-    g_ptr_array_add (script->schedules, tutti_schedule_new (&call, &writer));
+    scenario->devices[rank] = rank;
+    g_ptr_array_add (scenario->schedules, tutti_schedule_new (&call, &writer));
   }
   for (size_t i = 0; i < n_steps; i++)
-    g_array_append_val (tutti_schedule_writer (script->schedules->pdata[steps[i].device])->state,
+    g_array_append_val (tutti_schedule_writer (scenario->schedules->pdata[steps[i].device])->state,
                         steps[i]);
-  return script;
+  return scenario;
 }
 
 void
-script_free (Script *script)
+scenario_free (Scenario *scenario)
 {
-  g_ptr_array_unref (script->schedules);
-  g_free (script->devices);
-  g_free (script);
+  g_ptr_array_unref (scenario->schedules);
+  g_free (scenario->devices);
+  g_free (scenario);
 }
 
 void
-script_start (const Script *script, TuttiWorld *world, TuttiTask pattern)
+scenario_start (const Scenario *scenario, TuttiWorld *world, TuttiSimTask pattern)
 {
-  pattern.devices = script->devices;
-  pattern.costs = &script->cluster->device.costs[script->cluster->device.engine];
-  for (guint i = 0; i < script->schedules->len; i++) {
-    pattern.schedule = script->schedules->pdata[i];
+  pattern.devices = scenario->devices;
+  pattern.costs = &scenario->cluster->device.costs[scenario->cluster->device.engine];
+  for (guint i = 0; i < scenario->schedules->len; i++) {
+    pattern.schedule = scenario->schedules->pdata[i];
     tutti_world_start (world, &pattern);
   }
 }
 
 gboolean
-script_run (const Script *script, const TuttiWorldOptions *options, TuttiOutcome *outcome,
-            GError **error)
+scenario_run (const Scenario *scenario, const TuttiWorldOptions *options, TuttiOutcome *outcome,
+              GError **error)
 {
-  g_autoptr (TuttiWorld) world = tutti_world_new (script->cluster, options);
+  g_autoptr (TuttiWorld) world = tutti_world_new (scenario->cluster, options);
 
-  script_start (script, world, (TuttiTask){ 0 });
+  scenario_start (scenario, world, (TuttiSimTask){ 0 });
   return tutti_world_run (world, outcome, error);
 }
 
 double
-seconds_of (Script *script)
+seconds_of (Scenario *scenario)
 {
   g_autoptr (GError) error = NULL;
   TuttiOutcome outcome = { 0 };
 
-  script_run (script, NULL, &outcome, &error);
-  script_free (script);
+  scenario_run (scenario, NULL, &outcome, &error);
+  scenario_free (scenario);
   assert_no_error (error);
   return outcome.seconds;
 }

@@ -38,27 +38,27 @@ typedef struct {
   const TuttiCluster *cluster;
   int *devices;
   GPtrArray *schedules;
-} Script;
+} Scenario;
 
 /* Reads a description in which ' stands for ". */
 TuttiCluster *cluster_of (const char *format, ...) G_GNUC_PRINTF (1, 2);
 
-Script *script_new (const TuttiCluster *cluster, const Step *steps, size_t n_steps);
-void script_free (Script *script);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (Script, script_free)
+Scenario *scenario_new (const TuttiCluster *cluster, const Step *steps, size_t n_steps);
+void scenario_free (Scenario *scenario);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (Scenario, scenario_free)
 
-#define SCRIPT(cluster, ...)                                                                       \
-  script_new (cluster, (Step[]){ __VA_ARGS__ }, G_N_ELEMENTS (((Step[]){ __VA_ARGS__ })))
+#define SCENARIO(cluster, ...)                                                                     \
+  scenario_new (cluster, (Step[]){ __VA_ARGS__ }, G_N_ELEMENTS (((Step[]){ __VA_ARGS__ })))
 
 /* Starts a task on each device, with the context and callback of @pattern. */
-void script_start (const Script *script, TuttiWorld *world, TuttiTask pattern);
+void scenario_start (const Scenario *scenario, TuttiWorld *world, TuttiSimTask pattern);
 
-/* Runs @script alone. @options may be NULL. */
-gboolean script_run (const Script *script, const TuttiWorldOptions *options, TuttiOutcome *outcome,
-                     GError **error);
+/* Runs @scenario alone. @options may be NULL. */
+gboolean scenario_run (const Scenario *scenario, const TuttiWorldOptions *options,
+                       TuttiOutcome *outcome, GError **error);
 
-/* Runs and frees @script. */
-double seconds_of (Script *script);
+/* Runs and frees @scenario. */
+double seconds_of (Scenario *scenario);
 
 #define assert_takes(cluster, seconds, ...)                                                        \
-  assert_close (seconds_of (SCRIPT (cluster, __VA_ARGS__)), seconds, 1e-9)
+  assert_close (seconds_of (SCENARIO (cluster, __VA_ARGS__)), seconds, 1e-9)

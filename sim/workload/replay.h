@@ -13,7 +13,7 @@ typedef struct {
   double split;
   uint64_t n_loops;
   uint64_t hash; /* as in TuttiPrediction, over the ranks that make the call together */
-} TuttiPlayedCall;
+} TuttiReplayedCall;
 
 typedef struct {
   double seconds;
@@ -22,15 +22,15 @@ typedef struct {
   double *exposed;        /* for each call, its part of what communication adds */
   TuttiLinkClass limit;   /* the busiest links of the calls that add most */
   unsigned shortcuts;
-  GArray *calls; /* of TuttiPlayedCall; one that is repeated is listed once */
-} TuttiPlay;
+  GArray *calls; /* of TuttiReplayedCall; one that is repeated is listed once */
+} TuttiReplay;
 
 /* With a program a rank, or with folding off, every rank runs every call on one world. Otherwise
  * one rank stands for its program, and its calls take what @times says. */
-TuttiPlay *tutti_play (const TuttiWorkload *workload, TuttiTimes *times, GError **error);
-void tutti_play_free (TuttiPlay *play);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiPlay, tutti_play_free)
+TuttiReplay *tutti_replay (const TuttiWorkload *workload, TuttiTimes *times, GError **error);
+void tutti_replay_free (TuttiReplay *replay);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiReplay, tutti_replay_free)
 
 /* Sums over the calls that tutti_workload_volume() would count. */
-double tutti_play_exposed (const TuttiPlay *play, const TuttiWorkload *workload, const char *name,
-                           unsigned operators);
+double tutti_replay_exposed (const TuttiReplay *replay, const TuttiWorkload *workload,
+                             const char *name, unsigned operators);

@@ -1,3 +1,5 @@
+#include "sim/calibrate/readers/load.h"
+
 #include "base/core/error.h"
 #include "base/text/rows.h"
 #include "sim/calibrate/readers/prefix.h"

@@ -20,5 +20,5 @@ extern const char *const tutti_role_names[];
 TuttiShape tutti_role_shape (const TuttiTraining *training, TuttiRole role);
 
 /* The step has @n_micro_batches, whatever the batch. */
-TuttiWorkload *tutti_script_write (const TuttiTraining *training, const TuttiCluster *cluster,
-                                   int n_micro_batches);
+TuttiWorkload *tutti_step_graph_write (const TuttiTraining *training, const TuttiCluster *cluster,
+                                       int n_micro_batches);

@@ -1,4 +1,4 @@
-#include "sim/workload/play-private.h"
+#include "sim/workload/replay-private.h"
 
 #include "base/core/error.h"
 #include "topologies/network/link.h"
@@ -48,19 +48,19 @@ compute_seconds (const TuttiWorkload *workload, const TuttiCluster *cluster)
 
 /* A call on the critical path may still hide computation, so only its share of the path counts. */
 static void
-share_out_exposed (TuttiPlay *play, size_t n_calls)
+share_out_exposed (TuttiReplay *replay, size_t n_calls)
 {
-  const double added = MAX (play->seconds - play->free_seconds, 0);
+  const double added = MAX (replay->seconds - replay->free_seconds, 0);
   double on_path = 0;
 
   for (size_t i = 0; i < n_calls; i++)
-    on_path += play->exposed[i];
+    on_path += replay->exposed[i];
   for (size_t i = 0; i < n_calls && on_path > 0; i++)
-    play->exposed[i] *= added / on_path;
+    replay->exposed[i] *= added / on_path;
 }
 
 static gboolean
-runs_in_full (const TuttiWorkload *workload, const TuttiTimes *times)
+needs_all_ranks (const TuttiWorkload *workload, const TuttiTimes *times)
 {
   for (size_t i = 0; i < workload->communicators.length; i++)
     if (workload->communicators.items[i].ranks != NULL)
@@ -70,75 +70,77 @@ runs_in_full (const TuttiWorkload *workload, const TuttiTimes *times)
           workload->n_ranks != tutti_cluster_size (tutti_times_setup (times)->cluster));
 }
 
-TuttiPlayedCall
-tutti_played_call (int call, const TuttiRecipe *recipe, uint64_t hash)
+TuttiReplayedCall
+tutti_replayed_call (int call, const TuttiRecipe *recipe, uint64_t hash)
 {
-  return (TuttiPlayedCall){ call, g_intern_string (recipe->name), recipe->choice.split,
-                            recipe->n_loops, hash };
+  return (TuttiReplayedCall){ call, g_intern_string (recipe->name), recipe->choice.split,
+                              recipe->n_loops, hash };
 }
 
 static gboolean
-play_from_times (const TuttiWorkload *workload, TuttiTimes *times, TuttiPlay *play, GError **error)
+replay_from_times (const TuttiWorkload *workload, TuttiTimes *times, TuttiReplay *replay,
+                   GError **error)
 {
-  if (!tutti_play_in_brief (workload, tutti_times_setup (times)->cluster, times, play, error))
+  if (!tutti_simulate_representatives (workload, tutti_times_setup (times)->cluster, times, replay,
+                                       error))
     return FALSE;
   for (size_t i = 0; i < workload->calls.length; i++) {
     const TuttiTiming *timing = tutti_times_find (times, &workload->calls.items[i].request);
     if (timing != NULL && timing->job != NULL && timing->request.op != TUTTI_SENDRECV) {
-      const TuttiPlayedCall call =
-          tutti_played_call ((int) i, timing->job->recipes[0], timing->alone.hash);
-      g_array_append_val (play->calls, call);
+      const TuttiReplayedCall call =
+          tutti_replayed_call ((int) i, timing->job->recipes[0], timing->alone.hash);
+      g_array_append_val (replay->calls, call);
     }
   }
   return TRUE;
 }
 
-TuttiPlay *
-tutti_play (const TuttiWorkload *workload, TuttiTimes *times, GError **error)
+TuttiReplay *
+tutti_replay (const TuttiWorkload *workload, TuttiTimes *times, GError **error)
 {
   const TuttiSetup *setup = tutti_times_setup (times);
-  g_autoptr (TuttiPlay) play = g_new0 (TuttiPlay, 1);
+  g_autoptr (TuttiReplay) replay = g_new0 (TuttiReplay, 1);
 
   if (tutti_slowest_device (setup->cluster, 0, workload->n_ranks) == 0) {
     g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
                  "a device has failed, and the job needs it; drop it from the cluster's faults");
     return NULL;
   }
-  play->exposed = g_new0 (double, workload->calls.length + 1);
-  if (!tutti_play_in_brief (workload, setup->cluster, NULL, play, error))
+  replay->exposed = g_new0 (double, workload->calls.length + 1);
+  if (!tutti_simulate_representatives (workload, setup->cluster, NULL, replay, error))
     return NULL;
-  *play = (TuttiPlay){ .free_seconds = play->seconds,
-                       .compute_seconds = compute_seconds (workload, setup->cluster),
-                       .exposed = play->exposed,
-                       .calls = g_array_new (FALSE, FALSE, sizeof (TuttiPlayedCall)) };
+  *replay = (TuttiReplay){ .free_seconds = replay->seconds,
+                           .compute_seconds = compute_seconds (workload, setup->cluster),
+                           .exposed = replay->exposed,
+                           .calls = g_array_new (FALSE, FALSE, sizeof (TuttiReplayedCall)) };
   for (size_t i = 0; i < workload->calls.length; i++)
-    play->exposed[i] = 0;
-  if (runs_in_full (workload, times) ? !tutti_play_in_full (workload, setup, play, error)
-                                     : !play_from_times (workload, times, play, error))
+    replay->exposed[i] = 0;
+  if (needs_all_ranks (workload, times) ? !tutti_simulate_all_ranks (workload, setup, replay, error)
+                                        : !replay_from_times (workload, times, replay, error))
     return NULL;
-  share_out_exposed (play, workload->calls.length);
-  return g_steal_pointer (&play);
+  share_out_exposed (replay, workload->calls.length);
+  return g_steal_pointer (&replay);
 }
 
 void
-tutti_play_free (TuttiPlay *play)
+tutti_replay_free (TuttiReplay *replay)
 {
-  if (play == NULL)
+  if (replay == NULL)
     return;
-  g_clear_pointer (&play->calls, g_array_unref);
-  g_free (play->exposed);
-  g_free (play);
+  g_clear_pointer (&replay->calls, g_array_unref);
+  g_free (replay->exposed);
+  g_free (replay);
 }
 
 double
-tutti_play_exposed (const TuttiPlay *play, const TuttiWorkload *workload, const char *name,
-                    unsigned operators)
+tutti_replay_exposed (const TuttiReplay *replay, const TuttiWorkload *workload, const char *name,
+                      unsigned operators)
 {
   double sum = 0;
 
   for (size_t i = 0; i < workload->calls.length; i++)
     if (g_str_equal (tutti_workload_communicator_of (workload, (int) i)->name, name) &&
         operators & TUTTI_OPERATOR_BIT (workload->calls.items[i].request.op))
-      sum += play->exposed[i];
+      sum += replay->exposed[i];
   return sum;
 }

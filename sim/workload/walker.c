@@ -1,0 +1,204 @@
+#include "sim/workload/walker.h"
+
+#include "base/core/error.h"
+
+enum { N_UNITS = TUTTI_ACTION_HOST + 1 };
+
+/* A program's needs, turned round: action i is needed by followers[first[i]] to before first[i+1].
+ */
+typedef struct {
+  uint32_t *first, *followers;
+} Followers;
+
+/* A device or a host. */
+typedef struct {
+  GSequence *ready; /* of running actions, in the program's order */
+  gboolean is_busy;
+} Unit;
+
+typedef struct {
+  int program;
+  TuttiRunningAction *actions;
+  size_t n_left;
+  Unit units[N_UNITS];
+} RankState;
+
+struct TuttiWalker {
+  const TuttiWorkload *workload;
+  TuttiActionFunc start;
+  void *data;
+  Followers *followers;
+  int n_ranks;
+  RankState *ranks;
+  TuttiRunningAction *last;
+  double now;
+};
+
+static Followers
+find_followers (const TuttiProgram *program)
+{
+  const Followers found = { g_new0 (uint32_t, program->actions.length + 1),
+                            g_new (uint32_t, program->needs.length) };
+
+  for (size_t i = 0; i < program->needs.length; i++)
+    found.first[program->needs.items[i].needed - 1]++;
+  for (size_t i = 0; i < program->actions.length; i++)
+    found.first[i + 1] += found.first[i];
+  for (size_t i = program->needs.length; i-- > 0;) {
+    const TuttiNeed need = program->needs.items[i];
+    found.followers[--found.first[need.needed - 1]] = need.needing - 1;
+  }
+  return found;
+}
+
+static void
+prepare_rank (TuttiWalker *walker, int index)
+{
+  RankState *rank = &walker->ranks[index];
+
+  rank->program = index / (walker->n_ranks / walker->workload->n_programs);
+
+  const TuttiProgram *program = &walker->workload->programs[rank->program];
+  rank->n_left = program->actions.length;
+  rank->actions = g_new0 (TuttiRunningAction, program->actions.length);
+  for (size_t i = 0; i < program->actions.length; i++)
+    rank->actions[i] = (TuttiRunningAction){ walker, &program->actions.items[i], .rank = index };
+  for (size_t i = 0; i < program->needs.length; i++)
+    rank->actions[program->needs.items[i].needing - 1].n_unmet++;
+  for (int unit = 0; unit < N_UNITS; unit++)
+    rank->units[unit].ready = g_sequence_new (NULL);
+}
+
+TuttiWalker *
+tutti_walker_new (const TuttiWorkload *workload, int n_ranks, TuttiActionFunc start, void *data)
+{
+  TuttiWalker *walker = g_new (TuttiWalker, 1);
+
+  *walker = (TuttiWalker){ workload, start,
+                           data,     g_new (Followers, workload->n_programs),
+                           n_ranks,  .ranks = g_new0 (RankState, n_ranks) };
+  for (int i = 0; i < workload->n_programs; i++)
+    walker->followers[i] = find_followers (&workload->programs[i]);
+  for (int i = 0; i < n_ranks; i++)
+    prepare_rank (walker, i);
+  return walker;
+}
+
+void
+tutti_walker_free (TuttiWalker *walker)
+{
+  if (walker == NULL)
+    return;
+  for (int i = 0; i < walker->workload->n_programs; i++) {
+    g_free (walker->followers[i].first);
+    g_free (walker->followers[i].followers);
+  }
+  for (int i = 0; i < walker->n_ranks; i++) {
+    g_free (walker->ranks[i].actions);
+    for (int unit = 0; unit < N_UNITS; unit++)
+      g_sequence_free (walker->ranks[i].units[unit].ready);
+  }
+  g_free (walker->followers);
+  g_free (walker->ranks);
+  g_free (walker);
+}
+
+void *
+tutti_walker_data (const TuttiWalker *walker)
+{
+  return walker->data;
+}
+
+static void
+start_action (TuttiRunningAction *running)
+{
+  TuttiWalker *walker = running->walker;
+
+  running->started = walker->now;
+  running->cause = walker->last;
+  walker->start (running, walker->data);
+}
+
+static int
+compare_actions (const void *a, const void *b, G_GNUC_UNUSED void *data)
+{
+  return (a > b) - (a < b);
+}
+
+static void
+make_ready (RankState *rank, TuttiRunningAction *running)
+{
+  if ((int) running->action->kind < N_UNITS)
+    g_sequence_insert_sorted (rank->units[running->action->kind].ready, running, compare_actions,
+                              NULL);
+  else
+    start_action (running);
+}
+
+static void
+occupy_units (RankState *rank)
+{
+  for (Unit *unit = rank->units; unit < rank->units + N_UNITS; unit++) {
+    if (unit->is_busy || g_sequence_is_empty (unit->ready))
+      continue;
+
+    GSequenceIter *first = g_sequence_get_begin_iter (unit->ready);
+    unit->is_busy = TRUE;
+    start_action (g_sequence_get (first));
+    g_sequence_remove (first);
+  }
+}
+
+void
+tutti_walker_begin (TuttiWalker *walker)
+{
+  for (RankState *rank = walker->ranks; rank < walker->ranks + walker->n_ranks; rank++) {
+    for (size_t i = 0; i < rank->n_left; i++)
+      if (rank->actions[i].n_unmet == 0)
+        make_ready (rank, &rank->actions[i]);
+    occupy_units (rank);
+  }
+}
+
+void
+tutti_walker_finish (TuttiRunningAction *running, double now)
+{
+  TuttiWalker *walker = running->walker;
+  RankState *rank = &walker->ranks[running->rank];
+  const Followers *followers = &walker->followers[rank->program];
+  const size_t index = running - rank->actions;
+
+  walker->now = now;
+  walker->last = running;
+  rank->n_left--;
+  if ((int) running->action->kind < N_UNITS)
+    rank->units[running->action->kind].is_busy = FALSE;
+  for (uint32_t i = followers->first[index]; i < followers->first[index + 1]; i++)
+    if (--rank->actions[followers->followers[i]].n_unmet == 0)
+      make_ready (rank, &rank->actions[followers->followers[i]]);
+  occupy_units (rank);
+}
+
+void
+tutti_walker_blame (TuttiRunningAction *recv, TuttiRunningAction *send)
+{
+  recv->started = send->started;
+  recv->cause = send->cause;
+}
+
+gboolean
+tutti_walker_close (const TuttiWalker *walker, double *seconds, double *on_path, GError **error)
+{
+  double end = walker->now;
+
+  for (int i = 0; i < walker->n_ranks; i++)
+    if (walker->ranks[i].n_left > 0)
+      return tutti_refuse (error, "the ranks wait for each other for ever: rank %d never ends",
+                           i * (walker->workload->n_ranks / walker->n_ranks));
+  for (const TuttiRunningAction *running = walker->last; running != NULL;
+       end = running->started, running = running->cause)
+    if (tutti_action_communicates (running->action))
+      on_path[running->action->call] += end - running->started;
+  *seconds = walker->now;
+  return TRUE;
+}

@@ -1,0 +1,39 @@
+/* The graph walker takes ranks through a workload's programs. It says which action may start, and
+ * remembers what waited for what. Its caller keeps the time. */
+#pragma once
+
+#include "sim/workload/workload.h"
+
+typedef struct TuttiWalker TuttiWalker;
+
+/* One action as one rank runs it. */
+typedef struct TuttiRunningAction {
+  TuttiWalker *walker;
+  const TuttiAction *action;
+  int rank;
+  uint32_t n_unmet;
+  double started;
+  struct TuttiRunningAction *cause; /* whose end let it start */
+} TuttiRunningAction;
+
+/* Must not finish @running before it returns. */
+typedef void (*TuttiActionFunc) (TuttiRunningAction *running, void *data);
+
+/* Each program gets an equal share of the ranks, in order. */
+TuttiWalker *tutti_walker_new (const TuttiWorkload *workload, int n_ranks, TuttiActionFunc start,
+                               void *data);
+void tutti_walker_free (TuttiWalker *walker);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiWalker, tutti_walker_free)
+
+void *tutti_walker_data (const TuttiWalker *walker);
+
+void tutti_walker_begin (TuttiWalker *walker);
+void tutti_walker_finish (TuttiRunningAction *running, double now);
+
+/* A receive that was waiting when @send started spent that time because of the send. */
+void tutti_walker_blame (TuttiRunningAction *recv, TuttiRunningAction *send);
+
+/* Gives the time of the last end, and adds to @on_path the seconds that each call takes of the
+ * chain of waits that leads there. Refuses if actions are left. */
+gboolean tutti_walker_close (const TuttiWalker *walker, double *seconds, double *on_path,
+                             GError **error);
