@@ -1,6 +1,7 @@
 #include "algos/select/select.h"
 
 #include "algos/select/auto.h"
+#include "algos/select/file.h"
 #include "base/core/error.h"
 #include "base/text/names.h"
 #include "base/text/units.h"
@@ -19,7 +20,7 @@ tutti_select_entry (const TuttiPlan *plan, TuttiShape shape, TuttiOperator op, u
 }
 
 /* "parallel" is no other algorithm than a plan's "parallel{mesh,nhr}", nor a file's relative path
- * another than its absolute one. */
+ * another than its absolute one. But paths that differ in a letter's case are two files. */
 static gboolean
 is_same_algorithm (const char *asked, const char *planned)
 {
@@ -28,8 +29,9 @@ is_same_algorithm (const char *asked, const char *planned)
 
   g_autofree char *path = g_canonicalize_filename (asked, NULL);
   g_autofree char *executor = g_strndup (planned, strcspn (planned, "{"));
-  return g_str_equal (path, planned) || tutti_names_equal (asked, planned) ||
-         tutti_names_equal (asked, executor);
+  if (tutti_user_names_file (planned))
+    return g_str_equal (path, planned);
+  return tutti_names_equal (asked, planned) || tutti_names_equal (asked, executor);
 }
 
 static gboolean

@@ -63,6 +63,7 @@ __attribute__ ((constructor)) static void mark (void) {{ fclose (fopen ("{mark}"
     for target in ("hccl", "nccl-tuner", "msccl"):
         tutti("export", "--plan", "plan.json", "--to", target, status=None)
     tutti("tune", "--plan", "plan.json", "--op", "allreduce", "--bytes", "4KiB")
+    tutti.refuses("sim", "--plan", "plan.json", *calls, "--algo", tmp_path / "Mi-ne.so")
     assert not mark.exists()
 
     named = tutti.result("sim", "--plan", "plan.json", *calls, "--algo", path)
