@@ -20,7 +20,7 @@
 typedef struct {
   char **command;
   int n_ranks, per_node;
-  int master_port, hub_port;
+  int master_port, server_port;
   int reservation; /* keeps other jobs off the port after master_port */
   char *folder, *table_path, *failure_path;
 } Job;
@@ -71,10 +71,10 @@ find_ports (Job *job, GError **error)
     if (trial >= 0) {
       tutti_close (&trial);
       setsockopt (job->reservation, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof (int));
-      job->hub_port = tutti_address_port (&held);
-      job->master_port = job->hub_port - 1;
+      job->server_port = tutti_address_port (&held);
+      job->master_port = job->server_port - 1;
       return tutti_option_int ("TUTTI_PORT", g_getenv ("TUTTI_PORT"), 1, G_MAXUINT16,
-                               &job->hub_port, error);
+                               &job->server_port, error);
     }
     tutti_close (&job->reservation);
   }
@@ -114,7 +114,7 @@ describe_server (const Job *job, int first_rank)
     add_number (device, "device_id", rank - first_rank);
     cJSON_AddStringToObject (device, "device_ip", address);
     if (rank == 0)
-      add_number (device, "host_port", job->hub_port);
+      add_number (device, "host_port", job->server_port);
     cJSON_AddItemToArray (devices, device);
   }
   return server;

@@ -5,8 +5,8 @@
 #include "cli/commands/run/run.h"
 #include "cli/options/values.h"
 #include "cli/output/console.h"
-#include "exec/bootstrap/hub.h"
 #include "exec/bootstrap/launcher.h"
+#include "exec/bootstrap/server.h"
 #include "exec/bootstrap/token.h"
 
 #include <sys/resource.h>
@@ -65,9 +65,9 @@ run_local_rank (int rank, void *data, GError **error)
 
   rendezvous.rank = rank;
   rendezvous.host_id = host;
-  g_autoptr (TuttiHub) hub =
-      rank == 0 ? tutti_hub_new (job->listener, rendezvous.token, error) : NULL;
-  if (rank == 0 && hub == NULL)
+  g_autoptr (TuttiBootstrapServer) server =
+      rank == 0 ? tutti_bootstrap_server_new (job->listener, rendezvous.token, error) : NULL;
+  if (rank == 0 && server == NULL)
     return FALSE;
 
   g_autoptr (TuttiEngine) engine = tutti_engine_new (&rendezvous, transport, error);
@@ -92,7 +92,7 @@ tutti_ranks_start (int nodes, int per_node, const TuttiRankSettings *settings,
   g_autofree char *token = tutti_token_draw (error);
   LocalJob job = { per_node, engine_main, data, .settings = settings,
                    .rendezvous = { .n_ranks = n_ranks,
-                                   .hub = tutti_address_loopback (),
+                                   .server = tutti_address_loopback (),
                                    .one_machine = TRUE,
                                    .token = token,
                                    .timeout = settings->timeout } };
@@ -101,7 +101,7 @@ tutti_ranks_start (int nodes, int per_node, const TuttiRankSettings *settings,
   job.listener = token != NULL ? tutti_rendezvous_listen (&job.rendezvous, error) : -1;
   if (job.listener < 0)
     return FALSE;
-  job.rendezvous.hub = tutti_socket_address (job.listener);
+  job.rendezvous.server = tutti_socket_address (job.listener);
   return tutti_run_spawn (n_ranks, job.listener, run_local_rank, &job, error);
 }
 
@@ -113,7 +113,7 @@ tutti_ranks_join (const char *terms, const TuttiRankSettings *settings, TuttiEng
       g_strdup_printf ("tutti %s, transport %s, %s", TUTTI_VERSION,
                        settings->transport != NULL ? settings->transport->name : "auto", terms);
   g_autofree char *token = NULL;
-  g_autoptr (TuttiHub) hub = NULL;
+  g_autoptr (TuttiBootstrapServer) server = NULL;
   TuttiLaunch launch;
 
   allow_all_descriptors ();
@@ -124,8 +124,9 @@ tutti_ranks_join (const char *terms, const TuttiRankSettings *settings, TuttiEng
   launch.rendezvous.timeout = settings->timeout;
   if (launch.rendezvous.rank == 0) {
     const int listener = tutti_rendezvous_listen (&launch.rendezvous, error);
-    hub = listener >= 0 ? tutti_hub_new (listener, launch.rendezvous.token, error) : NULL;
-    if (hub == NULL)
+    server = listener >= 0 ? tutti_bootstrap_server_new (listener, launch.rendezvous.token, error)
+                           : NULL;
+    if (server == NULL)
       return FALSE;
     if (tutti_jobs_are_open () && !launch.rendezvous.one_machine)
       tutti_note ("TUTTI_TOKEN is none, so this job is open to its network");

@@ -2,7 +2,7 @@
 #include "acl/acl.h"
 #include "base/text/json.h"
 #include "exec/api/acl.h"
-#include "exec/api/meeting.h"
+#include "exec/api/bootstrap.h"
 
 #define MAX_DEVICES 1024
 #define DEFAULT_DEVICES 8
@@ -34,7 +34,8 @@ number_in (const char *variable, int fallback)
   return (int) number;
 }
 
-/* There are as many as a launcher has put ranks on this machine, and at least the usual number. */
+/* There are as many as a launcher has put ranks on this machine, and at least the default number.
+ */
 static void
 find_devices (void)
 {
@@ -45,10 +46,10 @@ find_devices (void)
   guint64 id;
 
   n_devices = 0;
-  for (guint64 least = 0; ids[n_devices] != NULL && least < MAX_DEVICES &&
-                          g_ascii_string_to_unsigned (g_strstrip (ids[n_devices]), 10, least,
-                                                      MAX_DEVICES - 1, &id, NULL);
-       least = id + 1)
+  for (guint64 min = 0; ids[n_devices] != NULL && min < MAX_DEVICES &&
+                        g_ascii_string_to_unsigned (g_strstrip (ids[n_devices]), 10, min,
+                                                    MAX_DEVICES - 1, &id, NULL);
+       min = id + 1)
     physical_ids[n_devices++] = (int) id;
   if (visible != NULL)
     return;
@@ -150,7 +151,7 @@ aclFinalize (void)
   if (phase == FINALISED)
     return tutti_reject (ACL_ERROR_REPEAT_FINALIZE, "aclFinalize has been called already");
   phase = FINALISED;
-  tutti_hubs_close_unused ();
+  tutti_servers_close_unused ();
   return ACL_SUCCESS;
 }
 
@@ -210,7 +211,7 @@ aclrtDeviceTaskAbort (int32_t deviceId, uint32_t timeout G_GNUC_UNUSED)
 
   TUTTI_TRY (find_device (__func__, deviceId, &device));
 
-  TUTTI_VISIT (device);
+  TUTTI_LOCK_DEVICE (device);
   tutti_streams_abort (device);
   return ACL_SUCCESS;
 }

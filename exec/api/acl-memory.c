@@ -21,7 +21,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static GHashTable *on_device, *on_host;
 
 static void
-note (GHashTable **sizes, void *start, size_t bytes)
+remember (GHashTable **sizes, void *start, size_t bytes)
 {
   TUTTI_HOLD (&lock);
 
@@ -55,7 +55,7 @@ aclrtMalloc (void **devPtr, size_t size, aclrtMemMallocPolicy policy G_GNUC_UNUS
   if ((*devPtr = tutti_heap_alloc (size, &error)) == NULL)
     return tutti_reject (ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: %s", __func__, error->message);
   tutti_region_add (*devPtr, size);
-  note (&on_device, *devPtr, size);
+  remember (&on_device, *devPtr, size);
   return ACL_SUCCESS;
 }
 
@@ -98,7 +98,7 @@ aclrtMallocHost (void **hostPtr, size_t size)
     return tutti_reject (ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: no room for %zu bytes", __func__,
                          size);
   memset (*hostPtr, 0, size);
-  note (&on_host, *hostPtr, size);
+  remember (&on_host, *hostPtr, size);
   return ACL_SUCCESS;
 }
 
@@ -137,7 +137,7 @@ submit_copy (TuttiStream *stream, void *target, const void *source, int value, s
 {
   static const TuttiWorkKind kind = { copy_advance, NULL, copy_release };
   const Copy copy = { { .kind = &kind }, target, source, value, bytes };
-  TUTTI_VISIT (stream->device);
+  TUTTI_LOCK_DEVICE (stream->device);
 
   if (bytes > 0)
     tutti_stream_submit (stream, g_memdup2 (&copy, sizeof copy));

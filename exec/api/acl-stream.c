@@ -299,7 +299,7 @@ aclrtRecordEvent (aclrtEvent event, aclrtStream stream)
   mark->n_owners = 1;
   TUTTI_TRY (set_mark (__func__, event, mark));
 
-  TUTTI_VISIT (own->device);
+  TUTTI_LOCK_DEVICE (own->device);
   tutti_stream_submit (own, &g_steal_pointer (&mark)->work);
   return ACL_SUCCESS;
 }
@@ -324,7 +324,7 @@ aclrtStreamWaitEvent (aclrtStream stream, aclrtEvent event)
   TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
   TUTTI_TRY (get_mark (__func__, event, &hold.mark));
   if (hold.mark != NULL) {
-    TUTTI_VISIT (own->device);
+    TUTTI_LOCK_DEVICE (own->device);
     tutti_stream_submit (own, g_memdup2 (&hold, sizeof hold));
   }
   return ACL_SUCCESS;

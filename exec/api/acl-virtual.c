@@ -1,7 +1,7 @@
 /* ACL's virtual memory: reserved addresses, physical blocks, and mappings of the one to the other.
  */
 #include "exec/api/acl.h"
-#include "exec/api/span.h"
+#include "exec/api/extent.h"
 #include "exec/memory/heap.h"
 
 #include <sys/mman.h>
@@ -87,7 +87,7 @@ aclrtReserveMemAddress (void **virPtr, size_t size, size_t alignment, void *expe
                          size);
 
   TUTTI_HOLD (&lock);
-  tutti_spans_add (&reservations, (TuttiSpan){ *virPtr, whole_pages (size), NULL });
+  tutti_extents_add (&reservations, (TuttiExtent){ *virPtr, whole_pages (size), NULL });
   return ACL_SUCCESS;
 }
 
@@ -95,14 +95,14 @@ aclError
 aclrtReleaseMemAddress (void *virPtr)
 {
   TUTTI_HOLD (&lock);
-  TuttiSpan *reservation = tutti_spans_starting (reservations, virPtr);
+  TuttiExtent *reservation = tutti_extents_starting (reservations, virPtr);
 
   if (reservation == NULL)
     return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: %p starts no reservation", __func__, virPtr);
-  if (tutti_spans_meeting (mappings, virPtr, reservation->bytes) != NULL)
+  if (tutti_extents_overlapping (mappings, virPtr, reservation->bytes) != NULL)
     return tutti_reject (ACL_ERROR_RT_PARAM_INVALID, "%s: memory is still mapped there", __func__);
   munmap (virPtr, reservation->bytes);
-  tutti_spans_remove (&reservations, reservation);
+  tutti_extents_remove (&reservations, reservation);
   return ACL_SUCCESS;
 }
 
@@ -154,14 +154,14 @@ aclrtMapMem (void *virPtr, size_t size, size_t offset, aclrtDrvMemHandle handle,
                          "%s: needs a block of at least the size, and 0 as offset and flags",
                          __func__);
   if ((uintptr_t) virPtr % page_size () != 0 ||
-      tutti_spans_holding (reservations, virPtr, size) == NULL ||
-      tutti_spans_meeting (mappings, virPtr, size) != NULL)
+      tutti_extents_holding (reservations, virPtr, size) == NULL ||
+      tutti_extents_overlapping (mappings, virPtr, size) != NULL)
     return tutti_reject (ACL_ERROR_INVALID_PARAM,
                          "%s: %p must start a page of reserved addresses where nothing is mapped",
                          __func__, virPtr);
   if (tutti_pages_map (block->pages, virPtr, whole_pages (size), &error) == NULL)
     return tutti_reject (ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: %s", __func__, error->message);
-  tutti_spans_add (&mappings, (TuttiSpan){ virPtr, whole_pages (size), block });
+  tutti_extents_add (&mappings, (TuttiExtent){ virPtr, whole_pages (size), block });
   return ACL_SUCCESS;
 }
 
@@ -169,12 +169,12 @@ aclError
 aclrtUnmapMem (void *virPtr)
 {
   TUTTI_HOLD (&lock);
-  TuttiSpan *mapping = tutti_spans_starting (mappings, virPtr);
+  TuttiExtent *mapping = tutti_extents_starting (mappings, virPtr);
 
   if (mapping == NULL)
     return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: %p starts no mapping", __func__, virPtr);
   tutti_pages_unmap (virPtr);
-  tutti_spans_remove (&mappings, mapping);
+  tutti_extents_remove (&mappings, mapping);
   return ACL_SUCCESS;
 }
 
@@ -183,14 +183,14 @@ tutti_acl_is_reserved (const void *start, size_t bytes)
 {
   TUTTI_HOLD (&lock);
 
-  return tutti_spans_holding (reservations, start, bytes) != NULL;
+  return tutti_extents_holding (reservations, start, bytes) != NULL;
 }
 
 const void *
 tutti_acl_block_at (const void *start, size_t bytes)
 {
   TUTTI_HOLD (&lock);
-  const TuttiSpan *mapping = tutti_spans_holding (mappings, start, bytes);
+  const TuttiExtent *mapping = tutti_extents_holding (mappings, start, bytes);
 
   return mapping != NULL ? mapping->tag : NULL;
 }

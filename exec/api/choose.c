@@ -13,22 +13,22 @@ typedef enum {
   OTHER_BUFFER,
   OTHER_ALGORITHM,
   OTHER_SPLIT,
-  UNFIT_WISH,
+  UNFIT_SETTING,
   UNORDERED
-} Notice;
+} Warning;
 
 /* Says each kind of thing once, on the communicator's first rank. */
-static void notify (TuttiCommunicator *comm, Notice notice, const char *format, ...)
+static void warn_once (TuttiCommunicator *comm, Warning warning, const char *format, ...)
     G_GNUC_PRINTF (3, 4);
 
 static void
-notify (TuttiCommunicator *comm, Notice notice, const char *format, ...)
+warn_once (TuttiCommunicator *comm, Warning warning, const char *format, ...)
 {
   va_list arguments;
 
-  if (comm->rank != 0 || comm->notices & 1U << notice)
+  if (comm->rank != 0 || comm->warnings & 1U << warning)
     return;
-  comm->notices |= 1U << notice;
+  comm->warnings |= 1U << warning;
   va_start (arguments, format);
   g_autofree char *text = g_strdup_vprintf (format, arguments);
   va_end (arguments);
@@ -50,8 +50,8 @@ static gboolean
 select_by_variable (const TuttiChooser *chooser, const TuttiCall *call, TuttiSelection *selection)
 {
   TuttiCommunicator *comm = chooser->comm;
-  const char *algo = tutti_wish_algorithm (&comm->settings.wishes[call->op], call->op, comm->team,
-                                           !isnan (comm->settings.split_ratio));
+  const char *algo = tutti_algo_setting_resolve (&comm->settings.algos[call->op], call->op,
+                                                 comm->team, !isnan (comm->settings.split_ratio));
   g_autoptr (GError) error = NULL;
 
   if (algo == NULL || !select_with (chooser, call, algo, selection, NULL))
@@ -60,8 +60,8 @@ select_by_variable (const TuttiChooser *chooser, const TuttiCall *call, TuttiSel
   g_autoptr (TuttiRecipe) recipe =
       tutti_recipe_new (comm->team, call, &selection->choice, chooser->limits, &error);
   if (recipe == NULL)
-    notify (comm, UNFIT_WISH, "HCCL_ALGO is set aside for %s: %s", tutti_operator_names[call->op],
-            error->message);
+    warn_once (comm, UNFIT_SETTING, "HCCL_ALGO is set aside for %s: %s",
+               tutti_operator_names[call->op], error->message);
   return recipe != NULL;
 }
 
@@ -74,20 +74,22 @@ note_use_of_plan (const TuttiChooser *chooser, const TuttiCall *call,
   g_autofree char *buffer = tutti_size_format (chooser->limits.buffer_bytes);
 
   if (selection->use == TUTTI_OTHER_ALGORITHM_ASKED)
-    notify (comm, OTHER_ALGORITHM, "HCCL_ALGO wins over the plan: %s uses %s, not %s", op,
-            selection->choice.algo,
-            selection->entry->choice.algo != NULL ? selection->entry->choice.algo : "auto");
+    warn_once (comm, OTHER_ALGORITHM, "HCCL_ALGO wins over the plan: %s uses %s, not %s", op,
+               selection->choice.algo,
+               selection->entry->choice.algo != NULL ? selection->entry->choice.algo : "auto");
   else if (selection->use == TUTTI_PLAN_NOT_DETERMINISTIC)
-    notify (comm, UNORDERED, "the plan is set aside for %s: it does not reduce in rank order", op);
+    warn_once (comm, UNORDERED, "the plan is set aside for %s: it does not reduce in rank order",
+               op);
   else if (selection->use == TUTTI_UNPLANNED && call->op != TUTTI_BARRIER)
-    notify (comm, UNCOVERED,
-            "the plan does not cover %s of %" G_GUINT64_FORMAT " bytes on these %d ranks; this and "
-            "other such calls use auto",
-            op, tutti_call_bytes (call), comm->size);
+    warn_once (comm, UNCOVERED,
+               "the plan does not cover %s of %" G_GUINT64_FORMAT
+               " bytes on these %d ranks; this and "
+               "other such calls use auto",
+               op, tutti_call_bytes (call), comm->size);
   else if (selection->use == TUTTI_PLANNED &&
            chooser->limits.buffer_bytes != comm->session->plan->buffer_bytes)
-    notify (comm, OTHER_BUFFER, "the %s of HCCL_BUFFSIZE or the config wins over the plan's buffer",
-            buffer);
+    warn_once (comm, OTHER_BUFFER,
+               "the %s of HCCL_BUFFSIZE or the config wins over the plan's buffer", buffer);
 }
 
 /* The ratio never selects an algorithm. Returns: whether it has changed @choice. */
@@ -128,8 +130,8 @@ tutti_choose (TuttiChooser *chooser, const TuttiCall *call, TuttiChoice *choice,
   if (chooser->comm->session->plan != NULL)
     note_use_of_plan (chooser, call, &selection);
   if (apply_ratio (chooser, call, choice) && selection.entry != NULL)
-    notify (chooser->comm, OTHER_SPLIT,
-            "HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO wins over the plan's split");
+    warn_once (chooser->comm, OTHER_SPLIT,
+               "HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO wins over the plan's split");
   return TRUE;
 }
 
@@ -142,18 +144,18 @@ choose (void *chooser, const TuttiCall *call, TuttiChoice *choice, GError **erro
 }
 
 TuttiCache *
-tutti_communicator_cache (TuttiCommunicator *comm, TuttiManner manner)
+tutti_communicator_cache (TuttiCommunicator *comm, TuttiSelectionMode mode)
 {
-  TuttiChooser *chooser = &comm->choosers[manner];
+  TuttiChooser *chooser = &comm->choosers[mode];
   const TuttiPlan *plan = comm->session->plan;
-  const gboolean is_internal = manner == TUTTI_INTERNAL;
+  const gboolean is_internal = mode == TUTTI_INTERNAL;
 
   if (G_LIKELY (chooser->cache != NULL))
     return chooser->cache;
   chooser->comm = comm;
   chooser->limits.buffer_bytes = is_internal ? INTERNAL_SCRATCH : comm->settings.buffer_bytes;
-  chooser->limits.deterministic = manner == TUTTI_IN_RANK_ORDER ||
-                                  (manner == TUTTI_AS_ASKED && plan != NULL && plan->deterministic);
+  chooser->limits.deterministic = mode == TUTTI_IN_RANK_ORDER ||
+                                  (mode == TUTTI_AS_ASKED && plan != NULL && plan->deterministic);
   chooser->cache = tutti_cache_new (comm->core, comm->team, chooser->limits,
                                     is_internal ? NULL : choose, chooser);
   return chooser->cache;

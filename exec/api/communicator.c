@@ -22,7 +22,7 @@ find_named (const TuttiDevice *device, const char *name)
 TuttiCommunicator *
 tutti_communicator_find (TuttiDevice *device, const char *name)
 {
-  TUTTI_VISIT (device);
+  TUTTI_LOCK_DEVICE (device);
 
   return find_named (device, name);
 }
@@ -90,8 +90,8 @@ free_core (TuttiCommunicator *comm, const char *why)
                                            comm->rank, why, comm->settings.name);
 
   tutti_operations_cancel (comm, reason);
-  for (int manner = 0; manner < TUTTI_N_MANNERS; manner++)
-    g_clear_pointer (&comm->choosers[manner].cache, tutti_cache_free);
+  for (int mode = 0; mode < TUTTI_N_SELECTION_MODES; mode++)
+    g_clear_pointer (&comm->choosers[mode].cache, tutti_cache_free);
   g_clear_pointer (&comm->core, tutti_comm_free);
 }
 
@@ -146,7 +146,7 @@ fresh_id (const TuttiCommunicator *comm, uint64_t id)
 }
 
 static void
-seat_members (TuttiCommunicator *comm, const int *members)
+set_members (TuttiCommunicator *comm, const int *members)
 {
   g_autofree int *places = g_new (int, comm->size);
 
@@ -177,7 +177,7 @@ HcclResult
 tutti_communicator_new (TuttiSession *session, const TuttiSettings *settings, const int *members,
                         int size, uint64_t id, HcclComm *handle)
 {
-  TUTTI_VISIT (session->device);
+  TUTTI_LOCK_DEVICE (session->device);
   GError *error = NULL;
 
   if (find_named (session->device, settings->name) != NULL)
@@ -190,7 +190,7 @@ tutti_communicator_new (TuttiSession *session, const TuttiSettings *settings, co
   comm->settings = *settings;
   comm->scratch = share_scratch (comm->device, settings->scratch_name);
   complete_settings (comm);
-  seat_members (comm, members);
+  set_members (comm, members);
   comm->id = fresh_id (comm, id);
   if ((comm->core = new_core (comm, &error)) == NULL) {
     dismantle (comm);
@@ -205,7 +205,7 @@ tutti_communicator_new (TuttiSession *session, const TuttiSettings *settings, co
 static HcclResult
 dismantle_unless_busy (HcclComm handle, TuttiDevice *device, TuttiSession **session)
 {
-  TUTTI_VISIT (device);
+  TUTTI_LOCK_DEVICE (device);
   TuttiCommunicator *comm;
 
   TUTTI_TRY (tutti_communicator_get ("HcclCommDestroy", handle, &comm));

@@ -8,7 +8,7 @@
 
 #include "exec/api/report.h"
 #include "exec/api/session.h"
-#include "exec/engine/cache.h"
+#include "exec/runtime/cache.h"
 #include "hccl/hccl.h"
 
 typedef struct TuttiCommunicator TuttiCommunicator;
@@ -19,8 +19,8 @@ typedef enum {
   TUTTI_AS_ASKED,
   TUTTI_IN_RANK_ORDER, /* the same, but strictly deterministic */
   TUTTI_INTERNAL,      /* the library's own calls: by `auto`, and not logged */
-  TUTTI_N_MANNERS
-} TuttiManner;
+  TUTTI_N_SELECTION_MODES
+} TuttiSelectionMode;
 
 typedef struct {
   TuttiCommunicator *comm;
@@ -54,7 +54,7 @@ struct TuttiCommunicator {
   TuttiComm *core; /* replaced when it is revived */
   uint64_t id;
   unsigned n_aborts; /* of the device, when the core was made */
-  TuttiChooser choosers[TUTTI_N_MANNERS];
+  TuttiChooser choosers[TUTTI_N_SELECTION_MODES];
   TuttiScratch *scratch;
   TuttiScratch fallback; /* for a call that finds the scratch in use by another communicator */
   gboolean is_suspended;
@@ -67,7 +67,7 @@ struct TuttiCommunicator {
   int n_spare;
   _Atomic uint32_t n_skipped; /* collectives that were empty or refused; needs no lock */
 
-  unsigned notices; /* that have been given */
+  unsigned warnings; /* that have been given */
   GHashTable *log_lines;
   gboolean has_set_range;
   GSList *windows;
@@ -100,7 +100,7 @@ gboolean tutti_scratch_reserve (const TuttiCommunicator *comm, TuttiScratch *scr
                                 GError **error);
 
 /* choose.c */
-TuttiCache *tutti_communicator_cache (TuttiCommunicator *comm, TuttiManner manner);
+TuttiCache *tutti_communicator_cache (TuttiCommunicator *comm, TuttiSelectionMode mode);
 /* Gives the choice for @call, and where it comes from. */
 gboolean tutti_choose (TuttiChooser *chooser, const TuttiCall *call, TuttiChoice *choice,
                        const char **source, GError **error);

@@ -47,33 +47,33 @@ struct TuttiStream {
 struct TuttiDevice {
   int id;
   pthread_mutex_t lock;
-  _Atomic int n_wanting;     /* threads that need the lock for a moment */
-  _Atomic uint64_t n_visits; /* of the program's threads to the lock */
+  _Atomic int n_contending;        /* threads that need the lock for a moment */
+  _Atomic uint64_t n_acquisitions; /* of the program's threads to the lock */
   _Atomic gboolean has_work;
 
   TAILQ_HEAD (, TuttiStream) busy;
   TuttiEngine *awaited; /* what the unfinished work waits for, if not another device */
   gboolean awaits_several;
-  gboolean has_stirred; /* work has begun or ended, which may have let other work go on */
+  gboolean has_progressed; /* work has begun or ended, which may have let other work go on */
   GPtrArray *streams, *comms;
   TuttiStream *default_stream;
   int deterministic; /* from HcclSetConfig(), or -1 */
   unsigned n_aborts;
   TuttiRecorder *recorder;        /* or NULL */
-  GSList *ranges, *active_blocks; /* for zero-copy, of TuttiSpan */
+  GSList *ranges, *active_blocks; /* for zero-copy, of TuttiExtent */
 
   /* For threads that do not hold the lock. Changing the engines takes both. */
-  pthread_mutex_t lobby;
-  pthread_cond_t news;
-  _Atomic int n_following;
+  pthread_mutex_t wait_lock;
+  pthread_cond_t progressed;
+  _Atomic int n_sleepers;
   GPtrArray *engines;
 
   /* The worker's. It runs while the device has a stream or an engine. */
-  pthread_mutex_t staffing;
-  int n_users, bell;
+  pthread_mutex_t worker_lock;
+  int n_users, wake_fd;
   pthread_t worker;
   gboolean is_asleep;
-  _Atomic gboolean is_urgent, is_dismissed;
+  _Atomic gboolean is_urgent, must_stop;
 };
 
 /* Returns: the device with this logical id, which lasts for good; NULL if there is none. */
@@ -93,8 +93,8 @@ void tutti_device_lock (TuttiDevice *device);
 void tutti_device_unlock (TuttiDevice *device);
 
 /* Holds the device's lock to the end of the block. NOLINTBEGIN(bugprone-macro-parentheses) */
-#define TUTTI_VISIT(device)                                                                        \
-  G_GNUC_UNUSED __attribute__ ((cleanup (tutti_device_leave))) TuttiDevice *visited_ =             \
+#define TUTTI_LOCK_DEVICE(device)                                                                  \
+  G_GNUC_UNUSED __attribute__ ((cleanup (tutti_device_leave))) TuttiDevice *locked_ =              \
       (tutti_device_lock (device), device)
 /* NOLINTEND(bugprone-macro-parentheses) */
 

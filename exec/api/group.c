@@ -1,11 +1,11 @@
 #include "exec/api/group.h"
 
-#include "exec/api/own-message.h"
+#include "exec/api/self-send.h"
 #include "hccl/hccl.h"
 
 typedef struct {
   int depth;
-  GArray *initialisers, *orders, *errands;
+  GArray *initialisers, *orders, *calls;
   GPtrArray *doomed;
 } Group;
 
@@ -23,7 +23,7 @@ tutti_group_initialise (TuttiInitialiser *initialiser)
   if (open_group == NULL)
     return tutti_initialiser_run (initialiser);
   g_array_append_val (open_group->initialisers, *initialiser);
-  initialiser->meeting = (TuttiMeeting){ 0 };
+  initialiser->bootstrap = (TuttiBootstrap){ 0 };
   return HCCL_SUCCESS;
 }
 
@@ -41,11 +41,11 @@ tutti_group_order (const TuttiOrder *order)
 }
 
 HcclResult
-tutti_group_errand (const TuttiErrand *errand)
+tutti_group_blocking_call (const TuttiBlockingCall *call)
 {
   if (open_group == NULL)
-    return errand->run (errand);
-  g_array_append_val (open_group->errands, *errand);
+    return call->run (call);
+  g_array_append_val (open_group->calls, *call);
   return HCCL_SUCCESS;
 }
 
@@ -72,7 +72,7 @@ group_free (Group *group)
 {
   g_array_unref (group->initialisers);
   g_array_unref (group->orders);
-  g_array_unref (group->errands);
+  g_array_unref (group->calls);
   g_ptr_array_unref (group->doomed);
   g_free (group);
 }
@@ -86,7 +86,7 @@ HcclGroupStart (void)
     open_group = g_new0 (Group, 1);
     open_group->initialisers = g_array_new (FALSE, FALSE, sizeof (TuttiInitialiser));
     open_group->orders = g_array_new (FALSE, FALSE, sizeof (TuttiOrder));
-    open_group->errands = g_array_new (FALSE, FALSE, sizeof (TuttiErrand));
+    open_group->calls = g_array_new (FALSE, FALSE, sizeof (TuttiBlockingCall));
     open_group->doomed = g_ptr_array_new ();
     g_array_set_clear_func (open_group->orders, clear_order);
   }
@@ -96,7 +96,7 @@ HcclGroupStart (void)
 
 /* Returns: the block of a send to, or a receive from, the order's own rank; else NULL. */
 static const TuttiBlock *
-own_block (const TuttiOrder *order)
+self_block (const TuttiOrder *order)
 {
   const TuttiCall *call = &order->call;
   const TuttiBlock *block = call->n_sends > 0 ? call->sends : call->recvs;
@@ -106,19 +106,19 @@ own_block (const TuttiOrder *order)
 
 /* Gives each end of a rank's message to itself the other as its partner, in list order. */
 static HcclResult
-pair_own_messages (const TuttiOrder *orders, guint n_orders, const TuttiOrder **partners)
+pair_self_sends (const TuttiOrder *orders, guint n_orders, const TuttiOrder **partners)
 {
   for (guint i = 0; i < n_orders; i++) {
     const TuttiOrder *first = &orders[i];
     guint j = i + 1;
 
-    if (own_block (first) == NULL || partners[i] != NULL)
+    if (self_block (first) == NULL || partners[i] != NULL)
       continue;
     while (j < n_orders &&
-           (own_block (&orders[j]) == NULL || partners[j] != NULL ||
+           (self_block (&orders[j]) == NULL || partners[j] != NULL ||
             orders[j].comm != first->comm || orders[j].call.n_sends == first->call.n_sends))
       j++;
-    if (j == n_orders || own_block (&orders[j])->count != own_block (first)->count ||
+    if (j == n_orders || self_block (&orders[j])->count != self_block (first)->count ||
         orders[j].call.dtype != first->call.dtype || orders[j].float8 != first->float8)
       return tutti_reject (HCCL_E_PARA,
                            "%s: a message of rank %d to itself needs both a send and a receive, "
@@ -146,7 +146,7 @@ submit (const TuttiOrder *order, const TuttiOrder *partner, uint64_t batch)
     return tutti_order_submit (order, batch);
   if (order->call.n_sends > 0) {
     TUTTI_TRY (check_stream (partner));
-    tutti_own_message_submit (order, partner, batch);
+    tutti_self_send_submit (order, partner, batch);
   }
   return HCCL_SUCCESS;
 }
@@ -181,7 +181,7 @@ submit_all (GArray *orders)
   TuttiOrder *all = (TuttiOrder *) orders->data;
   HcclResult first = HCCL_SUCCESS;
 
-  const HcclResult pairing = pair_own_messages (all, orders->len, partners);
+  const HcclResult pairing = pair_self_sends (all, orders->len, partners);
   for (guint i = 0; i < orders->len; i++) {
     const HcclResult result =
         pairing == HCCL_SUCCESS ? submit (&all[i], partners[i], batch) : pairing;
@@ -202,7 +202,7 @@ HcclGroupEnd (void)
 
   g_autoptr (Group) group = g_steal_pointer (&open_group);
   HcclResult first = submit_all (group->orders);
-  keep_first (&first, tutti_errands_run (group->errands));
+  keep_first (&first, tutti_blocking_calls_run (group->calls));
   for (guint i = 0; i < group->doomed->len; i++)
     keep_first (&first, tutti_communicator_destroy (group->doomed->pdata[i]));
   keep_first (&first, tutti_initialisers_run (group->initialisers));

@@ -92,7 +92,7 @@ HcclSetConfig (HcclConfig config, HcclConfigValue configValue)
     return HCCL_SUCCESS;
   }
 
-  TUTTI_VISIT (device);
+  TUTTI_LOCK_DEVICE (device);
   device->deterministic = configValue.value;
   for (guint i = 0; i < device->comms->len; i++)
     ((TuttiCommunicator *) device->comms->pdata[i])->settings.deterministic = configValue.value;
@@ -110,7 +110,7 @@ HcclGetConfig (HcclConfig config, HcclConfigValue *configValue)
     return HCCL_SUCCESS;
   TUTTI_TRY (read_forced_level (&level));
   if (level == TUTTI_NOT_SET && device != NULL) {
-    TUTTI_VISIT (device);
+    TUTTI_LOCK_DEVICE (device);
     level = tutti_default_determinism (device);
   }
   configValue->value = level != TUTTI_NOT_SET ? level : process_determinism;
@@ -126,7 +126,7 @@ HcclConfigGetInfo (HcclComm comm, HcclConfigType cfgType, uint32_t infoLen, void
   TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
   TUTTI_REQUIRE (info, HCCL_E_PTR);
 
-  const char *algo = own->settings.wishes_text != NULL ? own->settings.wishes_text : "";
+  const char *algo = own->settings.algo_text != NULL ? own->settings.algo_text : "";
   const gboolean is_algo = cfgType == HCCL_CONFIG_TYPE_HCCL_ALGO;
   const size_t bytes = is_algo ? strlen (algo) + 1 : sizeof mode;
   if (!is_algo && cfgType != HCCL_CONFIG_TYPE_OP_EXPANSION_MODE)
@@ -147,7 +147,7 @@ HcclCommGetStatus (const char *commId, HcclCommStatus *status)
   TUTTI_TRY (HcclCommGetHandleWithName (commId, &comm));
   TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
 
-  TUTTI_VISIT (own->device);
+  TUTTI_LOCK_DEVICE (own->device);
   TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
   *status = own->is_suspended                    ? HCCL_COMM_STATUS_SUSPENDING
             : tutti_comm_check (own->core, NULL) ? HCCL_COMM_STATUS_READY
@@ -172,7 +172,7 @@ HcclGetCommAsyncError (HcclComm comm, HcclResult *asyncError)
   TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
   TUTTI_REQUIRE (asyncError, HCCL_E_PTR);
 
-  TUTTI_VISIT (own->device);
+  TUTTI_LOCK_DEVICE (own->device);
   TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
   *asyncError = tutti_comm_check (own->core, &error) ? HCCL_SUCCESS : tutti_result_of (error);
   if (error != NULL)
@@ -188,7 +188,7 @@ HcclCommSuspend (HcclComm comm)
 
   TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
 
-  TUTTI_VISIT (own->device);
+  TUTTI_LOCK_DEVICE (own->device);
   own->is_suspended = TRUE;
   return HCCL_SUCCESS;
 }
@@ -202,7 +202,7 @@ HcclCommResume (HcclComm comm)
 
   TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
 
-  TUTTI_VISIT (own->device);
+  TUTTI_LOCK_DEVICE (own->device);
   own->is_suspended = FALSE;
   if (tutti_comm_check (own->core, NULL) && own->n_aborts == own->device->n_aborts)
     return HCCL_SUCCESS;
@@ -210,29 +210,29 @@ HcclCommResume (HcclComm comm)
 }
 
 static HcclResult
-read_wishes (const TuttiCommunicator *comm, const uint32_t *ranks, const bool *to_standby,
-             uint32_t n_ranks, TuttiNicWish *wishes)
+read_requests (const TuttiCommunicator *comm, const uint32_t *ranks, const bool *to_standby,
+               uint32_t n_ranks, TuttiNicRequest *requests)
 {
   if (n_ranks > (uint32_t) comm->size)
     return tutti_reject (HCCL_E_PARA, "HcclCommWorkingDevNicSet: nRanks is more than the %d ranks",
                          comm->size);
   for (uint32_t i = 0; i < n_ranks; i++) {
-    if (ranks[i] >= (uint32_t) comm->size || wishes[ranks[i]] != TUTTI_NIC_AS_IT_IS)
+    if (ranks[i] >= (uint32_t) comm->size || requests[ranks[i]] != TUTTI_NIC_AS_IT_IS)
       return tutti_reject (HCCL_E_PARA,
                            "HcclCommWorkingDevNicSet: rank %u is unknown or given twice", ranks[i]);
-    wishes[ranks[i]] = to_standby[i] ? TUTTI_NIC_STANDBY : TUTTI_NIC_PRIMARY;
+    requests[ranks[i]] = to_standby[i] ? TUTTI_NIC_STANDBY : TUTTI_NIC_PRIMARY;
   }
   return HCCL_SUCCESS;
 }
 
 static HcclResult
-agree_on_wishes (const char *call, TuttiCommunicator *comm, const TuttiNicWish *wishes)
+agree_on_requests (const char *call, TuttiCommunicator *comm, const TuttiNicRequest *requests)
 {
   g_autofree uint64_t *digests = g_new (uint64_t, comm->size);
   uint64_t digest = 0;
 
   for (int rank = 0; rank < comm->size; rank++)
-    digest = tutti_mix (digest, wishes[rank]);
+    digest = tutti_mix (digest, requests[rank]);
   TUTTI_TRY (tutti_communicator_gather (call, comm, &digest, digests, sizeof digest));
   for (int rank = 1; rank < comm->size; rank++)
     if (digests[rank] != digests[0])
@@ -243,7 +243,7 @@ agree_on_wishes (const char *call, TuttiCommunicator *comm, const TuttiNicWish *
 static gboolean
 has_any_standby (TuttiCommunicator *comm)
 {
-  TUTTI_VISIT (comm->device);
+  TUTTI_LOCK_DEVICE (comm->device);
 
   for (int rank = 0; rank < comm->size; rank++)
     if (tutti_comm_has_standby (comm->core, rank))
@@ -252,12 +252,13 @@ has_any_standby (TuttiCommunicator *comm)
 }
 
 static HcclResult
-switch_nics (TuttiCommunicator *comm, const TuttiNicWish *wishes)
+switch_nics (TuttiCommunicator *comm, const TuttiNicRequest *requests)
 {
-  TUTTI_VISIT (comm->device);
+  TUTTI_LOCK_DEVICE (comm->device);
   GError *error = NULL;
 
-  return tutti_comm_switch_nics (comm->core, wishes, &error) ? HCCL_SUCCESS : tutti_report (error);
+  return tutti_comm_switch_nics (comm->core, requests, &error) ? HCCL_SUCCESS
+                                                               : tutti_report (error);
 }
 
 HcclResult
@@ -272,15 +273,15 @@ HcclCommWorkingDevNicSet (HcclComm comm, uint32_t *ranks, bool *useBackup, uint3
     return tutti_reject (HCCL_E_NOT_SUPPORT, "%s waits for all ranks, so it cannot be in a group",
                          __func__);
 
-  g_autofree TuttiNicWish *wishes = g_new0 (TuttiNicWish, own->size);
-  TUTTI_TRY (read_wishes (own, ranks, useBackup, nRanks, wishes));
+  g_autofree TuttiNicRequest *requests = g_new0 (TuttiNicRequest, own->size);
+  TUTTI_TRY (read_requests (own, ranks, useBackup, nRanks, requests));
   if (!has_any_standby (own)) {
     tutti_say ("%s changes nothing: no link of %s has a standby NIC; see backup_device_ip and "
                "TUTTI_STANDBY_NICS",
                __func__, own->settings.name);
     return HCCL_SUCCESS;
   }
-  TUTTI_TRY (agree_on_wishes (__func__, own, wishes));
-  TUTTI_TRY (switch_nics (own, wishes));
+  TUTTI_TRY (agree_on_requests (__func__, own, requests));
+  TUTTI_TRY (switch_nics (own, requests));
   return tutti_communicator_barrier (__func__, own);
 }

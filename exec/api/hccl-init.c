@@ -6,12 +6,12 @@
 HcclResult
 tutti_initialiser_run (TuttiInitialiser *initialiser)
 {
-  const int n_ranks = initialiser->meeting.rendezvous.n_ranks;
+  const int n_ranks = initialiser->bootstrap.rendezvous.n_ranks;
   GError *error = NULL;
-  g_autoptr (TuttiSession) session = tutti_session_new (initialiser->device, &initialiser->meeting,
-                                                        &initialiser->settings, &error);
+  g_autoptr (TuttiSession) session = tutti_session_new (
+      initialiser->device, &initialiser->bootstrap, &initialiser->settings, &error);
 
-  tutti_meeting_clear (&initialiser->meeting);
+  tutti_bootstrap_clear (&initialiser->bootstrap);
   if (session == NULL)
     return tutti_report (error);
   return tutti_communicator_new (session, &initialiser->settings, NULL, n_ranks, 0,
@@ -57,7 +57,7 @@ tutti_initialisers_run (GArray *initialisers)
     g_free (helpers[i].message);
   }
   for (guint i = 0; first != HCCL_SUCCESS && i < initialisers->len; i++) {
-    tutti_meeting_clear (&helpers[i].initialiser->meeting);
+    tutti_bootstrap_clear (&helpers[i].initialiser->bootstrap);
     if (helpers[i].result == HCCL_SUCCESS)
       tutti_communicator_destroy (g_steal_pointer (helpers[i].initialiser->result));
   }
@@ -79,7 +79,7 @@ settle_name (TuttiInitialiser *initialiser, HcclResult refusal)
   char *name = initialiser->settings.name;
 
   if (*name == '\0')
-    g_strlcpy (name, initialiser->meeting.name, sizeof initialiser->settings.name);
+    g_strlcpy (name, initialiser->bootstrap.name, sizeof initialiser->settings.name);
   if (tutti_communicator_find (initialiser->device, name) == NULL)
     return HCCL_SUCCESS;
   return tutti_reject (refusal, "device %d has a communicator called %s already",
@@ -89,7 +89,7 @@ settle_name (TuttiInitialiser *initialiser, HcclResult refusal)
 static void
 initialiser_clear (TuttiInitialiser *initialiser)
 {
-  tutti_meeting_clear (&initialiser->meeting);
+  tutti_bootstrap_clear (&initialiser->bootstrap);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (TuttiInitialiser, initialiser_clear)
@@ -100,7 +100,7 @@ init_by_table (const char *path, uint32_t rank, const HcclCommConfig *config, Hc
   g_auto (TuttiInitialiser) initialiser = { .device = tutti_device_current (), .result = comm };
 
   TUTTI_TRY (read_settings (&initialiser.settings, config));
-  TUTTI_TRY (tutti_meeting_by_table (&initialiser.meeting, path, rank, initialiser.device));
+  TUTTI_TRY (tutti_bootstrap_by_table (&initialiser.bootstrap, path, rank, initialiser.device));
   TUTTI_TRY (settle_name (&initialiser, config != NULL ? HCCL_E_PARA : HCCL_E_UNAVAIL));
   return tutti_group_initialise (&initialiser);
 }
@@ -141,7 +141,7 @@ plan_at_root (TuttiInitialiser *initialiser, uint32_t n_ranks, const HcclRootInf
     return tutti_reject (HCCL_E_PARA, "there is no rank %u of %u; a job has 1 to %d ranks", rank,
                          n_ranks, TUTTI_MAX_RANKS);
   TUTTI_TRY (read_settings (&initialiser->settings, config));
-  TUTTI_TRY (tutti_meeting_at_root (&initialiser->meeting, info, n_ranks, rank));
+  TUTTI_TRY (tutti_bootstrap_at_root (&initialiser->bootstrap, info, n_ranks, rank));
   if (initialiser->device == NULL)
     return tutti_reject (HCCL_E_RUNTIME, "this thread has no device; call aclrtSetDevice first");
   return settle_name (initialiser, HCCL_E_PARA);

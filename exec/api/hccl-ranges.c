@@ -1,8 +1,8 @@
 /* Zero-copy ranges. Peers on the host can read any mapped physical block in place, so what is left
  * to do here is to keep HCCL's rules, and to have active blocks registered with the NICs once. */
 #include "exec/api/acl.h"
+#include "exec/api/extent.h"
 #include "exec/api/group.h"
-#include "exec/api/span.h"
 
 static gboolean
 is_on_one_host (const TuttiCommunicator *comm)
@@ -18,22 +18,22 @@ is_on_one_host (const TuttiCommunicator *comm)
 
 /* A range's tag is the communicator that set it. Gives whether that was its first. */
 static HcclResult
-add_range (TuttiCommunicator *comm, TuttiSpan range, gboolean *is_first)
+add_range (TuttiCommunicator *comm, TuttiExtent range, gboolean *is_first)
 {
-  TUTTI_VISIT (comm->device);
+  TUTTI_LOCK_DEVICE (comm->device);
 
-  if (tutti_spans_meeting (comm->device->ranges, range.start, range.bytes) != NULL)
+  if (tutti_extents_overlapping (comm->device->ranges, range.start, range.bytes) != NULL)
     return tutti_reject (HCCL_E_PARA, "HcclCommSetMemoryRange: the range overlaps one that is set");
-  tutti_spans_add (&comm->device->ranges, range);
+  tutti_extents_add (&comm->device->ranges, range);
   *is_first = !comm->has_set_range;
   comm->has_set_range = TRUE;
   return HCCL_SUCCESS;
 }
 
 static HcclResult
-await_peers (const TuttiErrand *errand)
+await_peers (const TuttiBlockingCall *call)
 {
-  return tutti_communicator_barrier (errand->name, errand->comm);
+  return tutti_communicator_barrier (call->name, call->comm);
 }
 
 HcclResult
@@ -51,9 +51,10 @@ HcclCommSetMemoryRange (HcclComm comm, void *baseVirPtr, size_t size, size_t ali
     return tutti_reject (HCCL_E_NOT_SUPPORT, "%s: the communicator spans servers", __func__);
   if (!tutti_acl_is_reserved (baseVirPtr, size))
     return tutti_reject (HCCL_E_PARA, "%s: the range is not from aclrtReserveMemAddress", __func__);
-  TUTTI_TRY (add_range (own, (TuttiSpan){ baseVirPtr, size, own }, &is_first));
-  return is_first ? tutti_group_errand (&(TuttiErrand){ __func__, own, .run = await_peers })
-                  : HCCL_SUCCESS;
+  TUTTI_TRY (add_range (own, (TuttiExtent){ baseVirPtr, size, own }, &is_first));
+  return is_first
+             ? tutti_group_blocking_call (&(TuttiBlockingCall){ __func__, own, .run = await_peers })
+             : HCCL_SUCCESS;
 }
 
 HcclResult
@@ -64,13 +65,13 @@ HcclCommUnsetMemoryRange (HcclComm comm, void *baseVirPtr)
   TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
   TUTTI_REQUIRE (baseVirPtr, HCCL_E_PTR);
 
-  TUTTI_VISIT (own->device);
-  TuttiSpan *range = tutti_spans_starting (own->device->ranges, baseVirPtr);
+  TUTTI_LOCK_DEVICE (own->device);
+  TuttiExtent *range = tutti_extents_starting (own->device->ranges, baseVirPtr);
   if (range == NULL)
     return tutti_reject (HCCL_E_PARA, "%s: no range starts at %p", __func__, baseVirPtr);
-  if (tutti_spans_meeting (own->device->active_blocks, range->start, range->bytes) != NULL)
+  if (tutti_extents_overlapping (own->device->active_blocks, range->start, range->bytes) != NULL)
     return tutti_reject (HCCL_E_PARA, "%s: part of the range is still active", __func__);
-  tutti_spans_remove (&own->device->ranges, range);
+  tutti_extents_remove (&own->device->ranges, range);
   return HCCL_SUCCESS;
 }
 
@@ -88,21 +89,21 @@ HcclCommActivateCommMemory (HcclComm comm, void *virPtr, size_t size, size_t off
   if (tutti_acl_block_at (virPtr, size) != handle)
     return tutti_reject (HCCL_E_PARA, "%s: handle is not mapped at these addresses", __func__);
 
-  TUTTI_VISIT (own->device);
-  if (tutti_spans_holding (own->device->ranges, virPtr, size) == NULL)
+  TUTTI_LOCK_DEVICE (own->device);
+  if (tutti_extents_holding (own->device->ranges, virPtr, size) == NULL)
     return tutti_reject (HCCL_E_PARA, "%s: the block lies in no range that is set", __func__);
-  if (tutti_spans_meeting (own->device->active_blocks, virPtr, size) != NULL)
+  if (tutti_extents_overlapping (own->device->active_blocks, virPtr, size) != NULL)
     return tutti_reject (HCCL_E_PARA, "%s: the block overlaps an active one", __func__);
-  tutti_spans_add (&own->device->active_blocks, (TuttiSpan){ virPtr, size, NULL });
+  tutti_extents_add (&own->device->active_blocks, (TuttiExtent){ virPtr, size, NULL });
   tutti_region_add (virPtr, size);
   return HCCL_SUCCESS;
 }
 
 static void
-deactivate (TuttiDevice *device, TuttiSpan *block)
+deactivate (TuttiDevice *device, TuttiExtent *block)
 {
   tutti_region_remove (block->start, block->bytes);
-  tutti_spans_remove (&device->active_blocks, block);
+  tutti_extents_remove (&device->active_blocks, block);
 }
 
 HcclResult
@@ -113,8 +114,8 @@ HcclCommDeactivateCommMemory (HcclComm comm, void *virPtr)
   TUTTI_TRY (tutti_communicator_get (__func__, comm, &own));
   TUTTI_REQUIRE (virPtr, HCCL_E_PTR);
 
-  TUTTI_VISIT (own->device);
-  TuttiSpan *block = tutti_spans_starting (own->device->active_blocks, virPtr);
+  TUTTI_LOCK_DEVICE (own->device);
+  TuttiExtent *block = tutti_extents_starting (own->device->active_blocks, virPtr);
   if (block == NULL)
     return tutti_reject (HCCL_E_PARA, "%s: no active block starts at %p", __func__, virPtr);
   deactivate (own->device, block);
@@ -127,14 +128,14 @@ tutti_ranges_forget (TuttiCommunicator *comm)
   TuttiDevice *device = comm->device;
 
   for (const GSList *item = device->ranges, *next; item != NULL; item = next) {
-    TuttiSpan *range = item->data, *block;
+    TuttiExtent *range = item->data, *block;
 
     next = item->next;
     if (range->tag != comm)
       continue;
-    while ((block = tutti_spans_meeting (device->active_blocks, range->start, range->bytes)) !=
-           NULL)
+    while ((block = tutti_extents_overlapping (device->active_blocks, range->start,
+                                               range->bytes)) != NULL)
       deactivate (device, block);
-    tutti_spans_remove (&device->ranges, range);
+    tutti_extents_remove (&device->ranges, range);
   }
 }

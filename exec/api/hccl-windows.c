@@ -1,8 +1,8 @@
 /* Symmetric windows. The ranks of a host hand each other the file behind their windows over a Unix
  * socket, and each maps the others' parts of it. */
 #include "base/core/error.h"
+#include "exec/api/extent.h"
 #include "exec/api/group.h"
-#include "exec/api/span.h"
 #include "exec/memory/heap.h"
 #include "exec/memory/memory.h"
 #include "hccl/hccl_sym_win.h"
@@ -15,7 +15,7 @@
 typedef struct {
   TuttiHandle handle;
   TuttiCommunicator *comm;
-  TuttiSpan span;
+  TuttiExtent extent;
   int n_ranks, rank;
   char **starts; /* by rank; NULL for those of other hosts */
 } Window;
@@ -30,7 +30,7 @@ typedef struct {
 typedef struct {
   uint64_t ticket[2];
   int64_t rank;
-} Greeting;
+} Handshake;
 
 /* One rank's part in a registration. After a failure it goes on, so that all learn of that. */
 typedef struct {
@@ -65,7 +65,7 @@ window_free (Window *window)
     char *start = window->starts[rank];
     const size_t skipped = into_page ((uintptr_t) start);
     if (rank != window->rank && start != NULL)
-      munmap (start - skipped, skipped + window->span.bytes);
+      munmap (start - skipped, skipped + window->extent.bytes);
   }
   g_free (window->starts);
   tutti_handle_free (&window->handle);
@@ -74,13 +74,13 @@ window_free (Window *window)
 static gboolean
 make_offer (Exchange *exchange, Offer *offer, GError **error)
 {
-  const TuttiSpan *span = &exchange->window->span;
+  const TuttiExtent *extent = &exchange->window->extent;
   const TuttiAddress any = tutti_address_unix ();
 
-  offer->bytes = span->bytes;
-  if (span->bytes > exchange->window->comm->settings.window_bytes)
+  offer->bytes = extent->bytes;
+  if (extent->bytes > exchange->window->comm->settings.window_bytes)
     return tutti_refuse (error, "the window is larger than hcclSymWinMaxMemSizePerRank");
-  if (tutti_heap_locate (span->start, &exchange->place) < span->bytes)
+  if (tutti_heap_locate (extent->start, &exchange->place) < extent->bytes)
     return tutti_refuse (error, "the window must lie in one block from aclrtMalloc or aclrtMapMem");
   if (getrandom (offer->ticket, sizeof offer->ticket, 0) != sizeof offer->ticket)
     return tutti_fail_errno (error, "draw a ticket");
@@ -93,12 +93,12 @@ make_offer (Exchange *exchange, Offer *offer, GError **error)
 
 /* The connection waits in the peer's backlog, with the descriptor in it. */
 static gboolean
-hand_over (const Exchange *exchange, const Offer *offer, GError **error)
+send_window (const Exchange *exchange, const Offer *offer, GError **error)
 {
-  const Greeting greeting = { { offer->ticket[0], offer->ticket[1] }, exchange->window->rank };
+  const Handshake handshake = { { offer->ticket[0], offer->ticket[1] }, exchange->window->rank };
   int fd = tutti_socket_dial (&offer->address);
   const gboolean sent = fd >= 0 &&
-                        send (fd, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting &&
+                        send (fd, &handshake, sizeof handshake, MSG_NOSIGNAL) == sizeof handshake &&
                         tutti_descriptor_send (fd, exchange->place.fd);
 
   tutti_close (&fd);
@@ -106,20 +106,20 @@ hand_over (const Exchange *exchange, const Offer *offer, GError **error)
 }
 
 static gboolean
-hand_to_all (const Exchange *exchange, GError **error)
+send_to_all (const Exchange *exchange, GError **error)
 {
   const Window *window = exchange->window;
 
   for (int rank = 0; rank < window->n_ranks; rank++)
-    if (exchange->offers[rank].bytes != window->span.bytes)
+    if (exchange->offers[rank].bytes != window->extent.bytes)
       return tutti_fail (error, TUTTI_ERROR_MISMATCH,
                          "ranks disagree on the size: rank %d has %zu, and rank %d has "
                          "%" G_GUINT64_FORMAT,
-                         window->rank, window->span.bytes, rank, exchange->offers[rank].bytes);
+                         window->rank, window->extent.bytes, rank, exchange->offers[rank].bytes);
   for (int rank = 0; rank < window->n_ranks; rank++) {
     const Offer *offer = &exchange->offers[rank];
     if (is_neighbour (window->comm, rank) && offer->address.length > 0 &&
-        tutti_address_is_valid (&offer->address) && !hand_over (exchange, offer, error))
+        tutti_address_is_valid (&offer->address) && !send_window (exchange, offer, error))
       return FALSE;
   }
   return TRUE;
@@ -127,37 +127,37 @@ hand_to_all (const Exchange *exchange, GError **error)
 
 /* A stranger has no ticket, and is dropped. */
 static void
-take_over (const Exchange *exchange, int connection)
+receive_window (const Exchange *exchange, int connection)
 {
   Window *window = exchange->window;
-  Greeting greeting;
+  Handshake handshake;
   int file = -1;
 
-  if (recv (connection, &greeting, sizeof greeting, 0) != sizeof greeting ||
-      memcmp (greeting.ticket, exchange->offers[window->rank].ticket, sizeof greeting.ticket) !=
+  if (recv (connection, &handshake, sizeof handshake, 0) != sizeof handshake ||
+      memcmp (handshake.ticket, exchange->offers[window->rank].ticket, sizeof handshake.ticket) !=
           0 ||
-      greeting.rank < 0 || greeting.rank >= window->n_ranks ||
-      window->starts[greeting.rank] != NULL)
+      handshake.rank < 0 || handshake.rank >= window->n_ranks ||
+      window->starts[handshake.rank] != NULL)
     return;
   tutti_descriptor_receive (connection, &file);
 
-  const uint64_t offset = exchange->offers[greeting.rank].offset;
+  const uint64_t offset = exchange->offers[handshake.rank].offset;
   const size_t skipped = into_page (offset);
-  char *start = mmap (NULL, skipped + window->span.bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file,
-                      (off_t) (offset - skipped));
+  char *start = mmap (NULL, skipped + window->extent.bytes, PROT_READ | PROT_WRITE, MAP_SHARED,
+                      file, (off_t) (offset - skipped));
   if (start != MAP_FAILED)
-    window->starts[greeting.rank] = start + skipped;
+    window->starts[handshake.rank] = start + skipped;
   tutti_close (&file);
 }
 
 static gboolean
-take_from_all (const Exchange *exchange, GError **error)
+receive_from_all (const Exchange *exchange, GError **error)
 {
   const Window *window = exchange->window;
 
   for (int fd;
        (fd = accept4 (exchange->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;) {
-    take_over (exchange, fd);
+    receive_window (exchange, fd);
     tutti_close (&fd);
   }
   for (int rank = 0; rank < window->n_ranks; rank++)
@@ -203,34 +203,34 @@ map_peers (const char *call, Window *window)
   make_offer (&exchange, &own, &exchange.error);
   TUTTI_TRY (tutti_communicator_gather (call, window->comm, &own, exchange.offers, sizeof own));
   if (exchange.error == NULL)
-    hand_to_all (&exchange, &exchange.error);
+    send_to_all (&exchange, &exchange.error);
   TUTTI_TRY (agree (call, &exchange));
-  take_from_all (&exchange, &exchange.error);
+  receive_from_all (&exchange, &exchange.error);
   return agree (call, &exchange);
 }
 
 static HcclResult
-register_window (const TuttiErrand *errand)
+register_window (const TuttiBlockingCall *call)
 {
-  TuttiCommunicator *own = errand->comm;
+  TuttiCommunicator *own = call->comm;
   Window *window = tutti_handle_new (&window_kind);
   window->comm = own;
-  window->span = (TuttiSpan){ errand->subject, errand->bytes, NULL };
+  window->extent = (TuttiExtent){ call->subject, call->bytes, NULL };
   window->n_ranks = own->size;
   window->rank = own->rank;
   window->starts = g_new0 (char *, own->size);
-  window->starts[own->rank] = errand->subject;
+  window->starts[own->rank] = call->subject;
 
-  const HcclResult result = map_peers (errand->name, window);
+  const HcclResult result = map_peers (call->name, window);
   if (result != HCCL_SUCCESS) {
     window_free (window);
     return result;
   }
 
-  TUTTI_VISIT (own->device);
-  tutti_region_add (errand->subject, errand->bytes);
+  TUTTI_LOCK_DEVICE (own->device);
+  tutti_region_add (call->subject, call->bytes);
   own->windows = g_slist_append (own->windows, window);
-  *errand->result = window;
+  *call->result = window;
   return HCCL_SUCCESS;
 }
 
@@ -245,15 +245,15 @@ HcclCommSymWinRegister (HcclComm comm, void *addr, uint64_t size, HcclCommSymWin
   TUTTI_REQUIRE (winHandle, HCCL_E_PTR);
   if (size == 0 || flag != 1)
     return tutti_reject (HCCL_E_PARA, "%s: needs a size, and 1 as the flag", __func__);
-  return tutti_group_errand (
-      &(TuttiErrand){ __func__, own, register_window, addr, size, winHandle });
+  return tutti_group_blocking_call (
+      &(TuttiBlockingCall){ __func__, own, register_window, addr, size, winHandle });
 }
 
 static void
 deregister (Window *window)
 {
   window->comm->windows = g_slist_remove (window->comm->windows, window);
-  tutti_region_remove (window->span.start, window->span.bytes);
+  tutti_region_remove (window->extent.start, window->extent.bytes);
   window_free (window);
 }
 
@@ -275,15 +275,15 @@ get_window (const char *call, HcclCommSymWindow handle, Window **window)
 
 /* The barrier lets a rank free its memory afterwards. */
 static HcclResult
-deregister_together (const TuttiErrand *errand)
+deregister_together (const TuttiBlockingCall *call)
 {
   Window *window;
 
-  TUTTI_TRY (get_window (errand->name, errand->subject, &window));
+  TUTTI_TRY (get_window (call->name, call->subject, &window));
 
-  const HcclResult result = tutti_communicator_barrier (errand->name, errand->comm);
-  TUTTI_VISIT (errand->comm->device);
-  TUTTI_TRY (get_window (errand->name, errand->subject, &window));
+  const HcclResult result = tutti_communicator_barrier (call->name, call->comm);
+  TUTTI_LOCK_DEVICE (call->comm->device);
+  TUTTI_TRY (get_window (call->name, call->subject, &window));
   deregister (window);
   return result;
 }
@@ -294,8 +294,8 @@ HcclCommSymWinDeregister (HcclCommSymWindow winHandle)
   Window *window;
 
   TUTTI_TRY (get_window (__func__, winHandle, &window));
-  return tutti_group_errand (
-      &(TuttiErrand){ __func__, window->comm, deregister_together, .subject = window });
+  return tutti_group_blocking_call (
+      &(TuttiBlockingCall){ __func__, window->comm, deregister_together, .subject = window });
 }
 
 HcclResult
@@ -311,12 +311,12 @@ HcclCommSymWinGet (HcclComm comm, void *ptr, size_t size, HcclCommSymWindow *win
   if (size == 0)
     return tutti_reject (HCCL_E_PARA, "%s: the size is 0", __func__);
 
-  TUTTI_VISIT (own->device);
+  TUTTI_LOCK_DEVICE (own->device);
   for (const GSList *item = own->windows; item != NULL; item = item->next) {
     Window *window = item->data;
-    if (tutti_span_holds (&window->span, ptr, size)) {
+    if (tutti_extent_holds (&window->extent, ptr, size)) {
       *winHandle = window;
-      *offset = (char *) ptr - window->span.start;
+      *offset = (char *) ptr - window->extent.start;
       return HCCL_SUCCESS;
     }
   }
@@ -333,9 +333,9 @@ HcclSymWinGetPeerPointer (HcclCommSymWindow winHandle, size_t offset, uint32_t p
 
   TUTTI_TRY (get_window (__func__, winHandle, &window));
   TUTTI_REQUIRE (ptr, HCCL_E_PTR);
-  if (peerRank >= (uint32_t) window->n_ranks || offset >= window->span.bytes)
+  if (peerRank >= (uint32_t) window->n_ranks || offset >= window->extent.bytes)
     return tutti_reject (HCCL_E_PARA, "%s: the window has %d ranks and %zu bytes", __func__,
-                         window->n_ranks, window->span.bytes);
+                         window->n_ranks, window->extent.bytes);
   if (window->starts[peerRank] == NULL)
     return tutti_reject (HCCL_E_NOT_SUPPORT, "%s: rank %u is on another host", __func__, peerRank);
   *ptr = window->starts[peerRank] + offset;

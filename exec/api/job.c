@@ -39,7 +39,7 @@ join_by_table (const char *path, HcclComm *comm)
 static HcclResult
 join_by_launcher (HcclComm *comm)
 {
-  TuttiInitialiser initialiser = { .result = comm, .meeting.is_world = TRUE };
+  TuttiInitialiser initialiser = { .result = comm, .bootstrap.is_world = TRUE };
   GError *error = NULL;
   TuttiLaunch launch;
 
@@ -52,11 +52,11 @@ join_by_launcher (HcclComm *comm)
   if (tutti_communicator_find (initialiser.device, TUTTI_WORLD_NAME) != NULL)
     return tutti_reject (HCCL_E_UNAVAIL, "this device has joined its job already");
   g_strlcpy (initialiser.settings.name, TUTTI_WORLD_NAME, sizeof initialiser.settings.name);
-  initialiser.meeting.rendezvous = launch.rendezvous;
-  initialiser.meeting.token = tutti_job_token (launch.job, &error);
-  if (initialiser.meeting.token == NULL)
+  initialiser.bootstrap.rendezvous = launch.rendezvous;
+  initialiser.bootstrap.token = tutti_job_token (launch.job, &error);
+  if (initialiser.bootstrap.token == NULL)
     return tutti_report (error);
-  initialiser.meeting.rendezvous.token = initialiser.meeting.token;
+  initialiser.bootstrap.rendezvous.token = initialiser.bootstrap.token;
   return tutti_initialiser_run (&initialiser);
 }
 

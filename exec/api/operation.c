@@ -14,7 +14,7 @@ struct TuttiOperation {
   TuttiWork work;
   TuttiOrder order;
   TUTTI_LIST (TuttiBlock) blocks; /* of its call; the room is kept for the next */
-  TuttiManner manner;
+  TuttiSelectionMode mode;
   TuttiQueue *queue; /* NULL once it has let the next go on */
   uint64_t ticket;
   TuttiScratch *scratch; /* that it holds, or NULL */
@@ -37,7 +37,7 @@ prepare (TuttiOperation *operation, GError **error)
 {
   if (operation->prepared == NULL)
     operation->prepared =
-        tutti_cache_acquire (tutti_communicator_cache (operation->order.comm, operation->manner),
+        tutti_cache_acquire (tutti_communicator_cache (operation->order.comm, operation->mode),
                              &operation->order.call, error);
   return operation->prepared != NULL;
 }
@@ -82,7 +82,7 @@ leave_queue (TuttiOperation *operation)
 
 /* Waiting for a shared scratch would deadlock ranks that gave it to different communicators. */
 static gboolean
-take_turn (TuttiOperation *operation)
+try_to_begin (TuttiOperation *operation)
 {
   TuttiCommunicator *comm = operation->order.comm;
 
@@ -112,7 +112,7 @@ start (TuttiOperation *operation, GError **error)
   tutti_task_sign (task, order->n_skipped, order->float8);
   if (!is_collective (operation))
     tutti_task_await_receivers (task);
-  order->comm->device->has_stirred = TRUE;
+  order->comm->device->has_progressed = TRUE;
   return (scratch == NULL ||
           tutti_scratch_reserve (order->comm, scratch, operation->prepared->recipe->scratch_bytes,
                                  error)) &&
@@ -140,7 +140,7 @@ advance (TuttiWork *work, GError **error)
 
   if (operation->running == NULL) {
     /* A failed communicator's calls all end at once, in whatever order. */
-    if (!take_turn (operation) && tutti_comm_error (comm->core) == NULL)
+    if (!try_to_begin (operation) && tutti_comm_error (comm->core) == NULL)
       return FALSE;
     if (!start (operation, error))
       return fail_everywhere (operation, error);
@@ -151,11 +151,10 @@ advance (TuttiWork *work, GError **error)
   }
   if (!tutti_task_wait (operation->running, error))
     return fail_everywhere (operation, error);
-  if (G_UNLIKELY (comm->device->recorder != NULL) && operation->manner != TUTTI_INTERNAL)
+  if (G_UNLIKELY (comm->device->recorder != NULL) && operation->mode != TUTTI_INTERNAL)
     tutti_record_call (comm, &operation->order.call, operation->started);
-  if (G_UNLIKELY (comm->settings.logs) && operation->manner != TUTTI_INTERNAL)
-    tutti_log_call (&comm->choosers[operation->manner], &operation->order.call,
-                    operation->prepared);
+  if (G_UNLIKELY (comm->settings.logs) && operation->mode != TUTTI_INTERNAL)
+    tutti_log_call (&comm->choosers[operation->mode], &operation->order.call, operation->prepared);
   return TRUE;
 }
 
@@ -178,7 +177,7 @@ recycle (TuttiOperation *operation)
   TuttiCommunicator *comm = operation->order.comm;
 
   if (operation->prepared != NULL)
-    tutti_cache_release (comm->choosers[operation->manner].cache,
+    tutti_cache_release (comm->choosers[operation->mode].cache,
                          g_steal_pointer (&operation->prepared));
   g_clear_pointer (&operation->staged_input, g_free);
   if (comm->n_spare == MAX_SPARE) {
@@ -235,9 +234,9 @@ operation_new (const TuttiOrder *order)
   operation->order = *order;
   operation->running = NULL;
   operation->scratch = NULL;
-  operation->manner = order->is_internal                             ? TUTTI_INTERNAL
-                      : comm->settings.deterministic == TUTTI_STRICT ? TUTTI_IN_RANK_ORDER
-                                                                     : TUTTI_AS_ASKED;
+  operation->mode = order->is_internal                             ? TUTTI_INTERNAL
+                    : comm->settings.deterministic == TUTTI_STRICT ? TUTTI_IN_RANK_ORDER
+                                                                   : TUTTI_AS_ASKED;
   keep_blocks (operation);
   return operation;
 }
@@ -263,7 +262,7 @@ HcclResult
 tutti_order_submit (const TuttiOrder *order, uint64_t batch)
 {
   TuttiCommunicator *comm = order->comm;
-  TUTTI_VISIT (order->stream->device);
+  TUTTI_LOCK_DEVICE (order->stream->device);
   GError *error = NULL;
 
   TUTTI_TRY (check_state (order));

@@ -8,9 +8,9 @@
 gboolean
 tutti_record_begin (TuttiSession *session, GError **error)
 {
-  TUTTI_VISIT (session->device);
+  TUTTI_LOCK_DEVICE (session->device);
   const char *folder = tutti_variable ("TUTTI_RECORD");
-  TuttiRendezvous job = session->meeting.rendezvous;
+  TuttiRendezvous job = session->bootstrap.rendezvous;
   TuttiLaunch launch;
 
   if (folder == NULL || session->device->recorder != NULL)
@@ -27,7 +27,7 @@ tutti_record_begin (TuttiSession *session, GError **error)
 void
 tutti_record_flush (TuttiDevice *device)
 {
-  TUTTI_VISIT (device);
+  TUTTI_LOCK_DEVICE (device);
   g_autoptr (GError) error = NULL;
 
   if (device->recorder != NULL && !tutti_recorder_flush (device->recorder, &error))

@@ -15,7 +15,7 @@ tutti_remember (const char *text)
 }
 
 void
-tutti_complain (const char *format, ...)
+tutti_report_text (const char *format, ...)
 {
   va_list arguments;
 
@@ -54,7 +54,7 @@ tutti_report (GError *error)
 {
   const HcclResult result = tutti_result_of (error);
 
-  tutti_complain ("%s", error->message);
+  tutti_report_text ("%s", error->message);
   g_error_free (error);
   return result;
 }

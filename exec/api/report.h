@@ -10,10 +10,10 @@
 void tutti_remember (const char *text);
 
 /* Both remembers and says it, since programs tend to print only the code. */
-void tutti_complain (const char *format, ...) G_GNUC_PRINTF (1, 2);
+void tutti_report_text (const char *format, ...) G_GNUC_PRINTF (1, 2);
 
 /* Complains and is @code, so that a check is one statement. */
-#define tutti_reject(code, ...) (tutti_complain (__VA_ARGS__), code)
+#define tutti_reject(code, ...) (tutti_report_text (__VA_ARGS__), code)
 
 /* Returns @code from the calling function if @argument is NULL. */
 #define TUTTI_REQUIRE(argument, code)                                                              \

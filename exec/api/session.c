@@ -4,8 +4,8 @@
 #include "exec/api/record.h"
 #include "exec/api/report.h"
 #include "exec/bootstrap/launcher.h"
-#include "exec/engine/cache.h"
-#include "exec/engine/hosts.h"
+#include "exec/runtime/cache.h"
+#include "exec/runtime/hosts.h"
 #include "topologies/description/load.h"
 
 /* Ample for gathering one number a rank. */
@@ -48,8 +48,8 @@ describe_terms (const TuttiSession *session, const TuttiSettings *settings)
                             settings->buffer_bytes >> 20);
   if (settings->deterministic == TUTTI_STRICT)
     g_string_append (terms, ", strictly deterministic");
-  if (settings->wishes_digest != 0)
-    g_string_append_printf (terms, ", HCCL_ALGO %08x", settings->wishes_digest);
+  if (settings->algo_digest != 0)
+    g_string_append_printf (terms, ", HCCL_ALGO %08x", settings->algo_digest);
   if (!isnan (settings->split_ratio))
     g_string_append_printf (terms, ", split ratio %.15g", settings->split_ratio);
   return g_string_free (terms, FALSE);
@@ -58,7 +58,7 @@ describe_terms (const TuttiSession *session, const TuttiSettings *settings)
 static gboolean
 join (TuttiSession *session, const TuttiSettings *settings, GError **error)
 {
-  TuttiRendezvous rendezvous = session->meeting.rendezvous;
+  TuttiRendezvous rendezvous = session->bootstrap.rendezvous;
   g_autofree char *terms = describe_terms (session, settings);
   g_autofree char *own_host = g_strdup_printf ("rank %d alone", rendezvous.rank);
 
@@ -66,7 +66,7 @@ join (TuttiSession *session, const TuttiSettings *settings, GError **error)
   rendezvous.timeout = settings->connect_timeout;
   if (settings->avoids_shared_memory)
     rendezvous.host_id = own_host;
-  return tutti_meeting_open (&session->meeting, error) &&
+  return tutti_bootstrap_open (&session->bootstrap, error) &&
          (session->engine = tutti_engine_new (&rendezvous, NULL, error)) != NULL;
 }
 
@@ -190,15 +190,15 @@ find_places (TuttiSession *session, double timeout, GError **error)
 static gboolean
 check_plan_size (const TuttiSession *session, GError **error)
 {
-  const int n_ranks = session->meeting.rendezvous.n_ranks;
+  const int n_ranks = session->bootstrap.rendezvous.n_ranks;
   const int planned = session->plan != NULL ? tutti_cluster_size (session->plan->cluster) : n_ranks;
 
-  return planned == n_ranks || (!session->meeting.is_world && n_ranks < planned) ||
+  return planned == n_ranks || (!session->bootstrap.is_world && n_ranks < planned) ||
          tutti_refuse (error, "TUTTI_PLAN is for %d ranks, but the job has %d", planned, n_ranks);
 }
 
 TuttiSession *
-tutti_session_new (TuttiDevice *device, TuttiMeeting *meeting, const TuttiSettings *settings,
+tutti_session_new (TuttiDevice *device, TuttiBootstrap *bootstrap, const TuttiSettings *settings,
                    GError **error)
 {
   if (!tutti_device_hold (device, error))
@@ -208,8 +208,8 @@ tutti_session_new (TuttiDevice *device, TuttiMeeting *meeting, const TuttiSettin
   session->device = device;
   session->n_users = 1;
   session->generations = g_hash_table_new (NULL, NULL);
-  session->meeting = *meeting;
-  *meeting = (TuttiMeeting){ 0 };
+  session->bootstrap = *bootstrap;
+  *bootstrap = (TuttiBootstrap){ 0 };
   if (!load_model (session, error) || !check_plan_size (session, error) ||
       !join (session, settings, error) || !check_whitelist (session->engine, error) ||
       !find_places (session, settings->connect_timeout, error) ||
@@ -227,7 +227,7 @@ tutti_session_release (TuttiSession *session)
   tutti_record_flush (session->device);
   tutti_device_detach (session->device, session->engine);
   tutti_engine_free (session->engine);
-  tutti_meeting_clear (&session->meeting);
+  tutti_bootstrap_clear (&session->bootstrap);
   tutti_device_release (session->device);
   g_clear_pointer (&session->plan, tutti_plan_free);
   tutti_cluster_free (session->own_cluster);

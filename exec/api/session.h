@@ -3,13 +3,13 @@
 #pragma once
 
 #include "algos/select/plan.h"
-#include "exec/api/meeting.h"
+#include "exec/api/bootstrap.h"
 #include "exec/api/settings.h"
 
 typedef struct {
   TuttiDevice *device;
   _Atomic int n_users;
-  TuttiMeeting meeting;
+  TuttiBootstrap bootstrap;
   TuttiEngine *engine;
   TuttiPlan *plan; /* or NULL */
   TuttiCluster *own_cluster;
@@ -18,8 +18,8 @@ typedef struct {
   GHashTable *generations;     /* how often each sub-communicator has been made */
 } TuttiSession;
 
-/* Takes what @meeting holds, and blocks until all ranks have joined. Returns: with one user. */
-TuttiSession *tutti_session_new (TuttiDevice *device, TuttiMeeting *meeting,
+/* Takes what @bootstrap holds, and blocks until all ranks have joined. Returns: with one user. */
+TuttiSession *tutti_session_new (TuttiDevice *device, TuttiBootstrap *bootstrap,
                                  const TuttiSettings *settings, GError **error);
 
 /* Not under the device's lock. */

@@ -25,15 +25,15 @@ refuse_variable (const char *name, const char *expected, GError **error)
 
 /* Each reader leaves its result as it is if the variable is not set. */
 static gboolean
-read_integer (const char *name, gint64 least, gint64 most, gint64 *value, GError **error)
+read_integer (const char *name, gint64 min, gint64 max, gint64 *value, GError **error)
 {
   g_autofree char *text = g_strdup (tutti_variable (name));
   char expected[80];
 
-  if (text == NULL || g_ascii_string_to_signed (g_strstrip (text), 10, least, most, value, NULL))
+  if (text == NULL || g_ascii_string_to_signed (g_strstrip (text), 10, min, max, value, NULL))
     return TRUE;
   g_snprintf (expected, sizeof expected,
-              "a whole number from %" G_GINT64_FORMAT " to %" G_GINT64_FORMAT, least, most);
+              "a whole number from %" G_GINT64_FORMAT " to %" G_GINT64_FORMAT, min, max);
   return refuse_variable (name, expected, error);
 }
 
@@ -148,7 +148,7 @@ tutti_settings_whitelist (GStrv *addresses, GError **error)
 
 typedef struct {
   const char *key;
-  guint64 least, most;
+  guint64 min, max;
 } Field;
 
 /* Checks such as "L1:1, L2:0" against @fields, which end with a NULL key. */
@@ -165,8 +165,7 @@ check_fields (const char *name, const char *text, const Field *fields, GError **
            (sides[0] == NULL || strcmp (field->key, g_strstrip (sides[0])) != 0))
       field++;
     if (field->key == NULL || sides[1] == NULL ||
-        !g_ascii_string_to_unsigned (g_strstrip (sides[1]), 10, field->least, field->most, NULL,
-                                     NULL))
+        !g_ascii_string_to_unsigned (g_strstrip (sides[1]), 10, field->min, field->max, NULL, NULL))
       return tutti_refuse (error, "%s: \"%.64s\" is no known key with a value in its range", name,
                            *item);
   }
@@ -213,13 +212,13 @@ check_other_variables (GError **error)
 }
 
 static gboolean
-read_wishes (TuttiSettings *settings, const char *name, const char *text, GError **error)
+read_algo (TuttiSettings *settings, const char *name, const char *text, GError **error)
 {
   if (text == NULL || *text == '\0')
     return TRUE;
-  settings->wishes_digest = g_str_hash (text);
-  settings->wishes_text = g_intern_string (text);
-  if (tutti_wishes_parse (text, settings->wishes, error))
+  settings->algo_digest = g_str_hash (text);
+  settings->algo_text = g_intern_string (text);
+  if (tutti_algo_setting_parse (text, settings->algos, error))
     return TRUE;
   g_prefix_error (error, "%s: ", name);
   return FALSE;
@@ -238,7 +237,7 @@ read_variables (TuttiSettings *settings, GError **error)
       !read_number ("HCCL_EXEC_TIMEOUT", &settings->exec_timeout, error) ||
       !read_number ("HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO", &settings->split_ratio, error) ||
       !tutti_settings_deterministic (&settings->deterministic, error) ||
-      !read_wishes (settings, "HCCL_ALGO", tutti_variable ("HCCL_ALGO"), error))
+      !read_algo (settings, "HCCL_ALGO", tutti_variable ("HCCL_ALGO"), error))
     return FALSE;
   if (by_pcie && by_roce)
     return tutti_refuse (error, "HCCL_INTRA_PCIE_ENABLE and HCCL_INTRA_ROCE_ENABLE are both 1");
@@ -293,16 +292,16 @@ upgrade (const HcclCommConfig *given, HcclCommConfig *config, GError **error)
 #define CHECK_MEMBER(member, condition, expected)                                                  \
   ((condition) || tutti_refuse (error, "the config's " #member " must be " expected))
 #define CHECK_TEXT(member) CHECK_MEMBER (member, IS_TEXT (member), "text that ends in its array")
-#define CHECK_AT_MOST(member, most)                                                                \
-  CHECK_MEMBER (member, config->member <= (most) || config->member + 0U == UINT32_MAX,             \
-                "at most " #most)
+#define CHECK_MAX(member, max)                                                                     \
+  CHECK_MEMBER (member, config->member <= (max) || config->member + 0U == UINT32_MAX,              \
+                "at most " #max)
 
 static gboolean
 check_config (const HcclCommConfig *config, GError **error)
 {
   return CHECK_MEMBER (hcclBufferSize, config->hcclBufferSize > 0, "at least 1") &&
-         CHECK_AT_MOST (hcclDeterministic, 2) && CHECK_AT_MOST (aclGraphZeroCopyEnable, 1) &&
-         CHECK_AT_MOST (hcclOpExpansionMode, 6) && CHECK_AT_MOST (hcclQos, 7) &&
+         CHECK_MAX (hcclDeterministic, 2) && CHECK_MAX (aclGraphZeroCopyEnable, 1) &&
+         CHECK_MAX (hcclOpExpansionMode, 6) && CHECK_MAX (hcclQos, 7) &&
          CHECK_MEMBER (hcclExecTimeOut, config->hcclExecTimeOut >= -1, "at least 0") &&
          CHECK_MEMBER (hcclSymWinMaxMemSizePerRank, config->hcclSymWinMaxMemSizePerRank > 0,
                        "at least 1") &&
@@ -336,7 +335,7 @@ read_config (TuttiSettings *settings, const HcclCommConfig *given, GError **erro
     settings->service_level = config.hcclRdmaServiceLevel;
   settings->window_bytes = MIN (config.hcclSymWinMaxMemSizePerRank, TUTTI_MAX_BYTES / GIB) * GIB;
   return tutti_path_set_class (&path, settings->traffic_class, settings->service_level, error) &&
-         read_wishes (settings, "hcclAlgo", config.hcclAlgo, error);
+         read_algo (settings, "hcclAlgo", config.hcclAlgo, error);
 }
 
 gboolean

@@ -1,7 +1,7 @@
 /* What a communicator's config and the environment ask for, checked. The config wins. */
 #pragma once
 
-#include "exec/api/wish.h"
+#include "exec/api/algo-setting.h"
 #include "hccl/hccl_types.h"
 
 #define TUTTI_NOT_SET (-1)
@@ -11,10 +11,10 @@ typedef struct {
   char name[COMM_NAME_MAX_LENGTH], label[UDI_MAX_LENGTH], scratch_name[BUFFER_NAME_MAX_LENGTH];
   uint64_t buffer_bytes; /* 0 if not set */
   int deterministic;     /* a level, or TUTTI_NOT_SET */
-  TuttiWish wishes[TUTTI_N_OPERATORS];
-  guint wishes_digest;
-  const char *wishes_text; /* interned; NULL if not set */
-  double split_ratio;      /* NAN if not set */
+  TuttiAlgoSetting algos[TUTTI_N_OPERATORS];
+  guint algo_digest;
+  const char *algo_text; /* interned; NULL if not set */
+  double split_ratio;    /* NAN if not set */
   double connect_timeout, exec_timeout;
   gint64 traffic_class, service_level; /* the config's, or TUTTI_UNCHANGED */
   uint64_t window_bytes;
@@ -29,8 +29,8 @@ gboolean tutti_settings_read (TuttiSettings *settings, const HcclCommConfig *con
 /* Gives the level of HCCL_DETERMINISTIC, or TUTTI_NOT_SET. */
 gboolean tutti_settings_deterministic (int *level, GError **error);
 
-/* Returns: (transfer full): the ports, as int, that the variables offer for meeting; none if they
- * leave that open. */
+/* Returns: (transfer full): the ports, as int, that the variables offer for the rendezvous; none if
+ * they leave that open. */
 GArray *tutti_settings_ports (GError **error);
 
 /* Gives the addresses of the only hosts that may take part, or NULL for any. */

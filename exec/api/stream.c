@@ -15,7 +15,7 @@ tutti_stream_new (TuttiDevice *device, GError **error)
   stream->device = device;
   TAILQ_INIT (&stream->works);
 
-  TUTTI_VISIT (device);
+  TUTTI_LOCK_DEVICE (device);
   g_ptr_array_add (device->streams, stream);
   return stream;
 }
@@ -55,7 +55,7 @@ tutti_stream_wait (TuttiStream *stream, double seconds, GError **error)
   if (G_LIKELY (stream->error == NULL))
     return TRUE;
 
-  TUTTI_VISIT (stream->device);
+  TUTTI_LOCK_DEVICE (stream->device);
   *error = atomic_exchange (&stream->error, NULL);
   return *error == NULL;
 }
@@ -88,7 +88,7 @@ note_end (TuttiStream *stream, GError *error)
 }
 
 static gboolean
-has_turn (const TuttiWork *work)
+may_run (const TuttiWork *work)
 {
   const TuttiWork *first = TAILQ_FIRST (&work->stream->works);
 
@@ -103,7 +103,7 @@ advance (TuttiWork *work)
 
   if (!work->kind->advance (work, &error))
     return;
-  stream->device->has_stirred = TRUE;
+  stream->device->has_progressed = TRUE;
   TAILQ_REMOVE (&stream->works, work, entry);
   work->kind->release (work);
   note_end (stream, error);
@@ -119,7 +119,7 @@ tutti_stream_submit (TuttiStream *stream, TuttiWork *work)
   work->stream = stream;
   TAILQ_INSERT_TAIL (&stream->works, work, entry);
   count (&stream->n_submitted);
-  if (has_turn (work)) {
+  if (may_run (work)) {
     advance (work);
   } else {
     /* A program that only ever submits keeps the worker away, so it must do the work itself. */
@@ -133,16 +133,16 @@ gboolean
 tutti_streams_advance (TuttiDevice *device)
 {
   device->awaited = NULL;
-  device->awaits_several = device->has_stirred = FALSE;
+  device->awaits_several = device->has_progressed = FALSE;
   for (TuttiStream *stream = TAILQ_FIRST (&device->busy), *later; stream != NULL; stream = later) {
     later = TAILQ_NEXT (stream, entry);
-    for (TuttiWork *work = TAILQ_FIRST (&stream->works), *next; work != NULL && has_turn (work);
+    for (TuttiWork *work = TAILQ_FIRST (&stream->works), *next; work != NULL && may_run (work);
          work = next) {
       next = TAILQ_NEXT (work, entry);
       advance (work);
     }
   }
-  return device->has_stirred;
+  return device->has_progressed;
 }
 
 void

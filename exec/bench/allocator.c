@@ -1,4 +1,4 @@
-#include "exec/bench/trial.h"
+#include "exec/bench/checked.h"
 #include "exec/memory/heap.h"
 
 #include <stdlib.h>

@@ -7,7 +7,7 @@
 
 #include "algos/call/call.h"
 
-/* Positions this far apart have the same values. It is prime, so no usual block length hides a
+/* Positions this far apart have the same values. It is prime, so no common block length hides a
  * misplaced block. */
 #define TUTTI_PATTERN_PERIOD 16381
 

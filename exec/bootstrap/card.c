@@ -77,7 +77,7 @@ tutti_card_is_valid (const TuttiCard *card)
 }
 
 gboolean
-tutti_cards_crowded (const TuttiCard *cards, int n_ranks, int rank)
+tutti_cards_oversubscribed (const TuttiCard *cards, int n_ranks, int rank)
 {
   const TuttiCard *own = &cards[rank];
   int neighbours = 0, rivals = 0;

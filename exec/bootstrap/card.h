@@ -21,7 +21,7 @@ TuttiCard tutti_card_of_caller (const char *host_id);
 gboolean tutti_card_is_valid (const TuttiCard *card);
 
 /* Returns: whether more ranks compete for the processors of @rank than there are. */
-gboolean tutti_cards_crowded (const TuttiCard *cards, int n_ranks, int rank);
+gboolean tutti_cards_oversubscribed (const TuttiCard *cards, int n_ranks, int rank);
 
 /* Returns: whether its machine has other ranks, and all are bound to other processors. */
 gboolean tutti_cards_bound_apart (const TuttiCard *cards, int n_ranks, int rank);

@@ -163,14 +163,14 @@ find_root (const Launcher *launcher, GError **error)
 }
 
 static gboolean
-find_hub (const Launcher *launcher, TuttiRendezvous *rendezvous, GError **error)
+find_server (const Launcher *launcher, TuttiRendezvous *rendezvous, GError **error)
 {
   g_autofree char *root = find_root (launcher, error);
   int port = 0;
 
   rendezvous->one_machine = names_loopback (root);
   return root != NULL && find_port (launcher, counts_one_machine (launcher), &port, error) &&
-         tutti_address_resolve (root, port, &rendezvous->hub, error);
+         tutti_address_resolve (root, port, &rendezvous->server, error);
 }
 
 gboolean
@@ -196,7 +196,7 @@ tutti_launch_read (TuttiLaunch *launch, GError **error)
                                 "MASTER_ADDR and MASTER_PORT, or use mpirun or srun");
   launch->job = job_identity (launcher);
   return tutti_launch_rank (&rendezvous->rank, &rendezvous->n_ranks, error) &&
-         find_hub (launcher, rendezvous, error);
+         find_server (launcher, rendezvous, error);
 }
 
 gboolean

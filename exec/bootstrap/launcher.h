@@ -2,7 +2,7 @@
  * (torchrun, tutti launch, a script), Open MPI's or MPICH's mpirun, or Slurm's srun. */
 #pragma once
 
-#include "exec/bootstrap/join.h"
+#include "exec/bootstrap/rendezvous.h"
 
 typedef struct {
   TuttiRendezvous rendezvous; /* without a token or a timeout */

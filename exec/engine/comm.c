@@ -30,7 +30,7 @@ tutti_comm_new (TuttiEngine *engine, uint64_t id, const int *members, int n_memb
   comm->engine = engine;
   comm->size = members != NULL ? MAX (n_members, 0) : engine->size;
   comm->members = g_new (int, comm->size);
-  /* Siblings may be given one id, and must not take each other's notices for their own. */
+  /* Siblings may be given one id, and must not take each other's messages for their own. */
   id = tutti_mix (0, id);
   for (int i = 0; i < comm->size; i++) {
     comm->members[i] = members != NULL ? members[i] : i;
@@ -46,16 +46,16 @@ tutti_comm_new (TuttiEngine *engine, uint64_t id, const int *members, int n_memb
     return NULL;
   }
   g_ptr_array_add (engine->comms, comm);
-  tutti_absent_note_made (comm);
+  tutti_pending_aborts_apply (comm);
   return comm;
 }
 
 static void
-drop_earlies (TuttiComm *comm)
+drop_unexpected (TuttiComm *comm)
 {
   for (int i = 0; i < comm->size; i++)
     TUTTI_FOREACH_LANE (connection, comm->engine, comm->members[i])
-      tutti_earlies_drop (connection, comm->id);
+      tutti_unexpected_drop (connection, comm->id);
 }
 
 void
@@ -64,8 +64,8 @@ tutti_comm_free (TuttiComm *comm)
   if (comm == NULL)
     return;
   if (g_ptr_array_remove (comm->engine->comms, comm)) {
-    drop_earlies (comm);
-    tutti_absent_note_freed (comm);
+    drop_unexpected (comm);
+    tutti_pending_aborts_forget (comm);
   }
   g_clear_error (&comm->error);
   g_clear_error (&comm->roll_call.timeout);
@@ -207,10 +207,10 @@ void
 tutti_comm_fail_all (TuttiComm *comm, GError *reason)
 {
   if (comm->error == NULL) {
-    TuttiNotice notice = tutti_notice_of_error (TUTTI_NOTICE_ABORT, reason);
-    notice.comm = comm->id;
-    tutti_watchdog_say (comm->engine, notice);
-    comm->owes_news = TRUE;
+    TuttiControlMessage message = tutti_message_of_error (TUTTI_MESSAGE_ABORT, reason);
+    message.comm = comm->id;
+    tutti_watchdog_send (comm->engine, message);
+    comm->must_notify = TRUE;
   }
   tutti_comm_fail (comm, reason);
 }
@@ -225,17 +225,17 @@ tutti_comm_abort (TuttiComm *comm, const GError *reason)
 static void
 drop_failed_transfers (TuttiConnection *connection)
 {
-  TuttiStep *step;
+  TuttiPendingOp *pending;
 
-  if (connection->pipe != NULL && connection->transport->reclaim != NULL)
-    connection->transport->reclaim (connection->pipe);
+  if (connection->endpoint != NULL && connection->transport->reclaim != NULL)
+    connection->transport->reclaim (connection->endpoint);
   if (connection->bulk.out != NULL && connection->transport->reclaim != NULL)
     connection->transport->reclaim (connection->bulk.out);
-  TAILQ_FOREACH (step, &connection->queues[TUTTI_SENDABLE], entry)
-    if (step->task->comm->error != NULL && step->eager)
-      connection->credit += tutti_eager_cost (step->bytes);
+  TAILQ_FOREACH (pending, &connection->queues[TUTTI_SENDABLE], entry)
+    if (pending->task->comm->error != NULL && pending->eager)
+      connection->credit += tutti_eager_cost (pending->bytes);
   for (int queue = 0; queue < TUTTI_N_QUEUES; queue++)
-    connection->n_steps -= tutti_steps_drop_failed (&connection->queues[queue]);
+    connection->n_pending -= tutti_pending_drop_failed (&connection->queues[queue]);
 }
 
 static TuttiTask *
@@ -256,13 +256,13 @@ tutti_comms_clear_failures (TuttiEngine *engine)
   for (size_t i = 0; i < engine->busy.length; i++)
     drop_failed_transfers (engine->busy.items[i]);
   for (TuttiTask *task; (task = first_failed_task (engine)) != NULL;) {
-    tutti_steps_drop_failed (&task->locals);
+    tutti_pending_drop_failed (&task->locals);
     tutti_comm_retire (task->comm, task);
   }
   for (guint i = 0; i < engine->comms->len; i++) {
     TuttiComm *comm = engine->comms->pdata[i];
     if (comm->error != NULL)
-      drop_earlies (comm);
-    tutti_letters_tell_failure (comm);
+      drop_unexpected (comm);
+    tutti_notify_failure (comm);
   }
 }

@@ -25,7 +25,7 @@ tutti_connection_end (TuttiConnection *connection, GError *reason)
                     "the %s connection of rank %d to rank %d failed: ", connection->transport->name,
                     connection->engine->rank, connection->rank);
   connection->error = reason;
-  connection->engine->last_bad_news = tutti_now ();
+  connection->engine->last_failure = tutti_now ();
 }
 
 static void
@@ -34,7 +34,7 @@ on_ended (void *owner, GError *reason)
   TuttiConnection *connection = owner;
 
   connection->has_broken |= reason != NULL;
-  if (--connection->n_live_pipes == 0 || reason != NULL)
+  if (--connection->n_live_endpoints == 0 || reason != NULL)
     tutti_connection_end (connection, reason);
 }
 
@@ -50,42 +50,42 @@ has_failed (void *owner, uint32_t id)
 static void
 fail_to_open (TuttiConnection *connection, GError *reason)
 {
-  const TuttiStep *step;
+  const TuttiPendingOp *pending;
 
   tutti_connection_end (connection, reason);
   for (int queue = 0; queue < TUTTI_N_QUEUES && connection->error->code != TUTTI_ERROR_LOST;
        queue++)
-    TAILQ_FOREACH (step, &connection->queues[queue], entry)
-      tutti_comm_fail_all (step->task->comm, g_error_copy (connection->error));
+    TAILQ_FOREACH (pending, &connection->queues[queue], entry)
+      tutti_comm_fail_all (pending->task->comm, g_error_copy (connection->error));
 }
 
 static void
-open_pipe (TuttiConnection *connection, TuttiPipe **pipe, int fd, gboolean dialled)
+open_endpoint (TuttiConnection *connection, TuttiEndpoint **endpoint, int fd, gboolean dialled)
 {
-  static const TuttiPipeEvents events = { .deliver = tutti_receive_deliver,
-                                          .destination = tutti_receive_destination,
-                                          .returned = tutti_send_on_returned,
-                                          .has_failed = has_failed,
-                                          .withdrawn = tutti_receive_on_withdrawn,
-                                          .ended = on_ended };
+  static const TuttiEndpointEvents events = { .deliver = tutti_receive_deliver,
+                                              .destination = tutti_receive_destination,
+                                              .returned = tutti_send_on_returned,
+                                              .has_failed = has_failed,
+                                              .cancelled = tutti_receive_on_cancelled,
+                                              .ended = on_ended };
   const TuttiEngine *engine = connection->engine;
-  const TuttiPipeSetup setup = { .fd = fd,
-                                 .dialled = dialled,
-                                 .host_ranks = engine->host_ranks,
-                                 .crowded = engine->crowded,
-                                 .path = &engine->paths[connection->rank],
-                                 .peer = connection->rank,
-                                 .rdma = engine->rdma,
-                                 .poller = engine->poller,
-                                 .events = &events,
-                                 .owner = connection };
+  const TuttiEndpointSetup setup = { .fd = fd,
+                                     .dialled = dialled,
+                                     .host_ranks = engine->host_ranks,
+                                     .oversubscribed = engine->oversubscribed,
+                                     .path = &engine->paths[connection->rank],
+                                     .peer = connection->rank,
+                                     .rdma = engine->rdma,
+                                     .poller = engine->poller,
+                                     .events = &events,
+                                     .owner = connection };
   GError *error = NULL;
 
-  *pipe = connection->transport->open (&setup, &error);
-  if (*pipe == NULL)
+  *endpoint = connection->transport->open (&setup, &error);
+  if (*endpoint == NULL)
     fail_to_open (connection, error);
   else
-    connection->n_live_pipes++;
+    connection->n_live_endpoints++;
 }
 
 /* Returns: the standby address of @rank if the connection's socket is to use it, else NULL. */
@@ -136,27 +136,27 @@ dial_failure (const TuttiConnection *connection, int reason)
 
 /* On failure errno tells why. */
 static gboolean
-greet (const TuttiConnection *connection, int fd, gboolean is_bulk)
+send_handshake (const TuttiConnection *connection, int fd, gboolean is_bulk)
 {
   const TuttiEngine *engine = connection->engine;
-  TuttiGreeting greeting = { .from = engine->rank,
-                             .to = connection->rank,
-                             .moves = !is_bulk && connection->pipe != NULL,
-                             .is_bulk = is_bulk,
-                             .lane = connection->lane };
+  TuttiHandshake handshake = { .from = engine->rank,
+                               .to = connection->rank,
+                               .moves = !is_bulk && connection->endpoint != NULL,
+                               .is_bulk = is_bulk,
+                               .lane = connection->lane };
 
-  memcpy (greeting.secret, engine->membership.secret, sizeof greeting.secret);
+  memcpy (handshake.secret, engine->membership.secret, sizeof handshake.secret);
   errno = tutti_socket_fault (fd);
-  return errno == 0 && send (fd, &greeting, sizeof greeting, MSG_NOSIGNAL) == sizeof greeting;
+  return errno == 0 && send (fd, &handshake, sizeof handshake, MSG_NOSIGNAL) == sizeof handshake;
 }
 
 static void
-open_dialled (TuttiConnection *connection, TuttiWatch *dial, TuttiPipe **pipe)
+open_dialled (TuttiConnection *connection, TuttiWatch *dial, TuttiEndpoint **endpoint)
 {
   int fd = tutti_poller_remove (connection->engine->poller, dial);
 
-  if (greet (connection, fd, pipe != &connection->pipe)) {
-    open_pipe (connection, pipe, fd, TRUE);
+  if (send_handshake (connection, fd, endpoint != &connection->endpoint)) {
+    open_endpoint (connection, endpoint, fd, TRUE);
   } else {
     tutti_connection_end (connection, dial_failure (connection, errno));
     tutti_close (&fd);
@@ -168,7 +168,7 @@ on_dialled (void *data)
 {
   TuttiConnection *connection = data;
 
-  open_dialled (connection, &connection->dial, &connection->pipe);
+  open_dialled (connection, &connection->dial, &connection->endpoint);
 }
 
 static void
@@ -191,11 +191,11 @@ dial (TuttiConnection *connection, TuttiWatch *watch)
     tutti_connection_end (connection, error);
 }
 
-TuttiPipe *
+TuttiEndpoint *
 tutti_connection_bulk (TuttiConnection *connection)
 {
   if (!connection->bulk.is_used)
-    return connection->pipe;
+    return connection->endpoint;
   if (connection->bulk.out == NULL && connection->bulk.dial.fd < 0 && connection->error == NULL)
     dial (connection, &connection->bulk.dial);
   return connection->bulk.out;
@@ -208,8 +208,8 @@ tutti_connection_redial (TuttiConnection *connection, double deadline, GError **
 
   if (fd >= 0 && !tutti_socket_await (fd, POLLOUT, deadline - tutti_now ()))
     errno = ETIMEDOUT;
-  else if (fd >= 0 && greet (connection, fd, FALSE))
-    return connection->transport->move (connection->pipe, fd, error);
+  else if (fd >= 0 && send_handshake (connection, fd, FALSE))
+    return connection->transport->move (connection->endpoint, fd, error);
   g_propagate_prefixed_error (error, dial_failure (connection, errno),
                               "rank %d cannot move its link to rank %d: ", connection->engine->rank,
                               connection->rank);
@@ -240,8 +240,8 @@ connection_new (TuttiEngine *engine, int rank, TuttiLane lane)
   connection->credit = TUTTI_CREDIT;
   for (int queue = 0; queue < TUTTI_N_QUEUES; queue++)
     TAILQ_INIT (&connection->queues[queue]);
-  TAILQ_INIT (&connection->early_sends);
-  TAILQ_INIT (&connection->early_readies);
+  TAILQ_INIT (&connection->unexpected_sends);
+  TAILQ_INIT (&connection->unexpected_cts);
   if (engine->rank < rank)
     dial (connection, &connection->dial);
   return connection;
@@ -266,7 +266,7 @@ tutti_connection_on (TuttiEngine *engine, int rank, TuttiLane lane)
   return connection;
 }
 
-/* A socket that replaces another may be admitted before it, through another door. */
+/* A socket that replaces another may be admitted before it, through another listener. */
 static void
 take_socket (TuttiConnection *connection, int fd, gboolean moves)
 {
@@ -274,16 +274,16 @@ take_socket (TuttiConnection *connection, int fd, gboolean moves)
 
   if (moves && connection->next_socket < 0 && connection->transport->move != NULL) {
     connection->next_socket = fd;
-  } else if (!moves && connection->pipe == NULL) {
+  } else if (!moves && connection->endpoint == NULL) {
     /* What a rank sent before it left is still good. */
     g_clear_error (&connection->error);
-    open_pipe (connection, &connection->pipe, fd, FALSE);
+    open_endpoint (connection, &connection->endpoint, fd, FALSE);
   } else {
     tutti_close (&fd);
   }
-  if (connection->pipe == NULL || connection->next_socket < 0)
+  if (connection->endpoint == NULL || connection->next_socket < 0)
     return;
-  if (!connection->transport->move (connection->pipe, connection->next_socket, &error))
+  if (!connection->transport->move (connection->endpoint, connection->next_socket, &error))
     tutti_connection_end (connection, error);
   connection->next_socket = -1;
 }
@@ -296,72 +296,74 @@ take_bulk_socket (TuttiConnection *connection, int fd)
     return;
   }
   g_clear_error (&connection->error);
-  open_pipe (connection, &connection->bulk.in, fd, FALSE);
+  open_endpoint (connection, &connection->bulk.in, fd, FALSE);
 }
 
 static void
-admit (void *data, int fd, const void *bytes)
+on_accept (void *data, int fd, const void *bytes)
 {
   TuttiEngine *engine = data;
-  TuttiGreeting greeting;
+  TuttiHandshake handshake;
 
-  memcpy (&greeting, bytes, sizeof greeting);
+  memcpy (&handshake, bytes, sizeof handshake);
 
-  const gboolean is_peer = greeting.to == engine->rank && greeting.from >= 0 &&
-                           greeting.from < engine->size && greeting.from != engine->rank &&
-                           greeting.lane >= 0 && greeting.lane < TUTTI_N_LANES;
-  if (is_peer && greeting.letter.kind != 0) {
+  const gboolean is_peer = handshake.to == engine->rank && handshake.from >= 0 &&
+                           handshake.from < engine->size && handshake.from != engine->rank &&
+                           handshake.lane >= 0 && handshake.lane < TUTTI_N_LANES;
+  if (is_peer && handshake.notification.kind != 0) {
     tutti_close (&fd);
-    tutti_letters_read (engine, &greeting.letter);
-  } else if (is_peer && greeting.watches) {
-    tutti_ring_admit (engine, fd);
-  } else if (is_peer && greeting.is_bulk) {
-    take_bulk_socket (tutti_connection_on (engine, greeting.from, greeting.lane), fd);
-  } else if (is_peer && greeting.from < engine->rank) {
-    take_socket (tutti_connection_on (engine, greeting.from, greeting.lane), fd, greeting.moves);
+    tutti_notification_receive (engine, &handshake.notification);
+  } else if (is_peer && handshake.watches) {
+    tutti_ring_accept (engine, fd);
+  } else if (is_peer && handshake.is_bulk) {
+    take_bulk_socket (tutti_connection_on (engine, handshake.from, handshake.lane), fd);
+  } else if (is_peer && handshake.from < engine->rank) {
+    take_socket (tutti_connection_on (engine, handshake.from, handshake.lane), fd, handshake.moves);
   } else {
     tutti_close (&fd);
   }
 }
 
-static TuttiDoor *
-open_door (TuttiEngine *engine, int *listener, GError **error)
+static TuttiListener *
+open_listener (TuttiEngine *engine, int *listen_fd, GError **error)
 {
-  const TuttiDoorRules rules = { engine->membership.secret, sizeof (TuttiGreeting), admit, engine };
-  const int fd = *listener;
+  const TuttiListenerRules rules = { engine->membership.secret, sizeof (TuttiHandshake), on_accept,
+                                     engine };
+  const int fd = *listen_fd;
 
-  *listener = -1;
-  return tutti_door_new (engine->poller, fd, rules, error);
+  *listen_fd = -1;
+  return tutti_listener_new (engine->poller, fd, rules, error);
 }
 
 gboolean
 tutti_connections_listen (TuttiEngine *engine, GError **error)
 {
   engine->connections = g_new0 (TuttiConnection *, engine->size);
-  engine->local_door = open_door (engine, &engine->membership.local_listener, error);
-  if (engine->local_door != NULL)
-    engine->network_door = open_door (engine, &engine->membership.network_listener, error);
-  if (engine->network_door == NULL || engine->standby_listener < 0)
-    return engine->network_door != NULL;
-  engine->standby_door = open_door (engine, &engine->standby_listener, error);
-  return engine->standby_door != NULL;
+  engine->local_listener = open_listener (engine, &engine->membership.local_listen_fd, error);
+  if (engine->local_listener != NULL)
+    engine->network_listener = open_listener (engine, &engine->membership.network_listen_fd, error);
+  if (engine->network_listener == NULL || engine->standby_listen_fd < 0)
+    return engine->network_listener != NULL;
+  engine->standby_listener = open_listener (engine, &engine->standby_listen_fd, error);
+  return engine->standby_listener != NULL;
 }
 
 static void
 connection_free (TuttiConnection *connection, double deadline)
 {
-  TuttiPipe *const pipes[] = { connection->bulk.out, connection->bulk.in, connection->pipe };
+  TuttiEndpoint *const endpoints[] = { connection->bulk.out, connection->bulk.in,
+                                       connection->endpoint };
 
-  for (size_t i = 0; i < G_N_ELEMENTS (pipes); i++)
-    if (pipes[i] != NULL)
-      connection->transport->close (pipes[i], deadline);
+  for (size_t i = 0; i < G_N_ELEMENTS (endpoints); i++)
+    if (endpoints[i] != NULL)
+      connection->transport->close (endpoints[i], deadline);
   if (connection->next_lane != NULL)
     connection_free (connection->next_lane, deadline);
   tutti_poller_close (connection->engine->poller, &connection->bulk.dial);
   tutti_poller_close (connection->engine->poller, &connection->dial);
   tutti_close (&connection->next_socket);
-  tutti_earlies_free (&connection->early_sends);
-  tutti_earlies_free (&connection->early_readies);
+  tutti_unexpected_free_all (&connection->unexpected_sends);
+  tutti_unexpected_free_all (&connection->unexpected_cts);
   g_clear_error (&connection->error);
   g_free (connection->controls.items);
   g_free (connection->packed);
@@ -373,9 +375,9 @@ tutti_connections_free (TuttiEngine *engine)
 {
   const double deadline = tutti_now () + (engine->has_timed_out ? 0 : LINGER_SECONDS);
 
-  tutti_door_free (engine->local_door);
-  tutti_door_free (engine->network_door);
-  tutti_door_free (engine->standby_door);
+  tutti_listener_free (engine->local_listener);
+  tutti_listener_free (engine->network_listener);
+  tutti_listener_free (engine->standby_listener);
   for (int rank = 0; engine->connections != NULL && rank < engine->size; rank++)
     if (engine->connections[rank] != NULL)
       connection_free (engine->connections[rank], deadline);
@@ -394,9 +396,10 @@ tutti_connection_mark_busy (TuttiConnection *connection)
 }
 
 void
-tutti_connection_complete (TuttiConnection *connection, TuttiQueue queue, TuttiStep *step)
+tutti_connection_complete (TuttiConnection *connection, TuttiQueueKind queue,
+                           TuttiPendingOp *pending)
 {
-  TAILQ_REMOVE (&connection->queues[queue], step, entry);
-  connection->n_steps--;
-  tutti_step_complete (step);
+  TAILQ_REMOVE (&connection->queues[queue], pending, entry);
+  connection->n_pending--;
+  tutti_pending_complete (pending);
 }

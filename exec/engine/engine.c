@@ -7,16 +7,16 @@
 
 /* A rank with a processor of its own spins without a system call at first. Then it gives way
  * between its passes, in case its peer waits for that processor, and at last it sleeps. Ranks bound
- * apart never give way: beside a busy program, they would take turns in being absent. A crowded
- * rank gives way at once, many times, since that is cheaper than being woken. */
-#define SPINS_A_CLOCK 64
+ * apart never give way: beside a busy program, they would take turns in being descheduled. An
+ * oversubscribed rank gives way at once, many times, since that is cheaper than being woken. */
+#define SPINS_PER_TIME_CHECK 64
 #define SPIN_SECONDS 50e-6
 #define YIELD_SECONDS 2e-3
 #define NAP_SECONDS 0.5e-3
-#define CROWDED_YIELDS 64
+#define OVERSUBSCRIBED_YIELDS 64
 
 /* An engine that never idles must still notice a task that stands still, a wake or a deadline. */
-#define PASSES_A_CLOCK 256
+#define PASSES_PER_TIME_CHECK 256
 
 static gboolean
 settle_in (TuttiEngine *engine, GError **error)
@@ -24,13 +24,13 @@ settle_in (TuttiEngine *engine, GError **error)
   const TuttiCard *cards = engine->membership.cards;
   const int control = engine->membership.control;
 
-  engine->crowded = tutti_cards_crowded (cards, engine->size, engine->rank);
+  engine->oversubscribed = tutti_cards_oversubscribed (cards, engine->size, engine->rank);
   engine->is_bound_apart = tutti_cards_bound_apart (cards, engine->size, engine->rank);
   for (int rank = 0; rank < engine->size; rank++)
     engine->host_ranks += cards[rank].host == cards[engine->rank].host;
   engine->membership.control = -1;
-  engine->control =
-      tutti_line_new (engine->poller, control, engine->size, tutti_watchdog_hear, engine, error);
+  engine->control = tutti_control_new (engine->poller, control, engine->size,
+                                       tutti_watchdog_receive, engine, error);
   return engine->control != NULL && tutti_paths_settle (engine, error) &&
          tutti_connections_listen (engine, error);
 }
@@ -47,9 +47,9 @@ tutti_engine_new (const TuttiRendezvous *rendezvous, const TuttiTransport *trans
   engine->comms = g_ptr_array_new ();
   engine->lost = g_array_new (FALSE, FALSE, sizeof (int));
   TAILQ_INIT (&engine->active);
-  TAILQ_INIT (&engine->spare_steps);
-  for (int i = 0; i < TUTTI_N_EARLY_SIZES; i++)
-    TAILQ_INIT (&engine->spare_earlies[i]);
+  TAILQ_INIT (&engine->spare_ops);
+  for (int i = 0; i < TUTTI_N_UNEXPECTED_SIZES; i++)
+    TAILQ_INIT (&engine->spare_unexpected[i]);
   if (!tutti_paths_join (engine, *rendezvous, error) ||
       (engine->poller = tutti_poller_new (error)) == NULL || !settle_in (engine, error))
     return NULL;
@@ -62,19 +62,20 @@ tutti_engine_free (TuttiEngine *engine)
   if (engine == NULL)
     return;
   tutti_connections_free (engine);
-  tutti_watchdog_say (engine, (TuttiNotice){ .kind = TUTTI_NOTICE_LEFT });
-  tutti_line_free (engine->control);
+  tutti_watchdog_send (engine, (TuttiControlMessage){ .kind = TUTTI_MESSAGE_LEFT });
+  tutti_control_free (engine->control);
   tutti_ring_leave (engine);
   tutti_paths_free (engine);
   tutti_poller_free (engine->poller);
   tutti_membership_clear (&engine->membership);
-  for (TuttiStep *step = TAILQ_FIRST (&engine->spare_steps), *next; step != NULL; step = next) {
-    next = TAILQ_NEXT (step, entry);
-    g_free (step);
+  for (TuttiPendingOp *pending = TAILQ_FIRST (&engine->spare_ops), *next; pending != NULL;
+       pending = next) {
+    next = TAILQ_NEXT (pending, entry);
+    g_free (pending);
   }
-  for (int i = 0; i < TUTTI_N_EARLY_SIZES; i++)
-    tutti_earlies_free (&engine->spare_earlies[i]);
-  tutti_absent_clear (engine);
+  for (int i = 0; i < TUTTI_N_UNEXPECTED_SIZES; i++)
+    tutti_unexpected_free_all (&engine->spare_unexpected[i]);
+  tutti_pending_aborts_clear (engine);
   g_ptr_array_unref (engine->comms);
   g_array_unref (engine->lost);
   g_free (engine);
@@ -119,7 +120,7 @@ advance_tasks (TuttiEngine *engine)
 static gboolean
 is_polled (const TuttiConnection *connection)
 {
-  return connection->pipe != NULL && connection->transport->poll != NULL;
+  return connection->endpoint != NULL && connection->transport->poll != NULL;
 }
 
 static gboolean
@@ -129,8 +130,8 @@ poll_connections (TuttiEngine *engine)
 
   for (size_t i = 0; i < engine->busy.length; i++) {
     TuttiConnection *connection = engine->busy.items[i];
-    if (is_polled (connection) && (connection->n_steps > 0 || connection->controls.length > 0))
-      moved |= connection->transport->poll (connection->pipe);
+    if (is_polled (connection) && (connection->n_pending > 0 || connection->controls.length > 0))
+      moved |= connection->transport->poll (connection->endpoint);
   }
   return moved;
 }
@@ -147,10 +148,10 @@ pump_connections (TuttiEngine *engine)
     TuttiConnection *connection = engine->busy.items[i];
 
     moved |= tutti_send_pump (connection);
-    if (connection->pipe != NULL && connection->transport->flush != NULL)
-      connection->transport->flush (connection->pipe);
+    if (connection->endpoint != NULL && connection->transport->flush != NULL)
+      connection->transport->flush (connection->endpoint);
     connection->is_busy =
-        connection->n_steps > 0 || (connection->controls.length > 0 && connection->error == NULL);
+        connection->n_pending > 0 || (connection->controls.length > 0 && connection->error == NULL);
     if (connection->is_busy) {
       engine->busy.items[n_kept++] = connection;
       engine->needs_poller |= !is_polled (connection);
@@ -181,7 +182,7 @@ make_round (TuttiEngine *engine, double now)
   tutti_poller_run (engine->poller, 0);
   for (int rank = 0; rank < engine->size; rank++)
     TUTTI_FOREACH_LANE (connection, engine, rank)
-      if (is_polled (connection) && connection->transport->poll (connection->pipe))
+      if (is_polled (connection) && connection->transport->poll (connection->endpoint))
         tutti_connection_mark_busy (connection);
   tutti_watchdog_round (engine, now);
   pass (engine);
@@ -195,9 +196,9 @@ make_round_if_due (TuttiEngine *engine, double now)
 }
 
 static gboolean
-work (TuttiEngine *engine)
+compute (TuttiEngine *engine)
 {
-  if (G_UNLIKELY (engine->n_running > 1 && ++engine->n_passes % PASSES_A_CLOCK == 0))
+  if (G_UNLIKELY (engine->n_running > 1 && ++engine->n_passes % PASSES_PER_TIME_CHECK == 0))
     make_round_if_due (engine, tutti_now ());
 
   const gboolean had_events = engine->needs_poller && tutti_poller_run (engine->poller, 0);
@@ -205,12 +206,12 @@ work (TuttiEngine *engine)
 }
 
 static void
-doze (TuttiEngine *engine, gboolean asleep)
+arm (TuttiEngine *engine, gboolean asleep)
 {
   for (size_t i = 0; i < engine->busy.length; i++) {
     TuttiConnection *connection = engine->busy.items[i];
-    if (connection->pipe != NULL && connection->transport->doze != NULL)
-      connection->transport->doze (connection->pipe, asleep);
+    if (connection->endpoint != NULL && connection->transport->arm != NULL)
+      connection->transport->arm (connection->endpoint, asleep);
   }
 }
 
@@ -220,7 +221,7 @@ nap (TuttiEngine *engine, double *seconds)
 {
   const double length = MIN (*seconds, NAP_SECONDS);
 
-  if (engine->crowded || engine->busy.length == 0)
+  if (engine->oversubscribed || engine->busy.length == 0)
     return FALSE;
   *seconds -= length;
   return tutti_poller_run (engine->poller, length) || pass (engine);
@@ -229,10 +230,10 @@ nap (TuttiEngine *engine, double *seconds)
 static void
 sleep_for (TuttiEngine *engine, double seconds)
 {
-  doze (engine, TRUE);
+  arm (engine, TRUE);
   if (!pass (engine) && !nap (engine, &seconds))
     tutti_poller_run (engine->poller, seconds);
-  doze (engine, FALSE);
+  arm (engine, FALSE);
 }
 
 static void
@@ -269,9 +270,9 @@ look_up (TuttiEngine *engine, Idling *idling, double now)
 static gboolean
 idle (TuttiEngine *engine, Idling *idling)
 {
-  const gboolean may_spin = !engine->crowded && engine->n_running > 0;
+  const gboolean may_spin = !engine->oversubscribed && engine->n_running > 0;
 
-  if (++idling->n_passes % SPINS_A_CLOCK != 0 && may_spin) {
+  if (++idling->n_passes % SPINS_PER_TIME_CHECK != 0 && may_spin) {
     relax ();
     return TRUE;
   }
@@ -284,7 +285,7 @@ idle (TuttiEngine *engine, Idling *idling)
   if (!look_up (engine, idling, now))
     return FALSE;
   if (may_spin ? now < idling->since + YIELD_SECONDS
-               : idling->n_passes <= CROWDED_YIELDS && engine->n_running > 0) {
+               : idling->n_passes <= OVERSUBSCRIBED_YIELDS && engine->n_running > 0) {
     if (may_spin)
       tutti_poller_run (engine->poller, 0);
     if (!may_spin || !engine->is_bound_apart)
@@ -303,10 +304,11 @@ tutti_engine_await (TuttiEngine *engine, double seconds)
   unsigned n_busy_passes = 0;
 
   for (gboolean goes_on = TRUE; goes_on && engine->n_ended == idling.n_ended;) {
-    if (work (engine)) {
+    if (compute (engine)) {
       idling.n_passes = 0;
       idling.since = 0;
-      goes_on = ++n_busy_passes % PASSES_A_CLOCK != 0 || look_up (engine, &idling, tutti_now ());
+      goes_on =
+          ++n_busy_passes % PASSES_PER_TIME_CHECK != 0 || look_up (engine, &idling, tutti_now ());
     } else if (engine->n_ended == idling.n_ended) {
       goes_on = idle (engine, &idling);
     }
@@ -316,7 +318,7 @@ tutti_engine_await (TuttiEngine *engine, double seconds)
 void
 tutti_engine_progress (TuttiEngine *engine)
 {
-  if (!work (engine))
+  if (!compute (engine))
     make_round_if_due (engine, tutti_now ());
 }
 

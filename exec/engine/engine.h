@@ -43,8 +43,8 @@ void tutti_engine_await (TuttiEngine *engine, double seconds);
 /* Ends the present or the next tutti_engine_await(). Any thread may call it. */
 void tutti_engine_wake (TuttiEngine *engine);
 
-/* An engine without a running task still has news to take in and bytes to send off. Attend to it
- * when its descriptor is readable; any thread may poll that. */
+/* An engine without a running task still has messages to take in and bytes to send off. Attend to
+ * it when its descriptor is readable; any thread may poll that. */
 int tutti_engine_descriptor (const TuttiEngine *engine);
 void tutti_engine_attend (TuttiEngine *engine);
 
@@ -67,7 +67,7 @@ void tutti_comm_abort (TuttiComm *comm, const GError *reason);
 /* Returns: why it has failed, or NULL. Makes no progress. */
 const GError *tutti_comm_error (const TuttiComm *comm);
 
-/* Takes in any news, and gives FALSE if the communicator has failed or lost a member. */
+/* Takes in any messages, and gives FALSE if the communicator has failed or lost a member. */
 gboolean tutti_comm_check (TuttiComm *comm, GError **error);
 
 /* Sets the RDMA traffic class and service level of this rank's traffic to the members, in place of
@@ -79,13 +79,14 @@ gboolean tutti_comm_set_class (TuttiComm *comm, gint64 traffic_class, gint64 ser
 /* Returns: whether the communicator's @rank has a standby NIC that some link of it can move to. */
 gboolean tutti_comm_has_standby (const TuttiComm *comm, int rank);
 
-typedef enum { TUTTI_NIC_AS_IT_IS, TUTTI_NIC_PRIMARY, TUTTI_NIC_STANDBY } TuttiNicWish;
+typedef enum { TUTTI_NIC_AS_IT_IS, TUTTI_NIC_PRIMARY, TUTTI_NIC_STANDBY } TuttiNicRequest;
 
 /* Moves the links between members, open or not, to their standby NICs or back. A link follows the
- * wish of either end, at each end that has such a NIC. All members give the same @wishes, one for
- * each rank, and then run a barrier, since a rank waits here for its peers to drive their engines.
- * Contrary wishes are refused on all members; any other failure fails the communicator. */
-gboolean tutti_comm_switch_nics (TuttiComm *comm, const TuttiNicWish *wishes, GError **error);
+ * request of either end, at each end that has such a NIC. All members give the same @requests, one
+ * for each rank, and then run a barrier, since a rank waits here for its peers to drive their
+ * engines. Contrary requests are refused on all members; any other failure fails the communicator.
+ */
+gboolean tutti_comm_switch_nics (TuttiComm *comm, const TuttiNicRequest *requests, GError **error);
 
 /* In place, the inner buffer lies where tutti_call_alias() says. One that the call does not use may
  * be NULL. The scratch holds the schedule's scratch_count elements. Memory that lasts,

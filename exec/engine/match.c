@@ -2,32 +2,32 @@
 #include "exec/engine/private.h"
 
 /* Both ends mostly go in the same order, so the search ends near the front. */
-TuttiStep *
-tutti_connection_find (TuttiConnection *connection, TuttiQueue queue, const TuttiKey *key)
+TuttiPendingOp *
+tutti_connection_find (TuttiConnection *connection, TuttiQueueKind queue, const TuttiKey *key)
 {
-  TuttiStep *step;
+  TuttiPendingOp *pending;
 
-  TAILQ_FOREACH (step, &connection->queues[queue], entry)
-    if (tutti_key_equal (&step->key, key))
-      return step;
+  TAILQ_FOREACH (pending, &connection->queues[queue], entry)
+    if (tutti_key_equal (&pending->key, key))
+      return pending;
   return NULL;
 }
 
 TuttiFrame
-tutti_step_frame (const TuttiStep *step, TuttiFrameKind kind)
+tutti_pending_frame (const TuttiPendingOp *pending, TuttiFrameKind kind)
 {
   return (TuttiFrame){
-    .key = step->key, .signature = step->task->signature, .size = step->bytes, .kind = kind
+    .key = pending->key, .signature = pending->task->signature, .size = pending->bytes, .kind = kind
   };
 }
 
 static GError *
-size_mismatch (const TuttiStep *step, const TuttiFrame *frame)
+size_mismatch (const TuttiPendingOp *pending, const TuttiFrame *frame)
 {
-  const gboolean sends = step->op->kind == TUTTI_OP_SEND;
-  const int own = step->task->comm->rank, peer = step->op->peer;
-  const uint64_t own_count = step->op->count;
-  const uint64_t peer_count = frame->size >> step->task->operands.shift;
+  const gboolean sends = pending->op->kind == TUTTI_OP_SEND;
+  const int own = pending->task->comm->rank, peer = pending->op->peer;
+  const uint64_t own_count = pending->op->count;
+  const uint64_t peer_count = frame->size >> pending->task->operands.shift;
 
   return g_error_new (TUTTI_ERROR, TUTTI_ERROR_MISMATCH,
                       "ranks disagree on the count: in %s, rank %d sends %" G_GUINT64_FORMAT
@@ -38,14 +38,15 @@ size_mismatch (const TuttiStep *step, const TuttiFrame *frame)
 }
 
 gboolean
-tutti_step_agrees (const TuttiStep *step, const TuttiFrame *frame)
+tutti_pending_agrees (const TuttiPendingOp *pending, const TuttiFrame *frame)
 {
-  const TuttiTask *task = step->task;
+  const TuttiTask *task = pending->task;
 
   if (!tutti_signature_equal (&task->signature, &frame->signature))
-    tutti_comm_fail_all (task->comm, tutti_signature_mismatch (&task->signature, task->comm->rank,
-                                                               &frame->signature, step->op->peer));
-  else if (frame->size != step->bytes)
-    tutti_comm_fail_all (task->comm, size_mismatch (step, frame));
+    tutti_comm_fail_all (task->comm,
+                         tutti_signature_mismatch (&task->signature, task->comm->rank,
+                                                   &frame->signature, pending->op->peer));
+  else if (frame->size != pending->bytes)
+    tutti_comm_fail_all (task->comm, size_mismatch (pending, frame));
   return task->comm->error == NULL;
 }

@@ -132,30 +132,30 @@ tutti_operands_pack (const TuttiOperands *operands, TuttiRange range, uint64_t p
 }
 
 static void
-combine (const TuttiOperands *operands, const TuttiWork *work, char *target, const void **sources,
-         const void *message, uint64_t count)
+combine (const TuttiOperands *operands, const TuttiCompute *compute, char *target,
+         const void **sources, const void *message, uint64_t count)
 {
   const TuttiCall *call = operands->call;
-  int n_sources = (int) work->op->n_sources;
+  int n_sources = (int) compute->op->n_sources;
 
   if (message != NULL) {
-    sources[work->message_at] = message;
-    n_sources += work->message_at == n_sources;
+    sources[compute->message_at] = message;
+    n_sources += compute->message_at == n_sources;
   }
   if (n_sources > 1)
-    tutti_reduce_part (call->dtype, call->redop, target, sources, n_sources, count, work->whole);
-  else if (n_sources == 1 && work->op->kind == TUTTI_OP_DIVIDE)
+    tutti_reduce_part (call->dtype, call->redop, target, sources, n_sources, count, compute->whole);
+  else if (n_sources == 1 && compute->op->kind == TUTTI_OP_DIVIDE)
     tutti_divide (call->dtype, target, sources[0], count, call->n_ranks);
   else if (n_sources == 1)
-    tutti_copy_part (target, sources[0], count << operands->shift, work->whole);
+    tutti_copy_part (target, sources[0], count << operands->shift, compute->whole);
 }
 
 /* @walks and @sources have room for one more than the operation's sources. */
 static void
-apply_in_pieces (const TuttiOperands *operands, const TuttiWork *work, uint64_t first,
+apply_in_pieces (const TuttiOperands *operands, const TuttiCompute *compute, uint64_t first,
                  uint64_t left, const char *message, TuttiWalk *walks, const void **sources)
 {
-  const TuttiOp *op = work->op;
+  const TuttiOp *op = compute->op;
   const int n = (int) op->n_sources;
 
   for (int i = 0; i <= n; i++)
@@ -166,7 +166,7 @@ apply_in_pieces (const TuttiOperands *operands, const TuttiWork *work, uint64_t 
 
     for (int i = 0; i < n; i++)
       sources[i] = peek (operands, &walks[i], &count);
-    combine (operands, work, target, sources, message, count);
+    combine (operands, compute, target, sources, message, count);
     if ((left -= count) == 0)
       return;
     for (int i = 0; i <= n; i++)
@@ -178,10 +178,10 @@ apply_in_pieces (const TuttiOperands *operands, const TuttiWork *work, uint64_t 
 
 /* Returns: FALSE, with nothing done, unless each range is one piece. */
 static gboolean
-apply_at_once (const TuttiOperands *operands, const TuttiWork *work, uint64_t position,
+apply_at_once (const TuttiOperands *operands, const TuttiCompute *compute, uint64_t position,
                size_t length, const void *message)
 {
-  const TuttiOp *op = work->op;
+  const TuttiOp *op = compute->op;
   const void *sources[STACK_SOURCES];
 
   if (op->n_sources >= STACK_SOURCES || !is_one_piece (&op->target))
@@ -191,26 +191,26 @@ apply_at_once (const TuttiOperands *operands, const TuttiWork *work, uint64_t po
       return FALSE;
     sources[i] = start_of (operands, &op->sources[i]) + position;
   }
-  combine (operands, work, start_of (operands, &op->target) + position, sources, message,
+  combine (operands, compute, start_of (operands, &op->target) + position, sources, message,
            length >> operands->shift);
   return TRUE;
 }
 
 void
-tutti_operands_apply (const TuttiOperands *operands, const TuttiWork *work, uint64_t position,
+tutti_operands_apply (const TuttiOperands *operands, const TuttiCompute *compute, uint64_t position,
                       size_t length, const void *message)
 {
   const uint64_t first = position >> operands->shift, count = length >> operands->shift;
 
-  if (count == 0 || apply_at_once (operands, work, position, length, message))
+  if (count == 0 || apply_at_once (operands, compute, position, length, message))
     return;
-  if (work->op->n_sources < STACK_SOURCES) {
+  if (compute->op->n_sources < STACK_SOURCES) {
     TuttiWalk walks[STACK_SOURCES];
     const void *sources[STACK_SOURCES];
-    apply_in_pieces (operands, work, first, count, message, walks, sources);
+    apply_in_pieces (operands, compute, first, count, message, walks, sources);
   } else {
-    g_autofree TuttiWalk *walks = g_new (TuttiWalk, work->op->n_sources + 1);
-    g_autofree const void **sources = g_new (const void *, work->op->n_sources + 1);
-    apply_in_pieces (operands, work, first, count, message, walks, sources);
+    g_autofree TuttiWalk *walks = g_new (TuttiWalk, compute->op->n_sources + 1);
+    g_autofree const void **sources = g_new (const void *, compute->op->n_sources + 1);
+    apply_in_pieces (operands, compute, first, count, message, walks, sources);
   }
 }

@@ -36,8 +36,8 @@ typedef struct {
   const TuttiOp *op;
   int message_at; /* which source the message is; one past the operation's own if it is added */
   size_t whole;   /* see tutti_reduce_part() */
-} TuttiWork;
+} TuttiCompute;
 
-/* Executes a part of @work, with that part of the @message if it has one. */
-void tutti_operands_apply (const TuttiOperands *operands, const TuttiWork *work, uint64_t position,
-                           size_t length, const void *message);
+/* Executes a part of @compute, with that part of the @message if it has one. */
+void tutti_operands_apply (const TuttiOperands *operands, const TuttiCompute *compute,
+                           uint64_t position, size_t length, const void *message);

@@ -6,7 +6,7 @@
 #include "exec/engine/private.h"
 
 /* A tag holds the block's number, then the piece's, then whether that piece is the last. */
-#define BLOCK_STEP (2 * TUTTI_MAX_LOOPS)
+#define BLOCK_OP (2 * TUTTI_MAX_LOOPS)
 
 typedef struct {
   uint64_t tag; /* of its next piece */
@@ -23,7 +23,7 @@ static void
 open_blocks (GQueue *queues, const TuttiBlock *blocks, int n_blocks)
 {
   for (const TuttiBlock *block = blocks; block != NULL && block < blocks + n_blocks; block++) {
-    const OpenBlock open = { queues[block->peer].length * BLOCK_STEP, block->count };
+    const OpenBlock open = { queues[block->peer].length * BLOCK_OP, block->count };
     if (block->count > 0)
       g_queue_push_tail (&queues[block->peer], g_memdup2 (&open, sizeof open));
   }
@@ -119,5 +119,5 @@ tutti_pairing_tag (const TuttiPairing *pairing, const TuttiOp *op)
   const TuttiPairCount *first = &pairing->first[op->peer];
 
   return g_array_index (pairing->tags, uint64_t, op->id - 1) +
-         (op->kind == TUTTI_OP_SEND ? first->sent : first->received) * BLOCK_STEP;
+         (op->kind == TUTTI_OP_SEND ? first->sent : first->received) * BLOCK_OP;
 }

@@ -67,12 +67,12 @@ listen_on_standby (TuttiEngine *engine, TuttiAddress *address, GError **error)
   if (address->length == 0)
     return TRUE;
   tutti_address_set_port (address, 0);
-  engine->standby_listener = tutti_socket_listen (address, error);
-  if (engine->standby_listener < 0) {
+  engine->standby_listen_fd = tutti_socket_listen (address, error);
+  if (engine->standby_listen_fd < 0) {
     g_prefix_error (error, "the standby NIC: ");
     return FALSE;
   }
-  *address = tutti_socket_address (engine->standby_listener);
+  *address = tutti_socket_address (engine->standby_listen_fd);
   return TRUE;
 }
 
@@ -82,8 +82,8 @@ tutti_paths_join (TuttiEngine *engine, TuttiRendezvous rendezvous, GError **erro
   TuttiPath path;
 
   engine->membership =
-      (TuttiMembership){ .control = -1, .local_listener = -1, .network_listener = -1 };
-  engine->standby_listener = -1;
+      (TuttiMembership){ .control = -1, .local_listen_fd = -1, .network_listen_fd = -1 };
+  engine->standby_listen_fd = -1;
   if (!tutti_path_read (&path, error) || !listen_on_standby (engine, &rendezvous.standby, error) ||
       !open_rdma (engine, &rendezvous, error) ||
       !tutti_join (&rendezvous, &engine->membership, error))
@@ -130,7 +130,7 @@ void
 tutti_paths_free (TuttiEngine *engine)
 {
   tutti_rdma_free (engine->rdma);
-  tutti_close (&engine->standby_listener);
+  tutti_close (&engine->standby_listen_fd);
   g_free (engine->paths);
 }
 
@@ -139,8 +139,8 @@ change_path (TuttiEngine *engine, int rank, TuttiPath path)
 {
   engine->paths[rank] = path;
   TUTTI_FOREACH_LANE (connection, engine, rank) {
-    if (connection->transport->reroute != NULL && connection->pipe != NULL)
-      connection->transport->reroute (connection->pipe);
+    if (connection->transport->reroute != NULL && connection->endpoint != NULL)
+      connection->transport->reroute (connection->endpoint);
     if (connection->transport->reroute != NULL && connection->bulk.out != NULL)
       connection->transport->reroute (connection->bulk.out);
   }
@@ -185,11 +185,11 @@ tutti_comm_has_standby (const TuttiComm *comm, int rank)
 
 /* All members come to the same verdict. */
 static gboolean
-check_wishes (const TuttiComm *comm, const TuttiNicWish *wishes, GError **error)
+check_requests (const TuttiComm *comm, const TuttiNicRequest *requests, GError **error)
 {
   for (int a = 0; a < comm->size; a++)
-    for (int b = 0; wishes[a] == TUTTI_NIC_STANDBY && b < comm->size; b++)
-      if (wishes[b] == TUTTI_NIC_PRIMARY && network_between (comm, a, b) != NULL)
+    for (int b = 0; requests[a] == TUTTI_NIC_STANDBY && b < comm->size; b++)
+      if (requests[b] == TUTTI_NIC_PRIMARY && network_between (comm, a, b) != NULL)
         return tutti_refuse (error,
                              "rank %d is sent to its standby NIC and rank %d to its primary one, "
                              "but the two ends of a link move together",
@@ -201,7 +201,7 @@ static gboolean
 is_moving (const TuttiConnection *connection)
 {
   return connection->error == NULL &&
-         (connection->pipe == NULL || connection->transport->is_moving (connection->pipe));
+         (connection->endpoint == NULL || connection->transport->is_moving (connection->endpoint));
 }
 
 static gboolean
@@ -246,18 +246,18 @@ switch_link (TuttiComm *comm, int rank, gboolean standby, double deadline, GErro
 }
 
 gboolean
-tutti_comm_switch_nics (TuttiComm *comm, const TuttiNicWish *wishes, GError **error)
+tutti_comm_switch_nics (TuttiComm *comm, const TuttiNicRequest *requests, GError **error)
 {
   const double deadline = tutti_now () + comm->timeout;
 
-  if (!check_wishes (comm, wishes, error))
+  if (!check_requests (comm, requests, error))
     return FALSE;
   for (int peer = 0; peer < comm->size; peer++) {
-    const TuttiNicWish wish = MAX (wishes[comm->rank], wishes[peer]);
+    const TuttiNicRequest request = MAX (requests[comm->rank], requests[peer]);
     GError *failure = NULL;
 
-    if (wish == TUTTI_NIC_AS_IT_IS || network_between (comm, comm->rank, peer) == NULL ||
-        switch_link (comm, comm->members[peer], wish == TUTTI_NIC_STANDBY, deadline, &failure))
+    if (request == TUTTI_NIC_AS_IT_IS || network_between (comm, comm->rank, peer) == NULL ||
+        switch_link (comm, comm->members[peer], request == TUTTI_NIC_STANDBY, deadline, &failure))
       continue;
     tutti_comm_abort (comm, failure);
     g_propagate_error (error, failure);

@@ -1,28 +1,28 @@
 /* What the files of the engine share.
  *
- *   engine.c      the passes that move everything on; spinning and sleeping
- *   comm.c        communicators, the order of their calls, and their failure
- *   task.c        takes operations from the cursor, and runs the local ones
- *   argcheck.c    the argument check that runs beside a rooted or V call
- *   pairs.c       which send of a sendrecv call meets which receive
- *   connection.c  opens a pipe to a peer on first use
- *   paths.c       which NICs the traffic to a peer takes
- *   match.c       which operation a frame is for, and whether they agree
- *   send.c        the sender's half of the protocol of frame.h
- *   receive.c     the receiver's half
- *   early.c       frames that come before their operation
- *   watchdog.c    lost, frozen and disagreeing ranks
- *   letters.c     notices from rank to rank, once the hub is gone
- *   ring.c        who watches whom for deaths, once the hub is gone
- *   absent.c      failures of communicators that this rank has yet to make
+ *   engine.c          the passes that move everything on; spinning and sleeping
+ *   comm.c            communicators, the order of their calls, and their failure
+ *   task.c            takes operations from the cursor, and runs the local ones
+ *   argcheck.c        the argument check that runs beside a rooted or V call
+ *   pairs.c           which send of a sendrecv call meets which receive
+ *   connection.c      opens an endpoint to a peer on first use
+ *   paths.c           which NICs the traffic to a peer takes
+ *   match.c           which operation a frame is for, and whether they agree
+ *   send.c            the sender's half of the protocol of frame.h
+ *   receive.c         the receiver's half
+ *   unexpected.c      frames that come before their operation
+ *   watchdog.c        lost, frozen and disagreeing ranks
+ *   notifications.c   messages from rank to rank, once the bootstrap server is gone
+ *   ring.c            who watches whom for deaths, once the bootstrap server is gone
+ *   pending-aborts.c  failures of communicators that this rank has yet to make
  *
- * Events from pipes only complete operations and note failures. New operations start, and failed
- * tasks are taken apart, between such events, so nothing is ever re-entered. */
+ * Events from endpoints only complete operations and note failures. New operations start, and
+ * failed tasks are taken apart, between such events, so nothing is ever re-entered. */
 #pragma once
 
 #include "algos/schedule/cursor.h"
 #include "base/core/list.h"
-#include "exec/bootstrap/line.h"
+#include "exec/bootstrap/control.h"
 #include "exec/engine/engine.h"
 #include "exec/engine/operands.h"
 
@@ -30,59 +30,59 @@
 
 typedef struct TuttiConnection TuttiConnection;
 
-/* The first bytes of a connection to a rank's door. */
+/* The first bytes of a connection to a rank's listener. */
 typedef struct {
   uint8_t secret[TUTTI_SECRET_BYTES];
   int32_t from, to;
-  int32_t moves; /* the socket replaces that of an open pipe */
+  int32_t moves; /* the socket replaces that of an open endpoint */
   int32_t is_bulk;
   int32_t watches; /* the connection is one of the ring */
   int32_t lane;
-  TuttiNotice letter; /* unless its kind is 0, all that the connection is for */
-} TuttiGreeting;
+  TuttiControlMessage notification; /* unless its kind is 0, all that the connection is for */
+} TuttiHandshake;
 
 /* An operation under way. It is in exactly one list. */
-typedef struct TuttiStep {
-  TAILQ_ENTRY (TuttiStep) entry;
+typedef struct TuttiPendingOp {
+  TAILQ_ENTRY (TuttiPendingOp) entry;
   TuttiTask *task;
   const TuttiOp *op;
   TuttiKey key;
   uint64_t bytes, done;
-  TuttiWork work;        /* but for sends; its operation is NULL until the first byte */
-  uint64_t loan;         /* the last of the connection's loans that holds its source */
-  gboolean eager;        /* a send that has credit */
-  gboolean announced;    /* its ASK or READY has been sent */
-  gboolean is_copied;    /* a send that the pipe cannot lend */
-  gboolean is_withdrawn; /* a receive whose sender has failed */
-} TuttiStep;
+  TuttiCompute compute; /* but for sends; its operation is NULL until the first byte */
+  uint64_t zcopy;       /* the last of the connection's zero-copy transfers that holds its source */
+  gboolean eager;       /* a send that has credit */
+  gboolean announced;   /* its RTS or CTS has been sent */
+  gboolean is_copied;   /* a send that the endpoint cannot expose */
+  gboolean is_cancelled; /* a receive whose sender has failed */
+} TuttiPendingOp;
 
-typedef TAILQ_HEAD (TuttiSteps, TuttiStep) TuttiSteps;
+typedef TAILQ_HEAD (TuttiPendingOps, TuttiPendingOp) TuttiPendingOps;
 
 /* A frame that came before the operation that it is for. */
-typedef struct TuttiEarly {
-  TAILQ_ENTRY (TuttiEarly) entry;
+typedef struct TuttiUnexpected {
+  TAILQ_ENTRY (TuttiUnexpected) entry;
   TuttiFrame frame;
   char payload[];
-} TuttiEarly;
+} TuttiUnexpected;
 
-typedef TAILQ_HEAD (TuttiEarlies, TuttiEarly) TuttiEarlies;
+typedef TAILQ_HEAD (TuttiUnexpectedList, TuttiUnexpected) TuttiUnexpectedList;
 
-/* Spare early frames are kept by the logarithm of their payload. */
-#define TUTTI_N_EARLY_SIZES 17
+/* Spare unexpected frames are kept by the logarithm of their payload. */
+#define TUTTI_N_UNEXPECTED_SIZES 17
 
 typedef enum {
-  TUTTI_UNREADY,  /* sends that wait for READY */
-  TUTTI_SENDABLE, /* sends in the order in which they became so */
-  TUTTI_LENT,     /* sends whose source the pipe still holds */
-  TUTTI_EXPECTED, /* receives */
+  TUTTI_AWAITING_CTS, /* sends that wait for CTS */
+  TUTTI_SENDABLE,     /* sends in the order in which they became so */
+  TUTTI_EXPOSED,      /* sends whose source the endpoint still holds */
+  TUTTI_EXPECTED,     /* receives */
   TUTTI_N_QUEUES
-} TuttiQueue;
+} TuttiQueueKind;
 
-/* Where a transport is simplex, DATA has a further pipe each way, which its sender dials. */
+/* Where a transport is simplex, DATA has a further endpoint each way, which its sender dials. */
 typedef struct {
   gboolean is_used;
   TuttiWatch dial;
-  TuttiPipe *out, *in; /* NULL until they are open */
+  TuttiEndpoint *out, *in; /* NULL until they are open */
 } TuttiBulk;
 
 /* All that this rank has to do with one peer on one lane. Lanes do not wait for each other. */
@@ -94,25 +94,26 @@ struct TuttiConnection {
   const TuttiTransport *transport;
   unsigned transport_bit;
   TuttiWatch dial;
-  int next_socket; /* to move to once the pipe is open, or -1 */
-  TuttiPipe *pipe; /* NULL until it is open */
+  int next_socket;         /* to move to once the endpoint is open, or -1 */
+  TuttiEndpoint *endpoint; /* NULL until it is open */
   TuttiBulk bulk;
-  int n_live_pipes;
+  int n_live_endpoints;
   GError *error;       /* why nothing more will come */
   gboolean has_broken; /* and not because the peer has left */
 
-  TuttiSteps queues[TUTTI_N_QUEUES];
-  size_t n_steps;
+  TuttiPendingOps queues[TUTTI_N_QUEUES];
+  size_t n_pending;
   gboolean is_busy; /* is in the engine's list of those */
 
   TUTTI_LIST (TuttiFrame) controls; /* wait for room, ahead of all data */
   size_t controls_sent;
   uint64_t eager_bytes, credit;
-  uint64_t n_loans, n_returns;
+  uint64_t n_zcopies, n_zcopies_done;
   void *packed; /* a payload of too many pieces */
 
-  TuttiEarlies early_sends, early_readies;
-  uint64_t credit_held, credit_owed; /* of the peer's: by early frames, and free to give back */
+  TuttiUnexpectedList unexpected_sends, unexpected_cts;
+  uint64_t credit_held,
+      credit_owed; /* of the peer's: by unexpected frames, and free to give back */
 };
 
 /* How many sendrecv messages have been started with one peer. */
@@ -140,7 +141,7 @@ struct TuttiTask {
   uint32_t sequence;
   TuttiPairing *pairing; /* NULL but in sendrecv */
   TuttiOperands operands;
-  TuttiSteps locals;
+  TuttiPendingOps locals;
   unsigned transports;
 
   TuttiTask *check;      /* that runs beside it, or NULL */
@@ -151,7 +152,7 @@ struct TuttiTask {
 
   /* The watchdog's. */
   gboolean has_moved;
-  double still_since, next_complaint;
+  double still_since, next_stall_report;
 };
 
 typedef TAILQ_HEAD (TuttiTasks, TuttiTask) TuttiTasks;
@@ -162,8 +163,8 @@ typedef TAILQ_HEAD (TuttiTasks, TuttiTask) TuttiTasks;
 typedef struct {
   GError *timeout; /* NULL unless this rank has timed out */
   double started;
-  int caller;      /* of the last roll call that the hub passed on */
-  double heard;    /* when it did */
+  int caller;      /* of the last roll call that the bootstrap server passed on */
+  double received; /* when it did */
   guint8 *present; /* by rank of the job */
 } TuttiRollCall;
 
@@ -174,7 +175,7 @@ struct TuttiComm {
   int *members;
   double timeout;
   GError *error;
-  gboolean owes_news; /* this rank found the error, and the others may not have heard */
+  gboolean must_notify; /* this rank found the error, and the others may not know */
 
   uint32_t last_started, last_ended; /* sequence numbers of collectives */
   struct {
@@ -188,26 +189,26 @@ struct TuttiComm {
 };
 
 typedef struct {
-  TuttiLine *next;        /* to the rank that this one watches, or NULL */
-  int distance;           /* to that rank */
-  gboolean owes_farewell; /* it knows that it is watched, and has not said that it leaves */
-  GSList *watchers;       /* of lines */
+  TuttiControl *next;    /* to the rank that this one watches, or NULL */
+  int distance;          /* to that rank */
+  gboolean owes_goodbye; /* it knows that it is watched, and has not said that it leaves */
+  GSList *watchers;      /* of TuttiControl */
 } TuttiRing;
 
 struct TuttiEngine {
   int rank, size;
   TuttiMembership membership;
   const TuttiTransport *transport;
-  gboolean crowded;        /* has no processor to itself */
+  gboolean oversubscribed; /* has no processor to itself */
   gboolean is_bound_apart; /* from the other ranks of its machine */
   int host_ranks;
 
   TuttiPoller *poller;
-  TuttiDoor *local_door, *network_door, *standby_door;
-  int standby_listener; /* until its door has it */
-  TuttiRdma *rdma;      /* NULL without RDMA NICs */
-  TuttiPath *paths;     /* by rank */
-  TuttiLine *control;
+  TuttiListener *local_listener, *network_listener, *standby_listener;
+  int standby_listen_fd; /* until its listener has it */
+  TuttiRdma *rdma;       /* NULL without RDMA NICs */
+  TuttiPath *paths;      /* by rank */
+  TuttiControl *control;
   TuttiConnection **connections; /* the nearest lane's, by rank; NULL until first used */
   TUTTI_LIST (TuttiConnection *) busy;
   gboolean needs_poller; /* a busy connection makes no progress without it */
@@ -218,15 +219,15 @@ struct TuttiEngine {
   uint64_t n_ended, n_passes;
   gboolean has_failures; /* tasks of a failed communicator are still to be taken apart */
 
-  TuttiSteps spare_steps;
-  TuttiEarlies spare_earlies[TUTTI_N_EARLY_SIZES];
+  TuttiPendingOps spare_ops;
+  TuttiUnexpectedList spare_unexpected[TUTTI_N_UNEXPECTED_SIZES];
 
   /* The watchdog's. */
-  double last_round, last_bad_news;
-  GArray *lost; /* ranks, in the order of the news */
-  gboolean hub_has_left, has_timed_out;
+  double last_round, last_failure;
+  GArray *lost; /* ranks, in the order of their reports */
+  gboolean server_has_left, has_timed_out;
   TuttiRing ring;
-  GQueue early_aborts, freed_ids; /* of notices, and of ids */
+  GQueue pending_aborts, freed_ids; /* of messages, and of ids */
 };
 
 #define TUTTI_FOREACH_LANE(connection, engine, rank)                                               \
@@ -254,12 +255,12 @@ void tutti_comms_clear_failures (TuttiEngine *engine);
 gboolean tutti_task_advance (TuttiTask *task);
 /* Returns: the size of the larger of its buffers. */
 uint64_t tutti_task_bytes (const TuttiTask *task);
-/* Settles what a step computes, before its first byte. */
-void tutti_step_plan_work (TuttiStep *step);
-/* Completes a step that is in no list any more. */
-void tutti_step_complete (TuttiStep *step);
-/* Drops the steps of failed communicators from @steps. Returns: how many. */
-size_t tutti_steps_drop_failed (TuttiSteps *steps);
+/* Settles what an operation computes, before its first byte. */
+void tutti_pending_plan_compute (TuttiPendingOp *pending);
+/* Completes an operation that is in no list any more. */
+void tutti_pending_complete (TuttiPendingOp *pending);
+/* Drops the operations of failed communicators from @ops. Returns: how many. */
+size_t tutti_pending_drop_failed (TuttiPendingOps *ops);
 
 /* argcheck.c */
 /* Readies the check of @task, which is about to become active. */
@@ -279,21 +280,22 @@ void tutti_connections_free (TuttiEngine *engine);
 /* Starts to open the connection if this is its first use. */
 TuttiConnection *tutti_connection_to (TuttiEngine *engine, int rank);
 TuttiConnection *tutti_connection_on (TuttiEngine *engine, int rank, TuttiLane lane);
-/* Starts to move a pipe that this rank has dialled to a new socket along its path. */
+/* Starts to move an endpoint that this rank has dialled to a new socket along its path. */
 gboolean tutti_connection_redial (TuttiConnection *connection, double deadline, GError **error);
-/* Returns: the pipe for DATA to the peer, or NULL while that is being opened. */
-TuttiPipe *tutti_connection_bulk (TuttiConnection *connection);
+/* Returns: the endpoint for DATA to the peer, or NULL while that is being opened. */
+TuttiEndpoint *tutti_connection_bulk (TuttiConnection *connection);
 /* Takes @reason; NULL means that the peer has left. */
 void tutti_connection_end (TuttiConnection *connection, GError *reason);
 void tutti_connection_mark_busy (TuttiConnection *connection);
-void tutti_connection_complete (TuttiConnection *connection, TuttiQueue queue, TuttiStep *step);
+void tutti_connection_complete (TuttiConnection *connection, TuttiQueueKind queue,
+                                TuttiPendingOp *pending);
 
 /* match.c */
-TuttiStep *tutti_connection_find (TuttiConnection *connection, TuttiQueue queue,
-                                  const TuttiKey *key);
-/* Returns: whether the peer's @frame fits @step; if not, the communicator has failed. */
-gboolean tutti_step_agrees (const TuttiStep *step, const TuttiFrame *frame);
-TuttiFrame tutti_step_frame (const TuttiStep *step, TuttiFrameKind kind);
+TuttiPendingOp *tutti_connection_find (TuttiConnection *connection, TuttiQueueKind queue,
+                                       const TuttiKey *key);
+/* Returns: whether the peer's @frame fits @pending; if not, the communicator has failed. */
+gboolean tutti_pending_agrees (const TuttiPendingOp *pending, const TuttiFrame *frame);
+TuttiFrame tutti_pending_frame (const TuttiPendingOp *pending, TuttiFrameKind kind);
 
 /* paths.c */
 /* Joins the job with this rank's NICs on its card. */
@@ -304,60 +306,62 @@ gboolean tutti_paths_settle (TuttiEngine *engine, GError **error);
 GError *tutti_paths_fault (const TuttiComm *comm);
 void tutti_paths_free (TuttiEngine *engine);
 
-/* early.c */
-void tutti_early_keep (TuttiConnection *connection, const TuttiFrame *frame, const void *payload);
-/* Returns: the frame for @step, taken from @earlies, or NULL. Release it afterwards. */
-TuttiEarly *tutti_early_take (TuttiConnection *connection, TuttiEarlies *earlies,
-                              const TuttiStep *step);
-void tutti_early_release (TuttiConnection *connection, TuttiEarly *early);
-void tutti_earlies_drop (TuttiConnection *connection, uint32_t comm);
-void tutti_earlies_free (TuttiEarlies *earlies);
+/* unexpected.c */
+void tutti_unexpected_keep (TuttiConnection *connection, const TuttiFrame *frame,
+                            const void *payload);
+/* Returns: the frame for @pending, taken from @list, or NULL. Release it afterwards. */
+TuttiUnexpected *tutti_unexpected_take (TuttiConnection *connection, TuttiUnexpectedList *list,
+                                        const TuttiPendingOp *pending);
+void tutti_unexpected_release (TuttiConnection *connection, TuttiUnexpected *unexpected);
+void tutti_unexpected_drop (TuttiConnection *connection, uint32_t comm);
+void tutti_unexpected_free_all (TuttiUnexpectedList *list);
 
 /* send.c */
-void tutti_send_post (TuttiConnection *connection, TuttiStep *step);
+void tutti_send_post (TuttiConnection *connection, TuttiPendingOp *pending);
 void tutti_send_control (TuttiConnection *connection, TuttiFrame frame);
-/* Writes what the pipe takes. Returns: whether it took anything. */
+/* Writes what the endpoint takes. Returns: whether it took anything. */
 gboolean tutti_send_pump (TuttiConnection *connection);
-void tutti_send_on_ready (TuttiConnection *connection, const TuttiFrame *frame);
+void tutti_send_on_cts (TuttiConnection *connection, const TuttiFrame *frame);
 void tutti_send_on_returned (void *owner);
-/* Announces sends that wait for READY, in case their receiver expects another size. */
+/* Announces sends that wait for CTS, in case their receiver expects another size. */
 void tutti_send_remind (TuttiConnection *connection);
 
 /* receive.c */
-void tutti_receive_post (TuttiConnection *connection, TuttiStep *step);
+void tutti_receive_post (TuttiConnection *connection, TuttiPendingOp *pending);
 gboolean tutti_receive_deliver (void *owner, const TuttiFrame *frame, const void *payload);
 void *tutti_receive_destination (void *owner, const TuttiFrame *frame);
-void tutti_receive_on_withdrawn (void *owner, const TuttiFrame *frame);
+void tutti_receive_on_cancelled (void *owner, const TuttiFrame *frame);
 void tutti_receive_repay (TuttiConnection *connection, uint64_t credit);
 
-/* letters.c; the first two do nothing while the hub is there. */
-void tutti_letters_tell_failure (TuttiComm *comm);
-/* Also finds those of the @awaited ranks that have gone without ever opening a pipe. */
-void tutti_letters_complain (TuttiEngine *engine, const TuttiNotice *notice, const GArray *awaited);
-void tutti_letters_read (TuttiEngine *engine, const TuttiNotice *letter);
+/* notifications.c; the first two do nothing while the bootstrap server is there. */
+void tutti_notify_failure (TuttiComm *comm);
+/* Also finds those of the @awaited ranks that have gone without ever opening an endpoint. */
+void tutti_notify_stall (TuttiEngine *engine, const TuttiControlMessage *message,
+                         const GArray *awaited);
+void tutti_notification_receive (TuttiEngine *engine, const TuttiControlMessage *notification);
 /* Tells every other rank of the job, and this one. */
-void tutti_letters_tell_loss (TuttiEngine *engine, int lost);
+void tutti_notify_loss (TuttiEngine *engine, int lost);
 /* Returns: a connection of the ring to @rank, or -1. */
-int tutti_letters_dial_watch (TuttiEngine *engine, int rank);
+int tutti_notifications_dial_ring (TuttiEngine *engine, int rank);
 
 /* ring.c */
-/* Finds the next rank to watch, if the hub or the last one has gone. */
+/* Finds the next rank to watch, if the bootstrap server or the last one has gone. */
 void tutti_ring_mend (TuttiEngine *engine);
-void tutti_ring_admit (TuttiEngine *engine, int fd);
+void tutti_ring_accept (TuttiEngine *engine, int fd);
 void tutti_ring_leave (TuttiEngine *engine);
 
-/* absent.c */
-void tutti_absent_keep_abort (TuttiEngine *engine, const TuttiNotice *notice);
+/* pending-aborts.c */
+void tutti_pending_aborts_add (TuttiEngine *engine, const TuttiControlMessage *message);
 /* Fails @comm if its abort has come already. */
-void tutti_absent_note_made (TuttiComm *comm);
-void tutti_absent_note_freed (const TuttiComm *comm);
-void tutti_absent_clear (TuttiEngine *engine);
+void tutti_pending_aborts_apply (TuttiComm *comm);
+void tutti_pending_aborts_forget (const TuttiComm *comm);
+void tutti_pending_aborts_clear (TuttiEngine *engine);
 
 /* watchdog.c */
 #define TUTTI_ROUND_SECONDS 0.05
-void tutti_watchdog_hear (void *data, const TuttiNotice *notice);
+void tutti_watchdog_receive (void *data, const TuttiControlMessage *message);
 void tutti_watchdog_note_absence (TuttiEngine *engine, int rank);
 void tutti_watchdog_round (TuttiEngine *engine, double now);
 /* Returns: (transfer full): an error that names the first lost member of @comm, or NULL. */
 GError *tutti_watchdog_loss (const TuttiComm *comm);
-void tutti_watchdog_say (TuttiEngine *engine, TuttiNotice notice);
+void tutti_watchdog_send (TuttiEngine *engine, TuttiControlMessage message);

@@ -4,142 +4,151 @@
 /* The most bytes of one pump, so that a fast reader cannot keep the sender from its other work. */
 #define BURST ((uint64_t) 512 << 10)
 
-/* Shorter pieces are cheaper to copy than to lend. */
-#define MIN_LOAN 4096
+/* Shorter pieces are cheaper to copy than to expose. */
+#define MIN_ZCOPY 4096
 
 static void
-move (TuttiConnection *connection, TuttiStep *step, TuttiQueue from, TuttiQueue to)
+move (TuttiConnection *connection, TuttiPendingOp *pending, TuttiQueueKind from, TuttiQueueKind to)
 {
-  TAILQ_REMOVE (&connection->queues[from], step, entry);
-  TAILQ_INSERT_TAIL (&connection->queues[to], step, entry);
+  TAILQ_REMOVE (&connection->queues[from], pending, entry);
+  TAILQ_INSERT_TAIL (&connection->queues[to], pending, entry);
 }
 
 /* On one host, the reader takes one part of a short message while the next is written. */
 static size_t
-fragment_of (const TuttiConnection *connection, const TuttiStep *step)
+fragment_of (const TuttiConnection *connection, const TuttiPendingOp *pending)
 {
-  const size_t longest = connection->pipe->fragment;
+  const size_t longest = connection->endpoint->fragment;
 
-  return connection->transport->local && step->bytes <= longest ? longest / 4 : longest;
+  return connection->transport->local && pending->bytes <= longest ? longest / 4 : longest;
 }
 
-/* Fills in the payload of @step's next frame. Returns: its number of pieces, or -1 to wait. */
+/* Fills in the payload of @pending's next frame. Returns: its number of pieces, or -1 to wait. */
 static int
-gather (TuttiConnection *connection, const TuttiStep *step, TuttiFrame *frame, struct iovec *pieces)
+gather (TuttiConnection *connection, const TuttiPendingOp *pending, TuttiFrame *frame,
+        struct iovec *pieces)
 {
-  const TuttiOperands *operands = &step->task->operands;
-  const uint64_t left = step->bytes - step->done;
-  size_t length = MIN (left, fragment_of (connection, step));
+  const TuttiOperands *operands = &pending->task->operands;
+  const uint64_t left = pending->bytes - pending->done;
+  size_t length = MIN (left, fragment_of (connection, pending));
 
   if (left == 0)
     return 0;
 
-  const int n_pieces = tutti_operands_list (operands, step->op->sources[0], step->done, &length,
-                                            pieces, TUTTI_MAX_PIECES);
+  const int n_pieces = tutti_operands_list (operands, pending->op->sources[0], pending->done,
+                                            &length, pieces, TUTTI_MAX_PIECES);
   frame->length = MAX (length, MIN (left, connection->eager_bytes));
   if (frame->length == length)
     return n_pieces;
 
-  /* The pieces are tiny. They go as one, once the pipe has let go of the last such payload. */
-  if (connection->n_loans != connection->n_returns)
+  /* The pieces are tiny. They go as one, once the endpoint has let go of the last such payload. */
+  if (connection->n_zcopies != connection->n_zcopies_done)
     return -1;
   if (connection->packed == NULL)
     connection->packed = g_malloc (connection->eager_bytes);
-  tutti_operands_pack (operands, step->op->sources[0], step->done, frame->length,
+  tutti_operands_pack (operands, pending->op->sources[0], pending->done, frame->length,
                        connection->packed);
   pieces[0] = (struct iovec){ connection->packed, frame->length };
   return 1;
 }
 
 static TuttiWriteResult
-copy_payload (TuttiConnection *connection, TuttiPipe *pipe, const TuttiStep *step,
+copy_payload (TuttiConnection *connection, TuttiEndpoint *endpoint, const TuttiPendingOp *pending,
               TuttiFrame *frame)
 {
   struct iovec pieces[TUTTI_MAX_PIECES];
-  const int n_pieces = gather (connection, step, frame, pieces);
+  const int n_pieces = gather (connection, pending, frame, pieces);
 
   return n_pieces < 0 ? TUTTI_WRITE_FULL
-                      : connection->transport->write (pipe, frame, pieces, n_pieces);
+                      : connection->transport->write (endpoint, frame, pieces, n_pieces);
 }
 
 /* A reduce in place would wait for the peer, and then have to win back every cache line from it. */
 static gboolean
-is_reduced_into_next (const TuttiStep *step)
+is_reduced_into_next (const TuttiPendingOp *pending)
 {
-  const TuttiOp *waiter = tutti_cursor_waiter (step->task->cursor, step->op);
+  const TuttiOp *waiter = tutti_cursor_waiter (pending->task->cursor, pending->op);
 
   return waiter != NULL && waiter->kind == TUTTI_OP_REDUCE;
 }
 
 /* The next call would have to win back each line of such a result from a distant reader's cache. */
 static gboolean
-is_cached_result (const TuttiStep *step)
+is_cached_result (const TuttiPendingOp *pending)
 {
   const gboolean is_read_only =
-      step->op->sources[0].runs[0].buffer == TUTTI_INPUT && !step->task->call->in_place;
+      pending->op->sources[0].runs[0].buffer == TUTTI_INPUT && !pending->task->call->in_place;
 
-  return step->op->n_needs > 0 && !is_read_only && tutti_fits_cache (tutti_task_bytes (step->task));
+  return pending->op->n_needs > 0 && !is_read_only &&
+         tutti_fits_cache (tutti_task_bytes (pending->task));
 }
 
 static TuttiWriteResult
-lend_payload (TuttiConnection *connection, TuttiStep *step, TuttiFrame *frame)
+expose_payload (TuttiConnection *connection, TuttiPendingOp *pending, TuttiFrame *frame)
 {
-  size_t length = MIN (step->bytes - step->done, TUTTI_MAX_FRAGMENT);
+  size_t length = MIN (pending->bytes - pending->done, TUTTI_MAX_FRAGMENT);
   struct iovec piece;
 
-  if (step->is_copied || length < MIN_LOAN || connection->transport->lend == NULL ||
-      is_reduced_into_next (step) || (connection->pipe->is_distant && is_cached_result (step)))
+  if (pending->is_copied || length < MIN_ZCOPY || connection->transport->expose == NULL ||
+      is_reduced_into_next (pending) ||
+      (connection->endpoint->is_distant && is_cached_result (pending)))
     return TUTTI_WRITE_UNFIT;
-  tutti_operands_list (&step->task->operands, step->op->sources[0], step->done, &length, &piece, 1);
-  if (length < MIN_LOAN)
+  tutti_operands_list (&pending->task->operands, pending->op->sources[0], pending->done, &length,
+                       &piece, 1);
+  if (length < MIN_ZCOPY)
     return TUTTI_WRITE_UNFIT;
   frame->length = length;
 
-  const TuttiWriteResult result = connection->transport->lend (connection->pipe, frame, piece);
-  step->is_copied = result == TUTTI_WRITE_UNFIT;
+  const TuttiWriteResult result =
+      connection->transport->expose (connection->endpoint, frame, piece);
+  pending->is_copied = result == TUTTI_WRITE_UNFIT;
   return result;
 }
 
-/* Returns: the bytes copied, header included; 0 if the pipe is full. */
+/* Returns: the bytes copied, header included; 0 if the endpoint is full. */
 static uint64_t
-write_fragment (TuttiConnection *connection, TuttiStep *step)
+write_fragment (TuttiConnection *connection, TuttiPendingOp *pending)
 {
-  TuttiPipe *pipe = step->eager ? connection->pipe : tutti_connection_bulk (connection);
+  TuttiEndpoint *endpoint =
+      pending->eager ? connection->endpoint : tutti_connection_bulk (connection);
 
-  /* Loans must come back in order, which two pipes cannot promise. */
-  if (pipe == NULL || (connection->bulk.is_used && connection->n_loans != connection->n_returns))
+  /* Zero-copy transfers must end in order, which two endpoints cannot promise. */
+  if (endpoint == NULL ||
+      (connection->bulk.is_used && connection->n_zcopies != connection->n_zcopies_done))
     return 0;
 
-  TuttiFrame frame = tutti_step_frame (step, step->eager ? TUTTI_FRAME_EAGER : TUTTI_FRAME_DATA);
+  TuttiFrame frame =
+      tutti_pending_frame (pending, pending->eager ? TUTTI_FRAME_EAGER : TUTTI_FRAME_DATA);
   TuttiWriteResult result = TUTTI_WRITE_UNFIT;
 
-  if (!step->eager) {
-    frame.offset = step->done;
-    result = lend_payload (connection, step, &frame);
+  if (!pending->eager) {
+    frame.offset = pending->done;
+    result = expose_payload (connection, pending, &frame);
   }
 
   const gboolean copies = result == TUTTI_WRITE_UNFIT;
   if (copies)
-    result = copy_payload (connection, pipe, step, &frame);
+    result = copy_payload (connection, endpoint, pending, &frame);
   if (result == TUTTI_WRITE_FULL)
     return 0;
   if (result == TUTTI_WRITE_BORROWED)
-    step->loan = ++connection->n_loans;
-  step->done += frame.length;
-  step->task->has_moved = TRUE;
-  if (step->done == step->bytes && step->loan <= connection->n_returns)
-    tutti_connection_complete (connection, TUTTI_SENDABLE, step);
-  else if (step->done == step->bytes)
-    move (connection, step, TUTTI_SENDABLE, TUTTI_LENT);
+    pending->zcopy = ++connection->n_zcopies;
+  pending->done += frame.length;
+  pending->task->has_moved = TRUE;
+  if (pending->done == pending->bytes && pending->zcopy <= connection->n_zcopies_done)
+    tutti_connection_complete (connection, TUTTI_SENDABLE, pending);
+  else if (pending->done == pending->bytes)
+    move (connection, pending, TUTTI_SENDABLE, TUTTI_EXPOSED);
   return sizeof frame + (copies ? frame.length : 0);
 }
 
 static gboolean
 write_control (TuttiConnection *connection, const TuttiFrame *frame)
 {
-  const TuttiWriteResult result = connection->transport->write (connection->pipe, frame, NULL, 0);
+  const TuttiWriteResult result =
+      connection->transport->write (connection->endpoint, frame, NULL, 0);
 
-  connection->n_loans += result == TUTTI_WRITE_BORROWED;
+  connection->n_zcopies += result == TUTTI_WRITE_BORROWED;
   return result != TUTTI_WRITE_FULL;
 }
 
@@ -147,15 +156,15 @@ void
 tutti_send_on_returned (void *owner)
 {
   TuttiConnection *connection = owner;
-  TuttiStep *step;
+  TuttiPendingOp *pending;
 
-  connection->n_returns++;
-  while ((step = TAILQ_FIRST (&connection->queues[TUTTI_LENT])) != NULL &&
-         step->loan <= connection->n_returns)
-    tutti_connection_complete (connection, TUTTI_LENT, step);
-  /* A long message may be lent whole, and then only its return shows that it moves. */
-  if (step != NULL)
-    step->task->has_moved = TRUE;
+  connection->n_zcopies_done++;
+  while ((pending = TAILQ_FIRST (&connection->queues[TUTTI_EXPOSED])) != NULL &&
+         pending->zcopy <= connection->n_zcopies_done)
+    tutti_connection_complete (connection, TUTTI_EXPOSED, pending);
+  /* A long message may be exposed whole, and then only its return shows that it moves. */
+  if (pending != NULL)
+    pending->task->has_moved = TRUE;
 }
 
 gboolean
@@ -163,7 +172,7 @@ tutti_send_pump (TuttiConnection *connection)
 {
   uint64_t written = 0;
 
-  if (connection->pipe == NULL)
+  if (connection->endpoint == NULL)
     return FALSE;
   for (; connection->controls_sent < connection->controls.length; connection->controls_sent++) {
     if (!write_control (connection, &connection->controls.items[connection->controls_sent]))
@@ -190,58 +199,58 @@ tutti_send_control (TuttiConnection *connection, TuttiFrame frame)
 }
 
 static void
-announce (TuttiConnection *connection, TuttiStep *step)
+announce (TuttiConnection *connection, TuttiPendingOp *pending)
 {
-  step->announced = TRUE;
-  tutti_send_control (connection, tutti_step_frame (step, TUTTI_FRAME_ASK));
+  pending->announced = TRUE;
+  tutti_send_control (connection, tutti_pending_frame (pending, TUTTI_FRAME_RTS));
 }
 
 void
-tutti_send_post (TuttiConnection *connection, TuttiStep *step)
+tutti_send_post (TuttiConnection *connection, TuttiPendingOp *pending)
 {
-  TuttiEarly *ready = tutti_early_take (connection, &connection->early_readies, step);
-  const gboolean small = step->bytes <= connection->eager_bytes;
-  TuttiQueue queue = TUTTI_UNREADY;
+  TuttiUnexpected *ready = tutti_unexpected_take (connection, &connection->unexpected_cts, pending);
+  const gboolean small = pending->bytes <= connection->eager_bytes;
+  TuttiQueueKind queue = TUTTI_AWAITING_CTS;
 
   if (ready != NULL) {
-    if (tutti_step_agrees (step, &ready->frame))
+    if (tutti_pending_agrees (pending, &ready->frame))
       queue = TUTTI_SENDABLE;
-    tutti_early_release (connection, ready);
-  } else if (small && !step->task->awaits_receivers &&
-             connection->credit >= tutti_eager_cost (step->bytes)) {
-    connection->credit -= tutti_eager_cost (step->bytes);
-    step->eager = TRUE;
+    tutti_unexpected_release (connection, ready);
+  } else if (small && !pending->task->awaits_receivers &&
+             connection->credit >= tutti_eager_cost (pending->bytes)) {
+    connection->credit -= tutti_eager_cost (pending->bytes);
+    pending->eager = TRUE;
     queue = TUTTI_SENDABLE;
   } else if (small) {
     /* Credit may be held by messages whose receives need this one first. */
-    announce (connection, step);
+    announce (connection, pending);
   }
   /* Like a control message, one of an argument check overtakes data between fragments. */
-  if (step->eager && step->task->checked != NULL)
-    TAILQ_INSERT_HEAD (&connection->queues[queue], step, entry);
+  if (pending->eager && pending->task->checked != NULL)
+    TAILQ_INSERT_HEAD (&connection->queues[queue], pending, entry);
   else
-    TAILQ_INSERT_TAIL (&connection->queues[queue], step, entry);
-  if (step->eager)
+    TAILQ_INSERT_TAIL (&connection->queues[queue], pending, entry);
+  if (pending->eager)
     tutti_send_pump (connection);
 }
 
 void
-tutti_send_on_ready (TuttiConnection *connection, const TuttiFrame *frame)
+tutti_send_on_cts (TuttiConnection *connection, const TuttiFrame *frame)
 {
-  TuttiStep *step = tutti_connection_find (connection, TUTTI_UNREADY, &frame->key);
+  TuttiPendingOp *pending = tutti_connection_find (connection, TUTTI_AWAITING_CTS, &frame->key);
 
-  if (step == NULL)
-    tutti_early_keep (connection, frame, NULL);
-  else if (tutti_step_agrees (step, frame))
-    move (connection, step, TUTTI_UNREADY, TUTTI_SENDABLE);
+  if (pending == NULL)
+    tutti_unexpected_keep (connection, frame, NULL);
+  else if (tutti_pending_agrees (pending, frame))
+    move (connection, pending, TUTTI_AWAITING_CTS, TUTTI_SENDABLE);
 }
 
 void
 tutti_send_remind (TuttiConnection *connection)
 {
-  TuttiStep *step;
+  TuttiPendingOp *pending;
 
-  TAILQ_FOREACH (step, &connection->queues[TUTTI_UNREADY], entry)
-    if (!step->announced)
-      announce (connection, step);
+  TAILQ_FOREACH (pending, &connection->queues[TUTTI_AWAITING_CTS], entry)
+    if (!pending->announced)
+      announce (connection, pending);
 }

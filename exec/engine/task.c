@@ -43,30 +43,30 @@ tutti_task_free (TuttiTask *task)
   g_free (task);
 }
 
-static TuttiStep *
-step_new (TuttiTask *task, const TuttiOp *op)
+static TuttiPendingOp *
+op_new (TuttiTask *task, const TuttiOp *op)
 {
-  TuttiSteps *spare = &task->comm->engine->spare_steps;
-  TuttiStep *step = TAILQ_FIRST (spare);
+  TuttiPendingOps *spare = &task->comm->engine->spare_ops;
+  TuttiPendingOp *pending = TAILQ_FIRST (spare);
 
-  if (step != NULL)
-    TAILQ_REMOVE (spare, step, entry);
+  if (pending != NULL)
+    TAILQ_REMOVE (spare, pending, entry);
   else
-    step = g_new (TuttiStep, 1);
+    pending = g_new (TuttiPendingOp, 1);
   /* Clearing it whole would take a string instruction, which is slow to start. */
-  step->task = task;
-  step->op = op;
-  step->bytes = op->count << task->operands.shift;
-  step->done = step->loan = 0;
-  step->work.op = NULL;
-  step->eager = step->announced = step->is_copied = step->is_withdrawn = FALSE;
-  return step;
+  pending->task = task;
+  pending->op = op;
+  pending->bytes = op->count << task->operands.shift;
+  pending->done = pending->zcopy = 0;
+  pending->compute.op = NULL;
+  pending->eager = pending->announced = pending->is_copied = pending->is_cancelled = FALSE;
+  return pending;
 }
 
 static void
-step_release (TuttiStep *step)
+op_release (TuttiPendingOp *pending)
 {
-  TAILQ_INSERT_HEAD (&step->task->comm->engine->spare_steps, step, entry);
+  TAILQ_INSERT_HEAD (&pending->task->comm->engine->spare_ops, pending, entry);
 }
 
 uint64_t
@@ -78,43 +78,45 @@ tutti_task_bytes (const TuttiTask *task)
 /* A message that would land in the scratch only to be reduced is reduced as it arrives. A result
  * that nothing waits for need not stay in the cache. */
 void
-tutti_step_plan_work (TuttiStep *step)
+tutti_pending_plan_compute (TuttiPendingOp *pending)
 {
-  const TuttiTask *task = step->task;
+  const TuttiTask *task = pending->task;
   const TuttiOp *reduce =
-      step->op->feeds_reduce ? tutti_cursor_claim_reduce (task->cursor, step->op) : NULL;
+      pending->op->feeds_reduce ? tutti_cursor_claim_reduce (task->cursor, pending->op) : NULL;
 
   if (reduce != NULL)
-    step->work = (TuttiWork){ reduce, tutti_op_source_from (reduce, step->op), step->bytes };
+    pending->compute =
+        (TuttiCompute){ reduce, tutti_op_source_from (reduce, pending->op), pending->bytes };
   else
-    step->work = (TuttiWork){ step->op, (int) step->op->n_sources, step->bytes };
-  if (step->bytes > TUTTI_EAGER_BYTES && tutti_cursor_waiter (task->cursor, step->work.op) == NULL)
-    step->work.whole = tutti_task_bytes (task);
+    pending->compute = (TuttiCompute){ pending->op, (int) pending->op->n_sources, pending->bytes };
+  if (pending->bytes > TUTTI_EAGER_BYTES &&
+      tutti_cursor_waiter (task->cursor, pending->compute.op) == NULL)
+    pending->compute.whole = tutti_task_bytes (task);
 }
 
 void
-tutti_step_complete (TuttiStep *step)
+tutti_pending_complete (TuttiPendingOp *pending)
 {
-  TuttiTask *task = step->task;
+  TuttiTask *task = pending->task;
 
-  tutti_cursor_complete (task->cursor, step->op);
-  if (step->work.op != NULL && step->work.op != step->op)
-    tutti_cursor_complete (task->cursor, step->work.op);
+  tutti_cursor_complete (task->cursor, pending->op);
+  if (pending->compute.op != NULL && pending->compute.op != pending->op)
+    tutti_cursor_complete (task->cursor, pending->compute.op);
   task->may_have_ready = task->has_moved = TRUE;
-  step_release (step);
+  op_release (pending);
 }
 
 size_t
-tutti_steps_drop_failed (TuttiSteps *steps)
+tutti_pending_drop_failed (TuttiPendingOps *ops)
 {
   size_t n_dropped = 0;
 
-  for (TuttiStep *step = TAILQ_FIRST (steps), *next; step != NULL; step = next) {
-    next = TAILQ_NEXT (step, entry);
-    if (step->task->comm->error == NULL)
+  for (TuttiPendingOp *pending = TAILQ_FIRST (ops), *next; pending != NULL; pending = next) {
+    next = TAILQ_NEXT (pending, entry);
+    if (pending->task->comm->error == NULL)
       continue;
-    TAILQ_REMOVE (steps, step, entry);
-    step_release (step);
+    TAILQ_REMOVE (ops, pending, entry);
+    op_release (pending);
     n_dropped++;
   }
   return n_dropped;
@@ -126,19 +128,20 @@ start_transfer (TuttiTask *task, const TuttiOp *op)
   TuttiComm *comm = task->comm;
   TuttiConnection *connection =
       tutti_connection_on (comm->engine, comm->members[op->peer], op->lane);
-  TuttiStep *step = step_new (task, op);
+  TuttiPendingOp *pending = op_new (task, op);
 
-  step->key = (TuttiKey){ task->pairing != NULL ? tutti_pairing_tag (task->pairing, op) : op->tag,
-                          comm->id, task->sequence };
+  pending->key =
+      (TuttiKey){ task->pairing != NULL ? tutti_pairing_tag (task->pairing, op) : op->tag, comm->id,
+                  task->sequence };
   if (task->checked != NULL)
-    step->key.tag |= TUTTI_ARGCHECK_TAG;
+    pending->key.tag |= TUTTI_ARGCHECK_TAG;
   task->transports |= connection->transport_bit;
-  connection->n_steps++;
+  connection->n_pending++;
   tutti_connection_mark_busy (connection);
   if (op->kind == TUTTI_OP_SEND)
-    tutti_send_post (connection, step);
+    tutti_send_post (connection, pending);
   else
-    tutti_receive_post (connection, step);
+    tutti_receive_post (connection, pending);
 }
 
 static void
@@ -152,9 +155,9 @@ start_ready (TuttiTask *task)
     } else if (op->kind == TUTTI_OP_FENCE) {
       tutti_cursor_complete (task->cursor, op);
     } else {
-      TuttiStep *step = step_new (task, op);
-      tutti_step_plan_work (step);
-      TAILQ_INSERT_TAIL (&task->locals, step, entry);
+      TuttiPendingOp *pending = op_new (task, op);
+      tutti_pending_plan_compute (pending);
+      TAILQ_INSERT_TAIL (&task->locals, pending, entry);
     }
   }
   task->may_have_ready = FALSE;
@@ -162,16 +165,16 @@ start_ready (TuttiTask *task)
 
 /* Returns: the bytes done. */
 static uint64_t
-work_on (TuttiTask *task, TuttiStep *step)
+work_on (TuttiTask *task, TuttiPendingOp *pending)
 {
-  const uint64_t length = MIN (step->bytes - step->done, SLICE);
+  const uint64_t length = MIN (pending->bytes - pending->done, SLICE);
 
-  tutti_operands_apply (&task->operands, &step->work, step->done, length, NULL);
-  step->done += length;
+  tutti_operands_apply (&task->operands, &pending->compute, pending->done, length, NULL);
+  pending->done += length;
   task->has_moved = TRUE;
-  if (step->done == step->bytes) {
-    TAILQ_REMOVE (&task->locals, step, entry);
-    tutti_step_complete (step);
+  if (pending->done == pending->bytes) {
+    TAILQ_REMOVE (&task->locals, pending, entry);
+    tutti_pending_complete (pending);
   }
   return length;
 }

@@ -4,36 +4,36 @@
 #include "exec/engine/private.h"
 #include "exec/os/clock.h"
 
-/* After bad news a task gets this long to finish with what is already on its way, and for the
- * news of the first cause to arrive. */
+/* After a failure a task gets this long to finish with what is already on its way, and for the
+ * report of the first cause to arrive. */
 #define GRACE_SECONDS 0.25
 
 /* When a task that stands still shows its call to the others, and how often again. */
-#define FIRST_COMPLAINT 0.5
-#define COMPLAINT_PERIOD 2.0
+#define FIRST_STALL_REPORT 0.5
+#define STALL_REPORT_PERIOD 2.0
 
 #define ROLL_CALL_SECONDS 0.5
 #define VERDICT_SECONDS 1.5
 
 void
-tutti_watchdog_say (TuttiEngine *engine, TuttiNotice notice)
+tutti_watchdog_send (TuttiEngine *engine, TuttiControlMessage message)
 {
-  notice.rank = engine->rank;
-  tutti_line_say (engine->control, &notice);
+  message.rank = engine->rank;
+  tutti_control_send (engine->control, &message);
 }
 
 static void
 note_loss (TuttiEngine *engine, int rank)
 {
   g_array_append_val (engine->lost, rank);
-  engine->last_bad_news = tutti_now ();
+  engine->last_failure = tutti_now ();
 }
 
 void
 tutti_watchdog_note_absence (TuttiEngine *engine, int rank)
 {
-  /* An open pipe ends by itself, after its last frame. */
-  if (rank >= 0 && rank < engine->rank && tutti_connection_to (engine, rank)->pipe == NULL)
+  /* An open endpoint ends by itself, after its last frame. */
+  if (rank >= 0 && rank < engine->rank && tutti_connection_to (engine, rank)->endpoint == NULL)
     tutti_connection_end (engine->connections[rank], NULL);
 }
 
@@ -41,51 +41,51 @@ static void
 note_leaving (TuttiEngine *engine, int rank)
 {
   if (rank < 0) {
-    engine->hub_has_left = TRUE;
-    rank = engine->membership.hub_rank;
+    engine->server_has_left = TRUE;
+    rank = engine->membership.server_rank;
   }
   tutti_watchdog_note_absence (engine, rank);
 }
 
 static void
-hear_member (TuttiComm *comm, const TuttiNotice *notice)
+on_member_message (TuttiComm *comm, const TuttiControlMessage *message)
 {
   TuttiRollCall *roll_call = &comm->roll_call;
 
-  if (notice->kind == TUTTI_NOTICE_STALLED) {
-    tutti_comm_compare (comm, notice->rank, notice->sequence, &notice->signature);
-  } else if (notice->kind == TUTTI_NOTICE_ABORT) {
-    tutti_comm_fail (comm, tutti_notice_error (notice));
-    comm->owes_news = FALSE;
-    comm->engine->has_timed_out |= notice->code == TUTTI_ERROR_TIMEOUT;
-  } else if (notice->kind == TUTTI_NOTICE_ROLL_CALL) {
-    roll_call->caller = notice->rank;
-    roll_call->heard = tutti_now ();
-    tutti_watchdog_say (
-        comm->engine,
-        (TuttiNotice){ .kind = TUTTI_NOTICE_PRESENT, .peer = notice->rank, .comm = comm->id });
-  } else if (notice->kind == TUTTI_NOTICE_PRESENT && roll_call->present != NULL) {
-    roll_call->present[notice->rank] = TRUE;
+  if (message->kind == TUTTI_MESSAGE_STALLED) {
+    tutti_comm_compare (comm, message->rank, message->sequence, &message->signature);
+  } else if (message->kind == TUTTI_MESSAGE_ABORT) {
+    tutti_comm_fail (comm, tutti_message_error (message));
+    comm->must_notify = FALSE;
+    comm->engine->has_timed_out |= message->code == TUTTI_ERROR_TIMEOUT;
+  } else if (message->kind == TUTTI_MESSAGE_ROLL_CALL) {
+    roll_call->caller = message->rank;
+    roll_call->received = tutti_now ();
+    tutti_watchdog_send (comm->engine, (TuttiControlMessage){ .kind = TUTTI_MESSAGE_PRESENT,
+                                                              .peer = message->rank,
+                                                              .comm = comm->id });
+  } else if (message->kind == TUTTI_MESSAGE_PRESENT && roll_call->present != NULL) {
+    roll_call->present[message->rank] = TRUE;
   }
 }
 
 void
-tutti_watchdog_hear (void *data, const TuttiNotice *notice)
+tutti_watchdog_receive (void *data, const TuttiControlMessage *message)
 {
   TuttiEngine *engine = data;
   TuttiComm *comm;
 
-  if (notice == NULL) {
-    if (!engine->hub_has_left && engine->membership.hub_rank >= 0)
-      note_loss (engine, engine->membership.hub_rank);
-  } else if (notice->kind == TUTTI_NOTICE_LOST) {
-    note_loss (engine, notice->rank);
-  } else if (notice->kind == TUTTI_NOTICE_LEFT) {
-    note_leaving (engine, notice->rank);
-  } else if ((comm = tutti_comm_find (engine, notice->comm)) != NULL) {
-    hear_member (comm, notice);
-  } else if (notice->kind == TUTTI_NOTICE_ABORT) {
-    tutti_absent_keep_abort (engine, notice);
+  if (message == NULL) {
+    if (!engine->server_has_left && engine->membership.server_rank >= 0)
+      note_loss (engine, engine->membership.server_rank);
+  } else if (message->kind == TUTTI_MESSAGE_LOST) {
+    note_loss (engine, message->rank);
+  } else if (message->kind == TUTTI_MESSAGE_LEFT) {
+    note_leaving (engine, message->rank);
+  } else if ((comm = tutti_comm_find (engine, message->comm)) != NULL) {
+    on_member_message (comm, message);
+  } else if (message->kind == TUTTI_MESSAGE_ABORT) {
+    tutti_pending_aborts_add (engine, message);
   }
 }
 
@@ -103,13 +103,13 @@ tutti_watchdog_loss (const TuttiComm *comm)
 }
 
 static gboolean
-has_step_of (const TuttiConnection *connection, const TuttiTask *task)
+has_op_of (const TuttiConnection *connection, const TuttiTask *task)
 {
-  const TuttiStep *step;
+  const TuttiPendingOp *pending;
 
   for (int queue = 0; queue < TUTTI_N_QUEUES; queue++)
-    TAILQ_FOREACH (step, &connection->queues[queue], entry)
-      if (step->task == task)
+    TAILQ_FOREACH (pending, &connection->queues[queue], entry)
+      if (pending->task == task)
         return TRUE;
   return FALSE;
 }
@@ -119,7 +119,7 @@ static gboolean
 is_first_lane_of (const TuttiConnection *lane, const TuttiTask *task)
 {
   TUTTI_FOREACH_LANE (connection, lane->engine, lane->rank)
-    if (has_step_of (connection, task))
+    if (has_op_of (connection, task))
       return connection == lane;
   return FALSE;
 }
@@ -146,9 +146,9 @@ obstacle (const TuttiEngine *engine, int rank)
   TUTTI_FOREACH_LANE (connection, engine, rank) {
     if (connection->error != NULL)
       return connection->error;
-    if (connection->pipe == NULL && rank < engine->rank)
-      reason = tutti_door_fault (connection->transport->local ? engine->local_door
-                                                              : engine->network_door);
+    if (connection->endpoint == NULL && rank < engine->rank)
+      reason = tutti_listener_fault (connection->transport->local ? engine->local_listener
+                                                                  : engine->network_listener);
   }
   return reason;
 }
@@ -168,7 +168,7 @@ fail_if_hopeless (TuttiComm *comm, const GArray *awaited)
 }
 
 static void
-complain (TuttiTask *task, const GArray *awaited)
+report_stall (TuttiTask *task, const GArray *awaited)
 {
   TuttiEngine *engine = task->comm->engine;
   const int *ranks = (const int *) awaited->data;
@@ -176,17 +176,17 @@ complain (TuttiTask *task, const GArray *awaited)
   if (awaited->len == 0)
     return;
 
-  const TuttiNotice notice = { .kind = TUTTI_NOTICE_STALLED,
-                               .peer = ranks[0],
-                               .comm = task->comm->id,
-                               .sequence = task->sequence,
-                               .signature = task->signature };
+  const TuttiControlMessage message = { .kind = TUTTI_MESSAGE_STALLED,
+                                        .peer = ranks[0],
+                                        .comm = task->comm->id,
+                                        .sequence = task->sequence,
+                                        .signature = task->signature };
   for (guint i = 0; i < awaited->len; i++)
     TUTTI_FOREACH_LANE (connection, engine, ranks[i])
       tutti_send_remind (connection);
-  if (!tutti_line_is_backed_up (engine->control))
-    tutti_watchdog_say (engine, notice);
-  tutti_letters_complain (engine, &notice, awaited);
+  if (!tutti_control_is_backed_up (engine->control))
+    tutti_watchdog_send (engine, message);
+  tutti_notify_stall (engine, &message, awaited);
 }
 
 /* The rank that this one waits for may itself be waiting, so all are asked. */
@@ -204,20 +204,21 @@ start_roll_call (TuttiTask *task, const GArray *awaited, double now)
   comm->roll_call.timeout = g_error_new (
       TUTTI_ERROR, TUTTI_ERROR_TIMEOUT, "%s timed out after %g s, with rank %d waiting for %s",
       tutti_operator_names[task->signature.op], comm->timeout, comm->engine->rank, names->str);
-  tutti_watchdog_say (comm->engine,
-                      (TuttiNotice){ .kind = TUTTI_NOTICE_ROLL_CALL, .comm = comm->id });
+  tutti_watchdog_send (comm->engine,
+                       (TuttiControlMessage){ .kind = TUTTI_MESSAGE_ROLL_CALL, .comm = comm->id });
 }
 
 static GError *
-verdict (const TuttiComm *comm, gboolean hub_answered)
+verdict (const TuttiComm *comm, gboolean server_answered)
 {
   const TuttiEngine *engine = comm->engine;
   g_autoptr (GArray) silent = g_array_new (FALSE, FALSE, sizeof (int));
   g_autoptr (GString) text = g_string_new (NULL);
 
-  if (!hub_answered && tutti_line_is_open (engine->control) && engine->membership.hub_rank >= 0)
-    g_array_append_val (silent, engine->membership.hub_rank);
-  for (int i = 0; hub_answered && comm->roll_call.caller == engine->rank && i < comm->size; i++)
+  if (!server_answered && tutti_control_is_open (engine->control) &&
+      engine->membership.server_rank >= 0)
+    g_array_append_val (silent, engine->membership.server_rank);
+  for (int i = 0; server_answered && comm->roll_call.caller == engine->rank && i < comm->size; i++)
     if (!comm->roll_call.present[comm->members[i]])
       g_array_append_val (silent, comm->members[i]);
   if (silent->len > 0) {
@@ -229,18 +230,19 @@ verdict (const TuttiComm *comm, gboolean hub_answered)
   return g_error_new_literal (TUTTI_ERROR, TUTTI_ERROR_TIMEOUT, text->str);
 }
 
-/* Only the rank whose roll call the hub passed on hears the answers; the rest await its verdict. */
+/* Only the rank whose roll call the bootstrap server passed on gets the answers; the rest await its
+ * verdict. */
 static void
 finish_roll_call (TuttiComm *comm, double now)
 {
   const TuttiRollCall *roll_call = &comm->roll_call;
-  const gboolean heard = roll_call->heard > roll_call->started - VERDICT_SECONDS;
-  const gboolean is_caller = heard && roll_call->caller == comm->engine->rank;
+  const gboolean received = roll_call->received > roll_call->started - VERDICT_SECONDS;
+  const gboolean is_caller = received && roll_call->caller == comm->engine->rank;
 
-  if (!tutti_line_is_open (comm->engine->control) ||
-      (is_caller ? now > roll_call->heard + ROLL_CALL_SECONDS
+  if (!tutti_control_is_open (comm->engine->control) ||
+      (is_caller ? now > roll_call->received + ROLL_CALL_SECONDS
                  : now > roll_call->started + VERDICT_SECONDS))
-    tutti_comm_fail_all (comm, verdict (comm, heard));
+    tutti_comm_fail_all (comm, verdict (comm, received));
 }
 
 static void
@@ -251,19 +253,19 @@ examine (TuttiTask *task, double now)
   if (task->has_moved) {
     task->has_moved = FALSE;
     task->still_since = now;
-    task->next_complaint = now + FIRST_COMPLAINT;
+    task->next_stall_report = now + FIRST_STALL_REPORT;
   }
   if (task->awaits_check || now < task->still_since + MIN (GRACE_SECONDS, comm->timeout))
     return;
 
   g_autoptr (GArray) awaited = awaited_ranks (task);
-  if (now >= comm->engine->last_bad_news + GRACE_SECONDS)
+  if (now >= comm->engine->last_failure + GRACE_SECONDS)
     fail_if_hopeless (comm, awaited);
   if (comm->error != NULL)
     return;
-  if (now >= task->next_complaint) {
-    task->next_complaint = now + COMPLAINT_PERIOD;
-    complain (task, awaited);
+  if (now >= task->next_stall_report) {
+    task->next_stall_report = now + STALL_REPORT_PERIOD;
+    report_stall (task, awaited);
   }
   if (comm->roll_call.timeout == NULL && now >= task->still_since + comm->timeout)
     start_roll_call (task, awaited, now);
@@ -282,7 +284,7 @@ tutti_watchdog_round (TuttiEngine *engine, double now)
     TuttiComm *comm = engine->comms->pdata[i];
     if (comm->roll_call.timeout != NULL && comm->error == NULL)
       finish_roll_call (comm, now);
-    /* The hub may have gone before it passed the abort on. */
-    tutti_letters_tell_failure (comm);
+    /* The bootstrap server may have gone before it passed the abort on. */
+    tutti_notify_failure (comm);
   }
 }

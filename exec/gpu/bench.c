@@ -1,7 +1,7 @@
 #include "exec/gpu/bench.h"
 
 #include "base/core/error.h"
-#include "exec/bench/trial.h"
+#include "exec/bench/checked.h"
 #include "exec/gpu/queue.h"
 #include "exec/os/clock.h"
 
@@ -11,55 +11,55 @@
 typedef struct {
   const TuttiGpuBench *bench;
   TuttiGpuComms *comms;
-  atomic_uint n_arrivals; /* at all meetings so far */
+  atomic_uint n_arrivals; /* at all barriers so far */
   atomic_bool has_failed;
-} Crew;
+} Bench;
 
-/* One GPU's thread. The trial's input and output are mirrored in the GPU's memory. */
+/* One GPU's thread. The checked input and output are mirrored in the GPU's memory. */
 typedef struct {
-  Crew *crew;
+  Bench *shared;
   const TuttiGpuRuntime *runtime;
   TuttiCall call;
   TuttiGpuRank rank;
-  TuttiTrial *trial;
+  TuttiCheckedBuffers *checked;
   void *mirrors[2];
-  unsigned n_meetings;
+  unsigned n_barriers;
   double *times;
   uint64_t wrong;
   GError *error;
   GThread *thread;
-} Hand;
+} Worker;
 
 /* Returns: FALSE, with no error of its own, once another thread has failed. */
 static gboolean
-keep_waiting (Hand *hand, double start, const char *what)
+keep_waiting (Worker *worker, double start, const char *what)
 {
-  const double timeout = hand->crew->bench->timeout;
+  const double timeout = worker->shared->bench->timeout;
 
   sched_yield ();
-  if (atomic_load (&hand->crew->has_failed))
+  if (atomic_load (&worker->shared->has_failed))
     return FALSE;
   return tutti_now () - start < timeout ||
-         tutti_fail (&hand->error, TUTTI_ERROR_TIMEOUT, "%s took more than %g s", what, timeout);
+         tutti_fail (&worker->error, TUTTI_ERROR_TIMEOUT, "%s took more than %g s", what, timeout);
 }
 
 static gboolean
-meet (Hand *hand)
+barrier (Worker *worker)
 {
-  const unsigned everyone = ++hand->n_meetings * hand->call.n_ranks;
+  const unsigned everyone = ++worker->n_barriers * worker->call.n_ranks;
   const double start = tutti_now ();
 
-  atomic_fetch_add (&hand->crew->n_arrivals, 1);
-  while ((int) (atomic_load (&hand->crew->n_arrivals) - everyone) < 0)
-    if (!keep_waiting (hand, start, "waiting for the other GPUs"))
+  atomic_fetch_add (&worker->shared->n_arrivals, 1);
+  while ((int) (atomic_load (&worker->shared->n_arrivals) - everyone) < 0)
+    if (!keep_waiting (worker, start, "waiting for the other GPUs"))
       return FALSE;
   return TRUE;
 }
 
 static gboolean
-did (Hand *hand, int code, const char *what)
+did (Worker *worker, int code, const char *what)
 {
-  return tutti_gpu_runtime_check (hand->runtime, code, what, &hand->error);
+  return tutti_gpu_runtime_check (worker->runtime, code, what, &worker->error);
 }
 
 static gboolean
@@ -71,123 +71,126 @@ succeeded (TuttiGpuStatus status, GError **error)
 
 /* In place, the inner buffer has no memory of its own. */
 static size_t
-own_bytes (const Hand *hand, TuttiBuffer buffer)
+own_bytes (const Worker *worker, TuttiBuffer buffer)
 {
-  const TuttiAlias alias = tutti_call_alias (&hand->call);
+  const TuttiAlias alias = tutti_call_alias (&worker->call);
   const gboolean is_inner = alias.inner != alias.outer && buffer == alias.inner;
 
-  return is_inner ? 0
-                  : tutti_call_extent (&hand->call, buffer) * tutti_dtype_size (hand->call.dtype);
+  return is_inner
+             ? 0
+             : tutti_call_extent (&worker->call, buffer) * tutti_dtype_size (worker->call.dtype);
 }
 
 static char *
-on_device (const Hand *hand, TuttiBuffer buffer)
+on_device (const Worker *worker, TuttiBuffer buffer)
 {
-  const TuttiAlias alias = tutti_call_alias (&hand->call);
+  const TuttiAlias alias = tutti_call_alias (&worker->call);
 
   if (buffer != alias.inner)
-    return hand->mirrors[buffer];
-  return (char *) hand->mirrors[alias.outer] + alias.offset * tutti_dtype_size (hand->call.dtype);
+    return worker->mirrors[buffer];
+  return (char *) worker->mirrors[alias.outer] +
+         alias.offset * tutti_dtype_size (worker->call.dtype);
 }
 
 static gboolean
-mirror (Hand *hand, int direction)
+mirror (Worker *worker, int direction)
 {
-  const TuttiBuffers *buffers = tutti_trial_buffers (hand->trial);
+  const TuttiBuffers *buffers = tutti_checked_get (worker->checked);
 
   for (TuttiBuffer buffer = TUTTI_INPUT; buffer <= TUTTI_OUTPUT; buffer++) {
     void *host = buffer == TUTTI_INPUT ? (void *) buffers->input : buffers->output,
-         *device = hand->mirrors[buffer];
+         *device = worker->mirrors[buffer];
     const gboolean up = direction == TUTTI_GPU_TO_DEVICE;
-    if (!did (hand,
-              hand->runtime->Memcpy (up ? device : host, up ? host : device,
-                                     own_bytes (hand, buffer), direction),
+    if (!did (worker,
+              worker->runtime->Memcpy (up ? device : host, up ? host : device,
+                                       own_bytes (worker, buffer), direction),
               "copy a buffer"))
       return FALSE;
   }
-  return did (hand, hand->runtime->DeviceSynchronize (), "copy a buffer");
+  return did (worker, worker->runtime->DeviceSynchronize (), "copy a buffer");
 }
 
 static gboolean
-time_call (Hand *hand, double *seconds)
+time_call (Worker *worker, double *seconds)
 {
-  if (!meet (hand))
+  if (!barrier (worker))
     return FALSE;
 
   const double start = tutti_now ();
   int state;
-  if (!succeeded (tutti_gpu_queue (hand->rank, &hand->call, on_device (hand, TUTTI_INPUT),
-                                   on_device (hand, TUTTI_OUTPUT)),
-                  &hand->error))
+  if (!succeeded (tutti_gpu_queue (worker->rank, &worker->call, on_device (worker, TUTTI_INPUT),
+                                   on_device (worker, TUTTI_OUTPUT)),
+                  &worker->error))
     return FALSE;
-  while ((state = hand->runtime->StreamQuery (hand->rank.stream)) == TUTTI_GPU_NOT_READY)
-    if (!succeeded (tutti_gpu_check (hand->rank), &hand->error) ||
-        !keep_waiting (hand, start, "the call"))
+  while ((state = worker->runtime->StreamQuery (worker->rank.stream)) == TUTTI_GPU_NOT_READY)
+    if (!succeeded (tutti_gpu_check (worker->rank), &worker->error) ||
+        !keep_waiting (worker, start, "the call"))
       return FALSE;
   *seconds = tutti_now () - start;
-  return did (hand, state, "complete the call");
+  return did (worker, state, "complete the call");
 }
 
 static gboolean
-check_call (Hand *hand, uint64_t seed)
+check_call (Worker *worker, uint64_t seed)
 {
   double seconds;
 
-  tutti_trial_arm (hand->trial, seed);
-  if (!mirror (hand, TUTTI_GPU_TO_DEVICE) || !time_call (hand, &seconds) ||
-      !mirror (hand, TUTTI_GPU_TO_HOST))
+  tutti_checked_arm (worker->checked, seed);
+  if (!mirror (worker, TUTTI_GPU_TO_DEVICE) || !time_call (worker, &seconds) ||
+      !mirror (worker, TUTTI_GPU_TO_HOST))
     return FALSE;
 
-  const uint64_t wrong = tutti_trial_wrong (hand->trial);
-  hand->wrong = MAX (hand->wrong, wrong);
+  const uint64_t wrong = tutti_checked_wrong (worker->checked);
+  worker->wrong = MAX (worker->wrong, wrong);
   return TRUE;
 }
 
 static gboolean
-work (Hand *hand)
+work (Worker *worker)
 {
-  const TuttiGpuBench *bench = hand->crew->bench;
+  const TuttiGpuBench *bench = worker->shared->bench;
 
-  hand->trial =
-      tutti_trial_new (bench->calls, hand->call.rank, 0, &tutti_malloc_allocator, &hand->error);
-  if (hand->trial == NULL ||
-      !did (hand, hand->runtime->SetDevice (hand->call.rank), "use the GPU") ||
-      !did (hand, hand->runtime->StreamCreate (&hand->rank.stream), "make a stream"))
+  worker->checked = tutti_checked_new (bench->calls, worker->call.rank, 0, &tutti_malloc_allocator,
+                                       &worker->error);
+  if (worker->checked == NULL ||
+      !did (worker, worker->runtime->SetDevice (worker->call.rank), "use the GPU") ||
+      !did (worker, worker->runtime->StreamCreate (&worker->rank.stream), "make a stream"))
     return FALSE;
   for (TuttiBuffer buffer = TUTTI_INPUT; buffer <= TUTTI_OUTPUT; buffer++)
-    if (!did (hand,
-              hand->runtime->Malloc (&hand->mirrors[buffer], MAX (own_bytes (hand, buffer), 1)),
-              "allocate a buffer"))
+    if (!did (
+            worker,
+            worker->runtime->Malloc (&worker->mirrors[buffer], MAX (own_bytes (worker, buffer), 1)),
+            "allocate a buffer"))
       return FALSE;
-  if (!check_call (hand, 1))
+  if (!check_call (worker, 1))
     return FALSE;
   for (int i = -bench->warmup; i < bench->iters; i++)
-    if (!time_call (hand, &hand->times[MAX (i, 0)]))
+    if (!time_call (worker, &worker->times[MAX (i, 0)]))
       return FALSE;
-  return check_call (hand, 2);
+  return check_call (worker, 2);
 }
 
 static gpointer
-run_hand (gpointer data)
+run_worker (gpointer data)
 {
-  Hand *hand = data;
+  Worker *worker = data;
 
-  if (!work (hand))
-    atomic_store (&hand->crew->has_failed, TRUE);
+  if (!work (worker))
+    atomic_store (&worker->shared->has_failed, TRUE);
   return NULL;
 }
 
 static void
-clear_hand (Hand *hand)
+clear_worker (Worker *worker)
 {
-  hand->runtime->SetDevice (hand->call.rank);
+  worker->runtime->SetDevice (worker->call.rank);
   for (int i = 0; i < 2; i++)
-    hand->runtime->Free (hand->mirrors[i]);
-  if (hand->rank.stream != NULL)
-    hand->runtime->StreamDestroy (hand->rank.stream);
-  tutti_trial_free (hand->trial);
-  g_free (hand->times);
-  g_clear_error (&hand->error);
+    worker->runtime->Free (worker->mirrors[i]);
+  if (worker->rank.stream != NULL)
+    worker->runtime->StreamDestroy (worker->rank.stream);
+  tutti_checked_free (worker->checked);
+  g_free (worker->times);
+  g_clear_error (&worker->error);
 }
 
 static int
@@ -197,7 +200,7 @@ compare_times (const void *a, const void *b)
 }
 
 static gboolean
-sum_up (const TuttiGpuBench *bench, Hand *hands, double *seconds, uint64_t *wrong, GError **error)
+sum_up (const TuttiGpuBench *bench, Worker *hands, double *seconds, uint64_t *wrong, GError **error)
 {
   g_autofree double *slowest = g_new0 (double, bench->iters);
 
@@ -220,26 +223,26 @@ gboolean
 tutti_gpu_bench (const TuttiGpuBench *bench, double *seconds, uint64_t *wrong, GError **error)
 {
   g_autofree int *devices = g_new (int, bench->n_ranks);
-  g_autofree Hand *hands = g_new0 (Hand, bench->n_ranks);
-  Crew crew = { .bench = bench };
+  g_autofree Worker *hands = g_new0 (Worker, bench->n_ranks);
+  Bench shared = { .bench = bench };
 
   for (int rank = 0; rank < bench->n_ranks; rank++)
     devices[rank] = rank;
-  if (!succeeded (tutti_gpu_comms_init (devices, bench->n_ranks, bench->timeout, &crew.comms),
+  if (!succeeded (tutti_gpu_comms_init (devices, bench->n_ranks, bench->timeout, &shared.comms),
                   error))
     return FALSE;
   for (int rank = 0; rank < bench->n_ranks; rank++) {
-    Hand *hand = &hands[rank];
-    *hand = (Hand){ &crew,
-                    bench->runtime,
-                    tutti_calls_get (bench->calls, rank),
-                    { crew.comms, rank, NULL },
-                    .times = g_new0 (double, bench->iters) };
+    Worker *worker = &hands[rank];
+    *worker = (Worker){ &shared,
+                        bench->runtime,
+                        tutti_calls_get (bench->calls, rank),
+                        { shared.comms, rank, NULL },
+                        .times = g_new0 (double, bench->iters) };
     GError *refusal = NULL;
-    hand->thread = g_thread_try_new ("tutti-gpu", run_hand, hand, &refusal);
-    if (hand->thread == NULL) {
-      hand->error = refusal;
-      atomic_store (&crew.has_failed, TRUE);
+    worker->thread = g_thread_try_new ("tutti-gpu", run_worker, worker, &refusal);
+    if (worker->thread == NULL) {
+      worker->error = refusal;
+      atomic_store (&shared.has_failed, TRUE);
     }
   }
   for (int rank = 0; rank < bench->n_ranks; rank++)
@@ -249,8 +252,8 @@ tutti_gpu_bench (const TuttiGpuBench *bench, double *seconds, uint64_t *wrong, G
   const gboolean went_well = sum_up (bench, hands, seconds, wrong, error);
   /* Freeing memory waits for the GPU, which a stuck call would hold for ever. */
   if (!went_well)
-    tutti_gpu_comms_destroy (crew.comms, TRUE);
+    tutti_gpu_comms_destroy (shared.comms, TRUE);
   for (int rank = 0; rank < bench->n_ranks; rank++)
-    clear_hand (&hands[rank]);
+    clear_worker (&hands[rank]);
   return went_well;
 }

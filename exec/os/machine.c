@@ -54,32 +54,32 @@ cpu_quota (const char *folder)
 static double
 tightest_on_path (const char *mount, char *group, Limit limit)
 {
-  double least = INFINITY;
+  double min = INFINITY;
 
   for (char *slash = group + strlen (group); slash != NULL; slash = strrchr (group, '/')) {
     *slash = '\0';
     g_autofree char *folder = g_build_filename ("/sys/fs/cgroup", mount, group, NULL);
-    least = fmin (least, limit (folder));
+    min = fmin (min, limit (folder));
   }
-  return least;
+  return min;
 }
 
 static double
 tightest (const char *controller, Limit limit)
 {
   g_autofree char *text = NULL;
-  double least = INFINITY;
+  double min = INFINITY;
 
   if (!g_file_get_contents ("/proc/self/cgroup", &text, NULL, NULL))
-    return least;
+    return min;
 
   g_auto (GStrv) lines = g_strsplit (text, "\n", 0);
   for (char **line = lines; *line != NULL; line++) {
     g_auto (GStrv) fields = g_strsplit (*line, ":", 3);
     if (g_strv_length (fields) == 3 && (*fields[1] == '\0' || strstr (fields[1], controller)))
-      least = fmin (least, tightest_on_path (fields[1], fields[2], limit));
+      min = fmin (min, tightest_on_path (fields[1], fields[2], limit));
   }
-  return least;
+  return min;
 }
 
 uint64_t

@@ -57,16 +57,16 @@ int
 tutti_caches_fit (const TuttiCacheSample *samples, int n_samples, TuttiHostCache *caches)
 {
   g_autofree TuttiCacheSample *smoothed = g_memdup2 (samples, n_samples * sizeof *samples);
-  const double least = 2 * samples[0].working_set, most = samples[n_samples - 1].working_set / 2;
-  const int n_sizes = most >= least ? 1 + (int) round (log (most / least) / log (SIZE_STEP)) : 0;
+  const double min = 2 * samples[0].working_set, max = samples[n_samples - 1].working_set / 2;
+  const int n_sizes = max >= min ? 1 + (int) round (log (max / min) / log (SIZE_STEP)) : 0;
   Fit best = { .misfit = INFINITY };
   int n_caches = 0;
 
   smooth (smoothed, n_samples);
   for (int near = 0; near < n_sizes; near++)
     for (int far = near; far < n_sizes; far++) {
-      const Fit fit = fit_costs (smoothed, n_samples, least * pow (SIZE_STEP, near),
-                                 least * pow (SIZE_STEP, far));
+      const Fit fit =
+          fit_costs (smoothed, n_samples, min * pow (SIZE_STEP, near), min * pow (SIZE_STEP, far));
       if (fit.misfit < best.misfit - 1e-9)
         best = fit;
     }

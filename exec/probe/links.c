@@ -36,14 +36,14 @@ tutti_probe_ring (const TuttiProbe *probe, gboolean leaves_node)
 static TuttiTraffic
 lengthen (TuttiProbe *probe, const TuttiPair *pairs, int n_pairs, double seconds, double *time)
 {
-  const uint64_t most = tutti_stopwatch_capacity (probe->watch) / GROWTH;
+  const uint64_t max = tutti_stopwatch_capacity (probe->watch) / GROWTH;
   TuttiTraffic traffic = { TUTTI_TRAFFIC_MOVE, pairs, n_pairs, MIN_BYTES, .rounds = 1 };
 
   for (;; traffic.bytes *= 2) {
-    if (traffic.bytes < most && tutti_stopwatch_once (probe->watch, &traffic) < seconds)
+    if (traffic.bytes < max && tutti_stopwatch_once (probe->watch, &traffic) < seconds)
       continue;
     *time = tutti_stopwatch_time (probe->watch, &traffic, NULL);
-    if (*time >= seconds || traffic.bytes >= most)
+    if (*time >= seconds || traffic.bytes >= max)
       return traffic;
   }
 }
@@ -88,8 +88,8 @@ effort_of (TuttiProbe *probe, const TuttiPair *pairs, int n_pairs)
     seconds = tutti_stopwatch_steady (probe->watch, &brief);
   }
 
-  const double first = tutti_stopwatch_effort (probe->watch, &brief);
-  const double second = tutti_stopwatch_effort (probe->watch, &brief);
+  const double first = tutti_stopwatch_cpu_time (probe->watch, &brief);
+  const double second = tutti_stopwatch_cpu_time (probe->watch, &brief);
   const double work = MIN (first, second);
   return (Effort){ traffic, work / (double) brief.bytes, work / seconds };
 }
@@ -167,12 +167,12 @@ tutti_probe_links_again (TuttiProbe *probe)
 static TuttiPair
 measure_level (TuttiProbe *probe, const TuttiPair *ring, const char *what, TuttiLinkFindings *link)
 {
-  const TuttiTraffic greeting = { TUTTI_TRAFFIC_MOVE, ring, probe->n_ranks, MIN_BYTES,
-                                  .rounds = 1 };
+  const TuttiTraffic handshake = { TUTTI_TRAFFIC_MOVE, ring, probe->n_ranks, MIN_BYTES,
+                                   .rounds = 1 };
   g_autofree double *by_rank = g_new (double, probe->n_ranks);
   TuttiPair pair = ring[0];
   Effort effort = { 0 };
-  const TuttiTransport *transport = tutti_stopwatch_transport (probe->watch, &greeting);
+  const TuttiTransport *transport = tutti_stopwatch_transport (probe->watch, &handshake);
 
   link->handling.eager = (double) transport->eager_bytes;
   link->is_processor_bound = transport->local;

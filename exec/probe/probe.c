@@ -50,7 +50,7 @@ typedef struct {
 } Machine;
 
 static Machine
-survey_machine (const TuttiEngine *engine)
+examine_machine (const TuttiEngine *engine)
 {
   const uint64_t own = tutti_engine_card (engine, tutti_engine_rank (engine))->machine;
   Machine machine = { 0 };
@@ -103,7 +103,7 @@ tutti_probe (TuttiEngine *engine, const TuttiProbeRules *rules, GError **error)
   if (hosts == NULL)
     return FALSE;
 
-  const Machine machine = survey_machine (engine);
+  const Machine machine = examine_machine (engine);
   const uint64_t memory =
       MIN (tutti_machine_free_memory () / 2, MAX_MEMORY) / MAX (machine.n_ranks, 1);
   g_autoptr (TuttiTeam) team = tutti_team_of_shape (hosts, (TuttiShape){ n_ranks, 1 }, 0);

@@ -91,7 +91,7 @@ tutti_probe_caches (TuttiProbe *probe)
          traffic.span *= 2, n++) {
       traffic.bytes = MIN (traffic.span, PART_BYTES);
 
-      const double seconds = tutti_stopwatch_tour (probe->watch, traffic);
+      const double seconds = tutti_stopwatch_sweep (probe->watch, traffic);
       const double each = seconds_a_byte (findings, link, traffic.bytes, seconds);
 
       if (sweep == 0 || each < samples[n].seconds)

@@ -1,8 +1,8 @@
 #include "exec/probe/stopwatch.h"
 
 #include "base/core/error.h"
-#include "exec/engine/cache.h"
 #include "exec/os/clock.h"
+#include "exec/runtime/cache.h"
 
 #define WORLD_SCRATCH ((uint64_t) 1 << 20)
 #define MIN_CAPACITY ((uint64_t) 1 << 20)
@@ -13,7 +13,7 @@
 #define FAILED_SECONDS 1.0
 #define BUDGET_SECONDS 0.008
 enum { MIN_CALLS = 3, CALLS_FOR_A_MEDIAN = 7, MAX_CALLS = 101, STEADY_TRIES = 5 };
-enum { WARMING_TOURS = 2, TOUR_CALLS = 32 };
+enum { WARMING_TOURS = 2, SWEEP_CALLS = 32 };
 
 /* A call is long from here on. Each then follows a rest, so that all find a shaper's bucket full.
  */
@@ -252,20 +252,20 @@ tutti_stopwatch_steady (TuttiStopwatch *watch, const TuttiTraffic *traffic)
 }
 
 double
-tutti_stopwatch_tour (TuttiStopwatch *watch, TuttiTraffic traffic)
+tutti_stopwatch_sweep (TuttiStopwatch *watch, TuttiTraffic traffic)
 {
   g_autoptr (GPtrArray) tasks = g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_task_free);
-  double times[TOUR_CALLS];
+  double times[SWEEP_CALLS];
 
   for (traffic.offset = 0; traffic.offset < traffic.span; traffic.offset += traffic.bytes)
     g_ptr_array_add (tasks, task_of (watch, &traffic));
   for (guint i = 0; i < WARMING_TOURS * tasks->len; i++)
     time_call (watch, tasks->pdata[i % tasks->len]);
-  for (guint i = 0; i < TOUR_CALLS; i++)
+  for (guint i = 0; i < SWEEP_CALLS; i++)
     times[i] = time_call (watch, tasks->pdata[i % tasks->len]);
-  take_largest (watch, times, TOUR_CALLS);
-  tutti_sort_times (times, TOUR_CALLS);
-  return times[TOUR_CALLS / 2];
+  take_largest (watch, times, SWEEP_CALLS);
+  tutti_sort_times (times, SWEEP_CALLS);
+  return times[SWEEP_CALLS / 2];
 }
 
 static double
@@ -279,7 +279,7 @@ processor_seconds (void)
 
 /* A waiting engine spins, so here it is driven between naps instead. */
 double
-tutti_stopwatch_effort (TuttiStopwatch *watch, const TuttiTraffic *traffic)
+tutti_stopwatch_cpu_time (TuttiStopwatch *watch, const TuttiTraffic *traffic)
 {
   g_autoptr (TuttiTask) task = task_of (watch, traffic);
 

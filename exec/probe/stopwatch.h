@@ -37,10 +37,10 @@ double tutti_stopwatch_steady (TuttiStopwatch *watch, const TuttiTraffic *traffi
 
 /* Moves @traffic through its whole span, part by part. Returns: the median time of a part. Unlike
  * one long call, most parts run without other programs coming in between. */
-double tutti_stopwatch_tour (TuttiStopwatch *watch, TuttiTraffic traffic);
+double tutti_stopwatch_sweep (TuttiStopwatch *watch, TuttiTraffic traffic);
 
 /* Returns: the most processor time that a rank needs for one call, without any for waiting. */
-double tutti_stopwatch_effort (TuttiStopwatch *watch, const TuttiTraffic *traffic);
+double tutti_stopwatch_cpu_time (TuttiStopwatch *watch, const TuttiTraffic *traffic);
 
 /* Fills @by_rank with each rank's @value, which is not negative. */
 void tutti_stopwatch_gather (TuttiStopwatch *watch, double value, double *by_rank);

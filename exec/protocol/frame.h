@@ -1,13 +1,13 @@
 /* The unit that transports carry: a fixed header and up to a fragment of payload.
  *
  * A message of up to its transport's eager size goes in one EAGER frame, if the sender has credit.
- * Any other waits for the receiver's READY and then goes in DATA frames. A receiver sends READY
- * unasked for a large message, and in answer to ASK for a small one. */
+ * Any other waits for the receiver's CTS and then goes in DATA frames. A receiver sends CTS
+ * unasked for a large message, and in answer to RTS for a small one. */
 #pragma once
 
 #include "exec/protocol/signature.h"
 
-/* Raise it with any change to frames, greetings, notices or shared-memory layout. */
+/* Raise it with any change to frames, handshakes, messages or shared-memory layout. */
 #define TUTTI_PROTOCOL_VERSION 6
 
 #define TUTTI_MAX_FRAGMENT ((size_t) 256 << 10)
@@ -18,8 +18,8 @@
 
 typedef enum {
   TUTTI_FRAME_EAGER = 1,
-  TUTTI_FRAME_ASK,
-  TUTTI_FRAME_READY,
+  TUTTI_FRAME_RTS,
+  TUTTI_FRAME_CTS,
   TUTTI_FRAME_DATA,
   TUTTI_FRAME_CREDIT,
 } TuttiFrameKind;
@@ -35,7 +35,7 @@ typedef struct {
   TuttiKey key;
   TuttiSignature signature;
   union {
-    uint64_t size;   /* EAGER, ASK, READY: bytes of the whole message */
+    uint64_t size;   /* EAGER, RTS, CTS: bytes of the whole message */
     uint64_t offset; /* DATA: of this payload in the message */
     uint64_t credit; /* CREDIT */
   };

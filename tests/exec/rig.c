@@ -1,7 +1,7 @@
 #include "tests/exec/rig.h"
 
 #include "base/core/arith.h"
-#include "exec/bootstrap/hub.h"
+#include "exec/bootstrap/server.h"
 #include "topologies/description/load.h"
 
 #include <pthread.h>
@@ -16,7 +16,7 @@ typedef struct RigShared {
   RigMain rank_main;
   TuttiRendezvous rendezvous;
   pthread_barrier_t barrier;
-  TuttiHub *hub; /* of threads */
+  TuttiBootstrapServer *server; /* of threads */
 } RigShared;
 
 static double
@@ -74,13 +74,13 @@ run_threads (RigRank *ranks, int size, int listener)
   RigShared *shared = ranks[0].shared;
   g_autofree GThread **threads = g_new (GThread *, size);
 
-  shared->hub = tutti_hub_new (listener, NULL, NULL);
-  g_assert_nonnull (shared->hub);
+  shared->server = tutti_bootstrap_server_new (listener, NULL, NULL);
+  g_assert_nonnull (shared->server);
   for (int i = 0; i < size; i++)
     threads[i] = g_thread_new ("rank", be_rank, &ranks[i]);
   for (int i = 0; i < size; i++)
     g_thread_join (threads[i]);
-  tutti_hub_free (shared->hub);
+  tutti_bootstrap_server_free (shared->server);
 }
 
 static void
@@ -96,7 +96,8 @@ run_processes (RigRank *ranks, int size, int listener)
     }
   }
 
-  G_GNUC_UNUSED g_autoptr (TuttiHub) hub = tutti_hub_new (listener, NULL, NULL);
+  G_GNUC_UNUSED g_autoptr (TuttiBootstrapServer) server =
+      tutti_bootstrap_server_new (listener, NULL, NULL);
   for (int i = 0, status; i < size; i++)
     g_assert_true (wait (&status) > 0 && status == 0);
 }
@@ -114,11 +115,11 @@ rig_run (RigJob job, RigMain rank_main)
   g_assert (size > 0);
   *shared = (RigShared){ .rank_main = rank_main,
                          .rendezvous = { .n_ranks = size,
-                                         .hub = tutti_address_loopback (),
+                                         .server = tutti_address_loopback (),
                                          .one_machine = TRUE,
                                          .timeout = LONG_TIMEOUT } };
   const int listener = tutti_rendezvous_listen (&shared->rendezvous, NULL);
-  shared->rendezvous.hub = tutti_socket_address (listener);
+  shared->rendezvous.server = tutti_socket_address (listener);
   pthread_barrierattr_init (&between_processes);
   pthread_barrierattr_setpshared (&between_processes, PTHREAD_PROCESS_SHARED);
   pthread_barrier_init (&shared->barrier, &between_processes, size);
@@ -137,11 +138,11 @@ rig_meet (RigRank *rank)
 }
 
 void
-rig_end_hub (RigRank *rank)
+rig_end_server (RigRank *rank)
 {
   rig_meet (rank);
   if (rank->rank == 0)
-    g_clear_pointer (&rank->shared->hub, tutti_hub_free);
+    g_clear_pointer (&rank->shared->server, tutti_bootstrap_server_free);
   rig_meet (rank);
 }
 
@@ -235,15 +236,15 @@ rig_check_job (RigRank *rank, const TuttiJob *job, uint64_t id, const char *name
   g_autoptr (TuttiComm) comm =
       tutti_comm_new (rank->engine, id, team->devices, team->size, timeout_of (rank->job), NULL);
   g_autoptr (TuttiTask) task = tutti_task_new (comm, tutti_job_schedule (job, rank->rank), 0);
-  g_autoptr (TuttiTrial) trial = tutti_trial_new (
+  g_autoptr (TuttiCheckedBuffers) checked = tutti_checked_new (
       job->calls, team_rank, job->recipes[sibling]->scratch_bytes, &tutti_malloc_allocator, NULL);
 
   for (int round = 0; round < 2; round++) {
-    tutti_trial_arm (trial, tutti_mix (id, round));
-    if (!tutti_task_start (task, tutti_trial_buffers (trial), &error) ||
+    tutti_checked_arm (checked, tutti_mix (id, round));
+    if (!tutti_task_start (task, tutti_checked_get (checked), &error) ||
         !tutti_task_wait (task, &error))
       g_error ("%s: %s", name, error->message);
-    if (tutti_trial_wrong (trial) != 0)
+    if (tutti_checked_wrong (checked) != 0)
       g_error ("%s: rank %d has wrong elements", name, rank->rank);
   }
 }

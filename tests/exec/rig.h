@@ -3,8 +3,8 @@
 #pragma once
 
 #include "algos/job/job.h"
-#include "exec/bench/trial.h"
-#include "exec/engine/cache.h"
+#include "exec/bench/checked.h"
+#include "exec/runtime/cache.h"
 
 #define RIG_SCRATCH ((uint64_t) 4 << 20)
 
@@ -42,7 +42,7 @@ void rig_run (RigJob job, RigMain rank_main);
 void rig_meet (RigRank *rank);
 
 /* All ranks call this, in a job of threads. */
-void rig_end_hub (RigRank *rank);
+void rig_end_server (RigRank *rank);
 
 /* Chooses the choice of the RigRank @data. */
 gboolean rig_choose (void *data, const TuttiCall *call, TuttiChoice *choice, GError **error);

@@ -26,24 +26,24 @@ test_two_trials_in_a_row_change_the_stores (void **state G_GNUC_UNUSED)
     { &far, TRUE, FALSE },   { &near, TRUE, TRUE }, { &near, FALSE, FALSE }
   };
   static ShmRing ring = { .cells_read = 1 };
-  ShmPipe pipe = { .out = &ring, .trials.sampled_cells = 1 };
+  ShmEndpoint endpoint = { .out = &ring, .trials.sampled_cells = 1 };
 
   for (size_t i = 0; i < G_N_ELEMENTS (trials); i++) {
     for (int store = 0; store < SHM_N_STORES; store++) {
-      pipe.trials.writing_seconds[store] = trials[i].times->writing[store] * 1e-9;
+      endpoint.trials.writing_seconds[store] = trials[i].times->writing[store] * 1e-9;
       ring.reading_seconds[store] = trials[i].times->reading[store] * 1e-9;
     }
-    assert_int_equal (tutti_shm_try_stores (&pipe, 1 << 30), SHM_SAMPLED);
-    assert_int_equal (pipe.base.is_distant, trials[i].is_distant);
-    assert_int_equal (pipe.trials.bytes_to_trial == 0, trials[i].tries_again_at_once);
+    assert_int_equal (tutti_shm_try_stores (&endpoint, 1 << 30), SHM_SAMPLED);
+    assert_int_equal (endpoint.base.is_distant, trials[i].is_distant);
+    assert_int_equal (endpoint.trials.bytes_to_trial == 0, trials[i].tries_again_at_once);
   }
 }
 
-static ShmPipe *
-pipe_to_peer (RigRank *rank)
+static ShmEndpoint *
+endpoint_to_peer (RigRank *rank)
 {
   rig_barrier (rank);
-  return (ShmPipe *) rank->engine->connections[1 - rank->rank]->pipe;
+  return (ShmEndpoint *) rank->engine->connections[1 - rank->rank]->endpoint;
 }
 
 static void
@@ -66,10 +66,10 @@ check_sums (RigRank *rank, const char *algo, size_t count)
 static void
 sum_at_a_distance (RigRank *rank)
 {
-  ShmPipe *pipe = pipe_to_peer (rank);
+  ShmEndpoint *endpoint = endpoint_to_peer (rank);
 
-  pipe->base.is_distant = TRUE;
-  pipe->trials.bytes_to_trial = INT64_MAX;
+  endpoint->base.is_distant = TRUE;
+  endpoint->trials.bytes_to_trial = INT64_MAX;
   for (size_t count = 1; count < 3000000; count = 2 * count + 1) {
     check_sums (rank, "ring", count);
     check_sums (rank, "mesh-oneshot", count + 1);
@@ -82,23 +82,23 @@ test_streamed_payloads_arrive_whole (void **state G_GNUC_UNUSED)
   rig_run ((RigJob){ .nodes = 1, .per_node = 2, .processes = TRUE }, sum_at_a_distance);
 }
 
-/* Threads lend everything to a near peer. To a distant one they copy their half of the sum. */
+/* Threads expose everything to a near peer. To a distant one they copy their half of the sum. */
 static void
 count_copied_bytes (RigRank *rank)
 {
   const size_t count = 1 << 16;
-  ShmPipe *pipe = pipe_to_peer (rank);
+  ShmEndpoint *endpoint = endpoint_to_peer (rank);
 
-  pipe->trials.bytes_to_trial = INT64_MAX;
+  endpoint->trials.bytes_to_trial = INT64_MAX;
   check_sums (rank, "ring", count);
-  g_assert_cmpuint (pipe->written.bytes, ==, 0);
-  pipe->base.is_distant = TRUE;
+  g_assert_cmpuint (endpoint->written.bytes, ==, 0);
+  endpoint->base.is_distant = TRUE;
   check_sums (rank, "ring", count);
-  g_assert_cmpuint (pipe->written.bytes, ==, count / 2 * sizeof (int32_t));
+  g_assert_cmpuint (endpoint->written.bytes, ==, count / 2 * sizeof (int32_t));
 }
 
 static void
-test_only_inputs_are_lent_to_a_distant_peer (void **state G_GNUC_UNUSED)
+test_only_inputs_are_exposed_to_a_distant_peer (void **state G_GNUC_UNUSED)
 {
   rig_run ((RigJob){ .nodes = 1, .per_node = 2 }, count_copied_bytes);
 }
@@ -109,14 +109,14 @@ count_trials (RigRank *rank)
 {
   enum { MESSAGE = 1 << 20, N_MESSAGES = 20, MESSAGES_A_TRIAL = 4 };
   g_autofree char *data = g_malloc0 (MESSAGE);
-  ShmPipe *pipe = pipe_to_peer (rank);
+  ShmEndpoint *endpoint = endpoint_to_peer (rank);
   int n_trials = 0;
 
   for (int i = 0; i < N_MESSAGES; i++) {
-    const uint64_t sampled_cells = pipe->trials.sampled_cells;
+    const uint64_t sampled_cells = endpoint->trials.sampled_cells;
     rig_finish (rank, rig_start_message (rank, 0, data, MESSAGE));
     rig_barrier (rank);
-    n_trials += pipe->trials.sampled_cells != sampled_cells;
+    n_trials += endpoint->trials.sampled_cells != sampled_cells;
   }
   g_assert_true (rank->rank == 0 ? n_trials >= N_MESSAGES / MESSAGES_A_TRIAL : n_trials == 0);
 }
@@ -134,7 +134,7 @@ main (void)
   const struct CMUnitTest tests[] = {
     cmocka_unit_test (test_two_trials_in_a_row_change_the_stores),
     cmocka_unit_test (test_streamed_payloads_arrive_whole),
-    cmocka_unit_test (test_only_inputs_are_lent_to_a_distant_peer),
+    cmocka_unit_test (test_only_inputs_are_exposed_to_a_distant_peer),
     cmocka_unit_test (test_a_writer_keeps_trying_whether_it_copies_or_lends),
   };
 

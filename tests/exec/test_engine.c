@@ -162,7 +162,7 @@ test_a_pair_that_disagrees_on_the_count (void **state G_GNUC_UNUSED)
 
 /* In a ring, most ranks wait for one that is itself only waiting. */
 static void
-wait_for_an_absent_rank (RigRank *rank)
+wait_for_a_missing_rank (RigRank *rank)
 {
   static const int survivors[] = { 0, 1, 3, 4 };
   int32_t input[5] = { 0 }, output[5];
@@ -183,9 +183,9 @@ wait_for_an_absent_rank (RigRank *rank)
 }
 
 static void
-test_an_absent_rank_is_named_and_the_rest_go_on (void **state G_GNUC_UNUSED)
+test_a_missing_rank_is_named_and_the_rest_go_on (void **state G_GNUC_UNUSED)
 {
-  rig_run ((RigJob){ .nodes = 1, .per_node = 5, .timeout = 0.3 }, wait_for_an_absent_rank);
+  rig_run ((RigJob){ .nodes = 1, .per_node = 5, .timeout = 0.3 }, wait_for_a_missing_rank);
 }
 
 static void
@@ -312,7 +312,7 @@ main (void)
     cmocka_unit_test (test_ranks_that_disagree_are_told_on_what),
     cmocka_unit_test (test_ranks_with_different_algorithms),
     cmocka_unit_test (test_a_pair_that_disagrees_on_the_count),
-    cmocka_unit_test (test_an_absent_rank_is_named_and_the_rest_go_on),
+    cmocka_unit_test (test_a_missing_rank_is_named_and_the_rest_go_on),
     cmocka_unit_test (test_a_rank_that_left_unconnected_is_named),
     cmocka_unit_test (test_unfit_communicators_are_refused),
     cmocka_unit_test (test_a_wait_ends_at_its_time_or_a_wake),

@@ -112,7 +112,7 @@ test_a_reused_address_gives_its_new_contents (void **state G_GNUC_UNUSED)
 
 /* Leaves a message from rank 0 wholly sent, and not yet looked at by rank 1. */
 static TuttiPrepared *
-leave_in_the_pipe (RigRank *rank, char *buffer, size_t bytes)
+leave_in_the_endpoint (RigRank *rank, char *buffer, size_t bytes)
 {
   const TuttiCall call = {
     .op = TUTTI_BROADCAST, .dtype = TUTTI_UINT8, .count = bytes, .in_place = TRUE
@@ -137,7 +137,7 @@ static void
 change_after_sending (RigRank *rank)
 {
   char *buffer = tutti_heap_alloc (MIB / 16, NULL);
-  TuttiPrepared *prepared = leave_in_the_pipe (rank, buffer, MIB / 16);
+  TuttiPrepared *prepared = leave_in_the_endpoint (rank, buffer, MIB / 16);
 
   g_assert_true (tutti_task_is_running (prepared->task));
   buffer[0] = rank->rank == 0 ? 5 : 0;
@@ -159,7 +159,7 @@ abort_and_free (RigRank *rank)
   g_autoptr (GError) reason = g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST, "enough");
   g_autoptr (GError) error = NULL;
   char *buffer = memset (tutti_heap_alloc (MIB, NULL), 1, MIB);
-  TuttiPrepared *prepared = leave_in_the_pipe (rank, buffer, MIB);
+  TuttiPrepared *prepared = leave_in_the_endpoint (rank, buffer, MIB);
 
   if (rank->rank == 0) {
     tutti_comm_abort (rank->comm, reason);
@@ -182,7 +182,7 @@ test_the_buffer_of_a_failed_call_is_not_read (void **state G_GNUC_UNUSED)
 
 /* Between two ranks, neither message needs to land. Which zero wins shows the operands' order. */
 static void
-reduce_without_landing (RigRank *rank)
+reduce_without_a_receive_buffer (RigRank *rank)
 {
   rank->choice.algo = g_intern_string ("mesh-oneshot");
   for (size_t count = 1; count < 200000; count *= 300) {
@@ -201,8 +201,8 @@ reduce_without_landing (RigRank *rank)
 static void
 test_a_message_is_reduced_as_it_arrives_and_in_order (void **state G_GNUC_UNUSED)
 {
-  run_as_threads_and_processes (reduce_without_landing);
-  rig_run ((RigJob){ .nodes = 2, .per_node = 1 }, reduce_without_landing);
+  run_as_threads_and_processes (reduce_without_a_receive_buffer);
+  rig_run ((RigJob){ .nodes = 2, .per_node = 1 }, reduce_without_a_receive_buffer);
 }
 
 int

@@ -50,11 +50,11 @@ test_unbound_ranks_divide_all_nics (void **state G_GNUC_UNUSED)
 
 /* @expected is such as "00 11". */
 static void
-expect_pairs (TuttiEnd first, TuttiEnd second, gboolean standby, uint64_t failed,
+expect_pairs (TuttiNicSet first, TuttiNicSet second, gboolean standby, uint64_t failed,
               const char *expected)
 {
   TuttiNicPair pairs[TUTTI_MAX_NICS];
-  const int n_pairs = tutti_pair_nics ((TuttiEnd[]){ first, second }, standby, failed, pairs);
+  const int n_pairs = tutti_pair_nics ((TuttiNicSet[]){ first, second }, standby, failed, pairs);
   g_autoptr (GString) text = g_string_new (NULL);
 
   for (int i = 0; i < n_pairs; i++)
@@ -62,8 +62,8 @@ expect_pairs (TuttiEnd first, TuttiEnd second, gboolean standby, uint64_t failed
   assert_string_equal (text->str, expected);
 }
 
-static TuttiEnd
-with_ports_up (TuttiEnd end, uint8_t up)
+static TuttiNicSet
+with_ports_up (TuttiNicSet end, uint8_t up)
 {
   end.up = up;
   return end;
@@ -72,9 +72,9 @@ with_ports_up (TuttiEnd end, uint8_t up)
 static void
 test_nics_pair_in_order_and_fall_back (void **state G_GNUC_UNUSED)
 {
-  const TuttiEnd single = { 1, 1, { TUTTI_ROLE_PRIMARY } };
-  const TuttiEnd striped = { 2, 3, { TUTTI_ROLE_PRIMARY, TUTTI_ROLE_PRIMARY } };
-  const TuttiEnd backed = { 2, 3, { TUTTI_ROLE_PRIMARY, TUTTI_ROLE_STANDBY } };
+  const TuttiNicSet single = { 1, 1, { TUTTI_ROLE_PRIMARY } };
+  const TuttiNicSet striped = { 2, 3, { TUTTI_ROLE_PRIMARY, TUTTI_ROLE_PRIMARY } };
+  const TuttiNicSet backed = { 2, 3, { TUTTI_ROLE_PRIMARY, TUTTI_ROLE_STANDBY } };
   const uint64_t first = tutti_nic_pair_bit ((TuttiNicPair){ { 0, 0 } });
 
   expect_pairs (striped, striped, FALSE, 0, "00 11");

@@ -30,11 +30,11 @@ received_at (int host)
 }
 
 static void
-switch_to (RigRank *rank, TuttiNicWish first, TuttiNicWish second)
+switch_to (RigRank *rank, TuttiNicRequest first, TuttiNicRequest second)
 {
   GError *error = NULL;
 
-  tutti_comm_switch_nics (rank->comm, (TuttiNicWish[]){ first, second }, &error);
+  tutti_comm_switch_nics (rank->comm, (TuttiNicRequest[]){ first, second }, &error);
   g_assert_no_error (error);
   rig_barrier (rank);
 }
@@ -127,11 +127,12 @@ move_in_mid_call (RigRank *rank)
   for (int round = 0; round < 40; round++) {
     g_autofree int32_t *output = g_new0 (int32_t, COUNT);
     TuttiPrepared *prepared = rig_start (rank, allreduce, input, output);
-    const TuttiNicWish wish = round % 2 == 0 ? TUTTI_NIC_STANDBY : TUTTI_NIC_PRIMARY;
+    const TuttiNicRequest request = round % 2 == 0 ? TUTTI_NIC_STANDBY : TUTTI_NIC_PRIMARY;
 
     for (int i = 0; i < round / 2; i++)
       tutti_engine_progress (rank->engine);
-    g_assert_true (tutti_comm_switch_nics (rank->comm, (TuttiNicWish[]){ wish, wish }, NULL));
+    g_assert_true (
+        tutti_comm_switch_nics (rank->comm, (TuttiNicRequest[]){ request, request }, NULL));
     rig_finish (rank, prepared);
     rig_barrier (rank);
     check_sums (output);
@@ -147,7 +148,7 @@ test_a_move_loses_nothing_in_flight (void **state G_GNUC_UNUSED)
 static void
 make_bad_requests (RigRank *rank)
 {
-  const TuttiNicWish contrary[] = { TUTTI_NIC_PRIMARY, TUTTI_NIC_STANDBY };
+  const TuttiNicRequest contrary[] = { TUTTI_NIC_PRIMARY, TUTTI_NIC_STANDBY };
   g_autoptr (GError) error = NULL;
 
   g_assert_false (tutti_comm_switch_nics (rank->comm, contrary, &error));

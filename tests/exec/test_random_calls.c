@@ -23,8 +23,8 @@ random_request (GRand *random, int n_ranks)
   request.root = g_rand_int_range (random, 0, request.shape.size);
   request.in_place = g_rand_boolean (random) && request.op < TUTTI_ALLTOALLV;
   request.bytes = tutti_dtype_size (request.dtype);
-  const int most = pick (random, counts);
-  request.bytes *= g_rand_int_range (random, 0, most * (most < 1000 ? n_ranks : 1));
+  const int max = pick (random, counts);
+  request.bytes *= g_rand_int_range (random, 0, max * (max < 1000 ? n_ranks : 1));
   request.skew = g_rand_double_range (random, 0, 2);
   request.seed = g_rand_int (random);
   return request;

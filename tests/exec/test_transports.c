@@ -239,7 +239,7 @@ test_a_message_outlives_its_sender (void **state G_GNUC_UNUSED)
   run_on (2, send_and_leave);
 }
 
-/* Under the sanitizers this also shows that no pipe keeps a buffer of the failed call. */
+/* Under the sanitizers this also shows that no endpoint keeps a buffer of the failed call. */
 static void
 abort_in_mid_message (RigRank *rank)
 {

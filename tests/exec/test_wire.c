@@ -1,7 +1,8 @@
-/* What is read from other processes: frames, greetings, notices, and strangers at the door. */
+/* What is read from other processes: frames, handshakes, messages, and strangers at the listener.
+ */
 #include "base/core/arith.h"
-#include "exec/bootstrap/hub.h"
 #include "exec/bootstrap/launcher.h"
+#include "exec/bootstrap/server.h"
 #include "exec/engine/engine.h"
 #include "exec/os/machine.h"
 #include "tests/testing.h"
@@ -18,14 +19,14 @@ test_impossible_frames_are_refused (void **state G_GNUC_UNUSED)
     { .kind = TUTTI_FRAME_EAGER, .size = 8, .length = 12 },
     { .kind = TUTTI_FRAME_EAGER, .size = 6, .length = 6 },
     { .kind = TUTTI_FRAME_EAGER, .size = TUTTI_MAX_EAGER + 4, .length = TUTTI_MAX_EAGER + 4 },
-    { .kind = TUTTI_FRAME_READY, .size = 8, .length = 8 },
-    { .kind = TUTTI_FRAME_ASK, .size = TUTTI_MAX_BYTES + 4 },
+    { .kind = TUTTI_FRAME_CTS, .size = 8, .length = 8 },
+    { .kind = TUTTI_FRAME_RTS, .size = TUTTI_MAX_BYTES + 4 },
     { .kind = TUTTI_FRAME_DATA, .length = TUTTI_MAX_FRAGMENT + 4 },
     { .kind = TUTTI_FRAME_CREDIT, .credit = TUTTI_CREDIT + 1 },
-    { .kind = TUTTI_FRAME_ASK, .signature.op = TUTTI_N_OPERATORS },
-    { .kind = TUTTI_FRAME_ASK, .signature.dtype = TUTTI_N_DTYPES },
-    { .kind = TUTTI_FRAME_ASK, .signature.redop = TUTTI_N_REDOPS },
-    { .kind = TUTTI_FRAME_ASK, .signature.float8 = TUTTI_N_FLOAT8 },
+    { .kind = TUTTI_FRAME_RTS, .signature.op = TUTTI_N_OPERATORS },
+    { .kind = TUTTI_FRAME_RTS, .signature.dtype = TUTTI_N_DTYPES },
+    { .kind = TUTTI_FRAME_RTS, .signature.redop = TUTTI_N_REDOPS },
+    { .kind = TUTTI_FRAME_RTS, .signature.float8 = TUTTI_N_FLOAT8 },
   };
   TuttiFrame frame;
 
@@ -36,22 +37,22 @@ test_impossible_frames_are_refused (void **state G_GNUC_UNUSED)
 }
 
 static void
-test_notices_are_checked_and_made_printable (void **state G_GNUC_UNUSED)
+test_messages_are_checked_and_made_printable (void **state G_GNUC_UNUSED)
 {
-  static const TuttiNotice bad[] = {
+  static const TuttiControlMessage bad[] = {
     { .kind = 0 },
-    { .kind = TUTTI_NOTICE_LOST, .rank = -1 },
-    { .kind = TUTTI_NOTICE_PRESENT, .rank = 4 },
-    { .kind = TUTTI_NOTICE_STALLED, .peer = 4 },
-    { .kind = TUTTI_NOTICE_ABORT, .code = 99 },
+    { .kind = TUTTI_MESSAGE_LOST, .rank = -1 },
+    { .kind = TUTTI_MESSAGE_PRESENT, .rank = 4 },
+    { .kind = TUTTI_MESSAGE_STALLED, .peer = 4 },
+    { .kind = TUTTI_MESSAGE_ABORT, .code = 99 },
   };
-  TuttiNotice endless = { .kind = TUTTI_NOTICE_ABORT }, notice;
+  TuttiControlMessage endless = { .kind = TUTTI_MESSAGE_ABORT }, message;
 
   for (size_t i = 0; i < G_N_ELEMENTS (bad); i++)
-    assert_false (tutti_notice_parse (&bad[i], sizeof bad[i], 4, &notice, NULL));
+    assert_false (tutti_message_parse (&bad[i], sizeof bad[i], 4, &message, NULL));
   memset (endless.text, '\033', sizeof endless.text);
-  assert_true (tutti_notice_parse (&endless, sizeof endless, 4, &notice, NULL));
-  assert_int_equal (strspn (notice.text, "?"), sizeof notice.text - 1);
+  assert_true (tutti_message_parse (&endless, sizeof endless, 4, &message, NULL));
+  assert_int_equal (strspn (message.text, "?"), sizeof message.text - 1);
 }
 
 typedef struct {
@@ -70,21 +71,21 @@ join (gpointer data)
   return NULL;
 }
 
-/* Gives each of two joiners the rendezvous of a new hub. */
-static TuttiHub *
-open_hub (Joiner *joiners)
+/* Gives each of two joiners the rendezvous of a new bootstrap server. */
+static TuttiBootstrapServer *
+open_server (Joiner *joiners)
 {
   TuttiRendezvous rendezvous = { .n_ranks = 2,
-                                 .hub = tutti_address_loopback (),
+                                 .server = tutti_address_loopback (),
                                  .one_machine = TRUE,
                                  .token = "right",
                                  .timeout = 30 };
   const int listener = tutti_rendezvous_listen (&rendezvous, NULL);
 
-  rendezvous.hub = tutti_socket_address (listener);
+  rendezvous.server = tutti_socket_address (listener);
   for (; rendezvous.rank < 2; rendezvous.rank++)
     joiners[rendezvous.rank] = (Joiner){ .rendezvous = rendezvous };
-  return tutti_hub_new (listener, "right", NULL);
+  return tutti_bootstrap_server_new (listener, "right", NULL);
 }
 
 /* Both must fail with @message, or both succeed if that is NULL. */
@@ -109,7 +110,7 @@ test_strangers_take_no_place_and_delay_nobody (void **state G_GNUC_UNUSED)
 {
   static const size_t lengths[] = { 0, 3, 2000 };
   Joiner joiners[2];
-  G_GNUC_UNUSED g_autoptr (TuttiHub) hub = open_hub (joiners);
+  G_GNUC_UNUSED g_autoptr (TuttiBootstrapServer) server = open_server (joiners);
   Joiner other_job = joiners[1];
   int strangers[3];
   uint8_t junk[2000];
@@ -117,7 +118,7 @@ test_strangers_take_no_place_and_delay_nobody (void **state G_GNUC_UNUSED)
   for (size_t i = 0; i < sizeof junk; i++)
     junk[i] = tutti_mix (0, i);
   for (int i = 0; i < 3; i++) {
-    strangers[i] = tutti_socket_dial (&joiners[0].rendezvous.hub);
+    strangers[i] = tutti_socket_dial (&joiners[0].rendezvous.server);
     assert_true (tutti_socket_await (strangers[i], POLLOUT, 10));
     assert_int_equal (send (strangers[i], junk, lengths[i], MSG_NOSIGNAL), lengths[i]);
   }
@@ -134,7 +135,7 @@ static void
 test_ranks_must_agree_on_terms (void **state G_GNUC_UNUSED)
 {
   Joiner joiners[2];
-  G_GNUC_UNUSED g_autoptr (TuttiHub) hub = open_hub (joiners);
+  G_GNUC_UNUSED g_autoptr (TuttiBootstrapServer) server = open_server (joiners);
 
   joiners[1].rendezvous.terms = "plan b";
   join_both (joiners, "rank 1 has \"plan b\"");
@@ -144,7 +145,7 @@ static void
 test_ranks_must_agree_on_the_size (void **state G_GNUC_UNUSED)
 {
   Joiner joiners[2];
-  G_GNUC_UNUSED g_autoptr (TuttiHub) hub = open_hub (joiners);
+  G_GNUC_UNUSED g_autoptr (TuttiBootstrapServer) server = open_server (joiners);
 
   joiners[1].rendezvous.n_ranks = 3;
   join_both (joiners, "size of the job");
@@ -154,7 +155,7 @@ static void
 test_missing_ranks_are_named (void **state G_GNUC_UNUSED)
 {
   Joiner joiners[2];
-  G_GNUC_UNUSED g_autoptr (TuttiHub) hub = open_hub (joiners);
+  G_GNUC_UNUSED g_autoptr (TuttiBootstrapServer) server = open_server (joiners);
 
   joiners[1].rendezvous.n_ranks = 4;
   joiners[1].rendezvous.timeout = 0.05;
@@ -184,8 +185,8 @@ test_crowding_follows_the_processors_allowed (void **state G_GNUC_UNUSED)
   const TuttiCard shared[] = { { .n_cpus = 1 }, { .n_cpus = 1 } };
   const TuttiCard apart[] = { { .n_cpus = 1 }, { .machine = 1, .n_cpus = 1 } };
 
-  assert_true (tutti_cards_crowded (shared, 2, 0));
-  assert_true (!tutti_cards_crowded (apart, 2, 0) || tutti_machine_cpu_quota () < 1);
+  assert_true (tutti_cards_oversubscribed (shared, 2, 0));
+  assert_true (!tutti_cards_oversubscribed (apart, 2, 0) || tutti_machine_cpu_quota () < 1);
 }
 
 int
@@ -193,7 +194,7 @@ main (void)
 {
   const struct CMUnitTest tests[] = {
     cmocka_unit_test (test_impossible_frames_are_refused),
-    cmocka_unit_test (test_notices_are_checked_and_made_printable),
+    cmocka_unit_test (test_messages_are_checked_and_made_printable),
     cmocka_unit_test (test_strangers_take_no_place_and_delay_nobody),
     cmocka_unit_test (test_ranks_must_agree_on_terms),
     cmocka_unit_test (test_ranks_must_agree_on_the_size),

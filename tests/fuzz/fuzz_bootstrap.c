@@ -23,26 +23,26 @@ try_hello (const uint8_t *data, size_t size)
   check_printable (hello.terms, sizeof hello.terms);
   g_free (tutti_address_describe (&hello.card.local));
   g_free (tutti_address_describe (&hello.card.network));
-  tutti_cards_crowded (&hello.card, 1, 0);
+  tutti_cards_oversubscribed (&hello.card, 1, 0);
 }
 
 static void
-try_notice (const uint8_t *data, size_t size)
+try_message (const uint8_t *data, size_t size)
 {
   static const TuttiSignature own = { 0 };
   GError *error = NULL;
-  TuttiNotice notice;
+  TuttiControlMessage message;
 
-  if (!fuzz_verdict (tutti_notice_parse (data, size, N_RANKS, &notice, &error), &error))
+  if (!fuzz_verdict (tutti_message_parse (data, size, N_RANKS, &message, &error), &error))
     return;
-  g_assert (notice.rank >= -1 && notice.rank < N_RANKS);
-  g_assert (notice.peer >= -1 && notice.peer < N_RANKS);
-  if (notice.kind == TUTTI_NOTICE_WELCOME)
+  g_assert (message.rank >= -1 && message.rank < N_RANKS);
+  g_assert (message.peer >= -1 && message.peer < N_RANKS);
+  if (message.kind == TUTTI_MESSAGE_WELCOME)
     return;
-  check_printable (notice.text, sizeof notice.text);
-  g_error_free (tutti_notice_error (&notice));
-  if (!tutti_signature_equal (&own, &notice.signature))
-    g_error_free (tutti_signature_mismatch (&own, 0, &notice.signature, notice.rank));
+  check_printable (message.text, sizeof message.text);
+  g_error_free (tutti_message_error (&message));
+  if (!tutti_signature_equal (&own, &message.signature))
+    g_error_free (tutti_signature_mismatch (&own, 0, &message.signature, message.rank));
 }
 
 int
@@ -53,6 +53,6 @@ LLVMFuzzerTestOneInput (const uint8_t *data, size_t size)
 
   g_assert (strlen (host) <= size);
   try_hello (data, size);
-  try_notice (data, size);
+  try_message (data, size);
   return 0;
 }

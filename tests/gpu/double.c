@@ -22,16 +22,16 @@ enum { SUM, PROD, MAX, MIN, AVG };
 
 static const size_t sizes[] = { 1, 1, 4, 4, 8, 8, 2, 4, 8, 2 };
 
-typedef struct Letter {
-  struct Letter *next;
+typedef struct Message {
+  struct Message *next;
   size_t bytes;
   char data[];
-} Letter;
+} Message;
 
 typedef struct {
   atomic_int n_ranks_left;
   int n_ranks;
-  Letter *boxes[N_DEVICES][N_DEVICES];
+  Message *boxes[N_DEVICES][N_DEVICES];
 } World;
 
 typedef struct {
@@ -70,14 +70,15 @@ post (Comm *comm, int to, const void *data, size_t bytes)
   if (comm->n_polls_left > 0)
     abort ();
 
-  Letter *letter = calloc (1, sizeof *letter + bytes), **end = &comm->world->boxes[comm->rank][to];
+  Message *message = calloc (1, sizeof *message + bytes),
+          **end = &comm->world->boxes[comm->rank][to];
 
-  letter->bytes = bytes;
-  memcpy (letter->data, data, bytes);
+  message->bytes = bytes;
+  memcpy (message->data, data, bytes);
   pthread_mutex_lock (&mutex);
   while (*end != NULL)
     end = &(*end)->next;
-  *end = letter;
+  *end = message;
   pthread_cond_broadcast (&posted);
   pthread_mutex_unlock (&mutex);
   return SUCCESS;
@@ -87,22 +88,22 @@ static int
 collect (Comm *comm, int from, void *target, size_t bytes)
 {
   const struct timespec deadline = { time (NULL) + PATIENCE_SECONDS, 0 };
-  Letter **box = &comm->world->boxes[from][comm->rank];
+  Message **box = &comm->world->boxes[from][comm->rank];
 
   pthread_mutex_lock (&mutex);
   while (*box == NULL && pthread_cond_timedwait (&posted, &mutex, &deadline) == 0)
     continue;
-  Letter *letter = *box;
-  if (letter != NULL)
-    *box = letter->next;
+  Message *message = *box;
+  if (message != NULL)
+    *box = message->next;
   pthread_mutex_unlock (&mutex);
 
-  const int result = letter == NULL           ? SYSTEM_ERROR
-                     : letter->bytes != bytes ? INVALID_USAGE
-                                              : SUCCESS;
+  const int result = message == NULL           ? SYSTEM_ERROR
+                     : message->bytes != bytes ? INVALID_USAGE
+                                               : SUCCESS;
   if (result == SUCCESS)
-    memcpy (target, letter->data, bytes);
-  free (letter);
+    memcpy (target, message->data, bytes);
+  free (message);
   return result;
 }
 

@@ -213,7 +213,7 @@ die_leaving_child (void)
   raise (SIGKILL);
 }
 
-/* Returns: the group of all but rank 0, which dies, and with it the job's hub. */
+/* Returns: the group of all but rank 0, which dies, and with it the job's bootstrap server. */
 static Rank
 outlive_rank_0 (const Rank *rank)
 {

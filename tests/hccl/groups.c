@@ -32,7 +32,7 @@ release (const Rank *rank, aclrtStream other)
 
 /* First the send's stream is late, and then the receive's, while the source is overwritten. */
 static void
-own_messages (const Rank *rank)
+self_sends (const Rank *rank)
 {
   for (int send_is_late = 1; send_is_late >= 0; send_is_late--) {
     int32_t source = 5, target = POISON;
@@ -152,7 +152,7 @@ grouped_registrations (const Rank *rank)
 }
 
 const Scenario group_scenarios[] = {
-  { "own_messages", own_messages },
+  { "own_messages", self_sends },
   { "message_order", message_order },
   { "crossed_scratch", crossed_scratch },
   { "grouped_registrations", grouped_registrations },

@@ -257,14 +257,14 @@ static void
 switch_nics (const Rank *rank, bool to_standby)
 {
   uint32_t ranks[8];
-  bool wishes[8];
+  bool requests[8];
 
   for (uint32_t i = 0; i < rank->size; i++) {
     ranks[i] = i;
-    wishes[i] = to_standby;
+    requests[i] = to_standby;
   }
   check_sum (rank);
-  OK (HcclCommWorkingDevNicSet (rank->comm, ranks, wishes, rank->size));
+  OK (HcclCommWorkingDevNicSet (rank->comm, ranks, requests, rank->size));
   check_sum (rank);
 }
 

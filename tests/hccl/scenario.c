@@ -155,7 +155,7 @@ find (const char *name)
 }
 
 static void
-play (const Rank *rank)
+run_scenario (const Rank *rank)
 {
   for (char **name = wanted_names; *name != NULL; name++)
     find (*name)->run (rank);
@@ -172,7 +172,7 @@ run_thread (void *data)
   OK (aclrtSetDevice (rank->device));
   OK (HcclCommInitRootInfo (rank->size, &root_info, rank->rank, &rank->comm));
   OK (aclrtCreateStream (&rank->stream));
-  play (rank);
+  run_scenario (rank);
   return NULL;
 }
 
@@ -221,7 +221,7 @@ run_process (int by_root_info)
     OK (HcclCommDestroy (rank.comm));
     OK (HcclCommInitRootInfo (rank.size, &info, rank.rank, &rank.comm));
   }
-  play (&rank);
+  run_scenario (&rank);
 }
 
 int

@@ -23,11 +23,11 @@ def only_row(output):
     return row
 
 
-def pester(doors):
-    """Returns the connections that stay open. More are silent than a door keeps."""
+def pester(listeners):
+    """Returns the connections that stay open. More are silent than a listener keeps."""
     junk = random.Random(1).randbytes(5000)
     strangers = []
-    for family, address in doors:
+    for family, address in listeners:
         for words in [None, junk[:3], junk, b"GET / HTTP/1.0\r\n\r\n", *[b""] * 300]:
             stranger = socket.socket(family)
             stranger.settimeout(10)

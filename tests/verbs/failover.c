@@ -37,23 +37,23 @@ typedef struct {
   const Way *way;
   uint64_t seed;
   Spare spare;
-  uint32_t most_elements;
+  uint32_t max_elements;
   atomic_bool has_started, has_broken;
   _Atomic double broken_at;
   double ended_at[N_RANKS];
-} Trial;
+} Failover;
 
 static gpointer
 break_link (gpointer data)
 {
-  Trial *trial = data;
+  Failover *run = data;
 
-  while (!trial->has_started)
+  while (!run->has_started)
     g_usleep (1000);
-  g_usleep (trial->seed % LATEST_FAULT_US);
-  trial->broken_at = tutti_now ();
-  fabric_break (trial->way->fault, trial->way->device);
-  trial->has_broken = TRUE;
+  g_usleep (run->seed % LATEST_FAULT_US);
+  run->broken_at = tutti_now ();
+  fabric_break (run->way->fault, run->way->device);
+  run->has_broken = TRUE;
   return NULL;
 }
 
@@ -68,14 +68,14 @@ element (int rank, uint32_t call, uint32_t index)
 static GError *
 sum_once (RigRank *rank, uint32_t *data, uint32_t call, gboolean *has_broken)
 {
-  Trial *trial = (Trial *) rank->job->data;
-  const uint64_t dice = tutti_mix (trial->seed, call);
+  Failover *run = (Failover *) rank->job->data;
+  const uint64_t dice = tutti_mix (run->seed, call);
   const uint32_t count =
-      (trial->most_elements >> (*has_broken || dice % 3 > 0 ? dice % 2 : 8 + dice % 9));
+      (run->max_elements >> (*has_broken || dice % 3 > 0 ? dice % 2 : 8 + dice % 9));
 
   for (uint32_t i = 0; i < count; i++)
     data[i] = element (rank->rank, call, i);
-  data[0] = trial->has_broken;
+  data[0] = run->has_broken;
 
   GError *error = rig_try (
       rank,
@@ -83,15 +83,15 @@ sum_once (RigRank *rank, uint32_t *data, uint32_t call, gboolean *has_broken)
       data, data);
   for (uint32_t i = 1; error == NULL && i < count; i++)
     if (data[i] != element (0, call, i) + element (1, call, i) + element (2, call, i))
-      g_error ("%s: element %u of call %u is wrong", trial->way->name, i, call);
+      g_error ("%s: element %u of call %u is wrong", run->way->name, i, call);
   *has_broken = data[0] > 0;
   return error;
 }
 
 static void
-check_error (const Trial *trial, const GError *error)
+check_error (const Failover *run, const GError *error)
 {
-  g_autofree char *device = g_strdup_printf ("rxe%d:1", trial->way->device);
+  g_autofree char *device = g_strdup_printf ("rxe%d:1", run->way->device);
 
   rig_assert_says (error, "the verbs connection of rank ");
   rig_assert_says (error, device);
@@ -104,24 +104,24 @@ check_error (const Trial *trial, const GError *error)
 static void
 loop (RigRank *rank)
 {
-  Trial *trial = (Trial *) rank->job->data;
-  const size_t bytes = trial->most_elements * sizeof (uint32_t);
+  Failover *run = (Failover *) rank->job->data;
+  const size_t bytes = run->max_elements * sizeof (uint32_t);
   g_autofree uint32_t *data = g_malloc (bytes);
   g_autoptr (GError) error = NULL;
   gboolean has_broken = FALSE;
 
-  if (trial->seed >> 32 & 1)
+  if (run->seed >> 32 & 1)
     tutti_region_add (data, bytes);
   for (uint32_t call = 0, n_after = 0; error == NULL && n_after <= CALLS_AFTER_FAULT; call++) {
     error = sum_once (rank, data, call, &has_broken);
     n_after += has_broken;
-    trial->has_started = TRUE;
+    run->has_started = TRUE;
   }
-  trial->ended_at[rank->rank] = tutti_now ();
-  if (trial->spare != ALONE)
+  run->ended_at[rank->rank] = tutti_now ();
+  if (run->spare != ALONE)
     g_assert_no_error (error);
   else
-    check_error (trial, error);
+    check_error (run, error);
   if (error != NULL && rank->rank == 2)
     g_print ("  %s\n", error->message);
   tutti_region_remove (data, bytes);
@@ -129,9 +129,9 @@ loop (RigRank *rank)
 
 /* Returns: the seconds from the fault to the end of the last rank. */
 static double
-run_trial (const Way *way, uint64_t seed, Spare spare, uint32_t most_elements)
+run_trial (const Way *way, uint64_t seed, Spare spare, uint32_t max_elements)
 {
-  Trial trial = { .way = way, .seed = seed, .spare = spare, .most_elements = most_elements };
+  Failover run = { .way = way, .seed = seed, .spare = spare, .max_elements = max_elements };
   const FabricCounters before = fabric_counters ();
   double last = 0;
 
@@ -140,20 +140,20 @@ run_trial (const Way *way, uint64_t seed, Spare spare, uint32_t most_elements)
   /* With 7, Soft-RoCE tries for ever, and only the transport's own deadline is left. */
   g_setenv ("HCCL_RDMA_RETRY_CNT", seed >> 33 & 1 ? "7" : "6", TRUE);
 
-  GThread *vandal = g_thread_new ("fault", break_link, &trial);
+  GThread *vandal = g_thread_new ("fault", break_link, &run);
   rig_run ((RigJob){ .nodes = N_RANKS,
                      .per_node = 1,
                      .transport = &tutti_verbs_transport,
                      .timeout = TIMEOUT,
-                     .data = &trial },
+                     .data = &run },
            loop);
   g_thread_join (vandal);
   fabric_mend (way->fault, way->device);
   if (spare != ALONE)
     g_assert_cmpuint (fabric_sent_since (&before).sent[way->device + 1], >, MAX_ELEMENTS);
   for (int rank = 0; rank < N_RANKS; rank++)
-    last = MAX (last, trial.ended_at[rank] - trial.broken_at);
-  g_assert_cmpfloat (last, <, TIMEOUT * (double) most_elements / MAX_ELEMENTS);
+    last = MAX (last, run.ended_at[rank] - run.broken_at);
+  g_assert_cmpfloat (last, <, TIMEOUT * (double) max_elements / MAX_ELEMENTS);
   return last;
 }
 

@@ -20,7 +20,7 @@ typedef struct {
   void (*scenario) (void *rank);
 } Rank;
 
-static pthread_barrier_t meeting;
+static pthread_barrier_t rendezvous;
 
 static void
 write_table (gboolean has_standby)
@@ -51,7 +51,7 @@ be_rank (gpointer data)
   g_assert_cmpint (aclrtMalloc ((void **) &rank->data, BYTES, ACL_MEM_MALLOC_HUGE_FIRST), ==, 0);
   g_assert_cmpint (HcclCommInitClusterInfo (TABLE, rank->rank, &rank->comm), ==, HCCL_SUCCESS);
   rank->scenario (rank);
-  pthread_barrier_wait (&meeting);
+  pthread_barrier_wait (&rendezvous);
   g_assert_cmpint (HcclCommDestroy (rank->comm), ==, HCCL_SUCCESS);
   aclrtFree (rank->data);
   aclrtDestroyStream (rank->stream);
@@ -100,7 +100,7 @@ expect_sum_on (Rank *rank, uint32_t nic)
   for (int i = 0; i < COUNT; i++)
     if (rank->data[i] != 3 * i)
       g_error ("element %d is wrong", i);
-  pthread_barrier_wait (&meeting);
+  pthread_barrier_wait (&rendezvous);
 
   const FabricCounters since = fabric_sent_since (&before);
   const uint64_t *own = &since.sent[(size_t) 2 * rank->rank];
@@ -136,10 +136,10 @@ static void
 lose_link_after_a_sum (Rank *rank)
 {
   expect_sum_on (rank, 0);
-  pthread_barrier_wait (&meeting);
+  pthread_barrier_wait (&rendezvous);
   if (rank->rank == 0)
     fabric_break (FABRIC_SILENCE, 2);
-  pthread_barrier_wait (&meeting);
+  pthread_barrier_wait (&rendezvous);
   start_sum (rank);
 }
 
@@ -198,7 +198,7 @@ main (void)
   fabric_require ();
   g_setenv ("HCCL_RDMA_TIMEOUT", "15", TRUE);
   g_setenv ("HCCL_RDMA_RETRY_CNT", "6", TRUE);
-  pthread_barrier_init (&meeting, NULL, 2);
+  pthread_barrier_init (&rendezvous, NULL, 2);
   g_assert_cmpint (aclInit (NULL), ==, ACL_SUCCESS);
   return cmocka_run_group_tests (tests, NULL, NULL);
 }

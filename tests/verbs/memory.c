@@ -49,7 +49,7 @@ transfer (RigRank *rank, char *data, size_t bytes, int value)
   rig_barrier (rank);
 }
 
-/* Returns: what is pinned once the pipe is wired. */
+/* Returns: what is pinned once the endpoint is established. */
 static size_t
 settle (RigRank *rank)
 {

@@ -98,8 +98,8 @@ static const int on_first[] = { 100, 0, 100, 0, 0, 0 }, on_second[] = { 0, 100, 
 static void
 switch_and_return (RigRank *rank)
 {
-  const TuttiNicWish away[] = { TUTTI_NIC_STANDBY, TUTTI_NIC_AS_IT_IS };
-  const TuttiNicWish back[] = { TUTTI_NIC_PRIMARY, TUTTI_NIC_PRIMARY };
+  const TuttiNicRequest away[] = { TUTTI_NIC_STANDBY, TUTTI_NIC_AS_IT_IS };
+  const TuttiNicRequest back[] = { TUTTI_NIC_PRIMARY, TUTTI_NIC_PRIMARY };
 
   g_assert_true (tutti_comm_has_standby (rank->comm, 0));
   expect_shares (rank, on_first);
@@ -214,7 +214,7 @@ test_a_call_waits_only_so_long_for_a_port (void **state G_GNUC_UNUSED)
 static void
 return_after_a_failover (RigRank *rank)
 {
-  const TuttiNicWish back[] = { TUTTI_NIC_PRIMARY, TUTTI_NIC_PRIMARY };
+  const TuttiNicRequest back[] = { TUTTI_NIC_PRIMARY, TUTTI_NIC_PRIMARY };
 
   sum (rank, COUNT / 16);
   rig_barrier (rank);

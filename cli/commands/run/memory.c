@@ -21,8 +21,8 @@ bytes_needed (const TuttiJob *job, const gboolean *is_here)
       if (is_here != NULL && !is_here[team->devices[rank]])
         continue;
       const TuttiCall call = tutti_calls_get (job->calls, rank);
-      bytes += (double) tutti_trial_bytes (&call, job->recipes[i]->scratch_bytes) + PROCESS_BYTES +
-               PEER_BYTES * team->size;
+      bytes += (double) tutti_checked_bytes (&call, job->recipes[i]->scratch_bytes) +
+               PROCESS_BYTES + PEER_BYTES * team->size;
     }
   }
   return bytes;

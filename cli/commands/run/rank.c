@@ -2,8 +2,8 @@
 #include "cli/commands/run/run.h"
 #include "cli/output/console.h"
 #include "cli/output/results.h"
-#include "exec/engine/cache.h"
 #include "exec/os/clock.h"
+#include "exec/runtime/cache.h"
 
 #include <stdlib.h>
 
@@ -28,7 +28,7 @@ typedef struct {
   const Rank *rank;
   TuttiCache *cache;
   TuttiCall call;
-  TuttiTrial *trial;
+  TuttiCheckedBuffers *checked;
   int n_calls;
   uint64_t wrong; /* of the worse of the checked calls */
 } Bench;
@@ -71,10 +71,10 @@ static gboolean
 time_call (Bench *bench, gboolean is_last, double *seconds, GError **error)
 {
   const gboolean checked = bench->n_calls++ == 0 || is_last;
-  const TuttiBuffers *buffers = tutti_trial_buffers (bench->trial);
+  const TuttiBuffers *buffers = tutti_checked_get (bench->checked);
 
   if (checked)
-    tutti_trial_arm (bench->trial, bench->n_calls);
+    tutti_checked_arm (bench->checked, bench->n_calls);
   if (!barrier (bench->rank, error))
     return FALSE;
 
@@ -87,7 +87,7 @@ time_call (Bench *bench, gboolean is_last, double *seconds, GError **error)
   if (!barrier (bench->rank, error))
     return FALSE;
 
-  const uint64_t wrong = tutti_trial_wrong (bench->trial);
+  const uint64_t wrong = tutti_checked_wrong (bench->checked);
   bench->wrong = MAX (bench->wrong, wrong);
   return TRUE;
 }
@@ -214,12 +214,13 @@ run_job (const Rank *rank, const TuttiJob *job, uint64_t comm_id, TuttiTable *ta
 
   g_autoptr (TuttiCache) cache =
       tutti_cache_new (comm, team, recipe->limits, choose_as_job, recipe);
-  g_autoptr (TuttiTrial) trial = tutti_trial_new (job->calls, team_rank, recipe->scratch_bytes,
-                                                  rank->settings->allocator, error);
-  Bench bench = {
-    .rank = rank, .cache = cache, .call = tutti_calls_get (job->calls, team_rank), .trial = trial
-  };
-  if (trial == NULL || !measure (&bench, job, &iters, &seconds, error) ||
+  g_autoptr (TuttiCheckedBuffers) checked = tutti_checked_new (
+      job->calls, team_rank, recipe->scratch_bytes, rank->settings->allocator, error);
+  Bench bench = { .rank = rank,
+                  .cache = cache,
+                  .call = tutti_calls_get (job->calls, team_rank),
+                  .checked = checked };
+  if (checked == NULL || !measure (&bench, job, &iters, &seconds, error) ||
       !add_up (&bench, &totals, error))
     return FALSE;
   add_row (table, job, &totals, iters, seconds);

@@ -5,7 +5,7 @@
 #include "cli/launch/ranks.h"
 #include "cli/launch/supervisor.h"
 #include "cli/options/study.h"
-#include "exec/bench/trial.h"
+#include "exec/bench/checked.h"
 
 typedef struct {
   TuttiRankSettings ranks;

@@ -4,7 +4,7 @@
 
 typedef struct {
   const char *variable, *meaning;
-  int least, most, fallback;
+  int min, max, fallback;
 } Setting;
 
 static const Setting traffic_class_setting = { "HCCL_RDMA_TC", "traffic class", 0, 255,
@@ -17,9 +17,9 @@ static const Setting retry_setting = { "HCCL_RDMA_RETRY_CNT", "retry count", 1, 
 static gboolean
 set (const Setting *setting, gint64 number, int *value, GError **error)
 {
-  if (number < setting->least || number > setting->most)
+  if (number < setting->min || number > setting->max)
     return tutti_refuse (error, "the RDMA %s must be a whole number from %d to %d",
-                         setting->meaning, setting->least, setting->most);
+                         setting->meaning, setting->min, setting->max);
   *value = (int) number;
   return TRUE;
 }

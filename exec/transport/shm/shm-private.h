@@ -1,5 +1,5 @@
 /* What the files of the shared-memory transport share: shm.c has the rings and the socket,
- * shm-stores.c the choice of how to write to them, and shm-loans.c the payloads that the reader
+ * stores.c the choice of how to write to them, and zero-copy.c the payloads that the reader
  * takes from the writer's own buffers. */
 #pragma once
 
@@ -16,20 +16,20 @@
 
 /* A cell's stamp is its frame's number, from 1, and these flags. */
 #define SHM_SAMPLED 0x4000 /* the reader is to read the ring's samples */
-#define SHM_LENT 0x8000
+#define SHM_EXPOSED 0x8000
 
 typedef struct {
   uint64_t place;       /* in the writer's heap, or its address if @heap_number is 0 */
   uint32_t heap_number; /* see TuttiHeapPlace */
   _Atomic uint32_t state;
-} ShmLoan;
+} ShmZcopy;
 
 typedef struct {
   char header[offsetof (TuttiFrame, spare)];
   _Atomic uint16_t stamp; /* written last */
   union {
     char payload[SHM_INLINE_BYTES];
-    ShmLoan loan;
+    ShmZcopy zcopy;
   };
 } ShmCell;
 
@@ -62,7 +62,7 @@ typedef struct {
 } ShmTrials;
 
 typedef struct {
-  TuttiPipe base;
+  TuttiEndpoint base;
   TuttiWatch watch;
   TuttiMapping mapping;
   ShmRing *in, *out; /* NULL until the memory has come, and after the end */
@@ -71,35 +71,36 @@ typedef struct {
   gboolean has_read, has_written, is_full;
   ShmTrials trials;
 
-  guint8 is_lent[SHM_N_CELLS];
-  uint32_t n_loans;      /* that the peer has yet to return */
+  guint8 is_exposed[SHM_N_CELLS];
+  uint32_t n_zcopies;    /* that the peer has yet to return */
   uint32_t offered_heap; /* the number of the last that the peer was sent */
   int peer_heap_fd;
-  uint32_t peer_heap_number; /* 0 until a loan has named the one that @peer_heap_fd is */
+  uint32_t
+      peer_heap_number; /* 0 until a zero-copy transfer has named the one that @peer_heap_fd is */
   TuttiMapping peer_heap;
-} ShmPipe;
+} ShmEndpoint;
 
 /* shm.c */
 /* Takes in the doorbells and descriptors that have come. Returns: FALSE if the peer is gone. */
-gboolean tutti_shm_read_socket (ShmPipe *pipe, GError **error);
+gboolean tutti_shm_read_socket (ShmEndpoint *endpoint, GError **error);
 
-/* shm-stores.c */
+/* stores.c */
 /* Precedes a payload of @length. Returns: the flag for its cell: SHM_SAMPLED after a trial. */
-uint16_t tutti_shm_try_stores (ShmPipe *pipe, size_t length);
+uint16_t tutti_shm_try_stores (ShmEndpoint *endpoint, size_t length);
 void tutti_shm_read_samples (ShmRing *ring);
 
-/* shm-loans.c */
+/* zero-copy.c */
 /* Returns: a number that only the threads of this process share. */
 uint64_t tutti_shm_process (void);
-/* Returns: whether the peer can read @piece through @loan. */
-gboolean tutti_shm_make_loan (ShmPipe *pipe, struct iovec piece, ShmLoan *loan);
-/* Delivers the payload that @loan stands for. Returns: whether the owner waits for more. */
-gboolean tutti_shm_deliver_loan (ShmPipe *pipe, const TuttiFrame *frame, ShmLoan *loan,
-                                 GError **error);
+/* Returns: whether the peer can read @piece through @zcopy. */
+gboolean tutti_shm_expose_piece (ShmEndpoint *endpoint, struct iovec piece, ShmZcopy *zcopy);
+/* Delivers the payload that @zcopy stands for. Returns: whether the owner waits for more. */
+gboolean tutti_shm_deliver_zcopy (ShmEndpoint *endpoint, const TuttiFrame *frame, ShmZcopy *zcopy,
+                                  GError **error);
 /* Takes back @all, or those of failed calls. */
-void tutti_shm_withdraw_loans (ShmPipe *pipe, gboolean all);
+void tutti_shm_cancel_zcopies (ShmEndpoint *endpoint, gboolean all);
 /* Takes over @fd, which may be -1, in place of the peer's last heap. */
-void tutti_shm_replace_heap (ShmPipe *pipe, int fd);
+void tutti_shm_replace_heap (ShmEndpoint *endpoint, int fd);
 
 /* Waits until this side's stores can be seen. */
 static inline void
@@ -113,7 +114,7 @@ tutti_shm_fence (void)
 }
 
 /* Threads map their ring at two addresses, so ThreadSanitizer cannot see that it orders their use
- * of a lent buffer. This shows it, wherever a loan changes hands. */
+ * of an exposed buffer. This shows it, wherever a zero-copy transfer passes to the other side. */
 #ifdef __SANITIZE_THREAD__
 void tutti_shm_note_handover (void);
 #else

@@ -14,7 +14,7 @@
 #define RING_BUDGET ((size_t) 8 << 20)
 #define MIN_RING ((size_t) 128 << 10)
 #define MAX_RING ((size_t) 2 << 20)
-#define CROWDED_RING ((size_t) 256 << 10)
+#define OVERSUBSCRIBED_RING ((size_t) 256 << 10)
 #define FRAGMENT ((size_t) 64 << 10)
 
 /* So much of a payload is on its way while the owner looks for its place. */
@@ -29,42 +29,43 @@
 enum { AWAKE, WANTS_FRAMES, WANTS_ROOM_TOO };
 
 static void
-end (ShmPipe *pipe, GError *reason)
+end (ShmEndpoint *endpoint, GError *reason)
 {
   if (reason != NULL)
-    tutti_shm_withdraw_loans (pipe, TRUE);
-  pipe->in = pipe->out = NULL;
-  tutti_poller_close (pipe->base.setup.poller, &pipe->watch);
-  pipe->base.setup.events->ended (pipe->base.setup.owner, reason);
+    tutti_shm_cancel_zcopies (endpoint, TRUE);
+  endpoint->in = endpoint->out = NULL;
+  tutti_poller_close (endpoint->base.setup.poller, &endpoint->watch);
+  endpoint->base.setup.events->ended (endpoint->base.setup.owner, reason);
 }
 
 static gboolean
-attach (ShmPipe *pipe, int fd, GError **error)
+attach (ShmEndpoint *endpoint, int fd, GError **error)
 {
-  if (!tutti_memory_map (fd, &pipe->mapping, error))
+  if (!tutti_memory_map (fd, &endpoint->mapping, error))
     return FALSE;
 
-  const size_t half = pipe->mapping.bytes / 2, capacity = half - sizeof (ShmRing);
+  const size_t half = endpoint->mapping.bytes / 2, capacity = half - sizeof (ShmRing);
   if (capacity < MIN_RING || capacity > MAX_RING || (capacity & (capacity - 1)) != 0)
     return tutti_fail (error, TUTTI_ERROR_SYSTEM, "the peer's shared memory has a wrong size");
 
-  ShmRing *rings[] = { pipe->mapping.start, (ShmRing *) ((char *) pipe->mapping.start + half) };
-  pipe->capacity = capacity;
-  pipe->in = rings[pipe->base.setup.dialled];
-  pipe->out = rings[!pipe->base.setup.dialled];
-  atomic_store (&pipe->in->sleeps_seldom, !pipe->base.setup.crowded);
-  atomic_store (&pipe->in->process, tutti_shm_process ());
+  ShmRing *rings[] = { endpoint->mapping.start,
+                       (ShmRing *) ((char *) endpoint->mapping.start + half) };
+  endpoint->capacity = capacity;
+  endpoint->in = rings[endpoint->base.setup.dialled];
+  endpoint->out = rings[!endpoint->base.setup.dialled];
+  atomic_store (&endpoint->in->sleeps_seldom, !endpoint->base.setup.oversubscribed);
+  atomic_store (&endpoint->in->process, tutti_shm_process ());
   return TRUE;
 }
 
 /* Finds the place of the next payload, which never wraps, and moves @position past it. */
 static size_t
-place (const ShmPipe *pipe, ShmPosition *position, size_t length)
+place (const ShmEndpoint *endpoint, ShmPosition *position, size_t length)
 {
-  size_t start = position->bytes & (pipe->capacity - 1);
+  size_t start = position->bytes & (endpoint->capacity - 1);
 
-  if (start + length > pipe->capacity) {
-    position->bytes += pipe->capacity - start;
+  if (start + length > endpoint->capacity) {
+    position->bytes += endpoint->capacity - start;
     start = 0;
   }
   position->bytes += (length + SHM_LINE - 1) & -(size_t) SHM_LINE;
@@ -72,39 +73,39 @@ place (const ShmPipe *pipe, ShmPosition *position, size_t length)
 }
 
 static gboolean
-fits (const ShmPipe *pipe, ShmPosition end)
+fits (const ShmEndpoint *endpoint, ShmPosition end)
 {
-  return end.cells - pipe->freed.cells <= SHM_N_CELLS &&
-         end.bytes - pipe->freed.bytes <= pipe->capacity;
+  return end.cells - endpoint->freed.cells <= SHM_N_CELLS &&
+         end.bytes - endpoint->freed.bytes <= endpoint->capacity;
 }
 
-/* Looks how far the peer has read. Returns: whether it has returned a loan. */
+/* Looks how far the peer has read. Returns: whether it has returned a zero-copy transfer. */
 static gboolean
-follow_reader (ShmPipe *pipe)
+follow_reader (ShmEndpoint *endpoint)
 {
-  const uint64_t cells = atomic_load_explicit (&pipe->out->cells_read, memory_order_acquire);
-  const uint32_t n_loans = pipe->n_loans;
+  const uint64_t cells = atomic_load_explicit (&endpoint->out->cells_read, memory_order_acquire);
+  const uint32_t n_zcopies = endpoint->n_zcopies;
 
-  pipe->freed.bytes = atomic_load_explicit (&pipe->out->bytes_read, memory_order_acquire);
-  for (uint64_t i = pipe->freed.cells; i < cells && pipe->n_loans > 0; i++) {
-    if (!pipe->is_lent[i % SHM_N_CELLS])
+  endpoint->freed.bytes = atomic_load_explicit (&endpoint->out->bytes_read, memory_order_acquire);
+  for (uint64_t i = endpoint->freed.cells; i < cells && endpoint->n_zcopies > 0; i++) {
+    if (!endpoint->is_exposed[i % SHM_N_CELLS])
       continue;
-    pipe->is_lent[i % SHM_N_CELLS] = FALSE;
-    pipe->n_loans--;
+    endpoint->is_exposed[i % SHM_N_CELLS] = FALSE;
+    endpoint->n_zcopies--;
     tutti_shm_note_handover ();
-    pipe->base.setup.events->returned (pipe->base.setup.owner);
+    endpoint->base.setup.events->returned (endpoint->base.setup.owner);
   }
-  pipe->freed.cells = cells;
-  return pipe->n_loans < n_loans;
+  endpoint->freed.cells = cells;
+  return endpoint->n_zcopies < n_zcopies;
 }
 
 static gboolean
-has_room (ShmPipe *pipe, ShmPosition end)
+has_room (ShmEndpoint *endpoint, ShmPosition end)
 {
-  if (G_UNLIKELY (!fits (pipe, end)))
-    follow_reader (pipe);
-  pipe->is_full = !fits (pipe, end);
-  return !pipe->is_full;
+  if (G_UNLIKELY (!fits (endpoint, end)))
+    follow_reader (endpoint);
+  endpoint->is_full = !fits (endpoint, end);
+  return !endpoint->is_full;
 }
 
 static uint16_t
@@ -125,33 +126,34 @@ prepare_to_write (const void *line)
 }
 
 static void
-publish (ShmPipe *pipe, ShmCell *cell, const TuttiFrame *frame, ShmPosition next, uint16_t flag)
+publish (ShmEndpoint *endpoint, ShmCell *cell, const TuttiFrame *frame, ShmPosition next,
+         uint16_t flag)
 {
   memcpy (cell->header, frame, sizeof cell->header);
   atomic_store_explicit (&cell->stamp, stamp_of (next.cells) | flag, memory_order_release);
-  prepare_to_write (&pipe->out->cells[next.cells % SHM_N_CELLS]);
-  pipe->written = next;
-  pipe->has_written = TRUE;
+  prepare_to_write (&endpoint->out->cells[next.cells % SHM_N_CELLS]);
+  endpoint->written = next;
+  endpoint->has_written = TRUE;
 }
 
 static TuttiWriteResult
-shm_write (TuttiPipe *base, const TuttiFrame *frame, const struct iovec *pieces, int n_pieces)
+shm_write (TuttiEndpoint *base, const TuttiFrame *frame, const struct iovec *pieces, int n_pieces)
 {
-  ShmPipe *pipe = (ShmPipe *) base;
+  ShmEndpoint *endpoint = (ShmEndpoint *) base;
 
-  if (pipe->out == NULL)
+  if (endpoint->out == NULL)
     return TUTTI_WRITE_FULL;
 
-  ShmPosition next = { pipe->written.cells + 1, pipe->written.bytes };
-  ShmCell *cell = &pipe->out->cells[pipe->written.cells % SHM_N_CELLS];
+  ShmPosition next = { endpoint->written.cells + 1, endpoint->written.bytes };
+  ShmCell *cell = &endpoint->out->cells[endpoint->written.cells % SHM_N_CELLS];
   char *target = frame->length <= SHM_INLINE_BYTES
                      ? cell->payload
-                     : pipe->out->bytes + place (pipe, &next, frame->length);
-  if (!has_room (pipe, next))
+                     : endpoint->out->bytes + place (endpoint, &next, frame->length);
+  if (!has_room (endpoint, next))
     return TUTTI_WRITE_FULL;
 
   const uint16_t flag =
-      frame->length >= MIN_STREAMED ? tutti_shm_try_stores (pipe, frame->length) : 0;
+      frame->length >= MIN_STREAMED ? tutti_shm_try_stores (endpoint, frame->length) : 0;
   for (const struct iovec *piece = pieces; piece < pieces + n_pieces; piece++) {
     if (piece->iov_len >= MIN_STREAMED && base->is_distant)
       tutti_copy_past_cache (target, piece->iov_base, piece->iov_len);
@@ -159,94 +161,96 @@ shm_write (TuttiPipe *base, const TuttiFrame *frame, const struct iovec *pieces,
       tutti_copy (target, piece->iov_base, piece->iov_len);
     target += piece->iov_len;
   }
-  publish (pipe, cell, frame, next, flag);
+  publish (endpoint, cell, frame, next, flag);
   return TUTTI_WRITE_DONE;
 }
 
 static TuttiWriteResult
-shm_lend (TuttiPipe *base, const TuttiFrame *frame, struct iovec piece)
+shm_expose (TuttiEndpoint *base, const TuttiFrame *frame, struct iovec piece)
 {
-  ShmPipe *pipe = (ShmPipe *) base;
-  const ShmPosition next = { pipe->written.cells + 1, pipe->written.bytes };
+  ShmEndpoint *endpoint = (ShmEndpoint *) base;
+  const ShmPosition next = { endpoint->written.cells + 1, endpoint->written.bytes };
 
-  if (pipe->out == NULL || !has_room (pipe, next))
+  if (endpoint->out == NULL || !has_room (endpoint, next))
     return TUTTI_WRITE_FULL;
 
-  ShmCell *cell = &pipe->out->cells[pipe->written.cells % SHM_N_CELLS];
-  if (!tutti_shm_make_loan (pipe, piece, &cell->loan))
+  ShmCell *cell = &endpoint->out->cells[endpoint->written.cells % SHM_N_CELLS];
+  if (!tutti_shm_expose_piece (endpoint, piece, &cell->zcopy))
     return TUTTI_WRITE_UNFIT;
-  pipe->is_lent[pipe->written.cells % SHM_N_CELLS] = TRUE;
-  pipe->n_loans++;
-  publish (pipe, cell, frame, next, SHM_LENT | tutti_shm_try_stores (pipe, frame->length));
+  endpoint->is_exposed[endpoint->written.cells % SHM_N_CELLS] = TRUE;
+  endpoint->n_zcopies++;
+  publish (endpoint, cell, frame, next,
+           SHM_EXPOSED | tutti_shm_try_stores (endpoint, frame->length));
   return TUTTI_WRITE_BORROWED;
 }
 
 static void
-shm_reclaim (TuttiPipe *base)
+shm_reclaim (TuttiEndpoint *base)
 {
-  tutti_shm_withdraw_loans ((ShmPipe *) base, FALSE);
+  tutti_shm_cancel_zcopies ((ShmEndpoint *) base, FALSE);
 }
 
 static ShmCell *
-next_cell (const ShmPipe *pipe)
+next_cell (const ShmEndpoint *endpoint)
 {
-  if (pipe->in == NULL)
+  if (endpoint->in == NULL)
     return NULL;
 
-  ShmCell *cell = &pipe->in->cells[pipe->read.cells % SHM_N_CELLS];
+  ShmCell *cell = &endpoint->in->cells[endpoint->read.cells % SHM_N_CELLS];
   const uint16_t stamp = atomic_load_explicit (&cell->stamp, memory_order_acquire);
-  return stamp_of (stamp) == stamp_of (pipe->read.cells + 1) ? cell : NULL;
+  return stamp_of (stamp) == stamp_of (endpoint->read.cells + 1) ? cell : NULL;
 }
 
 /* Returns: whether the owner waits for more. */
 static gboolean
-deliver_payload (ShmPipe *pipe, ShmCell *cell, const TuttiFrame *frame, GError **error)
+deliver_payload (ShmEndpoint *endpoint, ShmCell *cell, const TuttiFrame *frame, GError **error)
 {
   if (frame->spare & SHM_SAMPLED)
-    tutti_shm_read_samples (pipe->in);
-  if (frame->spare & SHM_LENT)
-    return tutti_shm_deliver_loan (pipe, frame, &cell->loan, error);
+    tutti_shm_read_samples (endpoint->in);
+  if (frame->spare & SHM_EXPOSED)
+    return tutti_shm_deliver_zcopy (endpoint, frame, &cell->zcopy, error);
   if (frame->length > FRAGMENT)
     return tutti_fail (error, TUTTI_ERROR_SYSTEM, "a message is larger than a fragment");
 
   const char *payload = cell->payload;
   if (frame->length > SHM_INLINE_BYTES) {
-    payload = pipe->in->bytes + place (pipe, &pipe->read, frame->length);
+    payload = endpoint->in->bytes + place (endpoint, &endpoint->read, frame->length);
     for (size_t i = 0; i < MIN (frame->length, FETCHED_AHEAD); i += SHM_LINE)
       __builtin_prefetch (payload + i);
   }
-  return pipe->base.setup.events->deliver (pipe->base.setup.owner, frame, payload);
+  return endpoint->base.setup.events->deliver (endpoint->base.setup.owner, frame, payload);
 }
 
 static gboolean
-deliver (ShmPipe *pipe, ShmCell *cell)
+deliver (ShmEndpoint *endpoint, ShmCell *cell)
 {
   GError *error = NULL;
   TuttiFrame frame;
   const gboolean more = tutti_frame_parse (cell, sizeof *cell, &frame, &error) &&
-                        deliver_payload (pipe, cell, &frame, &error);
+                        deliver_payload (endpoint, cell, &frame, &error);
 
   if (error != NULL) {
-    end (pipe, error);
+    end (endpoint, error);
     return FALSE;
   }
-  atomic_store_explicit (&pipe->in->bytes_read, pipe->read.bytes, memory_order_release);
-  atomic_store_explicit (&pipe->in->cells_read, ++pipe->read.cells, memory_order_release);
-  pipe->has_read = TRUE;
+  atomic_store_explicit (&endpoint->in->bytes_read, endpoint->read.bytes, memory_order_release);
+  atomic_store_explicit (&endpoint->in->cells_read, ++endpoint->read.cells, memory_order_release);
+  endpoint->has_read = TRUE;
   return more;
 }
 
 static gboolean
-shm_poll (TuttiPipe *base)
+shm_poll (TuttiEndpoint *base)
 {
-  ShmPipe *pipe = (ShmPipe *) base;
-  const gboolean has_returned = pipe->n_loans > 0 && pipe->out != NULL && follow_reader (pipe);
-  ShmCell *cell = next_cell (pipe);
+  ShmEndpoint *endpoint = (ShmEndpoint *) base;
+  const gboolean has_returned =
+      endpoint->n_zcopies > 0 && endpoint->out != NULL && follow_reader (endpoint);
+  ShmCell *cell = next_cell (endpoint);
 
   if (cell == NULL)
     return has_returned;
-  for (int n = 1; deliver (pipe, cell) && n < BURST; n++)
-    if ((cell = next_cell (pipe)) == NULL)
+  for (int n = 1; deliver (endpoint, cell) && n < BURST; n++)
+    if ((cell = next_cell (endpoint)) == NULL)
       break;
   return TRUE;
 }
@@ -255,60 +259,61 @@ shm_poll (TuttiPipe *base)
  * sleeper. That takes as long as a message does, so a peer that seldom sleeps looks twice instead.
  */
 static void
-shm_flush (TuttiPipe *base)
+shm_flush (TuttiEndpoint *base)
 {
-  ShmPipe *pipe = (ShmPipe *) base;
-  const uint32_t least = pipe->has_written ? WANTS_FRAMES : WANTS_ROOM_TOO;
+  ShmEndpoint *endpoint = (ShmEndpoint *) base;
+  const uint32_t min = endpoint->has_written ? WANTS_FRAMES : WANTS_ROOM_TOO;
 
-  if (!(pipe->has_written || pipe->has_read) || pipe->out == NULL)
+  if (!(endpoint->has_written || endpoint->has_read) || endpoint->out == NULL)
     return;
-  pipe->has_written = pipe->has_read = FALSE;
-  if (!atomic_load_explicit (&pipe->out->sleeps_seldom, memory_order_relaxed))
+  endpoint->has_written = endpoint->has_read = FALSE;
+  if (!atomic_load_explicit (&endpoint->out->sleeps_seldom, memory_order_relaxed))
     tutti_shm_fence ();
-  if (atomic_load_explicit (&pipe->out->sleep, memory_order_relaxed) >= least &&
-      atomic_exchange (&pipe->out->sleep, AWAKE) != AWAKE)
-    send (pipe->watch.fd, "", 1, MSG_NOSIGNAL);
+  if (atomic_load_explicit (&endpoint->out->sleep, memory_order_relaxed) >= min &&
+      atomic_exchange (&endpoint->out->sleep, AWAKE) != AWAKE)
+    send (endpoint->watch.fd, "", 1, MSG_NOSIGNAL);
 }
 
 static void
-shm_doze (TuttiPipe *base, gboolean asleep)
+shm_arm (TuttiEndpoint *base, gboolean asleep)
 {
-  ShmPipe *pipe = (ShmPipe *) base;
-  const uint32_t wants = pipe->is_full || pipe->n_loans > 0 ? WANTS_ROOM_TOO : WANTS_FRAMES;
+  ShmEndpoint *endpoint = (ShmEndpoint *) base;
+  const uint32_t wants =
+      endpoint->is_full || endpoint->n_zcopies > 0 ? WANTS_ROOM_TOO : WANTS_FRAMES;
 
-  if (pipe->in == NULL)
+  if (endpoint->in == NULL)
     return;
-  atomic_store_explicit (&pipe->in->sleep, asleep ? wants : AWAKE, memory_order_relaxed);
+  atomic_store_explicit (&endpoint->in->sleep, asleep ? wants : AWAKE, memory_order_relaxed);
   if (asleep)
     tutti_shm_fence ();
 }
 
 /* The dialling end's first descriptor is the rings. Any other is a heap. */
 static gboolean
-take_descriptor (ShmPipe *pipe, int fd, GError **error)
+take_descriptor (ShmEndpoint *endpoint, int fd, GError **error)
 {
-  if (pipe->in != NULL) {
-    tutti_shm_replace_heap (pipe, fd);
+  if (endpoint->in != NULL) {
+    tutti_shm_replace_heap (endpoint, fd);
     return TRUE;
   }
 
-  const gboolean attached = attach (pipe, fd, error);
+  const gboolean attached = attach (endpoint, fd, error);
   tutti_close (&fd);
   return attached;
 }
 
 gboolean
-tutti_shm_read_socket (ShmPipe *pipe, GError **error)
+tutti_shm_read_socket (ShmEndpoint *endpoint, GError **error)
 {
   for (;;) {
     int fd;
-    const ssize_t n = tutti_descriptor_receive (pipe->watch.fd, &fd);
+    const ssize_t n = tutti_descriptor_receive (endpoint->watch.fd, &fd);
 
     if (n < 0 && tutti_would_block ())
       return TRUE;
     if (n < 0 && errno != ECONNRESET)
       return tutti_fail_errno (error, "receive shared memory");
-    if (n <= 0 || (fd >= 0 && !take_descriptor (pipe, fd, error)))
+    if (n <= 0 || (fd >= 0 && !take_descriptor (endpoint, fd, error)))
       return FALSE;
   }
 }
@@ -316,56 +321,56 @@ tutti_shm_read_socket (ShmPipe *pipe, GError **error)
 static void
 on_socket (void *data)
 {
-  ShmPipe *pipe = data;
+  ShmEndpoint *endpoint = data;
   GError *error = NULL;
 
-  if (tutti_shm_read_socket (pipe, &error))
+  if (tutti_shm_read_socket (endpoint, &error))
     return;
   for (int i = 0; i < SHM_N_CELLS && error == NULL; i++)
-    shm_poll (&pipe->base);
-  if (pipe->watch.fd >= 0)
-    end (pipe, error);
+    shm_poll (&endpoint->base);
+  if (endpoint->watch.fd >= 0)
+    end (endpoint, error);
 }
 
 static gboolean
-offer_memory (ShmPipe *pipe, GError **error)
+offer_memory (ShmEndpoint *endpoint, GError **error)
 {
-  size_t capacity = pipe->base.setup.crowded ? CROWDED_RING : MAX_RING;
+  size_t capacity = endpoint->base.setup.oversubscribed ? OVERSUBSCRIBED_RING : MAX_RING;
 
-  while (capacity > MIN_RING && capacity * pipe->base.setup.host_ranks > RING_BUDGET)
+  while (capacity > MIN_RING && capacity * endpoint->base.setup.host_ranks > RING_BUDGET)
     capacity /= 2;
 
   int fd = tutti_memory_create (2 * (sizeof (ShmRing) + capacity), error);
   const gboolean offered =
-      fd >= 0 && attach (pipe, fd, error) &&
-      (tutti_descriptor_send (pipe->watch.fd, fd) || tutti_fail_errno (error, "share memory"));
+      fd >= 0 && attach (endpoint, fd, error) &&
+      (tutti_descriptor_send (endpoint->watch.fd, fd) || tutti_fail_errno (error, "share memory"));
   tutti_close (&fd);
   return offered;
 }
 
 static void
-shm_close (TuttiPipe *base, double deadline G_GNUC_UNUSED)
+shm_close (TuttiEndpoint *base, double deadline G_GNUC_UNUSED)
 {
-  ShmPipe *pipe = (ShmPipe *) base;
+  ShmEndpoint *endpoint = (ShmEndpoint *) base;
 
-  tutti_poller_close (base->setup.poller, &pipe->watch);
-  tutti_memory_unmap (&pipe->mapping);
-  tutti_shm_replace_heap (pipe, -1);
-  g_free (pipe);
+  tutti_poller_close (base->setup.poller, &endpoint->watch);
+  tutti_memory_unmap (&endpoint->mapping);
+  tutti_shm_replace_heap (endpoint, -1);
+  g_free (endpoint);
 }
 
-static TuttiPipe *
-shm_open_pipe (const TuttiPipeSetup *setup, GError **error)
+static TuttiEndpoint *
+shm_open_endpoint (const TuttiEndpointSetup *setup, GError **error)
 {
-  ShmPipe *pipe = g_new0 (ShmPipe, 1);
+  ShmEndpoint *endpoint = g_new0 (ShmEndpoint, 1);
 
-  pipe->base = (TuttiPipe){ &tutti_shm_transport, FRAGMENT, .setup = *setup };
-  pipe->peer_heap_fd = -1;
-  pipe->watch = (TuttiWatch){ setup->fd, EPOLLIN, on_socket, pipe };
-  if (tutti_poller_add (setup->poller, &pipe->watch, error) &&
-      (!setup->dialled || offer_memory (pipe, error)))
-    return &pipe->base;
-  shm_close (&pipe->base, 0);
+  endpoint->base = (TuttiEndpoint){ &tutti_shm_transport, FRAGMENT, .setup = *setup };
+  endpoint->peer_heap_fd = -1;
+  endpoint->watch = (TuttiWatch){ setup->fd, EPOLLIN, on_socket, endpoint };
+  if (tutti_poller_add (setup->poller, &endpoint->watch, error) &&
+      (!setup->dialled || offer_memory (endpoint, error)))
+    return &endpoint->base;
+  shm_close (&endpoint->base, 0);
   return NULL;
 }
 
@@ -380,12 +385,12 @@ const TuttiTransport tutti_shm_transport = {
   .local = TRUE,
   .eager_bytes = TUTTI_EAGER_BYTES,
   .joins = shm_joins,
-  .open = shm_open_pipe,
+  .open = shm_open_endpoint,
   .close = shm_close,
   .write = shm_write,
-  .lend = shm_lend,
+  .expose = shm_expose,
   .reclaim = shm_reclaim,
   .poll = shm_poll,
   .flush = shm_flush,
-  .doze = shm_doze,
+  .arm = shm_arm,
 };

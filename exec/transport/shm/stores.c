@@ -22,25 +22,25 @@ time_copy (void (*copy) (void *, const void *, size_t), char *sample)
 }
 
 static void
-weigh_last_trial (ShmPipe *pipe)
+weigh_last_trial (ShmEndpoint *endpoint)
 {
-  ShmTrials *trials = &pipe->trials;
-  const double *writing = trials->writing_seconds, *reading = pipe->out->reading_seconds;
+  ShmTrials *trials = &endpoint->trials;
+  const double *writing = trials->writing_seconds, *reading = endpoint->out->reading_seconds;
   const gboolean seems_distant =
       writing[SHM_CACHED] + reading[SHM_CACHED] > writing[SHM_STREAMED] + reading[SHM_STREAMED];
 
   /* An interrupt can spoil a trial, so a change takes two in a row. */
   if (trials->is_in_doubt)
-    pipe->base.is_distant = seems_distant;
-  trials->is_in_doubt = seems_distant != pipe->base.is_distant;
+    endpoint->base.is_distant = seems_distant;
+  trials->is_in_doubt = seems_distant != endpoint->base.is_distant;
   trials->bytes_to_trial = trials->is_in_doubt ? 0 : BYTES_A_TRIAL;
 }
 
 uint16_t
-tutti_shm_try_stores (ShmPipe *pipe, size_t length)
+tutti_shm_try_stores (ShmEndpoint *endpoint, size_t length)
 {
-  ShmTrials *trials = &pipe->trials;
-  ShmRing *ring = pipe->out;
+  ShmTrials *trials = &endpoint->trials;
+  ShmRing *ring = endpoint->out;
   double *writing = trials->writing_seconds;
 
   trials->bytes_to_trial -= (int64_t) MAX (length, BYTES_A_TRIAL / PAYLOADS_A_TRIAL);
@@ -48,11 +48,11 @@ tutti_shm_try_stores (ShmPipe *pipe, size_t length)
       atomic_load_explicit (&ring->cells_read, memory_order_acquire) < trials->sampled_cells)
     return 0;
   if (trials->sampled_cells > 0)
-    weigh_last_trial (pipe);
+    weigh_last_trial (endpoint);
   tutti_shm_fence ();
   writing[SHM_CACHED] = time_copy (tutti_copy, ring->samples[SHM_CACHED]);
   writing[SHM_STREAMED] = time_copy (tutti_copy_past_cache, ring->samples[SHM_STREAMED]);
-  trials->sampled_cells = pipe->written.cells + 1;
+  trials->sampled_cells = endpoint->written.cells + 1;
   return SHM_SAMPLED;
 }
 

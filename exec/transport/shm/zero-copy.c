@@ -14,7 +14,7 @@
 /* How long a failed call waits for another process to finish the fragment that it is reading. */
 #define PATIENCE_SECONDS 0.2
 
-enum { OFFERED, BEING_READ, READ, WITHDRAWN };
+enum { OFFERED, BEING_READ, READ, CANCELLED };
 
 /* Ids repeat across namespaces, and the kernel's random bytes across forks, but not both. */
 uint64_t
@@ -38,110 +38,114 @@ tutti_shm_note_handover (void)
 #endif
 
 static gboolean
-is_in_process (const ShmPipe *pipe)
+is_in_process (const ShmEndpoint *endpoint)
 {
-  return atomic_load_explicit (&pipe->in->process, memory_order_relaxed) ==
-         atomic_load_explicit (&pipe->out->process, memory_order_relaxed);
+  return atomic_load_explicit (&endpoint->in->process, memory_order_relaxed) ==
+         atomic_load_explicit (&endpoint->out->process, memory_order_relaxed);
 }
 
 gboolean
-tutti_shm_make_loan (ShmPipe *pipe, struct iovec piece, ShmLoan *loan)
+tutti_shm_expose_piece (ShmEndpoint *endpoint, struct iovec piece, ShmZcopy *zcopy)
 {
   TuttiHeapPlace place;
 
-  if (is_in_process (pipe)) {
+  if (is_in_process (endpoint)) {
     tutti_shm_note_handover ();
-    *loan = (ShmLoan){ (uintptr_t) piece.iov_base, 0, OFFERED };
+    *zcopy = (ShmZcopy){ (uintptr_t) piece.iov_base, 0, OFFERED };
     return TRUE;
   }
   if (tutti_heap_locate (piece.iov_base, &place) < piece.iov_len ||
-      (place.number != pipe->offered_heap && !tutti_descriptor_send (pipe->watch.fd, place.fd)))
+      (place.number != endpoint->offered_heap &&
+       !tutti_descriptor_send (endpoint->watch.fd, place.fd)))
     return FALSE;
-  pipe->offered_heap = place.number;
-  *loan = (ShmLoan){ place.offset, place.number, OFFERED };
+  endpoint->offered_heap = place.number;
+  *zcopy = (ShmZcopy){ place.offset, place.number, OFFERED };
   return TRUE;
 }
 
 void
-tutti_shm_replace_heap (ShmPipe *pipe, int fd)
+tutti_shm_replace_heap (ShmEndpoint *endpoint, int fd)
 {
-  tutti_memory_unmap (&pipe->peer_heap);
-  tutti_close (&pipe->peer_heap_fd);
-  pipe->peer_heap_fd = fd;
-  pipe->peer_heap_number = 0;
+  tutti_memory_unmap (&endpoint->peer_heap);
+  tutti_close (&endpoint->peer_heap_fd);
+  endpoint->peer_heap_fd = fd;
+  endpoint->peer_heap_number = 0;
 }
 
-/* A heap's descriptor is sent before its first loan, and after the last of the heap before it. */
+/* A heap's descriptor is sent before its first zero-copy transfer, and after the last of the heap
+ * before it. */
 static const char *
-find_payload (ShmPipe *pipe, const ShmLoan *loan, size_t length, GError **error)
+find_payload (ShmEndpoint *endpoint, const ShmZcopy *zcopy, size_t length, GError **error)
 {
-  const uint64_t place = loan->place;
+  const uint64_t place = zcopy->place;
 
-  if (loan->heap_number == 0 && is_in_process (pipe))
+  if (zcopy->heap_number == 0 && is_in_process (endpoint))
     return (const char *) (uintptr_t) place; /* NOLINT(performance-no-int-to-ptr) */
-  if (loan->heap_number != pipe->peer_heap_number) {
-    if (!tutti_shm_read_socket (pipe, error) && *error != NULL)
+  if (zcopy->heap_number != endpoint->peer_heap_number) {
+    if (!tutti_shm_read_socket (endpoint, error) && *error != NULL)
       return NULL;
-    pipe->peer_heap_number = loan->heap_number;
+    endpoint->peer_heap_number = zcopy->heap_number;
   }
-  if (!tutti_memory_view (pipe->peer_heap_fd, MIN (place, G_MAXINT64) + length, &pipe->peer_heap,
-                          error))
+  if (!tutti_memory_view (endpoint->peer_heap_fd, MIN (place, G_MAXINT64) + length,
+                          &endpoint->peer_heap, error))
     return NULL;
-  return (const char *) pipe->peer_heap.start + place;
+  return (const char *) endpoint->peer_heap.start + place;
 }
 
 static gboolean
-change_state (ShmLoan *loan, uint32_t from, uint32_t to)
+change_state (ShmZcopy *zcopy, uint32_t from, uint32_t to)
 {
   tutti_shm_note_handover ();
 
-  const gboolean has_changed = atomic_compare_exchange_strong (&loan->state, &from, to);
+  const gboolean has_changed = atomic_compare_exchange_strong (&zcopy->state, &from, to);
   tutti_shm_note_handover ();
   return has_changed;
 }
 
 gboolean
-tutti_shm_deliver_loan (ShmPipe *pipe, const TuttiFrame *frame, ShmLoan *loan, GError **error)
+tutti_shm_deliver_zcopy (ShmEndpoint *endpoint, const TuttiFrame *frame, ShmZcopy *zcopy,
+                         GError **error)
 {
-  const TuttiPipeSetup *setup = &pipe->base.setup;
+  const TuttiEndpointSetup *setup = &endpoint->base.setup;
 
-  if (change_state (loan, OFFERED, BEING_READ)) {
-    const char *payload = find_payload (pipe, loan, frame->length, error);
+  if (change_state (zcopy, OFFERED, BEING_READ)) {
+    const char *payload = find_payload (endpoint, zcopy, frame->length, error);
     const gboolean more = payload != NULL && setup->events->deliver (setup->owner, frame, payload);
-    if (change_state (loan, BEING_READ, READ))
+    if (change_state (zcopy, BEING_READ, READ))
       return more;
     g_clear_error (error);
   }
-  setup->events->withdrawn (setup->owner, frame);
+  setup->events->cancelled (setup->owner, frame);
   return TRUE;
 }
 
 /* A thread must be waited for, since the buffer may be unmapped next. A process has a mapping of
  * its own; if it is frozen, it finds out later that what it read was no longer good. */
 static void
-withdraw (const ShmPipe *pipe, ShmLoan *loan)
+cancel (const ShmEndpoint *endpoint, ShmZcopy *zcopy)
 {
   const double deadline = tutti_now () + PATIENCE_SECONDS;
 
-  if (change_state (loan, OFFERED, WITHDRAWN))
+  if (change_state (zcopy, OFFERED, CANCELLED))
     return;
-  while (atomic_load (&loan->state) == BEING_READ &&
-         (is_in_process (pipe) || tutti_now () < deadline))
+  while (atomic_load (&zcopy->state) == BEING_READ &&
+         (is_in_process (endpoint) || tutti_now () < deadline))
     sched_yield ();
-  change_state (loan, BEING_READ, WITHDRAWN);
+  change_state (zcopy, BEING_READ, CANCELLED);
 }
 
 void
-tutti_shm_withdraw_loans (ShmPipe *pipe, gboolean all)
+tutti_shm_cancel_zcopies (ShmEndpoint *endpoint, gboolean all)
 {
-  const TuttiPipeSetup *setup = &pipe->base.setup;
+  const TuttiEndpointSetup *setup = &endpoint->base.setup;
 
-  for (uint64_t i = pipe->written.cells; pipe->out != NULL && i-- > pipe->freed.cells;) {
-    ShmCell *cell = &pipe->out->cells[i % SHM_N_CELLS];
+  for (uint64_t i = endpoint->written.cells;
+       endpoint->out != NULL && i-- > endpoint->freed.cells;) {
+    ShmCell *cell = &endpoint->out->cells[i % SHM_N_CELLS];
     TuttiKey key;
 
     memcpy (&key, cell->header + offsetof (TuttiFrame, key), sizeof key);
-    if (cell->stamp & SHM_LENT && (all || setup->events->has_failed (setup->owner, key.comm)))
-      withdraw (pipe, &cell->loan);
+    if (cell->stamp & SHM_EXPOSED && (all || setup->events->has_failed (setup->owner, key.comm)))
+      cancel (endpoint, &cell->zcopy);
   }
 }

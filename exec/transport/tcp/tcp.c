@@ -6,8 +6,8 @@
  * whose own acknowledgement has grown a window old (RFC 5961), so two-way streams would stall.
  *
  * To move to another socket, the dialler stops writing and says on the new one how many bytes it
- * has sent. The other end reads that many from the old one, and answers likewise. So an idle pipe
- * can move even if its old link is dead. */
+ * has sent. The other end reads that many from the old one, and answers likewise. So an idle
+ * endpoint can move even if its old link is dead. */
 #include "exec/os/socket.h"
 #include "exec/transport/core/transport.h"
 
@@ -25,7 +25,7 @@
 #define BURST 4
 
 typedef struct {
-  TuttiPipe base;
+  TuttiEndpoint base;
   TuttiWatch watch;
   uint64_t n_sent, n_received; /* bytes */
 
@@ -46,180 +46,183 @@ typedef struct {
 
   size_t start, end;
   char inbox[];
-} TcpPipe;
+} TcpEndpoint;
 
 static gboolean
-tcp_is_moving (const TuttiPipe *base)
+tcp_is_moving (const TuttiEndpoint *base)
 {
-  return ((const TcpPipe *) base)->next.fd >= 0;
+  return ((const TcpEndpoint *) base)->next.fd >= 0;
 }
 
 static void
-end (TcpPipe *pipe, GError *reason)
+end (TcpEndpoint *endpoint, GError *reason)
 {
-  tutti_poller_close (pipe->base.setup.poller, &pipe->next);
-  tutti_poller_close (pipe->base.setup.poller, &pipe->watch);
-  pipe->base.setup.events->ended (pipe->base.setup.owner, reason);
+  tutti_poller_close (endpoint->base.setup.poller, &endpoint->next);
+  tutti_poller_close (endpoint->base.setup.poller, &endpoint->watch);
+  endpoint->base.setup.events->ended (endpoint->base.setup.owner, reason);
 }
 
 static void
-return_payload (TcpPipe *pipe)
+return_payload (TcpEndpoint *endpoint)
 {
-  if (pipe->borrowed)
-    pipe->base.setup.events->returned (pipe->base.setup.owner);
-  pipe->borrowed = FALSE;
+  if (endpoint->borrowed)
+    endpoint->base.setup.events->returned (endpoint->base.setup.owner);
+  endpoint->borrowed = FALSE;
 }
 
 static void
-drop_sent (TcpPipe *pipe, size_t sent)
+drop_sent (TcpEndpoint *endpoint, size_t sent)
 {
-  struct iovec *piece = &pipe->unsent[pipe->first_unsent];
+  struct iovec *piece = &endpoint->unsent[endpoint->first_unsent];
 
-  for (; pipe->n_unsent > 0 && sent >= piece->iov_len; piece++) {
+  for (; endpoint->n_unsent > 0 && sent >= piece->iov_len; piece++) {
     sent -= piece->iov_len;
-    pipe->first_unsent++;
-    pipe->n_unsent--;
+    endpoint->first_unsent++;
+    endpoint->n_unsent--;
   }
-  if (pipe->n_unsent > 0)
+  if (endpoint->n_unsent > 0)
     *piece = (struct iovec){ (char *) piece->iov_base + sent, piece->iov_len - sent };
 }
 
 /* A failed write leaves the frame unsent. Reading meets the failure too, after the frames that
  * came before it. */
 static void
-send_some (TcpPipe *pipe)
+send_some (TcpEndpoint *endpoint)
 {
-  if (G_UNLIKELY (tcp_is_moving (&pipe->base) && pipe->base.setup.dialled)) {
-    tutti_poller_change (pipe->base.setup.poller, &pipe->watch, EPOLLIN);
+  if (G_UNLIKELY (tcp_is_moving (&endpoint->base) && endpoint->base.setup.dialled)) {
+    tutti_poller_change (endpoint->base.setup.poller, &endpoint->watch, EPOLLIN);
     return;
   }
 
-  const struct msghdr message = { .msg_iov = &pipe->unsent[pipe->first_unsent],
-                                  .msg_iovlen = pipe->n_unsent };
+  const struct msghdr message = { .msg_iov = &endpoint->unsent[endpoint->first_unsent],
+                                  .msg_iovlen = endpoint->n_unsent };
   /* Nobody waits for credit, so it may as well share the next frame's segment. */
-  const int more = pipe->outgoing.kind == TUTTI_FRAME_CREDIT ? MSG_MORE : 0;
-  const ssize_t sent = sendmsg (pipe->watch.fd, &message, MSG_NOSIGNAL | more);
+  const int more = endpoint->outgoing.kind == TUTTI_FRAME_CREDIT ? MSG_MORE : 0;
+  const ssize_t sent = sendmsg (endpoint->watch.fd, &message, MSG_NOSIGNAL | more);
 
-  pipe->n_sent += MAX (sent, 0);
+  endpoint->n_sent += MAX (sent, 0);
   if (sent > 0)
-    drop_sent (pipe, sent);
-  tutti_poller_change (pipe->base.setup.poller, &pipe->watch,
-                       pipe->n_unsent > 0 ? EPOLLIN | EPOLLOUT : EPOLLIN);
-  if (pipe->n_unsent == 0) {
-    g_clear_pointer (&pipe->reclaimed, g_free);
-    return_payload (pipe);
+    drop_sent (endpoint, sent);
+  tutti_poller_change (endpoint->base.setup.poller, &endpoint->watch,
+                       endpoint->n_unsent > 0 ? EPOLLIN | EPOLLOUT : EPOLLIN);
+  if (endpoint->n_unsent == 0) {
+    g_clear_pointer (&endpoint->reclaimed, g_free);
+    return_payload (endpoint);
   }
 }
 
 static TuttiWriteResult
-tcp_write (TuttiPipe *base, const TuttiFrame *frame, const struct iovec *pieces, int n_pieces)
+tcp_write (TuttiEndpoint *base, const TuttiFrame *frame, const struct iovec *pieces, int n_pieces)
 {
-  TcpPipe *pipe = (TcpPipe *) base;
+  TcpEndpoint *endpoint = (TcpEndpoint *) base;
 
-  if (pipe->n_unsent > 0 || pipe->watch.fd < 0)
+  if (endpoint->n_unsent > 0 || endpoint->watch.fd < 0)
     return TUTTI_WRITE_FULL;
-  pipe->outgoing = *frame;
-  pipe->unsent[0] = (struct iovec){ &pipe->outgoing, HEADER };
+  endpoint->outgoing = *frame;
+  endpoint->unsent[0] = (struct iovec){ &endpoint->outgoing, HEADER };
   for (int i = 0; i < n_pieces; i++)
-    pipe->unsent[1 + i] = pieces[i];
-  pipe->first_unsent = 0;
-  pipe->n_unsent = 1 + n_pieces;
-  send_some (pipe);
-  pipe->borrowed = pipe->n_unsent > 0 && n_pieces > 0;
-  return pipe->borrowed ? TUTTI_WRITE_BORROWED : TUTTI_WRITE_DONE;
+    endpoint->unsent[1 + i] = pieces[i];
+  endpoint->first_unsent = 0;
+  endpoint->n_unsent = 1 + n_pieces;
+  send_some (endpoint);
+  endpoint->borrowed = endpoint->n_unsent > 0 && n_pieces > 0;
+  return endpoint->borrowed ? TUTTI_WRITE_BORROWED : TUTTI_WRITE_DONE;
 }
 
 /* The rest of a frame must still follow its start, so it is copied. */
 static void
-tcp_reclaim (TuttiPipe *base)
+tcp_reclaim (TuttiEndpoint *base)
 {
-  TcpPipe *pipe = (TcpPipe *) base;
+  TcpEndpoint *endpoint = (TcpEndpoint *) base;
 
-  if (!pipe->borrowed)
+  if (!endpoint->borrowed)
     return;
 
-  char *copy = g_malloc (HEADER + pipe->outgoing.length), *next = copy;
-  for (int i = pipe->first_unsent; i < pipe->first_unsent + pipe->n_unsent; i++)
-    next = mempcpy (next, pipe->unsent[i].iov_base, pipe->unsent[i].iov_len);
-  pipe->reclaimed = copy;
-  pipe->unsent[0] = (struct iovec){ copy, next - copy };
-  pipe->first_unsent = 0;
-  pipe->n_unsent = 1;
-  return_payload (pipe);
+  char *copy = g_malloc (HEADER + endpoint->outgoing.length), *next = copy;
+  for (int i = endpoint->first_unsent; i < endpoint->first_unsent + endpoint->n_unsent; i++)
+    next = mempcpy (next, endpoint->unsent[i].iov_base, endpoint->unsent[i].iov_len);
+  endpoint->reclaimed = copy;
+  endpoint->unsent[0] = (struct iovec){ copy, next - copy };
+  endpoint->first_unsent = 0;
+  endpoint->n_unsent = 1;
+  return_payload (endpoint);
 }
 
-/* Delivers the whole frames of the inbox. Returns: FALSE if the pipe has ended. */
+/* Delivers the whole frames of the inbox. Returns: FALSE if the endpoint has ended. */
 static gboolean
-deliver_frames (TcpPipe *pipe)
+deliver_frames (TcpEndpoint *endpoint)
 {
   for (;;) {
-    if (!pipe->has_header) {
+    if (!endpoint->has_header) {
       GError *error = NULL;
-      if (pipe->end - pipe->start < HEADER)
+      if (endpoint->end - endpoint->start < HEADER)
         return TRUE;
-      if (!tutti_frame_parse (pipe->inbox + pipe->start, HEADER, &pipe->incoming, &error)) {
-        end (pipe, error);
+      if (!tutti_frame_parse (endpoint->inbox + endpoint->start, HEADER, &endpoint->incoming,
+                              &error)) {
+        end (endpoint, error);
         return FALSE;
       }
-      pipe->start += HEADER;
-      pipe->has_header = TRUE;
-      pipe->placed = 0;
+      endpoint->start += HEADER;
+      endpoint->has_header = TRUE;
+      endpoint->placed = 0;
     }
 
-    const size_t rest = pipe->incoming.length - pipe->placed;
-    if (pipe->end - pipe->start < rest)
+    const size_t rest = endpoint->incoming.length - endpoint->placed;
+    if (endpoint->end - endpoint->start < rest)
       return TRUE;
-    pipe->base.setup.events->deliver (pipe->base.setup.owner, &pipe->incoming,
-                                      pipe->placed > 0 ? NULL : pipe->inbox + pipe->start);
-    pipe->start += rest;
-    pipe->has_header = FALSE;
+    endpoint->base.setup.events->deliver (endpoint->base.setup.owner, &endpoint->incoming,
+                                          endpoint->placed > 0 ? NULL
+                                                               : endpoint->inbox + endpoint->start);
+    endpoint->start += rest;
+    endpoint->has_header = FALSE;
   }
 }
 
 /* Returns: where the rest of the incoming payload belongs, if not in the inbox. */
 static struct iovec
-divert (TcpPipe *pipe)
+divert (TcpEndpoint *endpoint)
 {
-  char *destination =
-      pipe->has_header
-          ? pipe->base.setup.events->destination (pipe->base.setup.owner, &pipe->incoming)
-          : NULL;
+  char *destination = endpoint->has_header ? endpoint->base.setup.events->destination (
+                                                 endpoint->base.setup.owner, &endpoint->incoming)
+                                           : NULL;
   if (destination == NULL)
     return (struct iovec){ NULL, 0 };
 
-  memcpy (destination + pipe->placed, pipe->inbox + pipe->start, pipe->end - pipe->start);
-  pipe->placed += pipe->end - pipe->start;
-  pipe->start = pipe->end;
-  return (struct iovec){ destination + pipe->placed, pipe->incoming.length - pipe->placed };
+  memcpy (destination + endpoint->placed, endpoint->inbox + endpoint->start,
+          endpoint->end - endpoint->start);
+  endpoint->placed += endpoint->end - endpoint->start;
+  endpoint->start = endpoint->end;
+  return (struct iovec){ destination + endpoint->placed,
+                         endpoint->incoming.length - endpoint->placed };
 }
 
 /* Returns: the part of the inbox to read into. A payload's read stops at the next header, which
  * leaves nothing to move to the front. */
 static struct iovec
-make_room (TcpPipe *pipe, gboolean diverted)
+make_room (TcpEndpoint *endpoint, gboolean diverted)
 {
-  const size_t held = pipe->end - pipe->start;
-  size_t wanted = pipe->incoming.kind == TUTTI_FRAME_DATA ? READ_AHEAD_OF_DATA : READ_AHEAD;
+  const size_t held = endpoint->end - endpoint->start;
+  size_t wanted = endpoint->incoming.kind == TUTTI_FRAME_DATA ? READ_AHEAD_OF_DATA : READ_AHEAD;
 
-  if (pipe->has_header)
-    wanted = HEADER + (diverted ? 0 : pipe->incoming.length - pipe->placed - held);
-  if (held == 0 || pipe->end + wanted > INBOX) {
-    memmove (pipe->inbox, pipe->inbox + pipe->start, held);
-    pipe->start = 0;
-    pipe->end = held;
+  if (endpoint->has_header)
+    wanted = HEADER + (diverted ? 0 : endpoint->incoming.length - endpoint->placed - held);
+  if (held == 0 || endpoint->end + wanted > INBOX) {
+    memmove (endpoint->inbox, endpoint->inbox + endpoint->start, held);
+    endpoint->start = 0;
+    endpoint->end = held;
   }
-  return (struct iovec){ pipe->inbox + pipe->end, wanted };
+  return (struct iovec){ endpoint->inbox + endpoint->end, wanted };
 }
 
 /* Returns: whether the socket may hold more. */
 static gboolean
-receive_some (TcpPipe *pipe)
+receive_some (TcpEndpoint *endpoint)
 {
-  struct iovec pieces[2] = { divert (pipe) };
+  struct iovec pieces[2] = { divert (endpoint) };
   struct msghdr message = { .msg_iov = pieces, .msg_iovlen = 2 };
 
-  pieces[1] = make_room (pipe, pieces[0].iov_len > 0);
-  const ssize_t n = recvmsg (pipe->watch.fd, &message, 0);
+  pieces[1] = make_room (endpoint, pieces[0].iov_len > 0);
+  const ssize_t n = recvmsg (endpoint->watch.fd, &message, 0);
   if (n <= 0) {
     GError *error = NULL;
     if (n < 0 && tutti_would_block ())
@@ -227,121 +230,121 @@ receive_some (TcpPipe *pipe)
     if (n < 0 && errno != ECONNRESET && errno != EPIPE)
       tutti_fail_errno (&error, "read from its socket");
     /* The peer may have moved on, and its word of that be still to come. */
-    if (error == NULL && tcp_is_moving (&pipe->base) &&
-        (pipe->n_to_receive == UINT64_MAX || pipe->n_to_receive == pipe->n_received))
-      tutti_poller_close (pipe->base.setup.poller, &pipe->watch);
+    if (error == NULL && tcp_is_moving (&endpoint->base) &&
+        (endpoint->n_to_receive == UINT64_MAX || endpoint->n_to_receive == endpoint->n_received))
+      tutti_poller_close (endpoint->base.setup.poller, &endpoint->watch);
     else
-      end (pipe, error);
+      end (endpoint, error);
     return FALSE;
   }
-  pipe->n_received += n;
+  endpoint->n_received += n;
 
   const size_t placed = MIN ((size_t) n, pieces[0].iov_len);
-  pipe->placed += placed;
-  pipe->end += n - placed;
-  return deliver_frames (pipe) && (size_t) n == pieces[0].iov_len + pieces[1].iov_len;
+  endpoint->placed += placed;
+  endpoint->end += n - placed;
+  return deliver_frames (endpoint) && (size_t) n == pieces[0].iov_len + pieces[1].iov_len;
 }
 
 /* A new socket always has room. Its failure shows when it is read. */
 static void
-tell_count (const TcpPipe *pipe)
+tell_count (const TcpEndpoint *endpoint)
 {
-  send (pipe->next.fd, &pipe->n_sent, sizeof pipe->n_sent, MSG_NOSIGNAL);
+  send (endpoint->next.fd, &endpoint->n_sent, sizeof endpoint->n_sent, MSG_NOSIGNAL);
 }
 
 static void
-finish_move_if_due (TcpPipe *pipe)
+finish_move_if_due (TcpEndpoint *endpoint)
 {
-  TuttiPoller *poller = pipe->base.setup.poller;
+  TuttiPoller *poller = endpoint->base.setup.poller;
   GError *error = NULL;
 
-  if (!tcp_is_moving (&pipe->base) || pipe->n_received != pipe->n_to_receive)
+  if (!tcp_is_moving (&endpoint->base) || endpoint->n_received != endpoint->n_to_receive)
     return;
-  if (!pipe->base.setup.dialled)
-    tell_count (pipe);
-  tutti_poller_close (poller, &pipe->watch);
-  pipe->watch.fd = tutti_poller_remove (poller, &pipe->next);
-  pipe->watch.events = pipe->n_unsent > 0 ? EPOLLIN | EPOLLOUT : EPOLLIN;
-  if (!tutti_poller_add (poller, &pipe->watch, &error))
-    end (pipe, error);
+  if (!endpoint->base.setup.dialled)
+    tell_count (endpoint);
+  tutti_poller_close (poller, &endpoint->watch);
+  endpoint->watch.fd = tutti_poller_remove (poller, &endpoint->next);
+  endpoint->watch.events = endpoint->n_unsent > 0 ? EPOLLIN | EPOLLOUT : EPOLLIN;
+  if (!tutti_poller_add (poller, &endpoint->watch, &error))
+    end (endpoint, error);
 }
 
 static void
 on_next_socket (void *data)
 {
-  TcpPipe *pipe = data;
+  TcpEndpoint *endpoint = data;
   uint64_t count;
-  const ssize_t n = recv (pipe->next.fd, &count, sizeof count, MSG_PEEK);
+  const ssize_t n = recv (endpoint->next.fd, &count, sizeof count, MSG_PEEK);
 
   if (n < 0 ? tutti_would_block () : n > 0 && n < (ssize_t) sizeof count)
     return;
-  if (n > 0 && pipe->n_to_receive == UINT64_MAX) {
-    recv (pipe->next.fd, &pipe->n_to_receive, sizeof count, 0);
-    tutti_poller_change (pipe->base.setup.poller, &pipe->next, 0);
+  if (n > 0 && endpoint->n_to_receive == UINT64_MAX) {
+    recv (endpoint->next.fd, &endpoint->n_to_receive, sizeof count, 0);
+    tutti_poller_change (endpoint->base.setup.poller, &endpoint->next, 0);
   } else if (n <= 0) {
-    tutti_poller_close (pipe->base.setup.poller, &pipe->next);
+    tutti_poller_close (endpoint->base.setup.poller, &endpoint->next);
   }
-  finish_move_if_due (pipe);
-  if (pipe->watch.fd < 0)
-    end (pipe, NULL);
+  finish_move_if_due (endpoint);
+  if (endpoint->watch.fd < 0)
+    end (endpoint, NULL);
 }
 
 static gboolean
-tcp_move (TuttiPipe *base, int fd, GError **error)
+tcp_move (TuttiEndpoint *base, int fd, GError **error)
 {
-  TcpPipe *pipe = (TcpPipe *) base;
+  TcpEndpoint *endpoint = (TcpEndpoint *) base;
 
-  tutti_poller_close (base->setup.poller, &pipe->next);
-  pipe->next = (TuttiWatch){ fd, EPOLLIN, on_next_socket, pipe };
-  pipe->n_to_receive = UINT64_MAX;
+  tutti_poller_close (base->setup.poller, &endpoint->next);
+  endpoint->next = (TuttiWatch){ fd, EPOLLIN, on_next_socket, endpoint };
+  endpoint->n_to_receive = UINT64_MAX;
   tutti_socket_tune_tcp (fd);
-  if (!tutti_poller_add (base->setup.poller, &pipe->next, error)) {
-    tutti_close (&pipe->next.fd);
+  if (!tutti_poller_add (base->setup.poller, &endpoint->next, error)) {
+    tutti_close (&endpoint->next.fd);
     return FALSE;
   }
   if (base->setup.dialled)
-    tell_count (pipe);
+    tell_count (endpoint);
   return TRUE;
 }
 
 static void
 on_socket (void *data)
 {
-  TcpPipe *pipe = data;
+  TcpEndpoint *endpoint = data;
 
-  if (pipe->n_unsent > 0)
-    send_some (pipe);
+  if (endpoint->n_unsent > 0)
+    send_some (endpoint);
   for (int i = 0; i < BURST; i++)
-    if (!receive_some (pipe))
+    if (!receive_some (endpoint))
       break;
-  finish_move_if_due (pipe);
+  finish_move_if_due (endpoint);
 }
 
 static void
-tcp_close (TuttiPipe *base, double deadline)
+tcp_close (TuttiEndpoint *base, double deadline)
 {
-  TcpPipe *pipe = (TcpPipe *) base;
+  TcpEndpoint *endpoint = (TcpEndpoint *) base;
 
-  if (pipe->watch.fd >= 0)
-    tutti_socket_linger (pipe->watch.fd, deadline);
-  tutti_poller_close (base->setup.poller, &pipe->next);
-  tutti_poller_close (base->setup.poller, &pipe->watch);
-  g_free (pipe->reclaimed);
-  g_free (pipe);
+  if (endpoint->watch.fd >= 0)
+    tutti_socket_linger (endpoint->watch.fd, deadline);
+  tutti_poller_close (base->setup.poller, &endpoint->next);
+  tutti_poller_close (base->setup.poller, &endpoint->watch);
+  g_free (endpoint->reclaimed);
+  g_free (endpoint);
 }
 
-static TuttiPipe *
-tcp_open (const TuttiPipeSetup *setup, GError **error)
+static TuttiEndpoint *
+tcp_open (const TuttiEndpointSetup *setup, GError **error)
 {
-  TcpPipe *pipe = g_malloc (sizeof *pipe + INBOX);
+  TcpEndpoint *endpoint = g_malloc (sizeof *endpoint + INBOX);
 
-  *pipe = (TcpPipe){ .base = { &tutti_tcp_transport, TUTTI_MAX_FRAGMENT, .setup = *setup },
-                     .watch = { setup->fd, EPOLLIN, on_socket, pipe },
-                     .next = { .fd = -1 } };
+  *endpoint = (TcpEndpoint){ .base = { &tutti_tcp_transport, TUTTI_MAX_FRAGMENT, .setup = *setup },
+                             .watch = { setup->fd, EPOLLIN, on_socket, endpoint },
+                             .next = { .fd = -1 } };
   tutti_socket_tune_tcp (setup->fd);
-  if (tutti_poller_add (setup->poller, &pipe->watch, error))
-    return &pipe->base;
-  tcp_close (&pipe->base, 0);
+  if (tutti_poller_add (setup->poller, &endpoint->watch, error))
+    return &endpoint->base;
+  tcp_close (&endpoint->base, 0);
   return NULL;
 }
 

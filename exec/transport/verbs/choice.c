@@ -29,8 +29,8 @@ tutti_share_nics (const int *nic_nodes, int n_nics, const int *rank_nodes, int n
     place += other < rank && rank_nodes[other] == rank_nodes[rank];
   }
 
-  const int most = n_nics > TUTTI_MAX_NICS ? TUTTI_MAX_NICS - 1 : TUTTI_MAX_NICS;
-  const int share = CLAMP (n_near / n_rivals, 1, most);
+  const int max = n_nics > TUTTI_MAX_NICS ? TUTTI_MAX_NICS - 1 : TUTTI_MAX_NICS;
+  const int share = CLAMP (n_near / n_rivals, 1, max);
   const int first = place * n_near / n_rivals, last = near[first + share - 1];
   memset (roles, 0, n_nics);
   for (int i = first; i < first + share; i++)
@@ -46,7 +46,7 @@ tutti_share_nics (const int *nic_nodes, int n_nics, const int *rank_nodes, int n
 
 /* An end with no NIC of @role stays on its primary ones. */
 static int
-list_role (const TuttiEnd *end, int role, int *nics)
+list_role (const TuttiNicSet *end, int role, int *nics)
 {
   int n = 0;
 
@@ -59,14 +59,14 @@ list_role (const TuttiEnd *end, int role, int *nics)
 }
 
 static gboolean
-works (const TuttiEnd ends[2], uint64_t failed, TuttiNicPair pair)
+works (const TuttiNicSet ends[2], uint64_t failed, TuttiNicPair pair)
 {
   return (ends[0].up >> pair.nics[0] & ends[1].up >> pair.nics[1] & 1) &&
          !(failed & tutti_nic_pair_bit (pair));
 }
 
 static int
-pair_role (const TuttiEnd ends[2], int role, uint64_t failed, TuttiNicPair *pairs)
+pair_role (const TuttiNicSet ends[2], int role, uint64_t failed, TuttiNicPair *pairs)
 {
   int first[TUTTI_MAX_NICS], second[TUTTI_MAX_NICS], n_pairs = 0;
   const int n_first = list_role (&ends[0], role, first);
@@ -81,7 +81,7 @@ pair_role (const TuttiEnd ends[2], int role, uint64_t failed, TuttiNicPair *pair
 }
 
 int
-tutti_pair_nics (const TuttiEnd ends[2], gboolean standby, uint64_t failed,
+tutti_pair_nics (const TuttiNicSet ends[2], gboolean standby, uint64_t failed,
                  TuttiNicPair pairs[TUTTI_MAX_NICS])
 {
   int n_pairs = pair_role (ends, standby ? TUTTI_ROLE_STANDBY : TUTTI_ROLE_PRIMARY, failed, pairs);

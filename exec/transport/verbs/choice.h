@@ -7,7 +7,7 @@
 #include <glib.h>
 #include <stdint.h>
 
-/* Of one rank; and the most strands of one pipe. */
+/* Of one rank; and the most queue pairs of one endpoint. */
 #define TUTTI_MAX_NICS 8
 
 /* What a NIC is to its rank. One with neither role is not used. */
@@ -17,12 +17,12 @@ enum { TUTTI_ROLE_PRIMARY = 1, TUTTI_ROLE_STANDBY = 2 };
 void tutti_share_nics (const int *nic_nodes, int n_nics, const int *rank_nodes, int n_ranks,
                        int rank, uint8_t *roles);
 
-/* One end of a pipe. */
+/* One end of an endpoint. */
 typedef struct {
   uint8_t n_nics;
   uint8_t up; /* a bit for each */
   uint8_t roles[TUTTI_MAX_NICS];
-} TuttiEnd;
+} TuttiNicSet;
 
 /* A NIC of the end that dialled, and one of the other. */
 typedef struct {
@@ -37,7 +37,7 @@ tutti_nic_pair_bit (TuttiNicPair pair)
 
 /* Pairs the NICs of the wanted role in order. If none of those pairs is both up and not among the
  * @failed, those of the other role follow, and at last any one pair. Returns: how many. */
-int tutti_pair_nics (const TuttiEnd ends[2], gboolean standby, uint64_t failed,
+int tutti_pair_nics (const TuttiNicSet ends[2], gboolean standby, uint64_t failed,
                      TuttiNicPair pairs[TUTTI_MAX_NICS]);
 
 typedef struct {

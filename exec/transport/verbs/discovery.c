@@ -234,7 +234,7 @@ give_roles (TuttiRdma *rdma, char **names, const TuttiRendezvous *rendezvous, GE
   return TRUE;
 }
 
-/* Registers as much as one pipe needs, so that too low a limit shows at the start. */
+/* Registers as much as one endpoint needs, so that too low a limit shows at the start. */
 static gboolean
 try_registering (TuttiNic *nic, GError **error)
 {
@@ -309,13 +309,13 @@ tutti_rdma_open (TuttiRendezvous *rendezvous, gboolean required, TuttiRdma **rdm
   opened->rank = rendezvous->rank;
   opened->is_required = required;
   opened->nics = g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_nic_free);
-  opened->pipes = g_ptr_array_new ();
+  opened->endpoints = g_ptr_array_new ();
   opened->tick.fd = -1;
   if (open_all (opened->nics, &failure) && give_roles (opened, names, rendezvous, &failure) &&
       describe (opened, &card, &failure) &&
       reserve_rings (opened, rendezvous->n_ranks, required || has_names, &failure)) {
     rendezvous->rdma = card;
-    /* New strands are wired over a socket, which must not fail with the NIC. */
+    /* New queue pairs are connected over a socket, which must not fail with the NIC. */
     if (opened->has_address)
       rendezvous->address = (TuttiAddress){ 0 };
     *rdma = g_steal_pointer (&opened);

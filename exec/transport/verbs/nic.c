@@ -212,30 +212,30 @@ tutti_nic_free (TuttiNic *nic)
   g_free (nic);
 }
 
-/* Keeps the wishes of @wisher if the port has such a GID. */
+/* Makes @candidate the NIC's configuration if the port has such a GID. */
 static gboolean
-grant_wishes (TuttiNic *nic, TuttiNic wisher)
+adopt_if_usable (TuttiNic *nic, TuttiNic candidate)
 {
-  wisher.gid_index = -1;
-  tutti_nic_refresh (&wisher);
-  if (wisher.gid_index >= 0)
-    *nic = wisher;
-  return wisher.gid_index >= 0;
+  candidate.gid_index = -1;
+  tutti_nic_refresh (&candidate);
+  if (candidate.gid_index >= 0)
+    *nic = candidate;
+  return candidate.gid_index >= 0;
 }
 
 gboolean
 tutti_nic_answer_to_address (TuttiNic *nic, const TuttiAddress *address)
 {
-  TuttiNic wisher = *nic;
+  TuttiNic candidate = *nic;
 
-  wisher.wanted_address = *address;
-  return address->length > 0 && grant_wishes (nic, wisher);
+  candidate.wanted_address = *address;
+  return address->length > 0 && adopt_if_usable (nic, candidate);
 }
 
 static gboolean
 answer_to_device (TuttiNic *nic, char **parts)
 {
-  TuttiNic wisher = *nic;
+  TuttiNic candidate = *nic;
   gint64 number = 0;
 
   if (parts[1] == NULL)
@@ -246,8 +246,8 @@ answer_to_device (TuttiNic *nic, char **parts)
     return TRUE;
   if (!g_ascii_string_to_signed (parts[2], 10, 0, G_MAXUINT8, &number, NULL))
     return FALSE;
-  wisher.wanted_index = (int) number;
-  return grant_wishes (nic, wisher);
+  candidate.wanted_index = (int) number;
+  return adopt_if_usable (nic, candidate);
 }
 
 /* For an unknown name, if_nametoindex() would have the kernel search for a module. */
@@ -270,7 +270,7 @@ gboolean
 tutti_nic_answer_to (TuttiNic *nic, const char *name)
 {
   g_auto (GStrv) parts = g_strsplit (name, ":", 3);
-  TuttiNic wisher = *nic;
+  TuttiNic candidate = *nic;
   TuttiAddress address;
 
   if (g_strcmp0 (parts[0], ibv_get_device_name (nic->context->device)) == 0)
@@ -278,8 +278,8 @@ tutti_nic_answer_to (TuttiNic *nic, const char *name)
   if (g_hostname_is_ip_address (name))
     return tutti_address_resolve (name, 0, &address, NULL) &&
            tutti_nic_answer_to_address (nic, &address);
-  wisher.wanted_interface = index_of_interface (name);
-  return wisher.wanted_interface != 0 && grant_wishes (nic, wisher);
+  candidate.wanted_interface = index_of_interface (name);
+  return candidate.wanted_interface != 0 && adopt_if_usable (nic, candidate);
 }
 
 static double

@@ -1,5 +1,5 @@
-/* What wakes a rank for its verbs pipes: completions, the NICs' other events, and a tick. The tick
- * runs only while some pipe is active, so an idle rank sleeps for good. */
+/* What wakes a rank for its verbs endpoints: completions, the NICs' other events, and a tick. The
+ * tick runs only while some endpoint is active, so an idle rank sleeps for good. */
 #include "exec/os/clock.h"
 #include "exec/transport/verbs/private.h"
 
@@ -19,10 +19,10 @@ set_ticking (TuttiRdma *rdma, gboolean ticking)
 }
 
 void
-tutti_rdma_activate (TuttiVerbsPipe *pipe)
+tutti_rdma_activate (TuttiVerbsEndpoint *endpoint)
 {
-  pipe->is_active = TRUE;
-  set_ticking (pipe->rdma, TRUE);
+  endpoint->is_active = TRUE;
+  set_ticking (endpoint->rdma, TRUE);
 }
 
 static void
@@ -34,11 +34,11 @@ on_tick (void *data)
 
   if (read (rdma->tick.fd, &n_ticks, sizeof n_ticks) < 0)
     return;
-  for (guint i = 0; i < rdma->pipes->len; i++) {
-    TuttiVerbsPipe *pipe = rdma->pipes->pdata[i];
-    if (pipe->is_active)
-      pipe->is_active = tutti_verbs_tend (pipe, tutti_now ());
-    is_needed |= pipe->is_active;
+  for (guint i = 0; i < rdma->endpoints->len; i++) {
+    TuttiVerbsEndpoint *endpoint = rdma->endpoints->pdata[i];
+    if (endpoint->is_active)
+      endpoint->is_active = tutti_verbs_tick (endpoint, tutti_now ());
+    is_needed |= endpoint->is_active;
   }
   set_ticking (rdma, is_needed);
 }
@@ -55,11 +55,11 @@ on_completion (void *data)
     return;
   ibv_ack_cq_events (queue, 1);
 
-  TuttiVerbsPipe *pipe = context;
-  for (int i = 0; i < pipe->n_strands; i++)
-    pipe->strands[i].is_armed &= pipe->strands[i].completions != queue;
-  tutti_rdma_activate (pipe);
-  tutti_verbs_progress (pipe);
+  TuttiVerbsEndpoint *endpoint = context;
+  for (int i = 0; i < endpoint->n_qps; i++)
+    endpoint->qps[i].is_armed &= endpoint->qps[i].completions != queue;
+  tutti_rdma_activate (endpoint);
+  tutti_verbs_progress (endpoint);
 }
 
 static gboolean
@@ -99,8 +99,8 @@ on_event (void *data)
     return;
   tutti_nic_refresh (nic);
   g_ptr_array_find (rdma->nics, nic, &index);
-  for (guint i = 0; i < rdma->pipes->len; i++)
-    tutti_wiring_review (rdma->pipes->pdata[i], (int) index,
+  for (guint i = 0; i < rdma->endpoints->len; i++)
+    tutti_wireup_review (rdma->endpoints->pdata[i], (int) index,
                          event.event_type == IBV_EVENT_PORT_ACTIVE);
 }
 
@@ -139,6 +139,6 @@ tutti_rdma_free (TuttiRdma *rdma)
   }
   tutti_poller_close (rdma->poller, &rdma->tick);
   g_ptr_array_unref (rdma->nics);
-  g_ptr_array_unref (rdma->pipes);
+  g_ptr_array_unref (rdma->endpoints);
   g_free (rdma);
 }

@@ -1,4 +1,4 @@
-/* One rank's RDMA NICs, which all its verbs pipes share. */
+/* One rank's RDMA NICs, which all its verbs endpoints share. */
 #pragma once
 
 #include "exec/bootstrap/join.h"
@@ -21,6 +21,6 @@ gboolean tutti_rdma_open (TuttiRendezvous *rendezvous, gboolean required, TuttiR
 gboolean tutti_rdma_settle (TuttiRdma *rdma, const TuttiCard *cards, int n_ranks,
                             TuttiPoller *poller, GError **error);
 
-/* Close its pipes first. */
+/* Close its endpoints first. */
 void tutti_rdma_free (TuttiRdma *rdma);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiRdma, tutti_rdma_free)
