@@ -3,6 +3,7 @@
 #include "algos/call/call.h"
 #include "base/core/error.h"
 #include "base/text/file.h"
+#include "base/text/rows.h"
 
 #include <math.h>
 #include <string.h>
@@ -37,36 +38,21 @@ find_separator (const char *line)
   return separator;
 }
 
-static char *
-unquote (char *field)
-{
-  const size_t length = strlen (g_strstrip (field));
-
-  if (length < 2 || field[0] != '"' || field[length - 1] != '"')
-    return field;
-  field[length - 1] = '\0';
-  return g_strstrip (field + 1);
-}
-
-/* Cuts @line in place. Empty fields at its end, which spreadsheets write, are dropped. */
+/* Cuts @line in place, since a file may hold millions of counts. Empty fields at its end, which
+ * spreadsheets write, are dropped. */
 static void
 split_line (char *line, char separator, GPtrArray *fields)
 {
-  const gboolean by_blanks = separator == ' ';
-  gboolean quoted = FALSE;
-  char *start = line;
+  g_autoptr (GString) cell = g_string_new (NULL);
+  TuttiRows cursor = { line, .separator = separator };
 
   g_ptr_array_set_size (fields, 0);
-  for (char *at = line; start != NULL && fields->len <= MAX_COUNTS; at++) {
-    const gboolean parts = by_blanks ? *at == ' ' || *at == '\t' : *at == separator;
-    const gboolean ends = *at == '\0';
-    quoted ^= *at == '"';
-    if (!ends && (quoted || !parts))
-      continue;
-    *at = '\0';
-    if (!by_blanks || *start != '\0')
-      g_ptr_array_add (fields, unquote (start));
-    start = ends ? NULL : at + 1;
+  for (gboolean more = TRUE; more && fields->len <= MAX_COUNTS; cursor.at++) {
+    char *field = (char *) cursor.at;
+    const gboolean is_closed = tutti_rows_cut_cell (&cursor, cell);
+    more = *cursor.at != '\0';
+    g_ptr_array_add (fields,
+                     g_strstrip (is_closed ? memcpy (field, cell->str, cell->len + 1) : field));
   }
   while (fields->len > 0 && *(char *) fields->pdata[fields->len - 1] == '\0')
     g_ptr_array_set_size (fields, (int) fields->len - 1);
@@ -233,10 +219,8 @@ tutti_counts_parse (const char *text, GError **error)
     if (!read_line (&parser, line, error))
       return NULL;
   }
-  if (parser.rows == 0) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "no counts; write rows such as 10,0,25,7");
-    return NULL;
-  }
+  if (parser.rows == 0)
+    return tutti_refuse_null (error, "no counts; write rows such as 10,0,25,7");
 
   TuttiCounts *counts = g_new (TuttiCounts, 1);
   *counts = (TuttiCounts){ parser.rows, parser.columns, g_array_steal (values, NULL) };

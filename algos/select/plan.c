@@ -3,14 +3,13 @@
 
 #include "algos/call/request.h"
 #include "algos/select/file.h"
+#include "base/core/arith.h"
 #include "base/text/units.h"
 #include "topologies/description/load.h"
 
 #include <stdlib.h>
 
 enum { MAX_RANGES_DESCRIBED = 12 };
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static void
 clear_entry (void *entry)
@@ -56,12 +55,12 @@ tutti_plan_entry_compare (const void *a, const void *b)
   const TuttiPlanEntry *left = a, *right = b;
 
   if (left->shape.size != right->shape.size)
-    return COMPARE (right->shape.size, left->shape.size);
+    return TUTTI_COMPARE (right->shape.size, left->shape.size);
   if (left->shape.stride != right->shape.stride)
-    return COMPARE (left->shape.stride, right->shape.stride);
+    return TUTTI_COMPARE (left->shape.stride, right->shape.stride);
   if (left->op != right->op)
-    return COMPARE (left->op, right->op);
-  return COMPARE (left->min_bytes, right->min_bytes);
+    return TUTTI_COMPARE (left->op, right->op);
+  return TUTTI_COMPARE (left->min_bytes, right->min_bytes);
 }
 
 static int

@@ -3,6 +3,9 @@
 
 #include <stdint.h>
 
+/* -1, 0 or 1, for sorting. */
+#define TUTTI_COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
 static inline uint64_t
 tutti_ceil_div (uint64_t a, uint64_t b)
 {

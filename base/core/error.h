@@ -20,3 +20,17 @@ GQuark tutti_error_quark (void);
 /* Sets @error and is FALSE, so that a check is one statement. */
 #define tutti_fail(error, code, ...) (g_set_error (error, TUTTI_ERROR, code, __VA_ARGS__), FALSE)
 #define tutti_refuse(error, ...) tutti_fail (error, TUTTI_ERROR_INPUT, __VA_ARGS__)
+#define tutti_refuse_null(error, ...)                                                              \
+  (g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, __VA_ARGS__), NULL)
+
+/* Says where a callee's @error lies, and is FALSE. */
+#define tutti_fail_at(error, ...) (g_prefix_error (error, __VA_ARGS__), FALSE)
+
+/* Hands on @fault (transfer full), which may be NULL. Returns: whether it is. */
+static inline gboolean
+tutti_propagate (GError **error, GError *fault)
+{
+  if (fault != NULL)
+    g_propagate_error (error, fault);
+  return fault == NULL;
+}

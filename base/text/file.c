@@ -238,8 +238,5 @@ replace (const char *path, const char *data, size_t length, GError **error)
 gboolean
 tutti_file_replace (const char *path, const char *data, size_t length, GError **error)
 {
-  if (replace (path, data, length, error))
-    return TRUE;
-  g_prefix_error (error, "%s: ", path);
-  return FALSE;
+  return replace (path, data, length, error) || tutti_fail_at (error, "%s: ", path);
 }

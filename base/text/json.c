@@ -212,3 +212,55 @@ tutti_json_put (cJSON *object, const char *key, cJSON *value)
   else
     cJSON_AddItemToObject (object, key, value);
 }
+
+/* Follows @keys, and leaves them at the last or at one whose value is no object.
+ * Returns: the object that holds that key. */
+static cJSON *
+walk (cJSON *object, char ***keys, gboolean makes_objects)
+{
+  for (; (*keys)[1] != NULL; ++*keys) {
+    const cJSON *member = tutti_json_member (object, **keys);
+    if (makes_objects && (member == NULL || cJSON_IsNull (member)))
+      tutti_json_put (object, **keys, cJSON_CreateObject ());
+    else if (!cJSON_IsObject (member))
+      break;
+    object = tutti_json_member (object, **keys);
+  }
+  return object;
+}
+
+cJSON *
+tutti_json_at (const cJSON *json, const char *path)
+{
+  g_auto (GStrv) keys = g_strsplit (path, ".", TUTTI_MAX_JSON_DEPTH);
+  char **key = keys;
+  const cJSON *holder = walk ((cJSON *) json, &key, FALSE);
+
+  return key[1] == NULL ? tutti_json_member (holder, *key) : NULL;
+}
+
+cJSON *
+tutti_json_given (const cJSON *json, const char *path)
+{
+  cJSON *value = tutti_json_at (json, path);
+
+  return cJSON_IsNull (value) ? NULL : value;
+}
+
+gboolean
+tutti_json_set (cJSON *json, const char *path, cJSON *value, GError **error)
+{
+  g_auto (GStrv) keys = g_strsplit (path, ".", TUTTI_MAX_JSON_DEPTH);
+  char **key = keys;
+  cJSON *holder = walk (json, &key, value != NULL);
+
+  if (key[1] != NULL) {
+    cJSON_Delete (value);
+    return tutti_refuse (error, "\"%.64s\" has no fields", *key);
+  }
+  if (value != NULL)
+    tutti_json_put (holder, *key, value);
+  else
+    cJSON_Delete (cJSON_DetachItemViaPointer (holder, tutti_json_member (holder, *key)));
+  return TRUE;
+}

@@ -34,3 +34,14 @@ cJSON *tutti_json_member (const cJSON *object, const char *key);
 
 /* Makes @value (transfer full) that member, in the old one's place if there was one. */
 void tutti_json_put (cJSON *object, const char *key, cJSON *value);
+
+/* A path is one or more keys joined by dots, as in "nic.latency".
+ * Returns: the value there, which may be JSON's null, or NULL. */
+cJSON *tutti_json_at (const cJSON *json, const char *path);
+
+/* The same, but JSON's null counts as missing. */
+cJSON *tutti_json_given (const cJSON *json, const char *path);
+
+/* Puts @value (transfer full) there, or removes what is there if it is NULL. Makes the objects on
+ * the way, and refuses a path that leads through any other value. */
+gboolean tutti_json_set (cJSON *json, const char *path, cJSON *value, GError **error);

@@ -99,8 +99,6 @@ tutti_reader_new (const cJSON *json)
 void
 tutti_reader_free (TuttiReader *top)
 {
-  if (top == NULL)
-    return;
   g_free (top->fault);
   g_free (top->missing);
   g_ptr_array_unref (top->lists);
@@ -213,8 +211,8 @@ tutti_field_objects (TuttiReader *reader, const char *key)
   return list;
 }
 
-static gboolean
-get_integer (const cJSON *value, gint64 *integer)
+gboolean
+tutti_json_integer (const cJSON *value, gint64 *integer)
 {
   if (cJSON_IsString (value))
     return g_ascii_string_to_signed (value->valuestring, 10, G_MININT64, G_MAXINT64, integer, NULL);
@@ -233,7 +231,7 @@ tutti_field_integer (TuttiReader *reader, const char *key, int64_t least, int64_
 
   if (value == NULL)
     return fallback;
-  if (get_integer (value, &integer) && integer >= least && integer <= most)
+  if (tutti_json_integer (value, &integer) && integer >= least && integer <= most)
     return integer;
 
   g_autofree char *expected =
@@ -252,7 +250,8 @@ tutti_field_integers (TuttiReader *reader, const char *key, int least, int most,
   int count = 0;
 
   cJSON_ArrayForEach (element, list) {
-    if (count == room || !get_integer (element, &integer) || integer < least || integer > most)
+    if (count == room || !tutti_json_integer (element, &integer) || integer < least ||
+        integer > most)
       break;
     integers[count++] = (int) integer;
   }

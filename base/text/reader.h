@@ -69,3 +69,6 @@ const char *tutti_field_text (TuttiReader *reader, const char *key, const char *
 /* Returns: the index in the NULL-terminated @names. */
 int tutti_field_choice (TuttiReader *reader, const char *key, const char *const *names,
                         int fallback);
+
+/* Returns: whether @value, which may be NULL, is a whole number, in quotes or not. */
+gboolean tutti_json_integer (const cJSON *value, gint64 *integer);

@@ -78,26 +78,30 @@ tutti_rows_skip (TuttiRows *cursor)
   cursor->line++;
 }
 
+gboolean
+tutti_rows_cut_cell (TuttiRows *cursor, GString *cell)
+{
+  g_string_truncate (cell, 0);
+  skip_spaces (cursor);
+  if (*cursor->at == '"' && !read_quoted (cursor, cell))
+    return FALSE;
+  for (; !ends_cell (cursor); cursor->at++)
+    g_string_append_c (cell, *cursor->at);
+  return TRUE;
+}
+
 char **
 tutti_rows_read (TuttiRows *cursor, GError **error)
 {
   g_autoptr (GPtrArray) cells = g_ptr_array_new_with_free_func (g_free);
+  g_autoptr (GString) cell = g_string_new (NULL);
   const gboolean is_aligned = cursor->separator == TUTTI_WIDE_GAP || cursor->separator == TUTTI_GAP;
 
   for (gboolean more = TRUE; more; cursor->at += more) {
-    g_autoptr (GString) cell = g_string_new (NULL);
-    skip_spaces (cursor);
-    if (cells->len == MAX_COLUMNS) {
-      g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "a row has at most %d cells",
-                   MAX_COLUMNS);
-      return NULL;
-    }
-    if (*cursor->at == '"' && !read_quoted (cursor, cell)) {
-      g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "a quote is never closed");
-      return NULL;
-    }
-    for (; !ends_cell (cursor); cursor->at++)
-      g_string_append_c (cell, *cursor->at);
+    if (cells->len == MAX_COLUMNS)
+      return tutti_refuse_null (error, "a row has at most %d cells", MAX_COLUMNS);
+    if (!tutti_rows_cut_cell (cursor, cell))
+      return tutti_refuse_null (error, "a quote is never closed");
     g_ptr_array_add (cells, trimmed (cell->str));
     more = *cursor->at != '\0' && *cursor->at != '\n' &&
            !(is_aligned && cursor->at[strspn (cursor->at, " \t")] == '#');
@@ -120,4 +124,12 @@ gboolean
 tutti_rows_at_blank (const TuttiRows *cursor)
 {
   return strspn (cursor->at, " \t,;|\"-=:+") >= strcspn (cursor->at, "\n");
+}
+
+gboolean
+tutti_rows_find_next (TuttiRows *cursor)
+{
+  while (*cursor->at != '\0' && (tutti_rows_at_comment (cursor) || tutti_rows_at_blank (cursor)))
+    tutti_rows_skip (cursor);
+  return *cursor->at != '\0';
 }

@@ -25,3 +25,10 @@ gboolean tutti_rows_at_comment (const TuttiRows *cursor);
 
 /* Also a rule under the header, and a row of empty cells. */
 gboolean tutti_rows_at_blank (const TuttiRows *cursor);
+
+/* Moves past comments and blank rows. Returns: whether there is a row left. */
+gboolean tutti_rows_find_next (TuttiRows *cursor);
+
+/* Reads one @cell without its quotes, and stops at the separator or the end of the line.
+ * Returns: FALSE if a quote is never closed. */
+gboolean tutti_rows_cut_cell (TuttiRows *cursor, GString *cell);

@@ -4,7 +4,6 @@
 #include "cli/report/parts.h"
 
 #include <errno.h>
-#include <glib/gstdio.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,7 +12,6 @@
 #define HEAT_FOLD_BUDGET 2e5
 #define MAX_HEAT_OPS 2e6
 #define MAX_EXPLAINED_OPS 2e6
-#define MAX_TRACED_OPS 3e5
 
 enum { MAX_LOOKS = 4, N_SPLITS = 11, N_LOOPS = 6 };
 
@@ -142,25 +140,6 @@ explain (const TuttiJob *job, TuttiSimOptions how, GError **error)
   return cJSON_DetachItemFromArray (rows, 0);
 }
 
-static cJSON *
-trace (const TuttiJob *job, TuttiSimOptions how, GError **error)
-{
-  g_autofree char *path = NULL;
-  const int file = g_file_open_tmp ("tutti-report-XXXXXX", &path, error);
-  TuttiPrediction prediction;
-
-  if (file < 0)
-    return NULL;
-  g_close (file, NULL);
-  how.trace_path = path;
-  how.max_ops = MAX_TRACED_OPS;
-
-  cJSON *slices =
-      tutti_simulate (job, &how, &prediction, error) ? tutti_report_timeline (path, error) : NULL;
-  g_unlink (path);
-  return slices;
-}
-
 static void
 add_part (cJSON *look, const char *key, cJSON *part, GError **fault)
 {
@@ -179,7 +158,7 @@ look_at (const TuttiStudy *study, const TuttiJob *job, const TuttiSimOptions *ho
   cJSON_AddStringToObject (look, "algo", job->recipes[0]->name);
   add_part (look, "heat", map_heat (study, job, how, &fault), &fault);
   add_part (look, "explanation", explain (job, *how, &fault), &fault);
-  add_part (look, "timeline", trace (job, *how, &fault), &fault);
+  add_part (look, "timeline", tutti_report_timeline (job, *how, &fault), &fault);
   return look;
 }
 

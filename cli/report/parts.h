@@ -7,8 +7,8 @@
  * that cannot be had gives the reason instead. */
 cJSON *tutti_report_looks (const TuttiStudy *study, const TuttiSimOptions *how);
 
-/* The first devices' slices, from the trace file at @path. */
-cJSON *tutti_report_timeline (const char *path, GError **error);
+/* The slices of the first devices. */
+cJSON *tutti_report_timeline (const TuttiJob *job, TuttiSimOptions how, GError **error);
 
 /* Returns: the rows of @table. */
 cJSON *tutti_report_rows (const TuttiTable *table);

@@ -1,12 +1,11 @@
 /* A row for each label of the first devices' operations. Slices of a row that touch are merged,
  * which keeps a timeline of any length small. */
-#include "base/core/error.h"
 #include "cli/report/parts.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include <math.h>
+
+/* A report leaves out the timeline of a call with more operations. */
+#define MAX_TRACED_OPS 3e5
 
 /* Gaps below this share of the call are closed. */
 #define FINEST_GAP 2e-3
@@ -19,32 +18,20 @@ typedef struct {
   double start, end;        /* microseconds */
 } Slice;
 
-static double
-number_in (const cJSON *event, const char *key)
-{
-  return cJSON_GetNumberValue (cJSON_GetObjectItem (event, key));
-}
-
-static const char *
-text_in (const cJSON *event, const char *key)
-{
-  return g_intern_string (cJSON_GetStringValue (cJSON_GetObjectItem (event, key)));
-}
-
-/* A trace has an event a line. */
 static void
-read_event (const char *line, GArray *slices)
+add_slice (void *slices, const TuttiSlice *slice)
 {
-  static const char start[] = "{\"ph\":\"X\",\"pid\":";
-
-  if (!g_str_has_prefix (line, start) || strtol (line + strlen (start), NULL, 10) > SHOWN_DEVICES)
+  if (slice->device >= SHOWN_DEVICES)
     return;
+  const char *label = slice->op != NULL && slice->op->label != NULL ? slice->op->label : "";
+  g_autofree char *name = g_strconcat (label, *label != '\0' ? ": " : "", slice->name, NULL);
+  g_autofree char *valid = g_utf8_make_valid (name, -1);
+  /* Whole nanoseconds, as in a trace file. */
+  const double start = round (MAX (0, slice->start) * 1e9), end = round (slice->end * 1e9);
+  const Slice kept = { slice->device, g_intern_string (valid), tutti_track_names[slice->track],
+                       start / 1e3, start / 1e3 + (end - start) / 1e3 };
 
-  g_autoptr (cJSON) event = cJSON_Parse (line);
-  const Slice slice = { (int) number_in (event, "pid") - 1, text_in (event, "name"),
-                        text_in (event, "cat"), number_in (event, "ts"),
-                        number_in (event, "ts") + number_in (event, "dur") };
-  g_array_append_val (slices, slice);
+  g_array_append_val (slices, kept);
 }
 
 static int
@@ -89,20 +76,12 @@ merge_slices (GArray *array)
 }
 
 cJSON *
-tutti_report_timeline (const char *path, GError **error)
+tutti_report_timeline (const TuttiJob *job, TuttiSimOptions how, GError **error)
 {
   g_autoptr (GArray) slices = g_array_new (FALSE, FALSE, sizeof (Slice));
-  FILE *file = fopen (path, "re");
-  char *line = NULL;
-  size_t room = 0;
+  TuttiPrediction prediction;
 
-  if (file == NULL) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_SYSTEM, "%s: %s", path, g_strerror (errno));
-    return NULL;
-  }
-  while (getline (&line, &room, file) > 0)
-    read_event (line, slices);
-  free (line);
-  fclose (file);
-  return merge_slices (slices);
+  how.slices = (TuttiSliceSink){ add_slice, slices };
+  how.max_ops = MAX_TRACED_OPS;
+  return tutti_simulate (job, &how, &prediction, error) ? merge_slices (slices) : NULL;
 }

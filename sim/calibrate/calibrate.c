@@ -211,11 +211,9 @@ tutti_calibrate (const TuttiCluster *cluster, const GArray *measurements,
 {
   const int n = (int) measurements->len;
 
-  if (n == 0 || n > TUTTI_MAX_CALIBRATED_POINTS) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "calibration takes 1 to %d measurements, not %d", TUTTI_MAX_CALIBRATED_POINTS, n);
-    return NULL;
-  }
+  if (n == 0 || n > TUTTI_MAX_CALIBRATED_POINTS)
+    return tutti_refuse_null (error, "calibration takes 1 to %d measurements, not %d",
+                              TUTTI_MAX_CALIBRATED_POINTS, n);
   g_autoptr (GArray) points = tutti_points_new (cluster, measurements, error);
   if (points == NULL)
     return NULL;

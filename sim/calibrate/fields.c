@@ -9,30 +9,6 @@
 #define MIN_SHARE 0.001
 #define MAX_SECONDS 100.0
 
-const cJSON *
-tutti_path_get (const cJSON *json, const char *path)
-{
-  g_auto (GStrv) keys = g_strsplit (path, ".", -1);
-
-  for (char **key = keys; *key != NULL; key++)
-    json = tutti_json_member (json, *key);
-  return cJSON_IsNull (json) ? NULL : json;
-}
-
-void
-tutti_path_put (cJSON *json, const char *path, cJSON *value)
-{
-  g_auto (GStrv) keys = g_strsplit (path, ".", -1);
-  char **key = keys;
-
-  for (; key[1] != NULL; key++) {
-    if (!cJSON_IsObject (tutti_json_member (json, *key)))
-      tutti_json_put (json, *key, cJSON_CreateObject ());
-    json = tutti_json_member (json, *key);
-  }
-  tutti_json_put (json, *key, value);
-}
-
 static double
 log_ratio (const TuttiFields *fields, const TuttiGuess *guess, int index)
 {
@@ -96,7 +72,7 @@ tutti_path_of_fast_launch (const cJSON *json, const char *path)
 
   g_autofree char *fast =
       g_strdup_printf ("%.*sfast_launch", (int) (strlen (path) - strlen ("launch")), path);
-  return tutti_path_get (json, fast) != NULL ? g_steal_pointer (&fast) : NULL;
+  return tutti_json_given (json, fast) != NULL ? g_steal_pointer (&fast) : NULL;
 }
 
 /* Measurements are of repeated calls, so a launch that they fit is the fast one, if there is one.
@@ -105,16 +81,16 @@ static void
 put_launch (cJSON *json, const char *path, double seconds, const char *text)
 {
   g_autofree char *fast = tutti_path_of_fast_launch (json, path);
-  const char *before = cJSON_GetStringValue (tutti_path_get (json, path));
+  const char *before = cJSON_GetStringValue (tutti_json_given (json, path));
   double first = 0;
 
   if (fast != NULL) {
-    tutti_path_put (json, fast, cJSON_CreateString (text));
+    tutti_json_set (json, fast, cJSON_CreateString (text), NULL);
     if (strstr (path, "aiv") == NULL && before != NULL &&
         tutti_quantity_parse (before, TUTTI_SECONDS, &first, NULL) && first > seconds)
       return;
   }
-  tutti_path_put (json, path, cJSON_CreateString (text));
+  tutti_json_set (json, path, cJSON_CreateString (text), NULL);
 }
 
 cJSON *
@@ -123,8 +99,8 @@ tutti_fields_apply (const TuttiFields *fields, const TuttiGuess *guess, gboolean
   cJSON *json = cJSON_Duplicate (fields->cluster->json, TRUE);
 
   for (int i = 0; i < fields->n_switches; i++)
-    tutti_path_put (json, fields->switches[i].path,
-                    cJSON_Parse (fields->switches[i].values[guess->switched >> i & 1]));
+    tutti_json_set (json, fields->switches[i].path,
+                    cJSON_Parse (fields->switches[i].values[guess->switched >> i & 1]), NULL);
   for (int i = 0; i < fields->n_fields; i++) {
     const TuttiField *field = &fields->fields[i];
     if (!tutti_field_matters (fields, guess, i))
@@ -135,9 +111,9 @@ tutti_fields_apply (const TuttiFields *fields, const TuttiGuess *guess, gboolean
     if (g_str_has_suffix (field->path, ".launch"))
       put_launch (json, field->path, value, text);
     else if (field->kind == TUTTI_FIELD_SHARE)
-      tutti_path_put (json, field->path, cJSON_CreateNumber (g_ascii_strtod (text, NULL)));
+      tutti_json_set (json, field->path, cJSON_CreateNumber (g_ascii_strtod (text, NULL)), NULL);
     else
-      tutti_path_put (json, field->path, cJSON_CreateString (text));
+      tutti_json_set (json, field->path, cJSON_CreateString (text), NULL);
   }
   return json;
 }

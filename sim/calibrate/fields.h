@@ -57,11 +57,5 @@ char *tutti_fields_format (const TuttiFields *fields, const TuttiGuess *guess, i
 /* Returns: (transfer full): the cluster's description with @guess, exact or as it is formatted. */
 cJSON *tutti_fields_apply (const TuttiFields *fields, const TuttiGuess *guess, gboolean rounded);
 
-/* Returns: the value at a path such as "nic.latency", or NULL. */
-const cJSON *tutti_path_get (const cJSON *json, const char *path);
-
 /* Returns: (transfer full): the path of the fast_launch beside the launch at @path, or NULL. */
 char *tutti_path_of_fast_launch (const cJSON *json, const char *path);
-
-/* Makes objects on the way. Takes over @value. */
-void tutti_path_put (cJSON *json, const char *path, cJSON *value);

@@ -3,6 +3,8 @@
 #include "algos/recipe/algorithm.h"
 #include "algos/select/file.h"
 #include "algos/select/resolve.h"
+#include "base/core/arith.h"
+#include "base/core/error.h"
 #include "sim/budgets.h"
 #include "sim/predict/simulate.h"
 #include "topologies/description/load.h"
@@ -12,8 +14,6 @@
 /* Long messages are a third of a sweep, and most of a job's time. */
 #define LONG_BYTES (16 << 20)
 #define LONG_WEIGHT 2.0
-
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static const TuttiLimits limits = { TUTTI_DEFAULT_BUFFER, FALSE };
 
@@ -54,9 +54,9 @@ job_at (const TuttiCluster *cluster, const TuttiMeasurement *measured, GError **
 static gboolean
 blame (const TuttiMeasurement *measured, GError **error)
 {
-  g_prefix_error (error, "%s:%d: %s on %d x %d devices: ", measured->file, measured->line,
-                  tutti_operator_names[measured->op], measured->nodes, measured->devices_per_node);
-  return FALSE;
+  return tutti_fail_at (error, "%s:%d: %s on %d x %d devices: ", measured->file, measured->line,
+                        tutti_operator_names[measured->op], measured->nodes,
+                        measured->devices_per_node);
 }
 
 static int
@@ -70,7 +70,7 @@ compare_sweeps (const TuttiMeasurement *a, const TuttiMeasurement *b)
 {
   if (compare_scales (a, b) != 0)
     return compare_scales (a, b);
-  return a->op != b->op ? COMPARE (a->op, b->op) : g_strcmp0 (a->choice.algo, b->choice.algo);
+  return a->op != b->op ? TUTTI_COMPARE (a->op, b->op) : g_strcmp0 (a->choice.algo, b->choice.algo);
 }
 
 static int
@@ -79,7 +79,7 @@ compare_points (gconstpointer left, gconstpointer right)
   const TuttiMeasurement *a = ((const TuttiPoint *) left)->measured,
                          *b = ((const TuttiPoint *) right)->measured;
 
-  return compare_sweeps (a, b) != 0 ? compare_sweeps (a, b) : COMPARE (a->bytes, b->bytes);
+  return compare_sweeps (a, b) != 0 ? compare_sweeps (a, b) : TUTTI_COMPARE (a->bytes, b->bytes);
 }
 
 static void

@@ -144,7 +144,7 @@ features_of (const TuttiCluster *cluster, gboolean of_vendor, gboolean of_tutti)
   const gboolean intra = cluster->intra.bandwidth > 0,
                  on_switch = cluster->intra.kind == TUTTI_INTRA_SWITCH;
   const TuttiGeneration generation = cluster->vendor.generation;
-  const gboolean may_be_aiv = tutti_path_get (cluster->json, "device.engine") == NULL ||
+  const gboolean may_be_aiv = tutti_json_given (cluster->json, "device.engine") == NULL ||
                               cluster->device.engine == TUTTI_ENGINE_AIV;
 
   return (nccl ? NCCL : 0) | (hccl && generation == TUTTI_ASCEND_910B ? A2 : 0) |
@@ -194,7 +194,7 @@ static double
 given_value (const TuttiCluster *cluster, const Prior *prior)
 {
   static const TuttiUnit units[] = { [TIME] = TUTTI_SECONDS, [RATE] = TUTTI_BYTES_PER_SECOND };
-  const cJSON *given = tutti_path_get (cluster->json, prior->path);
+  const cJSON *given = tutti_json_given (cluster->json, prior->path);
   double value = 0;
 
   if (cJSON_IsNumber (given))
@@ -237,6 +237,6 @@ tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, gboolean of
   }
   for (size_t i = 0; i < G_N_ELEMENTS (switches); i++)
     if ((switches[i].needs & ~features) == 0 &&
-        tutti_path_get (cluster->json, switches[i].what.path) == NULL)
+        tutti_json_given (cluster->json, switches[i].what.path) == NULL)
       fields->switches[fields->n_switches++] = switches[i].what;
 }

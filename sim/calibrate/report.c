@@ -41,14 +41,14 @@ record_scales (cJSON *json, const GArray *measurements)
 static gboolean
 has_changed (const cJSON *json, const cJSON *before, const char *path)
 {
-  return !cJSON_Compare (tutti_path_get (json, path), tutti_path_get (before, path), TRUE);
+  return !cJSON_Compare (tutti_json_given (json, path), tutti_json_given (before, path), TRUE);
 }
 
 /* A field that kept its value keeps its source. One text for the whole file is left as it is. */
 static void
 record_sources (cJSON *json, const cJSON *before, const GArray *fields)
 {
-  if (tutti_path_get (json, "sources") == NULL)
+  if (tutti_json_given (json, "sources") == NULL)
     tutti_json_put (json, "sources", cJSON_CreateObject ());
 
   cJSON *sources = tutti_json_member (json, "sources");
@@ -102,9 +102,9 @@ tutti_calibration_report (TuttiCalibration *calibration, const TuttiFields *fiel
 
   calibration->json = tutti_fields_apply (fields, &fit->guess, TRUE);
   if (fields->for_vendor)
-    tutti_path_put (
-        calibration->json, "vendor.generation",
-        cJSON_CreateString (tutti_generation_names[fields->cluster->vendor.generation]));
+    tutti_json_set (calibration->json, "vendor.generation",
+                    cJSON_CreateString (tutti_generation_names[fields->cluster->vendor.generation]),
+                    NULL);
   record_scales (calibration->json, measurements);
   record_sources (calibration->json, fields->cluster->json, calibration->fields);
 }

@@ -4,6 +4,7 @@
 #include "base/core/error.h"
 #include "base/text/file.h"
 #include "base/text/names.h"
+#include "base/text/pattern.h"
 #include "sim/capacity/family.h"
 
 #include <string.h>
@@ -24,11 +25,11 @@ enum { MAX_LAYERS = 1024, MAX_KEYS = 1024, MAX_WORDS = 1 << 24, MAX_DEFAULT_LENG
 static cJSON *
 parse_python_json (const char *text, GError **error)
 {
-  g_autoptr (GRegex) bare = g_regex_new (
-      "\"(?:[^\"\\\\]++|\\\\.)*+\"?(*SKIP)(*FAIL)|\\b(?:Infinity|NaN)\\b", G_REGEX_RAW, 0, NULL);
-  g_autofree char *plain = g_regex_replace_literal (bare, text, -1, 0, "1e999", 0, NULL);
+  const GRegex *bare =
+      TUTTI_REGEX ("\"(?:[^\"\\\\]++|\\\\.)*+\"?(*SKIP)(*FAIL)|\\b(?:Infinity|NaN)\\b");
+  g_autofree char *plain = tutti_regex_replace (bare, "1e999", text);
 
-  return tutti_json_parse (plain != NULL ? plain : text, error);
+  return tutti_json_parse (plain, error);
 }
 
 static gboolean
@@ -40,8 +41,7 @@ may_bear_size (const cJSON *member)
                                                           g_str_has_suffix (key, "pattern")
                                                     : member->child != NULL;
 
-  return is_set && g_regex_match_simple (SIZE_KEYS, key, G_REGEX_RAW, 0) &&
-         !g_regex_match_simple (OTHER_KEYS, key, G_REGEX_RAW, 0);
+  return is_set && tutti_matches (SIZE_KEYS, key) && !tutti_matches (OTHER_KEYS, key);
 }
 
 static gboolean
@@ -153,8 +153,9 @@ read_config (const char *text, TuttiLanguageModel *model, GError **error)
          read_model (config, formulas, model, error);
 }
 
-const char *const tutti_model_names[] = { "llama3-8b",    "llama3-70b",  "llama3-405b", "gpt3-175b",
-                                          "mixtral-8x7b", "deepseek-v3", NULL };
+static const char *const preset_names[] = { "llama3-8b", "llama3-70b",   "llama3-405b",
+                                            "gpt3-175b", "mixtral-8x7b", "deepseek-v3",
+                                            NULL };
 
 #define LLAMA3(layers, hidden, heads, mlp)                                                         \
   "{\"model_type\": \"llama\", \"num_hidden_layers\": " #layers ", \"hidden_size\": " #hidden      \
@@ -182,13 +183,11 @@ static int
 find_preset (const char *typed)
 {
   g_autofree char *last = g_path_get_basename (typed);
-  g_autoptr (GString) name = g_string_new (NULL);
+  g_autofree char *lower = g_ascii_strdown (last, -1);
+  g_autofree char *name = tutti_regex_replace (TUTTI_REGEX ("[^a-z0-9]"), "", lower);
 
-  for (const char *at = last; *at != '\0'; at++)
-    if (g_ascii_isalnum (*at))
-      g_string_append_c (name, g_ascii_tolower (*at));
   for (int i = 0; i < (int) G_N_ELEMENTS (presets); i++)
-    if (g_regex_match_simple (presets[i].pattern, name->str, 0, 0))
+    if (g_regex_match_simple (presets[i].pattern, name, 0, 0))
       return i;
   return -1;
 }
@@ -204,10 +203,7 @@ read_file (const char *source, TuttiLanguageModel *model, GError **error)
   model->name = g_strdup (source);
   if (text == NULL)
     return FALSE;
-  if (read_config (text, model, error))
-    return TRUE;
-  g_prefix_error (error, "%s: ", path);
-  return FALSE;
+  return read_config (text, model, error) || tutti_fail_at (error, "%s: ", path);
 }
 
 static gboolean
@@ -216,12 +212,12 @@ read_preset (const char *source, TuttiLanguageModel *model, GError **error)
   const int index = find_preset (source);
 
   if (index < 0) {
-    g_autofree char *names = g_strjoinv (", ", (char **) tutti_model_names);
+    g_autofree char *names = g_strjoinv (", ", (char **) preset_names);
     return tutti_refuse (
         error, "\"%.200s\" is neither a file nor a known model; give a config.json, or one of %s",
         source, names);
   }
-  model->name = g_strdup (tutti_model_names[index]);
+  model->name = g_strdup (preset_names[index]);
   return read_config (presets[index].config, model, error);
 }
 

@@ -3,8 +3,5 @@
 
 #include "sim/capacity/model.h"
 
-/* Ends with NULL. */
-extern const char *const tutti_model_names[];
-
 /* @source is a preset's name, a Hugging Face config.json, or its folder. */
 TuttiLanguageModel *tutti_model_load (const char *source, GError **error);

@@ -46,11 +46,11 @@ tutti_family_load (const char *type, GError **error)
     add_formulas (table, *family, formulas);
     return formulas;
   }
-  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-               "model_type: tutti does not know the layers of the family \"%.64s\"; if it is built "
-               "like one in docs/models.md, put that one's name there",
-               type);
-  return NULL;
+  return tutti_refuse_null (
+      error,
+      "model_type: tutti does not know the layers of the family \"%.64s\"; if it is built "
+      "like one in docs/models.md, put that one's name there",
+      type);
 }
 
 gboolean

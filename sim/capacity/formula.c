@@ -52,20 +52,16 @@ number_of (TuttiScope *scope, Value value)
 static const cJSON *
 find_key (TuttiScope *scope, const char *key)
 {
-  g_auto (GStrv) steps = g_strsplit (key, ".", -1);
-  const cJSON *json = scope->config;
+  g_auto (GStrv) parts = g_strsplit (key, ".i.", 2);
+  const cJSON *json = *key != '\0' ? tutti_json_at (scope->config, parts[0]) : NULL;
 
   scope->key = g_intern_string (key);
-  for (char **step = steps; *step != NULL && json != NULL; step++) {
-    if (!g_str_equal (*step, "i")) {
-      json = tutti_json_member (json, *step);
-      continue;
-    }
-    json = cJSON_IsObject (json) ? json->child : NULL;
-    while (json != NULL && g_ascii_strtoll (json->string, NULL, 10) != scope->layer)
-      json = json->next;
-  }
-  return json;
+  if (json == NULL || parts[1] == NULL)
+    return json;
+  json = cJSON_IsObject (json) ? json->child : NULL;
+  while (json != NULL && g_ascii_strtoll (json->string, NULL, 10) != scope->layer)
+    json = json->next;
+  return tutti_json_at (json, parts[1]);
 }
 
 /* A list has an item for each layer. Python's None, and "auto", are 0. */

@@ -9,7 +9,8 @@
 /* More segments must gain this much. */
 #define MIN_GAIN 1.0001
 
-const TuttiFusion tutti_default_fusion = { 2, { 96.54, 3.46 } };
+/* What HCCL does unless it is told otherwise. */
+static const TuttiFusion default_fusion = { 2, { 96.54, 3.46 } };
 
 /* After some parts of the backward pass. */
 typedef struct {
@@ -145,13 +146,13 @@ gboolean
 tutti_fusion_tune (const TuttiTraining *training, TuttiTimes *times, TuttiTrainingStep *best,
                    TuttiTrainingStep *by_default, GError **error)
 {
-  g_autoptr (GArray) parts = tutti_training_parts (training, tutti_times_setup (times)->cluster, 0);
+  g_autoptr (GArray) parts = tutti_training_parts (training, times->setup->cluster, 0);
   g_autofree Border *borders = list_borders (training, parts);
   const int n_parts = (int) parts->len;
   Line lines[2];
 
   by_default->seconds = INFINITY;
-  if (!try_fusion (*training, tutti_default_fusion, times, by_default, error))
+  if (!try_fusion (*training, default_fusion, times, by_default, error))
     return FALSE;
   *best = *by_default;
   for (int kind = 0; kind < 2; kind++)

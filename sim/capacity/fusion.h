@@ -3,9 +3,6 @@
 
 #include "sim/capacity/step.h"
 
-/* What HCCL does unless it is told otherwise. */
-extern const TuttiFusion tutti_default_fusion;
-
 /* Gives the step with the best fusion found, whose percentages add up to exactly 100, and the step
  * with the default. */
 gboolean tutti_fusion_tune (const TuttiTraining *training, TuttiTimes *times,

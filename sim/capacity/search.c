@@ -1,5 +1,6 @@
 #include "sim/capacity/search.h"
 
+#include "base/core/arith.h"
 #include "base/core/error.h"
 #include "base/core/workers.h"
 #include "topologies/description/load.h"
@@ -123,10 +124,8 @@ vary_degrees (Lister *lister)
 static int
 compare_steps (const void *a, const void *b)
 {
-  const double left = ((const TuttiTrainingStep *) a)->seconds,
-               right = ((const TuttiTrainingStep *) b)->seconds;
-
-  return (left > right) - (left < right);
+  return TUTTI_COMPARE (((const TuttiTrainingStep *) a)->seconds,
+                        ((const TuttiTrainingStep *) b)->seconds);
 }
 
 static TuttiTrainingStep *
@@ -164,9 +163,8 @@ show_progress (size_t n_done, void *data)
 
   if (round->search->progress != NULL)
     round->search->progress ((double) n_done / (double) round->n_steps,
-                             tutti_times_are_estimates (round->times)
-                                 ? "estimating layouts"
-                                 : "simulating the best layouts");
+                             round->times->estimates ? "estimating layouts"
+                                                     : "simulating the best layouts");
 }
 
 static gboolean
@@ -318,8 +316,6 @@ tutti_search_nodes (TuttiLayoutSearch *search, const TuttiSetup *setup, double t
       : fewest > most_nodes
           ? g_strdup_printf ("the computation alone needs %.0f nodes", fewest)
           : g_strdup ("every layout lacks memory or time, or does not divide the batch");
-  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-               "no cluster of up to %d nodes takes a step in %.3g s: %s", most_nodes, target,
-               reason);
-  return NULL;
+  return tutti_refuse_null (error, "no cluster of up to %d nodes takes a step in %.3g s: %s",
+                            most_nodes, target, reason);
 }

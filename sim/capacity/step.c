@@ -6,7 +6,7 @@ static gboolean
 replay_step (const TuttiTraining *training, TuttiTimes *times, int n_micro_batches,
              TuttiTrainingStep *step, GError **error)
 {
-  const TuttiCluster *cluster = tutti_times_setup (times)->cluster;
+  const TuttiCluster *cluster = times->setup->cluster;
   g_autoptr (TuttiWorkload) workload = tutti_step_graph_write (training, cluster, n_micro_batches);
   g_autoptr (TuttiReplay) replay =
       tutti_workload_check (workload, error) ? tutti_replay (workload, times, error) : NULL;
@@ -66,9 +66,8 @@ tutti_step_predict (const TuttiTraining *training, TuttiTimes *times, TuttiTrain
   const int all = tutti_training_micro_batches (training), period = training->pp;
   const int few = 2 * period + all % period;
   const gboolean is_affordable =
-      !tutti_times_are_estimates (times) &&
-      (tutti_times_setup (times)->fold == TUTTI_FOLD_OFF ||
-       (double) all * training->model->n_layers <= TUTTI_MAX_LAYER_PASSES);
+      !times->estimates && (times->setup->fold == TUTTI_FOLD_OFF ||
+                            (double) all * training->model->n_layers <= TUTTI_MAX_LAYER_PASSES);
   TuttiTrainingStep shorter;
 
   if (is_affordable || all <= 2 * few + period)

@@ -15,9 +15,9 @@ typedef struct TuttiHop TuttiHop;
 
 /* Zero-initialise it, apart from the capacity. */
 typedef struct TuttiResource {
-  double capacity; /* work a second */
-  double demand;   /* the sum of its flows' top rates */
-  double carried;  /* by a link, so far */
+  double capacity;       /* work a second */
+  double demand;         /* the sum of its flows' top rates */
+  double carried, bytes; /* by a link so far: the work, and the messages' own bytes */
   TuttiHop *first_hop;
   void *in_solver;
   int n_unsolved; /* hops that the solver has not been told of */

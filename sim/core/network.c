@@ -25,8 +25,10 @@ pass_first (TuttiSimConnection *connection)
 {
   connection->first->departure =
       connection->network->flows->events->now - connection->first->latency;
-  for (int i = 0; i < connection->flow.n_hops; i++)
+  for (int i = 0; i < connection->flow.n_hops; i++) {
     connection->hops[i].resource->carried += connection->first->work;
+    connection->hops[i].resource->bytes += connection->first->bytes;
+  }
   tutti_flow_start (&connection->flow, connection->first->work);
 }
 
@@ -144,13 +146,19 @@ connection_of (TuttiNetwork *network, TuttiWay way, double top_rate)
 }
 
 void
-tutti_network_use (const TuttiNetwork *network, double seconds, double *uses)
+tutti_network_use (const TuttiNetwork *network, double seconds, double *uses,
+                   TuttiExplainer *explainer)
 {
   for (size_t i = 0; i < network->links.n_buckets; i++) {
     for (const TuttiEntry *entry = network->links.buckets[i]; entry != NULL; entry = entry->next) {
       const TuttiResource *link = &((const Link *) entry)->resource;
-      double *use = &uses[tutti_link_place (entry->key.high).class];
-      *use = MAX (*use, link->carried / link->capacity / seconds);
+      const TuttiLinkClass class = tutti_link_place (entry->key.high).class;
+      const TuttiLinkUse use = { { entry->key.high, class, .bandwidth = link->capacity },
+                                 link->bytes,
+                                 link->carried / link->capacity / seconds };
+      uses[class] = MAX (uses[class], use.busy);
+      if (explainer != NULL && use.bytes > 0)
+        tutti_explainer_add_link (explainer, use);
     }
   }
 }

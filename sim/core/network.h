@@ -6,6 +6,7 @@
 #include "base/core/arena.h"
 #include "sim/core/flows.h"
 #include "sim/core/index.h"
+#include "sim/explain/explain.h"
 #include "sim/fold/router.h"
 #include "topologies/network/route.h"
 
@@ -36,8 +37,10 @@ typedef struct {
 /* Returns: how long the work of a message that was sent takes with the links to itself. */
 double tutti_message_uncontended_seconds (const TuttiMessage *message);
 
-/* Raises @uses, one for each class, to the share of @seconds that its busiest link has needed. */
-void tutti_network_use (const TuttiNetwork *network, double seconds, double *uses);
+/* Raises @uses, one for each class, to the share of @seconds that its busiest link has needed. Also
+ * tells @explainer, unless it is NULL, of every link. */
+void tutti_network_use (const TuttiNetwork *network, double seconds, double *uses,
+                        TuttiExplainer *explainer);
 
 void tutti_network_clear (TuttiNetwork *network);
 

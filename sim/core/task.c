@@ -53,7 +53,7 @@ record (TuttiActiveOp end, TuttiSlice slice)
   slice.bytes = (uint64_t) bytes_of (end);
   if (slice.track != TUTTI_TRACK_LOCAL)
     slice.peer_device = end.active->task.devices[end.op->peer];
-  tutti_trace_add (world->options.trace, &slice);
+  world->options.slices.add (world->options.slices.data, &slice);
 }
 
 static void
@@ -64,7 +64,7 @@ end_local_op (LocalOp *local)
       owner.op->kind == TUTTI_OP_RECV_REDUCE ? TUTTI_OP_REDUCE : owner.op->kind;
   TuttiWorld *world = owner.active->world;
 
-  if (world->options.trace != NULL)
+  if (world->options.slices.add != NULL)
     record (owner, (TuttiSlice){ .name = tutti_op_kind_names[kind], .start = local->start });
   tutti_pool_give (&world->local_ops, local);
   complete (owner);
@@ -130,7 +130,7 @@ deliver (TuttiTransfer *transfer)
   const gboolean has_work =
       is_on_host (recv) ? transfer->is_eager : recv.op->kind == TUTTI_OP_RECV_REDUCE;
 
-  if (world->options.trace != NULL)
+  if (world->options.slices.add != NULL)
     record (recv, (TuttiSlice){ .track = TUTTI_TRACK_RECV,
                                 .name = "recv",
                                 .start = MAX (transfer->posted, transfer->message.departure),
@@ -150,8 +150,6 @@ explain_arrival (const TuttiWorld *world, const TuttiTransfer *transfer)
                                  .recv = transfer->recv.op,
                                  .from = tutti_transfer_sender (transfer),
                                  .to = tutti_transfer_receiver (transfer),
-                                 .bytes = (double) transfer->message.bytes,
-                                 .work = transfer->message.work,
                                  .allowed = transfer->is_eager ? 0 : transfer->posted,
                                  .departure = transfer->message.departure,
                                  .latency = transfer->message.latency,
@@ -169,7 +167,7 @@ arrive (TuttiTransfer *transfer)
   transfer->arrival = ++world->outcome.n_transfers;
   if (world->options.explainer != NULL)
     explain_arrival (world, transfer);
-  if (world->options.trace != NULL)
+  if (world->options.slices.add != NULL)
     record (send, (TuttiSlice){ .track = TUTTI_TRACK_SEND,
                                 .name = "send",
                                 .start = transfer->message.departure,
@@ -242,7 +240,7 @@ match (TuttiActiveOp end)
   TuttiWorld *world = end.active->world;
   int from = sends ? here : there, to = sends ? there : here;
 
-  if (!sends && world->options.fold != NULL)
+  if (!sends && world->network.router != NULL)
     tutti_fold_pair (world->options.fold, &from, &to);
 
   const uint64_t tag = end.op->tag | (task->is_argcheck ? TUTTI_ARGCHECK_TAG : 0);
@@ -358,13 +356,14 @@ on_wake (TuttiEvent *event)
 
   if (active->issued != NULL)
     start_op (active, active->issued);
-  else if (world->options.trace != NULL && launch_seconds (&active->task) > 0 &&
+  else if (world->options.slices.add != NULL && launch_seconds (&active->task) > 0 &&
            !active->task.is_argcheck)
-    tutti_trace_add (world->options.trace,
-                     &(TuttiSlice){ .device = active->device,
-                                    .name = "launch",
-                                    .start = world->events.now - launch_seconds (&active->task),
-                                    .end = world->events.now });
+    world->options.slices.add (
+        world->options.slices.data,
+        &(TuttiSlice){ .device = active->device,
+                       .name = "launch",
+                       .start = world->events.now - launch_seconds (&active->task),
+                       .end = world->events.now });
   active->is_busy = FALSE;
   issue_ready (active);
 }

@@ -38,7 +38,7 @@ tutti_world_new (const TuttiCluster *cluster, const TuttiWorldOptions *options)
                                    .arena = &world->arena,
                                    .arrived = tutti_transfer_arrived,
                                    .fault = &world->fault };
-  if (world->options.fold != NULL)
+  if (world->options.fold != NULL && tutti_fold_count_moves (world->options.fold) > 1)
     world->network.router = tutti_fold_router_new (world->options.fold);
   world->devices = g_new0 (TuttiSimDevice, tutti_cluster_size (cluster));
   for (int i = 0; i < tutti_cluster_size (cluster); i++)
@@ -137,7 +137,8 @@ run_instants (TuttiWorld *world)
   }
   world->outcome.seconds = events->now;
   if (events->now > 0)
-    tutti_network_use (&world->network, events->now, world->outcome.link_use);
+    tutti_network_use (&world->network, events->now, world->outcome.link_use,
+                       world->options.explainer);
   tutti_world_explain_deadlock (world);
 }
 
@@ -176,10 +177,8 @@ tutti_world_run (TuttiWorld *world, TuttiOutcome *outcome, GError **error)
                        g_strerror (status));
   pthread_join (thread, NULL);
 
-  if (world->fault != NULL) {
-    g_propagate_error (error, g_steal_pointer (&world->fault));
+  if (!tutti_propagate (error, g_steal_pointer (&world->fault)))
     return FALSE;
-  }
   *outcome = world->outcome;
   return TRUE;
 }

@@ -30,14 +30,13 @@ typedef struct {
 /* All zero is the default. */
 typedef struct {
   TuttiSolverKind solver;
-  TuttiTrace *trace;
+  TuttiSliceSink slices;
   TuttiExplainer *explainer;
   double give_up_after; /* simulated seconds; 0 is never */
   double slack;         /* as in TuttiSimOptions */
   gboolean may_add_slack;
-  uint64_t expected_ops; /* lets a run that would take hours be refused after seconds */
-  const TuttiFoldMap
-      *fold; /* start tasks on its stand-ins only; NULL if all stand for themselves */
+  uint64_t expected_ops;    /* lets a run that would take hours be refused after seconds */
+  const TuttiFoldMap *fold; /* start tasks on its stand-ins only; NULL is no folding */
 } TuttiWorldOptions;
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* explain.c takes notes during the simulation; path.c and links.c sum them up. */
+/* explain.c takes notes during the simulation; path.c sums them up. */
 #pragma once
 
 #include "sim/explain/explain.h"
@@ -14,19 +14,5 @@ typedef struct TuttiLeg {
   TuttiCause cause;
 } TuttiLeg;
 
-/* All that one device sent to another on one lane. */
-typedef struct {
-  uint64_t key;
-  int from, to;
-  TuttiLane lane;
-  double bytes, work;
-} TuttiPairTraffic;
-
 /* @last may be NULL. */
 void tutti_explain_path (const TuttiLeg *last, TuttiExplanation *explanation);
-
-void tutti_explain_links (const TuttiCluster *cluster, const GPtrArray *traffic, double seconds,
-                          TuttiExplanation *explanation);
-
-/* For tables whose keys start with a uint64_t. */
-guint tutti_explain_hash (gconstpointer key);

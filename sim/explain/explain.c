@@ -11,42 +11,28 @@ const char *const tutti_cause_names[] = {
 };
 
 struct TuttiExplainer {
-  const TuttiCluster *cluster;
   TuttiArena arena;
   const TuttiLeg **latest; /* by device: what its next operation follows from */
   GHashTable *under_way;   /* by operation: its last leg so far */
   const TuttiLeg *last;
-  GPtrArray *traffic; /* in the order of first use, which keeps sums the same in every run */
-  GHashTable *traffic_by_key;
+  GArray *links; /* of TuttiLinkUse */
 };
-
-guint
-tutti_explain_hash (gconstpointer key)
-{
-  return (guint) tutti_mix (0, *(const uint64_t *) key);
-}
 
 TuttiExplainer *
 tutti_explainer_new (const TuttiCluster *cluster)
 {
   TuttiExplainer *explainer = g_new (TuttiExplainer, 1);
 
-  *explainer =
-      (TuttiExplainer){ .cluster = cluster,
-                        .latest = g_new0 (const TuttiLeg *, tutti_cluster_size (cluster)),
-                        .under_way = g_hash_table_new (NULL, NULL),
-                        .traffic = g_ptr_array_new (),
-                        .traffic_by_key = g_hash_table_new (tutti_explain_hash, g_int64_equal) };
+  *explainer = (TuttiExplainer){ .latest = g_new0 (const TuttiLeg *, tutti_cluster_size (cluster)),
+                                 .under_way = g_hash_table_new (NULL, NULL),
+                                 .links = g_array_new (FALSE, FALSE, sizeof (TuttiLinkUse)) };
   return explainer;
 }
 
 void
 tutti_explainer_free (TuttiExplainer *explainer)
 {
-  if (explainer == NULL)
-    return;
-  g_hash_table_unref (explainer->traffic_by_key);
-  g_ptr_array_unref (explainer->traffic);
+  g_array_unref (explainer->links);
   g_hash_table_unref (explainer->under_way);
   g_free (explainer->latest);
   tutti_arena_clear (&explainer->arena);
@@ -104,24 +90,6 @@ tutti_explainer_start (TuttiExplainer *explainer, int device, const TuttiOp *op,
   g_hash_table_insert (explainer->under_way, (gpointer) op, (gpointer) leg.before);
 }
 
-static void
-count_traffic (TuttiExplainer *explainer, const TuttiPassage *passage)
-{
-  const TuttiLane lane = passage->send->lane;
-  const uint64_t key =
-      ((uint64_t) lane * TUTTI_MAX_DEVICES + passage->from) * TUTTI_MAX_DEVICES + passage->to;
-  TuttiPairTraffic *traffic = g_hash_table_lookup (explainer->traffic_by_key, &key);
-
-  if (traffic == NULL) {
-    traffic = tutti_arena_alloc (&explainer->arena, sizeof *traffic);
-    *traffic = (TuttiPairTraffic){ key, passage->from, passage->to, .lane = lane };
-    g_hash_table_add (explainer->traffic_by_key, traffic);
-    g_ptr_array_add (explainer->traffic, traffic);
-  }
-  traffic->bytes += passage->bytes;
-  traffic->work += passage->work;
-}
-
 void
 tutti_explainer_arrive (TuttiExplainer *explainer, const TuttiPassage *passage, double now)
 {
@@ -139,7 +107,6 @@ tutti_explainer_arrive (TuttiExplainer *explainer, const TuttiPassage *passage, 
   g_hash_table_insert (explainer->under_way, (gpointer) passage->send, (gpointer) leg.before);
   if (passage->recv != NULL)
     g_hash_table_insert (explainer->under_way, (gpointer) passage->recv, (gpointer) leg.before);
-  count_traffic (explainer, passage);
 }
 
 void
@@ -159,14 +126,36 @@ tutti_explainer_complete (TuttiExplainer *explainer, int device, const TuttiOp *
     explainer->latest[device] = leg.before;
 }
 
+void
+tutti_explainer_add_link (TuttiExplainer *explainer, TuttiLinkUse use)
+{
+  g_array_append_val (explainer->links, use);
+}
+
+static int
+busiest_first (gconstpointer left, gconstpointer right)
+{
+  const TuttiLinkUse *a = left, *b = right;
+  /* Symmetric links differ in the last bits of their sums. */
+  const int order = TUTTI_COMPARE ((float) b->busy, (float) a->busy);
+
+  return order != 0 ? order : TUTTI_COMPARE (a->link.id, b->link.id);
+}
+
 TuttiExplanation
 tutti_explainer_finish (const TuttiExplainer *explainer)
 {
-  TuttiExplanation explanation = { 0 };
+  TuttiExplanation explanation = { .links = g_array_ref (explainer->links) };
 
   tutti_explain_path (explainer->last, &explanation);
-  tutti_explain_links (explainer->cluster, explainer->traffic, end_of (explainer->last),
-                       &explanation);
+  g_array_sort (explanation.links, busiest_first);
+  for (guint i = 0; i < explanation.links->len; i++) {
+    const TuttiLinkUse *use = &g_array_index (explanation.links, TuttiLinkUse, i);
+    TuttiClassUse *class = &explanation.classes[use->link.class];
+    class->bytes += use->bytes;
+    class->mean_busy += (use->busy - class->mean_busy) / ++class->n_links;
+    class->most_busy = MAX (class->most_busy, use->busy);
+  }
   return explanation;
 }
 

@@ -58,7 +58,6 @@ GArray *tutti_path_by_label (const GArray *path);
 
 typedef struct TuttiExplainer TuttiExplainer;
 
-/* Borrows @cluster. */
 TuttiExplainer *tutti_explainer_new (const TuttiCluster *cluster);
 void tutti_explainer_free (TuttiExplainer *explainer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiExplainer, tutti_explainer_free)
@@ -71,9 +70,8 @@ TuttiExplanation tutti_explainer_finish (const TuttiExplainer *explainer);
 typedef struct {
   const TuttiOp *send, *recv; /* the latter is NULL if it has not been posted */
   int from, to;
-  double bytes, work; /* the latter in bytes of the links' time */
-  double allowed;     /* from when the receiver let it go */
-  double departure;   /* one latency before it got its connection */
+  double allowed;   /* from when the receiver let it go */
+  double departure; /* one latency before it got its connection */
   double latency, seconds_alone;
 } TuttiPassage;
 
@@ -84,3 +82,4 @@ void tutti_explainer_arrive (TuttiExplainer *explainer, const TuttiPassage *pass
 /* @is_awaited unless the device is still issuing, and so has a later reason for its next step. */
 void tutti_explainer_complete (TuttiExplainer *explainer, int device, const TuttiOp *op,
                                gboolean is_awaited, double now);
+void tutti_explainer_add_link (TuttiExplainer *explainer, TuttiLinkUse use);

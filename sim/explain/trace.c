@@ -12,7 +12,7 @@
 
 enum { TRACKS_PER_KIND = 10000000 };
 
-static const char *const track_names[] = { "local", "send", "recv" };
+const char *const tutti_track_names[] = { "local", "send", "recv" };
 
 typedef struct {
   gboolean is_named;
@@ -56,8 +56,6 @@ tutti_trace_new (const TuttiCluster *cluster, GError **error)
 void
 tutti_trace_free (TuttiTrace *trace)
 {
-  if (trace == NULL)
-    return;
   for (int device = 0; device < tutti_cluster_size (trace->cluster); device++)
     for (int kind = 0; kind < TUTTI_N_TRACK_KINDS; kind++)
       g_free (trace->processes[device].busy_until[kind].items);
@@ -122,7 +120,7 @@ claim_track (TuttiTrace *trace, const TuttiSlice *slice, double start, double en
     *tutti_list_push (process->busy_until[slice->track]) = 0;
     open_event (trace, 'M', slice->device, track);
     fprintf (trace->file, ",\"name\":\"thread_name\",\"args\":{\"name\":\"%s %zu\"}}",
-             track_names[slice->track], index);
+             tutti_track_names[slice->track], index);
   }
   process->busy_until[slice->track].items[index] = end;
   return track;
@@ -133,7 +131,7 @@ put_name_and_arguments (TuttiTrace *trace, const TuttiSlice *slice)
 {
   const TuttiOp *op = slice->op;
 
-  fprintf (trace->file, ",\"cat\":\"%s\",\"name\":\"", track_names[slice->track]);
+  fprintf (trace->file, ",\"cat\":\"%s\",\"name\":\"", tutti_track_names[slice->track]);
   if (op != NULL && op->label != NULL && op->label[0] != '\0') {
     put_escaped (trace, op->label);
     fputs (": ", trace->file);
@@ -149,8 +147,9 @@ put_name_and_arguments (TuttiTrace *trace, const TuttiSlice *slice)
 }
 
 void
-tutti_trace_add (TuttiTrace *trace, const TuttiSlice *slice)
+tutti_trace_add (void *data, const TuttiSlice *slice)
 {
+  TuttiTrace *trace = data;
   const double start = round (MAX (0, slice->start) * 1e9), end = round (slice->end * 1e9);
   const int track = claim_track (trace, slice, start, end);
 

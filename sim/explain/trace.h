@@ -11,6 +11,8 @@ typedef enum {
   TUTTI_N_TRACK_KINDS
 } TuttiTrackKind;
 
+extern const char *const tutti_track_names[];
+
 typedef struct {
   int device;
   TuttiTrackKind track;
@@ -22,6 +24,12 @@ typedef struct {
   uint64_t arrow;  /* the same number for the two ends of a transfer */
 } TuttiSlice;
 
+/* Takes the slices of a simulation as they end. A NULL @add takes none. */
+typedef struct {
+  void (*add) (void *data, const TuttiSlice *slice);
+  void *data;
+} TuttiSliceSink;
+
 typedef struct TuttiTrace TuttiTrace;
 
 /* Slices go to a nameless temporary file until tutti_trace_save(). */
@@ -29,8 +37,8 @@ TuttiTrace *tutti_trace_new (const TuttiCluster *cluster, GError **error);
 void tutti_trace_free (TuttiTrace *trace);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiTrace, tutti_trace_free)
 
-/* Add slices as they end. */
-void tutti_trace_add (TuttiTrace *trace, const TuttiSlice *slice);
+/* The function of a sink whose data is a trace. */
+void tutti_trace_add (void *trace, const TuttiSlice *slice);
 
 /* Ends the trace, and replaces @path with it in one step. */
 gboolean tutti_trace_save (TuttiTrace *trace, const char *path, GError **error);

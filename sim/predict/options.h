@@ -2,6 +2,7 @@
 #pragma once
 
 #include "sim/explain/explain.h"
+#include "sim/explain/trace.h"
 
 typedef enum { TUTTI_FOLD_AUTO, TUTTI_FOLD_OFF } TuttiFold;
 
@@ -9,6 +10,7 @@ typedef enum { TUTTI_FOLD_AUTO, TUTTI_FOLD_OFF } TuttiFold;
 typedef struct {
   gboolean first_call;    /* else a repeated call, which an engine may launch faster */
   const char *trace_path; /* where to write a Perfetto timeline */
+  TuttiSliceSink slices;  /* takes the timeline instead */
   double give_up_after;   /* simulated seconds; 0 is never */
   TuttiFold fold;         /* whether one rank may stand for others like it */
   /* For searches: transfers that share links may miss each other's starts and ends for this share

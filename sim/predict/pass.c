@@ -167,15 +167,14 @@ tutti_simulate_pass (const TuttiJob *job, const TuttiJob *check, const TuttiFold
   if (options->trace_path != NULL && (trace = tutti_trace_new (job->cluster, error)) == NULL)
     return FALSE;
 
-  const TuttiWorldOptions world_options = { .trace = trace,
+  const TuttiSliceSink to_trace = { tutti_trace_add, trace };
+  const TuttiWorldOptions world_options = { .slices = trace != NULL ? to_trace : options->slices,
                                             .explainer = options->explainer,
                                             .give_up_after = options->give_up_after,
                                             .slack = options->slack,
                                             .may_add_slack = options->may_add_slack,
                                             .expected_ops = (uint64_t) size.ops,
-                                            .fold = tutti_fold_count_moves (&folding->map) > 1
-                                                        ? &folding->map
-                                                        : NULL };
+                                            .fold = &folding->map };
   g_autoptr (TuttiWorld) world = tutti_world_new (job->cluster, &world_options);
   start_call (world, job, check, folding, schedules, options->first_call);
   return tutti_world_run (world, outcome, error) &&

@@ -39,7 +39,8 @@ extrapolate (const TuttiJob *job, const TuttiJob *check, const TuttiFolding *fol
 static TuttiFolding
 choose_folding (const TuttiJob *job, const TuttiSimOptions *options)
 {
-  if (options->fold == TUTTI_FOLD_OFF || options->trace_path != NULL || options->explainer != NULL)
+  if (options->fold == TUTTI_FOLD_OFF || options->trace_path != NULL ||
+      options->slices.add != NULL || options->explainer != NULL)
     return tutti_folding_none (job);
   return tutti_folding_choose (
       job, options->fold_budget > 0 ? options->fold_budget : TUTTI_FOLD_BUDGET,

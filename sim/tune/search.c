@@ -130,8 +130,7 @@ propose_rivals (TuttiSearch *search, GArray *trials)
 static int
 compare_leads (gconstpointer a, gconstpointer b)
 {
-  const double left = ((const Lead *) a)->best.seconds, right = ((const Lead *) b)->best.seconds;
-  return (left > right) - (left < right);
+  return TUTTI_COMPARE (((const Lead *) a)->best.seconds, ((const Lead *) b)->best.seconds);
 }
 
 static void

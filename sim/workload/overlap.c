@@ -57,8 +57,7 @@ start_part (TuttiWorld *world, Side *side, int device, Part *part)
 static gboolean
 run_sides (const TuttiFoldMap *map, Side *sides, int n_sides, TuttiOutcome *outcome, GError **error)
 {
-  const TuttiWorldOptions options = { .slack = TUTTI_OVERLAP_SLACK,
-                                      .fold = tutti_fold_count_moves (map) > 1 ? map : NULL };
+  const TuttiWorldOptions options = { .slack = TUTTI_OVERLAP_SLACK, .fold = map };
   const int n_devices = tutti_fold_count (map), n_parts = n_sides * n_devices;
   g_autofree Part *parts = g_new (Part, n_parts);
   TuttiWorld *world = tutti_world_new (map->cluster, &options);

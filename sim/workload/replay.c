@@ -65,9 +65,8 @@ needs_all_ranks (const TuttiWorkload *workload, const TuttiTimes *times)
   for (size_t i = 0; i < workload->communicators.length; i++)
     if (workload->communicators.items[i].ranks != NULL)
       return TRUE;
-  return !tutti_times_are_estimates (times) &&
-         (tutti_times_setup (times)->fold == TUTTI_FOLD_OFF ||
-          workload->n_ranks != tutti_cluster_size (tutti_times_setup (times)->cluster));
+  return !times->estimates && (times->setup->fold == TUTTI_FOLD_OFF ||
+                               workload->n_ranks != tutti_cluster_size (times->setup->cluster));
 }
 
 TuttiReplayedCall
@@ -81,8 +80,7 @@ static gboolean
 replay_from_times (const TuttiWorkload *workload, TuttiTimes *times, TuttiReplay *replay,
                    GError **error)
 {
-  if (!tutti_simulate_representatives (workload, tutti_times_setup (times)->cluster, times, replay,
-                                       error))
+  if (!tutti_simulate_representatives (workload, times->setup->cluster, times, replay, error))
     return FALSE;
   for (size_t i = 0; i < workload->calls.length; i++) {
     const TuttiTiming *timing = tutti_times_find (times, &workload->calls.items[i].request);
@@ -98,14 +96,12 @@ replay_from_times (const TuttiWorkload *workload, TuttiTimes *times, TuttiReplay
 TuttiReplay *
 tutti_replay (const TuttiWorkload *workload, TuttiTimes *times, GError **error)
 {
-  const TuttiSetup *setup = tutti_times_setup (times);
+  const TuttiSetup *setup = times->setup;
   g_autoptr (TuttiReplay) replay = g_new0 (TuttiReplay, 1);
 
-  if (tutti_slowest_device (setup->cluster, 0, workload->n_ranks) == 0) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "a device has failed, and the job needs it; drop it from the cluster's faults");
-    return NULL;
-  }
+  if (tutti_slowest_device (setup->cluster, 0, workload->n_ranks) == 0)
+    return tutti_refuse_null (
+        error, "a device has failed, and the job needs it; drop it from the cluster's faults");
   replay->exposed = g_new0 (double, workload->calls.length + 1);
   if (!tutti_simulate_representatives (workload, setup->cluster, NULL, replay, error))
     return NULL;
@@ -125,8 +121,6 @@ tutti_replay (const TuttiWorkload *workload, TuttiTimes *times, GError **error)
 void
 tutti_replay_free (TuttiReplay *replay)
 {
-  if (replay == NULL)
-    return;
   g_clear_pointer (&replay->calls, g_array_unref);
   g_free (replay->exposed);
   g_free (replay);

@@ -1,5 +1,6 @@
 /* One rank stands for each program. Its calls take the time that they were simulated to take, and
  * advance more slowly while others of the rank are under way. */
+#include "base/core/error.h"
 #include "sim/core/event-queue.h"
 #include "sim/workload/replay-private.h"
 #include "sim/workload/walker.h"
@@ -193,10 +194,8 @@ run (Simulation *sim, TuttiReplay *replay, GError **error)
   tutti_events_clear (&sim->events);
   while (!g_queue_is_empty (&sim->timed))
     g_free (g_queue_pop_head_link (&sim->timed)->data);
-  if (sim->fault != NULL) {
-    g_propagate_error (error, sim->fault);
+  if (!tutti_propagate (error, sim->fault))
     return FALSE;
-  }
   return tutti_walker_close (walker, &replay->seconds, replay->exposed, error);
 }
 

@@ -9,13 +9,6 @@
 
 #include <string.h>
 
-struct TuttiTimes {
-  const TuttiSetup *setup;
-  gboolean estimates;
-  GHashTable *timings; /* by request */
-  GHashTable *teams;   /* by shape, for the level profiles that they keep */
-};
-
 TuttiChoice
 tutti_setup_choice (const TuttiSetup *setup, TuttiOperator op)
 {
@@ -114,23 +107,9 @@ tutti_times_new (const TuttiSetup *setup, gboolean estimates)
 void
 tutti_times_free (TuttiTimes *times)
 {
-  if (times == NULL)
-    return;
   g_hash_table_unref (times->timings);
   g_hash_table_unref (times->teams);
   g_free (times);
-}
-
-const TuttiSetup *
-tutti_times_setup (const TuttiTimes *times)
-{
-  return times->setup;
-}
-
-gboolean
-tutti_times_are_estimates (const TuttiTimes *times)
-{
-  return times->estimates;
 }
 
 static const TuttiTeam *

@@ -24,15 +24,17 @@ TuttiChoice tutti_setup_choice (const TuttiSetup *setup, TuttiOperator op);
 /* Adds (transfer full) text to @list for each shortcut and approximation. */
 void tutti_shortcuts_describe (unsigned shortcuts, GPtrArray *list);
 
-typedef struct TuttiTimes TuttiTimes;
+typedef struct {
+  const TuttiSetup *setup;
+  gboolean estimates;
+  GHashTable *timings; /* by request */
+  GHashTable *teams;   /* by shape, for the level profiles that they keep */
+} TuttiTimes;
 
 /* Borrows @setup. With @estimates nothing is simulated, and calls do not slow each other. */
 TuttiTimes *tutti_times_new (const TuttiSetup *setup, gboolean estimates);
 void tutti_times_free (TuttiTimes *times);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiTimes, tutti_times_free)
-
-const TuttiSetup *tutti_times_setup (const TuttiTimes *times);
-gboolean tutti_times_are_estimates (const TuttiTimes *times);
 
 /* Returns: (transfer none): the call as all siblings of its shape make it at once. */
 TuttiTiming *tutti_times_get (TuttiTimes *times, const TuttiRequest *request, GError **error);

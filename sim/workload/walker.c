@@ -87,8 +87,6 @@ tutti_walker_new (const TuttiWorkload *workload, int n_ranks, TuttiActionFunc st
 void
 tutti_walker_free (TuttiWalker *walker)
 {
-  if (walker == NULL)
-    return;
   for (int i = 0; i < walker->workload->n_programs; i++) {
     g_free (walker->followers[i].first);
     g_free (walker->followers[i].followers);

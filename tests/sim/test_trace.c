@@ -32,7 +32,8 @@ write_trace (void **state)
   TuttiOutcome outcome;
 
   g_close (g_file_open_tmp (NULL, &path, NULL), NULL);
-  assert_true (scenario_run (scenario, &(TuttiWorldOptions){ .trace = trace }, &outcome, NULL));
+  assert_true (scenario_run (scenario, &(TuttiWorldOptions){ .slices = { tutti_trace_add, trace } },
+                             &outcome, NULL));
   assert_true (tutti_trace_save (trace, path, NULL));
   assert_true (g_file_get_contents (path, &text, NULL, NULL));
   g_unlink (path);

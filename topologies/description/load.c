@@ -13,13 +13,15 @@
 #define MAX_FILE_BYTES (16 << 20)
 #define OVERRIDDEN "set on the command line"
 
-/* Returns: @key of @object, or 0 if that is no valid count. */
-static int
-count_in (const cJSON *object, const char *key)
+int
+tutti_description_count (const cJSON *json, const char *path)
 {
-  g_autoptr (TuttiReader) reader = tutti_reader_new (object);
+  gint64 count = 0;
 
-  return (int) tutti_field_integer (reader, key, 1, TUTTI_MAX_DEVICES, 0);
+  return tutti_json_integer (tutti_json_at (json, path), &count) && count >= 1 &&
+                 count <= TUTTI_MAX_DEVICES
+             ? (int) count
+             : 0;
 }
 
 /* A preset's source no longer vouches for a field that was changed. */
@@ -41,40 +43,37 @@ disown (cJSON *json, const char *path)
 }
 
 static void
-put_count (cJSON *object, const char *key, double count)
+put_count (cJSON *json, const char *path, double count)
 {
-  tutti_json_put (object, key, cJSON_CreateNumber (count));
+  tutti_json_set (json, path, cJSON_CreateNumber (count), NULL);
 }
 
 static void
-change_count (cJSON *json, const char *section, const char *key, double count)
+change_count (cJSON *json, const char *path, double count)
 {
-  cJSON *object = tutti_json_member (json, section);
-  g_autofree char *path = g_strconcat (section, ".", key, NULL);
-
-  if (count != count_in (object, key))
+  if (count != tutti_description_count (json, path))
     disown (json, path);
-  put_count (object, key, count);
+  put_count (json, path, count);
 }
 
 static void
 resize_nodes (cJSON *json, int devices)
 {
-  static const char *const island_keys[] = { "island", "devices_per_switch" };
-  const cJSON *nic = tutti_json_member (json, "nic"), *intra = tutti_json_member (json, "intra");
-  const int before = count_in (json, "devices_per_node");
+  static const char *const island_paths[] = { "intra.island", "intra.devices_per_switch" };
+  const cJSON *nic = tutti_json_member (json, "nic");
+  const int before = tutti_description_count (json, "devices_per_node");
   const gboolean implied =
       before == 1 && cJSON_IsObject (nic) && !tutti_json_member (nic, "per_node");
-  const uint64_t nics = implied ? 1 : count_in (nic, "per_node");
+  const uint64_t nics = implied ? 1 : tutti_description_count (json, "nic.per_node");
 
   put_count (json, "devices_per_node", devices);
   if (before == 0 || devices < 1)
     return;
   if (nics > 0)
-    change_count (json, "nic", "per_node", (double) tutti_ceil_div (nics * devices, before));
-  for (size_t i = 0; i < G_N_ELEMENTS (island_keys); i++)
-    if (count_in (intra, island_keys[i]) > devices)
-      change_count (json, "intra", island_keys[i], devices);
+    change_count (json, "nic.per_node", (double) tutti_ceil_div (nics * devices, before));
+  for (size_t i = 0; i < G_N_ELEMENTS (island_paths); i++)
+    if (tutti_description_count (json, island_paths[i]) > devices)
+      change_count (json, island_paths[i], devices);
 }
 
 /* A value is JSON if it reads as that, and else text, so that the shell needs no inner quotes. */
@@ -95,22 +94,9 @@ apply_setting (cJSON *json, const char *setting, GError **error)
       *g_strstrip (sides[1]) == '\0' || !g_utf8_validate (sides[0], -1, NULL))
     return tutti_refuse (error, "write KEY=VALUE, as in nic.bandwidth=400Gb/s");
 
-  g_auto (GStrv) keys = g_strsplit (sides[0], ".", TUTTI_MAX_JSON_DEPTH);
-  cJSON *object = json;
-  char **key = keys;
-  for (; key[1] != NULL; key++) {
-    const cJSON *member = tutti_json_member (object, *key);
-    if (member == NULL || cJSON_IsNull (member))
-      tutti_json_put (object, *key, cJSON_CreateObject ());
-    object = tutti_json_member (object, *key);
-    if (!cJSON_IsObject (object))
-      return tutti_refuse (error, "\"%.64s\" has no fields", *key);
-  }
-
   cJSON *value = parse_value (sides[1], error);
-  if (value == NULL)
+  if (value == NULL || !tutti_json_set (json, sides[0], value, error))
     return FALSE;
-  tutti_json_put (object, *key, value);
   disown (json, sides[0]);
   return TRUE;
 }

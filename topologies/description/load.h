@@ -18,3 +18,6 @@ TuttiCluster *tutti_cluster_parse (const char *text, GError **error);
 
 /* Host memory and Ethernet at default rates, for jobs that name no cluster. */
 TuttiCluster *tutti_cluster_of_hosts (int hosts, int ranks_per_host, GError **error);
+
+/* Returns: the count at @path of a description, or 0 if it holds no valid one. */
+int tutti_description_count (const cJSON *json, const char *path);

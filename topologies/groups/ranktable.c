@@ -405,8 +405,6 @@ tutti_rank_table_load (const char *path, TuttiTableFault *fault, GError **error)
 void
 tutti_rank_table_free (TuttiRankTable *table)
 {
-  if (table == NULL)
-    return;
   g_string_chunk_free (table->strings);
   g_free (table->ranks);
   g_free (table);

@@ -62,11 +62,10 @@ read_item (Network *network, int key, const yaml_node_t *item, GError **error)
 {
   const char *word = tutti_yaml_text (item);
 
-  if (word != NULL ? read_entry (network, key, word, error)
-                   : tutti_refuse (error, "expected a list with one value for each dimension"))
-    return TRUE;
-  g_prefix_error (error, "line %d: %s: ", tutti_yaml_line (item), key_names[key]);
-  return FALSE;
+  return (word != NULL
+              ? read_entry (network, key, word, error)
+              : tutti_refuse (error, "expected a list with one value for each dimension")) ||
+         tutti_fail_at (error, "line %d: %s: ", tutti_yaml_line (item), key_names[key]);
 }
 
 /* A lone value stands for a list of one. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/core/error.h"
+#include "base/text/pattern.h"
 #include "base/text/units.h"
 #include "topologies/import/import.h"
 
@@ -15,9 +16,6 @@ gboolean tutti_import_smi (TuttiImport *import, const char *text, GError **error
 /* Returns: (transfer full): the lines of @text, with any line ends, cut at @comment and stripped.
  */
 char **tutti_import_lines (const char *text, const char *comment);
-
-/* Returns: (transfer full): the pieces of @text between @separators, none of them empty. */
-char **tutti_import_words (const char *text, const char *separators);
 
 /* What the file says. These take over @value. */
 void tutti_import_put (TuttiImport *import, const char *path, cJSON *value);

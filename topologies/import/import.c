@@ -63,45 +63,6 @@ tutti_import_lines (const char *text, const char *comment)
   return lines;
 }
 
-char **
-tutti_import_words (const char *text, const char *separators)
-{
-  GPtrArray *words = g_ptr_array_new ();
-
-  while (*(text += strspn (text, separators)) != '\0') {
-    const size_t length = strcspn (text, separators);
-    g_ptr_array_add (words, g_strndup (text, length));
-    text += length;
-  }
-  g_ptr_array_add (words, NULL);
-  return (char **) g_ptr_array_free (words, FALSE);
-}
-
-/* Returns: the object that holds @path, and in @key the last part of that. NULL if it is absent,
- * unless it @may_be_made. */
-static cJSON *
-holder_of (cJSON *object, const char *path, gboolean may_be_made, const char **key)
-{
-  for (const char *dot; (dot = strchr (path, '.')) != NULL; path = dot + 1) {
-    g_autofree char *name = g_strndup (path, dot - path);
-    if (may_be_made && !cJSON_IsObject (tutti_json_member (object, name)))
-      tutti_json_put (object, name, cJSON_CreateObject ());
-    object = tutti_json_member (object, name);
-  }
-  *key = path;
-  return object;
-}
-
-static cJSON *
-find_field (const cJSON *json, const char *path)
-{
-  const char *key = NULL;
-  const cJSON *holder = holder_of ((cJSON *) json, path, FALSE, &key);
-  cJSON *field = tutti_json_member (holder, key);
-
-  return cJSON_IsNull (field) ? NULL : field;
-}
-
 static void
 forget_under (cJSON *by_path, const char *path)
 {
@@ -116,10 +77,7 @@ forget_under (cJSON *by_path, const char *path)
 void
 tutti_import_drop (TuttiImport *import, const char *path)
 {
-  const char *key = NULL;
-  cJSON *holder = holder_of (import->json, path, FALSE, &key);
-
-  cJSON_Delete (cJSON_DetachItemViaPointer (holder, tutti_json_member (holder, key)));
+  tutti_json_set (import->json, path, NULL, NULL);
   forget_under (tutti_json_member (import->json, "sources"), path);
   forget_under (import->assumed, path);
 }
@@ -127,12 +85,10 @@ tutti_import_drop (TuttiImport *import, const char *path)
 static void
 put_from (TuttiImport *import, const char *path, cJSON *value, const char *source)
 {
-  const char *key = NULL;
-  cJSON *holder = holder_of (import->json, path, TRUE, &key);
-
-  tutti_json_put (holder, key, value);
-  tutti_json_put (holder_of (import->json, "sources.", TRUE, &key), path,
-                  cJSON_CreateString (source));
+  tutti_json_set (import->json, path, value, NULL);
+  if (!cJSON_IsObject (tutti_json_member (import->json, "sources")))
+    tutti_json_put (import->json, "sources", cJSON_CreateObject ());
+  tutti_json_put (tutti_json_member (import->json, "sources"), path, cJSON_CreateString (source));
   forget_under (import->assumed, path);
 }
 
@@ -172,7 +128,7 @@ tutti_import_kind (TuttiImport *import, const char *section, const char *kind)
   static const char *const shape[] = { "fabric.nodes_per_leaf", "fabric.nodes_per_pod",
                                        "fabric.pod_oversubscription", "fabric.dims" };
   g_autofree char *path = g_strconcat (section, ".kind", NULL);
-  const char *before = cJSON_GetStringValue (find_field (import->json, path));
+  const char *before = cJSON_GetStringValue (tutti_json_given (import->json, path));
 
   if (g_strcmp0 (before != NULL ? before : "clos", kind) != 0)
     tutti_import_drop (import, section);
@@ -184,7 +140,7 @@ tutti_import_kind (TuttiImport *import, const char *section, const char *kind)
 gboolean
 tutti_import_knows (const TuttiImport *import, const char *path)
 {
-  return find_field (import->json, path) != NULL &&
+  return tutti_json_given (import->json, path) != NULL &&
          tutti_json_member (import->assumed, path) == NULL;
 }
 
@@ -263,17 +219,8 @@ read_own (TuttiImport *import, const char *text, GError **error)
 static void
 assume_if_missing (TuttiImport *import, const char *path, const char *value)
 {
-  if (find_field (import->json, path) == NULL)
+  if (tutti_json_given (import->json, path) == NULL)
     tutti_import_assume (import, path, value, UNSAID);
-}
-
-static int
-count_of (const TuttiImport *import, const char *path)
-{
-  g_autoptr (cJSON) quoted = cJSON_Parse (cJSON_GetStringValue (find_field (import->json, path)));
-  const cJSON *count = quoted != NULL ? quoted : find_field (import->json, path);
-
-  return count != NULL ? count->valueint : 0;
 }
 
 /* Makes a whole cluster, which may also be given more nodes. */
@@ -282,16 +229,17 @@ complete (TuttiImport *import)
 {
   assume_if_missing (import, "nodes", "1");
   assume_if_missing (import, "devices_per_node", "8");
-  if (count_of (import, "devices_per_node") > 1) {
+  if (tutti_description_count (import->json, "devices_per_node") > 1) {
     assume_if_missing (import, "intra.kind", "switch");
     assume_if_missing (import, "intra.bandwidth", "300 GB/s");
     assume_if_missing (import, "intra.latency", "0 us");
   }
-  if (count_of (import, "nodes") > 1 && count_of (import, "nic.per_node") == 0) {
+  if (tutti_description_count (import->json, "nodes") > 1 &&
+      tutti_description_count (import->json, "nic.per_node") == 0) {
     tutti_import_drop (import, "nic.per_node");
     assume_if_missing (import, "nic.per_node", "1");
   }
-  if (count_of (import, "nic.per_node") > 0) {
+  if (tutti_description_count (import->json, "nic.per_node") > 0) {
     assume_if_missing (import, "nic.bandwidth", "200 Gb/s");
     assume_if_missing (import, "nic.latency", "0 us");
   }
@@ -338,10 +286,8 @@ tutti_import_read (TuttiImport *import, const char *path, GError **error)
                          path);
   g_free (import->file);
   import->file = g_filename_display_basename (path);
-  if (!formats[format].read (import, text, error)) {
-    g_prefix_error (error, "%s: ", path);
-    return FALSE;
-  }
+  if (!formats[format].read (import, text, error))
+    return tutti_fail_at (error, "%s: ", path);
   if (formats[format].read != read_own) {
     tutti_json_put (import->json, "name", cJSON_CreateString (import->file));
     complete (import);
@@ -355,16 +301,16 @@ list_assumptions (TuttiImport *import, const TuttiCluster *cluster)
   const cJSON *sources = tutti_json_member (cluster->json, "sources"), *entry;
 
   cJSON_ArrayForEach (entry, import->assumed) {
-    const cJSON *value = find_field (cluster->json, entry->string);
+    const cJSON *value = tutti_json_given (cluster->json, entry->string);
     if (!cJSON_Compare (entry, tutti_json_member (sources, entry->string), TRUE) ||
-        !cJSON_Compare (value, find_field (import->json, entry->string), TRUE))
+        !cJSON_Compare (value, tutti_json_given (import->json, entry->string), TRUE))
       continue;
     char *printed = cJSON_PrintUnformatted (value);
     g_ptr_array_add (import->remarks,
                      g_strdup_printf ("%s = %s is %s", entry->string, printed, entry->valuestring));
     cJSON_free (printed);
   }
-  if (find_field (cluster->json, "device") == NULL)
+  if (tutti_json_given (cluster->json, "device") == NULL)
     g_ptr_array_add (import->remarks, g_strdup ("devices launch, reduce and copy for free: " UNSAID
                                                 ". --cluster fills the gaps from a preset"));
 }

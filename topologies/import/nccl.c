@@ -1,5 +1,6 @@
 /* NCCL's and RCCL's topology XML, dumped or written as hints. Rates are those that NCCL reckons
  * with, which are already below the nominal ones. */
+#include "base/core/arith.h"
 #include "topologies/import/import-private.h"
 
 #include <libxml/parser.h>
@@ -227,7 +228,7 @@ put_inside (TuttiImport *import, const Machine *machine, const TuttiImportedNode
 static int
 compare_falling (const void *a, const void *b)
 {
-  return (*(const double *) a < *(const double *) b) - (*(const double *) a > *(const double *) b);
+  return TUTTI_COMPARE (*(const double *) b, *(const double *) a);
 }
 
 /* A cluster's NICs are all alike, so they are the fastest ports that carry the most at the rate of
@@ -338,10 +339,8 @@ read_system (TuttiImport *import, const xmlNode *system, GError **error)
   node->n_devices = devices->len <= TUTTI_MAX_NODE_DEVICES ? (int) devices->len : 0;
   for (int i = 0; i < node->n_devices; i++)
     add_device (&machine, i, node);
-  if (machine.error != NULL) {
-    g_propagate_error (error, machine.error);
+  if (!tutti_propagate (error, machine.error))
     return FALSE;
-  }
   if (devices->len == 0 && machine.n_pcis > 0)
     return keep_node (import, &machine, error);
   if (node->n_devices == 0)

@@ -89,17 +89,15 @@ read_graph (Graph *graph, const char *text, GError **error)
   int n_read = 0;
 
   for (int i = 0; lines[i] != NULL; i++) {
-    g_auto (GStrv) words = tutti_import_words (lines[i], " \t");
+    g_auto (GStrv) words = tutti_text_words (lines[i], " \t");
     if (words[0] == NULL)
       continue;
     if (n_read == 0 && g_strv_length (words) < N_COUNTS)
       return tutti_refuse (error, "line %d: it needs %d counts", i + 1, N_COUNTS);
     if (!(n_read == 0   ? read_counts (graph, words, error)
           : n_read == 1 ? read_switches (graph, words, error)
-                        : read_link (graph, words, error))) {
-      g_prefix_error (error, "line %d: ", i + 1);
-      return FALSE;
-    }
+                        : read_link (graph, words, error)))
+      return tutti_fail_at (error, "line %d: ", i + 1);
     n_read++;
   }
   if (graph->counts[PER_SERVER] == 0)

@@ -42,13 +42,10 @@ free_record (void *data)
 static Record *
 add_record (Tree *tree, int kind, const char *name, int line, GError **error)
 {
-  if (g_hash_table_contains (tree->by_name, name) ||
-      (tree->records->len > 0 && kind != tree->kind)) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "%s=%.64s %s", key_names[kind], name,
-                 kind != tree->kind ? "is of another plugin than the lines before"
-                                    : "is given twice");
-    return NULL;
-  }
+  if (g_hash_table_contains (tree->by_name, name) || (tree->records->len > 0 && kind != tree->kind))
+    return tutti_refuse_null (error, "%s=%.64s %s", key_names[kind], name,
+                              kind != tree->kind ? "is of another plugin than the lines before"
+                                                 : "is given twice");
 
   Record *record = g_new (Record, 1);
   *record = (Record){ .name = g_strdup (name),
@@ -75,7 +72,7 @@ add_children (Tree *tree, GPtrArray *names, const char *list, GError **error)
 static gboolean
 read_line (Tree *tree, const char *text, int line, GError **error)
 {
-  g_auto (GStrv) words = tutti_import_words (text, " \t=\"");
+  g_auto (GStrv) words = tutti_text_words (text, " \t=\"");
   Record *record = NULL;
 
   for (char **word = words; *word != NULL; word += 2) {
@@ -108,10 +105,8 @@ read_tree (Tree *tree, const char *text, GError **error)
       g_string_truncate (joined, joined->len - 1);
       continue;
     }
-    if (!read_line (tree, joined->str, i + 1, error)) {
-      g_prefix_error (error, "line %d: ", i + 1);
-      return FALSE;
-    }
+    if (!read_line (tree, joined->str, i + 1, error))
+      return tutti_fail_at (error, "line %d: ", i + 1);
     g_string_truncate (joined, 0);
   }
   return TRUE;

@@ -12,15 +12,9 @@ enum { MAX_NVLINKS = 18 };
 enum { MAX_BYTES = 1 << 20, MAX_COLUMNS = 512 };
 
 static gboolean
-is_one_of (const char *cell, const char *pattern)
-{
-  return g_regex_match_simple (pattern, cell, G_REGEX_CASELESS | G_REGEX_RAW, 0);
-}
-
-static gboolean
 is_cell (const char *word)
 {
-  return is_one_of (word, "^(X|NV\\d{1,3}|PIX|PXB|PHB|NODE|SYS|SOC|C2C)$");
+  return tutti_matches ("(?i)^(X|NV\\d{1,3}|PIX|PXB|PHB|NODE|SYS|SOC|C2C)$", word);
 }
 
 typedef struct {
@@ -35,7 +29,7 @@ typedef struct {
 static gboolean
 shares_pcie_switch (const char *cell)
 {
-  return is_one_of (cell, "^(PIX|PXB)$");
+  return tutti_matches ("(?i)^(PIX|PXB)$", cell);
 }
 
 static void
@@ -45,8 +39,9 @@ read_nvlinks (Matrix *matrix, int gpu, char **cells)
   int total = 0, most = 0;
 
   for (int peer = 0; peer < node->n_devices; peer++) {
-    const int links =
-        is_one_of (cells[peer], "^NV") ? (int) g_ascii_strtoll (cells[peer] + 2, NULL, 10) : 0;
+    const int links = tutti_matches ("(?i)^NV", cells[peer])
+                          ? (int) g_ascii_strtoll (cells[peer] + 2, NULL, 10)
+                          : 0;
     node->direct[gpu][peer] = links * matrix->nvlink_rate;
     total += links;
     most = MAX (most, links);
@@ -91,7 +86,7 @@ read_row (Matrix *matrix, char **words, GError **error)
     return tutti_refuse (error,
                          "%.40s has %d cells such as NV12, PIX or SYS, but there are %d devices",
                          words[0], n_cells, matrix->n_columns);
-  if (row >= n_cells || !is_one_of (words[1 + row], "^X$"))
+  if (row >= n_cells || !tutti_matches ("(?i)^X$", words[1 + row]))
     return tutti_refuse (error, "%.40s must have its X in column %d; a row is missing or repeated",
                          words[0], row + 1);
   if (row < matrix->node.n_devices)
@@ -104,10 +99,10 @@ read_header (Matrix *matrix, char **words, GError **error)
 {
   while (*words != NULL && g_ascii_strcasecmp (*words, "GPU0") != 0)
     words++;
-  for (; *words != NULL && !is_one_of (*words, "^(CPU|NUMA)"); words++) {
+  for (; *words != NULL && !tutti_matches ("(?i)^(CPU|NUMA)", *words); words++) {
     if (++matrix->n_columns > MAX_COLUMNS)
       return tutti_refuse (error, "more than the limit of %d GPUs and NICs", MAX_COLUMNS);
-    matrix->node.n_devices += is_one_of (*words, "^GPU\\d+$");
+    matrix->node.n_devices += tutti_matches ("(?i)^GPU\\d+$", *words);
   }
   return matrix->node.n_devices <= TUTTI_MAX_NODE_DEVICES ||
          tutti_refuse (error, "more than the limit of %d GPUs", TUTTI_MAX_NODE_DEVICES);
@@ -126,20 +121,17 @@ is_header (char **words)
 static gboolean
 read_matrix (Matrix *matrix, const char *text, GError **error)
 {
-  g_autoptr (GRegex) escapes = g_regex_new ("\\x1b?\\[\\d+m", G_REGEX_RAW, 0, NULL);
-  g_autofree char *plain = g_regex_replace_literal (escapes, text, -1, 0, " ", 0, NULL);
+  g_autofree char *plain = tutti_regex_replace (TUTTI_REGEX ("\\x1b?\\[\\d+m"), " ", text);
   g_auto (GStrv) lines = tutti_import_lines (plain, "");
 
   for (int i = 0; lines[i] != NULL && matrix->n_rows < MAX (matrix->n_columns, 1); i++) {
-    g_auto (GStrv) words = tutti_import_words (lines[i], " \t|,;>\"");
+    g_auto (GStrv) words = tutti_text_words (lines[i], " \t|,;>\"");
     if (words[0] == NULL || (matrix->n_columns == 0 && !is_header (words)))
       continue;
     const gboolean is_row = words[1] != NULL && is_cell (words[1]);
     if (matrix->n_columns == 0 ? !is_row && !read_header (matrix, words, error)
-                               : is_row && !read_row (matrix, words, error)) {
-      g_prefix_error (error, "line %d: ", i + 1);
-      return FALSE;
-    }
+                               : is_row && !read_row (matrix, words, error))
+      return tutti_fail_at (error, "line %d: ", i + 1);
   }
   if (matrix->n_columns == 0)
     return tutti_refuse (error, "the matrix lacks its header, which starts with GPU0");

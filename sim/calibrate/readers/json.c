@@ -63,10 +63,8 @@ tutti_source_read_json (TuttiSource *source, const char *text, GError **error)
     return tutti_refuse (error,
                          "this JSON has no list of \"results\", as tutti run and nccl-tests write");
   cJSON_ArrayForEach (result, results) {
-    if (!read_result (source, result, ++place, error)) {
-      g_prefix_error (error, "result %d: ", place);
-      return FALSE;
-    }
+    if (!read_result (source, result, ++place, error))
+      return tutti_fail_at (error, "result %d: ", place);
   }
   return TRUE;
 }

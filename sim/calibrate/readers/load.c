@@ -8,9 +8,7 @@
 static gboolean
 read_any (TuttiSource *source, const char *text, GError **error)
 {
-  static GRegex *json;
-
-  if (tutti_regex_matches (&json, "\\A\\s*+(\\[\\s*+)?\\{\\s*+[\"}]", text))
+  if (tutti_matches ("\\A\\s*+(\\[\\s*+)?\\{\\s*+[\"}]", text))
     return tutti_source_read_json (source, text, error);
 
   g_autofree char *plain = tutti_text_unstyled (text);
@@ -29,10 +27,8 @@ tutti_measurements_read (const char *path, const TuttiMeasurementDefaults *defau
   if (text == NULL)
     return FALSE;
   tutti_source_read_name (&source);
-  if (!read_any (&source, text, error)) {
-    g_prefix_error (error, "%s: ", path);
-    return FALSE;
-  }
+  if (!read_any (&source, text, error))
+    return tutti_fail_at (error, "%s: ", path);
   if (found->len == 0) {
     g_autofree char *why = tutti_skipped_describe (&source.skipped);
     return tutti_refuse (error, "%s: no measurement; it has %s", path,

@@ -26,21 +26,10 @@ typedef struct {
 gboolean
 tutti_text_is_log (const char *text)
 {
-  static GRegex *pattern;
-
-  return tutti_regex_matches (
-      &pattern,
+  return tutti_matches (
       "# *" TUTTI_NCCL_COLUMNS "|" TUTTI_NCCL_RANK "|" TUTTI_HCCL_COLUMNS
       "|\\d\\s+(b?float\\d*|half|double|u?int\\d+)\\s+(sum|none)\\s+-?\\d+\\s+\\d",
       text);
-}
-
-static char **
-words_of (const char *text)
-{
-  static GRegex *gap;
-
-  return g_regex_split (tutti_regex_once (&gap, "\\s+"), text, 0);
 }
 
 /* Cuts off NCCL's "host:pid:tid [device] ...", whose host may stick to the last word of a piece of
@@ -48,17 +37,15 @@ words_of (const char *text)
 static gboolean
 cut_debug_output (char *line)
 {
-  static GRegex *debug, *last_word;
   g_auto (GStrv) parts = tutti_regex_find (
-      &debug, "^(.*?)(\\[\\d{4}-[^]]*\\] [^\\s:]+)?:\\d+:\\d+ \\[-?\\d+\\]", line);
+      TUTTI_REGEX ("^(.*?)(\\[\\d{4}-[^]]*\\] [^\\s:]+)?:\\d+:\\d+ \\[-?\\d+\\]"), line);
 
   if (parts == NULL)
     return FALSE;
 
   g_auto (GStrv) piece = tutti_regex_find (
-      &last_word,
-      "^\\d.*\\s(-1|N/"
-      "A|\\de[-+]\\d\\d|0|\\d+|sum|prod|max|min|avg|none|float|half|double)(?=\\S*$)",
+      TUTTI_REGEX ("^\\d.*\\s(-1|N/"
+                   "A|\\de[-+]\\d\\d|0|\\d+|sum|prod|max|min|avg|none|float|half|double)(?=\\S*$)"),
       parts[1]);
   line[piece != NULL ? strlen (piece[0]) : 0] = '\0';
   return TRUE;
@@ -94,7 +81,7 @@ enter (Log *log, Stage stage)
 static void
 read_nccl_columns (Log *log, const char *line)
 {
-  g_auto (GStrv) names = words_of (line);
+  g_auto (GStrv) names = tutti_text_words (line, " \t\f\v");
 
   enter (log, COLUMNS);
   if (log->fault == NULL && (g_strv_contains ((const char **) names, "bytes") ||
@@ -117,9 +104,9 @@ read_rank (Log *log, char *const *parts)
 static gboolean
 read_heading (Log *log, const char *line)
 {
-  static GRegex *name, *rank, *columns;
-  g_auto (GStrv) program = tutti_regex_find (&name, "^Collective test starting: *(\\S+)", line);
-  g_auto (GStrv) device = tutti_regex_find (&rank, "^" TUTTI_NCCL_RANK, line);
+  g_auto (GStrv) program =
+      tutti_regex_find (TUTTI_REGEX ("^Collective test starting: *(\\S+)"), line);
+  g_auto (GStrv) device = tutti_regex_find (TUTTI_REGEX ("^" TUTTI_NCCL_RANK), line);
 
   if (program != NULL) {
     const int op = tutti_operator_called (program[1]);
@@ -128,7 +115,7 @@ read_heading (Log *log, const char *line)
         op != TUTTI_NO_OPERATOR ? op : TUTTI_HYPERCUBE; /* which cannot be simulated either */
   } else if (device != NULL) {
     read_rank (log, device);
-  } else if (tutti_regex_matches (&columns, "^" TUTTI_NCCL_COLUMNS, line)) {
+  } else if (tutti_matches ("^" TUTTI_NCCL_COLUMNS, line)) {
     read_nccl_columns (log, line);
   } else if (g_str_has_prefix (line, "nThread") || g_str_has_prefix (line, "the minbytes is")) {
     enter (log, SETTINGS);
@@ -153,7 +140,7 @@ read_nccl_piece (Log *log, const char *text, gboolean starts_row)
   }
   g_string_append_printf (log->piece, "%s%s", starts_row ? "" : " ", text);
 
-  g_auto (GStrv) words = words_of (log->piece->str);
+  g_auto (GStrv) words = tutti_text_words (log->piece->str, " \t\f\v");
   if (tutti_nccl_read_row (&log->run, words, log->piece_line, &log->source->skipped))
     g_string_truncate (log->piece, 0);
   else if (log->piece->len > LONGEST_LINE)
@@ -164,10 +151,10 @@ read_nccl_piece (Log *log, const char *text, gboolean starts_row)
 static void
 read_hccl_row (Log *log, const char *line)
 {
-  static GRegex *pattern;
   g_auto (GStrv) cells = tutti_regex_find (
-      &pattern,
-      "^(\\d{1,15}) *\\| *(\\d{1,15}(?:\\.\\d+)?) *\\| *\\S+ *\\| *(success|failed|NULL)\\b", line);
+      TUTTI_REGEX (
+          "^(\\d{1,15}) *\\| *(\\d{1,15}(?:\\.\\d+)?) *\\| *\\S+ *\\| *(success|failed|NULL)\\b"),
+      line);
   TuttiSkipped *skipped = &log->source->skipped;
 
   log->stage = ROWS;
@@ -189,19 +176,18 @@ read_hccl_row (Log *log, const char *line)
 static void
 read_line (Log *log, const char *raw)
 {
-  static GRegex *hccl_columns, *hccl_row, *nccl_row, *values;
   g_autofree char *line = tutti_prefix_remove (raw, log->prefix);
 
   log->source->skipped.foreign += cut_debug_output (line);
   if (read_heading (log, line + strspn (line, "# ")) || *line == '#')
     return;
-  if (tutti_regex_matches (&hccl_columns, "^" TUTTI_HCCL_COLUMNS, line))
+  if (tutti_matches ("^" TUTTI_HCCL_COLUMNS, line))
     enter (log, COLUMNS);
-  else if (tutti_regex_matches (&hccl_row, "^\\d+ *\\|", line))
+  else if (tutti_matches ("^\\d+ *\\|", line))
     read_hccl_row (log, line);
-  else if (tutti_regex_matches (&nccl_row, "^" NCCL_ROW, line))
+  else if (tutti_matches ("^" NCCL_ROW, line))
     read_nccl_piece (log, line, TRUE);
-  else if (log->piece->len > 0 && tutti_regex_matches (&values, "^\\d[-+.:\\de N/A]*$", line))
+  else if (log->piece->len > 0 && tutti_matches ("^\\d[-+.:\\de N/A]*$", line))
     read_nccl_piece (log, line, FALSE);
   else
     log->source->skipped.foreign += *line != '\0';
@@ -223,7 +209,5 @@ tutti_source_read_log (TuttiSource *source, const char *text, GError **error)
   }
   end_run (&log);
   tutti_log_run_clear (&log.run);
-  if (log.fault != NULL)
-    g_propagate_error (error, log.fault);
-  return log.fault == NULL;
+  return tutti_propagate (error, log.fault);
 }

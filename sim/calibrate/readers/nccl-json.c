@@ -74,7 +74,7 @@ tutti_source_read_nccl_json (TuttiSource *source, const cJSON *json, GError **er
   tutti_log_run_init (&run);
   if (program != NULL)
     run.op = tutti_operator_called (program);
-  cJSON_ArrayForEach (item, tutti_json_member (tutti_json_member (json, "config"), "devices")) {
+  cJSON_ArrayForEach (item, tutti_json_at (json, "config.devices")) {
     const char *host = cJSON_GetStringValue (tutti_json_member (item, "hostname"));
     if (host != NULL)
       tutti_log_run_add_rank (&run, integer_of (item, "rank"), integer_of (item, "group"), host);

@@ -17,12 +17,10 @@ enum { LONGEST_NUMBER = 64 };
 static gboolean
 read_with (const char *text, char mark, double *value)
 {
-  static GRegex *with_point, *with_comma;
   char plain[LONGEST_NUMBER + 1], *end = plain;
 
-  if (strlen (text) > LONGEST_NUMBER ||
-      !(mark == ',' ? tutti_regex_matches (&with_comma, NUMBER ("\\.", ","), text)
-                    : tutti_regex_matches (&with_point, NUMBER (",", "\\."), text)))
+  if (strlen (text) > LONGEST_NUMBER || !(mark == ',' ? tutti_matches (NUMBER ("\\.", ","), text)
+                                                      : tutti_matches (NUMBER (",", "\\."), text)))
     return FALSE;
   for (; *text != '\0'; text++) {
     if (*text == mark)
@@ -63,8 +61,7 @@ tutti_cell_number (const char *text, char mark, double *value, GError **error)
 static gboolean
 is_rounded (const char *text)
 {
-  static GRegex *pattern;
-  g_auto (GStrv) parts = tutti_regex_find (&pattern, "[.,](\\d+)[eE]\\+?(\\d+)$", text);
+  g_auto (GStrv) parts = tutti_regex_find (TUTTI_REGEX ("[.,](\\d+)[eE]\\+?(\\d+)$"), text);
 
   return parts != NULL && strlen (parts[1]) < g_ascii_strtoull (parts[2], NULL, 10);
 }

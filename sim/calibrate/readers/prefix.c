@@ -19,22 +19,13 @@
 /* Those of other ranks need not look like that of rank 0, which prints the results. */
 #define COMMON "^( *+(\\[[^][]*\\]:?|[\\w.-]+:(?=[ #])))+"
 
-static char *
-replaced (GRegex **cache, const char *pattern, const char *by, const char *line)
-{
-  char *rest =
-      g_regex_replace_literal (tutti_regex_once (cache, pattern), line, -1, 0, by, 0, NULL);
-
-  return rest != NULL ? rest : g_strdup (line);
-}
-
 char *
 tutti_text_unstyled (const char *text)
 {
-  static GRegex *colour, *space;
-  g_autofree char *plain = replaced (&colour, "\\x1b(\\[[\\d;?]*[a-zA-Z]|\\(B)", "", text);
+  g_autofree char *plain =
+      tutti_regex_replace (TUTTI_REGEX ("\\x1b(\\[[\\d;?]*[a-zA-Z]|\\(B)"), "", text);
 
-  return replaced (&space, "\\xc2\\xa0", " ", plain);
+  return tutti_regex_replace (TUTTI_REGEX ("\\xc2\\xa0"), " ", plain);
 }
 
 /* Times, ranks and padding change from line to line. Returns: what follows @prefix, or NULL. */
@@ -56,17 +47,17 @@ skip_like (const char *line, const char *prefix)
 char *
 tutti_prefix_remove (const char *line, GString *seen)
 {
-  static GRegex *tag, *own, *common;
-  g_autofree char *plain = g_strdelimit (replaced (&tag, TAG, "", line), "\t", ' ');
+  g_autofree char *plain =
+      g_strdelimit (tutti_regex_replace (TUTTI_REGEX (TAG), "", line), "\t", ' ');
   g_autoptr (GMatchInfo) match = NULL;
   int start = 0;
 
-  if (g_regex_match (tutti_regex_once (&own, HEADING "|" ROW), plain, 0, &match)) {
+  if (g_regex_match (TUTTI_REGEX (HEADING "|" ROW), plain, 0, &match)) {
     g_match_info_fetch_pos (match, 0, &start, NULL);
     g_string_append_len (g_string_truncate (seen, 0), plain, start);
     return g_strstrip (g_strdup (plain + start));
   }
 
   const char *rest = skip_like (plain, seen->str);
-  return g_strstrip (replaced (&common, COMMON, "", rest != NULL ? rest : plain));
+  return g_strstrip (tutti_regex_replace (TUTTI_REGEX (COMMON), "", rest != NULL ? rest : plain));
 }

@@ -324,10 +324,8 @@ add (TuttiSource *source, Record *record, int line, GError **error)
   if (has (record, TUTTI_COLUMN_DTYPE))
     measurement.dtype =
         read_name (record, TUTTI_COLUMN_DTYPE, tutti_dtype_names, tutti_dtype_called);
-  if (record->fault != NULL) {
-    g_propagate_error (error, record->fault);
+  if (!tutti_propagate (error, record->fault))
     return FALSE;
-  }
 
   if (is_wrong) {
     source->skipped.wrong++;

@@ -142,8 +142,6 @@ add_rows (const TuttiLogRun *run, TuttiSource *source, GError **error)
 gboolean
 tutti_log_run_finish (const TuttiLogRun *run, TuttiSource *source, GError **error)
 {
-  if (run->rows->len == 0 || add_rows (run, source, error))
-    return TRUE;
-  g_prefix_error (error, "line %d: ", g_array_index (run->rows, TuttiLogRow, 0).line);
-  return FALSE;
+  return run->rows->len == 0 || add_rows (run, source, error) ||
+         tutti_fail_at (error, "line %d: ", g_array_index (run->rows, TuttiLogRow, 0).line);
 }

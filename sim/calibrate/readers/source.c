@@ -13,24 +13,6 @@ typedef struct {
   int value;
 } Alias;
 
-GRegex *
-tutti_regex_once (GRegex **cache, const char *pattern)
-{
-  if (g_once_init_enter (cache))
-    g_once_init_leave (cache, g_regex_new (pattern, G_REGEX_RAW, 0, NULL));
-  return *cache;
-}
-
-char **
-tutti_regex_find (GRegex **cache, const char *pattern, const char *text)
-{
-  g_autoptr (GMatchInfo) match = NULL;
-
-  return g_regex_match (tutti_regex_once (cache, pattern), text, 0, &match)
-             ? g_match_info_fetch_all (match)
-             : NULL;
-}
-
 static int
 look_up (const char *name, const char *const *names, const Alias *aliases)
 {
@@ -53,12 +35,10 @@ tutti_operator_called (const char *name)
     { "hypercube", TUTTI_HYPERCUBE },
     { 0 },
   };
-  static GRegex *program;
-  g_autofree char *bare = g_regex_replace_literal (
-      tutti_regex_once (&program, "(?i)^.*/|_(perf|test)(_\\w*)?$"), name, -1, 0, "", 0, NULL);
+  g_autofree char *bare =
+      tutti_regex_replace (TUTTI_REGEX ("(?i)^.*/|_(perf|test)(_\\w*)?$"), "", name);
 
-  return bare != NULL ? look_up (g_strdelimit (bare, " ", '_'), tutti_operator_names, aliases)
-                      : TUTTI_NO_OPERATOR;
+  return look_up (g_strdelimit (bare, " ", '_'), tutti_operator_names, aliases);
 }
 
 int
@@ -103,11 +83,9 @@ operator_in_name (const char *name)
 static TuttiSize
 size_in_name (const char *name)
 {
-  static GRegex *pattern;
   g_auto (GStrv) parts = g_regex_split (
-      tutti_regex_once (&pattern,
-                        "(?i)(?<![a-z0-9])(?|(\\d{1,6})x(\\d{1,4})|n(\\d{1,6})[-_]?g(\\d{1,4})|"
-                        "(\\d{1,6})n[-_]?(\\d{1,4})g)(?![a-z0-9])"),
+      TUTTI_REGEX ("(?i)(?<![a-z0-9])(?|(\\d{1,6})x(\\d{1,4})|n(\\d{1,6})[-_]?g(\\d{1,4})|"
+                   "(\\d{1,6})n[-_]?(\\d{1,4})g)(?![a-z0-9])"),
       name, 0);
 
   if (g_strv_length (parts) != 4) /* the text before one match, its two groups, and the rest */

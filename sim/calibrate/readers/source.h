@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/text/json.h"
+#include "base/text/pattern.h"
 #include "sim/calibrate/readers/measurements.h"
 
 /* Operators that benchmarks have and tutti lacks follow its own. */
@@ -52,15 +53,3 @@ gboolean tutti_source_read_table (TuttiSource *source, const char *text, GError 
 gboolean tutti_source_read_json (TuttiSource *source, const char *text, GError **error);
 gboolean tutti_json_is_nccl (const cJSON *json);
 gboolean tutti_source_read_nccl_json (TuttiSource *source, const cJSON *json, GError **error);
-
-/* Returns: (transfer none): @pattern, compiled once into @cache. It matches bytes. */
-GRegex *tutti_regex_once (GRegex **cache, const char *pattern);
-
-/* Returns: (transfer full): the first match in @text and then its groups, or NULL. */
-char **tutti_regex_find (GRegex **cache, const char *pattern, const char *text);
-
-static inline gboolean
-tutti_regex_matches (GRegex **cache, const char *pattern, const char *text)
-{
-  return g_regex_match (tutti_regex_once (cache, pattern), text, 0, NULL);
-}

@@ -81,8 +81,7 @@ find_header (TuttiSource *source, TuttiRows cursor, Table *table, GError **error
 static gboolean
 find_row (TuttiRows *cursor)
 {
-  while (*cursor->at != '\0' && (tutti_rows_at_comment (cursor) || tutti_rows_at_blank (cursor) ||
-                                 g_str_has_prefix (cursor->at, "tutti: ")))
+  while (tutti_rows_find_next (cursor) && g_str_has_prefix (cursor->at, "tutti: "))
     tutti_rows_skip (cursor);
   return *cursor->at != '\0';
 }
@@ -135,10 +134,8 @@ tutti_source_read_table (TuttiSource *source, const char *text, GError **error)
   learn_decimal_mark (&table);
   while (find_row (&table.rows)) {
     const int line = table.rows.line;
-    if (!read_next (source, &table, error)) {
-      g_prefix_error (error, "line %d: ", line);
-      return FALSE;
-    }
+    if (!read_next (source, &table, error))
+      return tutti_fail_at (error, "line %d: ", line);
   }
   return TRUE;
 }

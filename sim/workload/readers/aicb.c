@@ -155,10 +155,8 @@ read_row (Reader *reader, char **cells, GError **error)
     return FALSE;
   if (row.op != TUTTI_BARRIER &&
       !tutti_cell_count (values[BYTES], reader->cursor.separator == ',' ? '.' : 0, &row.bytes,
-                         error)) {
-    g_prefix_error (error, "msg_size: ");
-    return FALSE;
-  }
+                         error))
+    return tutti_fail_at (error, "msg_size: ");
   g_array_append_val (reader->rows, row);
   return TRUE;
 }
@@ -166,11 +164,7 @@ read_row (Reader *reader, char **cells, GError **error)
 static gboolean
 read_rows (Reader *reader, GError **error)
 {
-  while (*reader->cursor.at != '\0') {
-    if (tutti_rows_at_blank (&reader->cursor) || tutti_rows_at_comment (&reader->cursor)) {
-      tutti_rows_skip (&reader->cursor);
-      continue;
-    }
+  while (tutti_rows_find_next (&reader->cursor)) {
     reader->line = reader->cursor.line;
 
     g_auto (GStrv) cells = tutti_rows_read (&reader->cursor, error);

@@ -28,11 +28,9 @@ keep_text (TuttiChakraFile *file, const char *text)
 TuttiChakraNode *
 tutti_chakra_add_node (TuttiChakraFile *file, GError **error)
 {
-  if (file->nodes.length == TUTTI_MAX_ACTIONS) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "there are more than the limit of %d nodes",
-                 TUTTI_MAX_ACTIONS);
-    return NULL;
-  }
+  if (file->nodes.length == TUTTI_MAX_ACTIONS)
+    return tutti_refuse_null (error, "there are more than the limit of %d nodes",
+                              TUTTI_MAX_ACTIONS);
 
   TuttiChakraNode *node = tutti_list_push (file->nodes);
   *node = (TuttiChakraNode){ .first_need = file->needs.length };

@@ -101,7 +101,7 @@ static gboolean
 read_node (TuttiChakraFile *file, const cJSON *json, GError **error)
 {
   const cJSON *need, *needs = tutti_json_member (json, "data_deps");
-  const cJSON *inputs = tutti_json_member (tutti_json_member (json, "inputs"), "values");
+  const cJSON *inputs = tutti_json_at (json, "inputs.values");
   TuttiChakraNode *node = tutti_chakra_add_node (file, error);
   uint64_t id = 0;
 
@@ -133,10 +133,7 @@ read_item (TuttiChakraFile *file, const cJSON *json, GError **error)
 {
   const size_t place = file->nodes.length + 1;
 
-  if (read_node (file, json, error))
-    return TRUE;
-  g_prefix_error (error, "the node at place %zu: ", place);
-  return FALSE;
+  return read_node (file, json, error) || tutti_fail_at (error, "the node at place %zu: ", place);
 }
 
 static gboolean

@@ -1,4 +1,5 @@
 /* Turns Chakra traces into a workload. With one file, every rank does what that one did. */
+#include "base/core/arith.h"
 #include "base/core/error.h"
 #include "sim/workload/readers/chakra-groups.h"
 #include "sim/workload/readers/readers.h"
@@ -187,10 +188,8 @@ read_action (Reader *reader, const TuttiChakraNode *node, TuttiAction *action, G
 static int
 compare_nodes (const void *left, const void *right)
 {
-  const uint64_t a = ((const TuttiChakraNode *) left)->id,
-                 b = ((const TuttiChakraNode *) right)->id;
-
-  return (a > b) - (a < b);
+  return TUTTI_COMPARE (((const TuttiChakraNode *) left)->id,
+                        ((const TuttiChakraNode *) right)->id);
 }
 
 /* Returns: the index of the node that is need @need of @node, or -1. */
@@ -210,10 +209,8 @@ add_node (Reader *reader, size_t index, GError **error)
   const TuttiChakraNode *node = &reader->file->nodes.items[index];
   TuttiAction action;
 
-  if (!read_action (reader, node, &action, error)) {
-    g_prefix_error (error, "node %" G_GUINT64_FORMAT ": ", node->id);
-    return FALSE;
-  }
+  if (!read_action (reader, node, &action, error))
+    return tutti_fail_at (error, "node %" G_GUINT64_FORMAT ": ", node->id);
   reader->actions[index] = tutti_workload_add (reader->workload, reader->rank, action, 0);
   /* Traces count on sends being buffered, so the message may come before the node is ready. */
   if (action.kind == TUTTI_ACTION_RECV)

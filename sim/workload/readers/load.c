@@ -1,6 +1,7 @@
 #include "sim/workload/readers/load.h"
 
 #include "base/core/error.h"
+#include "base/text/pattern.h"
 #include "base/text/rows.h"
 #include "sim/calibrate/readers/prefix.h"
 #include "sim/workload/readers/chakra-file.h"
@@ -10,27 +11,21 @@
 #include <string.h>
 
 /* PREFIX.RANK.et, perhaps with .gz, or PREFIX.RANK.json or .jsonl. */
-#define RANK_FILE "^(.*)\\.(\\d{1,7})\\.(et|et\\.gz|jsonl?)$"
-
-static gboolean
-has_suffix (const char *path, const char *pattern)
-{
-  return g_regex_match_simple (pattern, path, G_REGEX_RAW | G_REGEX_CASELESS, 0);
-}
+#define RANK_FILE "(?i)^(.*)\\.(\\d{1,7})\\.(et|et\\.gz|jsonl?)$"
 
 static gboolean
 is_json (const char *path)
 {
-  return has_suffix (path, "\\.json$");
+  return tutti_matches ("(?i)\\.json$", path);
 }
 
 /* Returns: the rank in the name of a rank's file, with its @prefix (transfer full); else -1. */
 static int
 rank_in (const char *path, char **prefix)
 {
-  g_auto (GStrv) parts = g_regex_split_simple (RANK_FILE, path, G_REGEX_RAW | G_REGEX_CASELESS, 0);
+  g_auto (GStrv) parts = tutti_regex_find (TUTTI_REGEX (RANK_FILE), path);
 
-  if (g_strv_length (parts) < 4)
+  if (parts == NULL)
     return -1;
   *prefix = g_strdup (parts[1]);
   return (int) g_ascii_strtoll (parts[2], NULL, 10);
@@ -144,10 +139,8 @@ load_text (const GPtrArray *paths, TuttiWorkloadDefaults defaults, GError **erro
   if (text == NULL)
     return NULL;
   const char first = text[strspn (text, " \t\n")];
-  if (first == '\0') {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "%s: the file is empty", path);
-    return NULL;
-  }
+  if (first == '\0')
+    return tutti_refuse_null (error, "%s: the file is empty", path);
   if ((first == '{' || first == '[') && tutti_text_is_json_trace (text))
     return tutti_chakra_load (paths, defaults, error);
   if (first == '{')
@@ -171,7 +164,7 @@ tutti_workload_load (char *const *paths, TuttiWorkloadDefaults defaults, GError 
     return NULL;
   if (tutti_chakra_is_protobuf (files->pdata[0]))
     workload = tutti_chakra_load (files, defaults, error);
-  else if (has_suffix (files->pdata[0], "\\.jsonl$"))
+  else if (tutti_matches ("(?i)\\.jsonl$", files->pdata[0]))
     workload = tutti_recording_load (files, error);
   else
     workload = load_text (files, defaults, error);

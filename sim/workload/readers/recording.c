@@ -3,6 +3,7 @@
  * themselves. */
 #include "sim/workload/readers/recording.h"
 
+#include "base/core/arith.h"
 #include "base/core/error.h"
 #include "base/text/reader.h"
 #include "base/text/rows.h"
@@ -183,10 +184,8 @@ read_file (TuttiRecording *recording, const char *path, int rank, GError **error
     const char *line = g_strstrip (strsep (&rest, "\n"));
     if (rest == NULL && (int) recording->calls->len > rank && is_half_written (line))
       note_cut (recording, rank);
-    else if (*line != '\0' && !read_line (recording, line, rank, error)) {
-      g_prefix_error (error, "%s: line %d: ", path, number);
-      return FALSE;
-    }
+    else if (*line != '\0' && !read_line (recording, line, rank, error))
+      return tutti_fail_at (error, "%s: line %d: ", path, number);
   }
   return text != NULL && ((int) recording->calls->len > rank ||
                           tutti_refuse (error, "%s: the file is empty", path));
@@ -255,10 +254,8 @@ add_call (TuttiWorkload *workload, int rank, TuttiRecordedCall *call, TuttiActio
 static int
 compare_starts (const void *left, const void *right)
 {
-  const int64_t a = ((const TuttiRecordedCall *) left)->start,
-                b = ((const TuttiRecordedCall *) right)->start;
-
-  return (a > b) - (a < b);
+  return TUTTI_COMPARE (((const TuttiRecordedCall *) left)->start,
+                        ((const TuttiRecordedCall *) right)->start);
 }
 
 /* A call waits for all that had ended when it started, and then for as long as the program took
@@ -304,12 +301,10 @@ tutti_recording_load (const GPtrArray *paths, GError **error)
 
   /* Any further files are left from a larger job. */
   for (int rank = 0; rank < recording.n_ranks; rank++) {
-    if (rank == (int) paths->len) {
-      g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                   "%s: the job had %d ranks, and the file of rank %d is missing",
-                   (const char *) paths->pdata[0], recording.n_ranks, rank);
-      return NULL;
-    }
+    if (rank == (int) paths->len)
+      return tutti_refuse_null (error,
+                                "%s: the job had %d ranks, and the file of rank %d is missing",
+                                (const char *) paths->pdata[0], recording.n_ranks, rank);
     if (!read_file (&recording, paths->pdata[rank], rank, error))
       return NULL;
   }

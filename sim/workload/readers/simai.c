@@ -52,8 +52,7 @@ read_words (Reader *reader, GError **error)
 {
   TuttiRows *cursor = &reader->cursor;
 
-  while (*cursor->at != '\0' && (tutti_rows_at_blank (cursor) || tutti_rows_at_comment (cursor)))
-    tutti_rows_skip (cursor);
+  tutti_rows_find_next (cursor);
   reader->line = cursor->line;
 
   char **words = tutti_rows_read (cursor, error);
