@@ -222,10 +222,10 @@ explain_difference (const Export *export, const TuttiPlanEntry *entry, const Sam
   if (g_strcmp0 (algo_of (wanted), algo_of (sample->tuned)) != 0) {
     if (name == NULL)
       return "HCCL has no name for it with this operator and engine, and keeps its own choice; "
-             "`tutti tune --for hccl` searches what it has";
+             "tuning for the target hccl searches what it has";
     if (!export->parses_form)
-      return "HCCL reads its name only from 9.2.0-beta.2; if yours is as new, give "
-             "--target-version";
+      return "HCCL reads its name only from 9.2.0-beta.2; if yours is as new, give the target "
+             "version";
     if (name != export->wanted.names[entry->op])
       return "HCCL takes one algorithm an operator";
   }
@@ -274,7 +274,7 @@ note_side_effects (const Export *export, const char *text, gboolean allows_slowe
         g_strdup_printf ("HCCL's settings hold for every call, and with the plan's, %s%s", slowdown,
                          allows_slower ? ""
                                        : "; those that slow any call are left out. If the "
-                                         "job makes no such calls, give --allow-slower"));
+                                         "job makes no such calls, allow slower calls"));
   if (strstr (text, "NEW_SELECTOR") != NULL &&
       (!names[TUTTI_ALLREDUCE] || !names[TUTTI_REDUCESCATTER] || !names[TUTTI_ALLGATHER]))
     g_ptr_array_add (notes, g_strdup ("under HCCL_USE_NEW_SELECTOR, HCCL's own cost model chooses "

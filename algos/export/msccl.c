@@ -273,7 +273,7 @@ note_selection (const Export *export, const TuttiPlanEntry *entry, GPtrArray *no
   if (entry->op == TUTTI_REDUCESCATTER && export->executor == TUTTI_EXECUTOR_ANY)
     tutti_export_note (notes, entry,
                        "the file has the spelling of RCCL and Azure's executor; Microsoft's MSCCL "
-                       "needs --executor microsoft");
+                       "needs the executor microsoft");
 }
 
 /* Microsoft's executor takes maxBytes as exclusive, and the others as inclusive. None takes a call
@@ -299,16 +299,16 @@ check_limits (const Export *export, const char *algo, GError **error)
   if (export->most_chunks > MAX_CHUNKS)
     return tutti_refuse (error,
                          "%s needs a buffer of %u chunks here, and MSCCL allows %d; tune with "
-                         "another --algo",
+                         "another algo",
                          algo, export->most_chunks, MAX_CHUNKS);
   return fits (export, export->executor) ||
          tutti_refuse (error,
                        "%s needs %u thread blocks of up to %u steps here, and %s allows %u of %u; "
-                       "tune with another --algo%s",
+                       "tune with another algo%s",
                        algo, export->most_blocks, export->most_steps, executor->title,
                        executor->max_blocks, executor->max_steps,
                        fits (export, TUTTI_EXECUTOR_MICROSOFT)
-                           ? ", or give --executor microsoft if that is what runs it"
+                           ? ", or choose the executor microsoft if that is what runs it"
                            : "");
 }
 

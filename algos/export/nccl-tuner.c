@@ -241,10 +241,10 @@ note_loss (const Table *table, const TuttiPlanEntry *entry, gboolean is_hidden, 
                        "left out: NCCL tells groups apart only by their nodes and ranks, and an "
                        "earlier one has the same");
   else if (!translate (entry, &forced))
-    tutti_export_note (
-        notes, entry,
-        "NCCL has no %s, so it keeps its own choice; `tutti tune --for nccl` searches what it has",
-        entry->choice.algo != NULL ? entry->choice.algo : "auto");
+    tutti_export_note (notes, entry,
+                       "NCCL has no %s, so it keeps its own choice; tuning for the target nccl "
+                       "searches what it has",
+                       entry->choice.algo != NULL ? entry->choice.algo : "auto");
   else if (tutti_choice_get (&forced, "pattern") == TUTTI_NCCL_PAT && !table->has_pat)
     tutti_export_note (notes, entry, "NCCL has PAT only from 2.23, so it gets a ring");
   else if (!g_str_equal (entry->choice.algo, "vendor"))

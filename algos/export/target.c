@@ -175,14 +175,14 @@ tutti_target_candidates (TuttiTarget target, const TuttiSubject *subject, const 
   } else if (library == TUTTI_LIBRARY_NCCL || library == TUTTI_LIBRARY_RCCL) {
     add_nccl_candidates (all, subject, wanted);
   } else {
-    g_set_error (
-        error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-        "--for nccl needs a cluster whose \"library\" is nccl or rccl; give --set library=nccl");
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                 "the target nccl needs a cluster that runs NCCL or RCCL; set the cluster's "
+                 "library to nccl or rccl");
     return NULL;
   }
   if (all->len == 0) {
     g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "%s cannot be told how to do %s%s%s; leave out --for, or that",
+                 "%s cannot be told how to do %s%s%s; tune without a target, or without that",
                  tutti_target_names[target], tutti_operator_names[subject->call.op],
                  tutti_choice_is_auto (wanted) ? "" : " with ",
                  tutti_choice_is_auto (wanted) ? "" : wanted->algo);
@@ -199,7 +199,7 @@ tutti_target_candidates (TuttiTarget target, const TuttiSubject *subject, const 
   }
   if (all->len == 0) {
     g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "%s cannot be given so small a --loop; raise it or leave it out",
+                 "%s cannot be given so small a loop; raise the loop size or leave it open",
                  tutti_target_names[target]);
     return NULL;
   }

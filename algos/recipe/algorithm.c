@@ -15,7 +15,7 @@ tutti_recipe_size_loops (TuttiRecipe *recipe, const TuttiCall *call, uint64_t ca
   if (capacity == 0 && recipe->length > 0)
     return tutti_refuse (error,
                          "a scratch of %" G_GUINT64_FORMAT
-                         " bytes is too small for %s on %d ranks; raise --buffer",
+                         " bytes is too small for %s on %d ranks; raise the buffer size",
                          recipe->limits.buffer_bytes, recipe->algorithm->name, call->n_ranks);
   if (recipe->choice.engine != TUTTI_ENGINE_AICPU)
     capacity = MIN (capacity, TUTTI_ENGINE_LOOP_BYTES / element_size);
@@ -32,7 +32,8 @@ tutti_recipe_size_loops (TuttiRecipe *recipe, const TuttiCall *call, uint64_t ca
   if (recipe->n_loops > TUTTI_MAX_LOOPS)
     return tutti_refuse (error,
                          "loops of %" G_GUINT64_FORMAT " bytes make %" G_GUINT64_FORMAT
-                         " loops, and the limit is %" G_GUINT64_FORMAT "; raise --loop or --buffer",
+                         " loops, and the limit is %" G_GUINT64_FORMAT
+                         "; raise the loop size or the buffer size",
                          recipe->loop_bytes, recipe->n_loops, TUTTI_MAX_LOOPS);
   return TRUE;
 }

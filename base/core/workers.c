@@ -105,7 +105,6 @@ tutti_work (const TuttiTaskSet *work, int n_workers, void *results, GError **err
     memcpy (results, board->results, results_size);
   munmap (board, sizeof *board + results_size);
   return complete ||
-         tutti_fail (
-             error, TUTTI_ERROR_SYSTEM,
-             "a worker process was killed, perhaps for lack of memory; try fewer with --jobs");
+         tutti_fail (error, TUTTI_ERROR_SYSTEM,
+                     "a worker process was killed, perhaps for lack of memory; try fewer workers");
 }

@@ -13,6 +13,29 @@ enum { BAR_WIDTH = 24, DEFAULT_COLUMNS = 80, REDRAW_US = 50000 };
 
 static gint64 bar_drawn_at; /* 0 while none shows */
 
+/* The libraries speak of fields and settings. These are the options that set them. */
+static const struct {
+  const char *setting, *option;
+} options[] = {
+  { "the loop size", "--loop" },
+  { "the buffer size", "--buffer" },
+  { "the number of nodes", "--nodes" },
+  { "the default nodes", "--nodes, --devices-per-node" },
+  { "a default operator", "--op" },
+  { "set the cluster's", "--set" },
+  { "as the base cluster", "--cluster" },
+  { "fewer workers", "--jobs" },
+  { "leave folding on", "--fold" },
+  { "no explanation", "--explain" },
+  { "no trace", "--trace" },
+  { "the target hccl", "tutti tune --for hccl" },
+  { "the target nccl", "tutti tune --for nccl" },
+  { "without a target", "--for" },
+  { "the target version", "--target-version" },
+  { "allow slower calls", "--allow-slower" },
+  { "the executor microsoft", "--executor microsoft" },
+};
+
 void
 tutti_note (const char *format, ...)
 {
@@ -22,7 +45,12 @@ tutti_note (const char *format, ...)
   g_autofree char *text = g_strdup_vprintf (format, arguments);
   va_end (arguments);
   tutti_progress_end ();
-  fprintf (stderr, "tutti: %s\n", text);
+
+  g_autoptr (GString) advice = g_string_new (NULL);
+  for (size_t i = 0; i < G_N_ELEMENTS (options); i++)
+    if (strstr (text, options[i].setting) != NULL)
+      g_string_append_printf (advice, "%s%s", advice->len > 0 ? ", " : " (see ", options[i].option);
+  fprintf (stderr, "tutti: %s%s%s\n", text, advice->str, advice->len > 0 ? ")" : "");
 }
 
 static int

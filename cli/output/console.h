@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-/* A line on standard error. */
+/* A line on standard error. It adds the options for the settings that a library's message names. */
 void tutti_note (const char *format, ...) G_GNUC_PRINTF (1, 2);
 
 /* Draws a progress bar on standard error if that is a terminal. @done runs from 0 to 1. */

@@ -226,16 +226,16 @@ check_found (const Lister *lister, GError **error)
   const int n_devices = tutti_cluster_size (lister->cluster);
 
   if (lister->n_valid == 0)
-    return tutti_refuse (
-        error,
-        "no layout of %d devices divides this model and a batch of %d; change --nodes, "
-        "--global-batch or the degrees given",
-        n_devices, lister->wanted->global_batch);
-  return lister->steps->len > 0 || tutti_refuse (error,
-                                                 "no layout fits on %d devices of %.0f GB: the "
-                                                 "least needs %.0f GB a device; use more --nodes",
-                                                 n_devices, lister->cluster->device.memory / 1e9,
-                                                 ceil (lister->least_memory / 1e9));
+    return tutti_refuse (error,
+                         "no layout of %d devices divides this model and a batch of %d; change the "
+                         "number of nodes, global_batch or the degrees given",
+                         n_devices, lister->wanted->global_batch);
+  return lister->steps->len > 0 ||
+         tutti_refuse (error,
+                       "no layout fits on %d devices of %.0f GB: the "
+                       "least needs %.0f GB a device; raise the number of nodes",
+                       n_devices, lister->cluster->device.memory / 1e9,
+                       ceil (lister->least_memory / 1e9));
 }
 
 GArray *

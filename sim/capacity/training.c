@@ -9,10 +9,10 @@
 enum { OPTIMIZER_BYTES = 12, LOGIT_BYTES = 4 };
 
 static gboolean
-check_divides (const char *option, int degree, int64_t whole, const char *what, GError **error)
+check_divides (const char *field, int degree, int64_t whole, const char *what, GError **error)
 {
   return whole % degree == 0 ||
-         tutti_refuse (error, "%s %d does not divide %s (%" G_GINT64_FORMAT ")", option, degree,
+         tutti_refuse (error, "%s %d does not divide %s (%" G_GINT64_FORMAT ")", field, degree,
                        what, whole);
 }
 
@@ -22,19 +22,18 @@ tutti_training_check (const TuttiTraining *training, GError **error)
   const TuttiLanguageModel *model = training->model;
 
   if (training->pp > model->n_layers)
-    return tutti_refuse (error, "--pp %d is more than the model's %d layers", training->pp,
+    return tutti_refuse (error, "pp %d is more than the model's %d layers", training->pp,
                          model->n_layers);
   if (model->n_experts == 0 && training->ep > 1)
-    return tutti_refuse (error, "--ep %d needs a model with experts, and %s has none", training->ep,
+    return tutti_refuse (error, "ep %d needs a model with experts, and %s has none", training->ep,
                          model->name);
-  return check_divides ("--tp", training->tp, model->heads, "the model's attention heads", error) &&
-         check_divides ("--cp", training->cp, training->length, "--seq-len", error) &&
-         check_divides ("--dp", training->dp, training->global_batch, "--global-batch", error) &&
-         check_divides ("--micro-batch", training->micro_batch,
-                        training->global_batch / training->dp, "the sequences of one replica",
-                        error) &&
-         check_divides ("--ep", training->ep, model->n_experts, "the model's experts", error) &&
-         check_divides ("--ep", training->ep, tutti_training_stage_size (training),
+  return check_divides ("tp", training->tp, model->heads, "the model's attention heads", error) &&
+         check_divides ("cp", training->cp, training->length, "seq_len", error) &&
+         check_divides ("dp", training->dp, training->global_batch, "global_batch", error) &&
+         check_divides ("micro_batch", training->micro_batch, training->global_batch / training->dp,
+                        "the sequences of one replica", error) &&
+         check_divides ("ep", training->ep, model->n_experts, "the model's experts", error) &&
+         check_divides ("ep", training->ep, tutti_training_stage_size (training),
                         "the devices of a stage, tp x cp x dp", error);
 }
 

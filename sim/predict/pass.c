@@ -35,13 +35,13 @@ check_size (Size size, const TuttiSimOptions *options, GError **error)
   return check_limit (size.held, TUTTI_MAX_HELD_OPS, "at once",
                       "use fewer ranks, or an algorithm with fewer steps, such as nhr", error) &&
          check_limit (size.ops, max_ops (options), "in all",
-                      "use a larger --loop or --buffer, or fewer ranks", error) &&
+                      "raise the loop size or the buffer size, or use fewer ranks", error) &&
          (options->explainer == NULL ||
           check_limit (size.ops, TUTTI_MAX_RECORDED_OPS, "to explain",
-                       "leave out --explain, or explain fewer bytes or nodes", error)) &&
+                       "ask for no explanation, or explain fewer bytes or nodes", error)) &&
          (options->trace_path == NULL ||
           check_limit (size.ops, TUTTI_MAX_RECORDED_OPS, "to trace",
-                       "leave out --trace, or trace fewer bytes or ranks", error));
+                       "ask for no trace, or trace fewer bytes or ranks", error));
 }
 
 /* Judges by the first loop, which the schedule keeps for the simulation. */

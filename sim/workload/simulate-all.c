@@ -270,7 +270,7 @@ tutti_simulate_all_ranks (const TuttiWorkload *workload, const TuttiSetup *setup
         "this is too large to simulate rank by rank: %d ranks with %.0f computations and "
         "calls in all, and the limits are %d and %.0f million%s",
         workload->n_ranks, n_actions, TUTTI_MAX_REPLAYED_RANKS, TUTTI_MAX_REPLAYED_ACTIONS / 1e6,
-        setup->fold == TUTTI_FOLD_OFF ? "; leave out --fold off" : "");
+        setup->fold == TUTTI_FOLD_OFF ? "; leave folding on" : "");
 
   g_autofree TuttiCalls **calls = g_new0 (TuttiCalls *, workload->calls.length);
   g_autoptr (GHashTable) teams =

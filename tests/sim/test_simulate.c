@@ -166,8 +166,8 @@ static void
 jobs_past_the_limits_are_refused (G_GNUC_UNUSED void **state)
 {
   assert_too_large (1024, 0, NULL, "use fewer ranks");
-  assert_too_large (16, 1 << 16, NULL, "use a larger --loop");
-  assert_too_large (4, 1 << 20, "/dev/null", "leave out --trace");
+  assert_too_large (16, 1 << 16, NULL, "raise the loop size");
+  assert_too_large (4, 1 << 20, "/dev/null", "ask for no trace");
 }
 
 int

@@ -48,10 +48,11 @@ static void
 faults_name_the_field_and_the_setting (void **state G_GNUC_UNUSED)
 {
   static const char *const cases[][2] = {
-    { "nic.bandwith=1GB/s nodes=2", "with --set nic.bandwith=1GB/s: nic.bandwith: unknown key" },
+    { "nic.bandwith=1GB/s nodes=2",
+      "with the setting nic.bandwith=1GB/s: nic.bandwith: unknown key" },
     { "nic.bandwith=1GB/s", "did you mean \"bandwidth\"" },
     { "nodes=2 intra.bandwidth=28",
-      "with --set intra.bandwidth=28: intra.bandwidth: \"28\" has no unit" },
+      "with the setting intra.bandwidth=28: intra.bandwidth: \"28\" has no unit" },
     { "nic.bandwidth=0GB/s", "nic.bandwidth: must be from 1 B/s" },
     { "nic.latency=1e9s", "nic.latency: must be at most" },
     { "version=2", "version: expected 1, found 2" },
@@ -93,9 +94,9 @@ faults_name_the_field_and_the_setting (void **state G_GNUC_UNUSED)
     { "device.efficiency=70", "device.efficiency: expected" },
     { "device.engines.cpu.launch=1us", "device.engines.cpu: unknown key" },
     { "sources=[1]", "sources: expected text" },
-    { "nodes", "with --set nodes: write KEY=VALUE" },
+    { "nodes", "with the setting nodes: write KEY=VALUE" },
     { "nodes.x=1", "\"nodes\" has no fields" },
-    { "nic={", "with --set nic={: line 1" },
+    { "nic={", "with the setting nic={: line 1" },
   };
 
   for (size_t i = 0; i < G_N_ELEMENTS (cases); i++) {

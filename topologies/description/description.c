@@ -232,8 +232,8 @@ read_fabric (TuttiReader *top, TuttiCluster *cluster)
     return;
   }
   refuse_keys (fabric, clos_keys,
-               "belongs to the kind clos; drop the key, or start afresh with --set fabric=null "
-               "before --set fabric.kind");
+               "belongs to the kind clos; drop the key, or set the cluster's fabric to null before "
+               "setting fabric.kind");
   cluster->fabric.oversubscription = cluster->fabric.pod_oversubscription = 1;
   cluster->fabric.link_bandwidth = tutti_field_rate (fabric, "link_bandwidth", 0);
   tutti_torus_read (fabric, kind == RING, cluster);

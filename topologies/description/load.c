@@ -149,7 +149,7 @@ read_named (const cJSON *json, const char *name, const TuttiClusterOverrides *ov
 
   const char *culprit = find_culprit (json, overrides, fault->message);
   if (culprit != NULL)
-    g_prefix_error (&fault, "with --set %.128s: ", culprit);
+    g_prefix_error (&fault, "with the setting %.128s: ", culprit);
   g_propagate_error (error, fault);
   return NULL;
 }

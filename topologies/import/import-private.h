@@ -35,7 +35,7 @@ gboolean tutti_import_knows (const TuttiImport *import, const char *path);
 /* Returns: (transfer full): the cluster as it stands, or NULL if it is not whole yet. */
 TuttiCluster *tutti_import_so_far (const TuttiImport *import);
 
-/* Unless @path is known, sets it to @value, which is written as in --set. */
+/* Unless @path is known, sets it to @value, which is written as in a setting. */
 void tutti_import_assume (TuttiImport *import, const char *path, const char *value,
                           const char *why);
 void tutti_import_assume_rate (TuttiImport *import, const char *path, double rate, const char *why);

@@ -312,7 +312,7 @@ list_assumptions (TuttiImport *import, const TuttiCluster *cluster)
   }
   if (tutti_json_given (cluster->json, "device") == NULL)
     g_ptr_array_add (import->remarks, g_strdup ("devices launch, reduce and copy for free: " UNSAID
-                                                ". --cluster fills the gaps from a preset"));
+                                                ". A preset as the base cluster fills the gaps"));
 }
 
 TuttiCluster *

@@ -219,7 +219,7 @@ put_inside (TuttiImport *import, const Machine *machine, const TuttiImportedNode
   }
   if (is_hint)
     tutti_import_remark (import, "hints name no NVLinks, so the GPUs get PCIe alone; if they have "
-                                 "more, add --cluster with a preset that does");
+                                 "more, take a preset that does as the base cluster");
   tutti_import_node (import, node);
   tutti_import_drop (import, "intra.efficiency");
   tutti_import_drop (import, "intra.uplink_efficiency");
@@ -318,7 +318,7 @@ keep_node (TuttiImport *import, const Machine *machine, GError **error)
   if (!tutti_import_knows (import, "devices_per_node"))
     return tutti_refuse (error,
                          "%s; import the file that NCCL_TOPO_DUMP_FILE gives on the machine, or "
-                         "take the node from --cluster",
+                         "take the node from a preset as the base cluster",
                          cause);
   tutti_import_remark (import, "%s, so the node's GPUs and their links are kept", cause);
   put_nics (import, machine);

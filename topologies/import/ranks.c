@@ -97,8 +97,9 @@ static gboolean
 read_other_table (TuttiImport *import, const cJSON *json, Sizes servers, GError **error)
 {
   if (servers.count == 0 && tutti_json_member (json, "peer_list") != NULL)
-    return tutti_refuse (error, "this is the topology file of one Ascend server, which has no "
-                                "rates; import the rank table, with --cluster ascend-950");
+    return tutti_refuse (error,
+                         "this is the topology file of one Ascend server, which has no "
+                         "rates; import the rank table, with ascend-950 as the base cluster");
   if (servers.count == 0)
     return tutti_refuse (error, "this rank table lists nothing with a server_id and a device_id");
   if (servers.least != servers.most)

@@ -196,7 +196,7 @@ put_clos (TuttiImport *import, const Tree *tree, const Shape *shape)
                          shape->least_leaves, shape->most_leaves, shape->most_leaves);
   if (shape->n_listed > shape->n_nodes)
     tutti_import_remark (import, "a node under several leaves counts under its first; if those are "
-                                 "rails, add --set fabric.rail_optimized=true");
+                                 "rails, set the cluster's fabric.rail_optimized to true");
   if (tree->kind != SWITCH_NAME)
     tutti_import_remark (import, "each of them becomes a leaf, and one switch joins those");
   else if (shape->n_roots > 1)

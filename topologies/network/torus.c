@@ -31,7 +31,7 @@ tutti_torus_read (TuttiReader *fabric, gboolean is_ring, TuttiCluster *cluster)
   if (n_dims > 0 && product (dims, n_dims) != cluster->nodes) {
     tutti_reader_refuse (fabric, "dims",
                          "they hold %.0f nodes, and the cluster has %d; change one of the two, or "
-                         "use --nodes, which refits the dims",
+                         "override the number of nodes, which refits the dims",
                          product (dims, n_dims), cluster->nodes);
     n_dims = 0;
   }

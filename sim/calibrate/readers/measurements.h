@@ -11,9 +11,9 @@
 typedef struct {
   TuttiOperator op;
   int nodes, devices_per_node;
-  uint64_t bytes;     /* the larger of a rank's two buffers, as in --bytes; 0 only for a barrier */
-  double seconds;     /* above 0; the out-of-place time where a log has both */
-  TuttiDtype dtype;   /* fp32 if unsaid; one of the same size for a type that tutti lacks */
+  uint64_t bytes;   /* the larger of a rank's two buffers, as in a request; 0 only for a barrier */
+  double seconds;   /* above 0; the out-of-place time where a log has both */
+  TuttiDtype dtype; /* fp32 if unsaid; one of the same size for a type that tutti lacks */
   TuttiChoice choice; /* what `tutti run` ran; auto (a NULL algo) for a vendor's library */
   const char *file;
   int line; /* from 1; in JSON, the result's place in its list */

@@ -293,7 +293,7 @@ read_operator (Record *record, const TuttiSource *source)
   if (op == TUTTI_NO_OPERATOR)
     note (record, TUTTI_COLUMN_OP,
           g_error_new_literal (TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                               "there is no such column; add one, or give --op"));
+                               "there is no such column; add one, or give a default operator"));
   return op;
 }
 

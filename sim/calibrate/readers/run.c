@@ -47,10 +47,10 @@ refuse_to_guess (unsigned possible, GError **error)
     if ((possible & ~TWINS) >> op & 1)
       g_string_append_printf (names, "%s%s", names->len > 0 ? " or " : ", which may be ",
                               op < TUTTI_N_OPERATORS ? tutti_operator_names[op] : "gather");
-  return tutti_refuse (
-      error,
-      "the log does not name its operator%s; give --op, or put the operator in the file's name",
-      names->str);
+  return tutti_refuse (error,
+                       "the log does not name its operator%s; give a default operator, or put the "
+                       "operator in the file's name",
+                       names->str);
 }
 
 static gboolean

@@ -173,14 +173,14 @@ tutti_source_size (const TuttiSource *source, TuttiRanksSeen seen, TuttiSize *si
   }
   if (ranks_in (refuted) == 0)
     return tutti_refuse (error,
-                         "nothing says on how many nodes and devices this ran; give --nodes "
-                         "and --devices-per-node, or put 2x8 or the like in the file's name");
+                         "nothing says on how many nodes and devices this ran; give the default "
+                         "nodes and devices_per_node, or put 2x8 or the like in the file's name");
 
   g_autofree char *ranks = seen.least_ranks == seen.most_ranks
                                ? g_strdup_printf ("%d", seen.least_ranks)
                                : g_strdup_printf ("%d to %d", seen.least_ranks, seen.most_ranks);
   return tutti_refuse (error,
-                       "this ran on %s ranks, which %d nodes of %d devices are not; check "
-                       "--nodes, --devices-per-node and the file's name",
+                       "this ran on %s ranks, which %d nodes of %d devices are not; check the "
+                       "default nodes and devices_per_node, and the file's name",
                        ranks, refuted.nodes, refuted.devices_per_node);
 }

@@ -191,9 +191,10 @@ make_groups (const Reader *reader, TuttiWorkload *workload, GError **error)
   const int strides[N_GROUPS] = { 1, tp, tp, MAX (stage / sizes[EP_DP], 1), 1, stage, 1 };
   for (Group group = 0; group < N_GROUPS; group++) {
     if (sizes[group] > 1 && n % ((int64_t) sizes[group] * strides[group]) != 0)
-      return tutti_refuse (
-          error, "a %s of %d does not divide %d ranks; change the banner, or without one --nodes",
-          group_words[group], sizes[group], n);
+      return tutti_refuse (error,
+                           "a %s of %d does not divide %d ranks; change the banner, or without one "
+                           "the number of nodes",
+                           group_words[group], sizes[group], n);
     tutti_workload_shape (workload, group_names[group],
                           (TuttiShape){ sizes[group], strides[group] });
   }

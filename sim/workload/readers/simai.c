@@ -126,7 +126,7 @@ make_groups (Reader *reader, GError **error)
   if (n % ((int64_t) tp * ep * pp) != 0)
     return tutti_refuse (error,
                          "tensor groups of %d, expert groups of %d and %d stages do not divide %d "
-                         "ranks; change all_gpus, or without it --nodes",
+                         "ranks; change all_gpus, or without it the number of nodes",
                          tp, ep, pp, n);
 
   const TuttiShape shapes[N_GROUPS] = {
