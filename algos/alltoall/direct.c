@@ -1,6 +1,11 @@
 /* All-to-all and batches of messages, sent straight to their peers: all at once ("mesh"), or in
  * rounds k = 1 ... p - 1 to i + k and from i - k ("pairwise"). Loop j moves the j-th stretch of
- * every block, so the two ends of a message agree without knowing anyone else's counts. */
+ * every block, so the two ends of a message agree without knowing anyone else's counts.
+ *
+ * Paper: Thakur, Rabenseifner and Gropp, "Optimization of Collective Communication Operations in
+ * MPICH", 2005.
+ * Cost: n beta (p - 1) / p for n bytes a rank, and one alpha at once or p - 1 in rounds.
+ * Wins for large blocks, since no byte travels twice. */
 #include "algos/alltoall/alltoall.h"
 #include "algos/schedule/builder.h"
 #include "algos/templates/template.h"

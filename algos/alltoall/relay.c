@@ -1,11 +1,14 @@
-/* All-to-all through other ranks, in fewer and larger messages. Best for small blocks.
+/* All-to-all through other ranks, in fewer and larger messages.
  *
- * Bruck: the block for rank i + j makes a hop of 2^k for each bit k of j. That takes ceil(log2 p)
- * rounds of about half the data each.
+ * Bruck: the block for rank i + j makes a hop of 2^k for each bit k of j. Hierarchical: blocks
+ * first go, within the node, to the rank on their destination's rail, and then along that rail.
  *
- * Hierarchical: blocks first go, within the node, to the rank on their destination's rail, and then
- * along that rail. P + Q - 2 messages replace P Q - 1, and none has to change rails in the fabric.
- */
+ * Papers: Bruck, Ho, Kipnis, Upfal and Weathersby, "Efficient Algorithms for All-to-All
+ * Communications in Multiport Message-Passing Systems", 1997; and Hwang et al., "Tutel: Adaptive
+ * Mixture-of-Experts at Scale", 2023.
+ * Cost, for n bytes a rank: ceil(log2 p) (alpha + n beta / 2) for Bruck. On Q nodes of P devices,
+ * hierarchical sends P + Q - 2 messages in place of P Q - 1.
+ * Wins for small blocks. Hierarchical also wins on rails, since no message has to change rails. */
 #include "algos/alltoall/alltoall.h"
 #include "algos/schedule/builder.h"
 #include "algos/templates/template.h"

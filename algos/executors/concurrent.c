@@ -1,6 +1,11 @@
 /* For ranks that are joined both by a mesh and by a switch. The data is split once: the first
  * template takes its share over the mesh and the second the rest through the switch, both over all
- * ranks. */
+ * ranks.
+ *
+ * Paper: none; it is HCCL's. Wang et al., "Blink: Fast and Generic Collectives for Distributed ML",
+ * 2020, split between NVLink and PCIe in the same way.
+ * Cost: that of the slower share.
+ * Wins for large n inside one such node, by adding up the two bandwidths. */
 #include "algos/executors/executors.h"
 #include "algos/executors/staged.h"
 #include "base/core/error.h"

@@ -8,7 +8,13 @@
  *   1.1    all-gather intra        all-gather inter
  *
  * Reduce does all four in the scratch, and then the root copies. Broadcast scatters in the first
- * two steps; ReduceScatter and Scatter stop after them, and AllGather starts there. */
+ * two steps; ReduceScatter and Scatter stop after them, and AllGather starts there.
+ *
+ * Paper: none; it is HCCL's. The idea of giving parts different orders of levels is also in Rashidi
+ * et al., "Themis: A Network Bandwidth-Aware Collective Scheduling Policy for Distributed Training
+ * of DL Models", 2022.
+ * Cost: the sum over the steps of the slower part.
+ * Wins for large n where the two levels are about equally fast. */
 #include "algos/executors/executors.h"
 #include "algos/executors/staged.h"
 #include "base/core/arith.h"

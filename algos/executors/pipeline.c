@@ -1,9 +1,13 @@
 /* No fences: several loops are in flight, each in its own slot of the scratch and each in another
  * stage, so that every class of link is always busy. A second part takes level 1 first where that
- * evens out the load. With many loops the time approaches that of the busiest class of link.
+ * evens out the load. For Reduce and Broadcast the root owns no slice. Its links then carry the
+ * result alone, and a chain between the nodes crosses each NIC once.
  *
- * For Reduce and Broadcast the root owns no slice. Its links then carry the result alone, and a
- * chain between the nodes crosses each NIC once. */
+ * Paper: Rashidi et al., "Themis: A Network Bandwidth-Aware Collective Scheduling Policy for
+ * Distributed Training of DL Models", 2022.
+ * Cost: one loop through all stages, and for each further loop the time of the busiest class of
+ * link.
+ * Wins for large n on two or three levels, where it approaches the lower bound. */
 #include "algos/executors/executors.h"
 #include "algos/executors/staged.h"
 

@@ -1,5 +1,11 @@
 /* One level at a time, with a fence after each: the classic hierarchical collective. Only the
- * slices cross the upper levels, but each class of link idles while another works. */
+ * slices cross the upper levels, but each class of link idles while another works.
+ *
+ * Paper: Cho, Finkler, Kung and Hunter, "BlueConnect: Decomposing All-Reduce for Deep Learning on
+ * Heterogeneous Network Hierarchy", 2019.
+ * Cost: the sum of the levels' costs, each for 1 / p of the bytes of the level below.
+ * Wins over a flat template where the upper links are much the slower. `pipeline` is never
+ * worse. */
 #include "algos/executors/executors.h"
 #include "algos/executors/staged.h"
 

@@ -1,8 +1,12 @@
-/* Mesh: every member talks to all others at once, so a full mesh uses all of its links.
- * Two-shot ("mesh") sends slice j to member j, which folds in all that arrives in one pass:
- * alpha + n beta / p for n bytes on links of their own. One-shot sends the whole vector to all and
- * saves a round, for p times the traffic. "ordered" is two-shot with every sum taken in rank order.
- */
+/* Mesh: every member talks to all others at once. Two-shot ("mesh") sends slice j to member j,
+ * which folds in all that arrives in one pass. One-shot sends the whole vector to all. "ordered" is
+ * two-shot with every sum taken in rank order.
+ *
+ * Paper: it is the direct algorithm for p - 1 ports of Bruck, Ho, Kipnis, Upfal and Weathersby,
+ * "Efficient Algorithms for All-to-All Communications in Multiport Message-Passing Systems", 1997.
+ * Cost: alpha + n beta / p a phase for n bytes, on links of their own. One-shot saves the second
+ * phase of an all-reduce, for p times the traffic.
+ * Wins on a full mesh, all of whose links it uses, and for small n in small groups. */
 #include "algos/templates/template.h"
 #include "base/core/arith.h"
 

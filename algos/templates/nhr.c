@@ -1,8 +1,14 @@
 /* NHR, the nonuniform hierarchical ring. In round k, with d = 2^k, member i sends every 2d-th slice
  * from i - d downwards to member i - d, and folds in those from i downwards that i + d sends.
  * All-gather plays the rounds backwards with every arrow reversed. NB, the nonuniform Bruck
- * algorithm, is the mirror image. For any p, n bytes cost ceil(log2 p) alpha + n beta (p - 1) / p,
- * and the largest messages go to the nearest members. */
+ * algorithm, is the mirror image.
+ *
+ * Paper: none for NHR and NB, which are HCCL's. Both reorder the concatenation of Bruck, Ho,
+ * Kipnis, Upfal and Weathersby, "Efficient Algorithms for All-to-All Communications in Multiport
+ * Message-Passing Systems", 1997.
+ * Cost: ceil(log2 p) alpha + n beta (p - 1) / p a phase for n bytes, for any p.
+ * Wins between many nodes at small and middle sizes, above all if p is no power of two. The largest
+ * messages go to the nearest members. */
 #include "algos/templates/template.h"
 #include "base/core/arith.h"
 

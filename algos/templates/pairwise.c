@@ -1,5 +1,10 @@
-/* Pairwise exchange. In round k member i sends straight to i + k and receives from i - k:
- * (p - 1) alpha + n beta (p - 1) / p for n bytes. No data is passed on and none needs scratch. */
+/* Pairwise exchange. In round k member i sends straight to i + k and receives from i - k. No data
+ * is passed on, and none needs scratch.
+ *
+ * Paper: Thakur, Rabenseifner and Gropp, "Optimization of Collective Communication Operations in
+ * MPICH", 2005.
+ * Cost: (p - 1) alpha + n beta (p - 1) / p a phase for n bytes.
+ * Wins for large n where many transfers at once would get in each other's way. */
 #include "algos/templates/template.h"
 
 static TuttiRound

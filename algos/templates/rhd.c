@@ -1,10 +1,12 @@
 /* Recursive halving and doubling. Partners at distance p/2, p/4, ... 1 swap half of what they still
- * hold and fold it in; all-gather doubles back. For n bytes each costs
- * log2(p) alpha + n beta (p - 1) / p. "doubling" swaps the whole vector instead, and so needs half
- * the rounds for an all-reduce: log2(p) (alpha + n beta), best for small n.
+ * hold and fold it in; all-gather doubles back. "doubling" swaps the whole vector instead. If p is
+ * no power of two, the first members merge in pairs until it is, and part again at the end.
  *
- * If p is no power of two, the first members merge in pairs until it is, and part again at the end:
- * 2 alpha + 2 n beta more for an all-reduce. */
+ * Paper: Thakur, Rabenseifner and Gropp, "Optimization of Collective Communication Operations in
+ * MPICH", 2005.
+ * Cost: log2(p) alpha + n beta (p - 1) / p a phase for n bytes. A whole all-reduce by doubling
+ * takes log2(p) (alpha + n beta). Merging adds 2 alpha + 2 n beta to an all-reduce.
+ * Wins where p is a power of two: halving at middle sizes, and doubling for small n. */
 #include "algos/templates/tree.h"
 #include "base/core/arith.h"
 

@@ -1,8 +1,11 @@
 /* Ring. In each of p - 1 steps every member passes one slice to the right and takes one from the
- * left: (p - 1) alpha + n beta (p - 1) / p for n bytes. Best for large n on a switch.
+ * left. Several rings each carry a share of every slice, in orders that have no link in common:
+ * Walecki's zigzag paths through each node, which also enter and leave it by different devices.
  *
- * Several rings each carry a share of every slice, in orders that have no link in common: Walecki's
- * zigzag paths through each node, which also enter and leave it by different devices. */
+ * Paper: Patarasuk and Yuan, "Bandwidth Optimal All-reduce Algorithms for Clusters of
+ * Workstations", 2009.
+ * Cost: (p - 1) alpha + n beta (p - 1) / p a phase for n bytes.
+ * Wins for large n on a switch, and across thin uplinks, which only one step in a leaf crosses. */
 #include "algos/templates/template.h"
 #include "base/core/arith.h"
 

@@ -1,4 +1,5 @@
-/* A template does collectives over one group of ranks. Each has a file in templates/. */
+/* A template does collectives over one group of ranks. Each has a file in this folder, and
+ * a line in list.h. Their costs are for p members, a latency alpha, and beta seconds a byte. */
 #pragma once
 
 #include "algos/cost/cost.h"

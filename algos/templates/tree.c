@@ -1,11 +1,16 @@
-/* Trees. Sums flow up to the root and copies down from it. For n bytes in one loop:
- *   binomial ("tree")  ceil(log2 p) (alpha + n beta); best for small n.
- *   chain              (p - 1) (alpha + n beta), but each link carries n once, so that many small
- *                      loops approach n beta.
- *   double binary      two trees with half of the data each, in which the leaves of one are the
- *                      inner members of the other; many loops approach n beta after only log2 p
- * hops. Reduce-scatter is a reduce of each slice to its owner, and all-gather a broadcast from it.
- */
+/* Trees: binomial ("tree"), chain and double binary. Sums flow up to the root and copies down from
+ * it. The double tree is two trees with half of the data each, in which the leaves of one are the
+ * inner members of the other. Reduce-scatter is a reduce of each slice to its owner, and all-gather
+ * a broadcast from it.
+ *
+ * Papers: for the binomial tree, Chan, Heimlich, Purkayastha and van de Geijn, "Collective
+ * Communication: Theory, Practice, and Experience", 2007. For the other two, Sanders, Speck and
+ * Traeff, "Two-Tree Algorithms for Full Bandwidth Broadcast, Reduction and Scan", 2009.
+ * Cost, for n bytes in one loop: ceil(log2 p) (alpha + n beta) for the binomial tree, and (p - 1)
+ * (alpha + n beta) for the chain. With many loops the chain approaches n beta after p hops, and the
+ * double tree after log2 p.
+ * Wins: the binomial tree for small n, the chain for large n on few members, and the double tree
+ * for large n on many. */
 #include "algos/templates/tree.h"
 
 #include "base/core/arith.h"
