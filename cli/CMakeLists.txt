@@ -1,7 +1,12 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-add_executable(tutti ${sources})
-target_link_libraries(tutti PRIVATE tutti_sim tutti_exec ibverbs)
+tutti_layer(cli tutti_sim tutti_exec)
+add_executable(tutti main.c)
+target_link_libraries(tutti PRIVATE tutti_cli)
 set_target_properties(tutti PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+# libtutti takes in the commands that need no real ranks, and so none of the transports.
+target_sources(libtutti PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/api/command.c)
+target_link_libraries(libtutti PRIVATE tutti_cli)
+target_link_options(libtutti PRIVATE LINKER:--as-needed)
 
 # report.c takes in the page's style and scripts.
 file(GLOB_RECURSE assets report/*.css report/*.js report/*/LICENSE)

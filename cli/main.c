@@ -7,26 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const struct {
-  const char *name;
-  gboolean (*run) (char **argv, GError **error);
-  const char *summary;
-} commands[] = {
-  { "topo", tutti_command_topo, "list the preset clusters, or show one" },
-  { "sim", tutti_command_sim, "predict how long collectives take on a cluster" },
-  { "tune", tutti_command_tune, "search algorithm, split and loop, and write a plan" },
-  { "calibrate", tutti_command_calibrate, "fit a cluster to measured times" },
-  { "sweep", tutti_command_sweep, "work through a grid of options, on all cores" },
-  { "run", tutti_command_run, "run collectives for real, time them and check every element" },
-  { "probe", tutti_command_probe,
-    "measure the machines that it runs on, and write their cluster file" },
-  { "launch", tutti_command_launch, "start a program's ranks on this machine" },
-  { "capacity", tutti_command_capacity, "predict a training step, and search its layout" },
-  { "replay", tutti_command_replay, "predict a trace, a workload file or a recorded program" },
-  { "export", tutti_command_export, "hand a plan to HCCL, NCCL or MSCCL" },
-  { "verify", tutti_command_verify, "prove schedules right" },
-  { "doctor", tutti_command_doctor, "say which transports and libraries this machine has" },
-  { "algos", tutti_command_algos, "list the algorithms and their operators" },
+static const TuttiCommand *const commands[] = {
+  &tutti_topo_command,      &tutti_sim_command,    &tutti_tune_command,
+  &tutti_calibrate_command, &tutti_sweep_command,  &tutti_run_command,
+  &tutti_probe_command,     &tutti_launch_command, &tutti_capacity_command,
+  &tutti_replay_command,    &tutti_export_command, &tutti_verify_command,
+  &tutti_doctor_command,    &tutti_algos_command,  NULL,
 };
 
 static void
@@ -35,27 +21,19 @@ print_help (FILE *stream)
   fputs ("Usage: tutti COMMAND [OPTION...]\n\n"
          "Simulate, tune and run collective communication.\n\nCommands:\n",
          stream);
-  for (size_t i = 0; i < G_N_ELEMENTS (commands); i++)
-    fprintf (stream, "  %-10s %s\n", commands[i].name, commands[i].summary);
+  for (size_t i = 0; commands[i] != NULL; i++)
+    fprintf (stream, "  %-10s %s\n", commands[i]->name, commands[i]->brief);
   fputs ("\n`tutti COMMAND --help` lists a command's options; `tutti --version` gives the "
          "version.\n",
          stream);
 }
 
-gboolean
-tutti_command (char **argv, GError **error)
+static gboolean
+run_command (char **argv, GError **error)
 {
-  const char *names[G_N_ELEMENTS (commands) + 1] = { NULL };
+  const TuttiCommand *command = tutti_command_find (commands, argv[0], "command", error);
 
-  for (size_t i = 0; i < G_N_ELEMENTS (commands); i++)
-    names[i] = commands[i].name;
-  const int index = tutti_names_find (names, argv[0], "command", error);
-  if (index < 0)
-    return FALSE;
-
-  g_autofree char *program = g_strconcat ("tutti ", names[index], NULL);
-  g_set_prgname (program);
-  return commands[index].run (argv, error);
+  return command != NULL && tutti_command_run (command, argv, error);
 }
 
 static gboolean
@@ -63,11 +41,11 @@ dispatch (char **argv, GError **error)
 {
   if (tutti_names_equal (argv[0], "help") || g_str_equal (argv[0], "-h")) {
     if (argv[1] != NULL)
-      return tutti_command ((char *[]){ argv[1], "--help", NULL }, error);
+      return run_command ((char *[]){ argv[1], "--help", NULL }, error);
     print_help (stdout);
   } else if (tutti_names_equal (argv[0], "version")) {
     puts ("tutti " TUTTI_VERSION);
-  } else if (!tutti_command (argv, error)) {
+  } else if (!run_command (argv, error)) {
     return FALSE;
   }
   return tutti_console_flush (error);
@@ -88,6 +66,5 @@ main (int argc, char **argv)
     return EXIT_SUCCESS;
   if (error != NULL)
     tutti_note ("%s", error->message);
-  return g_error_matches (error, TUTTI_ERROR, TUTTI_ERROR_INPUT) ? TUTTI_EXIT_BAD_INPUT
-                                                                 : EXIT_FAILURE;
+  return tutti_exit_status (error);
 }

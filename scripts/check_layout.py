@@ -36,7 +36,7 @@ SUBFOLDERS = {
     "exec": "os memory kernels protocol bootstrap transport engine runtime bench gpu probe api",
     "exec/transport": "core shm tcp verbs .",
     "exec/api": "common acl hccl",
-    "cli": "output options report launch commands .",
+    "cli": "output options report launch commands api .",
     "cli/commands": "shared tune run capacity topo . sweep",
 }
 
@@ -161,7 +161,8 @@ def check_types(sources: Sources) -> Iterator[str]:
                 places[name].add(path)
     for name, paths in sorted(places.items()):
         for path in sorted(paths) if len(paths) > 1 else ():
-            yield f"{path}: the type name {name} also means something in {', '.join(sorted(paths - {path}))}"
+            others = ", ".join(sorted(paths - {path}))
+            yield f"{path}: the type name {name} also means something in {others}"
 
 
 def check_headers_together(sources: Sources, build: Path) -> Iterator[str]:

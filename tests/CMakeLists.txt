@@ -70,3 +70,11 @@ foreach(script ${scripts})
   set_tests_properties(${name} PROPERTIES TIMEOUT 600
                        ENVIRONMENT TUTTI_BINARY=${PROJECT_BINARY_DIR}/tutti)
 endforeach()
+
+# This test loads libtutti into Python, which then needs the sanitizer's run time loaded first.
+if(TUTTI_SANITIZE MATCHES address)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE runtime
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  set_property(TEST cli_python_tutti APPEND PROPERTY ENVIRONMENT
+               LD_PRELOAD=${runtime}:libstdc++.so.6 ASAN_OPTIONS=detect_leaks=0)
+endif()

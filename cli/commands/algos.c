@@ -26,7 +26,8 @@ add_templates (TuttiTable *table, const TuttiAlgorithm *algorithm)
   g_autofree const char **names = template_names ();
 
   tutti_table_integer (table, "min_templates", NULL, algorithm->min_templates);
-  tutti_table_integer (table, "max_templates", "templates", algorithm->max_templates);
+  tutti_table_integer (table, "max_templates", TUTTI_IF_WIDE ("templates"),
+                       algorithm->max_templates);
   tutti_table_names (table, "templates", NULL, algorithm->max_templates > 0 ? names : none);
 }
 
@@ -88,7 +89,8 @@ add_algorithm (TuttiTable *table, const TuttiAlgorithm *algorithm, unsigned oper
   tutti_table_text (table, "name", "algo", algorithm->name);
   add_templates (table, algorithm);
   tutti_table_flag (table, "split", "split", algorithm->has_split);
-  tutti_table_flag (table, "deterministic", "deterministic", algorithm->in_rank_order);
+  tutti_table_flag (table, "deterministic", TUTTI_IF_WIDE ("deterministic"),
+                    algorithm->in_rank_order);
   add_parameters (table, algorithm);
   add_operators (table, operators);
   tutti_table_text (table, "summary", NULL, algorithm->summary);
@@ -102,28 +104,31 @@ print_legend (void)
 
   putchar ('\n');
   for (const TuttiAlgorithm *const *each = tutti_algorithms (); *each != NULL; each++)
-    printf ("%-13s %s\n", (*each)->name, (*each)->summary);
-  printf ("%-13s %s\n", tutti_vendor.name, tutti_vendor.summary);
+    tutti_print_wrapped (14, "%-13s %s", (*each)->name, (*each)->summary);
+  tutti_print_wrapped (14, "%-13s %s", tutti_vendor.name, tutti_vendor.summary);
   printf ("\nAn executor takes a template for each level, as in --algo 'parallel{nhr,nhr}':\n%s\n",
           templates);
 }
 
-gboolean
-tutti_command_algos (char **argv, GError **error)
+static gboolean
+run_algos (TuttiOptions *options, GError **error)
 {
-  const TuttiUsage usage = { .summary = "List the algorithms, with their operators and parameters.",
-                             .groups = TUTTI_OPTIONS_FORMAT };
-  g_auto (TuttiOptions) options = { 0 };
   g_autoptr (TuttiTable) table = tutti_table_new ("algorithms");
 
-  if (!tutti_options_parse (&options, &usage, argv, error))
-    return FALSE;
   for (const TuttiAlgorithm *const *each = tutti_algorithms (); *each != NULL; each++)
     add_algorithm (table, *each, operators_of_name (*each));
   add_algorithm (table, &tutti_vendor, tutti_vendor.operators);
-  if (!tutti_table_print (table, options.format, error))
+  if (!tutti_table_print (table, options->format, error))
     return FALSE;
-  if (options.format == TUTTI_FORMAT_TABLE)
+  if (options->format == TUTTI_FORMAT_TABLE)
     print_legend ();
   return TRUE;
 }
+
+const TuttiCommand tutti_algos_command = {
+  .name = "algos",
+  .brief = "list the algorithms and their operators",
+  .summary = "List the algorithms, with their operators and parameters.",
+  .groups = TUTTI_OPTIONS_FORMAT,
+  .run = run_algos,
+};

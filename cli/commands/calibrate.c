@@ -1,6 +1,7 @@
 #include "sim/calibrate/calibrate.h"
 
 #include "base/core/error.h"
+#include "base/core/workers.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/options/measured.h"
 #include "cli/options/study.h"
@@ -11,8 +12,6 @@
 #include <stdio.h>
 
 #define LONG_BYTES (16 << 20)
-
-enum { MAX_WORKERS = 1024 };
 
 static TuttiTable *
 tabulate_fields (const TuttiCalibration *calibration)
@@ -140,43 +139,44 @@ print_report (const TuttiCalibration *calibration, const GArray *measurements, T
   return tutti_table_print (errors, format, error);
 }
 
-gboolean
-tutti_command_calibrate (char **argv, GError **error)
+static gboolean
+run_calibrate (TuttiOptions *options, GError **error)
 {
-  g_autofree char *op = NULL, *jobs = NULL;
-  TuttiCalibrateOptions how = { .progress = tutti_progress };
-  const GOptionEntry entries[] = {
-    { "op", 0, 0, G_OPTION_ARG_FILENAME, &op, "The operator, for files that do not name it", "OP" },
-    { "no-cross-validation", 0, 0, G_OPTION_ARG_NONE, &how.skip_folds, "Fit once only", NULL },
-    { "jobs", 'j', 0, G_OPTION_ARG_FILENAME, &jobs, "Simulations at once (default: one a core)",
-      "N" },
-    { 0 },
-  };
-  const TuttiUsage usage = {
-    .arguments = "FILE...",
-    .summary = "Fit a cluster to measured times: CSV files, logs of nccl-tests, rccl-tests or HCCL "
-               "Test, or the output of run. -o writes the fitted cluster.",
-    .groups = TUTTI_OPTIONS_CLUSTER | TUTTI_OPTIONS_FORMAT | TUTTI_OPTIONS_OUTPUT |
-              TUTTI_OPTIONS_ARGUMENTS,
-    .entries = entries,
-  };
-  g_auto (TuttiOptions) options = { 0 };
+  const char *op = tutti_option_text (options, "op");
+  TuttiCalibrateOptions how = { .progress = tutti_progress,
+                                .skip_folds =
+                                    tutti_option_text (options, "no-cross-validation") != NULL };
   g_autoptr (GArray) measurements = g_array_new (FALSE, FALSE, sizeof (TuttiMeasurement));
 
-  if (!tutti_options_parse (&options, &usage, argv, error) ||
-      !tutti_option_int ("--jobs", jobs, 1, MAX_WORKERS, &how.n_workers, error))
+  if (!tutti_own_int (options, "jobs", 1, TUTTI_MAX_WORKERS, &how.n_workers, error))
     return FALSE;
-  if (options.arguments[0] == NULL)
+  if (options->arguments[0] == NULL)
     return tutti_refuse (error, "name a file of measurements, as in: tutti calibrate --cluster "
                                 "dgx-h100 -o fitted.json all_reduce.log");
 
-  g_autoptr (TuttiCluster) cluster = tutti_options_cluster (&options, NULL, error);
+  g_autoptr (TuttiCluster) cluster = tutti_options_cluster (options, NULL, error);
   if (cluster == NULL ||
-      !tutti_options_measurements (&options, options.arguments, op, cluster, measurements, error))
+      !tutti_options_measurements (options, options->arguments, op, cluster, measurements, error))
     return FALSE;
 
   g_autoptr (TuttiCalibration) calibration = tutti_calibrate (cluster, measurements, &how, error);
   return calibration != NULL &&
-         (options.output == NULL || tutti_json_save (calibration->json, options.output, error)) &&
-         print_report (calibration, measurements, options.format, error);
+         (options->output == NULL || tutti_json_save (calibration->json, options->output, error)) &&
+         print_report (calibration, measurements, options->format, error);
 }
+
+const TuttiCommand tutti_calibrate_command = {
+.name = "calibrate",
+.brief = "fit a cluster to measured times",
+.arguments = "FILE...",
+    .summary = "Fit a cluster to measured times: CSV files, logs of nccl-tests, rccl-tests or HCCL "
+               "Test, or the output of run. -o writes the fitted cluster.",
+    .groups = TUTTI_OPTIONS_CLUSTER | TUTTI_OPTIONS_FORMAT | TUTTI_OPTIONS_OUTPUT |
+              TUTTI_OPTIONS_ARGUMENTS,
+.own = {
+    { "op", "OP", "The operator, for files that do not name it", 0 },
+    { "no-cross-validation", NULL, "Fit once only", 0 },
+    TUTTI_JOBS_OPTION,
+},
+.run = run_calibrate,
+};

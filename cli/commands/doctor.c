@@ -151,23 +151,24 @@ examine_gpus (TuttiTable *table)
     add_finding (table, "gpus", FALSE, "%s", why_not->message);
 }
 
-gboolean
-tutti_command_doctor (char **argv, GError **error)
+static gboolean
+run_doctor (TuttiOptions *options, GError **error)
 {
-  const TuttiUsage usage = {
-    .summary =
-        "Say which transports, devices and libraries this machine has, and why one is missing.",
-    .groups = TUTTI_OPTIONS_FORMAT
-  };
-  g_auto (TuttiOptions) options = { 0 };
   g_autoptr (TuttiTable) table = tutti_table_new ("results");
 
-  if (!tutti_options_parse (&options, &usage, argv, error))
-    return FALSE;
   examine_processor (table);
   examine_shared_memory (table);
   examine_tcp (table);
   examine_verbs (table);
   examine_gpus (table);
-  return tutti_table_print (table, options.format, error);
+  return tutti_table_print (table, options->format, error);
 }
+
+const TuttiCommand tutti_doctor_command = {
+  .name = "doctor",
+  .brief = "say which transports and libraries this machine has",
+  .summary =
+      "Say which transports, devices and libraries this machine has, and why one is missing.",
+  .groups = TUTTI_OPTIONS_FORMAT,
+  .run = run_doctor,
+};

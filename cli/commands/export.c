@@ -15,21 +15,9 @@ typedef enum { TO_HCCL, TO_NCCL_TUNER, TO_MSCCL } Target;
 static const char *const target_names[] = { "hccl", "nccl-tuner", "msccl", NULL };
 
 typedef struct {
-  char *to, *op, *bytes, *group, *version, *executor;
+  const char *op, *bytes, *group, *version, *executor;
   TuttiExportOptions options;
 } Words;
-
-static void
-clear_words (Words *words)
-{
-  g_free (words->to);
-  g_free (words->op);
-  g_free (words->bytes);
-  g_free (words->group);
-  g_free (words->version);
-  g_free (words->executor);
-}
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Words, clear_words)
 
 /* The entry and size that a file for one call is about. */
 typedef struct {
@@ -119,50 +107,52 @@ read_target_options (Target target, Words *words, GError **error)
   return FALSE;
 }
 
-gboolean
-tutti_command_export (char **argv, GError **error)
+static gboolean
+run_export (TuttiOptions *options, GError **error)
 {
-  g_auto (Words) words = { 0 };
-  const GOptionEntry entries[] = {
-    { "to", 0, 0, G_OPTION_ARG_FILENAME, &words.to, "hccl, nccl-tuner or msccl", "TARGET" },
-    { "op", 0, 0, G_OPTION_ARG_FILENAME, &words.op, "The operator that matters most", "OP" },
-    { "bytes", 0, 0, G_OPTION_ARG_FILENAME, &words.bytes,
-      "The size that matters most (default: the largest tuned)", "SIZE" },
-    { "group", 0, 0, G_OPTION_ARG_FILENAME, &words.group, "The group shape that matters most",
-      "SIZE[:STRIDE]" },
-    { "in-place", 0, 0, G_OPTION_ARG_NONE, &words.options.in_place,
-      "Write an MSCCL file for in-place calls", NULL },
-    { "executor", 0, 0, G_OPTION_ARG_FILENAME, &words.executor,
-      "What runs the MSCCL file: any (default), microsoft, azure or rccl", "NAME" },
-    { "target-version", 0, 0, G_OPTION_ARG_FILENAME, &words.version,
-      "The version of CANN or NCCL that reads the file (default: any)", "VERSION" },
-    { "allow-slower", 0, 0, G_OPTION_ARG_NONE, &words.options.allows_slower,
-      "Write HCCL's settings even if they would slow other calls", NULL },
-    { 0 },
-  };
-  const TuttiUsage usage = { .summary = "Hand a plan to a vendor library.",
-                             .groups = TUTTI_OPTIONS_PLAN | TUTTI_OPTIONS_OUTPUT,
-                             .entries = entries };
-  g_auto (TuttiOptions) options = { 0 };
+  Words words = { tutti_option_text (options, "op"),
+                  tutti_option_text (options, "bytes"),
+                  tutti_option_text (options, "group"),
+                  tutti_option_text (options, "target-version"),
+                  tutti_option_text (options, "executor"),
+                  { .in_place = tutti_option_text (options, "in-place") != NULL,
+                    .allows_slower = tutti_option_text (options, "allow-slower") != NULL } };
   int target = -1;
 
-  if (!tutti_options_parse (&options, &usage, argv, error) ||
-      !tutti_option_name ("--to", words.to, target_names, &target, error))
+  if (!tutti_option_name ("--to", tutti_option_text (options, "to"), target_names, &target, error))
     return FALSE;
-  if (options.plan == NULL || target < 0)
+  if (options->plan == NULL || target < 0)
     return tutti_refuse (error, "export needs --plan FILE and --to hccl, nccl-tuner or msccl");
   if (!read_target_options (target, &words, error))
     return FALSE;
 
-  g_autoptr (TuttiPlan) plan = tutti_plan_load (options.plan, error);
+  g_autoptr (TuttiPlan) plan = tutti_plan_load (options->plan, error);
   g_autoptr (GPtrArray) notes = g_ptr_array_new_with_free_func (g_free);
   g_autofree char *text = plan != NULL ? export(plan, target, &words, notes, error) : NULL;
   if (text == NULL)
     return FALSE;
   for (guint i = 0; i < notes->len; i++)
     tutti_note ("%s", (const char *) notes->pdata[i]);
-  if (options.output != NULL)
-    return tutti_file_replace (options.output, text, strlen (text), error);
+  if (options->output != NULL)
+    return tutti_file_replace (options->output, text, strlen (text), error);
   fputs (text, stdout);
   return tutti_console_flush (error);
 }
+
+const TuttiCommand tutti_export_command = {
+.name = "export",
+.brief = "hand a plan to HCCL, NCCL or MSCCL",
+.summary = "Hand a plan to a vendor library.",
+                             .groups = TUTTI_OPTIONS_PLAN | TUTTI_OPTIONS_OUTPUT,
+.own = {
+    { "to", "TARGET", "hccl, nccl-tuner or msccl", 0 },
+    { "op", "OP", "The operator that matters most", 0 },
+    { "bytes", "SIZE", "The size that matters most (default: the largest tuned)", 0 },
+    { "group", "SIZE[:STRIDE]", "The group shape that matters most", 0 },
+    { "in-place", NULL, "Write an MSCCL file for in-place calls", 0 },
+    { "executor", "NAME", "What runs the MSCCL file: any (default), microsoft, azure or rccl", 0 },
+    { "target-version", "VERSION", "The version of CANN or NCCL that reads the file (default: any)", 0 },
+    { "allow-slower", NULL, "Write HCCL's settings even if they would slow other calls", 0 },
+},
+.run = run_export,
+};

@@ -220,43 +220,40 @@ check_program (const char *name, GError **error)
                        strchr (name, '/') == NULL ? " on PATH; write ./ before a local one" : "");
 }
 
-gboolean
-tutti_command_launch (char **argv, GError **error)
+static gboolean
+run_launch (TuttiOptions *options, GError **error)
 {
-  g_autofree char *ranks = NULL, *nodes = NULL, *grace = NULL;
-  const GOptionEntry entries[] = {
-    { "ranks", 'n', 0, G_OPTION_ARG_FILENAME, &ranks, "How many ranks to start", "N" },
-    { "nodes", 0, 0, G_OPTION_ARG_FILENAME, &nodes, "Pretend that they are on Q hosts (default 1)",
-      "Q" },
-    { "grace", 0, 0, G_OPTION_ARG_FILENAME, &grace,
-      "How long the others may go on once a rank has failed (default " G_STRINGIFY (
-          DEFAULT_GRACE) ")",
-      "SECONDS" },
-    { 0 },
-  };
-  const TuttiUsage usage = { .arguments = "-- PROGRAM [ARGUMENT...]",
-                             .summary = "Start a program's ranks on this machine.",
-                             .groups = TUTTI_OPTIONS_ARGUMENTS,
-                             .entries = entries };
-  g_auto (TuttiOptions) options = { 0 };
-
-  if (!tutti_options_parse (&options, &usage, argv, error))
-    return FALSE;
-
-  Job job = { .command = options.arguments, .reservation = -1 };
-  TuttiFamilyRules rules = {
+  Job job = { .command = options->arguments, .reservation = -1 };
+  TuttiSupervisorRules rules = {
     .rank_main = become_rank, .data = &job, .grace = DEFAULT_GRACE, .clear_up = remove_files
   };
-  if (!read_shape (&job, ranks, nodes, error) ||
-      !tutti_option_number ("--grace", grace, 0, 1e9, &rules.grace, error) ||
+  if (!read_shape (&job, tutti_option_text (options, "ranks"), tutti_option_text (options, "nodes"),
+                   error) ||
+      !tutti_option_number ("--grace", tutti_option_text (options, "grace"), 0, 1e9, &rules.grace,
+                            error) ||
       !check_program (job.command[0], error) || !make_token (error))
     return FALSE;
   rules.n_ranks = job.n_ranks;
 
   gboolean well = find_ports (&job, error) && make_files (&job, error);
   rules.failure_path = job.failure_path;
-  well = well && tutti_family_run (&rules, error);
+  well = well && tutti_supervisor_run (&rules, error);
   job_clear (&job);
-  tutti_family_release_signals ();
+  tutti_supervisor_release_signals ();
   return well;
 }
+
+const TuttiCommand tutti_launch_command = {
+.name = "launch",
+.brief = "start a program's ranks on this machine",
+.arguments = "-- PROGRAM [ARGUMENT...]",
+                             .summary = "Start a program's ranks on this machine.",
+                             .groups = TUTTI_OPTIONS_ARGUMENTS,
+.own = {
+    { "ranks", "N", "How many ranks to start", 'n' },
+    { "nodes", "Q", "Pretend that they are on Q hosts (default 1)", 0 },
+    { "grace", "SECONDS", "How long the others may go on once a rank has failed (default " G_STRINGIFY (
+          DEFAULT_GRACE) ")", 0 },
+},
+.run = run_launch,
+};

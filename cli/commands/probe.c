@@ -94,7 +94,7 @@ probe_as_rank (TuttiEngine *engine, void *data, GError **error)
 
 /* A rank for each core, and at least two. */
 static int64_t
-usual_ranks (const Job *job)
+default_ranks (const Job *job)
 {
   cpu_set_t allowed;
   const int n_cpus = sched_getaffinity (0, sizeof allowed, &allowed) == 0
@@ -109,7 +109,7 @@ usual_ranks (const Job *job)
 static gboolean
 probe_locally (Job *job, GError **error)
 {
-  const int64_t wanted = job->ranks > 0 ? job->ranks : usual_ranks (job);
+  const int64_t wanted = job->ranks > 0 ? job->ranks : default_ranks (job);
   const int n_ranks = (int) MIN (wanted, G_MAXINT);
   int per_node = n_ranks;
 
@@ -127,43 +127,35 @@ probe_launched (Job *job, GError **error)
   return tutti_ranks_join (terms, &job->settings, probe_as_rank, job, error);
 }
 
-gboolean
-tutti_command_probe (char **argv, GError **error)
+static gboolean
+run_probe (TuttiOptions *options, GError **error)
 {
-  g_autofree char *ranks = NULL, *nodes = NULL, *per_node = NULL, *transport = NULL,
-                  *timeout = NULL;
-  g_autofree char *output = NULL;
-  const GOptionEntry entries[] = {
-    { "output", 'o', 0, G_OPTION_ARG_FILENAME, &output,
-      "The file that rank 0 writes (default: standard output)", "FILE" },
-    { "ranks", 0, 0, G_OPTION_ARG_FILENAME, &ranks,
-      "Ranks to start on this machine (default: one for each core)", "N" },
-    { "nodes", 0, 0, G_OPTION_ARG_FILENAME, &nodes, "Divide the ranks among this many nodes", "N" },
-    { "devices-per-node", 0, 0, G_OPTION_ARG_FILENAME, &per_node, "Or into nodes of this size",
-      "N" },
-    TUTTI_TRANSPORT_ENTRY (&transport),
-    TUTTI_TIMEOUT_ENTRY (&timeout),
-    { 0 },
-  };
-  const TuttiUsage usage = {
-    .summary = "Measure the machines that it runs on, and write their cluster file.",
-    .groups = TUTTI_OPTIONS_FORMAT,
-    .entries = entries,
-    .checks_outputs = TRUE,
-  };
-  g_auto (TuttiOptions) options = { 0 };
-  Job job = { 0 };
+  Job job = { .output = tutti_option_text (options, "output"), .format = options->format };
 
-  if (!tutti_options_parse (&options, &usage, argv, error) ||
-      !tutti_option_int ("--ranks", ranks, 1, TUTTI_MAX_DEVICES, &job.ranks, error) ||
-      !tutti_option_int ("--nodes", nodes, 1, TUTTI_MAX_DEVICES, &job.nodes, error) ||
-      !tutti_option_int ("--devices-per-node", per_node, 1, TUTTI_MAX_DEVICES, &job.per_node,
-                         error) ||
-      !tutti_ranks_read_settings (transport, timeout, &job.settings, error))
+  if (!tutti_own_int (options, "ranks", 1, TUTTI_MAX_DEVICES, &job.ranks, error) ||
+      !tutti_own_int (options, "nodes", 1, TUTTI_MAX_DEVICES, &job.nodes, error) ||
+      !tutti_own_int (options, "devices-per-node", 1, TUTTI_MAX_DEVICES, &job.per_node, error) ||
+      !tutti_ranks_read_settings (tutti_option_text (options, "transport"),
+                                  tutti_option_text (options, "timeout"), &job.settings, error))
     return FALSE;
-  if (options.format == TUTTI_FORMAT_CSV)
+  if (options->format == TUTTI_FORMAT_CSV)
     return tutti_refuse (error, "--format: a cluster has no CSV form; use json");
-  job.output = output;
-  job.format = options.format;
   return tutti_is_launched () ? probe_launched (&job, error) : probe_locally (&job, error);
 }
+
+const TuttiCommand tutti_probe_command = {
+.name = "probe",
+.brief = "measure the machines that it runs on, and write their cluster file",
+.summary = "Measure the machines that it runs on, and write their cluster file.",
+    .groups = TUTTI_OPTIONS_FORMAT,
+    .checks_outputs = TRUE,
+.own = {
+    { "output", "FILE", "The file that rank 0 writes (default: standard output)", 'o' },
+    { "ranks", "N", "Ranks to start on this machine (default: one for each core)", 0 },
+    { "nodes", "N", "Divide the ranks among this many nodes", 0 },
+    { "devices-per-node", "N", "Or into nodes of this size", 0 },
+    TUTTI_TRANSPORT_OPTION,
+    TUTTI_TIMEOUT_OPTION,
+},
+.run = run_probe,
+};

@@ -40,7 +40,7 @@ add_operator (TuttiTable *table, const TuttiWorkload *workload, const TuttiRepla
   tutti_table_integer (table, "ranks", "ranks", communicator->size);
   tutti_table_text (table, "op", "op", tutti_operator_names[op]);
   tutti_table_number (table, "count", "calls", volume.n_calls, 0);
-  tutti_table_number (table, "bytes", "bytes in all", volume.bytes, 0);
+  tutti_table_size (table, "bytes", "bytes in all", (uint64_t) volume.bytes);
   tutti_table_number (
       table, "exposed_us", "exposed (us)",
       1e6 * tutti_replay_exposed (replay, workload, communicator->name, TUTTI_OPERATOR_BIT (op)),
@@ -133,34 +133,34 @@ print_replay (const TuttiOptions *options, const TuttiWorkload *workload, const 
   return TRUE;
 }
 
-gboolean
-tutti_command_replay (char **argv, GError **error)
+static gboolean
+run_replay (TuttiOptions *options, GError **error)
 {
-  const TuttiUsage usage = {
-    .arguments = "WORKLOAD",
-    .summary = "Predict a Chakra trace (its folder, or any of its files), a SimAI or AICB "
-               "workload, or the folder that a program recorded under TUTTI_RECORD.",
-    .groups = TUTTI_OPTIONS_WORKLOAD | TUTTI_OPTIONS_ARGUMENTS,
-  };
-  g_auto (TuttiOptions) options = { 0 };
-
-  if (!tutti_options_parse (&options, &usage, argv, error))
-    return FALSE;
-  if (options.arguments[0] == NULL)
+  if (options->arguments[0] == NULL)
     return tutti_refuse (
         error, "no workload given; name a trace, a workload file or a recording's folder");
 
-  g_autoptr (TuttiStudy) study = tutti_workload_study (&options, error);
+  g_autoptr (TuttiStudy) study = tutti_workload_study (options, error);
   g_autoptr (TuttiWorkload) workload =
-      study != NULL ? tutti_study_load_workload (study, &options, options.arguments, error) : NULL;
+      study != NULL ? tutti_study_load_workload (study, options, options->arguments, error) : NULL;
   if (workload == NULL)
     return FALSE;
 
-  TuttiSetup setup = tutti_study_setup (study, &options);
-  setup.wants_hashes = options.format == TUTTI_FORMAT_JSON;
+  TuttiSetup setup = tutti_study_setup (study, options);
+  setup.wants_hashes = options->format == TUTTI_FORMAT_JSON;
 
   g_autoptr (TuttiTimes) times = tutti_times_new (&setup, FALSE);
   tutti_progress (0, "replaying");
   g_autoptr (TuttiReplay) replay = tutti_replay (workload, times, error);
-  return replay != NULL && print_replay (&options, workload, replay, error);
+  return replay != NULL && print_replay (options, workload, replay, error);
 }
+
+const TuttiCommand tutti_replay_command = {
+  .name = "replay",
+  .brief = "predict a trace, a workload file or a recorded program",
+  .arguments = "WORKLOAD",
+  .summary = "Predict a Chakra trace (its folder, or any of its files), a SimAI or AICB "
+             "workload, or the folder that a program recorded under TUTTI_RECORD.",
+  .groups = TUTTI_OPTIONS_WORKLOAD | TUTTI_OPTIONS_ARGUMENTS,
+  .run = run_replay,
+};

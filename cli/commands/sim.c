@@ -28,34 +28,17 @@ simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how,
   return TRUE;
 }
 
-gboolean
-tutti_command_sim (char **argv, GError **error)
+static gboolean
+run_sim (TuttiOptions *options, GError **error)
 {
-  g_autofree char *trace = NULL;
-  gboolean explain = FALSE;
-  TuttiSimOptions how = { .may_add_slack = TRUE };
-  const GOptionEntry entries[] = {
-    { "trace", 0, 0, G_OPTION_ARG_FILENAME, &trace, "Write a timeline for ui.perfetto.dev",
-      "FILE" },
-    { "explain", 0, 0, G_OPTION_ARG_NONE, &explain,
-      "Show the busiest links, the critical path and where its time goes", NULL },
-    { "first-call", 0, 0, G_OPTION_ARG_NONE, &how.first_call,
-      "Time a first call, with no fast launch", NULL },
-    { 0 },
-  };
-  const TuttiUsage usage = { .summary = "Predict how long collectives take on a cluster.",
-                             .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD |
-                                       TUTTI_OPTIONS_REPORT | TUTTI_OPTIONS_MEASURED,
-                             .entries = entries };
-  g_auto (TuttiOptions) options = { 0 };
-
-  if (!tutti_options_parse (&options, &usage, argv, error))
-    return FALSE;
-  how.trace_path = trace;
-  how.fold = explain ? TUTTI_FOLD_OFF : options.fold;
-
+  const char *trace = tutti_option_text (options, "trace");
+  const gboolean explain = tutti_option_text (options, "explain") != NULL;
+  TuttiSimOptions how = { .first_call = tutti_option_text (options, "first-call") != NULL,
+                          .trace_path = trace,
+                          .fold = explain ? TUTTI_FOLD_OFF : options->fold,
+                          .may_add_slack = TRUE };
   const TuttiStudyRules rules = { .sizes = trace != NULL || explain ? "64MiB" : NULL };
-  g_autoptr (TuttiStudy) study = tutti_study_new (&options, &rules, error);
+  g_autoptr (TuttiStudy) study = tutti_study_new (options, &rules, error);
   if (study == NULL)
     return FALSE;
   if (trace != NULL && study->cases->len > 1)
@@ -65,16 +48,30 @@ tutti_command_sim (char **argv, GError **error)
                          study->cases->len);
 
   g_autoptr (TuttiTable) table = tutti_results_new ();
-  g_auto (TuttiExplaining) explaining = tutti_explaining (options.format);
+  g_auto (TuttiExplaining) explaining = tutti_explaining (options->format);
   for (guint i = 0; i < study->cases->len; i++) {
     g_autoptr (TuttiExplainer) explainer = explain ? tutti_explainer_new (study->cluster) : NULL;
     how.explainer = explainer;
     if (!simulate_case (study, i, &how, table, &explaining, error))
       return FALSE;
   }
-  return tutti_table_print (table, options.format, error) &&
+  return tutti_table_print (table, options->format, error) &&
          tutti_explaining_print (&explaining, error) &&
          tutti_report_write (
              &(TuttiReport){ .results = table, .study = study, .first_call = how.first_call },
-             &options, error);
+             options, error);
 }
+
+const TuttiCommand tutti_sim_command = {
+.name = "sim",
+.brief = "predict how long collectives take on a cluster",
+.summary = "Predict how long collectives take on a cluster.",
+                             .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD |
+                                       TUTTI_OPTIONS_REPORT | TUTTI_OPTIONS_MEASURED,
+.own = {
+    { "trace", "FILE", "Write a timeline for ui.perfetto.dev", 0 },
+    { "explain", NULL, "Show the busiest links, the critical path and where its time goes", 0 },
+    { "first-call", NULL, "Time a first call, with no fast launch", 0 },
+},
+.run = run_sim,
+};

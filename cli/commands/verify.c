@@ -70,16 +70,10 @@ check_group_sizes (const TuttiStudy *study, GError **error)
   return TRUE;
 }
 
-gboolean
-tutti_command_verify (char **argv, GError **error)
+static gboolean
+run_verify (TuttiOptions *options, GError **error)
 {
-  const TuttiUsage usage = { .summary = "Prove schedules right, or give the first fault.",
-                             .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_RANKS };
-  g_auto (TuttiOptions) options = { 0 };
-
-  if (!tutti_options_parse (&options, &usage, argv, error))
-    return FALSE;
-  g_autoptr (TuttiStudy) study = tutti_study_new (&options, NULL, error);
+  g_autoptr (TuttiStudy) study = tutti_study_new (options, NULL, error);
   if (study == NULL || !check_group_sizes (study, error))
     return FALSE;
 
@@ -89,9 +83,17 @@ tutti_command_verify (char **argv, GError **error)
       continue;
     if (g_error_matches (*error, TUTTI_ERROR, TUTTI_ERROR_FAULTY)) {
       report_fault (table, tutti_study_case (study, i), *error);
-      tutti_table_print (table, options.format, NULL); /* the fault is the error to give */
+      tutti_table_print (table, options->format, NULL); /* the fault is the error to give */
     }
     return FALSE;
   }
-  return tutti_table_print (table, options.format, error);
+  return tutti_table_print (table, options->format, error);
 }
+
+const TuttiCommand tutti_verify_command = {
+  .name = "verify",
+  .brief = "prove schedules right",
+  .summary = "Prove schedules right, or give the first fault.",
+  .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_RANKS,
+  .run = run_verify,
+};

@@ -2,7 +2,7 @@
 
 #include "base/core/error.h"
 #include "base/text/units.h"
-#include "cli/commands/run/run.h"
+#include "cli/launch/supervisor.h"
 #include "cli/options/values.h"
 #include "cli/output/console.h"
 #include "exec/bootstrap/launcher.h"
@@ -102,7 +102,7 @@ tutti_ranks_start (int nodes, int per_node, const TuttiRankSettings *settings,
   if (job.listener < 0)
     return FALSE;
   job.rendezvous.server = tutti_socket_address (job.listener);
-  return tutti_run_spawn (n_ranks, job.listener, run_local_rank, &job, error);
+  return tutti_supervisor_run_bound (n_ranks, job.listener, run_local_rank, &job, error);
 }
 
 gboolean

@@ -5,16 +5,14 @@
 
 #define TUTTI_DEFAULT_TIMEOUT 120
 
-#define TUTTI_TRANSPORT_ENTRY(text)                                                                \
+#define TUTTI_TRANSPORT_OPTION                                                                     \
   {                                                                                                \
-    "transport", 0, 0, G_OPTION_ARG_FILENAME, (text),                                              \
-        "auto (default), shm, tcp or verbs; in run, also vendor", "NAME"                           \
+    "transport", "NAME", "auto (default), shm, tcp or verbs; in run, also vendor", 0               \
   }
-#define TUTTI_TIMEOUT_ENTRY(text)                                                                  \
+#define TUTTI_TIMEOUT_OPTION                                                                       \
   {                                                                                                \
-    "timeout", 0, 0, G_OPTION_ARG_FILENAME, (text),                                                \
-        "Give up on a rank after this long (default: " G_STRINGIFY (TUTTI_DEFAULT_TIMEOUT) ")",    \
-        "SECONDS"                                                                                  \
+    "timeout", "SECONDS",                                                                          \
+        "Give up on a rank after this long (default: " G_STRINGIFY (TUTTI_DEFAULT_TIMEOUT) ")", 0  \
   }
 
 typedef struct {

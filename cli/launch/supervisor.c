@@ -33,7 +33,7 @@ typedef struct {
 } Report;
 
 typedef struct {
-  const TuttiFamilyRules *rules;
+  const TuttiSupervisorRules *rules;
   pid_t launcher; /* in a supervisor, its parent; else 0 */
   pid_t parent;
   pid_t *children; /* 0 for one that is not running */
@@ -45,7 +45,7 @@ typedef struct {
   gboolean is_ending; /* so a rank's death is no news */
   int stop_signal, n_stops;
   GError *failure;
-} Family;
+} Supervised;
 
 static sigset_t original_mask;
 
@@ -71,7 +71,7 @@ hold_signals (sigset_t *held)
 }
 
 void
-tutti_family_release_signals (void)
+tutti_supervisor_release_signals (void)
 {
   sigprocmask (SIG_SETMASK, &original_mask, NULL);
 }
@@ -86,106 +86,106 @@ leave_error (Report *report, const GError *error)
 
 /* Returns: the child's exit status. */
 static int
-be_rank (const Family *family, int rank)
+be_rank (const Supervised *job, int rank)
 {
   g_autoptr (GError) error = NULL;
 
   prctl (PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid () != family->parent)
+  if (getppid () != job->parent)
     return EXIT_FAILURE;
-  tutti_family_release_signals ();
-  if (family->rules->rank_main (rank, family->rules->data, &error) && tutti_console_flush (&error))
+  tutti_supervisor_release_signals ();
+  if (job->rules->rank_main (rank, job->rules->data, &error) && tutti_console_flush (&error))
     return EXIT_SUCCESS;
   /* Another rank is leaving its error, and its end will end this one. */
-  if (atomic_exchange (&family->report->claimed, TRUE))
+  if (atomic_exchange (&job->report->claimed, TRUE))
     return EXIT_SUCCESS;
-  leave_error (family->report, error);
+  leave_error (job->report, error);
   return EXIT_FAILURE;
 }
 
 static gboolean
-start_ranks (Family *family, GError **error)
+start_ranks (Supervised *job, GError **error)
 {
   fflush (NULL);
-  for (int rank = 0; rank < family->rules->n_ranks; rank++) {
+  for (int rank = 0; rank < job->rules->n_ranks; rank++) {
     const pid_t child = fork ();
 
     if (child == 0)
-      _exit (be_rank (family, rank));
+      _exit (be_rank (job, rank));
     if (child < 0)
       return tutti_fail_errno (error, "start a process for each rank");
-    family->children[rank] = child;
-    family->n_running++;
-    if (family->rules->first_only != NULL)
-      tutti_close (family->rules->first_only);
+    job->children[rank] = child;
+    job->n_running++;
+    if (job->rules->first_only != NULL)
+      tutti_close (job->rules->first_only);
   }
   return TRUE;
 }
 
 static GError *
-explain (const Family *family, int rank, int status)
+explain (const Supervised *job, int rank, int status)
 {
   if (WIFSIGNALED (status))
     return g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST,
                         "rank %d (process %d) was killed by signal %d (%s)", rank,
-                        family->children[rank], WTERMSIG (status), g_strsignal (WTERMSIG (status)));
-  if (atomic_load (&family->report->complete))
-    return g_error_new_literal (TUTTI_ERROR, family->report->code, family->report->message);
+                        job->children[rank], WTERMSIG (status), g_strsignal (WTERMSIG (status)));
+  if (atomic_load (&job->report->complete))
+    return g_error_new_literal (TUTTI_ERROR, job->report->code, job->report->message);
   return g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST, "rank %d (process %d) exited with status %d",
-                      rank, family->children[rank], WEXITSTATUS (status));
+                      rank, job->children[rank], WEXITSTATUS (status));
 }
 
 static void
-begin_grace (Family *family)
+begin_grace (Supervised *job)
 {
-  family->deadline = MIN (family->deadline, tutti_now () + family->rules->grace);
+  job->deadline = MIN (job->deadline, tutti_now () + job->rules->grace);
 }
 
 static void
-record_failure (Family *family, GError *failure)
+record_failure (Supervised *job, GError *failure)
 {
-  const char *path = family->rules->failure_path;
+  const char *path = job->rules->failure_path;
 
-  family->failure = failure;
+  job->failure = failure;
   if (path != NULL)
     tutti_file_replace (path, failure->message, strlen (failure->message), NULL);
 }
 
 static void
-record_end (Family *family, int rank, int status)
+record_end (Supervised *job, int rank, int status)
 {
-  if (status != 0 && !family->is_ending && family->stop_signal == 0) {
-    g_autoptr (GError) failure = explain (family, rank, status);
+  if (status != 0 && !job->is_ending && job->stop_signal == 0) {
+    g_autoptr (GError) failure = explain (job, rank, status);
 
-    begin_grace (family);
-    if (family->rules->grace > 0 && (family->failure != NULL || family->n_running > 1))
+    begin_grace (job);
+    if (job->rules->grace > 0 && (job->failure != NULL || job->n_running > 1))
       tutti_note ("%s", failure->message);
-    if (family->failure == NULL)
-      record_failure (family, g_steal_pointer (&failure));
+    if (job->failure == NULL)
+      record_failure (job, g_steal_pointer (&failure));
   }
-  family->children[rank] = 0;
-  family->n_running--;
+  job->children[rank] = 0;
+  job->n_running--;
 }
 
 /* @which is a process, or -1 for all that have ended. */
 static void
-reap (Family *family, pid_t which)
+reap (Supervised *job, pid_t which)
 {
   int status = 0;
   pid_t child;
 
   while ((child = waitpid (which, &status, WNOHANG)) > 0)
-    for (int rank = 0; rank < family->rules->n_ranks; rank++)
-      if (family->children[rank] == child)
-        record_end (family, rank, status);
+    for (int rank = 0; rank < job->rules->n_ranks; rank++)
+      if (job->children[rank] == child)
+        record_end (job, rank, status);
 }
 
 static void
-signal_ranks (const Family *family, int number)
+signal_ranks (const Supervised *job, int number)
 {
-  for (int rank = 0; rank < family->rules->n_ranks; rank++)
-    if (family->children[rank] > 0)
-      kill (family->children[rank], number);
+  for (int rank = 0; rank < job->rules->n_ranks; rank++)
+    if (job->children[rank] > 0)
+      kill (job->children[rank], number);
 }
 
 /* A terminal sends its keys' signals to the ranks as well. */
@@ -196,163 +196,161 @@ has_reached_ranks (const siginfo_t *info)
 }
 
 static void
-pass_on (Family *family, const siginfo_t *info)
+pass_on (Supervised *job, const siginfo_t *info)
 {
   const gboolean is_relayed = info->si_signo == RELAY_SIGNAL;
   const int number = is_relayed ? abs (info->si_value.sival_int) : info->si_signo;
 
   if (is_relayed ? info->si_value.sival_int > 0 : !has_reached_ranks (info))
-    signal_ranks (family, number);
+    signal_ranks (job, number);
   if (number == SIGUSR1 || number == SIGUSR2)
     return;
   /* A scheduler signals both launcher and supervisor, which is not yet a second signal. */
-  if ((is_relayed || family->launcher == 0) && ++family->n_stops > 1)
-    family->deadline = 0;
-  family->stop_signal = number;
-  begin_grace (family);
+  if ((is_relayed || job->launcher == 0) && ++job->n_stops > 1)
+    job->deadline = 0;
+  job->stop_signal = number;
+  begin_grace (job);
 }
 
 static gboolean
-is_abandoned (const Family *family)
+is_abandoned (const Supervised *job)
 {
-  return family->launcher != 0 && getppid () != family->launcher;
+  return job->launcher != 0 && getppid () != job->launcher;
 }
 
 static void
-await_ranks (Family *family)
+await_ranks (Supervised *job)
 {
-  while (family->n_running > 0 && tutti_now () < family->deadline && !is_abandoned (family)) {
-    const int wait_ms = tutti_poll_timeout (family->deadline - tutti_now ());
+  while (job->n_running > 0 && tutti_now () < job->deadline && !is_abandoned (job)) {
+    const int wait_ms = tutti_poll_timeout (job->deadline - tutti_now ());
     const struct timespec wait = { wait_ms / 1000, wait_ms % 1000 * 1000000L };
     siginfo_t info;
-    const int number = sigtimedwait (&family->awaited, &info, &wait);
+    const int number = sigtimedwait (&job->awaited, &info, &wait);
 
     /* Of several that have ended, the signal names the first. */
     if (number == SIGCHLD)
-      reap (family, info.si_pid);
-    else if (number > 0 && !is_abandoned (family))
-      pass_on (family, &info);
-    reap (family, -1);
+      reap (job, info.si_pid);
+    else if (number > 0 && !is_abandoned (job))
+      pass_on (job, &info);
+    reap (job, -1);
   }
 }
 
 /* Returns: whether there were any. */
 static gboolean
-kill_children (const Family *family)
+kill_children (const Supervised *job)
 {
-  signal_ranks (family, SIGKILL);
-  return tutti_children_kill (family->inherited) || family->n_running > 0;
+  signal_ranks (job, SIGKILL);
+  return tutti_children_kill (job->inherited) || job->n_running > 0;
 }
 
 /* Orphans become this process's children, so each round reaches one more generation. */
 static void
-end_everyone (Family *family)
+end_everyone (Supervised *job)
 {
-  family->is_ending = TRUE;
-  if (family->n_running > 0 && family->rules->grace > 0 && !is_abandoned (family))
-    tutti_note ("ending the ranks that still run (%d); --grace gives them longer",
-                family->n_running);
-  signal_ranks (family, SIGTERM);
-  signal_ranks (family, SIGCONT);
-  family->deadline = tutti_now () + TERM_SECONDS;
-  await_ranks (family);
+  job->is_ending = TRUE;
+  if (job->n_running > 0 && job->rules->grace > 0 && !is_abandoned (job))
+    tutti_note ("ending the ranks that still run (%d); --grace gives them longer", job->n_running);
+  signal_ranks (job, SIGTERM);
+  signal_ranks (job, SIGCONT);
+  job->deadline = tutti_now () + TERM_SECONDS;
+  await_ranks (job);
 
   const double deadline = tutti_now () + KILL_SECONDS;
-  while (kill_children (family) && tutti_now () < deadline) {
+  while (kill_children (job) && tutti_now () < deadline) {
     g_usleep (G_USEC_PER_SEC / 500);
-    reap (family, -1);
+    reap (job, -1);
   }
 }
 
 /* Runs the job for a launcher, and outlives it to clear up. The ranks stay in the launcher's
  * process group, for the terminal; this process leaves it, or a kill of the group would end it. */
 static G_NORETURN void
-be_supervisor (Family *family)
+be_supervisor (Supervised *job)
 {
   sigset_t background;
 
-  family->launcher = family->parent;
-  family->parent = getpid ();
-  g_hash_table_remove_all (family->inherited);
+  job->launcher = job->parent;
+  job->parent = getpid ();
+  g_hash_table_remove_all (job->inherited);
   sigemptyset (&background);
   sigaddset (&background, SIGTTOU);
   sigprocmask (SIG_BLOCK, &background, NULL);
-  sigaddset (&family->awaited, RELAY_SIGNAL);
+  sigaddset (&job->awaited, RELAY_SIGNAL);
   prctl (PR_SET_PDEATHSIG, RELAY_SIGNAL);
   prctl (PR_SET_CHILD_SUBREAPER, 1);
-  if (start_ranks (family, &family->failure)) {
+  if (start_ranks (job, &job->failure)) {
     setpgid (0, 0);
-    await_ranks (family);
+    await_ranks (job);
   }
-  end_everyone (family);
-  family->rules->clear_up (family->rules->data);
-  family->report->stop_signal = family->stop_signal;
-  if (family->failure != NULL)
-    leave_error (family->report, family->failure);
-  _exit (family->failure != NULL);
+  end_everyone (job);
+  job->rules->clear_up (job->rules->data);
+  job->report->stop_signal = job->stop_signal;
+  if (job->failure != NULL)
+    leave_error (job->report, job->failure);
+  _exit (job->failure != NULL);
 }
 
 static void
-await_supervisor (Family *family, pid_t supervisor)
+await_supervisor (Supervised *job, pid_t child)
 {
   int status = 0;
   siginfo_t info;
 
-  while (waitpid (supervisor, &status, WNOHANG) == 0) {
-    const int number = sigwaitinfo (&family->awaited, &info);
+  while (waitpid (child, &status, WNOHANG) == 0) {
+    const int number = sigwaitinfo (&job->awaited, &info);
     if (number > 0 && number != SIGCHLD)
-      sigqueue (supervisor, RELAY_SIGNAL,
+      sigqueue (child, RELAY_SIGNAL,
                 (union sigval){ .sival_int = has_reached_ranks (&info) ? -number : number });
   }
-  family->stop_signal = family->report->stop_signal;
+  job->stop_signal = job->report->stop_signal;
   if (WIFSIGNALED (status))
-    family->failure = g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST,
-                                   "the ranks' parent was killed by signal %d", WTERMSIG (status));
+    job->failure = g_error_new (TUTTI_ERROR, TUTTI_ERROR_LOST,
+                                "the ranks' parent was killed by signal %d", WTERMSIG (status));
   else if (status != 0)
-    family->failure =
-        g_error_new_literal (TUTTI_ERROR, family->report->code, family->report->message);
+    job->failure = g_error_new_literal (TUTTI_ERROR, job->report->code, job->report->message);
 }
 
 static void
-run_supervised (Family *family)
+run_supervised (Supervised *job)
 {
   fflush (NULL);
 
-  const pid_t supervisor = fork ();
-  if (supervisor == 0)
-    be_supervisor (family);
-  if (supervisor > 0)
-    await_supervisor (family, supervisor);
+  const pid_t child = fork ();
+  if (child == 0)
+    be_supervisor (job);
+  if (child > 0)
+    await_supervisor (job, child);
   else
-    tutti_fail_errno (&family->failure, "start a process for each rank");
+    tutti_fail_errno (&job->failure, "start a process for each rank");
 }
 
 gboolean
-tutti_family_run (const TuttiFamilyRules *rules, GError **error)
+tutti_supervisor_run (const TuttiSupervisorRules *rules, GError **error)
 {
   g_autofree pid_t *children = g_new0 (pid_t, rules->n_ranks);
   g_autoptr (GHashTable) inherited = tutti_children_list ();
-  Family family = { rules, .parent = getpid (), .children = children, .inherited = inherited };
+  Supervised job = { rules, .parent = getpid (), .children = children, .inherited = inherited };
 
-  hold_signals (&family.awaited);
-  family.deadline = INFINITY; /* the ranks have timeouts of their own */
-  family.report =
+  hold_signals (&job.awaited);
+  job.deadline = INFINITY; /* the ranks have timeouts of their own */
+  job.report =
       mmap (NULL, sizeof (Report), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (family.report == MAP_FAILED)
+  if (job.report == MAP_FAILED)
     return tutti_fail_errno (error, "map shared memory");
   prctl (PR_SET_CHILD_SUBREAPER, 1);
   if (rules->clear_up != NULL)
-    run_supervised (&family);
-  else if (start_ranks (&family, &family.failure))
-    await_ranks (&family);
-  end_everyone (&family);
+    run_supervised (&job);
+  else if (start_ranks (&job, &job.failure))
+    await_ranks (&job);
+  end_everyone (&job);
   prctl (PR_SET_CHILD_SUBREAPER, 0);
-  munmap (family.report, sizeof (Report));
-  if (family.stop_signal != 0)
-    raise (family.stop_signal);
-  if (family.failure == NULL)
-    return family.stop_signal == 0 ||
-           tutti_fail (error, TUTTI_ERROR_LOST, "%s", g_strsignal (family.stop_signal));
-  g_propagate_error (error, family.failure);
+  munmap (job.report, sizeof (Report));
+  if (job.stop_signal != 0)
+    raise (job.stop_signal);
+  if (job.failure == NULL)
+    return job.stop_signal == 0 ||
+           tutti_fail (error, TUTTI_ERROR_LOST, "%s", g_strsignal (job.stop_signal));
+  g_propagate_error (error, job.failure);
   return FALSE;
 }

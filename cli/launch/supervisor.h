@@ -18,9 +18,14 @@ typedef struct {
   /* For ranks that may have children or files, which the kernel would not remove with them. A
    * second process then runs the job, and calls this at its end even if the first was killed. */
   void (*clear_up) (void *data);
-} TuttiFamilyRules;
+} TuttiSupervisorRules;
 
 /* Fails with the first failure of a rank. A signal that ended the job is left pending, so that the
- * caller can tidy up before tutti_family_release_signals() lets it end this process too. */
-gboolean tutti_family_run (const TuttiFamilyRules *rules, GError **error);
-void tutti_family_release_signals (void);
+ * caller can tidy up before tutti_supervisor_release_signals() lets it end this process too. */
+gboolean tutti_supervisor_run (const TuttiSupervisorRules *rules, GError **error);
+void tutti_supervisor_release_signals (void);
+
+/* Runs @rank_main in @n_ranks child processes, and closes @first_only in all but the first of them
+ * and here. The first failure ends them all, as does the end of this process. */
+gboolean tutti_supervisor_run_bound (int n_ranks, int first_only, TuttiRankMain rank_main,
+                                     void *data, GError **error);

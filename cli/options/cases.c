@@ -1,4 +1,4 @@
-#include "cli/options/cases.h"
+#include "cli/options/study-private.h"
 
 #include "algos/select/file.h"
 #include "base/core/error.h"
@@ -211,7 +211,7 @@ add_whole_plan (const Lister *lister, TuttiRequest request, GError **error)
 
 /* AllReduce, or else the first that a user's file does. A fault in the file shows later. */
 static const char *
-usual_operator (const char *algo)
+default_operator (const char *algo)
 {
   TuttiChoice choice = { .algo = algo };
   const TuttiAlgorithm *algorithm =
@@ -230,7 +230,7 @@ tutti_cases_list (TuttiStudy *study, const TuttiOptions *options, const TuttiStu
   const Lister lister = { study, rules->ignore_entries ? NULL : study->plan, options->plan, ops,
                           sizes };
   const gboolean planned = lister.plan != NULL;
-  char *default_ops[] = { (char *) usual_operator (options->algo), NULL };
+  char *default_ops[] = { (char *) default_operator (options->algo), NULL };
   char *default_sizes[] = { rules->sizes != NULL ? (char *) rules->sizes : DEFAULT_SIZES, NULL };
   TuttiRequest request = { .counts = study->counts };
 

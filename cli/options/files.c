@@ -23,10 +23,10 @@ tutti_option_writes (const char *option)
 }
 
 gboolean
-tutti_option_reads (const GOptionEntry *entry)
+tutti_option_reads (const char *option, const char *placeholder)
 {
-  return entry->arg_description != NULL && strstr (entry->arg_description, "FILE") != NULL &&
-         !tutti_option_writes (entry->long_name);
+  return placeholder != NULL && strstr (placeholder, "FILE") != NULL &&
+         !tutti_option_writes (option);
 }
 
 static void
@@ -149,7 +149,7 @@ check_against (const GOptionEntry *writer, const char *path, const GOptionEntry 
   g_autoptr (GPtrArray) values = values_of (other);
 
   for (guint i = 0; i < values->len; i++) {
-    if (tutti_option_reads (other) &&
+    if (tutti_option_reads (other->long_name, other->arg_description) &&
         !tutti_output_spares (writer->long_name, path, other->long_name, values->pdata[i], error))
       return FALSE;
     if (tutti_option_writes (other->long_name) && tutti_files_are_same (path, values->pdata[i])) {

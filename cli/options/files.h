@@ -6,8 +6,8 @@
 /* Returns: whether @option, without its dashes, names a file to write. */
 gboolean tutti_option_writes (const char *option);
 
-/* Returns: whether @entry may name a file to read, which its placeholder shows as FILE. */
-gboolean tutti_option_reads (const GOptionEntry *entry);
+/* Returns: whether @option may name a file to read, which its @placeholder shows as FILE. */
+gboolean tutti_option_reads (const char *option, const char *placeholder);
 
 /* Returns: (transfer full): the paths that are read for @value of @option, or of an argument for
  * NULL: its own, those of a workload's ranks, and those of a plan's algorithms. */

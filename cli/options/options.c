@@ -2,11 +2,11 @@
 
 #include "base/core/error.h"
 #include "base/text/names.h"
-#include "cli/commands/shared/commands.h"
 #include "cli/options/files.h"
 #include "cli/options/values.h"
 
 #include <stddef.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define TEXT(group, field)                                                                         \
@@ -56,6 +56,7 @@ static const Option shared_options[] = {
   { "plan", TEXT (PLAN, plan), "FILE", "A plan from `tutti tune`, with its cluster and buffer" },
   { "fold", TEXT (FOLD, fold_name), "auto|off", "Whether one node may stand for others like it" },
   { "format", TEXT (FORMAT, format_name), "NAME", "table (default), csv or json" },
+  { "wide", FLAG (FORMAT, wide), NULL, "Show all of a table's columns, however wide it gets" },
   { "report", TEXT (REPORT, report), "FILE", "Write charts, as one HTML file" },
   { "measured", LIST (MEASURED, measured), "FILE", "Measurements for --report to compare with" },
   { "output", TEXT (OUTPUT, output), "FILE", "The file to write" },
@@ -67,26 +68,70 @@ field_of (TuttiOptions *options, const Option *option)
   return (char *) options + option->offset;
 }
 
-/* Returns: (transfer full): the command's GOptionEntry list, which ends with an empty one. */
+/* Values are taken as G_OPTION_ARG_FILENAME, which leaves their bytes alone.
+ * Returns: (transfer full): the command's GOptionEntry list, which ends with an empty one. */
 static GArray *
-list_entries (TuttiOptions *options, const TuttiUsage *usage)
+list_entries (TuttiOptions *options)
 {
   GArray *entries = g_array_new (TRUE, TRUE, sizeof (GOptionEntry));
 
-  for (size_t i = 0; i < G_N_ELEMENTS (shared_options); i++) {
-    const Option *option = &shared_options[i];
-    const GOptionEntry entry = { .long_name = option->name,
-                                 .short_name = option->group == TUTTI_OPTIONS_OUTPUT ? 'o' : 0,
-                                 .arg = option->kind,
-                                 .arg_data = field_of (options, option),
-                                 .description = option->help,
-                                 .arg_description = option->placeholder };
-    if (usage->groups & option->group)
+  for (const Option *option = shared_options;
+       option < shared_options + G_N_ELEMENTS (shared_options); option++) {
+    const GOptionEntry entry = { option->name,
+                                 option->group == TUTTI_OPTIONS_OUTPUT ? 'o' : 0,
+                                 0,
+                                 option->kind,
+                                 field_of (options, option),
+                                 option->help,
+                                 option->placeholder };
+    if (options->command->groups & option->group)
       g_array_append_val (entries, entry);
   }
-  for (const GOptionEntry *own = usage->entries; own != NULL && own->long_name != NULL; own++)
-    g_array_append_vals (entries, own, 1);
+  for (int i = 0; options->command->own[i].name != NULL; i++) {
+    const TuttiOption *own = &options->command->own[i];
+    const gboolean is_flag = own->placeholder == NULL;
+    const GOptionEntry entry = { own->name,
+                                 own->short_name,
+                                 0,
+                                 is_flag ? G_OPTION_ARG_NONE : G_OPTION_ARG_FILENAME,
+                                 is_flag ? (void *) &options->own_flags[i]
+                                         : (void *) &options->own_texts[i],
+                                 own->help,
+                                 own->placeholder };
+    g_array_append_val (entries, entry);
+  }
   return entries;
+}
+
+GArray *
+tutti_command_options (const TuttiCommand *command)
+{
+  g_autoptr (GArray) entries = list_entries (&(TuttiOptions){ .command = command });
+  GArray *all = g_array_new (FALSE, FALSE, sizeof (TuttiOption));
+
+  for (const GOptionEntry *entry = (GOptionEntry *) entries->data; entry->long_name != NULL;
+       entry++)
+    g_array_append_vals (
+        all, &(TuttiOption){ entry->long_name, entry->arg_description, entry->description, 0 }, 1);
+  return all;
+}
+
+const char *
+tutti_option_text (const TuttiOptions *options, const char *name)
+{
+  for (int i = 0; options->command->own[i].name != NULL; i++)
+    if (g_str_equal (options->command->own[i].name, name))
+      return options->own_flags[i] ? "" : options->own_texts[i];
+  g_return_val_if_reached (NULL);
+}
+
+gboolean
+tutti_own_int (const TuttiOptions *options, const char *name, int min, int max, int *value,
+               GError **error)
+{
+  g_autofree char *option = g_strconcat ("--", name, NULL);
+
+  return tutti_option_int (option, tutti_option_text (options, name), min, max, value, error);
 }
 
 static gboolean
@@ -119,13 +164,12 @@ check_flags (const GArray *entries, char **words, GError **error)
 
 /* Leaves in @words the command's name and those that are no options. */
 static gboolean
-take_options (TuttiOptions *options, const TuttiUsage *usage, char ***words, GError **error)
+take_options (const TuttiCommand *command, const GArray *entries, char ***words, GError **error)
 {
-  g_autoptr (GOptionContext) context = g_option_context_new (usage->arguments);
-  g_autoptr (GArray) entries = list_entries (options, usage);
+  g_autoptr (GOptionContext) context = g_option_context_new (command->arguments);
   g_autoptr (GError) fault = NULL;
 
-  g_option_context_set_summary (context, usage->summary);
+  g_option_context_set_summary (context, command->summary);
   g_option_context_set_ignore_unknown_options (context, TRUE);
   g_option_context_add_main_entries (context, &g_array_index (entries, GOptionEntry, 0), NULL);
   if (!check_flags (entries, *words, error))
@@ -149,40 +193,23 @@ read_names (TuttiOptions *options, GError **error)
     return FALSE;
   options->format = format;
   options->fold = fold;
+  tutti_tables_set_wide (options->wide);
   return TRUE;
 }
 
-/* While this is set, a command only tells its options, and stops. */
-static GArray **inquiry;
-
-GArray *
-tutti_options_of (const char *command, GError **error)
-{
-  g_autofree char *program = g_strdup (g_get_prgname ());
-  GArray *entries = NULL;
-
-  inquiry = &entries;
-  tutti_command ((char *[]){ (char *) command, NULL }, error);
-  inquiry = NULL;
-  g_set_prgname (program);
-  return entries;
-}
-
 gboolean
-tutti_options_parse (TuttiOptions *options, const TuttiUsage *usage, char **argv, GError **error)
+tutti_options_parse (TuttiOptions *options, const TuttiCommand *command, char **argv,
+                     GError **error)
 {
-  if (inquiry != NULL) {
-    *inquiry = list_entries (options, usage);
-    return FALSE;
-  }
+  options->command = command;
+  options->argv = argv;
 
+  g_autoptr (GArray) entries = list_entries (options);
   g_autoptr (GStrvBuilder) builder = g_strv_builder_new ();
-
-  options->groups = usage->groups;
   for (; *argv != NULL && !g_str_equal (*argv, "--"); argv++)
     g_strv_builder_add (builder, *argv);
   g_auto (GStrv) words = g_strv_builder_end (builder);
-  if (!take_options (options, usage, &words, error))
+  if (!take_options (command, entries, &words, error))
     return FALSE;
 
   for (char **word = words + 1; *word != NULL; word++)
@@ -190,19 +217,49 @@ tutti_options_parse (TuttiOptions *options, const TuttiUsage *usage, char **argv
   while (*argv != NULL && *++argv != NULL)
     g_strv_builder_add (builder, *argv);
   options->arguments = g_strv_builder_end (builder);
-  if (options->arguments[0] != NULL && !(usage->groups & TUTTI_OPTIONS_ARGUMENTS))
+  if (options->arguments[0] != NULL && !(command->groups & TUTTI_OPTIONS_ARGUMENTS))
     return tutti_refuse (error,
                          "unexpected argument \"%.64s\"; write lists with commas and no spaces, "
                          "and quote braces, as in --algo 'parallel{nhr,nhr}'",
                          options->arguments[0]);
   if (options->measured != NULL && options->report == NULL)
     return tutti_refuse (error, "--measured is for --report FILE");
-
-  g_autoptr (GArray) entries = list_entries (options, usage);
   return read_names (options, error) &&
-         (usage->checks_outputs ||
+         (command->checks_outputs ||
           tutti_outputs_check (&g_array_index (entries, GOptionEntry, 0), options->arguments,
-                               usage->extends_plan, error));
+                               command->extends_plan, error));
+}
+
+const TuttiCommand *
+tutti_command_find (const TuttiCommand *const *commands, const char *name, const char *what,
+                    GError **error)
+{
+  g_autoptr (GArray) names = g_array_new (TRUE, FALSE, sizeof (char *));
+
+  for (const TuttiCommand *const *each = commands; *each != NULL; each++)
+    g_array_append_vals (names, &(*each)->name, 1);
+
+  const int index = tutti_names_find ((const char *const *) names->data, name, what, error);
+  return index >= 0 ? commands[index] : NULL;
+}
+
+gboolean
+tutti_command_run (const TuttiCommand *command, char **argv, GError **error)
+{
+  g_autofree char *program = g_strconcat ("tutti ", command->name, NULL);
+  g_auto (TuttiOptions) options = { 0 };
+
+  g_set_prgname (program);
+  if (command->run_unparsed != NULL)
+    return command->run_unparsed (argv, error);
+  return tutti_options_parse (&options, command, argv, error) && command->run (&options, error);
+}
+
+int
+tutti_exit_status (const GError *error)
+{
+  return g_error_matches (error, TUTTI_ERROR, TUTTI_ERROR_INPUT) ? TUTTI_EXIT_BAD_INPUT
+                                                                 : EXIT_FAILURE;
 }
 
 void
@@ -215,6 +272,8 @@ tutti_options_clear (TuttiOptions *options)
     else if (shared_options[i].kind == G_OPTION_ARG_FILENAME_ARRAY)
       g_strfreev (*(char ***) field);
   }
+  for (int i = 0; i < TUTTI_MAX_OWN_OPTIONS; i++)
+    g_free (options->own_texts[i]);
   g_strfreev (options->arguments);
   *options = (TuttiOptions){ 0 };
 }

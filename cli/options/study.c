@@ -4,7 +4,7 @@
 #include "base/core/error.h"
 #include "base/text/names.h"
 #include "base/text/units.h"
-#include "cli/options/cases.h"
+#include "cli/options/study-private.h"
 #include "cli/options/values.h"
 #include "cli/output/console.h"
 #include "topologies/description/load.h"
@@ -30,7 +30,7 @@ static TuttiCluster *
 find_cluster (const TuttiOptions *options, const TuttiCluster *fallback, int ranks,
               const TuttiClusterOverrides *overrides, GError **error)
 {
-  const gboolean takes_ranks = (options->groups & TUTTI_OPTIONS_RANKS) != 0;
+  const gboolean takes_ranks = (options->command->groups & TUTTI_OPTIONS_RANKS) != 0;
 
   if (options->cluster != NULL)
     return tutti_cluster_load (options->cluster, overrides, error);
@@ -41,7 +41,7 @@ find_cluster (const TuttiOptions *options, const TuttiCluster *fallback, int ran
   g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
                "no cluster given; use --cluster with a file or a preset such as ascend-910b%s%s",
                takes_ranks ? ", or --ranks N" : "",
-               options->groups & TUTTI_OPTIONS_PLAN ? ", or --plan FILE" : "");
+               options->command->groups & TUTTI_OPTIONS_PLAN ? ", or --plan FILE" : "");
   return NULL;
 }
 
@@ -226,12 +226,12 @@ note_unused_split (const TuttiStudy *study)
 TuttiStudy *
 tutti_study_new (const TuttiOptions *options, const TuttiStudyRules *rules, GError **error)
 {
-  static const TuttiStudyRules usual_rules = { 0 };
+  static const TuttiStudyRules default_rules = { 0 };
   g_autoptr (TuttiStudy) study = g_new0 (TuttiStudy, 1);
   TuttiChoice asked = tutti_choice_open ();
 
   if (rules == NULL)
-    rules = &usual_rules;
+    rules = &default_rules;
   study->cases = g_array_new (FALSE, FALSE, sizeof (TuttiCase));
   study->limits.buffer_bytes = TUTTI_DEFAULT_BUFFER;
   if (!read_choice (options, &asked, error) ||

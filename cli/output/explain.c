@@ -62,8 +62,8 @@ add_step (TuttiTable *table, const char *heading, const TuttiPathStep *step)
   tutti_table_integer (table, "repeats", "repeats", step->n_repeats);
   tutti_table_integer (table, "first_rank", "from rank", step->first_device);
   tutti_table_integer (table, "last_rank", "to rank", step->last_device);
-  tutti_table_integer (table, "operations", "operations", step->n_ops);
-  tutti_table_names (table, "kinds", "kinds", kinds);
+  tutti_table_integer (table, "operations", TUTTI_IF_ROOM ("operations"), step->n_ops);
+  tutti_table_names (table, "kinds", TUTTI_IF_ROOM ("kinds"), kinds);
   tutti_table_number (table, "start_us", "start (us)", step->start * 1e6, 2);
   tutti_table_number (table, "time_us", "time (us)", sum_of (step->seconds) * 1e6, 2);
   tutti_table_text (table, "main_cause", "mostly", tutti_cause_names[main_cause]);
@@ -93,7 +93,7 @@ tabulate_links (const GArray *links, const TuttiCluster *cluster)
     tutti_table_add_row (table);
     tutti_table_text (table, "name", "busiest links", name);
     tutti_table_text (table, "class", NULL, tutti_link_class_names[use->link.class]);
-    tutti_table_number (table, "bytes", "bytes", use->bytes, 0);
+    tutti_table_size (table, "bytes", "bytes", (uint64_t) use->bytes);
     tutti_table_number (table, "bandwidth_gbs", "bandwidth (GB/s)", use->link.bandwidth / 1e9, 2);
     tutti_table_number (table, "busy_percent", "busy (%)", 100 * use->busy, 1);
   }
@@ -111,7 +111,7 @@ tabulate_classes (const TuttiClassUse *classes)
     tutti_table_add_row (table);
     tutti_table_text (table, "class", "link class", tutti_link_class_names[i]);
     tutti_table_integer (table, "links", "links used", classes[i].n_links);
-    tutti_table_number (table, "bytes", "bytes", classes[i].bytes, 0);
+    tutti_table_size (table, "bytes", "bytes", (uint64_t) classes[i].bytes);
     tutti_table_number (table, "mean_busy_percent", "mean busy (%)", 100 * classes[i].mean_busy, 1);
     tutti_table_number (table, "max_busy_percent", "most busy (%)", 100 * classes[i].most_busy, 1);
   }

@@ -5,16 +5,13 @@
 #include "algos/templates/template.h"
 #include "base/text/exact.h"
 
-/* Above this many ranks the simulator need not build every schedule. */
-enum { MAX_RANKS_ALWAYS_HASHED = 256 };
-
 void
 tutti_results_begin_request (TuttiTable *table, const TuttiRequest *request)
 {
   tutti_table_add_row (table);
   tutti_table_text (table, "op", "op", tutti_operator_names[request->op]);
   tutti_table_size (table, "bytes", "size", request->bytes);
-  tutti_table_integer (table, "ranks", "ranks", request->shape.size);
+  tutti_table_integer (table, "ranks", TUTTI_IF_MORE_ROOM ("ranks"), request->shape.size);
 }
 
 /* Says in which respects @job lies outside the measurements that its cluster was fitted to. */
@@ -50,7 +47,7 @@ add_vendor_choice (TuttiTable *table, const TuttiJob *job)
                                 : g_strdup (recipe->vendor_choice);
 
   tutti_table_text (table, "vendor_choice", "choice", choice);
-  tutti_table_text (table, "generation", "generation",
+  tutti_table_text (table, "generation", TUTTI_IF_WIDE ("generation"),
                     tutti_generation_names[job->cluster->vendor.generation]);
   add_extrapolation (table, job);
 }
@@ -69,8 +66,10 @@ tutti_results_begin (TuttiTable *table, const TuttiJob *job)
   if (recipe->vendor_choice != NULL)
     add_vendor_choice (table, job);
   tutti_table_number (table, "split", "split", recipe->choice.split, 3);
-  tutti_table_size (table, "loop_bytes", "loop", recipe->loop_bytes);
-  tutti_table_integer (table, "loops", "loops", recipe->n_loops);
+  tutti_table_size (table, "loop_bytes",
+                    recipe->vendor_choice != NULL ? TUTTI_IF_MORE_ROOM ("loop") : "loop",
+                    recipe->loop_bytes);
+  tutti_table_integer (table, "loops", TUTTI_IF_WIDE ("loops"), recipe->n_loops);
 }
 
 void
@@ -87,8 +86,9 @@ tutti_results_request_time (TuttiTable *table, const TuttiRequest *request, doub
   const double factor = tutti_operator_bus_factor (request->op, request->shape.size);
 
   tutti_table_number (table, "time_us", "time (us)", seconds * 1e6, 2);
-  tutti_table_number (table, "algbw_gbs", "algbw (GB/s)", rate, 2);
-  tutti_table_number (table, "busbw_gbs", "busbw (GB/s)", factor > 0 ? rate * factor : 0, 2);
+  tutti_table_number (table, "algbw_gbs", TUTTI_IF_WIDE ("algbw (GB/s)"), rate, 2);
+  tutti_table_number (table, "busbw_gbs", TUTTI_IF_ROOM ("busbw (GB/s)"),
+                      factor > 0 ? rate * factor : 0, 2);
 }
 
 static void
@@ -107,7 +107,7 @@ add_parameters (TuttiTable *table, const TuttiRecipe *recipe, TuttiOperator op)
     cJSON_AddNumberToObject (json, parameter->name, setting);
     g_string_append_printf (text, "%s%s=%s", text->len > 0 ? "," : "", parameter->name, value);
   }
-  tutti_table_json (table, "parameters", "parameters", json, text->str);
+  tutti_table_json (table, "parameters", TUTTI_IF_MORE_ROOM ("parameters"), json, text->str);
 }
 
 static void
@@ -141,10 +141,10 @@ tutti_results_end (TuttiTable *table, const TuttiJob *job, uint64_t hash)
 {
   const TuttiRecipe *recipe = job->recipes[0];
   const TuttiChoice *choice = &recipe->choice;
-  const gboolean hashed = hash != 0 || tutti_cluster_size (job->cluster) <= MAX_RANKS_ALWAYS_HASHED;
+  const gboolean hashed = hash != 0 || tutti_cluster_size (job->cluster) <= TUTTI_MAX_HASHED_RANKS;
   g_autofree char *digits = hashed ? g_strdup_printf ("%016" G_GINT64_MODIFIER "x", hash) : NULL;
 
-  tutti_table_text (table, "schedule_hash", "schedule hash", digits);
+  tutti_table_text (table, "schedule_hash", TUTTI_IF_ROOM ("schedule hash"), digits);
   add_templates (table, recipe);
   add_parameters (table, recipe, job->request.op);
   tutti_table_text (table, "matcher", NULL,

@@ -15,8 +15,15 @@ typedef struct {
   char *shown, *csv, *json;
 } Cell;
 
+enum { GAP = 2, MIN_WRAPPED_WIDTH = 12, SIZE_DIGITS = 4 };
+
+typedef enum { ALWAYS, IF_ROOM, IF_MORE_ROOM, IF_WIDE } Visibility;
+
+static gboolean shows_all;
+
 typedef struct {
   char *key, *heading;
+  Visibility visibility;
   gboolean is_numeric;
   GArray *cells; /* up to the last row that set one */
 } Column;
@@ -103,8 +110,11 @@ set_cell (TuttiTable *table, const char *key, const char *heading, Cell cell)
   Column *column = column_for (table, key);
 
   g_assert (table->n_rows > 0);
-  if (column->heading == NULL)
-    column->heading = g_strdup (heading);
+  if (column->heading == NULL && heading != NULL) {
+    column->visibility =
+        *heading >= IF_ROOM && *heading <= IF_WIDE ? (Visibility) *heading : ALWAYS;
+    column->heading = g_strdup (heading + (column->visibility != ALWAYS));
+  }
   g_array_set_size (column->cells, table->n_rows - 1);
   g_array_append_val (column->cells, cell);
   return column;
@@ -135,9 +145,9 @@ without_controls (const char *text)
 {
   char *shown = g_utf8_make_valid (text, -1);
 
-  for (char *letter = shown; *letter != '\0'; letter++)
-    if (g_ascii_iscntrl (*letter))
-      *letter = ' ';
+  for (char *character = shown; *character != '\0'; character++)
+    if (g_ascii_iscntrl (*character))
+      *character = ' ';
   return shown;
 }
 
@@ -197,10 +207,22 @@ tutti_table_integer (TuttiTable *table, const char *key, const char *heading, ui
   set_numeral (table, key, heading, format_integer (value), format_integer (value));
 }
 
+static char *
+show_size (uint64_t bytes)
+{
+  const int power = ((int) g_bit_storage (bytes) - 1) / 10;
+  g_autofree char *exact = tutti_size_format (bytes);
+
+  if (strspn (exact, "0123456789") <= SIZE_DIGITS)
+    return g_steal_pointer (&exact);
+  return g_strdup_printf ("%.*g %ciB", SIZE_DIGITS, ldexp ((double) bytes, -10 * power),
+                          " KMGTPE"[power]);
+}
+
 void
 tutti_table_size (TuttiTable *table, const char *key, const char *heading, uint64_t bytes)
 {
-  set_numeral (table, key, heading, tutti_size_format (bytes), format_integer (bytes));
+  set_numeral (table, key, heading, show_size (bytes), format_integer (bytes));
 }
 
 void
@@ -232,32 +254,109 @@ column_width (const Column *column)
   return width > 0 ? MAX (width, g_utf8_strlen (column->heading, -1)) : 0;
 }
 
-static void
-append_aligned (GString *out, const char *text, long width, gboolean to_the_right)
+void
+tutti_tables_set_wide (gboolean is_wide)
 {
-  const int padding = (int) (width - g_utf8_strlen (text, -1));
+  shows_all = is_wide;
+}
 
-  g_string_append_printf (out, "%*s%s%*s  ", to_the_right ? padding : 0, "", text,
-                          to_the_right ? 0 : padding, "");
+/* Gives each column its width, which is 0 if it is left out. */
+static void
+lay_out (const TuttiTable *table, long *widths)
+{
+  Column *const *columns = (Column **) table->columns->pdata;
+  long total = -GAP;
+
+  for (Visibility visibility = ALWAYS; visibility <= IF_WIDE; visibility++) {
+    for (guint i = 0; i < table->columns->len; i++) {
+      const long width = columns[i]->visibility == visibility ? column_width (columns[i]) : 0;
+      if (width > 0 && (shows_all || visibility == ALWAYS ||
+                        (visibility != IF_WIDE && total + GAP + width <= TUTTI_TABLE_WIDTH))) {
+        widths[i] = width;
+        total += GAP + width;
+      }
+    }
+  }
+  for (; total > TUTTI_TABLE_WIDTH && !shows_all; total--) {
+    long *widest = NULL;
+    for (guint i = 0; i < table->columns->len; i++)
+      if (!columns[i]->is_numeric && widths[i] > (widest != NULL ? *widest : MIN_WRAPPED_WIDTH))
+        widest = &widths[i];
+    if (widest == NULL)
+      return;
+    --*widest;
+  }
+}
+
+/* Returns: (transfer full): what fits into @width of @text, which moves on to the rest. It breaks
+ * after a space or a comma if it can. */
+static char *
+take_line (const char **text, long width)
+{
+  const char *start = *text, *end = start + strlen (start);
+
+  if (g_utf8_strlen (start, -1) > width) {
+    const char *limit = g_utf8_offset_to_pointer (start, width);
+    for (end = limit; end > start && *end != ' ' && end[-1] != ',';)
+      end--;
+    end = end > start ? end : limit;
+  }
+  *text = end + strspn (end, " ");
+  return g_strndup (start, end - start);
+}
+
+void
+tutti_print_wrapped (int indent, const char *format, ...)
+{
+  va_list arguments;
+
+  va_start (arguments, format);
+  g_autofree char *text = g_strdup_vprintf (format, arguments);
+  va_end (arguments);
+  for (const char *rest = text; *rest != '\0';) {
+    const int margin = rest == text ? 0 : indent;
+    g_autofree char *line = take_line (&rest, shows_all ? G_MAXINT : TUTTI_TABLE_WIDTH - margin);
+    printf ("%*s%s\n", margin, "", line);
+  }
+}
+
+/* Writes one line of @texts, and leaves in them what is still to come. Returns: whether any is. */
+static gboolean
+write_line (const TuttiTable *table, const long *widths, const char **texts, GString *out)
+{
+  gboolean has_more = FALSE;
+
+  for (guint i = 0; i < table->columns->len; i++) {
+    if (widths[i] == 0)
+      continue;
+
+    g_autofree char *part = take_line (&texts[i], widths[i]);
+    const int padding = (int) (widths[i] - g_utf8_strlen (part, -1));
+    const int before = ((Column *) table->columns->pdata[i])->is_numeric ? padding : 0;
+    g_string_append_printf (out, "%*s%s%*s", before, "", part, padding - before + GAP, "");
+    has_more |= *texts[i] != '\0';
+  }
+  while (out->len > 0 && out->str[out->len - 1] == ' ')
+    g_string_truncate (out, out->len - 1);
+  g_string_append_c (out, '\n');
+  return has_more;
 }
 
 static void
 write_table (const TuttiTable *table, GString *out)
 {
-  g_autofree long *widths = g_new (long, table->columns->len);
+  g_autofree long *widths = g_new0 (long, table->columns->len);
+  g_autofree const char **texts = g_new (const char *, table->columns->len);
 
-  for (guint i = 0; i < table->columns->len; i++)
-    widths[i] = column_width (table->columns->pdata[i]);
-  for (guint line = 0; line <= table->n_rows; line++) {
+  lay_out (table, widths);
+  for (guint row = 0; row <= table->n_rows; row++) {
     for (guint i = 0; i < table->columns->len; i++) {
       const Column *column = table->columns->pdata[i];
-      const char *text = line == 0 ? column->heading : cell_at (column, line - 1).shown;
-      if (widths[i] > 0)
-        append_aligned (out, text != NULL ? text : "-", widths[i], column->is_numeric);
+      const char *text = row == 0 ? column->heading : cell_at (column, row - 1).shown;
+      texts[i] = text != NULL ? text : "-";
     }
-    while (out->len > 0 && out->str[out->len - 1] == ' ')
-      g_string_truncate (out, out->len - 1);
-    g_string_append_c (out, '\n');
+    while (write_line (table, widths, texts, out))
+      continue;
   }
 }
 

@@ -11,6 +11,22 @@ typedef enum { TUTTI_FORMAT_TABLE, TUTTI_FORMAT_CSV, TUTTI_FORMAT_JSON } TuttiFo
 
 extern const char *const tutti_format_names[];
 
+/* A table fits into this many columns of text, by wrapping its widest texts if need be. */
+#define TUTTI_TABLE_WIDTH 100
+
+/* Headings of columns that it shows only where there is room, or room even after those; or only
+ * with
+ * --wide. */
+#define TUTTI_IF_ROOM(heading) "\1" heading
+#define TUTTI_IF_MORE_ROOM(heading) "\2" heading
+#define TUTTI_IF_WIDE(heading) "\3" heading
+
+/* From now on tables show all their columns, however wide they get. */
+void tutti_tables_set_wide (gboolean is_wide);
+
+/* Prints a line of prose within the same width. Its further lines start with @indent spaces. */
+void tutti_print_wrapped (int indent, const char *format, ...) G_GNUC_PRINTF (2, 3);
+
 typedef struct TuttiTable TuttiTable;
 
 /* JSON is one object, with the rows under @name. */
@@ -26,7 +42,7 @@ void tutti_table_text (TuttiTable *table, const char *key, const char *heading, 
 void tutti_table_flag (TuttiTable *table, const char *key, const char *heading, gboolean flag);
 void tutti_table_integer (TuttiTable *table, const char *key, const char *heading, uint64_t value);
 
-/* The table shows it with a unit. */
+/* The table shows it with a unit, and rounds a long one. */
 void tutti_table_size (TuttiTable *table, const char *key, const char *heading, uint64_t bytes);
 
 /* Only the table rounds to @decimals. A value that is not finite is null. */

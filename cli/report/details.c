@@ -1,19 +1,16 @@
 #include "base/core/workers.h"
 #include "cli/output/console.h"
 #include "cli/output/explain.h"
-#include "cli/report/parts.h"
+#include "cli/report/report-private.h"
 
-#include <errno.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 /* Operations. A report leaves out what needs more. */
 #define HEAT_FOLD_BUDGET 2e5
 #define MAX_HEAT_OPS 2e6
 #define MAX_EXPLAINED_OPS 2e6
 
-enum { MAX_LOOKS = 4, N_SPLITS = 11, N_LOOPS = 6 };
+enum { MAX_DETAILS = 4, N_SPLITS = 11, N_LOOPS = 6 };
 
 /* Processor time for a cell of the heat map, and the time after which no more are begun. */
 enum { CELL_SECONDS = 1, MAP_SECONDS = 20 };
@@ -38,41 +35,34 @@ choice_at (const Heat *heat, size_t cell)
 }
 
 typedef struct {
-  double seconds; /* NAN if it was refused */
-  gboolean is_approximate;
+  gboolean is_simulated, is_approximate;
+  double seconds;
 } Cell;
 
+/* A count of operations does not bound the solver's time, so each cell has a process and a limit.
+ */
 static void
 simulate_cell (size_t cell, void *result, void *data)
 {
   const Heat *heat = data;
   const TuttiChoice choice = choice_at (heat, cell);
-  g_autoptr (TuttiJob) job =
-      tutti_job_new (heat->study->cluster, heat->request, &choice, heat->study->limits, NULL);
   TuttiPrediction prediction;
 
-  *(Cell *) result = job != NULL && tutti_simulate (job, &heat->how, &prediction, NULL)
-                         ? (Cell){ prediction.seconds, prediction.approximations != 0 }
-                         : (Cell){ NAN, FALSE };
+  if (g_get_monotonic_time () > heat->deadline)
+    return;
+  setrlimit (RLIMIT_CPU, &(struct rlimit){ CELL_SECONDS, CELL_SECONDS });
+
+  g_autoptr (TuttiJob) job =
+      tutti_job_new (heat->study->cluster, heat->request, &choice, heat->study->limits, NULL);
+  if (job != NULL && tutti_simulate (job, &heat->how, &prediction, NULL))
+    *(Cell *) result = (Cell){ TRUE, prediction.approximations != 0, prediction.seconds };
 }
 
-/* A count of operations does not bound the solver's time. Workers' results are shared memory, so a
- * fork can fill one in. */
-static void
-try_cell (size_t cell, void *result, void *data)
+static gboolean
+accept_any_end (size_t cell G_GNUC_UNUSED, const TuttiTaskExit *exit G_GNUC_UNUSED,
+                void *data G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 {
-  *(Cell *) result = (Cell){ NAN, FALSE };
-  if (g_get_monotonic_time () > ((const Heat *) data)->deadline)
-    return;
-
-  const pid_t pid = fork ();
-  if (pid == 0) {
-    setrlimit (RLIMIT_CPU, &(struct rlimit){ CELL_SECONDS, CELL_SECONDS });
-    simulate_cell (cell, result, data);
-    _exit (0);
-  }
-  while (pid > 0 && waitpid (pid, NULL, 0) < 0 && errno == EINTR)
-    continue;
+  return TRUE;
 }
 
 /* Returns: the job of the case's own algorithm if that has a split, and else of `parallel`. */
@@ -101,7 +91,9 @@ map_heat (const TuttiStudy *study, const TuttiJob *own, const TuttiSimOptions *h
   Heat heat = { study,          &own->request,
                 recipe->choice, MIN (recipe->loop_bytes, own->request.bytes),
                 *how,           g_get_monotonic_time () + MAP_SECONDS * G_TIME_SPAN_SECOND };
-  const TuttiTaskSet work = { (size_t) N_SPLITS * N_LOOPS, sizeof (Cell), try_cell, NULL, &heat };
+  const TuttiTaskSet work = {
+    (size_t) N_SPLITS * N_LOOPS, sizeof (Cell), simulate_cell, NULL, &heat, accept_any_end
+  };
   g_autoptr (TuttiTable) table = tutti_table_new ("heat");
   Cell cells[N_SPLITS * N_LOOPS];
 
@@ -115,7 +107,8 @@ map_heat (const TuttiStudy *study, const TuttiJob *own, const TuttiSimOptions *h
     tutti_table_text (table, "algo", NULL, recipe->name);
     tutti_table_number (table, "split", NULL, choice_at (&heat, i).split, 0);
     tutti_table_size (table, "loop", NULL, choice_at (&heat, i).loop_bytes);
-    tutti_table_number (table, "time_us", NULL, cells[i].seconds * 1e6, 0);
+    tutti_table_number (table, "time_us", NULL,
+                        cells[i].is_simulated ? cells[i].seconds * 1e6 : NAN, 0);
     tutti_table_flag (table, "is_approximate", NULL, cells[i].is_approximate);
   }
   return tutti_report_rows (table);
@@ -178,16 +171,16 @@ is_largest_of_its_kind (const TuttiStudy *study, guint index)
 }
 
 cJSON *
-tutti_report_looks (const TuttiStudy *study, const TuttiSimOptions *how)
+tutti_report_details (const TuttiStudy *study, const TuttiSimOptions *how)
 {
-  cJSON *looks = cJSON_CreateArray ();
+  cJSON *details = cJSON_CreateArray ();
 
-  for (guint i = 0; i < study->cases->len && cJSON_GetArraySize (looks) < MAX_LOOKS; i++) {
+  for (guint i = 0; i < study->cases->len && cJSON_GetArraySize (details) < MAX_DETAILS; i++) {
     g_autoptr (TuttiJob) job =
         is_largest_of_its_kind (study, i) ? tutti_study_job (study, i, NULL) : NULL;
     tutti_progress ((double) i / study->cases->len, "writing the report");
     if (job != NULL)
-      cJSON_AddItemToArray (looks, look_at (study, job, how));
+      cJSON_AddItemToArray (details, look_at (study, job, how));
   }
-  return looks;
+  return details;
 }

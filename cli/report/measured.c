@@ -2,7 +2,7 @@
  * vendor's algorithm unless it names another. */
 #include "cli/options/measured.h"
 #include "cli/output/console.h"
-#include "cli/report/parts.h"
+#include "cli/report/report-private.h"
 #include "sim/calibrate/points.h"
 
 TuttiTable *

@@ -64,11 +64,11 @@ function drawTimeline(card, slices) {
   show(0);
 }
 
-function addLook(main, look) {
-  const cards = addCards(main, `A closer look: ${look.call}, by ${look.algo}`);
-  addPart(cards, "Split by loop", look.heat, drawHeat);
-  addPart(cards, "Link use", look.explanation, drawLinks);
-  addPart(cards, "Timeline", look.timeline, drawTimeline, "wide");
+function addDetail(main, detail) {
+  const cards = addCards(main, `A closer detail: ${detail.call}, by ${detail.algo}`);
+  addPart(cards, "Split by loop", detail.heat, drawHeat);
+  addPart(cards, "Link use", detail.explanation, drawLinks);
+  addPart(cards, "Timeline", detail.timeline, drawTimeline, "wide");
 }
 
 function addMeasured(main, rows) {
@@ -147,11 +147,11 @@ function addReport(main, data) {
     addTable(cards, "Calls", data.calls, CALL_FIELDS);
   }
   if (data.measured) addMeasured(main, data.measured);
-  if (data.axes && data.looks) {
+  if (data.axes && data.details) {
     add(main, "h2", "", "The point with the highest bus bandwidth");
     add(add(main, "p"), "code", "", data.point);
   }
-  data.looks?.forEach((look) => addLook(main, look));
+  data.details?.forEach((detail) => addDetail(main, detail));
 
   const cards = addCards(main, "Details");
   const fields = rows.some((row) => "step_time_s" in row) ? STEP_FIELDS : CALL_FIELDS;

@@ -4,7 +4,7 @@
 #include "cli/output/console.h"
 #include "cli/output/drawing.h"
 #include "cli/output/results.h"
-#include "cli/report/parts.h"
+#include "cli/report/report-private.h"
 
 #include <string.h>
 
@@ -40,15 +40,12 @@ append_word (GString *line, const char *word)
 }
 
 static void
-add_commands (cJSON *data, char *const *point)
+add_commands (cJSON *data, char *const *argv, char *const *point)
 {
   g_autoptr (GString) line = g_string_new ("tutti");
-  g_autofree char *words = NULL;
-  gsize length = 0;
 
-  if (g_file_get_contents ("/proc/self/cmdline", &words, &length, NULL))
-    for (const char *word = words; (word += strlen (word) + 1) < words + length;)
-      append_word (line, word);
+  for (; *argv != NULL; argv++)
+    append_word (line, *argv);
   cJSON_AddStringToObject (data, "command", line->str);
   g_string_assign (line, "tutti");
   for (; point != NULL && *point != NULL && !g_str_equal (*point, "--format=json"); point++)
@@ -94,7 +91,7 @@ add_study (cJSON *data, const TuttiReport *report, const TuttiOptions *options, 
   cJSON_AddStringToObject (data, "picture", picture);
   if (report->lists_calls)
     cJSON_AddItemToObject (data, "calls", list_calls (study, &how));
-  cJSON_AddItemToObject (data, "looks", tutti_report_looks (study, &how));
+  cJSON_AddItemToObject (data, "details", tutti_report_details (study, &how));
   return TRUE;
 }
 
@@ -148,7 +145,7 @@ tutti_report_write (const TuttiReport *report, const TuttiOptions *options, GErr
   g_autofree char *results = tutti_table_format (report->results, TUTTI_FORMAT_JSON);
   cJSON_AddStringToObject (data, "title", g_get_prgname ());
   cJSON_AddStringToObject (data, "version", TUTTI_VERSION);
-  add_commands (data, report->point);
+  add_commands (data, options->argv, report->point);
   cJSON_AddRawToObject (data, "output", results);
   if (report->axes != NULL)
     cJSON_AddItemToObject (

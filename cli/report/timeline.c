@@ -1,6 +1,6 @@
 /* A row for each label of the first devices' operations. Slices of a row that touch are merged,
  * which keeps a timeline of any length small. */
-#include "cli/report/parts.h"
+#include "cli/report/report-private.h"
 
 #include <math.h>
 

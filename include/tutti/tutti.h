@@ -66,6 +66,27 @@ int tutti_model_verify (TuttiModel *model, const TuttiQuery *query);
 
 int tutti_model_save_plan (const TuttiModel *model, const char *path);
 
+typedef enum {
+  TUTTI_COMMAND_DONE,
+  TUTTI_COMMAND_FAILED,
+  TUTTI_COMMAND_REFUSED,     /* as bad input */
+  TUTTI_COMMAND_PARTLY_DONE, /* a sweep that has results, although some of its points have failed */
+} TuttiCommandStatus;
+
+typedef struct {
+  TuttiCommandStatus status;
+  char *output; /* what the command would print */
+  char *notes;  /* the lines that it would write to standard error, but for the error */
+  char *error;  /* empty if it is done */
+} TuttiCommandResult;
+
+/* Does what `tutti sim`, `tune`, `verify`, `capacity`, `replay` or `sweep` would. @words starts
+ * with that name, goes on with the options, and ends with NULL. The work is done in forks of the
+ * caller, so that it can use all cores and a plug-in cannot crash the caller. Never returns NULL.
+ */
+TuttiCommandResult *tutti_command (const char *const *words);
+void tutti_command_result_free (TuttiCommandResult *result);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

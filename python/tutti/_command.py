@@ -1,11 +1,11 @@
-"""Finds the command `tutti`, turns keywords into its options, and reads its JSON."""
+"""Turns keywords into a command's options, has libtutti run it, and reads its JSON."""
 
 from __future__ import annotations
 
+import ctypes
+import functools
 import json
 import os
-import shutil
-import subprocess
 import tempfile
 import warnings
 from collections.abc import Iterable, Mapping
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas
 
 _PACKAGE = Path(__file__).resolve().parent
-_BAD_INPUT = 2
+_DONE, _FAILED, _REFUSED, _PARTLY_DONE = range(4)  # TuttiCommandStatus
 
 
 class Results(list[dict[str, Any]]):
@@ -30,17 +30,55 @@ class Results(list[dict[str, Any]]):
         return pandas.DataFrame(self)
 
 
-def _find_binary() -> str:
-    named = os.environ.get("TUTTI_BINARY")
-    if named:
-        return named
-    # A checkout's build; or the prefix, which is further up where lib has a folder for each ABI.
-    places = [_PACKAGE.parents[1] / "build/tutti"]
-    places += [prefix / "bin/tutti" for prefix in list(_PACKAGE.parents)[3:5]]
-    found = next((str(place) for place in places if place.is_file()), None) or shutil.which("tutti")
-    if found is None:
-        raise FileNotFoundError("the command tutti is not built or installed; set TUTTI_BINARY")
-    return found
+class _CommandResult(ctypes.Structure):
+    _fields_ = [
+        ("status", ctypes.c_int),
+        ("output", ctypes.c_char_p),
+        ("notes", ctypes.c_char_p),
+        ("error", ctypes.c_char_p),
+    ]
+
+
+def _find_library() -> Path:
+    if folder := os.environ.get("TUTTI_LIBRARY_DIR"):
+        folders = [Path(folder)]
+    elif binary := os.environ.get("TUTTI_BINARY"):
+        prefixes = Path(binary).resolve().parents[:2]
+        folders = [
+            path.parent
+            for p in prefixes
+            for path in (*p.glob("lib*/libtutti.so"), *p.glob("lib/*/libtutti.so"))
+        ]
+    else:
+        # In a wheel, in a checkout's build, or installed at LIBDIR/python3/dist-packages.
+        folders = [_PACKAGE.parent / "hccl/lib", _PACKAGE.parents[1] / "build/lib"]
+        folders += _PACKAGE.parents[2:3]
+    for path in (each / "libtutti.so" for each in folders):
+        if path.exists():
+            return path
+    raise FileNotFoundError("libtutti.so is not built or installed; set TUTTI_LIBRARY_DIR")
+
+
+@functools.cache
+def _load(path: Path) -> ctypes.CDLL:
+    library = ctypes.CDLL(str(path))
+    library.tutti_command.restype = ctypes.POINTER(_CommandResult)
+    return library
+
+
+def _call(words: list[str]) -> tuple[int, str, str, str]:
+    """Returns the status, the output, the notes and the error."""
+    if any("\0" in word for word in words):
+        raise ValueError("an option holds a null character")
+    library = _load(_find_library())
+    pointer = library.tutti_command((ctypes.c_char_p * (len(words) + 1))(*map(os.fsencode, words)))
+    result = pointer.contents
+    output, notes, error = (
+        text.decode(errors="replace") for text in (result.output, result.notes, result.error)
+    )
+    status = result.status
+    library.tutti_command_result_free(pointer)
+    return status, output, notes, error
 
 
 def _plain(value: Any) -> Any:
@@ -110,25 +148,18 @@ def run(command: list[str], options: Mapping[str, Any]) -> Results:
         builder = _Options(Path(folder), is_sweep)
         for name, value in options.items():
             builder.add(name, value)
-        done = subprocess.run(
-            [_find_binary(), *command, *builder.words, "--format=json"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
-        )
-    notes = tuple(line.removeprefix("tutti: ") for line in done.stderr.splitlines())
-    has_failed_points = is_sweep and done.returncode == 1 and " points failed, " in done.stderr
-    if done.returncode != 0 and not has_failed_points:
-        message = "\n".join(notes) or f"tutti ended with status {done.returncode}"
-        raise (ValueError if done.returncode == _BAD_INPUT else RuntimeError)(message)
+        status, output, said, error = _call([*command, *builder.words, "--format=json"])
+    notes = tuple(line.removeprefix("tutti: ") for line in (said + error).splitlines())
+    if status in (_REFUSED, _FAILED):
+        raise (ValueError if status == _REFUSED else RuntimeError)("\n".join(notes))
     for note in notes:
-        if note.startswith("warning: ") or (has_failed_points and note is notes[-1]):
+        if note.startswith("warning: "):
             warnings.warn(note.removeprefix("warning: "), stacklevel=3)
+    if status == _PARTLY_DONE:
+        warnings.warn(error, stacklevel=3)
 
     path = options.get("output") if is_sweep else None
-    text = Path(path).read_text(encoding="utf-8") if path is not None else done.stdout
+    text = Path(path).read_text(encoding="utf-8") if path is not None else output
     results = Results(json.loads(text)["results"])
     results.notes = notes
     return results

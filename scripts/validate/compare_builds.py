@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Checks that two builds give the same hashes and times, over all presets, operators and algorithms.
+"""Checks that two builds give the same hashes and times for all presets, operators and algorithms.
 
 Use it after a change that is meant to leave behaviour as it was.
 """
@@ -17,6 +17,9 @@ OPERATORS = (
     "allreduce reduce broadcast scatter allgather allgatherv reducescatter reducescatterv alltoall "
     "alltoallv alltoallvc sendrecv barrier"
 ).split()
+# No preset has both a mesh and a switch, which `concurrent` needs.
+UBX = {"kind": "ubx", "bandwidth": "28 GB/s", "island": 4, "switch": {"bandwidth": "50 GB/s"}}
+UBX_NODE = ("--nodes", "1", "--devices-per-node", "4", "--set", f"intra={json.dumps(UBX)}")
 
 
 def ask(binary: Path, *words: str) -> Any:
@@ -33,15 +36,8 @@ def cases(binary: Path, nodes: str, sizes: str) -> Iterator[list[str]]:
     for preset in sorted((ROOT / "topologies/presets").glob("*.json")):
         for algo, operators in served.items():
             calls = ["--op", ",".join(sorted(operators)), "--bytes", sizes, "--algo", algo]
-            # `concurrent` works inside one node only.
-            yield [
-                "sim",
-                "--cluster",
-                preset.stem,
-                "--nodes",
-                "1" if algo == "concurrent" else nodes,
-                *calls,
-            ]
+            cluster = ["--cluster", preset.stem, "--nodes", nodes]
+            yield ["sim", *cluster, *(UBX_NODE if algo == "concurrent" else ()), *calls]
 
 
 def main() -> int:

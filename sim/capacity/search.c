@@ -172,7 +172,7 @@ predict_all (const TuttiLayoutSearch *search, TuttiTimes *times, TuttiTrainingSt
              size_t n_steps, GError **error)
 {
   Round round = { search, steps, n_steps, times };
-  const TuttiTaskSet work = { n_steps, sizeof *steps, predict_one, show_progress, &round };
+  const TuttiTaskSet work = { n_steps, sizeof *steps, predict_one, show_progress, .data = &round };
 
   return tutti_work (&work, search->n_workers, steps, error);
 }

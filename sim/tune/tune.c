@@ -86,7 +86,7 @@ run_rounds (Tuner *tuner, GError **error)
 {
   for (collect_proposals (tuner); tuner->trials->len > 0; collect_proposals (tuner)) {
     const TuttiTaskSet work = { tuner->trials->len, sizeof (TuttiTrial), run_trial, show_progress,
-                                tuner };
+                                .data = tuner };
     g_autofree TuttiTrial *results = g_new (TuttiTrial, work.n_tasks);
 
     if (!tutti_work (&work, tuner->options->n_workers, results, error))

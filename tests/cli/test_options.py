@@ -96,7 +96,7 @@ def test_formats_agree(tutti, cluster):
     args = ("sim", "--cluster", cluster(), "--algo", "parallel{nhr,nhr}", "--bytes", "1MiB")
     row = tutti.result(*args)
     (record,) = csv.DictReader(io.StringIO(tutti(*args, "--format", "csv").stdout))
-    heading, line = tutti(*args).stdout.splitlines()
+    heading, line = tutti(*args, "--wide").stdout.splitlines()
     assert list(record) == list(row)
     assert record["algo"] == row["algo"] == "parallel{nhr,nhr}"
     assert row["templates"] == ["nhr", "nhr"]

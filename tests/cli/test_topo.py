@@ -37,7 +37,7 @@ def test_every_figure_of_a_preset_shows_its_source(tutti, name):
     sections = ("intra", "nic", "fabric", "device", "vendor")
     paths = {path for key in sections for path in figures(preset.get(key, {}), key)}
     assert paths - {"vendor.cpu"} == set(preset["sources"]) - {"vendor.cpu"}
-    shown = tutti("topo", "--cluster", name).stdout
+    shown = tutti("topo", "--cluster", name, "--wide").stdout
     assert all(source in shown for source in preset["sources"].values())
 
 

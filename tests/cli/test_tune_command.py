@@ -48,8 +48,8 @@ def test_tuning_is_compared_with_hccls_splits(tutti, cluster):
 def test_only_parallels_operators_are_compared(tutti, cluster):
     args = ("tune", "--cluster", cluster(2, 2), "--bytes", "1KiB")
     assert tutti.result(*args, "--op", "alltoall")["hccl_default_us"] is None
-    assert "HCCL" not in tutti(*args, "--op", "alltoall").stdout
-    assert "HCCL 0.5 (us)" in tutti(*args).stdout
+    assert "HCCL" not in tutti(*args, "--op", "alltoall", "--wide").stdout
+    assert "HCCL 0.5 (us)" in tutti(*args, "--wide").stdout
 
 
 def test_a_plan_is_extended_in_place_or_into_another(tutti, cluster, tmp_path):

@@ -63,11 +63,10 @@ def test_a_sweep_loads_into_pandas(package, tmp_path):
     assert set(frame[frame.error.notna()].algo) == {"parallel{nhr,nhr}"}
 
 
-def test_an_installed_package_finds_its_command(tutti, tmp_path):
+def test_an_installed_package_finds_its_library(tutti, tmp_path):
     packages = tmp_path / "lib/python3/dist-packages"
     shutil.copytree(ROOT / "python/tutti", packages / "tutti")
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/tutti").symlink_to(tutti.binary)
+    (tmp_path / "lib/libtutti.so").symlink_to(tutti.binary.parent / "lib/libtutti.so")
     code = "import tutti; assert tutti.simulate('pcie-box', bytes=8)[0]['ranks'] == 8"
     env = tutti.env | {"PYTHONPATH": str(packages)}
     subprocess.run([sys.executable, "-c", code], env=env, check=True, timeout=60)

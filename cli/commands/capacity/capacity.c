@@ -12,8 +12,8 @@
 enum { MAX_SEARCHED_DEVICES = 32768 };
 
 typedef struct {
-  TuttiOptions options;
-  TuttiQuestion question;
+  const TuttiOptions *options;
+  TuttiCapacityOptions asked;
   TuttiStudy *study;
   GArray *steps; /* of TuttiTrainingStep, the best first */
   TuttiTrainingStep by_default;
@@ -24,8 +24,7 @@ clear_capacity (Capacity *capacity)
 {
   g_clear_pointer (&capacity->steps, g_array_unref);
   tutti_study_free (capacity->study);
-  tutti_model_free (capacity->question.model);
-  tutti_options_clear (&capacity->options);
+  tutti_model_free (capacity->asked.model);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Capacity, clear_capacity)
@@ -52,10 +51,10 @@ settle_all_but_dp (TuttiTraining *training)
 static gboolean
 settle_size (Capacity *capacity, GError **error)
 {
-  TuttiTraining *training = &capacity->question.search.wanted;
+  TuttiTraining *training = &capacity->asked.search.wanted;
   const int n_devices = tutti_cluster_size (capacity->study->cluster);
   const double replica = (double) training->tp * training->cp * training->pp;
-  const gboolean is_open = tutti_options_size_is_open (&capacity->options);
+  const gboolean is_open = tutti_options_size_is_open (capacity->options);
 
   settle (&training->dp, MAX ((int) (n_devices / replica), 1));
   if (!is_open && training->ep > 1 && replica * training->dp * training->ep == n_devices) {
@@ -84,7 +83,7 @@ best_step (const Capacity *capacity)
 static gboolean
 take_layout (Capacity *capacity, GError **error)
 {
-  TuttiTraining *training = &capacity->question.search.wanted;
+  TuttiTraining *training = &capacity->asked.search.wanted;
 
   settle_all_but_dp (training);
   if (!settle_size (capacity, error))
@@ -104,18 +103,18 @@ take_layout (Capacity *capacity, GError **error)
 static gboolean
 search_nodes (Capacity *capacity, const TuttiSetup *setup, GError **error)
 {
-  TuttiQuestion *question = &capacity->question;
+  TuttiCapacityOptions *asked = &capacity->asked;
   const int per_node = setup->cluster->devices_per_node;
-  const int most_nodes = capacity->options.nodes != NULL ? setup->cluster->nodes
-                                                         : MAX (MAX_SEARCHED_DEVICES / per_node, 1);
+  const int most_nodes = capacity->options->nodes != NULL
+                             ? setup->cluster->nodes
+                             : MAX (MAX_SEARCHED_DEVICES / per_node, 1);
 
   if (setup->plan != NULL)
     return tutti_refuse (error, "--plan is for one size of cluster, so it cannot go with a target");
-  if (!question->searches)
-    settle_all_but_dp (&question->search.wanted);
-  capacity->steps =
-      tutti_search_nodes (&question->search, setup, question->target, most_nodes, error);
-  if (capacity->steps != NULL && question->search.skips_sizes)
+  if (!asked->searches)
+    settle_all_but_dp (&asked->search.wanted);
+  capacity->steps = tutti_search_nodes (&asked->search, setup, asked->target, most_nodes, error);
+  if (capacity->steps != NULL && asked->search.skips_sizes)
     tutti_note ("many sizes fell short, so not all were tried; a smaller one may also do");
   return capacity->steps != NULL &&
          tutti_study_resize (capacity->study, best_step (capacity)->nodes, per_node, error);
@@ -124,13 +123,13 @@ search_nodes (Capacity *capacity, const TuttiSetup *setup, GError **error)
 static gboolean
 find_layouts (Capacity *capacity, GError **error)
 {
-  const TuttiSetup setup = tutti_study_setup (capacity->study, &capacity->options);
-  TuttiLayoutSearch *search = &capacity->question.search;
+  const TuttiSetup setup = tutti_study_setup (capacity->study, capacity->options);
+  TuttiLayoutSearch *search = &capacity->asked.search;
 
   search->progress = tutti_progress;
-  if (capacity->question.target > 0)
+  if (capacity->asked.target > 0)
     return search_nodes (capacity, &setup, error);
-  if (!capacity->question.searches)
+  if (!capacity->asked.searches)
     return take_layout (capacity, error);
   capacity->steps = tutti_search_layouts (search, &setup, error);
   if (capacity->steps != NULL)
@@ -158,14 +157,14 @@ write_plan (Capacity *capacity, TuttiSetup *setup, GError **error)
 {
   g_autoptr (TuttiWorkload) workload =
       tutti_step_graph_write (&best_step (capacity)->training, setup->cluster, 1);
-  const TuttiTuneOptions how = { .n_workers = capacity->question.search.n_workers };
+  const TuttiTuneOptions how = { .n_workers = capacity->asked.search.n_workers };
 
   g_clear_pointer (&capacity->study->plan, tutti_plan_free);
   if (!tutti_study_take_calls (capacity->study, setup, workload, error))
     return FALSE;
 
   g_autoptr (TuttiTable) tuned =
-      tutti_study_tune (capacity->study, &how, capacity->options.output, error);
+      tutti_study_tune (capacity->study, &how, capacity->options->output, error);
   setup->plan = capacity->study->plan;
   return tuned != NULL;
 }
@@ -173,13 +172,13 @@ write_plan (Capacity *capacity, TuttiSetup *setup, GError **error)
 static gboolean
 refine_best (Capacity *capacity, GError **error)
 {
-  TuttiSetup setup = tutti_study_setup (capacity->study, &capacity->options);
+  TuttiSetup setup = tutti_study_setup (capacity->study, capacity->options);
 
-  if (capacity->question.tunes_fusion && !predict_best (capacity, &setup, TRUE, error))
+  if (capacity->asked.tunes_fusion && !predict_best (capacity, &setup, TRUE, error))
     return FALSE;
-  if (capacity->options.output != NULL && !write_plan (capacity, &setup, error))
+  if (capacity->options->output != NULL && !write_plan (capacity, &setup, error))
     return FALSE;
-  return (best_step (capacity)->seconds > 0 && capacity->options.output == NULL) ||
+  return (best_step (capacity)->seconds > 0 && capacity->options->output == NULL) ||
          predict_best (capacity, &setup, FALSE, error);
 }
 
@@ -188,28 +187,28 @@ static gboolean
 write_report (Capacity *capacity, GError **error)
 {
   TuttiStudy *study = capacity->study;
-  const TuttiSetup setup = tutti_study_setup (study, &capacity->options);
+  const TuttiSetup setup = tutti_study_setup (study, capacity->options);
   g_autoptr (TuttiTable) table = tutti_steps_table (capacity->steps, NULL, study->cluster);
   g_autoptr (TuttiWorkload) workload =
       tutti_step_graph_write (&best_step (capacity)->training, study->cluster, 1);
 
-  if (capacity->options.output == NULL && !tutti_study_take_calls (study, &setup, workload, error))
+  if (capacity->options->output == NULL && !tutti_study_take_calls (study, &setup, workload, error))
     return FALSE;
   if (!tutti_study_follow_plan (study, TRUE, error))
     return FALSE;
   return tutti_report_write (
-      &(TuttiReport){ .results = table, .study = study, .lists_calls = TRUE }, &capacity->options,
+      &(TuttiReport){ .results = table, .study = study, .lists_calls = TRUE }, capacity->options,
       error);
 }
 
-gboolean
-tutti_command_capacity (char **argv, GError **error)
+static gboolean
+run_capacity (TuttiOptions *options, GError **error)
 {
-  g_auto (Capacity) capacity = { 0 };
+  g_auto (Capacity) capacity = { .options = options };
 
-  if (!tutti_question_parse (&capacity.question, &capacity.options, argv, error))
+  if (!tutti_capacity_options_read (options, &capacity.asked, error))
     return FALSE;
-  capacity.study = tutti_workload_study (&capacity.options, error);
+  capacity.study = tutti_workload_study (capacity.options, error);
   if (capacity.study == NULL)
     return FALSE;
   if (capacity.study->cluster->device.flops == 0)
@@ -217,7 +216,40 @@ tutti_command_capacity (char **argv, GError **error)
                                 "device.flops, as in --set 'device.flops=989 TFLOP/s'");
   return find_layouts (&capacity, error) && refine_best (&capacity, error) &&
          tutti_steps_print (capacity.steps,
-                            capacity.question.tunes_fusion ? &capacity.by_default : NULL,
-                            capacity.study->cluster, capacity.options.format, error) &&
-         (capacity.options.report == NULL || write_report (&capacity, error));
+                            capacity.asked.tunes_fusion ? &capacity.by_default : NULL,
+                            capacity.study->cluster, capacity.options->format, error) &&
+         (capacity.options->report == NULL || write_report (&capacity, error));
 }
+
+const TuttiCommand tutti_capacity_command = {
+  .name = "capacity",
+  .brief = "predict a training step, and search its layout",
+  .summary = "Predict a training step, or search its layout or its cluster's size. -o writes a "
+             "plan for all of its groups.",
+  .groups = TUTTI_OPTIONS_WORKLOAD | TUTTI_OPTIONS_OUTPUT | TUTTI_OPTIONS_REPORT,
+  .own = {
+  { "model", "NAME|FILE",
+    "A Hugging Face config.json, or llama3-8b, llama3-70b, llama3-405b, gpt3-175b, mixtral-8x7b or "
+    "deepseek-v3", 0 },
+  { "global-batch", "N", "Sequences a step (default: 4 Mi tokens)", 0 },
+  { "seq-len", "N", "Tokens a sequence (default: the model's, up to 8192)", 0 },
+  { "tp", "N", "Tensor-parallel degree", 0 },
+  { "pp", "N", "Pipeline stages", 0 },
+  { "dp", "N", "Data-parallel replicas (default: the devices that are left)", 0 },
+  { "ep", "N", "Expert-parallel degree, cut out of the replicas", 0 },
+  { "cp", "N", "Context-parallel degree", 0 },
+  { "micro-batch", "N", "Sequences a micro-batch (default 1)", 0 },
+  { "zero", "0..3", "ZeRO stage; 3 is FSDP (default 1)", 0 },
+  { "recompute", "none|full", "Whether layers run forwards again in the backward pass", 0 },
+  { "skew", "X", "Zipf exponent of the load in an expert group (default 0, even)", 0 },
+  { "bucket", "SIZE", "Least gradient bytes a call (default 100MiB)", 0 },
+  { "fusion", "auto|PERCENT,...",
+    "Instead, segments for set_split_strategy_by_size; auto tunes them", 0 },
+  { "top", "N", "Layouts that a search lists (default 5)", 0 },
+  { "target-step", "TIME", "Find the fewest nodes, up to --nodes, whose step is this short", 0 },
+  { "target-tokens", "N", "The same for so many tokens a second", 0 },
+TUTTI_JOBS_OPTION,
+  { "search", NULL, "Search what the options leave open; the default without --tp, --pp and --dp", 0 },
+  },
+  .run = run_capacity,
+};

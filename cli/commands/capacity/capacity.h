@@ -11,10 +11,10 @@ typedef struct {
   TuttiLayoutSearch search;
   gboolean searches, tunes_fusion;
   double target; /* seconds a step; 0 for none */
-} TuttiQuestion;
+} TuttiCapacityOptions;
 
-gboolean tutti_question_parse (TuttiQuestion *question, TuttiOptions *options, char **argv,
-                               GError **error);
+gboolean tutti_capacity_options_read (const TuttiOptions *options, TuttiCapacityOptions *asked,
+                                      GError **error);
 
 /* @steps holds TuttiTrainingStep, the best first. @by_default is that one with HCCL's own fusion,
  * or NULL.

@@ -68,10 +68,10 @@ add_times (TuttiTable *table, const TuttiTrainingStep *step, const TuttiCluster 
   tutti_table_number (table, "flops_per_step", NULL, flops, 0);
   tutti_table_number (table, "step_time_s", "step (s)", step->seconds, 3);
   tutti_table_number (table, "tokens_per_s", "tokens/s", tokens / step->seconds, 0);
-  tutti_table_number (table, "mfu", "MFU", flops / peak / step->seconds, 3);
+  tutti_table_number (table, "mfu", TUTTI_IF_ROOM ("MFU"), flops / peak / step->seconds, 3);
   tutti_table_number (table, "compute_s", NULL, step->compute, 3);
   tutti_table_number (table, "bubble_s", NULL, step->bubble, 3);
-  tutti_table_number (table, "exposed_comm_s", "exposed (s)", exposed, 3);
+  tutti_table_number (table, "exposed_comm_s", TUTTI_IF_ROOM ("exposed (s)"), exposed, 3);
 }
 
 static void

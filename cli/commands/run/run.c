@@ -9,34 +9,21 @@
 #define DEFAULT_SIZES "1KiB,64KiB,1MiB,16MiB"
 #define MAX_CALLS 10000000
 
-typedef struct {
-  char *transport, *memory, *iters, *warmup, *timeout;
-} RunOptions;
-
-static void
-run_options_clear (RunOptions *options)
-{
-  g_free (options->transport);
-  g_free (options->memory);
-  g_free (options->iters);
-  g_free (options->warmup);
-  g_free (options->timeout);
-}
-
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (RunOptions, run_options_clear)
-
 static gboolean
-read_settings (const RunOptions *options, TuttiRunSettings *settings, GError **error)
+read_settings (const TuttiOptions *options, const char *transport, TuttiRunSettings *settings,
+               GError **error)
 {
   static const char *const memory_names[] = { "malloc", "registered", NULL };
   int memory = 0;
 
-  if (!tutti_option_name ("--memory", options->memory, memory_names, &memory, error))
+  if (!tutti_option_name ("--memory", tutti_option_text (options, "memory"), memory_names, &memory,
+                          error))
     return FALSE;
   settings->allocator = memory == 0 ? &tutti_malloc_allocator : &tutti_shared_allocator;
-  return tutti_option_int ("--iters", options->iters, 1, MAX_CALLS, &settings->iters, error) &&
-         tutti_option_int ("--warmup", options->warmup, 0, MAX_CALLS, &settings->warmup, error) &&
-         tutti_ranks_read_settings (options->transport, options->timeout, &settings->ranks, error);
+  return tutti_own_int (options, "iters", 1, MAX_CALLS, &settings->iters, error) &&
+         tutti_own_int (options, "warmup", 0, MAX_CALLS, &settings->warmup, error) &&
+         tutti_ranks_read_settings (transport, tutti_option_text (options, "timeout"),
+                                    &settings->ranks, error);
 }
 
 typedef struct {
@@ -110,39 +97,32 @@ run_launched (const TuttiOptions *options, const TuttiRunSettings *settings, GEr
                            error);
 }
 
-gboolean
-tutti_command_run (char **argv, GError **error)
+static gboolean
+run_run (TuttiOptions *options, GError **error)
 {
-  g_auto (RunOptions) own = { 0 };
-  const GOptionEntry entries[] = {
-    TUTTI_TRANSPORT_ENTRY (&own.transport),
-    { "memory", 0, 0, G_OPTION_ARG_FILENAME, &own.memory,
-      "Where buffers come from: malloc (default) or registered", "KIND" },
-    { "iters", 0, 0, G_OPTION_ARG_FILENAME, &own.iters, "Timed calls (default: by their speed)",
-      "N" },
-    { "warmup", 0, 0, G_OPTION_ARG_FILENAME, &own.warmup, "Calls before those (default: by size)",
-      "N" },
-    TUTTI_TIMEOUT_ENTRY (&own.timeout),
-    { 0 },
-  };
-  const TuttiUsage usage = { .summary = "Run collectives for real, time them and check them.",
-                             .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_RANKS,
-                             .entries = entries };
-  g_auto (TuttiOptions) options = { 0 };
-  TuttiRunSettings settings = { .iters = -1, .warmup = -1 };
+  const char *transport = tutti_option_text (options, "transport");
+  TuttiRunSettings settings = { .iters = -1, .warmup = -1, .format = options->format };
+  const gboolean on_gpus = transport != NULL && g_ascii_strcasecmp (transport, "vendor") == 0;
 
-  if (!tutti_options_parse (&options, &usage, argv, error))
+  if (!read_settings (options, on_gpus ? NULL : transport, &settings, error))
     return FALSE;
-
-  const gboolean on_gpus =
-      own.transport != NULL && g_ascii_strcasecmp (own.transport, "vendor") == 0;
   if (on_gpus)
-    g_clear_pointer (&own.transport, g_free);
-  if (!read_settings (&own, &settings, error))
-    return FALSE;
-  settings.format = options.format;
-  if (on_gpus)
-    return tutti_run_vendor (&options, &settings, DEFAULT_SIZES, error);
-  return tutti_is_launched () ? run_launched (&options, &settings, error)
-                              : run_locally (&options, &settings, error);
+    return tutti_run_vendor (options, &settings, DEFAULT_SIZES, error);
+  return tutti_is_launched () ? run_launched (options, &settings, error)
+                              : run_locally (options, &settings, error);
 }
+
+const TuttiCommand tutti_run_command = {
+.name = "run",
+.brief = "run collectives for real, time them and check every element",
+.summary = "Run collectives for real, time them and check them.",
+                             .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_RANKS,
+.own = {
+    TUTTI_TRANSPORT_OPTION,
+    { "memory", "KIND", "Where buffers come from: malloc (default) or registered", 0 },
+    { "iters", "N", "Timed calls (default: by their speed)", 0 },
+    { "warmup", "N", "Calls before those (default: by size)", 0 },
+    TUTTI_TIMEOUT_OPTION,
+},
+.run = run_run,
+};

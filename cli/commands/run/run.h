@@ -1,5 +1,5 @@
-/* The parts of `tutti run`: run.c reads the options, ranks.c finds the ranks, run-spawn.c starts
- * them outside a launcher, run-rank.c is one of them, and run-memory.c sees that they fit. */
+/* The parts of `tutti run`: run.c reads the options, rank.c is one rank, memory.c sees that the
+ * ranks fit this machine, and vendor.c runs on GPUs. */
 #pragma once
 
 #include "cli/launch/ranks.h"
@@ -25,8 +25,3 @@ gboolean tutti_run_vendor (const TuttiOptions *options, const TuttiRunSettings *
 /* Refuses a case that has no job, or whose buffers do not fit this machine. @is_here tells by
  * device which ranks run on it; NULL is all. */
 gboolean tutti_run_check_cases (const TuttiStudy *study, const gboolean *is_here, GError **error);
-
-/* Runs @rank_main in @n_ranks child processes, and closes @first_only in all but the first of them
- * and here. The first failure ends them all, as does the end of this process. */
-gboolean tutti_run_spawn (int n_ranks, int first_only, TuttiRankMain rank_main, void *data,
-                          GError **error);

@@ -1,26 +1,9 @@
-/* The subcommands, one a file; main.c has their table. @argv starts with the command's name.
- * main() prints the error of one that fails, and exits with 2 for TUTTI_ERROR_INPUT and else 1.
- * One that has already said why it failed returns FALSE with no error. */
+/* The subcommands, each in its own file or folder. main.c lists them. */
 #pragma once
 
-#include <glib.h>
+#include "cli/options/options.h"
 
-enum { TUTTI_EXIT_BAD_INPUT = 2 };
-
-/* Runs the one that @argv names. */
-gboolean tutti_command (char **argv, GError **error);
-
-gboolean tutti_command_algos (char **argv, GError **error);
-gboolean tutti_command_calibrate (char **argv, GError **error);
-gboolean tutti_command_capacity (char **argv, GError **error);
-gboolean tutti_command_doctor (char **argv, GError **error);
-gboolean tutti_command_export (char **argv, GError **error);
-gboolean tutti_command_launch (char **argv, GError **error);
-gboolean tutti_command_replay (char **argv, GError **error);
-gboolean tutti_command_run (char **argv, GError **error);
-gboolean tutti_command_probe (char **argv, GError **error);
-gboolean tutti_command_sim (char **argv, GError **error);
-gboolean tutti_command_sweep (char **argv, GError **error);
-gboolean tutti_command_topo (char **argv, GError **error);
-gboolean tutti_command_tune (char **argv, GError **error);
-gboolean tutti_command_verify (char **argv, GError **error);
+extern const TuttiCommand tutti_algos_command, tutti_calibrate_command, tutti_capacity_command,
+    tutti_doctor_command, tutti_export_command, tutti_launch_command, tutti_probe_command,
+    tutti_replay_command, tutti_run_command, tutti_sim_command, tutti_sweep_command,
+    tutti_topo_command, tutti_tune_command, tutti_verify_command;

@@ -160,7 +160,7 @@ tutti_results_caveats (TuttiTable *table, TuttiLinkClass limit, unsigned shortcu
     cJSON_AddItemToArray (list, cJSON_CreateString (texts->pdata[i]));
     g_string_append_printf (joined, "%s%s", i > 0 ? "; " : "", (const char *) texts->pdata[i]);
   }
-  tutti_table_text (table, "limiting_link", "limited by",
+  tutti_table_text (table, "limiting_link", TUTTI_IF_ROOM ("limited by"),
                     limit != TUTTI_NO_LINK ? tutti_link_class_names[limit] : NULL);
   tutti_table_json (table, "approximations", NULL, list, joined->str);
 }
@@ -171,5 +171,5 @@ tutti_caveats_print (const GPtrArray *texts)
   if (texts->len > 0)
     puts ("\nApproximations:");
   for (guint i = 0; i < texts->len; i++)
-    printf ("- %s\n", (const char *) texts->pdata[i]);
+    tutti_print_wrapped (2, "- %s", (const char *) texts->pdata[i]);
 }

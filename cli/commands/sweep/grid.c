@@ -23,7 +23,7 @@ free_axis (void *data)
 }
 
 TuttiGrid *
-tutti_grid_new (const char *command)
+tutti_grid_new (const TuttiCommand *command)
 {
   TuttiGrid *grid = g_new (TuttiGrid, 1);
 
@@ -119,9 +119,9 @@ add_keyed (TuttiGrid *grid, const char *option, char **items, GError **error)
 }
 
 gboolean
-tutti_grid_add (TuttiGrid *grid, const GOptionEntry *option, const char *text, GError **error)
+tutti_grid_add (TuttiGrid *grid, const TuttiOption *option, const char *text, GError **error)
 {
-  const char *name = option->long_name;
+  const char *name = option->name;
   g_auto (GStrv) items = tutti_sweep_split (text != NULL ? text : "true");
   gboolean added = TRUE;
 
@@ -129,9 +129,9 @@ tutti_grid_add (TuttiGrid *grid, const GOptionEntry *option, const char *text, G
     added = add_keyed (grid, name, items, error);
   else
     for (char **item = items; added && *item != NULL; item++)
-      added = (option->arg == G_OPTION_ARG_NONE ? add_flag : add_value) (
-          axis_for (grid, name, NULL), *item, error);
-  if (tutti_option_reads (option))
+      added = (option->placeholder == NULL ? add_flag : add_value) (axis_for (grid, name, NULL),
+                                                                    *item, error);
+  if (tutti_option_reads (name, option->placeholder))
     axis_for (grid, name, NULL)->names_files = TRUE;
   if (!added)
     g_prefix_error (error, "--%s: ", name);
@@ -264,7 +264,7 @@ tutti_grid_words (const TuttiGrid *grid, guint point)
   const TuttiAxis *algos = find_axis (grid, "algo", NULL);
   GPtrArray *words = g_ptr_array_new ();
 
-  g_ptr_array_add (words, g_strdup (grid->command));
+  g_ptr_array_add (words, g_strdup (grid->command->name));
   for (guint i = 0; i < grid->axes->len; i++) {
     const TuttiAxis *axis = grid->axes->pdata[i];
     const char *value = value_at (axis, point);

@@ -4,9 +4,11 @@
 #include "base/core/error.h"
 #include "cli/commands/sweep/sweep.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <glib/gstdio.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -137,11 +139,21 @@ open_part (TuttiJournal *journal, int part, GError **error)
   return append (journal, "\n", error) && tutti_journal_exchange (journal, error);
 }
 
+/* Returns: the file that this code was loaded from, which is the command or libtutti. */
+static const char *
+own_file (void)
+{
+  struct link_map *map = NULL;
+  Dl_info info;
+
+  dladdr1 ((void *) own_file, &info, (void **) &map, RTLD_DL_LINKMAP);
+  return map != NULL && *map->l_name != '\0' ? map->l_name : "/proc/self/exe";
+}
+
 TuttiJournal *
 tutti_journal_open (const TuttiGrid *grid, const char *folder, int part, GError **error)
 {
-  g_autofree char *program =
-      tutti_digest_files ((const char *[]){ "/proc/self/exe" }, folder != NULL);
+  g_autofree char *program = tutti_digest_files ((const char *[]){ own_file () }, folder != NULL);
   g_autoptr (TuttiJournal) journal = g_new (TuttiJournal, 1);
 
   *journal =

@@ -1,5 +1,6 @@
 /* A sweep's report has all rows, and a closer look at the best point of `sim`. */
 #include "cli/report/report.h"
+#include "cli/commands/shared/commands.h"
 #include "cli/commands/sweep/sweep.h"
 
 /* Returns: the point with the highest bus bandwidth, or -1 if all failed. */
@@ -25,23 +26,17 @@ static gboolean
 report_with_point (TuttiReport report, const TuttiGrid *grid, guint point,
                    const TuttiOptions *options, GError **error)
 {
-  gboolean explains = FALSE;
-  const GOptionEntry entries[] = {
-    { .long_name = "first-call", .arg = G_OPTION_ARG_NONE, .arg_data = &report.first_call },
-    { .long_name = "explain", .arg = G_OPTION_ARG_NONE, .arg_data = &explains },
-    { 0 },
-  };
-  const TuttiUsage usage = { .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD,
-                             .entries = entries };
   g_auto (GStrv) words = tutti_grid_words (grid, point);
   g_auto (TuttiOptions) own = { 0 };
   g_autoptr (TuttiStudy) study = NULL;
 
   /* Options that a study cannot hold leave the closer look out. */
-  if (tutti_options_parse (&own, &usage, words, NULL))
+  if (tutti_options_parse (&own, grid->command, words, NULL))
     study = tutti_study_new (&own, &(TuttiStudyRules){ .quiet = TRUE }, NULL);
+  report.first_call = tutti_option_text (&own, "first-call") != NULL;
   report.study = study;
   report.point = words;
+  own.argv = options->argv;
   own.report = g_strdup (options->report);
   own.measured = g_strdupv (options->measured);
   return tutti_report_write (&report, &own, error);
@@ -53,7 +48,7 @@ tutti_sweep_report (const TuttiGrid *grid, const TuttiJournal *journal, const Tu
 {
   g_autofree const char **axes = g_new0 (const char *, grid->axes->len + 1);
   const TuttiReport report = { .results = table, .axes = axes };
-  const int best = options->report != NULL && g_str_equal (grid->command, "sim")
+  const int best = options->report != NULL && grid->command == &tutti_sim_command
                        ? find_best (grid, journal)
                        : -1;
 

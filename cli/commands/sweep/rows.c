@@ -15,7 +15,7 @@ static const struct {
   { "algo", "algo", 0 },
   { "algo_used", "algo used", 0 },
   { "time_us", "time (us)", 2 },
-  { "algbw_gbs", "algbw (GB/s)", 2 },
+  { "algbw_gbs", TUTTI_IF_ROOM ("algbw (GB/s)"), 2 },
   { "busbw_gbs", "busbw (GB/s)", 2 },
   { "bound_us", "bound (us)", 2 },
   { "speedup", "speedup", 2 },

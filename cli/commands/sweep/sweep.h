@@ -28,18 +28,18 @@ typedef struct {
 } TuttiAxis;
 
 typedef struct {
-  const char *command;
+  const TuttiCommand *command;
   GPtrArray *axes;      /* of TuttiAxis, in the order typed; the last changes fastest */
   GPtrArray *arguments; /* words that every point gets */
   guint n_points;
 } TuttiGrid;
 
-TuttiGrid *tutti_grid_new (const char *command);
+TuttiGrid *tutti_grid_new (const TuttiCommand *command);
 void tutti_grid_free (TuttiGrid *grid);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiGrid, tutti_grid_free)
 
 /* @text is NULL for a flag that stands alone. */
-gboolean tutti_grid_add (TuttiGrid *grid, const GOptionEntry *option, const char *text,
+gboolean tutti_grid_add (TuttiGrid *grid, const TuttiOption *option, const char *text,
                          GError **error);
 
 /* Looks up the algorithms' parameters, and counts the points. */

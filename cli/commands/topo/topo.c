@@ -160,16 +160,13 @@ add_level (TuttiTable *table, const TuttiLayout *layout, int level, gboolean who
   }
 }
 
-typedef struct {
-  char *matcher, *levels;
-} Matching;
-
 static TuttiTable *
-list_groups (const TuttiCluster *cluster, Matching matching, TuttiFormat format, GError **error)
+list_groups (const TuttiCluster *cluster, const TuttiOptions *options, GError **error)
 {
   int matcher = TUTTI_MATCHER_DEFAULT, levels = 2;
-  if (!tutti_option_name ("--matcher", matching.matcher, tutti_matcher_names, &matcher, error) ||
-      !tutti_option_int ("--levels", matching.levels, 2, TUTTI_MAX_LEVELS, &levels, error))
+  if (!tutti_option_name ("--matcher", tutti_option_text (options, "matcher"), tutti_matcher_names,
+                          &matcher, error) ||
+      !tutti_own_int (options, "levels", 2, TUTTI_MAX_LEVELS, &levels, error))
     return NULL;
 
   g_autoptr (TuttiTeam) team =
@@ -180,7 +177,7 @@ list_groups (const TuttiCluster *cluster, Matching matching, TuttiFormat format,
 
   TuttiTable *table = tutti_table_new ("groups");
   for (int level = 0; level < levels; level++)
-    add_level (table, layout, level, format != TUTTI_FORMAT_TABLE);
+    add_level (table, layout, level, options->format != TUTTI_FORMAT_TABLE);
   return table;
 }
 
@@ -226,9 +223,10 @@ save (const TuttiCluster *cluster, const char *path, GError **error)
 }
 
 static gboolean
-run (TuttiOptions *options, Matching matching, GError **error)
+run_topo (TuttiOptions *options, GError **error)
 {
-  const gboolean matches = matching.matcher != NULL || matching.levels != NULL;
+  const gboolean matches = tutti_option_text (options, "matcher") != NULL ||
+                           tutti_option_text (options, "levels") != NULL;
   const gboolean imports = tutti_is_import (options);
 
   if (!imports && g_strv_length (options->arguments) + (options->cluster != NULL) > 1)
@@ -243,8 +241,7 @@ run (TuttiOptions *options, Matching matching, GError **error)
                                              : tutti_options_cluster (options, NULL, error);
   if (cluster == NULL)
     return FALSE;
-  g_autoptr (TuttiTable) groups =
-      matches ? list_groups (cluster, matching, options->format, error) : NULL;
+  g_autoptr (TuttiTable) groups = matches ? list_groups (cluster, options, error) : NULL;
   if (matches && groups == NULL)
     return FALSE;
   if (options->output == NULL)
@@ -253,19 +250,10 @@ run (TuttiOptions *options, Matching matching, GError **error)
          (groups == NULL || tutti_table_print (groups, options->format, error));
 }
 
-gboolean
-tutti_command_topo (char **argv, GError **error)
-{
-  Matching matching = { 0 };
-  const GOptionEntry entries[] = {
-    { "matcher", 0, 0, G_OPTION_ARG_FILENAME, (gpointer) &matching.matcher,
-      "Show the groups of multilevel, ubx, pcie-mix or squeeze-2d", "NAME" },
-    { "levels", 0, 0, G_OPTION_ARG_FILENAME, (gpointer) &matching.levels,
-      "Show them on 2 (default) or 3 levels", "N" },
-    { 0 },
-  };
-  const TuttiUsage usage = {
-    .arguments = "[NAME|FILE | import FILE...]",
+const TuttiCommand tutti_topo_command = {
+.name = "topo",
+.brief = "list the preset clusters, or show one",
+.arguments = "[NAME|FILE | import FILE...]",
     .summary =
         "List the presets, or show a cluster. --format json prints its file, and -o writes that;\n"
         "-o FILE.svg draws it. It imports ASTRA-sim network files, NCCL topology XML, the output "
@@ -274,13 +262,9 @@ tutti_command_topo (char **argv, GError **error)
         "then gives what they leave unsaid.",
     .groups = TUTTI_OPTIONS_CLUSTER | TUTTI_OPTIONS_FORMAT | TUTTI_OPTIONS_OUTPUT |
               TUTTI_OPTIONS_ARGUMENTS,
-    .entries = entries,
-  };
-  g_auto (TuttiOptions) options = { 0 };
-  const gboolean done =
-      tutti_options_parse (&options, &usage, argv, error) && run (&options, matching, error);
-
-  g_free (matching.matcher);
-  g_free (matching.levels);
-  return done;
-}
+.own = {
+    { "matcher", "NAME", "Show the groups of multilevel, ubx, pcie-mix or squeeze-2d", 0 },
+    { "levels", "N", "Show them on 2 (default) or 3 levels", 0 },
+},
+.run = run_topo,
+};

@@ -7,12 +7,12 @@
 
 typedef struct {
   double seconds, formula_split;
-} Trial;
+} Baseline;
 
 /* Leaves @trial as it is if the job is refused. */
 static gboolean
 try_split (const TuttiStudy *study, const TuttiCase *tuned, double split,
-           const TuttiSimOptions *how, Trial *trial, GError **error)
+           const TuttiSimOptions *how, Baseline *trial, GError **error)
 {
   const char *asked = tuned->choice.algo;
   TuttiChoice choice = tutti_choice_open ();
@@ -31,7 +31,7 @@ try_split (const TuttiStudy *study, const TuttiCase *tuned, double split,
   g_autoptr (TuttiJob) job =
       tutti_job_new (study->cluster, &tuned->request, &choice, study->limits, &fault);
   if (job != NULL && tutti_simulate (job, &quickly, &prediction, &fault)) {
-    *trial = (Trial){ prediction.seconds, tutti_parallel_port_split (job->recipes[0]) };
+    *trial = (Baseline){ prediction.seconds, tutti_parallel_port_split (job->recipes[0]) };
   } else if (!g_error_matches (fault, TUTTI_ERROR, TUTTI_ERROR_INPUT)) {
     g_propagate_error (error, g_steal_pointer (&fault));
     return FALSE;
@@ -43,20 +43,22 @@ gboolean
 tutti_baseline_add (TuttiTable *table, const TuttiStudy *study, const TuttiCase *tuned,
                     const TuttiSimOptions *how, double tuned_seconds, GError **error)
 {
-  Trial default_value = { NAN, NAN };
+  Baseline by_default = { NAN, NAN };
 
-  if (!try_split (study, tuned, DEFAULT_SPLIT, how, &default_value, error))
+  if (!try_split (study, tuned, DEFAULT_SPLIT, how, &by_default, error))
     return FALSE;
 
-  const double split = default_value.formula_split;
-  Trial formula = { split == DEFAULT_SPLIT ? default_value.seconds : NAN, split };
+  const double split = by_default.formula_split;
+  Baseline formula = { split == DEFAULT_SPLIT ? by_default.seconds : NAN, split };
   if (isfinite (split) && split != DEFAULT_SPLIT &&
       !try_split (study, tuned, split, how, &formula, error))
     return FALSE;
-  tutti_table_number (table, "hccl_default_us", "HCCL 0.5 (us)", default_value.seconds * 1e6, 2);
-  tutti_table_number (table, "hccl_formula_split", "formula", split, 3);
-  tutti_table_number (table, "hccl_formula_us", "HCCL formula (us)", formula.seconds * 1e6, 2);
+  tutti_table_number (table, "hccl_default_us", TUTTI_IF_WIDE ("HCCL 0.5 (us)"),
+                      by_default.seconds * 1e6, 2);
+  tutti_table_number (table, "hccl_formula_split", TUTTI_IF_WIDE ("formula"), split, 3);
+  tutti_table_number (table, "hccl_formula_us", TUTTI_IF_WIDE ("HCCL formula (us)"),
+                      formula.seconds * 1e6, 2);
   tutti_table_number (table, "speedup", "speed-up (x)",
-                      fmin (default_value.seconds, formula.seconds) / tuned_seconds, 2);
+                      fmin (by_default.seconds, formula.seconds) / tuned_seconds, 2);
   return TRUE;
 }

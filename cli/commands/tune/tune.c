@@ -235,46 +235,44 @@ take_workload (TuttiStudy *study, const TuttiOptions *options, char *path, GErro
   return workload != NULL && tutti_study_take_calls (study, &setup, workload, error);
 }
 
-gboolean
-tutti_command_tune (char **argv, GError **error)
+static gboolean
+run_tune (TuttiOptions *options, GError **error)
 {
-  g_autofree char *jobs = NULL, *library = NULL, *workload = NULL;
-  const GOptionEntry entries[] = {
-    { "jobs", 'j', 0, G_OPTION_ARG_FILENAME, &jobs, "Simulations at once (default: one a core)",
-      "N" },
-    { "for", 0, 0, G_OPTION_ARG_FILENAME, &library, "Search only what hccl or nccl can be told",
-      "LIBRARY" },
-    { "workload", 0, 0, G_OPTION_ARG_FILENAME, &workload,
-      "Tune the calls of what `tutti replay` reads", "FILE" },
-    { 0 },
-  };
-  const TuttiUsage usage = {
-    .summary =
+  char *workload = (char *) tutti_option_text (options, "workload");
+  const TuttiStudyRules rules = { .sizes = "1KiB..1GiB", .ignore_entries = TRUE };
+  TuttiTuneOptions how = { 0 };
+  int target = TUTTI_FOR_TUTTI;
+
+  if (!tutti_option_name ("--for", tutti_option_text (options, "for"), tutti_target_names, &target,
+                          error) ||
+      !tutti_own_int (options, "jobs", 1, TUTTI_MAX_WORKERS, &how.n_workers, error))
+    return FALSE;
+  how.sim.fold = options->fold;
+  how.target = target;
+
+  g_autoptr (TuttiStudy) study = tutti_study_new (options, &rules, error);
+  if (study == NULL || (study->plan != NULL && !check_extends (study, options->plan, error)))
+    return FALSE;
+  if (workload != NULL && !take_workload (study, options, workload, error))
+    return FALSE;
+  if (options->output != NULL)
+    return tune (study, &how, options->output, options, error);
+  return tutti_option_output ("--plan", options->plan, error) &&
+         tune (study, &how, options->plan, options, error);
+}
+
+const TuttiCommand tutti_tune_command = {
+.name = "tune",
+.brief = "search algorithm, split and loop, and write a plan",
+.summary =
         "Search algorithm, split and loop for each size. -o writes a plan, and --plan extends one.",
     .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_FOLD | TUTTI_OPTIONS_OUTPUT |
               TUTTI_OPTIONS_REPORT | TUTTI_OPTIONS_MEASURED,
-    .entries = entries,
     .extends_plan = TRUE,
-  };
-  const TuttiStudyRules rules = { .sizes = "1KiB..1GiB", .ignore_entries = TRUE };
-  TuttiTuneOptions how = { 0 };
-  g_auto (TuttiOptions) options = { 0 };
-  int target = TUTTI_FOR_TUTTI;
-
-  if (!tutti_options_parse (&options, &usage, argv, error) ||
-      !tutti_option_name ("--for", library, tutti_target_names, &target, error) ||
-      !tutti_option_int ("--jobs", jobs, 1, TUTTI_MAX_WORKERS, &how.n_workers, error))
-    return FALSE;
-  how.sim.fold = options.fold;
-  how.target = target;
-
-  g_autoptr (TuttiStudy) study = tutti_study_new (&options, &rules, error);
-  if (study == NULL || (study->plan != NULL && !check_extends (study, options.plan, error)))
-    return FALSE;
-  if (workload != NULL && !take_workload (study, &options, workload, error))
-    return FALSE;
-  if (options.output != NULL)
-    return tune (study, &how, options.output, &options, error);
-  return tutti_option_output ("--plan", options.plan, error) &&
-         tune (study, &how, options.plan, &options, error);
-}
+.own = {
+    TUTTI_JOBS_OPTION,
+    { "for", "LIBRARY", "Search only what hccl or nccl can be told", 0 },
+    { "workload", "FILE", "Tune the calls of what `tutti replay` reads", 0 },
+},
+.run = run_tune,
+};

@@ -1,10 +1,9 @@
 /* Tuning, for the commands that write a plan. */
 #pragma once
 
+#include "base/core/workers.h"
 #include "cli/options/study.h"
 #include "sim/tune/tune.h"
-
-#define TUTTI_MAX_WORKERS 1024
 
 /* Tunes every case. With a @path it adds them to the study's plan, or a new one, and saves that.
  * Returns: (transfer full): a row for each case. */

@@ -69,20 +69,20 @@ def test_the_data_are_the_textbook_ones(tutti, cluster, tmp_path):
     options = ("--cluster", cluster(2, 4), *links, "--algo", "parallel", "--split", 0.5)
     rows = tutti.results("sim", *options, "--bytes", "8MB,80MB", "--report", "r.html")
     data = data_of(tmp_path / "r.html")
-    (look,) = data["looks"]
+    (detail,) = data["details"]
     assert data["output"]["results"] == rows
-    assert look["call"] == "allreduce of 80 MB"
+    assert detail["call"] == "allreduce of 80 MB"
 
     def seconds(split, size=80e6, mesh=28e9, nic=25e9):
         first = max(split / (4 * mesh), (1 - split) / (2 * nic))
         return 2 * size * (first + max(split / (8 * nic), (1 - split) / (8 * mesh)))
 
-    assert len(look["heat"]) == 66
-    for cell in look["heat"]:
+    assert len(detail["heat"]) == 66
+    for cell in detail["heat"]:
         assert cell["time_us"] == pytest.approx(seconds(cell["split"]) * 1e6, rel=1e-3)
     length = seconds(0.5) * 1e6
-    assert max(row["end_us"] for row in look["timeline"]) == pytest.approx(length, rel=1e-3)
-    busy = {row["class"]: row["max_busy_percent"] for row in look["explanation"]["link_classes"]}
+    assert max(row["end_us"] for row in detail["timeline"]) == pytest.approx(length, rel=1e-3)
+    busy = {row["class"]: row["max_busy_percent"] for row in detail["explanation"]["link_classes"]}
     assert busy["nic"] == pytest.approx(100 * (40e6 + 10e6) / 25e3 / length, rel=1e-3)
 
 

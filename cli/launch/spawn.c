@@ -1,4 +1,6 @@
-#include "cli/commands/run/run.h"
+/* Ranks as child processes, each bound to its share of the processors. */
+#include "cli/launch/supervisor.h"
+#include "exec/os/socket.h"
 
 #include <sched.h>
 
@@ -25,20 +27,21 @@ bind_to_share (int rank, int n_ranks)
 static gboolean
 run_bound (int rank, void *data, GError **error)
 {
-  const TuttiFamilyRules *unbound = data;
+  const TuttiSupervisorRules *unbound = data;
 
   bind_to_share (rank, unbound->n_ranks);
   return unbound->rank_main (rank, unbound->data, error);
 }
 
 gboolean
-tutti_run_spawn (int n_ranks, int first_only, TuttiRankMain rank_main, void *data, GError **error)
+tutti_supervisor_run_bound (int n_ranks, int first_only, TuttiRankMain rank_main, void *data,
+                            GError **error)
 {
-  TuttiFamilyRules unbound = { .n_ranks = n_ranks, .rank_main = rank_main, .data = data };
-  const TuttiFamilyRules rules = { n_ranks, run_bound, &unbound, &first_only, .grace = 0 };
-  const gboolean well = tutti_family_run (&rules, error);
+  TuttiSupervisorRules unbound = { .n_ranks = n_ranks, .rank_main = rank_main, .data = data };
+  const TuttiSupervisorRules rules = { n_ranks, run_bound, &unbound, &first_only, .grace = 0 };
+  const gboolean well = tutti_supervisor_run (&rules, error);
 
   tutti_close (&first_only);
-  tutti_family_release_signals ();
+  tutti_supervisor_release_signals ();
   return well;
 }

@@ -5,7 +5,7 @@
 
 /* For the largest call of each group and operator: its heat map, link use and timeline. A part
  * that cannot be had gives the reason instead. */
-cJSON *tutti_report_looks (const TuttiStudy *study, const TuttiSimOptions *how);
+cJSON *tutti_report_details (const TuttiStudy *study, const TuttiSimOptions *how);
 
 /* The slices of the first devices. */
 cJSON *tutti_report_timeline (const TuttiJob *job, TuttiSimOptions how, GError **error);

@@ -1,0 +1,108 @@
+/* tutti_command() of tutti/tutti.h. */
+#include "base/core/error.h"
+#include "base/core/workers.h"
+#include "cli/commands/shared/commands.h"
+#include "cli/output/console.h"
+
+#include <locale.h>
+#include <signal.h>
+#include <sys/wait.h>
+#include <tutti/tutti.h>
+
+static const TuttiCommand *const commands[] = { &tutti_sim_command,
+                                                &tutti_tune_command,
+                                                &tutti_verify_command,
+                                                &tutti_capacity_command,
+                                                &tutti_replay_command,
+                                                &tutti_sweep_command,
+                                                NULL };
+
+/* What the worker hands back. */
+typedef struct {
+  gboolean has_returned;
+  TuttiCommandStatus status;
+  char error[8192];
+} Outcome;
+
+typedef struct {
+  char **words;
+  TuttiCommandResult *result;
+  int wait_status;
+} Invocation;
+
+static TuttiCommandStatus
+status_of (const TuttiCommand *command, const GError *error)
+{
+  if (tutti_exit_status (error) == TUTTI_EXIT_BAD_INPUT)
+    return TUTTI_COMMAND_REFUSED;
+  return command == &tutti_sweep_command && g_error_matches (error, TUTTI_ERROR, TUTTI_ERROR_FAULTY)
+             ? TUTTI_COMMAND_PARTLY_DONE
+             : TUTTI_COMMAND_FAILED;
+}
+
+static void
+run (size_t task G_GNUC_UNUSED, void *result, void *data)
+{
+  char **words = ((Invocation *) data)->words;
+  Outcome *outcome = result;
+  GError *error = NULL;
+
+  /* The host's locale and signal handlers mean nothing here. */
+  setlocale (LC_ALL, "C");
+  setlocale (LC_CTYPE, "C.UTF-8");
+  signal (SIGINT, SIG_DFL);
+  signal (SIGTERM, SIG_DFL);
+
+  const TuttiCommand *command = tutti_command_find (
+      commands, words != NULL && words[0] != NULL ? words[0] : "", "command", &error);
+  if (command == NULL || !tutti_command_run (command, words, &error))
+    outcome->status = status_of (command, error);
+  if (error != NULL)
+    g_strlcpy (outcome->error, error->message, sizeof outcome->error);
+  outcome->has_returned = tutti_console_flush (NULL);
+}
+
+static gboolean
+keep_output (size_t task G_GNUC_UNUSED, const TuttiTaskExit *exit, void *data,
+             GError **error G_GNUC_UNUSED)
+{
+  Invocation *invocation = data;
+
+  invocation->result->output = g_strdup (exit->output);
+  invocation->result->notes = g_strdup (exit->errors);
+  invocation->wait_status = exit->status;
+  return TRUE;
+}
+
+TuttiCommandResult *
+tutti_command (const char *const *words)
+{
+  TuttiCommandResult *result = g_new0 (TuttiCommandResult, 1);
+  Invocation invocation = { (char **) words, result, 0 };
+  g_autoptr (GError) error = NULL;
+  Outcome outcome = { 0 };
+
+  if (!tutti_work (&(TuttiTaskSet){ 1, sizeof outcome, run, NULL, &invocation, keep_output }, 1,
+                   &outcome, &error))
+    *result = (TuttiCommandResult){ TUTTI_COMMAND_FAILED, g_strdup (""), g_strdup (""),
+                                    g_strdup (error->message) };
+  else if (WIFSIGNALED (invocation.wait_status))
+    result->error = g_strdup_printf ("the work was ended by a signal (%s)",
+                                     g_strsignal (WTERMSIG (invocation.wait_status)));
+  else
+    result->error =
+        g_strdup (outcome.has_returned ? outcome.error : "the work ended without results");
+  result->status = outcome.has_returned ? outcome.status : TUTTI_COMMAND_FAILED;
+  return result;
+}
+
+void
+tutti_command_result_free (TuttiCommandResult *result)
+{
+  if (result == NULL)
+    return;
+  g_free (result->output);
+  g_free (result->notes);
+  g_free (result->error);
+  g_free (result);
+}
