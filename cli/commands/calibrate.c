@@ -107,9 +107,8 @@ print_json (TuttiTable *const *tables)
   g_autoptr (cJSON) all = cJSON_CreateObject ();
 
   for (; *tables != NULL; tables++) {
-    g_autofree char *text = tutti_table_format (*tables, TUTTI_FORMAT_JSON);
-    g_autoptr (cJSON) one = cJSON_Parse (text);
-    cJSON_AddItemToObject (all, one->child->string, cJSON_Duplicate (one->child, TRUE));
+    cJSON *rows = tutti_table_rows (*tables);
+    cJSON_AddItemToObject (all, rows->string, rows);
   }
   g_autofree char *text = tutti_json_print (all);
   tutti_progress_end ();

@@ -88,15 +88,6 @@ list_choices (const TuttiWorkload *workload, const TuttiReplay *replay)
   return table;
 }
 
-static void
-nest (TuttiTable *table, const char *key, const TuttiTable *inner)
-{
-  g_autofree char *text = tutti_table_format (inner, TUTTI_FORMAT_JSON);
-  g_autoptr (cJSON) json = cJSON_Parse (text);
-
-  tutti_table_json (table, key, NULL, cJSON_DetachItemFromObject (json, key), NULL);
-}
-
 static gboolean
 print_replay (const TuttiOptions *options, const TuttiWorkload *workload, const TuttiReplay *replay,
               GError **error)
@@ -119,8 +110,8 @@ print_replay (const TuttiOptions *options, const TuttiWorkload *workload, const 
   tutti_results_caveats (table, replay->limit, replay->shortcuts, texts);
   if (options->format == TUTTI_FORMAT_JSON) {
     g_autoptr (TuttiTable) choices = list_choices (workload, replay);
-    nest (table, "calls", calls);
-    nest (table, "choices", choices);
+    tutti_table_nest (table, calls);
+    tutti_table_nest (table, choices);
   }
   if (!tutti_table_print (table, options->format, error))
     return FALSE;

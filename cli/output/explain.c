@@ -132,11 +132,7 @@ append_table (GString *text, TuttiTable *table)
 static void
 nest_table (TuttiTable *results, TuttiTable *table)
 {
-  g_autofree char *printed = tutti_table_format (table, TUTTI_FORMAT_JSON);
-  g_autoptr (cJSON) json = cJSON_Parse (printed);
-  g_autofree char *key = g_strdup (json->child->string);
-
-  tutti_table_json (results, key, NULL, cJSON_DetachItemViaPointer (json, json->child), NULL);
+  tutti_table_nest (results, table);
   tutti_table_free (table);
 }
 

@@ -420,6 +420,21 @@ tutti_table_format (const TuttiTable *table, TuttiFormat format)
   return g_string_free (out, FALSE);
 }
 
+cJSON *
+tutti_table_rows (const TuttiTable *table)
+{
+  g_autofree char *text = tutti_table_format (table, TUTTI_FORMAT_JSON);
+  g_autoptr (cJSON) json = cJSON_Parse (text);
+
+  return cJSON_DetachItemViaPointer (json, json->child);
+}
+
+void
+tutti_table_nest (TuttiTable *table, const TuttiTable *inner)
+{
+  tutti_table_json (table, inner->name, NULL, tutti_table_rows (inner), NULL);
+}
+
 gboolean
 tutti_table_print (const TuttiTable *table, TuttiFormat format, GError **error)
 {

@@ -63,5 +63,12 @@ void tutti_table_move_last (TuttiTable *table, const char *key);
 /* Returns: (transfer full): the whole output. */
 char *tutti_table_format (const TuttiTable *table, TuttiFormat format);
 
+/* Returns: (transfer full): the rows as a list of objects, whose `string` is the table's name. */
+cJSON *tutti_table_rows (const TuttiTable *table);
+
+/* Makes the rows of @inner a value of the newest row, under the name of @inner. Only JSON has it.
+ */
+void tutti_table_nest (TuttiTable *table, const TuttiTable *inner);
+
 /* To standard output. */
 gboolean tutti_table_print (const TuttiTable *table, TuttiFormat format, GError **error);

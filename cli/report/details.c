@@ -111,7 +111,7 @@ map_heat (const TuttiStudy *study, const TuttiJob *own, const TuttiSimOptions *h
                         cells[i].is_simulated ? cells[i].seconds * 1e6 : NAN, 0);
     tutti_table_flag (table, "is_approximate", NULL, cells[i].is_approximate);
   }
-  return tutti_report_rows (table);
+  return tutti_table_rows (table);
 }
 
 static cJSON *
@@ -129,7 +129,7 @@ explain (const TuttiJob *job, TuttiSimOptions how, GError **error)
   tutti_table_add_row (table);
   tutti_explaining_add (&explaining, explainer, job, table);
 
-  g_autoptr (cJSON) rows = tutti_report_rows (table);
+  g_autoptr (cJSON) rows = tutti_table_rows (table);
   return cJSON_DetachItemFromArray (rows, 0);
 }
 

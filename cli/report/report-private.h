@@ -10,9 +10,6 @@ cJSON *tutti_report_details (const TuttiStudy *study, const TuttiSimOptions *how
 /* The slices of the first devices. */
 cJSON *tutti_report_timeline (const TuttiJob *job, TuttiSimOptions how, GError **error);
 
-/* Returns: the rows of @table. */
-cJSON *tutti_report_rows (const TuttiTable *table);
-
 /* Each of the --measured, with its prediction on @cluster. */
 TuttiTable *tutti_report_measured (const TuttiOptions *options, const TuttiCluster *cluster,
                                    GError **error);

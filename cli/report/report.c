@@ -21,15 +21,6 @@ EMBED (widgets_script, "widgets.js");
 EMBED (explorer_script, "explorer.js");
 EMBED (page_script, "page.js");
 
-cJSON *
-tutti_report_rows (const TuttiTable *table)
-{
-  g_autofree char *text = tutti_table_format (table, TUTTI_FORMAT_JSON);
-  g_autoptr (cJSON) json = cJSON_Parse (text);
-
-  return cJSON_DetachItemViaPointer (json, json->child);
-}
-
 static void
 append_word (GString *line, const char *word)
 {
@@ -68,7 +59,7 @@ list_calls (const TuttiStudy *study, const TuttiSimOptions *how)
     tutti_results_time (table, job, prediction.seconds);
     tutti_results_bound (table, job);
   }
-  return tutti_report_rows (table);
+  return tutti_table_rows (table);
 }
 
 static gboolean
@@ -85,7 +76,7 @@ add_study (cJSON *data, const TuttiReport *report, const TuttiOptions *options, 
     g_autoptr (TuttiTable) measured = tutti_report_measured (options, study->cluster, error);
     if (measured == NULL)
       return FALSE;
-    cJSON_AddItemToObject (data, "measured", tutti_report_rows (measured));
+    cJSON_AddItemToObject (data, "measured", tutti_table_rows (measured));
   }
   cJSON_AddStringToObject (data, "cluster", study->cluster->name);
   cJSON_AddStringToObject (data, "picture", picture);

@@ -72,7 +72,7 @@ merge_slices (GArray *array)
     tutti_table_number (table, "start_us", NULL, merged.start, 0);
     tutti_table_number (table, "end_us", NULL, merged.end, 0);
   }
-  return tutti_report_rows (table);
+  return tutti_table_rows (table);
 }
 
 cJSON *
