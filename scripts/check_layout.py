@@ -14,6 +14,7 @@ from pathlib import Path, PurePosixPath
 
 ROOT = Path(__file__).resolve().parents[1]
 MAX_FILES_IN_A_FOLDER = 20
+SETTINGS = "base/core/settings.c"
 
 LAYERS = {
     "base": "",
@@ -59,7 +60,11 @@ COMMON_TYPE_NAMES = """
 """.split()
 
 # Names that a released header or another library has fixed.
-FOREIGN_NAMES = {"algos/plugin/load.c": {"landing"}, "algos/plugin/plugin.c": {"landing"}}
+FOREIGN_NAMES = {
+    "algos/plugin/load.c": {"landing"},
+    "algos/plugin/plugin.c": {"landing"},
+    "exec/bootstrap/token.c": {"g_get_home_dir"},
+}
 
 Sources = dict[str, str]
 
@@ -141,6 +146,18 @@ def check_geometry(sources: Sources) -> Iterator[str]:
             yield f"{path}: reads the cluster's fabric; ask topologies/network/tiers.h"
 
 
+def check_settings(sources: Sources) -> Iterator[str]:
+    table = sources[SETTINGS]
+    for path, text in sources.items():
+        if path != SETTINGS and re.search(r"getenv\b|\benviron\b|g_get_environ", code_of(text)):
+            yield f"{path}: reads the environment; use base/core/settings.h"
+    python = {str(p.relative_to(ROOT)): p.read_text() for p in (ROOT / "python").rglob("*.py")}
+    for path, text in (sources | python).items():
+        for name in re.findall(r'(?:tutti_setting\w* \(|environ\.get\(|environ\[)"(\w+)"', text):
+            if f'{{ "{name}",' not in table:
+                yield f"{path}: {name} is missing from {SETTINGS}"
+
+
 def check_words(sources: Sources) -> Iterator[str]:
     for path, text in sources.items():
         names = {*re.findall(r"\w+", code_of(text)), path} - FOREIGN_NAMES.get(path, set())
@@ -199,6 +216,7 @@ def main() -> int:
         check_circles,
         check_sizes,
         check_geometry,
+        check_settings,
         check_words,
         check_types,
     )

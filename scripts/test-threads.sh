@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 build=${1:-build-threads}
-engine_tests=(exec_engine exec_news exec_paths exec_transports exec_wire)
+engine_tests=(exec_engine exec_notifications exec_paths exec_transports exec_wire)
 
 cmake -S . -B "$build" -DTUTTI_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug --log-level=WARNING
 cmake --build "$build" --parallel "$(nproc)" --target hccl_scenarios "${engine_tests[@]}"

@@ -4,6 +4,7 @@
 #include "algos/msccl/msccl.h"
 #include "algos/plugin/plugin.h"
 #include "base/core/error.h"
+#include "base/core/settings.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -72,7 +73,7 @@ check_named_by_user (const TuttiChoice *choice, GError **error)
   if (!choice->is_from_plan || !formats[find_format (choice->algo)].is_code)
     return TRUE;
 
-  const char *list = g_getenv ("TUTTI_PLUGINS");
+  const char *list = tutti_setting ("TUTTI_PLUGINS");
   g_auto (GStrv) named = g_strsplit (list != NULL ? list : "", G_SEARCHPATH_SEPARATOR_S, -1);
   for (char **path = named; *path != NULL; path++)
     if (is_same_file (*path, choice->algo))

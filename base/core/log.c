@@ -1,4 +1,5 @@
 #include "base/core/log.h"
+#include "base/core/settings.h"
 
 #include <stdio.h>
 
@@ -25,9 +26,9 @@ tutti_say (const char *format, ...)
 gboolean
 tutti_log_is_on (void)
 {
-  static const char *const denials[] = { "", "0", "off", "false", "no", "none", NULL };
-  const char *setting = g_getenv ("TUTTI_LOG");
-  g_autofree char *lower = g_ascii_strdown (setting != NULL ? setting : "", -1);
+  static const char *const denials[] = { "0", "off", "false", "no", "none", NULL };
+  const char *setting = tutti_setting ("TUTTI_LOG");
+  g_autofree char *lower = g_ascii_strdown (setting != NULL ? setting : "0", -1);
 
   return !g_strv_contains (denials, lower);
 }

@@ -1,5 +1,8 @@
+#include "base/core/settings.h"
+#include "base/text/json.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/options/options.h"
+#include "cli/output/console.h"
 #include "exec/gpu/runtime.h"
 #include "exec/kernels/sets.h"
 #include "sim/simgrid/solver.h"
@@ -10,6 +13,9 @@
 #include <ifaddrs.h>
 #include <infiniband/verbs.h>
 #include <net/if.h>
+#include <simgrid/forward.h>
+#include <simgrid/version.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <tutti/gpu.h>
@@ -29,6 +35,17 @@ static void G_GNUC_PRINTF (4, 5)
   tutti_table_text (table, "part", "part", part);
   tutti_table_flag (table, "available", "available", available);
   tutti_table_text (table, "detail", "detail", detail);
+}
+
+static void
+examine_versions (TuttiTable *table)
+{
+  int major, minor, patch;
+
+  sg_version_get (&major, &minor, &patch);
+  add_finding (table, "versions", TRUE, "tutti %s, SimGrid %d.%d.%d, GLib %u.%u.%u, cJSON %s",
+               TUTTI_VERSION, major, minor, patch, glib_major_version, glib_minor_version,
+               glib_micro_version, cJSON_Version ());
 }
 
 static void
@@ -151,24 +168,88 @@ examine_gpus (TuttiTable *table)
     add_finding (table, "gpus", FALSE, "%s", why_not->message);
 }
 
+/* Returns: (transfer full): the value in the environment, fit to be shown; or NULL. */
+static char *
+shown_value (const TuttiVariable *setting)
+{
+  const char *value = tutti_setting (setting->name);
+
+  return value == NULL ? NULL : g_utf8_make_valid (setting->is_secret ? "(hidden)" : value, -1);
+}
+
+static void
+print_settings (void)
+{
+  puts ("\nSettings, from the environment:");
+  for (const TuttiVariable *setting = tutti_settings; setting->name != NULL; setting++) {
+    g_autofree char *value = shown_value (setting);
+    g_autoptr (GString) text = g_string_new (setting->name);
+
+    if (value != NULL)
+      g_string_append_printf (text, "=%s", value);
+    if (setting->unit != NULL)
+      g_string_append_printf (text, " [%s]", setting->unit);
+    if (setting->fallback != NULL)
+      g_string_append_printf (text, " (default: %s)", setting->fallback);
+    tutti_print_wrapped (4, "%s", text->str);
+    tutti_print_wrapped (4, "    %s", setting->help);
+  }
+}
+
+static void
+add_text (cJSON *object, const char *key, const char *text)
+{
+  cJSON_AddItemToObject (object, key,
+                         text != NULL ? cJSON_CreateString (text) : cJSON_CreateNull ());
+}
+
+static void
+print_json (const TuttiTable *findings)
+{
+  g_autofree char *results = tutti_table_format (findings, TUTTI_FORMAT_JSON);
+  g_autoptr (cJSON) all = cJSON_Parse (results);
+  cJSON *settings = cJSON_AddArrayToObject (all, "settings");
+
+  for (const TuttiVariable *setting = tutti_settings; setting->name != NULL; setting++) {
+    g_autofree char *value = shown_value (setting);
+    cJSON *row = cJSON_CreateObject ();
+
+    add_text (row, "name", setting->name);
+    add_text (row, "default", setting->fallback);
+    add_text (row, "unit", setting->unit);
+    add_text (row, "help", setting->help);
+    add_text (row, "value", value);
+    cJSON_AddItemToArray (settings, row);
+  }
+
+  g_autofree char *text = tutti_json_print (all);
+  puts (g_strchomp (text));
+}
+
 static gboolean
 run_doctor (TuttiOptions *options, GError **error)
 {
   g_autoptr (TuttiTable) table = tutti_table_new ("results");
 
+  examine_versions (table);
   examine_processor (table);
   examine_shared_memory (table);
   examine_tcp (table);
   examine_verbs (table);
   examine_gpus (table);
-  return tutti_table_print (table, options->format, error);
+  if (options->format == TUTTI_FORMAT_JSON)
+    print_json (table);
+  else if (!tutti_table_print (table, options->format, error))
+    return FALSE;
+  if (options->format == TUTTI_FORMAT_TABLE)
+    print_settings ();
+  return tutti_console_flush (error);
 }
 
 const TuttiCommand tutti_doctor_command = {
   .name = "doctor",
-  .brief = "say which transports and libraries this machine has",
-  .summary =
-      "Say which transports, devices and libraries this machine has, and why one is missing.",
+  .brief = "show this machine's transports, libraries and settings",
+  .summary = "Show this machine's transports, devices and libraries, and all settings.",
   .groups = TUTTI_OPTIONS_FORMAT,
   .run = run_doctor,
 };

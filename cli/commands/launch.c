@@ -1,4 +1,5 @@
 #include "base/core/error.h"
+#include "base/core/settings.h"
 #include "base/text/json.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/launch/supervisor.h"
@@ -73,8 +74,7 @@ find_ports (Job *job, GError **error)
       setsockopt (job->reservation, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof (int));
       job->server_port = tutti_address_port (&held);
       job->master_port = job->server_port - 1;
-      return tutti_option_int ("TUTTI_PORT", g_getenv ("TUTTI_PORT"), 1, G_MAXUINT16,
-                               &job->server_port, error);
+      return tutti_setting_int ("TUTTI_PORT", 1, G_MAXUINT16, &job->server_port, error);
     }
     tutti_close (&job->reservation);
   }
@@ -152,9 +152,7 @@ make_files (Job *job, GError **error)
 static gboolean
 make_token (GError **error)
 {
-  const char *given = g_getenv ("TUTTI_TOKEN");
-
-  if (given != NULL && *given != '\0')
+  if (tutti_setting ("TUTTI_TOKEN") != NULL)
     return TRUE;
 
   g_autofree char *token = tutti_token_draw (error);

@@ -1,5 +1,6 @@
 /* ACL's devices and contexts. */
 #include "acl/acl.h"
+#include "base/core/settings.h"
 #include "base/text/json.h"
 #include "exec/api/acl.h"
 #include "exec/api/bootstrap.h"
@@ -23,17 +24,6 @@ static int physical_ids[MAX_DEVICES];
 static int n_devices = -1;
 static enum { UNTOUCHED, INITIALISED, FINALISED } phase;
 
-static int
-number_in (const char *variable, int fallback)
-{
-  const char *text = tutti_variable (variable);
-  guint64 number = fallback;
-
-  if (text != NULL)
-    g_ascii_string_to_unsigned (text, 10, 1, MAX_DEVICES, &number, NULL);
-  return (int) number;
-}
-
 /* There are as many as a launcher has put ranks on this machine, and at least the default number.
  */
 static void
@@ -41,7 +31,7 @@ find_devices (void)
 {
   static const char *const sizes[] = { "LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE",
                                        "MPI_LOCALNRANKS", "SLURM_NTASKS_PER_NODE" };
-  const char *visible = tutti_variable ("ASCEND_RT_VISIBLE_DEVICES");
+  const char *visible = tutti_setting ("ASCEND_RT_VISIBLE_DEVICES");
   g_auto (GStrv) ids = g_strsplit (visible != NULL ? visible : "", ",", 0);
   guint64 id;
 
@@ -55,7 +45,7 @@ find_devices (void)
     return;
   n_devices = DEFAULT_DEVICES;
   for (size_t i = 0; i < G_N_ELEMENTS (sizes); i++)
-    n_devices = MAX (n_devices, number_in (sizes[i], 0));
+    tutti_setting_int (sizes[i], n_devices, MAX_DEVICES, &n_devices, NULL);
   for (int i = 0; i < n_devices; i++)
     physical_ids[i] = i;
 }

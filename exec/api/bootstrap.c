@@ -1,6 +1,7 @@
 #include "exec/api/bootstrap.h"
 
 #include "base/core/error.h"
+#include "base/core/settings.h"
 #include "exec/api/report.h"
 #include "exec/api/settings.h"
 #include "exec/bootstrap/launcher.h"
@@ -283,7 +284,7 @@ digest_of (const TuttiRankTable *table)
 static guint
 derive_port (const TuttiRankTable *table)
 {
-  const char *token = tutti_variable ("TUTTI_TOKEN");
+  const char *token = tutti_setting ("TUTTI_TOKEN");
   g_autofree char *digest = digest_of (table);
 
   return FIRST_PORT +
@@ -295,18 +296,14 @@ find_table_port (const TuttiRankTable *table, int *port, GError **error)
 {
   g_autoptr (GArray) offered = tutti_settings_ports (error);
   const TuttiTableRank *first = &table->ranks[0];
-  const char *given = tutti_variable ("TUTTI_PORT");
-  guint64 number = first->host_port;
 
-  if (offered == NULL)
+  *port = first->host_port;
+  if (offered == NULL || !tutti_setting_int ("TUTTI_PORT", 1, G_MAXUINT16, port, error))
     return FALSE;
-  if (given != NULL && !g_ascii_string_to_unsigned (given, 10, 1, G_MAXUINT16, &number, NULL))
-    return tutti_refuse (error, "TUTTI_PORT is \"%.64s\", but must be from 1 to 65535", given);
-  if (number == 0 && offered->len > 0)
-    number = g_array_index (offered, int, first->device % offered->len);
-  if (number == 0)
-    number = table->n_servers > 1 ? HCCL_BASE_PORT + (guint) first->device : derive_port (table);
-  *port = (int) number;
+  if (*port == 0 && offered->len > 0)
+    *port = g_array_index (offered, int, first->device % offered->len);
+  if (*port == 0)
+    *port = table->n_servers > 1 ? HCCL_BASE_PORT + first->device : (int) derive_port (table);
   return TRUE;
 }
 
@@ -314,7 +311,7 @@ static gboolean
 find_table_server (const TuttiRankTable *table, TuttiRendezvous *rendezvous, GError **error)
 {
   const TuttiTableRank *first = &table->ranks[0];
-  const char *master = tutti_variable ("MASTER_ADDR");
+  const char *master = tutti_setting ("MASTER_ADDR");
   const char *host = table->n_servers == 1                         ? "127.0.0.1"
                      : first->host_ip != NULL                      ? first->host_ip
                      : master != NULL                              ? master

@@ -1,5 +1,6 @@
 #include "tutti/job.h"
 
+#include "base/core/settings.h"
 #include "exec/api/group.h"
 #include "exec/bootstrap/launcher.h"
 #include "exec/bootstrap/token.h"
@@ -23,7 +24,7 @@ device_in_table (const char *path, uint32_t rank)
 static HcclResult
 join_by_table (const char *path, HcclComm *comm)
 {
-  const char *text = tutti_variable ("RANK_ID");
+  const char *text = tutti_setting ("RANK_ID");
   guint64 rank = 0;
   TuttiLaunch launch;
 
@@ -63,7 +64,7 @@ join_by_launcher (HcclComm *comm)
 HcclResult
 tutti_job_join (HcclComm *comm)
 {
-  const char *table = tutti_variable ("RANK_TABLE_FILE");
+  const char *table = tutti_setting ("RANK_TABLE_FILE");
 
   TUTTI_REQUIRE (comm, HCCL_E_PTR);
   if (table == NULL && !tutti_is_launched ())

@@ -1,6 +1,7 @@
 #include "exec/api/record.h"
 
 #include "base/core/arith.h"
+#include "base/core/settings.h"
 #include "exec/bootstrap/launcher.h"
 #include "exec/os/clock.h"
 
@@ -9,7 +10,7 @@ gboolean
 tutti_record_begin (TuttiSession *session, GError **error)
 {
   TUTTI_LOCK_DEVICE (session->device);
-  const char *folder = tutti_variable ("TUTTI_RECORD");
+  const char *folder = tutti_setting ("TUTTI_RECORD");
   TuttiRendezvous job = session->bootstrap.rendezvous;
   TuttiLaunch launch;
 

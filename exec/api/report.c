@@ -94,11 +94,3 @@ HcclGetErrorString (HcclResult code)
     return strings[code];
   return (unsigned) code < HCCL_E_RESERVED ? "unknown err" : "unknown error";
 }
-
-const char *
-tutti_variable (const char *name)
-{
-  const char *value = g_getenv (name);
-
-  return value != NULL && *value != '\0' ? value : NULL;
-}

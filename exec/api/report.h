@@ -35,6 +35,3 @@ HcclResult tutti_result_of (const GError *error);
 
 /* Complains of @error, and frees it. Returns: its code. */
 HcclResult tutti_report (GError *error);
-
-/* Returns: the variable's value, or NULL if it is unset or empty. */
-const char *tutti_variable (const char *name);

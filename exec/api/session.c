@@ -1,6 +1,7 @@
 #include "exec/api/session.h"
 
 #include "base/core/error.h"
+#include "base/core/settings.h"
 #include "exec/api/record.h"
 #include "exec/api/report.h"
 #include "exec/bootstrap/launcher.h"
@@ -14,7 +15,7 @@
 static gboolean
 load_model (TuttiSession *session, GError **error)
 {
-  const char *plan = tutti_variable ("TUTTI_PLAN"), *cluster = tutti_variable ("TUTTI_CLUSTER");
+  const char *plan = tutti_setting ("TUTTI_PLAN"), *cluster = tutti_setting ("TUTTI_CLUSTER");
 
   if (plan != NULL && (session->plan = tutti_plan_load (plan, error)) == NULL) {
     g_prefix_error (error, "TUTTI_PLAN: ");

@@ -2,6 +2,7 @@
 
 #include "base/core/error.h"
 #include "base/core/log.h"
+#include "base/core/settings.h"
 #include "base/text/json.h"
 #include "exec/api/report.h"
 #include "exec/transport/core/path.h"
@@ -16,38 +17,18 @@
 #define BASE_PORTS 32
 #define MAX_WHITELIST_BYTES (16 * MIB)
 
-static gboolean
-refuse_variable (const char *name, const char *expected, GError **error)
-{
-  return tutti_refuse (error, "%s is \"%.64s\", but must be %s", name, tutti_variable (name),
-                       expected);
-}
-
 /* Each reader leaves its result as it is if the variable is not set. */
-static gboolean
-read_integer (const char *name, gint64 min, gint64 max, gint64 *value, GError **error)
-{
-  g_autofree char *text = g_strdup (tutti_variable (name));
-  char expected[80];
-
-  if (text == NULL || g_ascii_string_to_signed (g_strstrip (text), 10, min, max, value, NULL))
-    return TRUE;
-  g_snprintf (expected, sizeof expected,
-              "a whole number from %" G_GINT64_FORMAT " to %" G_GINT64_FORMAT, min, max);
-  return refuse_variable (name, expected, error);
-}
-
 static gboolean
 read_number (const char *name, double *value, GError **error)
 {
-  g_autofree char *text = g_strdup (tutti_variable (name));
+  g_autofree char *text = g_strdup (tutti_setting (name));
   char *end;
 
   if (text == NULL)
     return TRUE;
   *value = g_ascii_strtod (g_strstrip (text), &end);
   return (end != text && *end == '\0' && isfinite (*value)) ||
-         refuse_variable (name, "a number", error);
+         tutti_setting_refuse (name, "a number", error);
 }
 
 /* @words are apart by ", ". */
@@ -57,12 +38,12 @@ read_word (const char *name, const char *words, int *index, GError **error)
   g_auto (GStrv) list = g_strsplit (words, ", ", 0);
   g_autofree char *expected = g_strconcat ("one of ", words, NULL);
 
-  if (tutti_variable (name) == NULL)
+  if (tutti_setting (name) == NULL)
     return TRUE;
   for (*index = 0; list[*index] != NULL; ++*index)
-    if (g_ascii_strcasecmp (list[*index], tutti_variable (name)) == 0)
+    if (g_ascii_strcasecmp (list[*index], tutti_setting (name)) == 0)
       return TRUE;
-  return refuse_variable (name, expected, error);
+  return tutti_setting_refuse (name, expected, error);
 }
 
 gboolean
@@ -75,7 +56,7 @@ tutti_settings_deterministic (int *level, GError **error)
 static gboolean
 read_port_list (const char *name, GArray *ports, GError **error)
 {
-  const char *text = tutti_variable (name);
+  const char *text = tutti_setting (name);
   g_auto (GStrv) items =
       g_strsplit (text != NULL && strcmp (text, "auto") != 0 ? text : "", ",", 0);
   g_autofree guint8 *taken = items[0] != NULL ? g_new0 (guint8, G_MAXUINT16 + 1) : NULL;
@@ -94,7 +75,7 @@ read_port_list (const char *name, GArray *ports, GError **error)
       g_array_append_val (ports, port);
     }
     if (!is_valid)
-      return refuse_variable (
+      return tutti_setting_refuse (
           name, "auto, or ports and ranges that do not overlap: 60000-60050,61000", error);
   }
   return TRUE;
@@ -104,13 +85,13 @@ GArray *
 tutti_settings_ports (GError **error)
 {
   g_autoptr (GArray) ports = g_array_new (FALSE, FALSE, sizeof (int));
-  gint64 base = 0;
+  int base = 0;
 
-  if (!read_integer ("HCCL_IF_BASE_PORT", 1024, 65520, &base, error) ||
+  if (!tutti_setting_int ("HCCL_IF_BASE_PORT", 1024, 65520, &base, error) ||
       !read_port_list ("HCCL_HOST_SOCKET_PORT_RANGE", ports, error))
     return NULL;
-  if (base > 0 && tutti_variable ("HCCL_HOST_SOCKET_PORT_RANGE") == NULL)
-    for (int port = (int) base; port < base + BASE_PORTS && port <= G_MAXUINT16; port++)
+  if (base > 0 && tutti_setting ("HCCL_HOST_SOCKET_PORT_RANGE") == NULL)
+    for (int port = base; port < base + BASE_PORTS && port <= G_MAXUINT16; port++)
       g_array_append_val (ports, port);
   return g_steal_pointer (&ports);
 }
@@ -118,11 +99,11 @@ tutti_settings_ports (GError **error)
 gboolean
 tutti_settings_whitelist (GStrv *addresses, GError **error)
 {
-  const char *path = tutti_variable ("HCCL_WHITELIST_FILE");
-  gint64 is_off = 1;
+  const char *path = tutti_setting ("HCCL_WHITELIST_FILE");
+  int is_off = 1;
 
   *addresses = NULL;
-  if (!read_integer ("HCCL_WHITELIST_DISABLE", 0, 1, &is_off, error))
+  if (!tutti_setting_int ("HCCL_WHITELIST_DISABLE", 0, 1, &is_off, error))
     return FALSE;
   if (is_off)
     return TRUE;
@@ -191,24 +172,24 @@ check_other_variables (GError **error)
 {
   g_autoptr (GArray) device_ports = g_array_new (FALSE, FALSE, sizeof (int));
   g_autoptr (GArray) ports = tutti_settings_ports (error);
-  const char *pod = tutti_variable ("HCCL_LOGIC_SUPERPOD_ID");
+  const char *pod = tutti_setting ("HCCL_LOGIC_SUPERPOD_ID");
   g_auto (GStrv) whitelist = NULL;
   TuttiPath path;
-  gint64 number;
+  int number;
   int index;
 
   return ports != NULL && tutti_path_read (&path, error) &&
          tutti_settings_whitelist (&whitelist, error) &&
          read_port_list ("HCCL_NPU_SOCKET_PORT_RANGE", device_ports, error) &&
-         read_integer ("HCCL_RDMA_QPS_PER_CONNECTION", 1, 32, &number, error) &&
-         read_integer ("HCCL_MULTI_QP_THRESHOLD", 1, 8192, &number, error) &&
+         tutti_setting_int ("HCCL_RDMA_QPS_PER_CONNECTION", 1, 32, &number, error) &&
+         tutti_setting_int ("HCCL_MULTI_QP_THRESHOLD", 1, 8192, &number, error) &&
          read_word ("HCCL_SOCKET_FAMILY", "AF_INET, AF_INET6", &index, error) &&
          read_word ("HCCL_RDMA_PCIE_DIRECT_POST_NOSTRICT", "FALSE, TRUE", &index, error) &&
          read_word ("HCCL_INTER_HCCS_DISABLE", "FALSE, TRUE", &index, error) &&
          (pod == NULL || strlen (pod) < 128 ||
-          refuse_variable ("HCCL_LOGIC_SUPERPOD_ID", "shorter than 128 characters", error)) &&
-         check_retry ("HCCL_OP_RETRY_ENABLE", tutti_variable ("HCCL_OP_RETRY_ENABLE"),
-                      "HCCL_OP_RETRY_PARAMS", tutti_variable ("HCCL_OP_RETRY_PARAMS"), error);
+          tutti_setting_refuse ("HCCL_LOGIC_SUPERPOD_ID", "shorter than 128 characters", error)) &&
+         check_retry ("HCCL_OP_RETRY_ENABLE", tutti_setting ("HCCL_OP_RETRY_ENABLE"),
+                      "HCCL_OP_RETRY_PARAMS", tutti_setting ("HCCL_OP_RETRY_PARAMS"), error);
 }
 
 static gboolean
@@ -227,22 +208,22 @@ read_algo (TuttiSettings *settings, const char *name, const char *text, GError *
 static gboolean
 read_variables (TuttiSettings *settings, GError **error)
 {
-  gint64 buffer = 0, connect = DEFAULT_CONNECT_TIMEOUT, logs = 0, by_pcie = 0, by_roce = 0;
+  int buffer = 0, connect = DEFAULT_CONNECT_TIMEOUT, logs = 0, by_pcie = 0, by_roce = 0;
 
-  if (!read_integer ("HCCL_BUFFSIZE", 1, G_MAXINT32, &buffer, error) ||
-      !read_integer ("HCCL_CONNECT_TIMEOUT", 120, 7200, &connect, error) ||
-      !read_integer ("HCCL_ENTRY_LOG_ENABLE", 0, 1, &logs, error) ||
-      !read_integer ("HCCL_INTRA_PCIE_ENABLE", 0, 1, &by_pcie, error) ||
-      !read_integer ("HCCL_INTRA_ROCE_ENABLE", 0, 1, &by_roce, error) ||
+  if (!tutti_setting_int ("HCCL_BUFFSIZE", 1, G_MAXINT32, &buffer, error) ||
+      !tutti_setting_int ("HCCL_CONNECT_TIMEOUT", 120, 7200, &connect, error) ||
+      !tutti_setting_int ("HCCL_ENTRY_LOG_ENABLE", 0, 1, &logs, error) ||
+      !tutti_setting_int ("HCCL_INTRA_PCIE_ENABLE", 0, 1, &by_pcie, error) ||
+      !tutti_setting_int ("HCCL_INTRA_ROCE_ENABLE", 0, 1, &by_roce, error) ||
       !read_number ("HCCL_EXEC_TIMEOUT", &settings->exec_timeout, error) ||
       !read_number ("HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO", &settings->split_ratio, error) ||
       !tutti_settings_deterministic (&settings->deterministic, error) ||
-      !read_algo (settings, "HCCL_ALGO", tutti_variable ("HCCL_ALGO"), error))
+      !read_algo (settings, "HCCL_ALGO", tutti_setting ("HCCL_ALGO"), error))
     return FALSE;
   if (by_pcie && by_roce)
     return tutti_refuse (error, "HCCL_INTRA_PCIE_ENABLE and HCCL_INTRA_ROCE_ENABLE are both 1");
   if (settings->exec_timeout < 0 || settings->exec_timeout > G_MAXINT32)
-    return refuse_variable ("HCCL_EXEC_TIMEOUT", "from 0 to 2147483647 seconds", error);
+    return tutti_setting_refuse ("HCCL_EXEC_TIMEOUT", "from 0 to 2147483647 seconds", error);
   if (settings->split_ratio < 0 || settings->split_ratio > 1) {
     tutti_say ("HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO is outside 0 to 1, so 0.5 is used");
     settings->split_ratio = 0.5;

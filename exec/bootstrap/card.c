@@ -1,6 +1,7 @@
 #include "exec/bootstrap/card.h"
 
 #include "base/core/arith.h"
+#include "base/core/settings.h"
 #include "exec/os/machine.h"
 
 #include <sched.h>
@@ -58,7 +59,7 @@ tutti_card_of_caller (const char *host_id)
                      .numa_node = TUTTI_ANY_NODE };
 
   if (host_id == NULL)
-    host_id = g_getenv ("TUTTI_HOST_ID");
+    host_id = tutti_setting ("TUTTI_HOST_ID");
   if (host_id != NULL && *host_id != '\0')
     card.host = hash_text (host_id);
   else

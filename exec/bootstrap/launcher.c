@@ -1,6 +1,8 @@
 #include "exec/bootstrap/launcher.h"
 
 #include "base/core/error.h"
+#include "base/core/settings.h"
+#include "topologies/import/hostlist.h"
 
 #include <unistd.h>
 
@@ -28,21 +30,13 @@ static const Launcher launchers[] = {
     .machines = "SLURM_STEP_NODELIST", .job = { "SLURM_JOB_ID", "SLURM_STEP_ID" } },
 };
 
-static const char *
-variable (const char *name)
-{
-  const char *value = name != NULL ? g_getenv (name) : NULL;
-
-  return value != NULL && *value != '\0' ? value : NULL;
-}
-
 static const Launcher *
 find_launcher (void)
 {
   for (const Launcher *launcher = launchers; launcher < launchers + G_N_ELEMENTS (launchers);
        launcher++)
-    if (variable (launcher->rank) != NULL && variable (launcher->size) != NULL &&
-        (launcher->mark == NULL || variable (launcher->mark) != NULL))
+    if (tutti_setting (launcher->rank) != NULL && tutti_setting (launcher->size) != NULL &&
+        (launcher->mark == NULL || tutti_setting (launcher->mark) != NULL))
       return launcher;
   return NULL;
 }
@@ -53,35 +47,6 @@ tutti_is_launched (void)
   return find_launcher () != NULL;
 }
 
-static gboolean
-read_int (const char *name, int min, int max, int *value, GError **error)
-{
-  gint64 number;
-
-  if (!g_ascii_string_to_signed (variable (name), 10, min, max, &number, NULL))
-    return tutti_refuse (error, "%s is \"%s\", but must be a number from %d to %d", name,
-                         variable (name), min, max);
-  *value = (int) number;
-  return TRUE;
-}
-
-char *
-tutti_first_listed_host (const char *list)
-{
-  GString *host = g_string_new (NULL);
-
-  while (*list != '\0' && *list != ',') {
-    if (*list != '[') {
-      g_string_append_c (host, *list++);
-      continue;
-    }
-    g_string_append_len (host, list + 1, (gssize) strcspn (list + 1, ",-]"));
-    list += strcspn (list, "]");
-    list += *list == ']';
-  }
-  return g_string_free (host, FALSE);
-}
-
 /* Returns: text that only the ranks of this job share, or NULL. */
 static const char *
 job_identity (const Launcher *launcher)
@@ -89,8 +54,8 @@ job_identity (const Launcher *launcher)
   g_autoptr (GString) identity = g_string_new (NULL);
 
   for (size_t i = 0; i < G_N_ELEMENTS (launcher->job); i++)
-    if (variable (launcher->job[i]) != NULL)
-      g_string_append_printf (identity, "%s/", variable (launcher->job[i]));
+    if (tutti_setting (launcher->job[i]) != NULL)
+      g_string_append_printf (identity, "%s/", tutti_setting (launcher->job[i]));
   return identity->len > 0 ? g_intern_string (identity->str) : NULL;
 }
 
@@ -99,10 +64,10 @@ find_port (const Launcher *launcher, gboolean one_machine, int *port, GError **e
 {
   const char *identity = job_identity (launcher);
 
-  if (variable ("TUTTI_PORT") != NULL)
-    return read_int ("TUTTI_PORT", 1, G_MAXUINT16, port, error);
-  if (variable ("MASTER_PORT") != NULL) {
-    if (!read_int ("MASTER_PORT", 1, G_MAXUINT16 - 1, port, error))
+  if (tutti_setting ("TUTTI_PORT") != NULL)
+    return tutti_setting_int ("TUTTI_PORT", 1, G_MAXUINT16, port, error);
+  if (tutti_setting ("MASTER_PORT") != NULL) {
+    if (!tutti_setting_int ("MASTER_PORT", 1, G_MAXUINT16 - 1, port, error))
       return FALSE;
     ++*port;
   } else if (identity != NULL) {
@@ -119,8 +84,8 @@ find_port (const Launcher *launcher, gboolean one_machine, int *port, GError **e
 static gboolean
 counts_one_machine (const Launcher *launcher)
 {
-  return g_strcmp0 (variable (launcher->local_size), variable (launcher->size)) == 0 ||
-         g_strcmp0 (variable (launcher->n_machines), "1") == 0;
+  return g_strcmp0 (tutti_setting (launcher->local_size), tutti_setting (launcher->size)) == 0 ||
+         g_strcmp0 (tutti_setting (launcher->n_machines), "1") == 0;
 }
 
 /* A machine's own name does not count: it often resolves to loopback there. */
@@ -141,21 +106,21 @@ tutti_launch_is_on_one_machine (void)
   const Launcher *launcher = find_launcher ();
 
   return launcher != NULL &&
-         (counts_one_machine (launcher) || names_loopback (variable ("MASTER_ADDR")));
+         (counts_one_machine (launcher) || names_loopback (tutti_setting ("MASTER_ADDR")));
 }
 
 /* Returns: (transfer full): the host of rank 0. */
 static char *
 find_root (const Launcher *launcher, GError **error)
 {
-  const char *given = variable ("MASTER_ADDR");
+  const char *given = tutti_setting ("MASTER_ADDR");
 
   if (counts_one_machine (launcher) && !names_loopback (given))
     return g_strdup ("127.0.0.1");
   if (given != NULL)
     return g_strdup (given);
-  if (variable (launcher->machines) != NULL)
-    return tutti_first_listed_host (variable (launcher->machines));
+  if (tutti_setting (launcher->machines) != NULL)
+    return tutti_hostlist_first (tutti_setting (launcher->machines), error);
   g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
                "%s and %s are set, but MASTER_ADDR is not; set it to the host of rank 0",
                launcher->rank, launcher->size);
@@ -180,8 +145,9 @@ tutti_launch_rank (int *rank, int *n_ranks, GError **error)
 
   *rank = 0;
   *n_ranks = 1;
-  return launcher == NULL || (read_int (launcher->size, 1, TUTTI_MAX_RANKS, n_ranks, error) &&
-                              read_int (launcher->rank, 0, *n_ranks - 1, rank, error));
+  return launcher == NULL ||
+         (tutti_setting_int (launcher->size, 1, TUTTI_MAX_RANKS, n_ranks, error) &&
+          tutti_setting_int (launcher->rank, 0, *n_ranks - 1, rank, error));
 }
 
 gboolean
@@ -202,7 +168,7 @@ tutti_launch_read (TuttiLaunch *launch, GError **error)
 gboolean
 tutti_launch_check (int n_ranks, GError **error)
 {
-  const char *path = variable ("TUTTI_FAILURE_FILE"), *size = variable ("WORLD_SIZE");
+  const char *path = tutti_setting ("TUTTI_FAILURE_FILE"), *size = tutti_setting ("WORLD_SIZE");
   g_autofree char *failure = NULL;
 
   if (path == NULL || size == NULL || g_ascii_strtoll (size, NULL, 10) != n_ranks ||

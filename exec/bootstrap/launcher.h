@@ -23,6 +23,3 @@ gboolean tutti_launch_read (TuttiLaunch *launch, GError **error);
 /* Fails if `tutti launch` reports that one of its ranks has failed, and a job of @n_ranks needs
  * them all. Nobody else can know of a rank that died before it ever called. */
 gboolean tutti_launch_check (int n_ranks, GError **error);
-
-/* Returns: (transfer full): the first host of a Slurm list such as "gpu[03-05,09],login". */
-char *tutti_first_listed_host (const char *list);

@@ -1,6 +1,7 @@
 #include "exec/bootstrap/token.h"
 
 #include "base/core/error.h"
+#include "base/core/settings.h"
 #include "base/text/file.h"
 #include "exec/os/socket.h"
 
@@ -85,7 +86,7 @@ read_secret (GError **error)
 gboolean
 tutti_jobs_are_open (void)
 {
-  const char *given = g_getenv ("TUTTI_TOKEN");
+  const char *given = tutti_setting ("TUTTI_TOKEN");
 
   return given != NULL && g_ascii_strcasecmp (given, "none") == 0;
 }
@@ -93,13 +94,13 @@ tutti_jobs_are_open (void)
 char *
 tutti_job_token (const char *job, GError **error)
 {
-  const char *given = g_getenv ("TUTTI_TOKEN");
+  const char *given = tutti_setting ("TUTTI_TOKEN");
 
   if (job == NULL)
     job = "";
   if (tutti_jobs_are_open ())
     return g_strdup (job);
-  if (given != NULL && *given != '\0')
+  if (given != NULL)
     return g_strdup (given);
 
   g_autofree char *secret = read_secret (error);

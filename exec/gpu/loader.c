@@ -1,4 +1,5 @@
 #include "exec/gpu/loader.h"
+#include "base/core/settings.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -42,10 +43,10 @@ void *
 tutti_gpu_open (const char *override, const char *const *names, const char *const *folders,
                 GString *tried)
 {
-  const char *chosen = g_getenv (override);
+  const char *chosen = tutti_setting (override);
   void *handle = NULL;
 
-  if (chosen != NULL && chosen[0] != '\0')
+  if (chosen != NULL)
     return open_local (chosen, tried);
   for (const char *const *name = names; handle == NULL && *name != NULL; name++)
     handle = open_local (*name, name == names ? tried : NULL);
@@ -62,10 +63,10 @@ tutti_gpu_open (const char *override, const char *const *names, const char *cons
 char **
 tutti_gpu_folders (gboolean for_rccl)
 {
-  const char *root = g_getenv (for_rccl ? "ROCM_PATH" : "CUDA_HOME");
+  const char *root = tutti_setting (for_rccl ? "ROCM_PATH" : "CUDA_HOME");
   g_autoptr (GStrvBuilder) folders = g_strv_builder_new ();
 
-  if (root == NULL || root[0] == '\0')
+  if (root == NULL)
     root = for_rccl ? "/opt/rocm" : "/usr/local/cuda";
   for (int i = 0; i < 2; i++) {
     g_autofree char *folder = g_build_filename (root, i == 0 ? "lib64" : "lib", NULL);
@@ -89,8 +90,7 @@ load (TuttiNccl *nccl)
 {
   const gboolean has_amd_only = g_file_test ("/dev/kfd", G_FILE_TEST_EXISTS) &&
                                 !g_file_test ("/dev/nvidiactl", G_FILE_TEST_EXISTS);
-  const char *chosen = g_getenv (OVERRIDE);
-  const gboolean is_chosen = chosen != NULL && chosen[0] != '\0';
+  const gboolean is_chosen = tutti_setting (OVERRIDE) != NULL;
   g_autoptr (GString) tried = g_string_new (NULL);
   struct link_map *map = NULL;
 

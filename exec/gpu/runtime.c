@@ -1,6 +1,7 @@
 #include "exec/gpu/runtime.h"
 
 #include "base/core/error.h"
+#include "base/core/settings.h"
 #include "exec/gpu/loader.h"
 
 #include <dlfcn.h>
@@ -51,7 +52,7 @@ tutti_gpu_runtime_load (TuttiGpuRuntime *runtime, int *n_devices, GError **error
   if (nccl->path == NULL)
     return tutti_fail (error, TUTTI_ERROR_SYSTEM, "%s", nccl->why_not);
   /* The collective library may bring its run-time library along. */
-  if (g_getenv (OVERRIDE) != NULL || !look_up (runtime, nccl->handle, prefix)) {
+  if (tutti_setting (OVERRIDE) != NULL || !look_up (runtime, nccl->handle, prefix)) {
     g_auto (GStrv) folders = tutti_gpu_folders (nccl->is_rccl);
     g_autoptr (GString) tried = g_string_new (NULL);
     void *handle =

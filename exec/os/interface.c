@@ -1,20 +1,13 @@
 #include "exec/os/interface.h"
 
 #include "base/core/error.h"
+#include "base/core/settings.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>
 
 typedef struct ifaddrs Interface;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (Interface, freeifaddrs)
-
-static const char *
-variable (const char *name)
-{
-  const char *value = g_getenv (name);
-
-  return value != NULL && *value != '\0' ? value : NULL;
-}
 
 int
 tutti_interface_match (const char *pattern, const char *name)
@@ -119,15 +112,16 @@ read_address (const char *text, TuttiAddress *address, GError **error)
 static gboolean
 choose (gboolean needed, TuttiAddress *address, GError **error)
 {
-  const char *pattern = variable ("HCCL_SOCKET_IFNAME"), *family = variable ("HCCL_SOCKET_FAMILY");
+  const char *pattern = tutti_setting ("HCCL_SOCKET_IFNAME"),
+             *family = tutti_setting ("HCCL_SOCKET_FAMILY");
   const gboolean six = g_strcmp0 (family, "AF_INET6") == 0;
 
   *address = (TuttiAddress){ 0 };
   if (family != NULL && !six && !g_str_equal (family, "AF_INET"))
     return tutti_refuse (error, "HCCL_SOCKET_FAMILY is \"%.64s\", but must be AF_INET or AF_INET6",
                          family);
-  if (variable ("HCCL_IF_IP") != NULL)
-    return read_address (variable ("HCCL_IF_IP"), address, error);
+  if (tutti_setting ("HCCL_IF_IP") != NULL)
+    return read_address (tutti_setting ("HCCL_IF_IP"), address, error);
   return (pattern == NULL && !needed) ||
          find_interface (pattern, six ? AF_INET6 : AF_INET, address, error);
 }

@@ -6,6 +6,7 @@
 #include "exec/engine/engine.h"
 #include "exec/os/machine.h"
 #include "tests/testing.h"
+#include "topologies/import/hostlist.h"
 
 #include <poll.h>
 
@@ -170,13 +171,14 @@ test_first_host_of_a_slurm_list (void **state G_GNUC_UNUSED)
   static const char *const cases[][2] = { { "a", "a" },
                                           { "a,b", "a" },
                                           { "gpu[03-05,09],login", "gpu03" },
-                                          { "r[1,2]n[07-09]", "r1n07" },
-                                          { "n[4", "n4" } };
+                                          { "r[1,2]n[07-09]", "r1n07" } };
 
   for (size_t i = 0; i < G_N_ELEMENTS (cases); i++) {
-    g_autofree char *host = tutti_first_listed_host (cases[i][0]);
+    g_autofree char *host = tutti_hostlist_first (cases[i][0], NULL);
     assert_string_equal (host, cases[i][1]);
   }
+  assert_null (tutti_hostlist_first ("n[4", NULL));
+  assert_null (tutti_hostlist_first (",", NULL));
 }
 
 static void

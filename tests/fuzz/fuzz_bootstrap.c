@@ -1,5 +1,6 @@
 #include "exec/bootstrap/launcher.h"
 #include "tests/fuzz/fuzz.h"
+#include "topologies/import/hostlist.h"
 
 #define N_RANKS 8
 
@@ -49,9 +50,9 @@ int
 LLVMFuzzerTestOneInput (const uint8_t *data, size_t size)
 {
   g_autofree char *list = fuzz_text (data, size);
-  g_autofree char *host = tutti_first_listed_host (list);
+  g_autofree char *host = tutti_hostlist_first (list, NULL);
 
-  g_assert (strlen (host) <= size);
+  g_assert (host == NULL || strlen (host) <= size);
   try_hello (data, size);
   try_message (data, size);
   return 0;

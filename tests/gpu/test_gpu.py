@@ -1,6 +1,7 @@
 """NCCL and RCCL loaded at run time: the real library where there is one, and a test double."""
 
 import ctypes.util
+import json
 import os
 import subprocess
 from pathlib import Path
@@ -165,3 +166,17 @@ def test_doctor_says_what_is_there_and_why_not(tutti, built):
     assert lacking["vendor"]["detail"].endswith("version 22105, without allgather")
     assert lacking["gpus"]["detail"] == "8"
     assert "/nowhere" in findings({"TUTTI_NCCL_LIBRARY": "/nowhere"})["vendor"]["detail"]
+
+
+def test_doctor_shows_the_settings_but_no_secret(tutti):
+    env = {"TUTTI_TOKEN": "swordfish", "HCCL_EXEC_TIMEOUT": "7", "TUTTI_PLAN": ""}
+    text, as_json = (tutti("doctor", "--format", f, env=env).stdout for f in ("table", "json"))
+    settings = {row["name"]: row for row in json.loads(as_json)["settings"]}
+    timeout = settings["HCCL_EXEC_TIMEOUT"]
+    assert (timeout["value"], timeout["default"], timeout["unit"]) == ("7", "1836", "s")
+    assert settings["TUTTI_PLAN"]["value"] is None
+    assert settings["TUTTI_TOKEN"]["value"] == "(hidden)"
+    assert "swordfish" not in text + as_json
+    assert "HCCL_EXEC_TIMEOUT=7" in text
+    assert all(row["help"] and name in text for name, row in settings.items())
+    assert max(map(len, text.splitlines())) <= 100

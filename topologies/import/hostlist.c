@@ -76,3 +76,18 @@ tutti_hostlist_expand (const char *list, GPtrArray *names, guint limit, GError *
   }
   return TRUE;
 }
+
+char *
+tutti_hostlist_first (const char *list, GError **error)
+{
+  g_autoptr (GPtrArray) names = g_ptr_array_new_with_free_func (g_free);
+  g_autoptr (GError) fault = NULL;
+
+  /* With no room, the expansion stops after its first name. */
+  tutti_hostlist_expand (list, names, 0, &fault);
+  if (names->len > 0)
+    return g_ptr_array_steal_index (names, 0);
+  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "the host list \"%.64s\": %s", list,
+               fault != NULL ? fault->message : "it is empty");
+  return NULL;
+}

@@ -1,6 +1,7 @@
 /* Which part of a sweep this process is: a task of a Slurm job array, a launcher's rank, or both.
  */
 #include "base/core/error.h"
+#include "base/core/settings.h"
 #include "base/core/workers.h"
 #include "cli/commands/sweep/sweep.h"
 #include "cli/options/values.h"
@@ -9,23 +10,17 @@
 enum { MAX_JOBS = 1024, MAX_PARTS = 1 << 20 };
 
 static gboolean
-read_variable (const char *name, int min, int *value, GError **error)
-{
-  return tutti_option_int (name, g_getenv (name), min, G_MAXINT - 1, value, error);
-}
-
-static gboolean
 read_array (int *task, int *n_tasks, GError **error)
 {
   int id = 0, first = 0, last = 0, step = 1;
 
-  if (!read_variable ("SLURM_ARRAY_TASK_ID", 0, &id, error) ||
-      !read_variable ("SLURM_ARRAY_TASK_MIN", 0, &first, error) ||
-      !read_variable ("SLURM_ARRAY_TASK_STEP", 1, &step, error) ||
-      !read_variable ("SLURM_ARRAY_TASK_COUNT", 1, n_tasks, error))
+  if (!tutti_setting_int ("SLURM_ARRAY_TASK_ID", 0, G_MAXINT - 1, &id, error) ||
+      !tutti_setting_int ("SLURM_ARRAY_TASK_MIN", 0, G_MAXINT - 1, &first, error) ||
+      !tutti_setting_int ("SLURM_ARRAY_TASK_STEP", 1, G_MAXINT - 1, &step, error) ||
+      !tutti_setting_int ("SLURM_ARRAY_TASK_COUNT", 1, G_MAXINT - 1, n_tasks, error))
     return FALSE;
   last = (int) MIN (first + (int64_t) (*n_tasks - 1) * step, G_MAXINT);
-  if (!read_variable ("SLURM_ARRAY_TASK_MAX", 0, &last, error))
+  if (!tutti_setting_int ("SLURM_ARRAY_TASK_MAX", 0, G_MAXINT - 1, &last, error))
     return FALSE;
   *task = (id - first) / step;
   if (id < first || *task >= *n_tasks || (last - first) / step + 1 != *n_tasks)
@@ -47,9 +42,9 @@ read_environment (TuttiShare *share, GError **error)
   share->n_parts = n_tasks * n_ranks;
   if (n_ranks > 1)
     share->n_jobs = 1;
-  else if (!read_variable ("SLURM_CPUS_ON_NODE", 1, &share->n_jobs, error))
+  else if (!tutti_setting_int ("SLURM_CPUS_ON_NODE", 1, G_MAXINT - 1, &share->n_jobs, error))
     return FALSE;
-  return read_variable ("SLURM_CPUS_PER_TASK", 1, &share->n_jobs, error);
+  return tutti_setting_int ("SLURM_CPUS_PER_TASK", 1, G_MAXINT - 1, &share->n_jobs, error);
 }
 
 static gboolean

@@ -2,6 +2,7 @@
  */
 #include "base/core/error.h"
 #include "base/core/log.h"
+#include "base/core/settings.h"
 #include "exec/os/machine.h"
 #include "exec/transport/verbs/private.h"
 
@@ -52,7 +53,7 @@ tutti_rdma_is_device (const char *name)
 static gboolean
 read_partition (uint16_t *key, GError **error)
 {
-  g_autofree char *text = g_strdup (g_getenv (PARTITION_VARIABLE));
+  g_autofree char *text = g_strdup (tutti_setting (PARTITION_VARIABLE));
   guint64 number = 0;
 
   if (text != NULL && *g_strstrip (text) != '\0' &&
@@ -283,7 +284,7 @@ describe (const TuttiRdma *rdma, uint32_t *card, GError **error)
     return tutti_fail (
         error, TUTTI_ERROR_SYSTEM,
         "no RDMA port to use is active and has an address%s; see ibv_devinfo",
-        g_getenv (PARTITION_VARIABLE) != NULL ? " and the P_Key of " PARTITION_VARIABLE : "");
+        tutti_setting (PARTITION_VARIABLE) != NULL ? " and the P_Key of " PARTITION_VARIABLE : "");
   if (!try_registering (working, error))
     return FALSE;
   *card = working->link_layer;
