@@ -12,7 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PATIENCE_MS = 60000, CHUNK = 65536, MAX_SYMLINKS = 40 };
+enum { TIMEOUT_MS = 60000, CHUNK = 65536, MAX_SYMLINKS = 40 };
 
 /* A missing or forbidden path is the user's to mend; a full disk is not. */
 static gboolean
@@ -31,7 +31,7 @@ static gboolean
 wait_for (int fd, short event)
 {
   struct pollfd entry = { .fd = fd, .events = event };
-  const int ready = poll (&entry, 1, PATIENCE_MS);
+  const int ready = poll (&entry, 1, TIMEOUT_MS);
 
   if (ready == 0)
     errno = ETIMEDOUT;

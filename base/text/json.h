@@ -18,8 +18,7 @@ cJSON *tutti_json_parse (const char *text, GError **error);
  * more than TUTTI_MAX_JSON_ITEMS. */
 cJSON *tutti_json_parse_bounded (const char *text, size_t max_values, GError **error);
 
-/* The same for a file of at most @limit bytes and TUTTI_MAX_JSON_VALUES. Errors start with @path.
- */
+/* Reads a file of at most @limit bytes and TUTTI_MAX_JSON_VALUES. Errors start with @path. */
 cJSON *tutti_json_load (const char *path, size_t limit, GError **error);
 
 /* Returns: (transfer full): indented text that ends with a newline. */

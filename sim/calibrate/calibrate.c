@@ -40,7 +40,7 @@ typedef struct {
 
 /* Returns: the @index-th of at most @most evenly spread points of @n. */
 static int
-pick (int index, int most, int n)
+sample_index (int index, int most, int n)
 {
   return n <= most ? index : (int) ((int64_t) index * (n - 1) / (most - 1));
 }
@@ -89,7 +89,7 @@ fit_fold (size_t fold, void *result, void *data)
     if ((int) fold == state->n_folds || state->folds[i] != (int) fold)
       points[n++] = state->points[i];
   for (int i = 0; i < MIN (n, MAX_FITTED); i++)
-    points[i] = points[pick (i, MAX_FITTED, n)];
+    points[i] = points[sample_index (i, MAX_FITTED, n)];
   n = MIN (n, MAX_FITTED);
   *fitted = state->fits[fold];
   tutti_fit (&fitted->fit, &state->fields, points, n, state->is_first_round);
@@ -115,7 +115,7 @@ simulate_one (size_t task, void *result, void *data)
 {
   const Sample *sample = data;
   const Calibrator *state = sample->state;
-  const int i = pick ((int) task, sample->most, state->n_points);
+  const int i = sample_index ((int) task, sample->most, state->n_points);
   g_autoptr (GError) error = NULL;
   Simulated *simulated = result;
 
@@ -145,7 +145,8 @@ simulate (const Calibrator *state, int most, gboolean held_out, double *seconds,
   for (size_t task = 0; done && task < tasks.n_tasks; task++) {
     if (results[task].fault[0] != '\0')
       return tutti_refuse (error, "%s", results[task].fault);
-    seconds[state->points[pick ((int) task, most, state->n_points)].index] = results[task].seconds;
+    seconds[state->points[sample_index ((int) task, most, state->n_points)].index] =
+        results[task].seconds;
   }
   return done;
 }

@@ -75,8 +75,7 @@ tutti_path_of_fast_launch (const cJSON *json, const char *path)
   return tutti_json_given (json, fast) != NULL ? g_steal_pointer (&fast) : NULL;
 }
 
-/* Measurements are of repeated calls, so a launch that they fit is the fast one, if there is one.
- */
+/* Measurements are of repeated calls, so they fit the fast launch if the cluster has one. */
 static void
 put_launch (cJSON *json, const char *path, double seconds, const char *text)
 {

@@ -44,8 +44,7 @@ typedef struct {
   unsigned switched;              /* a bit for each switch that has its second value */
 } TuttiGuess;
 
-/* Lists those that matter on @cluster, for measurements of its library and of tutti's algorithms.
- */
+/* Lists the fields of @cluster that measurements of its library, or of tutti, depend on. */
 void tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, gboolean of_vendor,
                         gboolean of_tutti);
 

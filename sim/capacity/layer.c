@@ -1,5 +1,4 @@
-/* The kinds of layer. Each reads its own fields, so a family need not define those of the others.
- */
+/* The kinds of layer. Each reads only its own fields, so a family defines only what it uses. */
 #include "sim/capacity/layer.h"
 
 #include "base/core/arith.h"

@@ -177,8 +177,7 @@ predict_all (const TuttiLayoutSearch *search, TuttiTimes *times, TuttiTrainingSt
   return tutti_work (&work, search->n_workers, steps, error);
 }
 
-/* Goes through @steps in the order of their bounds, until none that is left can be among the best.
- */
+/* Estimates @steps in the order of their bounds, until none that is left can be among the best. */
 static gboolean
 keep_best_estimates (TuttiLayoutSearch *search, const TuttiSetup *setup, GArray *steps,
                      GError **error)
@@ -251,8 +250,7 @@ tutti_search_layouts (TuttiLayoutSearch *search, const TuttiSetup *setup, GError
   return g_steal_pointer (&steps);
 }
 
-/* Returns: (transfer full): the best steps on @nodes, if any might meet @target; NULL on failure.
- */
+/* Returns: (transfer full): the best steps on @nodes that might meet @target; NULL on failure. */
 static GArray *
 try_nodes (TuttiLayoutSearch *search, const TuttiSetup *base, int nodes, double target,
            GError **error)

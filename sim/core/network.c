@@ -99,25 +99,25 @@ check_route (const TuttiNetwork *network, int from, int to, const TuttiRoute *ro
 }
 
 static TuttiIndexKey
-key_of (TuttiWay way, double top_rate)
+key_of (TuttiMessagePath path, double top_rate)
 {
   const union {
     float rate;
     uint32_t bits;
   } limit = { (float) top_rate };
-  const uint64_t channel = top_rate > 0 ? way.channel : 0;
+  const uint64_t channel = top_rate > 0 ? path.channel : 0;
 
-  return (TuttiIndexKey){ channel << 40 | (uint64_t) way.overtakes << 39 |
-                              (uint64_t) way.lane << 32 | way.from,
-                          (uint64_t) limit.bits << 32 | way.to };
+  return (TuttiIndexKey){ channel << 40 | (uint64_t) path.overtakes << 39 |
+                              (uint64_t) path.lane << 32 | path.from,
+                          (uint64_t) limit.bits << 32 | path.to };
 }
 
 /* @top_rate is 0 if only the links limit it.
  * Returns: NULL, with the network's fault set, if there can be none. */
 static TuttiSimConnection *
-connection_of (TuttiNetwork *network, TuttiWay way, double top_rate)
+connection_of (TuttiNetwork *network, TuttiMessagePath path, double top_rate)
 {
-  const TuttiIndexKey key = key_of (way, top_rate);
+  const TuttiIndexKey key = key_of (path, top_rate);
   TuttiSimConnection *connection =
       (TuttiSimConnection *) tutti_index_find (&network->connections, key);
   TuttiRoute route;
@@ -125,10 +125,10 @@ connection_of (TuttiNetwork *network, TuttiWay way, double top_rate)
   if (connection != NULL)
     return connection;
   if (network->router != NULL)
-    tutti_fold_route (network->router, way.from, way.to, way.lane, &route);
+    tutti_fold_route (network->router, path.from, path.to, path.lane, &route);
   else
-    tutti_route (network->cluster, way.from, way.to, way.lane, &route);
-  if (*network->fault != NULL || !check_route (network, way.from, way.to, &route, network->fault))
+    tutti_route (network->cluster, path.from, path.to, path.lane, &route);
+  if (*network->fault != NULL || !check_route (network, path.from, path.to, &route, network->fault))
     return NULL;
   network->n_hops += route.n_links;
 
@@ -172,19 +172,19 @@ tutti_network_clear (TuttiNetwork *network)
 }
 
 void
-tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiWay way)
+tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiMessagePath path)
 {
   TuttiEventQueue *events = network->flows->events;
   const TuttiTransferOverhead *extra =
-      tutti_cluster_shares_node (network->cluster, way.from, way.to) ? &way.costs->inside
-                                                                     : &way.costs->between;
+      tutti_cluster_shares_node (network->cluster, path.from, path.to) ? &path.costs->inside
+                                                                       : &path.costs->between;
 
-  message->connection = connection_of (network, way, extra->rate * (1 + extra->overhead));
+  message->connection = connection_of (network, path, extra->rate * (1 + extra->overhead));
   if (message->connection == NULL)
     return;
   message->latency_spent.fire = on_latency_spent;
   message->latency =
-      tutti_transfer_latency (way.costs, extra, message->connection->delay, message->bytes) *
+      tutti_transfer_latency (path.costs, extra, message->connection->delay, message->bytes) *
       message->steps;
   message->work = message->bytes * message->steps * (1 + extra->overhead);
   if (message->latency > 0)

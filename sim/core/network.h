@@ -50,7 +50,7 @@ typedef struct {
   int channel;
   const TuttiCosts *costs; /* the sender's */
   gboolean overtakes;      /* it does not queue behind the other messages of its lane */
-} TuttiWay;
+} TuttiMessagePath;
 
 /* @message has its bytes and steps, and is otherwise zero. It arrives later, from an event. */
-void tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiWay way);
+void tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiMessagePath path);

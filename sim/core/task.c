@@ -9,7 +9,6 @@
 typedef struct {
   TuttiActiveOp owner;
   double start;
-  TuttiEvent fence_passed;
   TuttiFlow flow;
   TuttiHop hops[2];
 } LocalOp;
@@ -77,9 +76,9 @@ on_work_done (TuttiFlow *flow)
 }
 
 static void
-on_fence_passed (TuttiEvent *event)
+on_fence_passed (G_GNUC_UNUSED TuttiWorld *world, void *local)
 {
-  end_local_op (TUTTI_OWNER (LocalOp, fence_passed, event));
+  end_local_op (local);
 }
 
 /* Returns: how long @end's own work takes on a device that does nothing else. */
@@ -110,8 +109,7 @@ start_local_op (TuttiActiveOp end)
   if (seconds == 0) {
     end_local_op (local);
   } else if (end.op->kind == TUTTI_OP_FENCE) {
-    local->fence_passed = (TuttiEvent){ .fire = on_fence_passed };
-    tutti_events_set (&world->events, &local->fence_passed, local->start + seconds);
+    tutti_world_after (world, seconds, on_fence_passed, local);
   } else {
     if (is_on_host (end))
       tutti_host_place (world, end.active->device, local->hops);
@@ -192,14 +190,14 @@ static void
 enter_network (TuttiTransfer *transfer)
 {
   const TuttiActiveOp send = transfer->send;
-  const TuttiWay way = { tutti_transfer_sender (transfer),
-                         tutti_transfer_receiver (transfer),
-                         send.op->lane,
-                         (int) (send.op->tag >> TUTTI_CHANNEL_SHIFT),
-                         send.active->task.costs,
-                         send.active->task.is_argcheck };
+  const TuttiMessagePath path = { tutti_transfer_sender (transfer),
+                                  tutti_transfer_receiver (transfer),
+                                  send.op->lane,
+                                  (int) (send.op->tag >> TUTTI_CHANNEL_SHIFT),
+                                  send.active->task.costs,
+                                  send.active->task.is_argcheck };
 
-  tutti_network_send (&send.active->world->network, &transfer->message, way);
+  tutti_network_send (&send.active->world->network, &transfer->message, path);
 }
 
 static void

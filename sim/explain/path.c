@@ -39,8 +39,7 @@ list_steps (const TuttiLeg *last)
   return steps;
 }
 
-/* Returns: how many of the @n_steps are whole repeats of the first @period, or 0 if there is none.
- */
+/* Returns: how many of the @n_steps are whole repeats of the first @period; 0 if none is. */
 static guint
 count_repeated (const TuttiPathStep *steps, guint n_steps, guint period)
 {

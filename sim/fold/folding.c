@@ -85,8 +85,7 @@ common_symmetry (const TuttiJob *job)
   return common;
 }
 
-/* Judges by the first loop of the shortest reduced schedule, which is cheap to write at any scale.
- */
+/* Counts the first loop of the shortest reduced schedule, which is cheap to write at any scale. */
 static void
 count_ops (Planner *planner)
 {

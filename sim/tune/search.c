@@ -164,8 +164,7 @@ propose_splits (TuttiSearch *search, GArray *trials, int index)
 
   if (isnan (split) || !isnan (search->wanted.split))
     return;
-  /* Latency makes dips that steps would not find, above all at the ends, where one part vanishes.
-   */
+  /* A scan finds the dips that latency makes, above all at the ends, where one part vanishes. */
   for (int i = 0; !lead->scanned && affordable (search) >= SCANNED_SPLITS && i <= SCANNED_SPLITS;
        i++)
     propose_split (search, trials, index, (double) i / SCANNED_SPLITS);

@@ -4,8 +4,7 @@
 
 enum { N_UNITS = TUTTI_ACTION_HOST + 1 };
 
-/* A program's needs, turned round: action i is needed by followers[first[i]] to before first[i+1].
- */
+/* The actions that wait for action i are followers[first[i]] up to followers[first[i + 1] - 1]. */
 typedef struct {
   uint32_t *first, *followers;
 } Followers;

@@ -40,7 +40,7 @@ only_small_sends_leave_before_their_receive (G_GNUC_UNUSED void **state)
 }
 
 static void
-a_wire_passes_one_message_at_a_time (G_GNUC_UNUSED void **state)
+a_connection_passes_one_message_at_a_time (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster = trio ("'copy': '1 GB/s'");
 
@@ -55,7 +55,7 @@ a_wire_passes_one_message_at_a_time (G_GNUC_UNUSED void **state)
 }
 
 static void
-lanes_are_separate_wires (G_GNUC_UNUSED void **state)
+lanes_are_separate_connections (G_GNUC_UNUSED void **state)
 {
   g_autoptr (TuttiCluster) cluster =
       cluster_of ("{'version': 1, 'nodes': 1, 'devices_per_node': 4, 'intra': {'kind': 'pcie-mix',"
@@ -227,8 +227,8 @@ main (void)
   const struct CMUnitTest tests[] = {
     cmocka_unit_test (a_transfer_takes_latency_plus_bytes),
     cmocka_unit_test (only_small_sends_leave_before_their_receive),
-    cmocka_unit_test (a_wire_passes_one_message_at_a_time),
-    cmocka_unit_test (lanes_are_separate_wires),
+    cmocka_unit_test (a_connection_passes_one_message_at_a_time),
+    cmocka_unit_test (lanes_are_separate_connections),
     cmocka_unit_test (local_work_takes_its_bytes_at_its_rate),
     cmocka_unit_test (a_device_shares_each_rate),
     cmocka_unit_test (omitted_costs_are_free),

@@ -179,7 +179,7 @@ read_clos (TuttiReader *fabric, TuttiCluster *cluster)
       read_oversubscription (fabric, "pod_oversubscription", per_pod > 0, "nodes_per_pod");
   read_ecmp (fabric, per_leaf > 0 || rails, cluster);
 
-  /* Like jobs send the same through an uplink at the same times, so each gets an equal share. */
+  /* Identical jobs load an uplink equally and at the same times, so each gets an equal share. */
   const int n_jobs = (int) tutti_field_integer (fabric, "jobs", 1, MAX_JOBS, 1);
   needed_if (n_jobs > 1 && per_leaf == 0 && !rails, fabric, "nodes_per_leaf", "16");
   cluster->fabric.oversubscription *= n_jobs;

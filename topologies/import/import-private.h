@@ -13,8 +13,7 @@ gboolean tutti_import_simai (TuttiImport *import, const char *text, GError **err
 gboolean tutti_import_slurm (TuttiImport *import, const char *text, GError **error);
 gboolean tutti_import_smi (TuttiImport *import, const char *text, GError **error);
 
-/* Returns: (transfer full): the lines of @text, with any line ends, cut at @comment and stripped.
- */
+/* Returns: (transfer full): the lines of @text, each cut at @comment and stripped. */
 char **tutti_import_lines (const char *text, const char *comment);
 
 /* What the file says. These take over @value. */

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define NO_BREAK_SPACE "\xc2\xa0" /* as in text pasted from a web page */
-#define UNSAID "no file gives it"
+#define NOT_GIVEN "no file gives it"
 
 struct TuttiImport {
   cJSON *json;
@@ -220,7 +220,7 @@ static void
 assume_if_missing (TuttiImport *import, const char *path, const char *value)
 {
   if (tutti_json_given (import->json, path) == NULL)
-    tutti_import_assume (import, path, value, UNSAID);
+    tutti_import_assume (import, path, value, NOT_GIVEN);
 }
 
 /* Makes a whole cluster, which may also be given more nodes. */
@@ -311,8 +311,9 @@ list_assumptions (TuttiImport *import, const TuttiCluster *cluster)
     cJSON_free (printed);
   }
   if (tutti_json_given (cluster->json, "device") == NULL)
-    g_ptr_array_add (import->remarks, g_strdup ("devices launch, reduce and copy for free: " UNSAID
-                                                ". A preset as the base cluster fills the gaps"));
+    g_ptr_array_add (import->remarks,
+                     g_strdup ("devices launch, reduce and copy for free: " NOT_GIVEN
+                               ". A preset as the base cluster fills the gaps"));
 }
 
 TuttiCluster *

@@ -30,8 +30,7 @@ typedef struct {
   char decimal_mark;           /* '.' or ','; 0 if no time shows which */
 } TuttiHeader;
 
-/* Finds the columns among the NULL-terminated @names. Returns: how many of the first five it found.
- */
+/* Finds the columns among @names, which end with NULL. Returns: how many of the first five. */
 int tutti_header_find (char *const *names, TuttiHeader *header);
 
 /* Refuses a header without sizes or times, or with a column twice. */

@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-enum { MAX_LINES_ABOVE_HEADER = 100, NO_CALL = -1 };
+enum { MAX_LINES_ABOVE_HEADER = 100 };
 
 typedef enum { TYPE, GROUP, GROUP_SIZE, BYTES, N_COLUMNS } Column;
 typedef enum { TP, DP, EP, EP_DP, EP_TP, PP, ALL, N_GROUPS } Group;
@@ -44,8 +44,7 @@ find_column (char *const *cells, Column column)
   return -1;
 }
 
-/* Leaves @cursor after the header. Returns: (transfer full): its names, or NULL if there is none.
- */
+/* Leaves @cursor after the header. Returns: (transfer full): its names, or NULL without one. */
 static char **
 find_header (const char *text, TuttiRows *cursor)
 {
