@@ -9,8 +9,6 @@
 #include "sim/predict/simulate.h"
 #include "topologies/description/load.h"
 
-#include <string.h>
-
 /* Long messages are a third of a sweep, and most of a job's time. */
 #define LONG_BYTES (16 << 20)
 #define LONG_WEIGHT 2.0

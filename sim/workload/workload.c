@@ -1,9 +1,6 @@
 #include "sim/workload/workload.h"
 
-#include "base/core/arith.h"
 #include "base/core/error.h"
-
-#include <string.h>
 
 /* The actions that make up one call, or a send and its receive. */
 typedef struct {

@@ -3,8 +3,6 @@
 #include "topologies/cluster/cluster.h"
 #include "topologies/description/quantities.h"
 
-#include <math.h>
-
 #define MIN_CORES 0.001
 
 static TuttiHandling

@@ -5,7 +5,6 @@
 #include "topologies/import/yaml.h"
 
 #include <math.h>
-#include <string.h>
 
 /* What ASTRA-sim calls GB/s. */
 #define GIB 1073741824.0

@@ -3,8 +3,6 @@
 #include "topologies/import/hostlist.h"
 #include "topologies/import/import-private.h"
 
-#include <string.h>
-
 enum { MAX_LINKS = 1 << 22 };
 enum { SWITCH_NAME, BLOCK_NAME, RING_NAME, NODES, SWITCHES, LINK_SPEED, BLOCK_SIZES };
 

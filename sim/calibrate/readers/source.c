@@ -3,8 +3,6 @@
 #include "base/core/error.h"
 #include "base/text/names.h"
 
-#include <string.h>
-
 /* As in "all-to-all-v". */
 enum { MAX_WORDS_A_NAME = 4 };
 

@@ -7,7 +7,6 @@
 #include "sim/workload/readers/chakra-file.h"
 #include "sim/workload/readers/readers.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* PREFIX.RANK.et, perhaps with .gz, or PREFIX.RANK.json or .jsonl. */
