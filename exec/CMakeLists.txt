@@ -1,5 +1,5 @@
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs>=1.13)
 tutti_layer(exec tutti_algos PkgConfig::IBVERBS Threads::Threads)
-tutti_inline_together(protocol/*.c engine/*.c runtime/cache.c kernels/kernels.c transport/shm/*.c)
+tutti_inline_together(protocol/*.c engine/*.c runtime/core/cache.c kernels/kernels.c transport/shm/*.c)
 add_subdirectory(api)
 add_subdirectory(gpu)

@@ -36,6 +36,7 @@ SUBFOLDERS = {
     "sim/workload": ". readers",
     "exec": "os memory kernels protocol bootstrap transport engine runtime bench gpu probe api",
     "exec/transport": "core shm tcp verbs .",
+    "exec/runtime": "core session .",
     "exec/api": "common acl hccl",
     "cli": "output options report launch commands api .",
     "cli/commands": "shared tune run capacity topo . sweep",
@@ -146,6 +147,12 @@ def check_geometry(sources: Sources) -> Iterator[str]:
             yield f"{path}: reads the cluster's fabric; ask topologies/network/tiers.h"
 
 
+def check_runtime(sources: Sources) -> Iterator[str]:
+    for path, text in sources.items():
+        if path.startswith("exec/runtime/") and re.search(r"hccl|\bacl", text, re.I):
+            yield f"{path}: mentions HCCL or ACL, which belong in exec/api"
+
+
 def check_settings(sources: Sources) -> Iterator[str]:
     table = sources[SETTINGS]
     for path, text in sources.items():
@@ -216,6 +223,7 @@ def main() -> int:
         check_circles,
         check_sizes,
         check_geometry,
+        check_runtime,
         check_settings,
         check_words,
         check_types,

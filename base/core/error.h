@@ -12,7 +12,9 @@ typedef enum {
   TUTTI_ERROR_SYSTEM, /* the operating system or a library refused */
   TUTTI_ERROR_LOST,   /* another rank died or left */
   TUTTI_ERROR_TIMEOUT,
-  TUTTI_ERROR_MISMATCH, /* ranks disagree on a call or on their settings */
+  TUTTI_ERROR_MISMATCH,  /* ranks disagree on a call or on their settings */
+  TUTTI_ERROR_SUSPENDED, /* a communicator is; make the call again once it has resumed */
+  TUTTI_ERROR_BUSY,      /* with work that is still going on; try again later */
 } TuttiErrorCode;
 
 GQuark tutti_error_quark (void);

@@ -1,7 +1,8 @@
 # Streams, memory and communicators share their state, and no symbol but those of include/ may be
 # exported. So libhccl holds all the code, and libascendcl is an ELF filter on it: it names ACL's
 # functions for the linker, and the loader binds those names to libhccl's.
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+# It compiles the run time itself, so that link-time optimisation covers a call's whole way.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ../runtime/*.c)
 add_library(hccl SHARED ${sources})
 target_link_libraries(hccl PRIVATE tutti_exec)
 # A device's worker may still be running the library's code when a program unloads it.

@@ -2,7 +2,7 @@
 
 #include "base/core/error.h"
 #include "exec/os/clock.h"
-#include "exec/runtime/cache.h"
+#include "exec/runtime/core/cache.h"
 
 #define WORLD_SCRATCH ((uint64_t) 1 << 20)
 #define MIN_CAPACITY ((uint64_t) 1 << 20)

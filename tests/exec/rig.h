@@ -4,7 +4,7 @@
 
 #include "algos/job/job.h"
 #include "exec/bench/checked.h"
-#include "exec/runtime/cache.h"
+#include "exec/runtime/core/cache.h"
 
 #define RIG_SCRATCH ((uint64_t) 4 << 20)
 

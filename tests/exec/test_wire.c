@@ -168,10 +168,9 @@ test_missing_ranks_are_named (void **state G_GNUC_UNUSED)
 static void
 test_first_host_of_a_slurm_list (void **state G_GNUC_UNUSED)
 {
-  static const char *const cases[][2] = { { "a", "a" },
-                                          { "a,b", "a" },
-                                          { "gpu[03-05,09],login", "gpu03" },
-                                          { "r[1,2]n[07-09]", "r1n07" } };
+  static const char *const cases[][2] = {
+    { "a", "a" }, { "a,b", "a" }, { "gpu[03-05,09],login", "gpu03" }, { "r[1,2]n[07-09]", "r1n07" }
+  };
 
   for (size_t i = 0; i < G_N_ELEMENTS (cases); i++) {
     g_autofree char *host = tutti_hostlist_first (cases[i][0], NULL);

@@ -3,7 +3,7 @@
 #include "cli/output/console.h"
 #include "cli/output/results.h"
 #include "exec/os/clock.h"
-#include "exec/runtime/cache.h"
+#include "exec/runtime/core/cache.h"
 
 #include <stdlib.h>
 

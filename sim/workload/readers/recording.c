@@ -1,5 +1,5 @@
-/* Reads what exec/runtime/recorder.c writes: for each rank a file of JSON lines, with a call on
- * each after the first. A group's members follow from the places in it that the ranks give for
+/* Reads what exec/runtime/core/recorder.c writes: for each rank a file of JSON lines, with a call
+ * on each after the first. A group's members follow from the places in it that the ranks give for
  * themselves. */
 #include "sim/workload/readers/recording.h"
 

@@ -1,0 +1,207 @@
+/* ACL's plain allocations, copies and fills. */
+#include "exec/api/acl/acl.h"
+#include "exec/memory/heap.h"
+#include "exec/os/machine.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#define HOST_ALIGNMENT 64
+
+typedef struct {
+  TuttiWork work;
+  void *target;
+  const void *source;
+  int value;
+  size_t bytes;
+} Copy;
+
+/* The sizes of what has been allocated, by address. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static GHashTable *on_device, *on_host;
+
+static void
+remember (GHashTable **sizes, void *start, size_t bytes)
+{
+  TUTTI_HOLD (&lock);
+
+  if (*sizes == NULL)
+    *sizes = g_hash_table_new (NULL, NULL);
+  g_hash_table_insert (*sizes, start, GSIZE_TO_POINTER (bytes));
+}
+
+/* Returns: the size that was noted, or 0. */
+static size_t
+strike (GHashTable *const *sizes, void *start)
+{
+  TUTTI_HOLD (&lock);
+  gpointer bytes = NULL;
+
+  if (*sizes != NULL)
+    g_hash_table_steal_extended (*sizes, start, NULL, &bytes);
+  return GPOINTER_TO_SIZE (bytes);
+}
+
+aclError
+aclrtMalloc (void **devPtr, size_t size, aclrtMemMallocPolicy policy G_GNUC_UNUSED)
+{
+  g_autoptr (GError) error = NULL;
+  TuttiDevice *device;
+
+  TUTTI_REQUIRE (devPtr, ACL_ERROR_INVALID_PARAM);
+  if (size == 0)
+    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: the size is 0", __func__);
+  TUTTI_TRY (tutti_acl_device (__func__, &device));
+  if ((*devPtr = tutti_heap_alloc (size, &error)) == NULL)
+    return tutti_reject (ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: %s", __func__, error->message);
+  tutti_region_add (*devPtr, size);
+  remember (&on_device, *devPtr, size);
+  return ACL_SUCCESS;
+}
+
+aclError
+aclrtFree (void *devPtr)
+{
+  TUTTI_REQUIRE (devPtr, ACL_ERROR_INVALID_PARAM);
+
+  const size_t bytes = strike (&on_device, devPtr);
+  if (bytes == 0)
+    return tutti_reject (ACL_ERROR_RT_PARAM_INVALID, "%s: %p is not from aclrtMalloc, or is freed",
+                         __func__, devPtr);
+  tutti_region_remove (devPtr, bytes);
+  tutti_heap_free (devPtr);
+  return ACL_SUCCESS;
+}
+
+aclError
+aclrtGetMemInfo (aclrtMemAttr attr G_GNUC_UNUSED, size_t *free, size_t *total)
+{
+  TuttiDevice *device;
+
+  TUTTI_REQUIRE (free, ACL_ERROR_INVALID_PARAM);
+  TUTTI_REQUIRE (total, ACL_ERROR_INVALID_PARAM);
+  TUTTI_TRY (tutti_acl_device (__func__, &device));
+
+  const uint64_t available = tutti_machine_free_memory ();
+  *total = (size_t) sysconf (_SC_PHYS_PAGES) * (size_t) sysconf (_SC_PAGESIZE);
+  *free = MIN (available, *total);
+  return ACL_SUCCESS;
+}
+
+aclError
+aclrtMallocHost (void **hostPtr, size_t size)
+{
+  TUTTI_REQUIRE (hostPtr, ACL_ERROR_INVALID_PARAM);
+  if (size == 0)
+    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: the size is 0", __func__);
+  if (size > TUTTI_MAX_BYTES || posix_memalign (hostPtr, HOST_ALIGNMENT, size) != 0)
+    return tutti_reject (ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: no room for %zu bytes", __func__,
+                         size);
+  memset (*hostPtr, 0, size);
+  remember (&on_host, *hostPtr, size);
+  return ACL_SUCCESS;
+}
+
+aclError
+aclrtFreeHost (void *hostPtr)
+{
+  TUTTI_REQUIRE (hostPtr, ACL_ERROR_INVALID_PARAM);
+  if (strike (&on_host, hostPtr) == 0)
+    return tutti_reject (ACL_ERROR_RT_PARAM_INVALID,
+                         "%s: %p is not from aclrtMallocHost, or is freed", __func__, hostPtr);
+  free (hostPtr);
+  return ACL_SUCCESS;
+}
+
+static gboolean
+copy_advance (TuttiWork *work, GError **error G_GNUC_UNUSED)
+{
+  const Copy *copy = (Copy *) work;
+
+  if (copy->source != NULL)
+    memmove (copy->target, copy->source, copy->bytes);
+  else
+    memset (copy->target, copy->value, copy->bytes);
+  return TRUE;
+}
+
+static void
+copy_release (TuttiWork *work)
+{
+  g_free (work);
+}
+
+/* Copies @bytes from @source, or for NULL fills them with @value. */
+static void
+submit_copy (TuttiStream *stream, void *target, const void *source, int value, size_t bytes)
+{
+  static const TuttiWorkKind kind = { copy_advance, NULL, copy_release };
+  const Copy copy = { { .kind = &kind }, target, source, value, bytes };
+  TUTTI_LOCK_DEVICE (stream->device);
+
+  if (bytes > 0)
+    tutti_stream_submit (stream, g_memdup2 (&copy, sizeof copy));
+}
+
+static aclError
+check_fill (const char *call, const void *target, size_t room, size_t count)
+{
+  if (target == NULL && count > 0)
+    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: the destination is NULL", call);
+  if (count > room)
+    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: %zu bytes do not fit in %zu", call, count,
+                         room);
+  return ACL_SUCCESS;
+}
+
+static aclError
+check_copy (const char *call, const void *target, size_t room, const void *source, size_t count,
+            aclrtMemcpyKind kind)
+{
+  if (source == NULL && count > 0)
+    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: the source is NULL", call);
+  if ((unsigned) kind > ACL_MEMCPY_DEFAULT)
+    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: %d is no kind of copy", call, kind);
+  return check_fill (call, target, room, count);
+}
+
+aclError
+aclrtMemcpy (void *dst, size_t destMax, const void *src, size_t count, aclrtMemcpyKind kind)
+{
+  TUTTI_TRY (check_copy (__func__, dst, destMax, src, count, kind));
+  if (count > 0)
+    memmove (dst, src, count);
+  return ACL_SUCCESS;
+}
+
+aclError
+aclrtMemcpyAsync (void *dst, size_t destMax, const void *src, size_t count, aclrtMemcpyKind kind,
+                  aclrtStream stream)
+{
+  TuttiStream *own;
+
+  TUTTI_TRY (check_copy (__func__, dst, destMax, src, count, kind));
+  TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
+  submit_copy (own, dst, src, 0, count);
+  return ACL_SUCCESS;
+}
+
+aclError
+aclrtMemset (void *devPtr, size_t maxCount, int32_t value, size_t count)
+{
+  TUTTI_TRY (check_fill (__func__, devPtr, maxCount, count));
+  if (count > 0)
+    memset (devPtr, value, count);
+  return ACL_SUCCESS;
+}
+
+aclError
+aclrtMemsetAsync (void *devPtr, size_t maxCount, int32_t value, size_t count, aclrtStream stream)
+{
+  TuttiStream *own;
+
+  TUTTI_TRY (check_fill (__func__, devPtr, maxCount, count));
+  TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
+  submit_copy (own, devPtr, NULL, value, count);
+  return ACL_SUCCESS;
+}
