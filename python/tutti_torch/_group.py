@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from ctypes import c_uint64
 from datetime import timedelta
-from functools import partial
-from typing import Any
+from functools import partial, wraps
+from typing import Any, ParamSpec
 
 import torch
 import torch.distributed as dist
@@ -23,6 +23,8 @@ from tutti_torch._work import Tensors, TuttiWork
 
 _LAST_CALLS_SECONDS = 0.6  # as HcclCommDestroy gives those that it knows of
 _MAX_UNCLAIMED = 16
+
+_P = ParamSpec("_P")
 
 
 def _only(items: Sequence[Any]) -> Any:
@@ -54,6 +56,25 @@ def _check_total(tensor: torch.Tensor, count: int, name: str) -> None:
 def _check_alike(tensors: Sequence[torch.Tensor], like: torch.Tensor, n_tensors: int) -> None:
     if len(tensors) != n_tensors or any(tensor.dtype != like.dtype for tensor in tensors):
         raise RuntimeError(f"this call needs {n_tensors} tensors of {like.dtype} there")
+
+
+def _collective(method: Callable[_P, TuttiWork]) -> Callable[_P, TuttiWork]:
+    """Tells the library of a call that is refused here, as an empty one.
+
+    Otherwise this rank's next call would meet the one that the other ranks are still in.
+    """
+
+    @wraps(method)
+    def counted(*args: _P.args, **kwargs: _P.kwargs) -> TuttiWork:
+        group: Any = args[0]
+        try:
+            return method(*args, **kwargs)
+        except Exception:
+            with suppress(RuntimeError):
+                group._start(Staging(), [], "HcclAllReduce", None, None, 0, 0, 0).is_claimed = True
+            raise
+
+    return counted
 
 
 class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
@@ -124,14 +145,17 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         what = (*extent(data), reduction(data, _op(options)))
         return self._start(staging, results, "HcclAllReduce", *[data.data_ptr()] * 2, *what)
 
+    @_collective
     def allreduce(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
         return self._reduce_in_place(Staging(), tensors, _only(tensors), opts)
 
+    @_collective
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
         staging = Staging()
         _check_alike(tensors, tensors[0], len(tensors))
         return self._reduce_in_place(staging, tensors, staging.joined_targets(tensors, True), opts)
 
+    @_collective
     def reduce(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
         staging = Staging()
         data = staging.target(_only(tensors), reducible_type(tensors[0], _op(opts)))
@@ -140,6 +164,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         what = (*extent(data), reduction(data, _op(opts)), _root(opts))
         return self._start(staging, tensors, "HcclReduce", *[data.data_ptr()] * 2, *what)
 
+    @_collective
     def broadcast(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
         staging = Staging()
         data = staging.target(_only(tensors))
@@ -154,6 +179,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         buffers = (staging.source(mine).data_ptr(), whole.data_ptr())
         return self._start(staging, results, "HcclAllGather", *buffers, *extent(mine))
 
+    @_collective
     def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> TuttiWork:
         staging, results, mine = Staging(), _only(outputs), _only(inputs)
         _check_alike(results, mine, self._size)
@@ -165,12 +191,14 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         received = (whole.data_ptr(), *_blocks(counts, scale))
         return self._start(staging, results, "HcclAllGatherV", *sent, *received, dtype)
 
+    @_collective
     def _allgather_base(
         self, output: torch.Tensor, input: torch.Tensor, opts: Any = None
     ) -> TuttiWork:
         staging = Staging()
         return self._gather_all(staging, [output], staging.target(output), input)
 
+    @_collective
     def _reduce_scatter_base(
         self, output: torch.Tensor, input: torch.Tensor, opts: Any = None
     ) -> TuttiWork:
@@ -187,6 +215,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         what = (*extent(mine), reduction(mine, _op(opts)))
         return self._start(staging, [output], "HcclReduceScatter", *buffers, *what)
 
+    @_collective
     def reduce_scatter(
         self, outputs: Tensors, inputs: list[Tensors], opts: Any = None
     ) -> TuttiWork:
@@ -195,11 +224,13 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         whole = staging.joined_sources(_only(inputs))
         return self._reduce_and_scatter(staging, _only(outputs), whole, opts)
 
+    @_collective
     def allgather_into_tensor_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> TuttiWork:
         return self._each(self._allgather_base, outputs, inputs, opts)
 
+    @_collective
     def reduce_scatter_tensor_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
     ) -> TuttiWork:
@@ -231,6 +262,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
             arguments += [tensor.data_ptr(), *_blocks(counts, scale), dtype]
         return self._start(staging, results, "HcclAlltoAllV", *arguments)
 
+    @_collective
     def alltoall_base(
         self,
         output: torch.Tensor,
@@ -256,6 +288,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
             return [tensor.numel() // self._size] * self._size
         return [n_rows * tensor.shape[1:].numel() for n_rows in rows]
 
+    @_collective
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> TuttiWork:
         staging = Staging()
         _check_alike([*inputs, *outputs], inputs[0], 2 * self._size)
@@ -263,12 +296,14 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         received = (staging.joined_targets(outputs), [part.numel() for part in outputs])
         return self._exchange(staging, outputs, sent, received)
 
+    @_collective
     def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> TuttiWork:
         mine = _only(inputs)
         nothing = [mine.new_empty(0)] * self._size
         to_root = [mine if rank == _root(opts) else nothing[0] for rank in range(self._size)]
         return self.alltoall(_only(outputs) if self._rank == _root(opts) else nothing, to_root)
 
+    @_collective
     def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> TuttiWork:
         staging, source = Staging(), None
         mine = staging.target(_only(outputs))

@@ -49,7 +49,8 @@ def extent(tensor: torch.Tensor) -> tuple[int, int]:
 def reduction(tensor: torch.Tensor, op: ReduceOp) -> int:
     code = next((code for theirs, code in _REDUCTIONS if op == theirs), None)
     if code is None or tensor.dtype not in _TYPES:
-        raise RuntimeError(f"tutti cannot reduce {tensor.dtype} by {op}")
+        name = getattr(op, "op", op)  # A ReduceOp prints only its address.
+        raise RuntimeError(f"tutti cannot reduce {tensor.dtype} by {name}")
     if tensor.dtype == torch.bool:
         return _MAX if code in (_SUM, _MAX) else _MIN
     return code

@@ -112,6 +112,21 @@ def a_wait_times_out(rank):
         assert work.wait(timedelta(seconds=60)) and (data == 3).all()
 
 
+def a_refused_call_is_counted(rank):
+    group, data = dist.new_group(), full(rank + 1)
+    for refusers in ((0, 1), (0,)):
+        earlier = dist.all_reduce(strided(1), group=group, async_op=True)
+        if rank in refusers:
+            with pytest.raises(RuntimeError, match="BAND"):
+                dist.all_reduce(full(1), dist.ReduceOp.BAND, group)
+        earlier.wait()
+        if len(refusers) == 2:
+            dist.all_reduce(data, group=group)
+            assert (data == 3).all()
+    with pytest.raises(RuntimeError, match="empty or refused"):
+        dist.all_reduce(data, group=group)
+
+
 def a_dead_peer_fails_ddp(rank):
     model = DistributedDataParallel(torch.nn.Linear(2, 2))
     loss = model(torch.ones(2)).sum()
