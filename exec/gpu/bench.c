@@ -2,6 +2,7 @@
 
 #include "base/core/error.h"
 #include "exec/bench/checked.h"
+#include "exec/bench/timing.h"
 #include "exec/gpu/queue.h"
 #include "exec/os/clock.h"
 
@@ -44,8 +45,9 @@ keep_waiting (Worker *worker, double start, const char *what)
 }
 
 static gboolean
-barrier (Worker *worker)
+barrier (void *data, int index G_GNUC_UNUSED, GError **error G_GNUC_UNUSED)
 {
+  Worker *worker = data;
   const unsigned everyone = ++worker->n_barriers * worker->call.n_ranks;
   const double start = tutti_now ();
 
@@ -111,33 +113,36 @@ mirror (Worker *worker, int direction)
 }
 
 static gboolean
-time_call (Worker *worker, double *seconds)
+make_call (void *data, int index G_GNUC_UNUSED, GError **error)
 {
-  if (!barrier (worker))
-    return FALSE;
-
+  Worker *worker = data;
   const double start = tutti_now ();
   int state;
+
   if (!succeeded (tutti_gpu_queue (worker->rank, &worker->call, on_device (worker, TUTTI_INPUT),
                                    on_device (worker, TUTTI_OUTPUT)),
-                  &worker->error))
+                  error))
     return FALSE;
   while ((state = worker->runtime->StreamQuery (worker->rank.stream)) == TUTTI_GPU_NOT_READY)
-    if (!succeeded (tutti_gpu_check (worker->rank), &worker->error) ||
+    if (!succeeded (tutti_gpu_check (worker->rank), error) ||
         !keep_waiting (worker, start, "the call"))
       return FALSE;
-  *seconds = tutti_now () - start;
   return did (worker, state, "complete the call");
+}
+
+static gboolean
+time_calls (Worker *worker, int n)
+{
+  return tutti_time_calls (&(TuttiTimedCall){ barrier, make_call, NULL }, worker, worker->times, n,
+                           &worker->error);
 }
 
 static gboolean
 check_call (Worker *worker, uint64_t seed)
 {
-  double seconds;
-
   tutti_checked_arm (worker->checked, seed);
-  if (!mirror (worker, TUTTI_GPU_TO_DEVICE) || !time_call (worker, &seconds) ||
-      !mirror (worker, TUTTI_GPU_TO_HOST))
+  if (!mirror (worker, TUTTI_GPU_TO_DEVICE) || !barrier (worker, 0, &worker->error) ||
+      !make_call (worker, 0, &worker->error) || !mirror (worker, TUTTI_GPU_TO_HOST))
     return FALSE;
 
   const uint64_t wrong = tutti_checked_wrong (worker->checked);
@@ -162,12 +167,8 @@ work (Worker *worker)
             worker->runtime->Malloc (&worker->mirrors[buffer], MAX (own_bytes (worker, buffer), 1)),
             "allocate a buffer"))
       return FALSE;
-  if (!check_call (worker, 1))
-    return FALSE;
-  for (int i = -bench->warmup; i < bench->iters; i++)
-    if (!time_call (worker, &worker->times[MAX (i, 0)]))
-      return FALSE;
-  return check_call (worker, 2);
+  return check_call (worker, 1) && time_calls (worker, bench->warmup) &&
+         time_calls (worker, bench->iters) && check_call (worker, 2);
 }
 
 static gpointer
@@ -193,29 +194,23 @@ clear_worker (Worker *worker)
   g_clear_error (&worker->error);
 }
 
-static int
-compare_times (const void *a, const void *b)
-{
-  return (*(const double *) a > *(const double *) b) - (*(const double *) a < *(const double *) b);
-}
-
 static gboolean
-sum_up (const TuttiGpuBench *bench, Worker *hands, double *seconds, uint64_t *wrong, GError **error)
+sum_up (const TuttiGpuBench *bench, Worker *workers, double *seconds, uint64_t *wrong,
+        GError **error)
 {
   g_autofree double *slowest = g_new0 (double, bench->iters);
 
   *wrong = 0;
   for (int rank = 0; rank < bench->n_ranks; rank++) {
-    if (hands[rank].error != NULL) {
-      g_propagate_prefixed_error (error, g_steal_pointer (&hands[rank].error), "GPU %d: ", rank);
+    if (workers[rank].error != NULL) {
+      g_propagate_prefixed_error (error, g_steal_pointer (&workers[rank].error), "GPU %d: ", rank);
       return FALSE;
     }
-    *wrong += hands[rank].wrong;
+    *wrong += workers[rank].wrong;
     for (int i = 0; i < bench->iters; i++)
-      slowest[i] = MAX (slowest[i], hands[rank].times[i]);
+      slowest[i] = MAX (slowest[i], workers[rank].times[i]);
   }
-  qsort (slowest, bench->iters, sizeof *slowest, compare_times);
-  *seconds = (slowest[(bench->iters - 1) / 2] + slowest[bench->iters / 2]) / 2;
+  *seconds = tutti_median_time (slowest, bench->iters);
   return TRUE;
 }
 
@@ -223,7 +218,7 @@ gboolean
 tutti_gpu_bench (const TuttiGpuBench *bench, double *seconds, uint64_t *wrong, GError **error)
 {
   g_autofree int *devices = g_new (int, bench->n_ranks);
-  g_autofree Worker *hands = g_new0 (Worker, bench->n_ranks);
+  g_autofree Worker *workers = g_new0 (Worker, bench->n_ranks);
   Bench shared = { .bench = bench };
 
   for (int rank = 0; rank < bench->n_ranks; rank++)
@@ -232,12 +227,12 @@ tutti_gpu_bench (const TuttiGpuBench *bench, double *seconds, uint64_t *wrong, G
                   error))
     return FALSE;
   for (int rank = 0; rank < bench->n_ranks; rank++) {
-    Worker *worker = &hands[rank];
+    Worker *worker = &workers[rank];
     *worker = (Worker){ &shared,
                         bench->runtime,
                         tutti_calls_get (bench->calls, rank),
                         { shared.comms, rank, NULL },
-                        .times = g_new0 (double, bench->iters) };
+                        .times = g_new0 (double, MAX (bench->warmup, bench->iters)) };
     GError *refusal = NULL;
     worker->thread = g_thread_try_new ("tutti-gpu", run_worker, worker, &refusal);
     if (worker->thread == NULL) {
@@ -246,14 +241,14 @@ tutti_gpu_bench (const TuttiGpuBench *bench, double *seconds, uint64_t *wrong, G
     }
   }
   for (int rank = 0; rank < bench->n_ranks; rank++)
-    if (hands[rank].thread != NULL)
-      g_thread_join (hands[rank].thread);
+    if (workers[rank].thread != NULL)
+      g_thread_join (workers[rank].thread);
 
-  const gboolean went_well = sum_up (bench, hands, seconds, wrong, error);
+  const gboolean went_well = sum_up (bench, workers, seconds, wrong, error);
   /* Freeing memory waits for the GPU, which a stuck call would hold for ever. */
   if (!went_well)
     tutti_gpu_comms_destroy (shared.comms, TRUE);
   for (int rank = 0; rank < bench->n_ranks; rank++)
-    clear_worker (&hands[rank]);
+    clear_worker (&workers[rank]);
   return went_well;
 }

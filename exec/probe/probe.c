@@ -23,13 +23,13 @@ tutti_probe_compare (TuttiProbe *probe, const double *by_rank, const char *what)
 {
   g_autofree double *sorted = g_memdup2 (by_rank, probe->n_ranks * sizeof *by_rank);
   g_autoptr (GString) names = g_string_new (NULL);
-  int default_value = 0, n_slow = 0;
+  int median_rank = 0, n_slow = 0;
 
   tutti_sort_times (sorted, probe->n_ranks);
   const double median = sorted[(probe->n_ranks - 1) / 2];
   for (int rank = 0; rank < probe->n_ranks; rank++) {
     if (by_rank[rank] == median)
-      default_value = rank;
+      median_rank = rank;
     if (by_rank[rank] > OUTLIER * median && n_slow++ < MAX_RANKS_NAMED)
       g_string_append_printf (names, "%s%d", n_slow > 1 ? ", " : "", rank);
   }
@@ -40,7 +40,7 @@ tutti_probe_compare (TuttiProbe *probe, const double *by_rank, const char *what)
                      g_strdup_printf ("hosts differ: some ranks (%s) take up to %.1f times as long "
                                       "%s; the file describes the others",
                                       names->str, sorted[probe->n_ranks - 1] / median, what));
-  return default_value;
+  return median_rank;
 }
 
 /* The ranks that share this rank's machine, and the processors that they may use. */

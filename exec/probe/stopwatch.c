@@ -1,10 +1,10 @@
 #include "exec/probe/stopwatch.h"
 
 #include "base/core/error.h"
-#include "exec/os/clock.h"
-#include "exec/runtime/core/cache.h"
+#include "exec/runtime/core/peers.h"
 
-#define WORLD_SCRATCH ((uint64_t) 1 << 20)
+#include <time.h>
+
 #define MIN_CAPACITY ((uint64_t) 1 << 20)
 #define MAX_CAPACITY ((uint64_t) 64 << 20)
 
@@ -13,7 +13,7 @@
 #define FAILED_SECONDS 1.0
 #define BUDGET_SECONDS 0.008
 enum { MIN_CALLS = 3, CALLS_FOR_A_MEDIAN = 7, MAX_CALLS = 101, STEADY_TRIES = 5 };
-enum { WARMING_TOURS = 2, SWEEP_CALLS = 32 };
+enum { WARMING_SWEEPS = 2, SWEEP_CALLS = 32 };
 
 /* A call is long from here on. Each then follows a rest, so that all find a shaper's bucket full.
  */
@@ -22,38 +22,24 @@ enum { WARMING_TOURS = 2, SWEEP_CALLS = 32 };
 #define NAP_MICROSECONDS 1000
 
 struct TuttiStopwatch {
-  TuttiComm *comm;
-  TuttiCache *world;
-  void *world_scratch;
+  TuttiPeers *peers;
   uint64_t capacity;
   void *input, *output;
   GError *error;
 };
 
 static void
-call_world (TuttiStopwatch *watch, TuttiCall call, void *data)
-{
-  call.rank = tutti_comm_rank (watch->comm);
-  call.n_ranks = tutti_comm_size (watch->comm);
-  if (watch->error == NULL)
-    tutti_cache_run (watch->world, &call, &(TuttiBuffers){ data, data, watch->world_scratch },
-                     &watch->error);
-}
-
-static void
 barrier (TuttiStopwatch *watch)
 {
-  call_world (watch, (TuttiCall){ .op = TUTTI_BARRIER }, NULL);
+  if (watch->error == NULL)
+    tutti_peers_barrier (watch->peers, &watch->error);
 }
 
 static void
 take_largest (TuttiStopwatch *watch, double *values, int n)
 {
-  const TuttiCall call = {
-    .op = TUTTI_ALLREDUCE, .dtype = TUTTI_FP64, .redop = TUTTI_MAX, .in_place = TRUE, .count = n
-  };
-
-  call_world (watch, call, values);
+  if (watch->error == NULL)
+    tutti_peers_max (watch->peers, values, n, &watch->error);
   for (int i = 0; watch->error != NULL && i < n; i++)
     values[i] = FAILED_SECONDS;
 }
@@ -87,16 +73,13 @@ TuttiStopwatch *
 tutti_stopwatch_new (TuttiEngine *engine, const TuttiTeam *team, double timeout, uint64_t memory,
                      GError **error)
 {
-  TuttiComm *comm = tutti_comm_new (engine, 0, NULL, 0, timeout, error);
+  TuttiPeers *peers = tutti_peers_new (engine, team, 0, timeout, error);
 
-  if (comm == NULL)
+  if (peers == NULL)
     return NULL;
 
   g_autoptr (TuttiStopwatch) watch = g_new0 (TuttiStopwatch, 1);
-  watch->comm = comm;
-  watch->world =
-      tutti_cache_new (comm, team, (TuttiLimits){ .buffer_bytes = WORLD_SCRATCH }, NULL, NULL);
-  watch->world_scratch = g_malloc (WORLD_SCRATCH);
+  watch->peers = peers;
   make_buffers (watch, memory);
   return tutti_stopwatch_check (watch, error) ? g_steal_pointer (&watch) : NULL;
 }
@@ -106,9 +89,7 @@ tutti_stopwatch_free (TuttiStopwatch *watch)
 {
   if (watch == NULL)
     return;
-  tutti_cache_free (watch->world);
-  tutti_comm_free (watch->comm);
-  g_free (watch->world_scratch);
+  tutti_peers_free (watch->peers);
   g_free (watch->input);
   g_free (watch->output);
   g_clear_error (&watch->error);
@@ -121,7 +102,7 @@ tutti_stopwatch_check (TuttiStopwatch *watch, GError **error)
   barrier (watch);
   if (watch->error == NULL)
     return TRUE;
-  tutti_comm_abort (watch->comm, watch->error);
+  tutti_comm_abort (watch->peers->comm, watch->error);
   g_propagate_error (error, g_error_copy (watch->error));
   return FALSE;
 }
@@ -135,10 +116,11 @@ tutti_stopwatch_capacity (const TuttiStopwatch *watch)
 static TuttiTask *
 task_of (const TuttiStopwatch *watch, const TuttiTraffic *traffic)
 {
-  const int rank = tutti_comm_rank (watch->comm), n_ranks = tutti_comm_size (watch->comm);
+  const int rank = tutti_comm_rank (watch->peers->comm),
+            n_ranks = tutti_comm_size (watch->peers->comm);
 
   g_assert (tutti_traffic_extent (traffic) <= watch->capacity);
-  return tutti_task_new (watch->comm, tutti_traffic_schedule (traffic, rank, n_ranks), 0);
+  return tutti_task_new (watch->peers->comm, tutti_traffic_schedule (traffic, rank, n_ranks), 0);
 }
 
 static gboolean
@@ -149,23 +131,49 @@ start (TuttiStopwatch *watch, TuttiTask *task)
                            &watch->error);
 }
 
-/* Returns: this rank's time. */
-static double
-time_call (TuttiStopwatch *watch, TuttiTask *task)
-{
-  barrier (watch);
+/* Calls that take the tasks in turn. */
+typedef struct {
+  TuttiStopwatch *watch;
+  TuttiTask **tasks;
+  guint n_tasks;
+  gboolean rests;
+} Series;
 
-  const double began = tutti_now ();
-  if (start (watch, task))
-    tutti_task_wait (task, &watch->error);
-  return tutti_now () - began;
+static gboolean
+before_call (void *data, int index G_GNUC_UNUSED, GError **error)
+{
+  const Series *series = data;
+
+  if (series->rests) {
+    barrier (series->watch);
+    g_usleep (REST_MICROSECONDS);
+  }
+  barrier (series->watch);
+  return *error == NULL;
+}
+
+static gboolean
+make_call (void *data, int index, GError **error)
+{
+  const Series *series = data;
+  TuttiTask *task = series->tasks[index % series->n_tasks];
+
+  return start (series->watch, task) && tutti_task_wait (task, error);
+}
+
+static void
+time_series (Series series, double *times, int n)
+{
+  tutti_time_calls (&(TuttiTimedCall){ before_call, make_call, NULL }, &series, times, n,
+                    &series.watch->error);
 }
 
 static double
 time_slowest (TuttiStopwatch *watch, TuttiTask *task)
 {
-  double seconds = time_call (watch, task);
+  double seconds = 0;
 
+  time_series ((Series){ watch, &task, 1, FALSE }, &seconds, 1);
   take_largest (watch, &seconds, 1);
   return seconds;
 }
@@ -184,7 +192,7 @@ tutti_stopwatch_transport (TuttiStopwatch *watch, const TuttiTraffic *traffic)
   g_autoptr (TuttiTask) task = task_of (watch, traffic);
   double last = 0;
 
-  time_call (watch, task);
+  time_slowest (watch, task);
   for (int i = 0; tutti_transports[i] != NULL; i++)
     if (tutti_task_transports (task) >> i & 1)
       last = i;
@@ -192,25 +200,12 @@ tutti_stopwatch_transport (TuttiStopwatch *watch, const TuttiTraffic *traffic)
   return tutti_transports[watch->error == NULL ? (int) last : 0];
 }
 
-static int
-compare_times (const void *a, const void *b)
-{
-  const double left = *(const double *) a, right = *(const double *) b;
-  return (left > right) - (left < right);
-}
-
-void
-tutti_sort_times (double *times, int n)
-{
-  qsort (times, n, sizeof *times, compare_times);
-}
-
 void
 tutti_stopwatch_gather (TuttiStopwatch *watch, double value, double *by_rank)
 {
-  memset (by_rank, 0, tutti_comm_size (watch->comm) * sizeof *by_rank);
-  by_rank[tutti_comm_rank (watch->comm)] = value;
-  take_largest (watch, by_rank, tutti_comm_size (watch->comm));
+  memset (by_rank, 0, tutti_comm_size (watch->peers->comm) * sizeof *by_rank);
+  by_rank[tutti_comm_rank (watch->peers->comm)] = value;
+  take_largest (watch, by_rank, tutti_comm_size (watch->peers->comm));
 }
 
 double
@@ -224,14 +219,9 @@ tutti_stopwatch_time (TuttiStopwatch *watch, const TuttiTraffic *traffic, double
     pilot = time_slowest (watch, task);
 
   const int n = (int) CLAMP (BUDGET_SECONDS / pilot, MIN_CALLS, MAX_CALLS);
-  for (int i = 0; i < n; i++) {
-    if (pilot >= LONG_SECONDS) {
-      barrier (watch);
-      g_usleep (REST_MICROSECONDS);
-    }
-    times[i] = time_call (watch, task);
+  time_series ((Series){ watch, &task, 1, pilot >= LONG_SECONDS }, times, n);
+  for (int i = 0; i < n; i++)
     own_best = MIN (own_best, times[i]);
-  }
   if (by_rank != NULL)
     tutti_stopwatch_gather (watch, own_best, by_rank);
   take_largest (watch, times, n);
@@ -255,14 +245,16 @@ double
 tutti_stopwatch_sweep (TuttiStopwatch *watch, TuttiTraffic traffic)
 {
   g_autoptr (GPtrArray) tasks = g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_task_free);
-  double times[SWEEP_CALLS];
+  double times[SWEEP_CALLS] = { 0 };
 
   for (traffic.offset = 0; traffic.offset < traffic.span; traffic.offset += traffic.bytes)
     g_ptr_array_add (tasks, task_of (watch, &traffic));
-  for (guint i = 0; i < WARMING_TOURS * tasks->len; i++)
-    time_call (watch, tasks->pdata[i % tasks->len]);
-  for (guint i = 0; i < SWEEP_CALLS; i++)
-    times[i] = time_call (watch, tasks->pdata[i % tasks->len]);
+
+  const Series series = { watch, (TuttiTask **) tasks->pdata, tasks->len, FALSE };
+  g_autofree double *warming = g_new (double, tasks->len);
+  for (int i = 0; i < WARMING_SWEEPS; i++)
+    time_series (series, warming, (int) tasks->len);
+  time_series (series, times, SWEEP_CALLS);
   take_largest (watch, times, SWEEP_CALLS);
   tutti_sort_times (times, SWEEP_CALLS);
   return times[SWEEP_CALLS / 2];

@@ -3,6 +3,7 @@
  * out of tutti_stopwatch_check(). */
 #pragma once
 
+#include "exec/bench/timing.h"
 #include "exec/engine/engine.h"
 #include "exec/probe/traffic.h"
 #include "topologies/groups/team.h"
@@ -44,5 +45,3 @@ double tutti_stopwatch_cpu_time (TuttiStopwatch *watch, const TuttiTraffic *traf
 
 /* Fills @by_rank with each rank's @value, which is not negative. */
 void tutti_stopwatch_gather (TuttiStopwatch *watch, double value, double *by_rank);
-
-void tutti_sort_times (double *times, int n);

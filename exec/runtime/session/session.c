@@ -3,12 +3,9 @@
 #include "base/core/error.h"
 #include "base/core/log.h"
 #include "exec/bootstrap/launcher.h"
-#include "exec/runtime/core/cache.h"
 #include "exec/runtime/core/hosts.h"
+#include "exec/runtime/core/peers.h"
 #include "topologies/description/load.h"
-
-/* Ample for gathering one number a rank. */
-#define GATHERING_SCRATCH ((uint64_t) 1 << 20)
 
 static gboolean
 load_model (TuttiSession *session, const char *plan, const char *cluster, GError **error)
@@ -121,27 +118,17 @@ static gboolean
 gather_places (TuttiSession *session, double timeout, int *places, GError **error)
 {
   const int n_ranks = tutti_engine_size (session->engine);
-  const TuttiCall call = { .op = TUTTI_ALLGATHER,
-                           .dtype = TUTTI_INT32,
-                           .count = 1,
-                           .rank = tutti_engine_rank (session->engine),
-                           .n_ranks = n_ranks };
+  const TuttiCall call = { .op = TUTTI_ALLGATHER, .dtype = TUTTI_INT32, .count = 1 };
   g_autoptr (TuttiTeam) team = tutti_team_new (session->cluster, session->places, n_ranks);
-  g_autoptr (TuttiComm) comm =
-      tutti_comm_new (session->engine, UINT64_MAX, NULL, 0, timeout, error);
+  g_autoptr (TuttiPeers) peers =
+      tutti_peers_new (session->engine, team, UINT64_MAX, timeout, error);
   TuttiLaunch launch;
   int place = -1;
 
-  if (comm == NULL)
-    return FALSE;
   if (tutti_launch_read (&launch, NULL) &&
       launch.rendezvous.n_ranks == tutti_cluster_size (session->plan->cluster))
     place = launch.rendezvous.rank;
-
-  g_autoptr (TuttiCache) cache =
-      tutti_cache_new (comm, team, (TuttiLimits){ .buffer_bytes = GATHERING_SCRATCH }, NULL, NULL);
-  g_autofree void *scratch = g_malloc (GATHERING_SCRATCH);
-  return tutti_cache_run (cache, &call, &(TuttiBuffers){ &place, places, scratch }, error);
+  return peers != NULL && tutti_peers_run (peers, call, &place, places, error);
 }
 
 static gboolean

@@ -1,0 +1,52 @@
+#include "exec/runtime/core/peers.h"
+
+#define SCRATCH_BYTES ((uint64_t) 1 << 20)
+
+TuttiPeers *
+tutti_peers_new (TuttiEngine *engine, const TuttiTeam *team, uint64_t id, double timeout,
+                 GError **error)
+{
+  TuttiComm *comm = tutti_comm_new (engine, id, NULL, 0, timeout, error);
+  const TuttiLimits limits = { .buffer_bytes = SCRATCH_BYTES };
+
+  if (comm == NULL)
+    return NULL;
+
+  const TuttiPeers peers = { comm, tutti_cache_new (comm, team, limits, NULL, NULL),
+                             g_malloc (SCRATCH_BYTES) };
+  return g_memdup2 (&peers, sizeof peers);
+}
+
+void
+tutti_peers_free (TuttiPeers *peers)
+{
+  tutti_cache_free (peers->cache);
+  tutti_comm_free (peers->comm);
+  g_free (peers->scratch);
+  g_free (peers);
+}
+
+gboolean
+tutti_peers_run (TuttiPeers *peers, TuttiCall call, const void *input, void *output, GError **error)
+{
+  call.rank = tutti_comm_rank (peers->comm);
+  call.n_ranks = tutti_comm_size (peers->comm);
+  return tutti_cache_run (peers->cache, &call, &(TuttiBuffers){ input, output, peers->scratch },
+                          error);
+}
+
+gboolean
+tutti_peers_barrier (TuttiPeers *peers, GError **error)
+{
+  return tutti_peers_run (peers, (TuttiCall){ .op = TUTTI_BARRIER }, NULL, NULL, error);
+}
+
+gboolean
+tutti_peers_max (TuttiPeers *peers, double *values, int n, GError **error)
+{
+  const TuttiCall call = {
+    .op = TUTTI_ALLREDUCE, .dtype = TUTTI_FP64, .redop = TUTTI_MAX, .in_place = TRUE, .count = n
+  };
+
+  return tutti_peers_run (peers, call, values, values, error);
+}
