@@ -60,6 +60,14 @@ fail_to_open (TuttiConnection *connection, GError *reason)
 }
 
 static void
+set_transport_bit (void *owner, const TuttiTransport *transport)
+{
+  for (int i = 0; tutti_transports[i] != NULL; i++)
+    if (tutti_transports[i] == transport)
+      ((TuttiConnection *) owner)->transport_bit = 1U << i;
+}
+
+static void
 open_endpoint (TuttiConnection *connection, TuttiEndpoint **endpoint, int fd, gboolean dialled)
 {
   static const TuttiEndpointEvents events = { .deliver = tutti_receive_deliver,
@@ -67,6 +75,7 @@ open_endpoint (TuttiConnection *connection, TuttiEndpoint **endpoint, int fd, gb
                                               .returned = tutti_send_on_returned,
                                               .has_failed = has_failed,
                                               .cancelled = tutti_receive_on_cancelled,
+                                              .fell_back = set_transport_bit,
                                               .ended = on_ended };
   const TuttiEngine *engine = connection->engine;
   const TuttiEndpointSetup setup = { .fd = fd,
@@ -228,8 +237,7 @@ connection_new (TuttiEngine *engine, int rank, TuttiLane lane)
   connection->lane = lane;
   connection->transport =
       tutti_transport_between (engine->transport, &cards[engine->rank], &cards[rank]);
-  for (int i = 0; tutti_transports[i] != NULL; i++)
-    connection->transport_bit |= (unsigned) (tutti_transports[i] == connection->transport) << i;
+  set_transport_bit (connection, connection->transport);
   connection->dial = (TuttiWatch){ -1, EPOLLOUT, on_dialled, connection };
   connection->next_socket = -1;
   /* Only a single socket can move to a standby NIC. */

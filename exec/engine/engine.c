@@ -364,6 +364,7 @@ tutti_task_start (TuttiTask *task, const TuttiBuffers *buffers, GError **error)
   }
   if (!tutti_operands_bind (&task->operands, &task->demands, buffers, error))
     return FALSE;
+  task->transports = 0;
   tutti_cursor_rewind (task->cursor);
   tutti_comm_submit (comm, task);
   if (task->state == TUTTI_TASK_ACTIVE)

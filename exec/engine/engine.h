@@ -139,5 +139,5 @@ const TuttiSchedule *tutti_task_schedule (const TuttiTask *task);
 /* The rank's hash of the operations that the last run executed, its check's included. */
 uint64_t tutti_task_hash (const TuttiTask *task);
 
-/* Returns: bit i is set if the task has exchanged a message through tutti_transports[i]. */
+/* Returns: bit i is set if the last run has exchanged a message through tutti_transports[i]. */
 unsigned tutti_task_transports (const TuttiTask *task);

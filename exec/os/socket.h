@@ -49,7 +49,7 @@ int tutti_socket_fault (int fd);
 
 TuttiAddress tutti_socket_address (int fd);
 
-/* Sends small messages at once, and messages a peer whose machine has vanished. */
+/* Sends small messages at once, and notices a peer whose machine has vanished. */
 void tutti_socket_tune_tcp (int fd);
 
 /* Keep-alive rests while sent bytes wait for their acknowledgement, and the kernel then tries for a

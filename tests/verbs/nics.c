@@ -322,9 +322,29 @@ test_a_port_on_another_fabric_is_left_out (void **state G_GNUC_UNUSED)
 }
 
 static void
+settle_on_tcp (RigRank *rank)
+{
+  int32_t data[64] = { 0 };
+  const TuttiCall call = {
+    .op = TUTTI_ALLREDUCE, .dtype = TUTTI_INT32, .count = 64, .in_place = TRUE
+  };
+
+  /* The first run starts on verbs, and must leave no trace in the last. */
+  rig_call (rank, call, data, data);
+  settle_and_expect_shares (rank);
+
+  TuttiPrepared *prepared = rig_start (rank, call, data, data);
+  g_assert_true (tutti_task_wait (prepared->task, NULL));
+  for (int i = 0; tutti_transports[i] != NULL; i++)
+    g_assert_cmpint (tutti_task_transports (prepared->task) >> i & 1, ==,
+                     tutti_transports[i] == &tutti_tcp_transport);
+  rig_finish (rank, prepared);
+}
+
+static void
 test_auto_takes_tcp_between_two_fabrics (void **state G_GNUC_UNUSED)
 {
-  run_apart (FABRIC_FIRST_NICS, NULL, settle_and_expect_shares, (int[]){ 0, 0, 0, 0, 0, 0 });
+  run_apart (FABRIC_FIRST_NICS, NULL, settle_on_tcp, (int[]){ 0, 0, 0, 0, 0, 0 });
 }
 
 static void

@@ -39,6 +39,8 @@ typedef struct {
   gboolean (*has_failed) (void *owner, uint32_t comm);
   /* The peer has taken back the payload of @frame, before it was delivered or meanwhile. */
   void (*cancelled) (void *owner, const TuttiFrame *frame);
+  /* From now on the frames travel by the transport @other. */
+  void (*fell_back) (void *owner, const TuttiTransport *other);
   /* All that will ever arrive has been delivered. Takes @reason, which is NULL if the peer closed
    * its end. */
   void (*ended) (void *owner, GError *reason);

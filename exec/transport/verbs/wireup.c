@@ -245,10 +245,13 @@ receive_offer (TuttiVerbsEndpoint *endpoint, const TuttiOobMessage *message, con
   if (endpoint->state != TUTTI_OFFERED)
     return FALSE;
   endpoint->failed |= endpoint->peers.failed;
-  if (endpoint->own.wants_socket || endpoint->peers.wants_socket)
+  if (endpoint->own.wants_socket || endpoint->peers.wants_socket) {
     endpoint->state = TUTTI_ON_SOCKET;
-  else
+    if (!endpoint->is_closing)
+      endpoint->base.setup.events->fell_back (endpoint->base.setup.owner, &tutti_tcp_transport);
+  } else {
     open_qps (endpoint);
+  }
   return TRUE;
 }
 
