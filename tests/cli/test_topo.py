@@ -95,7 +95,7 @@ def test_reads_files_as_windows_saves_them(tutti, tmp_path, encoding):
         (["absent.json"], "absent.json: cannot read"),
         (["mi300x", "dgx-h100"], "one cluster"),
         (["--nodes", 2], "no cluster given"),
-        (["mi300x", "--set", "nic.bandwidth=400"], "--set nic.bandwidth=400"),
+        (["mi300x", "--set", "nic.bandwidth=400"], "with the setting nic.bandwidth=400"),
         (["mi300x", "--matcher", "ubx"], "intra.kind"),
         (["mi300x", "-o", "."], "cannot write"),
     ],
