@@ -66,7 +66,7 @@ run_local_rank (int rank, void *data, GError **error)
   rendezvous.rank = rank;
   rendezvous.host_id = host;
   g_autoptr (TuttiBootstrapServer) server =
-      rank == 0 ? tutti_bootstrap_server_new (job->listener, rendezvous.token, error) : NULL;
+      rank == 0 ? tutti_bootstrap_server_new (job->listener, rendezvous.token, FALSE, error) : NULL;
   if (rank == 0 && server == NULL)
     return FALSE;
 
@@ -124,8 +124,9 @@ tutti_ranks_join (const char *terms, const TuttiRankSettings *settings, TuttiEng
   launch.rendezvous.timeout = settings->timeout;
   if (launch.rendezvous.rank == 0) {
     const int listener = tutti_rendezvous_listen (&launch.rendezvous, error);
-    server = listener >= 0 ? tutti_bootstrap_server_new (listener, launch.rendezvous.token, error)
-                           : NULL;
+    server = listener >= 0
+                 ? tutti_bootstrap_server_new (listener, launch.rendezvous.token, FALSE, error)
+                 : NULL;
     if (server == NULL)
       return FALSE;
     if (tutti_jobs_are_open () && !launch.rendezvous.one_machine)

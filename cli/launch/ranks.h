@@ -1,7 +1,7 @@
 /* How the commands that execute for real come by their ranks. */
 #pragma once
 
-#include "exec/runtime/core/hosts.h"
+#include "exec/runtime/core/peers.h"
 
 #define TUTTI_DEFAULT_TIMEOUT 120
 

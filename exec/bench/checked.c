@@ -3,6 +3,7 @@
 #include "base/core/error.h"
 #include "base/text/units.h"
 #include "exec/bench/pattern.h"
+#include "exec/memory/heap.h"
 
 #define GUARD ((size_t) 256)
 #define POISON 0xa5
@@ -17,7 +18,7 @@ typedef struct {
 struct TuttiCheckedBuffers {
   TuttiCall call;
   size_t size; /* of an element */
-  const TuttiAllocator *allocator;
+  gboolean is_shared;
   char *blocks[TUTTI_N_BUFFERS]; /* each a guard, a buffer and a guard */
   uint64_t bytes[TUTTI_N_BUFFERS];
   TuttiBuffers buffers;
@@ -25,9 +26,8 @@ struct TuttiCheckedBuffers {
   uint64_t seed;
 };
 
-/* In place, the inner buffer needs no memory of its own. */
-static uint64_t
-own_bytes (const TuttiCall *call, TuttiBuffer buffer)
+uint64_t
+tutti_checked_own_bytes (const TuttiCall *call, TuttiBuffer buffer)
 {
   const TuttiAlias alias = tutti_call_alias (call);
 
@@ -39,7 +39,8 @@ own_bytes (const TuttiCall *call, TuttiBuffer buffer)
 uint64_t
 tutti_checked_bytes (const TuttiCall *call, uint64_t scratch_bytes)
 {
-  return own_bytes (call, TUTTI_INPUT) + own_bytes (call, TUTTI_OUTPUT) + scratch_bytes;
+  return tutti_checked_own_bytes (call, TUTTI_INPUT) +
+         tutti_checked_own_bytes (call, TUTTI_OUTPUT) + scratch_bytes;
 }
 
 static void
@@ -130,18 +131,20 @@ start_of (const TuttiCheckedBuffers *checked, TuttiBuffer buffer)
 }
 
 TuttiCheckedBuffers *
-tutti_checked_new (const TuttiCalls *calls, int rank, uint64_t scratch_bytes,
-                   const TuttiAllocator *allocator, GError **error)
+tutti_checked_new (const TuttiCalls *calls, int rank, uint64_t scratch_bytes, gboolean is_shared,
+                   GError **error)
 {
   g_autoptr (TuttiCheckedBuffers) checked = g_new0 (TuttiCheckedBuffers, 1);
 
   checked->call = tutti_calls_get (calls, rank);
   checked->size = tutti_dtype_size (checked->call.dtype);
-  checked->allocator = allocator;
+  checked->is_shared = is_shared;
   checked->results = list_results (calls, &checked->call);
   for (int i = 0; i < TUTTI_N_BUFFERS; i++) {
-    checked->bytes[i] = i == TUTTI_SCRATCH ? scratch_bytes : own_bytes (&checked->call, i);
-    checked->blocks[i] = allocator->allocate (checked->bytes[i] + 2 * GUARD);
+    checked->bytes[i] =
+        i == TUTTI_SCRATCH ? scratch_bytes : tutti_checked_own_bytes (&checked->call, i);
+    const size_t bytes = checked->bytes[i] + 2 * GUARD;
+    checked->blocks[i] = is_shared ? tutti_heap_alloc (bytes, NULL) : g_try_malloc (bytes);
     if (checked->blocks[i] == NULL) {
       g_autofree char *amount = tutti_size_format (checked->bytes[i]);
       g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_SYSTEM, "cannot allocate %s for the %s", amount,
@@ -163,8 +166,10 @@ tutti_checked_free (TuttiCheckedBuffers *checked)
     return;
   tutti_region_remove (checked->buffers.scratch, checked->bytes[TUTTI_SCRATCH]);
   for (int i = 0; i < TUTTI_N_BUFFERS; i++)
-    if (checked->blocks[i] != NULL)
-      checked->allocator->release (checked->blocks[i], checked->bytes[i] + 2 * GUARD);
+    if (checked->is_shared)
+      tutti_heap_free (checked->blocks[i]);
+    else
+      g_free (checked->blocks[i]);
   g_array_unref (checked->results);
   g_free (checked);
 }

@@ -4,23 +4,17 @@
 #include "algos/call/request.h"
 #include "exec/engine/engine.h"
 
-/* Where the buffers come from. */
-typedef struct {
-  void *(*allocate) (size_t bytes); /* NULL on failure */
-  void (*release) (void *memory, size_t bytes);
-} TuttiAllocator;
-
-/* Plain malloc(), and memory of the kind that other processes can map. */
-extern const TuttiAllocator tutti_malloc_allocator, tutti_shared_allocator;
-
 typedef struct TuttiCheckedBuffers TuttiCheckedBuffers;
 
 /* Returns: the bytes of the buffers. */
 uint64_t tutti_checked_bytes (const TuttiCall *call, uint64_t scratch_bytes);
 
-/* Borrows @calls. */
+/* The same for the input or the output alone. In place, the inner one needs none of its own. */
+uint64_t tutti_checked_own_bytes (const TuttiCall *call, TuttiBuffer buffer);
+
+/* Borrows @calls. With @is_shared the memory is of the kind that other processes can map. */
 TuttiCheckedBuffers *tutti_checked_new (const TuttiCalls *calls, int rank, uint64_t scratch_bytes,
-                                        const TuttiAllocator *allocator, GError **error);
+                                        gboolean is_shared, GError **error);
 void tutti_checked_free (TuttiCheckedBuffers *checked);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiCheckedBuffers, tutti_checked_free)
 

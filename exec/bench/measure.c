@@ -145,7 +145,7 @@ tutti_bench_measure (const TuttiBench *bench, const TuttiJob *job, uint64_t comm
   g_autoptr (TuttiCache) cache =
       tutti_cache_new (comm, team, recipe->limits, choose_as_job, recipe);
   g_autoptr (TuttiCheckedBuffers) checked =
-      tutti_checked_new (job->calls, rank, recipe->scratch_bytes, bench->allocator, error);
+      tutti_checked_new (job->calls, rank, recipe->scratch_bytes, bench->is_shared, error);
   Case own = { bench->peers, cache, tutti_calls_get (job->calls, rank), .checked = checked };
   if (checked == NULL || !time_calls (&own, warmup, &best, &result->seconds, error))
     return FALSE;

@@ -8,7 +8,7 @@
 typedef struct {
   TuttiEngine *engine;
   TuttiPeers *peers;
-  const TuttiAllocator *allocator;
+  gboolean is_shared;
   int iters, warmup; /* -1 adapts to the case */
   double timeout;
 } TuttiBench;

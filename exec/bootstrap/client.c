@@ -15,7 +15,7 @@
 #define LONGEST_PAUSE 0.2
 
 /* A server that is closing may turn a rank away once. One that does so this often means it. */
-#define MAX_REBUFFS 10
+#define MAX_REFUSALS 10
 
 /* The server knows who is missing, so a rank waits this much longer for it to say so. */
 #define SERVER_MARGIN 2.0
@@ -24,7 +24,7 @@ typedef enum {
   CALL_ACCEPTED,
   CALL_FAILED,
   CALL_TOO_EARLY,
-  CALL_REBUFFED,
+  CALL_REFUSED,
 } Outcome;
 
 static gboolean
@@ -42,9 +42,9 @@ await (const TuttiRendezvous *rendezvous, int fd, short events, double deadline)
   return TRUE;
 }
 
-gboolean
-tutti_client_receive (const TuttiRendezvous *rendezvous, int fd, void *bytes, size_t length,
-                      double deadline, GError **error)
+static gboolean
+receive (const TuttiRendezvous *rendezvous, int fd, void *bytes, size_t length, double deadline,
+         GError **error)
 {
   for (size_t done = 0; done < length;) {
     if (!await (rendezvous, fd, POLLIN, deadline + SERVER_MARGIN))
@@ -59,13 +59,13 @@ tutti_client_receive (const TuttiRendezvous *rendezvous, int fd, void *bytes, si
   return TRUE;
 }
 
-gboolean
-tutti_client_receive_message (const TuttiRendezvous *rendezvous, int fd,
-                              TuttiControlMessage *message, double deadline, GError **error)
+static gboolean
+receive_message (const TuttiRendezvous *rendezvous, int fd, TuttiControlMessage *message,
+                 double deadline, GError **error)
 {
   char bytes[sizeof *message];
 
-  return tutti_client_receive (rendezvous, fd, bytes, sizeof bytes, deadline, error) &&
+  return receive (rendezvous, fd, bytes, sizeof bytes, deadline, error) &&
          tutti_message_parse (bytes, sizeof bytes, rendezvous->n_ranks, message, error);
 }
 
@@ -114,11 +114,13 @@ explain_no_connection (const TuttiRendezvous *rendezvous, int reason, GError **e
                    : "is it running, and are MASTER_ADDR and TUTTI_PORT right?");
   if (reason == EMFILE)
     return CALL_FAILED;
-  return rendezvous->server_is_up ? CALL_REBUFFED : CALL_TOO_EARLY;
+  return rendezvous->server_is_up ? CALL_REFUSED : CALL_TOO_EARLY;
 }
 
-TuttiAddress
-tutti_rendezvous_widen (const TuttiRendezvous *rendezvous, const TuttiAddress *address)
+/* Returns: where to listen so that others can reach @address. A machine's own name often resolves
+ * to loopback there, while others know it by another address. */
+static TuttiAddress
+widen (const TuttiRendezvous *rendezvous, const TuttiAddress *address)
 {
   if (!rendezvous->one_machine && tutti_address_is_loopback (address))
     return tutti_address_wildcard (address);
@@ -145,7 +147,7 @@ open_listeners (const TuttiRendezvous *rendezvous, TuttiMembership *membership, 
   tutti_address_set_port (&card->network, 0);
 
   const TuttiAddress local = tutti_address_unix ();
-  const TuttiAddress network = tutti_rendezvous_widen (rendezvous, &card->network);
+  const TuttiAddress network = widen (rendezvous, &card->network);
   if ((membership->local_listen_fd = tutti_socket_listen (&local, error)) < 0 ||
       (membership->network_listen_fd = tutti_socket_listen (&network, error)) < 0)
     return FALSE;
@@ -165,7 +167,7 @@ send_handshake (const TuttiRendezvous *rendezvous, int control, const TuttiHello
 
   /* If this fails, so does the reading of the answer. */
   send (control, hello, sizeof *hello, MSG_NOSIGNAL);
-  if (!tutti_client_receive_message (rendezvous, control, &answer, deadline, &fault)) {
+  if (!receive_message (rendezvous, control, &answer, deadline, &fault)) {
     g_autofree char *where = tutti_address_describe (&rendezvous->server);
     if (fault->code == TUTTI_ERROR_TIMEOUT) {
       g_propagate_error (error, g_steal_pointer (&fault));
@@ -176,14 +178,14 @@ send_handshake (const TuttiRendezvous *rendezvous, int control, const TuttiHello
                  "another job has its port. Set TUTTI_TOKEN to one secret on all ranks, or copy "
                  "rank 0's ~/" TUTTI_SECRET_FILE " to this rank's home folder",
                  where, rendezvous->rank);
-    return CALL_REBUFFED;
+    return CALL_REFUSED;
   }
   if (answer.kind == TUTTI_MESSAGE_ACCEPTED)
     return CALL_ACCEPTED;
   g_propagate_error (error, tutti_message_error (&answer));
   if (answer.kind != TUTTI_MESSAGE_OCCUPIED)
     return CALL_FAILED;
-  return answer.rank < 0 && !rendezvous->server_is_up ? CALL_TOO_EARLY : CALL_REBUFFED;
+  return answer.rank < 0 && !rendezvous->server_is_up ? CALL_TOO_EARLY : CALL_REFUSED;
 }
 
 static Outcome
@@ -210,12 +212,13 @@ call (const TuttiRendezvous *rendezvous, const TuttiAddress *chosen, TuttiMember
   return send_handshake (rendezvous, membership->control, &hello, deadline, error);
 }
 
-gboolean
-tutti_client_connect (const TuttiRendezvous *rendezvous, TuttiMembership *membership,
-                      double deadline, GError **error)
+/* The server may not be there yet, or may still be that of the same ranks' last job. */
+static gboolean
+connect_to_server (const TuttiRendezvous *rendezvous, TuttiMembership *membership, double deadline,
+                   GError **error)
 {
   double pause = FIRST_PAUSE;
-  int n_rebuffs = 0;
+  int n_refusals = 0;
   TuttiAddress chosen;
 
   if (!tutti_interface_chosen (&chosen, error))
@@ -226,12 +229,97 @@ tutti_client_connect (const TuttiRendezvous *rendezvous, TuttiMembership *member
 
     if (outcome == CALL_ACCEPTED)
       return TRUE;
-    n_rebuffs += outcome == CALL_REBUFFED;
-    if (outcome == CALL_FAILED || n_rebuffs == MAX_REBUFFS || is_in_vain (rendezvous, deadline)) {
+    n_refusals += outcome == CALL_REFUSED;
+    if (outcome == CALL_FAILED || n_refusals == MAX_REFUSALS || is_in_vain (rendezvous, deadline)) {
       g_propagate_error (error, g_steal_pointer (&fault));
       return FALSE;
     }
     g_usleep ((gulong) (pause * G_USEC_PER_SEC));
     pause = MIN (2 * pause, LONGEST_PAUSE);
   }
+}
+
+int
+tutti_rendezvous_listen (const TuttiRendezvous *rendezvous, GError **error)
+{
+  const TuttiAddress address = widen (rendezvous, &rendezvous->server);
+  const TuttiAddress wildcard = tutti_address_wildcard (&address);
+  g_autoptr (GError) fault = NULL;
+  int fd = tutti_socket_listen (&address, &fault);
+
+  /* Behind address translation, the address that others dial is on no interface here. */
+  if (fd < 0 && !rendezvous->one_machine)
+    fd = tutti_socket_listen (&wildcard, NULL);
+  if (fd < 0)
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_SYSTEM, "%s; TUTTI_PORT chooses another port",
+                 fault->message);
+  return fd;
+}
+
+static gboolean
+await_welcome (const TuttiRendezvous *rendezvous, TuttiMembership *membership, double deadline,
+               GError **error)
+{
+  TuttiControlMessage message;
+
+  if (!receive_message (rendezvous, membership->control, &message, deadline, error))
+    return FALSE;
+  if (message.kind == TUTTI_MESSAGE_REFUSAL) {
+    g_propagate_error (error, tutti_message_error (&message));
+    return FALSE;
+  }
+  if (message.kind != TUTTI_MESSAGE_WELCOME)
+    return tutti_fail (error, TUTTI_ERROR_LOST, "rank 0 left while the job was starting");
+  memcpy (membership->secret, message.text, TUTTI_SECRET_BYTES);
+  membership->server_rank = message.rank;
+  return TRUE;
+}
+
+static gboolean
+receive_cards (const TuttiRendezvous *rendezvous, TuttiMembership *membership, double deadline,
+               GError **error)
+{
+  membership->cards = g_new (TuttiCard, rendezvous->n_ranks);
+  if (!receive (rendezvous, membership->control, membership->cards,
+                rendezvous->n_ranks * sizeof (TuttiCard), deadline, error))
+    return FALSE;
+
+  for (int rank = 0; rank < rendezvous->n_ranks; rank++) {
+    TuttiAddress *network = &membership->cards[rank].network;
+    const int port = tutti_address_port (network);
+
+    if (!tutti_card_is_valid (&membership->cards[rank]))
+      return tutti_fail (error, TUTTI_ERROR_SYSTEM, "rank %d has an impossible address", rank);
+    /* A rank that reached the server over loopback is wherever the server is. */
+    if (tutti_address_is_loopback (network) && !tutti_address_is_loopback (&rendezvous->server)) {
+      *network = rendezvous->server;
+      tutti_address_set_port (network, port);
+    }
+  }
+  return TRUE;
+}
+
+gboolean
+tutti_join (const TuttiRendezvous *rendezvous, TuttiMembership *membership, GError **error)
+{
+  const double deadline = tutti_now () + rendezvous->timeout;
+  g_autoptr (GError) fault = NULL;
+
+  *membership = (TuttiMembership){ .control = -1, .local_listen_fd = -1, .network_listen_fd = -1 };
+  if (rendezvous->n_ranks > TUTTI_MAX_RANKS || rendezvous->rank < 0 ||
+      rendezvous->rank >= rendezvous->n_ranks)
+    return tutti_refuse (error, "there is no rank %d of %d; a job has 1 to %d ranks",
+                         rendezvous->rank, rendezvous->n_ranks, TUTTI_MAX_RANKS);
+  if (connect_to_server (rendezvous, membership, deadline, &fault) &&
+      await_welcome (rendezvous, membership, deadline, &fault) &&
+      receive_cards (rendezvous, membership, tutti_now () + rendezvous->timeout, &fault))
+    return TRUE;
+
+  /* The launcher knows who failed first, where the server may only see who gave up because of it.
+   */
+  const gboolean is_about_absence = g_error_matches (fault, TUTTI_ERROR, TUTTI_ERROR_LOST) ||
+                                    g_error_matches (fault, TUTTI_ERROR, TUTTI_ERROR_TIMEOUT);
+  if (!is_about_absence || tutti_launch_check (rendezvous->n_ranks, error))
+    g_propagate_error (error, g_steal_pointer (&fault));
+  return FALSE;
 }

@@ -23,7 +23,7 @@ typedef enum {
   TUTTI_MESSAGE_REFUSAL,     /* the job cannot start: @code and @text */
   TUTTI_MESSAGE_ACCEPTED,    /* the handshake was good; one of those two follows */
   TUTTI_MESSAGE_OCCUPIED,    /* by an earlier job, which @rank is still in, or for -1 has left */
-  TUTTI_MESSAGE_LOST,        /* @rank has gone without a word */
+  TUTTI_MESSAGE_LOST,        /* @rank has gone without notice */
   /* To the server: the sender is leaving in good order. From it: @rank has, or for -1 the server
      is. */
   TUTTI_MESSAGE_LEFT,

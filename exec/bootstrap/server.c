@@ -283,7 +283,7 @@ expects_latecomers (const TuttiBootstrapServer *server)
   return FALSE;
 }
 
-/* First passes on what was said last, which is often why the job ends. */
+/* First passes on the last messages, which are often why the job ends. */
 static void
 send_goodbye (TuttiBootstrapServer *server)
 {
@@ -330,8 +330,8 @@ start_thread (TuttiBootstrapServer *server, GError **error)
   return thread;
 }
 
-static TuttiBootstrapServer *
-server_new (int listen_fd, const char *token, gboolean vacates, GError **error)
+TuttiBootstrapServer *
+tutti_bootstrap_server_new (int listen_fd, const char *token, gboolean vacates, GError **error)
 {
   g_autoptr (TuttiBootstrapServer) server = g_new0 (TuttiBootstrapServer, 1);
   const TuttiListenerRules rules = { server->secret, sizeof (TuttiHello), on_accept, server };
@@ -349,18 +349,6 @@ server_new (int listen_fd, const char *token, gboolean vacates, GError **error)
   if (server->listener != NULL)
     server->thread = start_thread (server, error);
   return server->thread != NULL ? g_steal_pointer (&server) : NULL;
-}
-
-TuttiBootstrapServer *
-tutti_bootstrap_server_new (int listen_fd, const char *token, GError **error)
-{
-  return server_new (listen_fd, token, FALSE, error);
-}
-
-TuttiBootstrapServer *
-tutti_bootstrap_server_new_vacating (int listen_fd, const char *token, GError **error)
-{
-  return server_new (listen_fd, token, TRUE, error);
 }
 
 void

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "algos/schedule/schedule.h"
-#include "exec/bootstrap/join.h"
+#include "exec/bootstrap/client.h"
 #include "exec/memory/regions.h"
 #include "exec/transport/core/transport.h"
 
@@ -133,8 +133,6 @@ gboolean tutti_task_test (TuttiTask *task);
 
 /* Drives the engine until the task has ended. Returns: whether it ended well. */
 gboolean tutti_task_wait (TuttiTask *task, GError **error);
-
-const TuttiSchedule *tutti_task_schedule (const TuttiTask *task);
 
 /* The rank's hash of the operations that the last run executed, its check's included. */
 uint64_t tutti_task_hash (const TuttiTask *task);

@@ -2,34 +2,11 @@
 #include "base/core/error.h"
 #include "exec/engine/private.h"
 #include "exec/os/clock.h"
+#include "exec/os/interface.h"
 #include "exec/transport/verbs/rdma.h"
-
-#include <ifaddrs.h>
 
 /* How often a rank that waits for a connection to move looks whether it has. */
 #define LOOK_SECONDS 0.001
-
-static gboolean
-address_of_interface (const char *name, TuttiAddress *address)
-{
-  struct ifaddrs *interfaces;
-
-  if (getifaddrs (&interfaces) != 0)
-    return FALSE;
-  for (const struct ifaddrs *next = interfaces; next != NULL; next = next->ifa_next) {
-    const int family = next->ifa_addr != NULL ? next->ifa_addr->sa_family : AF_UNSPEC;
-    if (!g_str_equal (next->ifa_name, name) || address->any.sa_family == AF_INET ||
-        (family != AF_INET && family != AF_INET6))
-      continue;
-
-    TuttiAddress found = { .length = family == AF_INET ? sizeof found.v4 : sizeof found.v6 };
-    memcpy (&found.v6, next->ifa_addr, found.length);
-    if (family == AF_INET || !IN6_IS_ADDR_LINKLOCAL (&found.v6.sin6_addr))
-      *address = found;
-  }
-  freeifaddrs (interfaces);
-  return address->length > 0;
-}
 
 /* TCP takes the first standby NIC that is not named as an RDMA device. */
 static gboolean
@@ -44,7 +21,7 @@ find_standby (int rank, TuttiAddress *address, GError **error)
     return TRUE;
   if (g_hostname_is_ip_address (*name))
     return tutti_address_resolve (*name, 0, address, error);
-  return address_of_interface (*name, address) ||
+  return tutti_interface_address (*name, address) ||
          tutti_refuse (error, "%s: \"%s\" is no RDMA device, address, or interface with an address",
                        TUTTI_STANDBY_VARIABLE, *name);
 }

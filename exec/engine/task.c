@@ -236,12 +236,6 @@ tutti_task_await_receivers (TuttiTask *task)
   task->awaits_receivers = TRUE;
 }
 
-const TuttiSchedule *
-tutti_task_schedule (const TuttiTask *task)
-{
-  return task->schedule;
-}
-
 uint64_t
 tutti_task_hash (const TuttiTask *task)
 {

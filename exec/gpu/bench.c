@@ -71,18 +71,6 @@ succeeded (TuttiGpuStatus status, GError **error)
          tutti_fail (error, TUTTI_ERROR_SYSTEM, "%s", tutti_gpu_last_error ());
 }
 
-/* In place, the inner buffer has no memory of its own. */
-static size_t
-own_bytes (const Worker *worker, TuttiBuffer buffer)
-{
-  const TuttiAlias alias = tutti_call_alias (&worker->call);
-  const gboolean is_inner = alias.inner != alias.outer && buffer == alias.inner;
-
-  return is_inner
-             ? 0
-             : tutti_call_extent (&worker->call, buffer) * tutti_dtype_size (worker->call.dtype);
-}
-
 static char *
 on_device (const Worker *worker, TuttiBuffer buffer)
 {
@@ -105,7 +93,7 @@ mirror (Worker *worker, int direction)
     const gboolean up = direction == TUTTI_GPU_TO_DEVICE;
     if (!did (worker,
               worker->runtime->Memcpy (up ? device : host, up ? host : device,
-                                       own_bytes (worker, buffer), direction),
+                                       tutti_checked_own_bytes (&worker->call, buffer), direction),
               "copy a buffer"))
       return FALSE;
   }
@@ -155,17 +143,16 @@ work (Worker *worker)
 {
   const TuttiGpuBench *bench = worker->shared->bench;
 
-  worker->checked = tutti_checked_new (bench->calls, worker->call.rank, 0, &tutti_malloc_allocator,
-                                       &worker->error);
+  worker->checked = tutti_checked_new (bench->calls, worker->call.rank, 0, FALSE, &worker->error);
   if (worker->checked == NULL ||
       !did (worker, worker->runtime->SetDevice (worker->call.rank), "use the GPU") ||
       !did (worker, worker->runtime->StreamCreate (&worker->rank.stream), "make a stream"))
     return FALSE;
   for (TuttiBuffer buffer = TUTTI_INPUT; buffer <= TUTTI_OUTPUT; buffer++)
-    if (!did (
-            worker,
-            worker->runtime->Malloc (&worker->mirrors[buffer], MAX (own_bytes (worker, buffer), 1)),
-            "allocate a buffer"))
+    if (!did (worker,
+              worker->runtime->Malloc (&worker->mirrors[buffer],
+                                       MAX (tutti_checked_own_bytes (&worker->call, buffer), 1)),
+              "allocate a buffer"))
       return FALSE;
   return check_call (worker, 1) && time_calls (worker, bench->warmup) &&
          time_calls (worker, bench->iters) && check_call (worker, 2);

@@ -1,4 +1,5 @@
 #include "exec/gpu/loader.h"
+
 #include "base/core/settings.h"
 
 #include <dlfcn.h>
@@ -40,9 +41,10 @@ open_local (const char *path, GString *tried)
 }
 
 void *
-tutti_gpu_open (const char *override, const char *const *names, const char *const *folders,
-                GString *tried)
+tutti_gpu_open (const char *override, const char *const *names, gboolean for_rccl, GString *tried)
 {
+  static const char *const folders[] = { "lib64", "lib", NULL };
+  const char *root = tutti_setting (for_rccl ? "ROCM_PATH" : "CUDA_HOME");
   const char *chosen = tutti_setting (override);
   void *handle = NULL;
 
@@ -50,9 +52,11 @@ tutti_gpu_open (const char *override, const char *const *names, const char *cons
     return open_local (chosen, tried);
   for (const char *const *name = names; handle == NULL && *name != NULL; name++)
     handle = open_local (*name, name == names ? tried : NULL);
+  if (root == NULL)
+    root = for_rccl ? "/opt/rocm" : "/usr/local/cuda";
   for (const char *const *folder = folders; handle == NULL && *folder != NULL; folder++) {
     for (const char *const *name = names; handle == NULL && *name != NULL; name++) {
-      g_autofree char *path = g_build_filename (*folder, *name, NULL);
+      g_autofree char *path = g_build_filename (root, *folder, *name, NULL);
       if (g_file_test (path, G_FILE_TEST_EXISTS))
         handle = open_local (path, tried);
     }
@@ -60,34 +64,21 @@ tutti_gpu_open (const char *override, const char *const *names, const char *cons
   return handle;
 }
 
-char **
-tutti_gpu_folders (gboolean for_rccl)
-{
-  const char *root = tutti_setting (for_rccl ? "ROCM_PATH" : "CUDA_HOME");
-  g_autoptr (GStrvBuilder) folders = g_strv_builder_new ();
-
-  if (root == NULL)
-    root = for_rccl ? "/opt/rocm" : "/usr/local/cuda";
-  for (int i = 0; i < 2; i++) {
-    g_autofree char *folder = g_build_filename (root, i == 0 ? "lib64" : "lib", NULL);
-    g_strv_builder_add (folders, folder);
-  }
-  return g_strv_builder_end (folders);
-}
-
 static void *
 open_vendor (gboolean rccl, GString *tried)
 {
   static const char *const names[2][3] = { { "libnccl.so.2", "libnccl.so" },
                                            { "librccl.so.1", "librccl.so" } };
-  g_auto (GStrv) folders = tutti_gpu_folders (rccl);
 
-  return tutti_gpu_open (OVERRIDE, names[rccl], (const char *const *) folders, tried);
+  return tutti_gpu_open (OVERRIDE, names[rccl], rccl, tried);
 }
 
+static TuttiNccl loaded;
+
 static void
-load (TuttiNccl *nccl)
+load (void)
 {
+  TuttiNccl *nccl = &loaded;
   const gboolean has_amd_only = g_file_test ("/dev/kfd", G_FILE_TEST_EXISTS) &&
                                 !g_file_test ("/dev/nvidiactl", G_FILE_TEST_EXISTS);
   const gboolean is_chosen = tutti_setting (OVERRIDE) != NULL;
@@ -113,20 +104,12 @@ load (TuttiNccl *nccl)
 #undef LOOK_UP
 }
 
-static TuttiNccl loaded;
-
-static void
-load_once (void)
-{
-  load (&loaded);
-}
-
 const TuttiNccl *
 tutti_nccl (void)
 {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-  pthread_once (&once, load_once);
+  pthread_once (&once, load);
   return &loaded;
 }
 

@@ -18,13 +18,11 @@ typedef struct {
 
 const TuttiNccl *tutti_nccl (void);
 
-/* Opens the first of @names that loads, by itself or in one of @folders; or only the file that the
- * environment's @override names. Appends the reasons for failing to @tried. */
-void *tutti_gpu_open (const char *override, const char *const *names, const char *const *folders,
+/* Opens the first of @names that loads, by itself or in one of the folders of CUDA, or @for_rccl of
+ * ROCm; or only the file that the environment's @override names. Appends the reasons for failing to
+ * @tried. */
+void *tutti_gpu_open (const char *override, const char *const *names, gboolean for_rccl,
                       GString *tried);
-
-/* The folders in which the vendor's libraries usually lie. Returns: (transfer full) */
-char **tutti_gpu_folders (gboolean for_rccl);
 
 /* Each of these sets the thread's last error unless it gives TUTTI_GPU_OK. */
 TuttiGpuStatus tutti_gpu_fail (TuttiGpuStatus status, const char *format, ...) G_GNUC_PRINTF (2, 3);

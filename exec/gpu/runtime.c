@@ -53,10 +53,8 @@ tutti_gpu_runtime_load (TuttiGpuRuntime *runtime, int *n_devices, GError **error
     return tutti_fail (error, TUTTI_ERROR_SYSTEM, "%s", nccl->why_not);
   /* The collective library may bring its run-time library along. */
   if (tutti_setting (OVERRIDE) != NULL || !look_up (runtime, nccl->handle, prefix)) {
-    g_auto (GStrv) folders = tutti_gpu_folders (nccl->is_rccl);
     g_autoptr (GString) tried = g_string_new (NULL);
-    void *handle =
-        tutti_gpu_open (OVERRIDE, names[nccl->is_rccl], (const char *const *) folders, tried);
+    void *handle = tutti_gpu_open (OVERRIDE, names[nccl->is_rccl], nccl->is_rccl, tried);
 
     if (handle == NULL || !look_up (runtime, handle, prefix))
       return tutti_fail (error, TUTTI_ERROR_SYSTEM,

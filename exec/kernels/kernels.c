@@ -153,13 +153,6 @@ tutti_reduce_part (TuttiDtype dtype, TuttiRedop redop, void *target, const void 
 }
 
 void
-tutti_reduce (TuttiDtype dtype, TuttiRedop redop, void *target, const void *const *sources,
-              int n_sources, size_t count)
-{
-  tutti_reduce_part (dtype, redop, target, sources, n_sources, count, 0);
-}
-
-void
 tutti_divide (TuttiDtype dtype, void *target, const void *source, size_t count, int divisor)
 {
   const size_t bytes = count * tutti_dtype_size (dtype);

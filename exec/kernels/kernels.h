@@ -15,10 +15,6 @@
 
 #include <stdbool.h>
 
-/* @n_sources is at least 1. A single source is copied as it is. The target stays in the cache. */
-void tutti_reduce (TuttiDtype dtype, TuttiRedop redop, void *target, const void *const *sources,
-                   int n_sources, size_t count);
-
 /* @divisor is positive. Integers truncate towards zero. */
 void tutti_divide (TuttiDtype dtype, void *target, const void *source, size_t count, int divisor);
 
@@ -27,7 +23,8 @@ bool tutti_fits_cache (size_t bytes);
 
 /* The next two write part of an output of @whole_bytes. If that does not fit the
  * cache they write past the cache, which saves reading the target first. Give 0 for a target that
- * is about to be read again, such as a ring or a piece that will be sent on. */
+ * is about to be read again, such as a ring or a piece that will be sent on. A reduction has at
+ * least one source, and copies a single one as it is. */
 void tutti_reduce_part (TuttiDtype dtype, TuttiRedop redop, void *target,
                         const void *const *sources, int n_sources, size_t count,
                         size_t whole_bytes);

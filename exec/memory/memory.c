@@ -116,47 +116,47 @@ typedef struct {
   struct iovec piece;
   struct msghdr message;
   _Alignas(struct cmsghdr) char control[CMSG_SPACE (sizeof (int))];
-} Parcel;
+} DescriptorMessage;
 
 static void
-parcel_init (Parcel *parcel, size_t length)
+message_init (DescriptorMessage *outer, size_t length)
 {
-  memset (parcel, 0, sizeof *parcel);
-  parcel->piece = (struct iovec){ parcel->bytes, length };
-  parcel->message = (struct msghdr){ .msg_iov = &parcel->piece,
-                                     .msg_iovlen = 1,
-                                     .msg_control = parcel->control,
-                                     .msg_controllen = CMSG_LEN (sizeof (int)) };
+  memset (outer, 0, sizeof *outer);
+  outer->piece = (struct iovec){ outer->bytes, length };
+  outer->message = (struct msghdr){ .msg_iov = &outer->piece,
+                                    .msg_iovlen = 1,
+                                    .msg_control = outer->control,
+                                    .msg_controllen = CMSG_LEN (sizeof (int)) };
 }
 
 gboolean
 tutti_descriptor_send (int socket, int fd)
 {
-  Parcel parcel;
+  DescriptorMessage outer;
 
-  parcel_init (&parcel, 1);
-  struct cmsghdr *header = (struct cmsghdr *) parcel.control;
+  message_init (&outer, 1);
+  struct cmsghdr *header = (struct cmsghdr *) outer.control;
   *header = (struct cmsghdr){ .cmsg_len = CMSG_LEN (sizeof fd),
                               .cmsg_level = SOL_SOCKET,
                               .cmsg_type = SCM_RIGHTS };
   memcpy (CMSG_DATA (header), &fd, sizeof fd);
-  return sendmsg (socket, &parcel.message, MSG_NOSIGNAL) == 1;
+  return sendmsg (socket, &outer.message, MSG_NOSIGNAL) == 1;
 }
 
 ssize_t
 tutti_descriptor_receive (int socket, int *fd)
 {
-  Parcel parcel;
+  DescriptorMessage outer;
 
-  parcel_init (&parcel, sizeof parcel.bytes);
+  message_init (&outer, sizeof outer.bytes);
   *fd = -1;
 
-  const ssize_t n = recvmsg (socket, &parcel.message, MSG_CMSG_CLOEXEC);
-  const struct cmsghdr *header = n > 0 ? CMSG_FIRSTHDR (&parcel.message) : NULL;
+  const ssize_t n = recvmsg (socket, &outer.message, MSG_CMSG_CLOEXEC);
+  const struct cmsghdr *header = n > 0 ? CMSG_FIRSTHDR (&outer.message) : NULL;
   if (header != NULL && header->cmsg_type == SCM_RIGHTS &&
       header->cmsg_len == CMSG_LEN (sizeof *fd)) {
     memcpy (fd, CMSG_DATA (header), sizeof *fd);
-  } else if (n > 0 && parcel.message.msg_flags & MSG_CTRUNC) {
+  } else if (n > 0 && outer.message.msg_flags & MSG_CTRUNC) {
     errno = EMFILE;
     return -1;
   }

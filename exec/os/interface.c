@@ -9,8 +9,10 @@
 typedef struct ifaddrs Interface;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (Interface, freeifaddrs)
 
-int
-tutti_interface_match (const char *pattern, const char *name)
+/* @pattern lists prefixes, with commas. A leading = makes them whole names, and ^ excludes them.
+ * Returns: the place in the list that admits @name, or -1. */
+static int
+match (const char *pattern, const char *name)
 {
   const gboolean excludes = *pattern == '^';
   const gboolean whole = pattern[excludes] == '=';
@@ -27,18 +29,38 @@ tutti_interface_match (const char *pattern, const char *name)
 /* Returns: its address, with length 0 if other hosts could not use it. A link-local address needs
  * an interface's number, which differs from host to host. */
 static TuttiAddress
-usable_address (const Interface *interface)
+address_of (const Interface *interface)
 {
   const int family = interface->ifa_addr != NULL ? interface->ifa_addr->sa_family : AF_UNSPEC;
   TuttiAddress address = { 0 };
 
-  if (!(interface->ifa_flags & IFF_UP) || (family != AF_INET && family != AF_INET6))
+  if (family != AF_INET && family != AF_INET6)
     return address;
   address.length = family == AF_INET ? sizeof address.v4 : sizeof address.v6;
   memcpy (&address.v6, interface->ifa_addr, address.length);
   if (family == AF_INET6 && IN6_IS_ADDR_LINKLOCAL (&address.v6.sin6_addr))
     address.length = 0;
   return address;
+}
+
+static TuttiAddress
+usable_address (const Interface *interface)
+{
+  return interface->ifa_flags & IFF_UP ? address_of (interface) : (TuttiAddress){ 0 };
+}
+
+gboolean
+tutti_interface_address (const char *name, TuttiAddress *address)
+{
+  g_autoptr (Interface) interfaces = NULL;
+
+  if (getifaddrs (&interfaces) != 0)
+    return FALSE;
+  for (const Interface *next = interfaces; next != NULL; next = next->ifa_next)
+    if (g_str_equal (next->ifa_name, name) && address->any.sa_family != AF_INET &&
+        address_of (next).length > 0)
+      *address = address_of (next);
+  return address->length > 0;
 }
 
 /* Lower is better. */
@@ -77,7 +99,7 @@ find_interface (const char *pattern, int family, TuttiAddress *address, GError *
   if (getifaddrs (&interfaces) != 0)
     return tutti_fail_errno (error, "list the network interfaces");
   for (const Interface *next = interfaces; next != NULL; next = next->ifa_next) {
-    const int place = pattern != NULL ? tutti_interface_match (pattern, next->ifa_name) : 0;
+    const int place = pattern != NULL ? match (pattern, next->ifa_name) : 0;
     if (place < 0 || usable_address (next).length == 0)
       continue;
 

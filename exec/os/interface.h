@@ -12,6 +12,5 @@ gboolean tutti_interface_chosen (TuttiAddress *address, GError **error);
  */
 gboolean tutti_interface_preferred (TuttiAddress *address, GError **error);
 
-/* @pattern lists prefixes, with commas. A leading = makes them whole names, and ^ excludes them.
- * Returns: the place in the list that admits @name, or -1. */
-int tutti_interface_match (const char *pattern, const char *name);
+/* Gives an address of the interface @name, by preference an IPv4 one. @address starts as zeros. */
+gboolean tutti_interface_address (const char *name, TuttiAddress *address);

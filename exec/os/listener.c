@@ -12,7 +12,7 @@
 
 struct TuttiListener {
   TuttiPoller *poller;
-  TuttiWatch listen_fd;
+  TuttiWatch watch;
   TuttiListenerRules rules;
   GQueue pending;
   GError *fault;
@@ -26,7 +26,7 @@ typedef struct {
 } PendingConnection;
 
 static void
-dismiss (PendingConnection *pending)
+drop_pending (PendingConnection *pending)
 {
   tutti_poller_close (pending->listener->poller, &pending->watch);
   g_queue_remove (&pending->listener->pending, pending);
@@ -63,21 +63,21 @@ receive_handshake (void *data)
                         tutti_poller_remove (pending->listener->poller, &pending->watch),
                         pending->handshake);
   }
-  dismiss (pending);
+  drop_pending (pending);
 }
 
 static void
 stop_listening (TuttiListener *listener)
 {
-  tutti_forks_forget (listener->listen_fd.fd);
-  tutti_poller_close (listener->poller, &listener->listen_fd);
+  tutti_forks_forget (listener->watch.fd);
+  tutti_poller_close (listener->poller, &listener->watch);
 }
 
 static void
 make_room_or_shut (TuttiListener *listener)
 {
   if (listener->pending.length > 0) {
-    dismiss (g_queue_peek_head (&listener->pending));
+    drop_pending (g_queue_peek_head (&listener->pending));
     return;
   }
   tutti_fail_errno (&listener->fault, "accept a connection");
@@ -88,7 +88,7 @@ static void
 accept_all (void *data)
 {
   TuttiListener *listener = data;
-  const int fd = accept4 (listener->listen_fd.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+  const int fd = accept4 (listener->watch.fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
   if (fd < 0) {
     if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
@@ -96,7 +96,7 @@ accept_all (void *data)
     return;
   }
   if (listener->pending.length == MAX_PENDING)
-    dismiss (g_queue_peek_head (&listener->pending));
+    drop_pending (g_queue_peek_head (&listener->pending));
 
   PendingConnection *pending = g_malloc0 (sizeof *pending + listener->rules.handshake_bytes);
   pending->listener = listener;
@@ -105,7 +105,7 @@ accept_all (void *data)
   if (tutti_poller_add (listener->poller, &pending->watch, NULL))
     receive_handshake (pending);
   else
-    dismiss (pending);
+    drop_pending (pending);
 }
 
 TuttiListener *
@@ -119,8 +119,8 @@ tutti_listener_new (TuttiPoller *poller, int listen_fd, TuttiListenerRules rules
   tutti_forks_withhold (listen_fd);
   listener->poller = poller;
   listener->rules = rules;
-  listener->listen_fd = (TuttiWatch){ listen_fd, EPOLLIN, accept_all, listener };
-  if (!tutti_poller_add (poller, &listener->listen_fd, error))
+  listener->watch = (TuttiWatch){ listen_fd, EPOLLIN, accept_all, listener };
+  if (!tutti_poller_add (poller, &listener->watch, error))
     g_clear_pointer (&listener, tutti_listener_free);
   return listener;
 }
@@ -132,7 +132,7 @@ tutti_listener_free (TuttiListener *listener)
     return;
   for (GList *item = listener->pending.head, *next; item != NULL; item = next) {
     next = item->next;
-    dismiss (item->data);
+    drop_pending (item->data);
   }
   stop_listening (listener);
   g_clear_error (&listener->fault);

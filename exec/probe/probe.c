@@ -72,11 +72,11 @@ examine_machine (const TuttiEngine *engine)
 static void
 find_core_share (TuttiProbe *probe, Machine machine)
 {
-  g_autofree double *crowding = g_new (double, probe->n_ranks);
+  g_autofree double *ranks_per_cpu = g_new (double, probe->n_ranks);
 
-  tutti_stopwatch_gather (probe->watch, MAX (machine.n_ranks / machine.n_cpus, 1), crowding);
+  tutti_stopwatch_gather (probe->watch, MAX (machine.n_ranks / machine.n_cpus, 1), ranks_per_cpu);
   probe->findings->core_share =
-      1 / crowding[tutti_probe_compare (probe, crowding, "for want of cores")];
+      1 / ranks_per_cpu[tutti_probe_compare (probe, ranks_per_cpu, "for want of cores")];
 }
 
 static void

@@ -71,6 +71,15 @@ struct TuttiCommunicator {
 
 extern TuttiHandleKind tutti_communicator_kind;
 
+static inline gboolean
+tutti_communicator_shares_host (const TuttiCommunicator *comm, int rank)
+{
+  const TuttiEngine *engine = comm->session->engine;
+
+  return tutti_engine_card (engine, comm->members[rank])->host ==
+         tutti_engine_card (engine, comm->members[comm->rank])->host;
+}
+
 #define TUTTI_NO_COMMUNICATOR "comm is no communicator, or has been destroyed"
 
 /* communicator.c. Fails if @comm has been destroyed. @call names the caller, for the message. */

@@ -74,7 +74,7 @@ run_threads (RigRank *ranks, int size, int listener)
   RigShared *shared = ranks[0].shared;
   g_autofree GThread **threads = g_new (GThread *, size);
 
-  shared->server = tutti_bootstrap_server_new (listener, NULL, NULL);
+  shared->server = tutti_bootstrap_server_new (listener, NULL, FALSE, NULL);
   g_assert_nonnull (shared->server);
   for (int i = 0; i < size; i++)
     threads[i] = g_thread_new ("rank", be_rank, &ranks[i]);
@@ -97,7 +97,7 @@ run_processes (RigRank *ranks, int size, int listener)
   }
 
   G_GNUC_UNUSED g_autoptr (TuttiBootstrapServer) server =
-      tutti_bootstrap_server_new (listener, NULL, NULL);
+      tutti_bootstrap_server_new (listener, NULL, FALSE, NULL);
   for (int i = 0, status; i < size; i++)
     g_assert_true (wait (&status) > 0 && status == 0);
 }
@@ -236,8 +236,8 @@ rig_check_job (RigRank *rank, const TuttiJob *job, uint64_t id, const char *name
   g_autoptr (TuttiComm) comm =
       tutti_comm_new (rank->engine, id, team->devices, team->size, timeout_of (rank->job), NULL);
   g_autoptr (TuttiTask) task = tutti_task_new (comm, tutti_job_schedule (job, rank->rank), 0);
-  g_autoptr (TuttiCheckedBuffers) checked = tutti_checked_new (
-      job->calls, team_rank, job->recipes[sibling]->scratch_bytes, &tutti_malloc_allocator, NULL);
+  g_autoptr (TuttiCheckedBuffers) checked =
+      tutti_checked_new (job->calls, team_rank, job->recipes[sibling]->scratch_bytes, FALSE, NULL);
 
   for (int round = 0; round < 2; round++) {
     tutti_checked_arm (checked, tutti_mix (id, round));

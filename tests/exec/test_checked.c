@@ -18,7 +18,7 @@ matches (const TuttiCall *call, int odd, int times)
   for (int rank = call->n_ranks - 1; rank >= 0; rank--) {
     tutti_pattern_write (call, 1, rank, 0, COUNT, input);
     for (int i = 0; i < (rank == odd ? times : 1); i++, n_sources = 2)
-      tutti_reduce (call->dtype, call->redop, result, sources, n_sources, COUNT);
+      tutti_reduce_part (call->dtype, call->redop, result, sources, n_sources, COUNT, 0);
   }
   if (call->redop == TUTTI_AVG)
     tutti_divide (call->dtype, result, result, COUNT, call->n_ranks);
@@ -57,8 +57,7 @@ test_all_damage_is_counted (void **state G_GNUC_UNUSED)
 {
   const TuttiRequest request = { .op = TUTTI_ALLREDUCE, .dtype = TUTTI_INT32, .bytes = 400000 };
   g_autoptr (TuttiCalls) calls = tutti_calls_new (&request, 1, NULL);
-  g_autoptr (TuttiCheckedBuffers) checked =
-      tutti_checked_new (calls, 0, 64, &tutti_shared_allocator, NULL);
+  g_autoptr (TuttiCheckedBuffers) checked = tutti_checked_new (calls, 0, 64, TRUE, NULL);
   const TuttiBuffers *buffers = tutti_checked_get (checked);
   int32_t *input = (int32_t *) buffers->input, *output = buffers->output;
   int32_t *scratch = buffers->scratch;

@@ -56,7 +56,7 @@ reduce_one (TuttiDtype dtype, TuttiRedop redop, int n_sources, const uint64_t *e
 
   for (int i = 0; i < n_sources; i++)
     sources[i] = &elements[i];
-  tutti_reduce (dtype, redop, &result, sources, n_sources, 1);
+  tutti_reduce_part (dtype, redop, &result, sources, n_sources, 1, 0);
   return result;
 }
 
@@ -138,7 +138,7 @@ test_nothing_needs_no_buffers (void **state G_GNUC_UNUSED)
   float untouched = 7;
 
   for (int n_sources = 1; n_sources <= 2; n_sources++)
-    tutti_reduce (TUTTI_FP32, TUTTI_SUM, &untouched, sources, n_sources, 0);
+    tutti_reduce_part (TUTTI_FP32, TUTTI_SUM, &untouched, sources, n_sources, 0, 0);
   tutti_divide (TUTTI_FP32, &untouched, NULL, 0, 2);
   assert_true (untouched == 7);
 }

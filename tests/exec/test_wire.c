@@ -86,7 +86,7 @@ open_server (Joiner *joiners)
   rendezvous.server = tutti_socket_address (listener);
   for (; rendezvous.rank < 2; rendezvous.rank++)
     joiners[rendezvous.rank] = (Joiner){ .rendezvous = rendezvous };
-  return tutti_bootstrap_server_new (listener, "right", NULL);
+  return tutti_bootstrap_server_new (listener, "right", FALSE, NULL);
 }
 
 /* Both must fail with @message, or both succeed if that is NULL. */

@@ -55,7 +55,7 @@ tutti_run_rank (TuttiEngine *engine, const TuttiStudy *study, const TuttiRunSett
   g_autoptr (TuttiTeam) team = tutti_team_of_shape (study->cluster, everyone, 0);
   g_autoptr (TuttiPeers) peers = tutti_peers_new (engine, team, 0, settings->ranks.timeout, error);
   const TuttiBench bench = {
-    engine, peers, settings->allocator, settings->iters, settings->warmup, settings->ranks.timeout
+    engine, peers, settings->is_shared, settings->iters, settings->warmup, settings->ranks.timeout
   };
   g_autoptr (GError) failure = NULL;
 

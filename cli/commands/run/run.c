@@ -19,7 +19,7 @@ read_settings (const TuttiOptions *options, const char *transport, TuttiRunSetti
   if (!tutti_option_name ("--memory", tutti_option_text (options, "memory"), memory_names, &memory,
                           error))
     return FALSE;
-  settings->allocator = memory == 0 ? &tutti_malloc_allocator : &tutti_shared_allocator;
+  settings->is_shared = memory != 0;
   return tutti_own_int (options, "iters", 1, MAX_CALLS, &settings->iters, error) &&
          tutti_own_int (options, "warmup", 0, MAX_CALLS, &settings->warmup, error) &&
          tutti_ranks_read_settings (transport, tutti_option_text (options, "timeout"),

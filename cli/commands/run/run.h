@@ -9,7 +9,7 @@
 
 typedef struct {
   TuttiRankSettings ranks;
-  const TuttiAllocator *allocator;
+  gboolean is_shared;
   int iters, warmup; /* -1 adapts to the case */
   TuttiFormat format;
 } TuttiRunSettings;

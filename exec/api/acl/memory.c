@@ -32,7 +32,7 @@ remember (GHashTable **sizes, void *start, size_t bytes)
 
 /* Returns: the size that was noted, or 0. */
 static size_t
-strike (GHashTable *const *sizes, void *start)
+forget (GHashTable *const *sizes, void *start)
 {
   TUTTI_HOLD (&lock);
   gpointer bytes = NULL;
@@ -64,7 +64,7 @@ aclrtFree (void *devPtr)
 {
   TUTTI_REQUIRE (devPtr, ACL_ERROR_INVALID_PARAM);
 
-  const size_t bytes = strike (&on_device, devPtr);
+  const size_t bytes = forget (&on_device, devPtr);
   if (bytes == 0)
     return tutti_reject (ACL_ERROR_RT_PARAM_INVALID, "%s: %p is not from aclrtMalloc, or is freed",
                          __func__, devPtr);
@@ -106,7 +106,7 @@ aclError
 aclrtFreeHost (void *hostPtr)
 {
   TUTTI_REQUIRE (hostPtr, ACL_ERROR_INVALID_PARAM);
-  if (strike (&on_host, hostPtr) == 0)
+  if (forget (&on_host, hostPtr) == 0)
     return tutti_reject (ACL_ERROR_RT_PARAM_INVALID,
                          "%s: %p is not from aclrtMallocHost, or is freed", __func__, hostPtr);
   free (hostPtr);

@@ -80,12 +80,9 @@ tutti_job_local_rank (HcclComm comm, uint32_t *local_rank, uint32_t *local_size)
   TUTTI_TRY (tutti_hccl_comm (__func__, comm, &self));
   TUTTI_REQUIRE (local_rank, HCCL_E_PTR);
   TUTTI_REQUIRE (local_size, HCCL_E_PTR);
-
-  const TuttiEngine *engine = self->session->engine;
-  const uint64_t host = tutti_engine_card (engine, tutti_engine_rank (engine))->host;
   *local_rank = *local_size = 0;
   for (int rank = 0; rank < self->size; rank++) {
-    const gboolean is_here = tutti_engine_card (engine, self->members[rank])->host == host;
+    const gboolean is_here = tutti_communicator_shares_host (self, rank);
     *local_rank += is_here && rank < self->rank;
     *local_size += is_here;
   }

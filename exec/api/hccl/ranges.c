@@ -3,18 +3,6 @@
 #include "exec/api/common/extent.h"
 #include "exec/api/hccl/private.h"
 
-static gboolean
-is_on_one_host (const TuttiCommunicator *comm)
-{
-  const TuttiEngine *engine = comm->session->engine;
-
-  for (int rank = 1; rank < comm->size; rank++)
-    if (tutti_engine_card (engine, comm->members[rank])->host !=
-        tutti_engine_card (engine, comm->members[0])->host)
-      return FALSE;
-  return TRUE;
-}
-
 /* A range's tag is the communicator that set it. Gives whether that was its first. */
 static HcclResult
 add_range (TuttiCommunicator *comm, TuttiExtent range, gboolean *is_first)
@@ -48,8 +36,9 @@ HcclCommSetMemoryRange (HcclComm comm, void *baseVirPtr, size_t size, size_t ali
   TUTTI_REQUIRE (baseVirPtr, HCCL_E_PTR);
   if (size == 0 || alignment != 0 || flags != 0)
     return tutti_reject (HCCL_E_PARA, "%s: needs a size, and 0 as alignment and flags", __func__);
-  if (!is_on_one_host (own))
-    return tutti_reject (HCCL_E_NOT_SUPPORT, "%s: the communicator spans servers", __func__);
+  for (int rank = 0; rank < own->size; rank++)
+    if (!tutti_communicator_shares_host (own, rank))
+      return tutti_reject (HCCL_E_NOT_SUPPORT, "%s: the communicator spans servers", __func__);
   if (!tutti_acl_is_reserved (baseVirPtr, size))
     return tutti_reject (HCCL_E_PARA, "%s: the range is not from aclrtReserveMemAddress", __func__);
   TUTTI_TRY (add_range (own, (TuttiExtent){ baseVirPtr, size, own }, &is_first));

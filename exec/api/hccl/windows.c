@@ -43,15 +43,6 @@ typedef struct {
 
 static TuttiHandleKind window_kind = { .size = sizeof (Window) };
 
-static gboolean
-is_neighbour (const TuttiCommunicator *comm, int rank)
-{
-  const TuttiEngine *engine = comm->session->engine;
-
-  return rank != comm->rank && tutti_engine_card (engine, comm->members[rank])->host ==
-                                   tutti_engine_card (engine, comm->members[comm->rank])->host;
-}
-
 static size_t
 into_page (uint64_t position)
 {
@@ -118,8 +109,9 @@ send_to_all (const Exchange *exchange, GError **error)
                          window->rank, window->extent.bytes, rank, exchange->offers[rank].bytes);
   for (int rank = 0; rank < window->n_ranks; rank++) {
     const Offer *offer = &exchange->offers[rank];
-    if (is_neighbour (window->comm, rank) && offer->address.length > 0 &&
-        tutti_address_is_valid (&offer->address) && !send_window (exchange, offer, error))
+    if (rank != window->rank && tutti_communicator_shares_host (window->comm, rank) &&
+        offer->address.length > 0 && tutti_address_is_valid (&offer->address) &&
+        !send_window (exchange, offer, error))
       return FALSE;
   }
   return TRUE;
@@ -161,7 +153,7 @@ receive_from_all (const Exchange *exchange, GError **error)
     tutti_close (&fd);
   }
   for (int rank = 0; rank < window->n_ranks; rank++)
-    if (is_neighbour (window->comm, rank) && window->starts[rank] == NULL)
+    if (tutti_communicator_shares_host (window->comm, rank) && window->starts[rank] == NULL)
       return tutti_fail (error, TUTTI_ERROR_SYSTEM, "cannot map the window of rank %d", rank);
   return TRUE;
 }

@@ -22,3 +22,6 @@ gboolean tutti_peers_barrier (TuttiPeers *peers, GError **error);
 
 /* Leaves in each of @n @values the largest that any rank has there. */
 gboolean tutti_peers_max (TuttiPeers *peers, double *values, int n, GError **error);
+
+/* Returns: how many consecutive ranks each host holds, or 1 if that varies. */
+int tutti_ranks_per_host (const TuttiEngine *engine);

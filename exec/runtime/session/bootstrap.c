@@ -1,7 +1,7 @@
 #include "exec/runtime/session/bootstrap.h"
 
 #include "base/core/log.h"
-#include "exec/bootstrap/join.h"
+#include "exec/bootstrap/client.h"
 #include "exec/bootstrap/launcher.h"
 #include "exec/bootstrap/server.h"
 #include "exec/bootstrap/token.h"
@@ -22,7 +22,7 @@ static TuttiSharedServer *
 share_server (int listener, const char *token, int n_users, GError **error)
 {
   TuttiBootstrapServer *server =
-      listener >= 0 ? tutti_bootstrap_server_new_vacating (listener, token, error) : NULL;
+      listener >= 0 ? tutti_bootstrap_server_new (listener, token, TRUE, error) : NULL;
 
   if (server == NULL)
     return NULL;

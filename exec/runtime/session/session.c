@@ -3,7 +3,6 @@
 #include "base/core/error.h"
 #include "base/core/log.h"
 #include "exec/bootstrap/launcher.h"
-#include "exec/runtime/core/hosts.h"
 #include "exec/runtime/core/peers.h"
 #include "topologies/description/load.h"
 

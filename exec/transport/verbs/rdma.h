@@ -1,7 +1,7 @@
 /* One rank's RDMA NICs, which all its verbs endpoints share. */
 #pragma once
 
-#include "exec/bootstrap/join.h"
+#include "exec/bootstrap/client.h"
 #include "exec/transport/core/transport.h"
 
 /* Fails with the reason unless this machine has an RDMA device. It opens none, so the caller may

@@ -355,7 +355,8 @@ tutti_wireup_check (TuttiVerbsEndpoint *endpoint)
 
   if (G_LIKELY (find_faults (endpoint, &qp) == 0))
     return;
-  /* Queue pairs also end because the peer has left or is rewiring, and it says so beforehand. */
+  /* Queue pairs also end because the peer has left or is reconnecting, and it says so beforehand.
+   */
   tutti_oob_pull (endpoint);
 
   const uint64_t faults = find_faults (endpoint, &qp);
