@@ -5,7 +5,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 build=${1:-build-threads}
-engine_tests=(exec_engine exec_notifications exec_paths exec_transports exec_wire)
+engine_tests=(exec_engine exec_notifications exec_paths exec_runtime exec_transports exec_wire)
 
 cmake -S . -B "$build" -DTUTTI_SANITIZE=thread -DCMAKE_BUILD_TYPE=Debug --log-level=WARNING
 cmake --build "$build" --parallel "$(nproc)" --target hccl_scenarios "${engine_tests[@]}"
@@ -26,7 +26,7 @@ play() {
 }
 
 anywhere=(collectives uneven_blocks uneven_exchanges messages types mixed_types ordering progress
-  events crossed_group shared_device own_messages message_order crossed_scratch sub_communicators
+  events crossed_group shared_device self_sends message_order crossed_scratch sub_communicators
   recovery disagreements absence rescue)
 TUTTI_LOG=1 TUTTI_RECORD=$build/calls play 4 "${anywhere[@]}" bad_arguments queries contexts \
   configs determinism allocations zero_copy windows

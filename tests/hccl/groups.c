@@ -152,7 +152,7 @@ grouped_registrations (const Rank *rank)
 }
 
 const Scenario group_scenarios[] = {
-  { "own_messages", self_sends },
+  { "self_sends", self_sends },
   { "message_order", message_order },
   { "crossed_scratch", crossed_scratch },
   { "grouped_registrations", grouped_registrations },

@@ -14,7 +14,7 @@ RATIO = "HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO"
 OPERATORS = ["collectives", "uneven_blocks", "uneven_exchanges", "messages", "types"]
 OPERATORS += ["mixed_types", "bad_arguments"]
 STREAMS = ["ordering", "progress", "events", "crossed_group", "shared_device"]
-STREAMS += ["own_messages", "message_order", "crossed_scratch"]
+STREAMS += ["self_sends", "message_order", "crossed_scratch"]
 MANAGEMENT = ["queries", "contexts", "configs", "sub_communicators", "determinism", "recovery"]
 MEMORY = ["allocations", "zero_copy", "windows"]
 

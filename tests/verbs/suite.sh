@@ -103,7 +103,7 @@ refusals() {
   expect 0 "goes on from rxe" with_locked_memory 3072 env "TUTTI_RDMA_NICS=rxe0,rxe1;rxe2,rxe3" \
     "${run[@]}"
   expect 2 "it has rxe0:1, rxe1:1" env TUTTI_RDMA_NICS=rxe0:2 "${run[@]}"
-  expect 2 "HCCL_RDMA_SL=16" env HCCL_RDMA_SL=16 "${verbs[@]}"
+  expect 2 'HCCL_RDMA_SL is "16"' env HCCL_RDMA_SL=16 "${verbs[@]}"
   expect 2 "give a P_Key" env TUTTI_RDMA_PKEY=blue "${run[@]}"
   expect 1 "the P_Key of TUTTI_RDMA_PKEY" env TUTTI_RDMA_PKEY=0x8001 "${verbs[@]}"
   expect 0 verbs env TUTTI_RDMA_PKEY=0x7fff "${verbs[@]}"

@@ -137,22 +137,21 @@ count_in_bytes (TuttiBlock *blocks, int n_blocks, TuttiDtype dtype)
 }
 
 static HcclResult
-exchange (TuttiOrder *order, const void *input, Side sends, HcclDataType send_type,
+exchange (TuttiOrder *order, Room *room, const void *input, Side sends, HcclDataType send_type,
           const void *output, Side recvs, HcclDataType recv_type)
 {
-  g_auto (Room) room = { 0 };
   uint64_t n_sent, n_received;
 
-  TUTTI_TRY (list_blocks (order, &room, TUTTI_INPUT, sends, &n_sent));
-  TUTTI_TRY (list_blocks (order, &room, TUTTI_OUTPUT, recvs, &n_received));
+  TUTTI_TRY (list_blocks (order, room, TUTTI_INPUT, sends, &n_sent));
+  TUTTI_TRY (list_blocks (order, room, TUTTI_OUTPUT, recvs, &n_received));
   TUTTI_TRY (tutti_order_set_type (order, recv_type));
 
   TuttiCall *call = &order->call;
   const TuttiDtype recv_dtype = call->dtype;
   TUTTI_TRY (set_buffers (order, input, n_sent, output, n_received, send_type));
   if (send_type != recv_type) {
-    count_in_bytes (room_for (&room, call, TUTTI_INPUT), call->n_sends, call->dtype);
-    count_in_bytes (room_for (&room, call, TUTTI_OUTPUT), call->n_recvs, recv_dtype);
+    count_in_bytes ((TuttiBlock *) call->sends, call->n_sends, call->dtype);
+    count_in_bytes ((TuttiBlock *) call->recvs, call->n_recvs, recv_dtype);
     call->dtype = TUTTI_UINT8;
     order->float8 = TUTTI_NO_FLOAT8;
   }
@@ -164,6 +163,7 @@ HcclAlltoAllV (const void *sendBuf, const void *sendCounts, const void *sdispls,
                HcclDataType sendType, const void *recvBuf, const void *recvCounts,
                const void *rdispls, HcclDataType recvType, HcclComm comm, aclrtStream stream)
 {
+  g_auto (Room) room = { 0 };
   g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_ALLTOALLV, comm);
 
   TUTTI_REQUIRE (sendCounts, HCCL_E_PTR);
@@ -171,7 +171,7 @@ HcclAlltoAllV (const void *sendBuf, const void *sendCounts, const void *sdispls,
   TUTTI_REQUIRE (recvCounts, HCCL_E_PTR);
   TUTTI_REQUIRE (rdispls, HCCL_E_PTR);
   TUTTI_TRY (tutti_order_begin (&order, comm, stream));
-  return exchange (&order, sendBuf, (Side){ sendCounts, sdispls, 1 }, sendType, recvBuf,
+  return exchange (&order, &room, sendBuf, (Side){ sendCounts, sdispls, 1 }, sendType, recvBuf,
                    (Side){ recvCounts, rdispls, 1 }, recvType);
 }
 
@@ -179,6 +179,7 @@ HcclResult
 HcclAlltoAllVC (const void *sendBuf, const void *sendCountMatrix, HcclDataType sendType,
                 const void *recvBuf, HcclDataType recvType, HcclComm comm, aclrtStream stream)
 {
+  g_auto (Room) room = { 0 };
   g_auto (TuttiOrder) order = tutti_order_of (__func__, TUTTI_ALLTOALLVC, comm);
 
   TUTTI_REQUIRE (sendCountMatrix, HCCL_E_PTR);
@@ -187,7 +188,7 @@ HcclAlltoAllVC (const void *sendBuf, const void *sendCountMatrix, HcclDataType s
   const size_t n_ranks = order.call.n_ranks, offset = order.call.rank * sizeof (uint64_t);
   const Side row = { (const char *) sendCountMatrix + offset * n_ranks, NULL, 1 };
   const Side column = { (const char *) sendCountMatrix + offset, NULL, n_ranks };
-  return exchange (&order, sendBuf, row, sendType, recvBuf, column, recvType);
+  return exchange (&order, &room, sendBuf, row, sendType, recvBuf, column, recvType);
 }
 
 /* Completes an order that has begun. It borrows @block. */
