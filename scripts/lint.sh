@@ -46,6 +46,7 @@ compiled() {
 [ -z "$(pick '\.py$')" ] || install_python_linters
 
 failed=()
+[ $# -gt 0 ] || scripts/check_layout.py "$build" || failed+=(layout)
 pick '\.(c|h|cpp)$' | check clang-format --dry-run --Werror || failed+=(clang-format)
 pick '\.sh$|^\.ci/run$' | check shellcheck || failed+=(shellcheck)
 pick '\.py$' | check $venv/bin/ruff check --quiet --cache-dir $venv/ruff || failed+=(ruff)
