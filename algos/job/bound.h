@@ -1,4 +1,4 @@
-/* How fast a job could be at best. docs/clusters.md has the argument. */
+/* How fast a job could be at best. docs/internals/model.md has the argument. */
 #pragma once
 
 #include "algos/job/job.h"

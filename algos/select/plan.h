@@ -1,5 +1,5 @@
 /* A plan gives a choice for each group shape, operator and size range on one cluster.
- * docs/plans.md describes its file. */
+ * docs/reference/plans.md describes its file. */
 #pragma once
 
 #include "algos/call/call.h"

@@ -35,9 +35,9 @@ const TuttiVariable tutti_settings[] = {
 
   /* The Python packages read these two. */
   { "TUTTI_BINARY", "searched for", "path",
-    .help = "The command that the Python package tutti runs." },
+    .help = "A tutti command, whose libtutti the Python package tutti then uses." },
   { "TUTTI_LIBRARY_DIR", "searched for", "folder",
-    .help = "Where the Python package hccl finds libhccl." },
+    .help = "Where the Python packages find libtutti and libhccl." },
 
   /* HCCL's and ACL's. */
   { "HCCL_ALGO", "the plan, or auto",

@@ -2,7 +2,7 @@
  * on first use, so a program that links -ltutti-gpu starts on a machine with neither.
  *
  * One process drives a set of GPUs, with a thread for each or with its calls in a group. Any thread
- * may call any function. docs/gpu.md has the details. */
+ * may call any function. docs/reference/gpu.md has the details. */
 #ifndef TUTTI_GPU_H
 #define TUTTI_GPU_H
 

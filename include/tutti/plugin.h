@@ -3,8 +3,8 @@
  *     cc -shared -fPIC -o mine.so mine.c
  *     tutti sim --cluster dgx-h100 --algo mine.so
  *
- * It defines `const TuttiPlugin tutti_plugin` and links against nothing. docs/plugins.md has an
- * example. */
+ * It defines `const TuttiPlugin tutti_plugin` and links against nothing. For an example, see
+ * docs/how-to/add-an-algorithm.md. */
 #ifndef TUTTI_PLUGIN_H
 #define TUTTI_PLUGIN_H
 

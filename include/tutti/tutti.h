@@ -1,5 +1,5 @@
 /* Predicting, proving and tuning collectives from C. Link with -ltutti. Names and sizes mean what
- * they do on the command line; docs/library.md has an example.
+ * they do on the command line; examples/predict.c is an example.
  *
  * A function that fails returns NULL or -1, and tutti_last_error() says why. A model belongs to one
  * thread at a time. */

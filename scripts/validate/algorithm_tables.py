@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Prints the tables of docs/algorithms.md: tuned against the bound, and auto against tuned."""
+"""Prints two tables of docs/internals/accuracy.md: tuned over the bound, and auto over tuned."""
 
 import argparse
 import json

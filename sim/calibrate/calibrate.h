@@ -1,4 +1,4 @@
-/* Fits a cluster's fields to measured times. docs/calibration.md describes the method. */
+/* Fits a cluster's fields to measured times. docs/internals/calibration.md describes the method. */
 #pragma once
 
 #include "sim/calibrate/readers/load.h"

@@ -49,7 +49,7 @@ tutti_family_load (const char *type, GError **error)
   return tutti_refuse_null (
       error,
       "model_type: tutti does not know the layers of the family \"%.64s\"; if it is built "
-      "like one in docs/models.md, put that one's name there",
+      "like one in docs/reference/models.md, put that one's name there",
       type);
 }
 

@@ -1,5 +1,5 @@
 /* The formulas of sim/capacity/families: a little of Python's arithmetic, over the keys of a
- * config.json. docs/models.md has the grammar. */
+ * config.json. docs/reference/models.md has the grammar. */
 #pragma once
 
 #include "base/text/json.h"

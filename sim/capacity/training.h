@@ -1,5 +1,6 @@
 /* How a model is trained, and how its work is cut up. Devices are numbered by tensor slice first,
- * then by context slice, replica and pipeline stage. docs/capacity.md describes the model. */
+ * then by context slice, replica and pipeline stage. docs/reference/capacity.md describes the
+ * model. */
 #pragma once
 
 #include "sim/capacity/model.h"

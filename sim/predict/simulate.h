@@ -1,4 +1,4 @@
-/* Predicts how long a job takes. docs/simulation.md describes the model. */
+/* Predicts how long a job takes. docs/internals/model.md describes the model. */
 #pragma once
 
 #include "sim/fold/folding.h"

@@ -1,4 +1,4 @@
-/* Predicts how long a workload takes. docs/replay.md describes the model. */
+/* Predicts how long a workload takes. docs/reference/workloads.md describes the model. */
 #pragma once
 
 #include "sim/workload/times.h"

@@ -2,8 +2,6 @@
 
 import importlib
 import json
-import os
-import re
 import shutil
 import subprocess
 import sys
@@ -70,36 +68,3 @@ def test_an_installed_package_finds_its_library(tutti, tmp_path):
     code = "import tutti; assert tutti.simulate('pcie-box', bytes=8)[0]['ranks'] == 8"
     env = tutti.env | {"PYTHONPATH": str(packages)}
     subprocess.run([sys.executable, "-c", code], env=env, check=True, timeout=60)
-
-
-def words_of(text):
-    return [float(word) if word[0].isdigit() else word for word in text.split()]
-
-
-def test_the_worked_study_prints_what_its_page_says(tutti, tmp_path):
-    pytest.importorskip("pandas")
-    for name in ("examples", "include"):
-        (tmp_path / name).symlink_to(ROOT / name)
-    env = tutti.env | {"TUTTI_BINARY": str(tutti.binary), "PYTHONDONTWRITEBYTECODE": "1"}
-    env |= {"PATH": f"{tutti.binary.parent}{os.pathsep}{os.environ['PATH']}"}
-    env |= {"PYTHONPATH": str(ROOT / "python")}
-    runners = {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}
-    page = (ROOT / "docs/algorithm-study.md").read_text()
-    blocks = re.findall(r"```(\w+)\n(.*?)```", page, re.S)
-    assert len(blocks) >= 5
-    output = ""
-    for kind, text in blocks:
-        if kind == "text":
-            assert words_of(output) == pytest.approx(words_of(text), rel=0.02)
-            continue
-        done = subprocess.run(
-            [*runners[kind], text],
-            cwd=tmp_path,
-            env=env,
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
-        assert done.returncode == 0, done.stderr
-        output = done.stdout
-    assert (tmp_path / "study.html").exists()

@@ -1,6 +1,6 @@
 /* What a cluster file describes. Rates are bytes a second in each direction, times are seconds.
  * Links have the rates that they reach, after their efficiency. Devices are numbered node by node.
- * docs/clusters.md gives each field's meaning. */
+ * docs/reference/clusters.md gives each field's meaning. */
 #pragma once
 
 #include "base/text/json.h"

@@ -1,5 +1,5 @@
 /* Makes a cluster of other tools' descriptions. Each file changes the fields that it speaks of, so
- * one may give the node and another the fabric. docs/importing.md describes the formats. */
+ * one may give the node and another the fabric. docs/reference/importing.md has the formats. */
 #pragma once
 
 #include "topologies/cluster/cluster.h"

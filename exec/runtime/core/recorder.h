@@ -1,4 +1,4 @@
-/* Writes one rank's calls for `tutti replay`. docs/replay.md describes the file. */
+/* Writes one rank's calls for `tutti replay`. docs/reference/workloads.md describes the file. */
 #pragma once
 
 #include "algos/call/call.h"

@@ -10,8 +10,8 @@ from pathlib import Path
 from speed.contenders import ROOT, output_of
 from speed.results import SHM, Comparison
 
-PAGE = ROOT / "docs" / "performance.md"
-PLOT = PAGE.with_suffix(".svg")
+PAGE = ROOT / "docs/internals/speed.md"
+PLOT = ROOT / "docs/images/speed.svg"
 START, END = "<!-- measured -->\n", "<!-- end of measured -->\n"
 
 
@@ -118,7 +118,7 @@ def replace_file(path: Path, text: str) -> None:
 def write(text: str, comparisons: list[Comparison], command: str) -> None:
     before, rest = PAGE.read_text(encoding="utf-8").split(START)
     after = rest.split(END)[1]
-    picture = f"![The ratios of the first table]({PLOT.name})"
+    picture = f"![The ratios of the first table](../images/{PLOT.name})"
     measured = f"```sh\n{command}\n```\n\n{setting()}\n\n{picture}\n\n{text}"
     replace_file(PAGE, before + START + measured + END + after)
     if comparisons:

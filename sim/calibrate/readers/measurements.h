@@ -1,5 +1,5 @@
 /* Measured times of collectives, read from CSV files, from nccl-tests, rccl-tests and HCCL Test
- * logs, and from the output of `tutti run`. docs/measurements.md describes the formats. */
+ * logs, and from the output of `tutti run`. docs/reference/measurements.md has the formats. */
 #pragma once
 
 #include "algos/call/call.h"

@@ -1,4 +1,4 @@
-/* Reads workloads in any format that docs/replay.md lists. */
+/* Reads workloads in any format that docs/reference/workloads.md lists. */
 #pragma once
 
 #include "sim/workload/workload.h"

@@ -137,7 +137,7 @@ def test_vendor_runs_for_real(tutti, cluster):
 @pytest.mark.skipif(not MEASURED.is_dir(), reason="the published measurements are absent")
 def test_predicts_what_it_has_not_seen_on_every_cluster(tutti):
     """The targets are 10 % averaged over clusters, and none above 20 %. They are met from 16 MiB
-    up, and missed over all sizes. docs/accuracy.md has the figures."""
+    up, and missed over all sizes. docs/internals/accuracy.md has the figures."""
 
     def errors_of(cluster):
         times = cluster.with_name(cluster.name.replace(".cluster.json", ".csv"))

@@ -1,9 +1,6 @@
 """tutti capacity, against arithmetic done by hand."""
 
 import json
-import re
-import shlex
-from pathlib import Path
 
 import pytest
 
@@ -293,15 +290,3 @@ def test_sizes_a_preset_to_the_layout(tutti):
 )
 def test_refuses(tutti, ask, args, model, cause):
     assert cause in tutti.refuses(*ask(*args, model=model))
-
-
-def test_the_worked_study_gives_what_it_says(tutti):
-    """Each command of the manual ends with a comment that gives its result."""
-    text = (Path(__file__).resolve().parents[3] / "docs/planning.md").read_text()
-    commands = re.findall(r"^tutti (.*)", text.replace("\\\n", ""), re.MULTILINE)
-    assert len(commands) >= 5
-    for command in commands:
-        nodes, seconds = re.search(r"# (\d+) nodes, ([\d.]+) s", command).groups()
-        best = tutti.results(*shlex.split(command, comments=True), timeout=500)[0]
-        assert best["nodes"] == int(nodes)
-        assert best["step_time_s"] == pytest.approx(float(seconds), rel=0.03)

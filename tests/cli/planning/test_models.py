@@ -43,7 +43,7 @@ def test_counts_as_transformers_does(read, family):
 
 def test_the_manual_lists_every_family():
     others = " ".join(re.findall(r"(?m)^Names = (.*)", TABLE)).split()
-    listed = re.findall(r"`(\w+)`", (ROOT / "docs/models.md").read_text())
+    listed = re.findall(r"`(\w+)`", (ROOT / "docs/reference/models.md").read_text())
     assert set(FAMILIES + others) <= set(listed)
 
 
