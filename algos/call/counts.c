@@ -49,10 +49,10 @@ split_line (char *line, char separator, GPtrArray *fields)
   g_ptr_array_set_size (fields, 0);
   for (gboolean more = TRUE; more && fields->len <= MAX_COUNTS; cursor.at++) {
     char *field = (char *) cursor.at;
-    const gboolean is_closed = tutti_rows_cut_cell (&cursor, cell);
+    /* A malformed cell keeps its quotes, and so is no count. */
+    tutti_rows_cut_cell (&cursor, cell, NULL);
     more = *cursor.at != '\0';
-    g_ptr_array_add (fields,
-                     g_strstrip (is_closed ? memcpy (field, cell->str, cell->len + 1) : field));
+    g_ptr_array_add (fields, g_strstrip (memcpy (field, cell->str, cell->len + 1)));
   }
   while (fields->len > 0 && *(char *) fields->pdata[fields->len - 1] == '\0')
     g_ptr_array_set_size (fields, (int) fields->len - 1);
@@ -89,7 +89,7 @@ is_header (const Parser *parser)
 
   for (guint i = 0; i < telling; i++) {
     const char *field = parser->fields->pdata[i];
-    if (g_ascii_isdigit (field[strspn (field, "+-.")]))
+    if (g_ascii_isdigit (field[strspn (field, "+-.\"")]))
       return FALSE;
   }
   return parser->rows == 0;

@@ -79,15 +79,23 @@ tutti_rows_skip (TuttiRows *cursor)
 }
 
 gboolean
-tutti_rows_cut_cell (TuttiRows *cursor, GString *cell)
+tutti_rows_cut_cell (TuttiRows *cursor, GString *cell, GError **error)
 {
   g_string_truncate (cell, 0);
   skip_spaces (cursor);
-  if (*cursor->at == '"' && !read_quoted (cursor, cell))
-    return FALSE;
+
+  const char *start = cursor->at;
+  const gboolean is_quoted = *start == '"', is_closed = !is_quoted || read_quoted (cursor, cell);
+  const size_t n_quoted = cell->len;
   for (; !ends_cell (cursor); cursor->at++)
     g_string_append_c (cell, *cursor->at);
-  return TRUE;
+
+  g_autofree char *stray = is_quoted ? trimmed (cell->str + n_quoted) : NULL;
+  if (is_closed && (stray == NULL || *stray == '\0'))
+    return TRUE;
+  g_string_append_len (g_string_truncate (cell, 0), start, cursor->at - start);
+  return tutti_refuse (error,
+                       is_closed ? "text follows the closing quote" : "a quote is never closed");
 }
 
 char **
@@ -100,8 +108,10 @@ tutti_rows_read (TuttiRows *cursor, GError **error)
   for (gboolean more = TRUE; more; cursor->at += more) {
     if (cells->len == MAX_COLUMNS)
       return tutti_refuse_null (error, "a row has at most %d cells", MAX_COLUMNS);
-    if (!tutti_rows_cut_cell (cursor, cell))
-      return tutti_refuse_null (error, "a quote is never closed");
+    if (!tutti_rows_cut_cell (cursor, cell, error)) {
+      g_prefix_error (error, "cell %u: ", cells->len + 1);
+      return NULL;
+    }
     g_ptr_array_add (cells, trimmed (cell->str));
     more = *cursor->at != '\0' && *cursor->at != '\n' &&
            !(is_aligned && cursor->at[strspn (cursor->at, " \t")] == '#');

@@ -30,5 +30,5 @@ gboolean tutti_rows_at_blank (const TuttiRows *cursor);
 gboolean tutti_rows_find_next (TuttiRows *cursor);
 
 /* Reads one @cell without its quotes, and stops at the separator or the end of the line.
- * Returns: FALSE if a quote is never closed. */
-gboolean tutti_rows_cut_cell (TuttiRows *cursor, GString *cell);
+ * Refuses a quote that is never closed or that text follows; @cell is then as it was written. */
+gboolean tutti_rows_cut_cell (TuttiRows *cursor, GString *cell, GError **error);

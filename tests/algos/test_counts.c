@@ -48,6 +48,8 @@ faults_name_their_place (G_GNUC_UNUSED void **state)
     { "#REF!,2\n3,4\n", "line 1, column 1" },
     { "r0,r10,r2\n1,2,3\n", "line 1, column 3: \"r2\" is out of order" },
     { ",r0,r1\nr1,1,2\nr0,3,4\n", "line 3: \"r0\" is out of order" },
+    { "3,4\n5,\"1\"2\n", "line 2, column 2: \"\"1\"2\" is no count" },
+    { "\"1\"2\n3\n", "line 1, column 1" },
     { "a,b\n", "no counts" },
     { "", "no counts" },
   };

@@ -106,6 +106,11 @@ doubtful_csv_is_refused_with_its_line (G_GNUC_UNUSED void **state)
   assert_refused ("m", HEADER "reduce,2,8,8,-1\n", "time_us: expected a number");
   assert_refused ("m", HEADER "reduce,0,8,8,1\n", "nodes: expected 1 to");
   assert_refused ("m", HEADER "reduce,\"2,8,8,1\n", "never closed");
+  assert_refused ("m", HEADER "reduce,2,8,8,\"1\"2\n", "line 2: cell 5: text follows the closing");
+  assert_reads ("m", HEADER "reduce,\"2\" ,8,8,\"1\" # a note\n", NONE, "reduce 2x8 8 1; ");
+  assert_reads (
+      "m", HEADER "\"op\";\"nodes\";\"devices_per_node\";\"bytes\";\"time_us\"\nreduce;2;8;8;1\n",
+      NONE, "reduce 2x8 8 1; ");
   assert_refused ("m", HEADER, "no measurement");
   assert_refused ("m", "op,nodes,devices_per_node,bytes,time\nreduce,2,8,8,1\n",
                   "no column time_us");

@@ -102,11 +102,9 @@ static gboolean
 read_next (TuttiSource *source, Table *table, GError **error)
 {
   const TuttiRows start = table->rows;
-  g_auto (GStrv) cells = tutti_rows_read (&table->rows, error);
   g_autoptr (GError) fault = NULL;
+  g_auto (GStrv) cells = tutti_rows_read (&table->rows, &fault);
 
-  if (cells == NULL)
-    return FALSE;
   for (int i = table->n_columns; fault == NULL && i < (int) g_strv_length (cells); i++)
     if (*cells[i] != '\0')
       g_set_error (&fault, TUTTI_ERROR, TUTTI_ERROR_INPUT,
