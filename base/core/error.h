@@ -4,7 +4,7 @@
 
 #include <glib.h>
 
-#define TUTTI_ERROR (tutti_error_quark ())
+#define TUTTI_ERROR (g_quark_from_static_string ("tutti-error"))
 
 typedef enum {
   TUTTI_ERROR_INPUT,  /* the user's options or files are at fault */
@@ -17,13 +17,12 @@ typedef enum {
   TUTTI_ERROR_BUSY,      /* with work that is still going on; try again later */
 } TuttiErrorCode;
 
-GQuark tutti_error_quark (void);
-
 /* Sets @error and is FALSE, so that a check is one statement. */
 #define tutti_fail(error, code, ...) (g_set_error (error, TUTTI_ERROR, code, __VA_ARGS__), FALSE)
 #define tutti_refuse(error, ...) tutti_fail (error, TUTTI_ERROR_INPUT, __VA_ARGS__)
-#define tutti_refuse_null(error, ...)                                                              \
-  (g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, __VA_ARGS__), NULL)
+#define tutti_fail_null(error, code, ...)                                                          \
+  (g_set_error (error, TUTTI_ERROR, code, __VA_ARGS__), NULL)
+#define tutti_refuse_null(error, ...) tutti_fail_null (error, TUTTI_ERROR_INPUT, __VA_ARGS__)
 
 /* Says where a callee's @error lies, and is FALSE. */
 #define tutti_fail_at(error, ...) (g_prefix_error (error, __VA_ARGS__), FALSE)

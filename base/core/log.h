@@ -8,4 +8,4 @@ void tutti_say (const char *format, ...) G_GNUC_PRINTF (1, 2);
 
 /* Whether TUTTI_LOG asks for details. */
 gboolean tutti_log_is_on (void);
-void tutti_log_detail (const char *format, ...) G_GNUC_PRINTF (1, 2);
+#define tutti_log_detail(...) (tutti_log_is_on () ? tutti_say (__VA_ARGS__) : (void) 0)

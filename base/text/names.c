@@ -71,12 +71,9 @@ tutti_names_find (const char *const *names, const char *typed, const char *what,
 
   const char *nearest = tutti_names_nearest (names, typed);
   g_autofree char *all = g_strjoinv (", ", (char **) names);
-  if (nearest != NULL)
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "unknown %s \"%.64s\"; did you mean \"%s\"? (known: %s)", what, typed, nearest,
-                 all);
-  else
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "unknown %s \"%.64s\"; use one of %s", what,
-                 typed, all);
+  g_autofree char *fix = nearest != NULL
+                             ? g_strdup_printf ("did you mean \"%s\"? (known: %s)", nearest, all)
+                             : g_strdup_printf ("use one of %s", all);
+  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "unknown %s \"%.64s\"; %s", what, typed, fix);
   return -1;
 }

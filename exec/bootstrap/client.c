@@ -230,10 +230,8 @@ connect_to_server (const TuttiRendezvous *rendezvous, TuttiMembership *membershi
     if (outcome == CALL_ACCEPTED)
       return TRUE;
     n_refusals += outcome == CALL_REFUSED;
-    if (outcome == CALL_FAILED || n_refusals == MAX_REFUSALS || is_in_vain (rendezvous, deadline)) {
-      g_propagate_error (error, g_steal_pointer (&fault));
-      return FALSE;
-    }
+    if (outcome == CALL_FAILED || n_refusals == MAX_REFUSALS || is_in_vain (rendezvous, deadline))
+      return tutti_propagate (error, g_steal_pointer (&fault));
     g_usleep ((gulong) (pause * G_USEC_PER_SEC));
     pause = MIN (2 * pause, LONGEST_PAUSE);
   }
@@ -264,10 +262,8 @@ await_welcome (const TuttiRendezvous *rendezvous, TuttiMembership *membership, d
 
   if (!receive_message (rendezvous, membership->control, &message, deadline, error))
     return FALSE;
-  if (message.kind == TUTTI_MESSAGE_REFUSAL) {
-    g_propagate_error (error, tutti_message_error (&message));
-    return FALSE;
-  }
+  if (message.kind == TUTTI_MESSAGE_REFUSAL)
+    return tutti_propagate (error, tutti_message_error (&message));
   if (message.kind != TUTTI_MESSAGE_WELCOME)
     return tutti_fail (error, TUTTI_ERROR_LOST, "rank 0 left while the job was starting");
   memcpy (membership->secret, message.text, TUTTI_SECRET_BYTES);

@@ -6,11 +6,6 @@
 
 #include <unistd.h>
 
-/* Where a launcher names no port, the job's identity picks one, below those that the kernel hands
- * out. */
-#define FIRST_PORT 20000
-#define N_PORTS 12000
-
 /* The names of a launcher's variables; NULL where it has none. */
 typedef struct {
   const char *rank, *size;
@@ -71,9 +66,9 @@ find_port (const Launcher *launcher, gboolean one_machine, int *port, GError **e
       return FALSE;
     ++*port;
   } else if (identity != NULL) {
-    *port = FIRST_PORT + (int) (g_str_hash (identity) % N_PORTS);
+    *port = TUTTI_PORT_FROM (g_str_hash (identity));
   } else if (one_machine && launcher->mark != NULL) {
-    *port = FIRST_PORT + getppid () % N_PORTS; /* MPICH's ranks on a machine have one parent */
+    *port = TUTTI_PORT_FROM (getppid ()); /* MPICH's ranks on a machine have one parent */
   } else {
     return tutti_refuse (error, "%s and %s are set, but MASTER_PORT is not", launcher->rank,
                          launcher->size);
@@ -121,21 +116,9 @@ find_root (const Launcher *launcher, GError **error)
     return g_strdup (given);
   if (tutti_setting (launcher->machines) != NULL)
     return tutti_hostlist_first (tutti_setting (launcher->machines), error);
-  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-               "%s and %s are set, but MASTER_ADDR is not; set it to the host of rank 0",
-               launcher->rank, launcher->size);
-  return NULL;
-}
-
-static gboolean
-find_server (const Launcher *launcher, TuttiRendezvous *rendezvous, GError **error)
-{
-  g_autofree char *root = find_root (launcher, error);
-  int port = 0;
-
-  rendezvous->one_machine = names_loopback (root);
-  return root != NULL && find_port (launcher, counts_one_machine (launcher), &port, error) &&
-         tutti_address_resolve (root, port, &rendezvous->server, error);
+  return tutti_refuse_null (
+      error, "%s and %s are set, but MASTER_ADDR is not; set it to the host of rank 0",
+      launcher->rank, launcher->size);
 }
 
 gboolean
@@ -161,8 +144,14 @@ tutti_launch_read (TuttiLaunch *launch, GError **error)
     return tutti_refuse (error, "no launcher started this process; set RANK, WORLD_SIZE, "
                                 "MASTER_ADDR and MASTER_PORT, or use mpirun or srun");
   launch->job = job_identity (launcher);
-  return tutti_launch_rank (&rendezvous->rank, &rendezvous->n_ranks, error) &&
-         find_server (launcher, rendezvous, error);
+  if (!tutti_launch_rank (&rendezvous->rank, &rendezvous->n_ranks, error))
+    return FALSE;
+
+  g_autofree char *root = find_root (launcher, error);
+  int port = 0;
+  rendezvous->one_machine = names_loopback (root);
+  return root != NULL && find_port (launcher, counts_one_machine (launcher), &port, error) &&
+         tutti_address_resolve (root, port, &rendezvous->server, error);
 }
 
 gboolean

@@ -4,6 +4,10 @@
 
 #include "exec/bootstrap/rendezvous.h"
 
+/* Where nothing names a port, the job's @identity picks one, below those that the kernel hands out.
+ */
+#define TUTTI_PORT_FROM(identity) (20000 + (int) ((identity) % 12000))
+
 typedef struct {
   TuttiRendezvous rendezvous; /* without a token or a timeout */
   const char *job;            /* the launcher's id of it, for tutti_job_token(); or NULL */

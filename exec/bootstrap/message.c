@@ -16,9 +16,8 @@ tutti_token_digest (const char *token, uint8_t secret[TUTTI_SECRET_BYTES])
   g_checksum_get_digest (checksum, secret, &length);
 }
 
-/* Text from the wire ends up on terminals and in logs. */
-static void
-make_printable (char *text, size_t size)
+void
+tutti_make_printable (char *text, size_t size)
 {
   text[size - 1] = '\0';
   for (; *text != '\0'; text++)
@@ -32,7 +31,7 @@ tutti_hello_parse (const void *bytes, size_t length, TuttiHello *hello, GError *
   if (length < sizeof *hello)
     return tutti_fail (error, TUTTI_ERROR_SYSTEM, "a handshake is cut short");
   memcpy (hello, bytes, sizeof *hello);
-  make_printable (hello->terms, sizeof hello->terms);
+  tutti_make_printable (hello->terms, sizeof hello->terms);
   if (hello->version != TUTTI_PROTOCOL_VERSION)
     return tutti_fail (error, TUTTI_ERROR_MISMATCH,
                        "rank %d speaks version %u of the protocol, and the root version %d",
@@ -60,7 +59,7 @@ tutti_message_parse (const void *bytes, size_t length, int n_ranks, TuttiControl
       !tutti_signature_is_valid (&message->signature))
     return tutti_fail (error, TUTTI_ERROR_SYSTEM, "a control message is malformed");
   if (message->kind != TUTTI_MESSAGE_WELCOME)
-    make_printable (message->text, sizeof message->text);
+    tutti_make_printable (message->text, sizeof message->text);
   return TRUE;
 }
 

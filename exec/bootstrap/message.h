@@ -46,6 +46,9 @@ typedef struct {
 
 void tutti_token_digest (const char *token, uint8_t secret[TUTTI_SECRET_BYTES]);
 
+/* Ends and cleans text from another rank, which ends up on terminals and in logs. */
+void tutti_make_printable (char *text, size_t size);
+
 /* These two read untrusted bytes, which need no alignment. */
 gboolean tutti_hello_parse (const void *bytes, size_t length, TuttiHello *hello, GError **error);
 gboolean tutti_message_parse (const void *bytes, size_t length, int n_ranks,

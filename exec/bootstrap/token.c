@@ -77,10 +77,9 @@ read_secret (GError **error)
   g_autofree char *secret = tutti_file_read_text (path, MAX_SECRET_BYTES, error);
   if (secret == NULL || strlen (g_strstrip (secret)) >= MIN_SECRET_BYTES)
     return g_steal_pointer (&secret);
-  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-               "%s holds fewer than %d characters; remove it to get a new secret", path,
-               MIN_SECRET_BYTES);
-  return NULL;
+  return tutti_refuse_null (error,
+                            "%s holds fewer than %d characters; remove it to get a new secret",
+                            path, MIN_SECRET_BYTES);
 }
 
 gboolean

@@ -175,12 +175,6 @@ tutti_comm_retire (TuttiComm *comm, TuttiTask *task)
   }
 }
 
-gboolean
-tutti_comm_has_ended (const TuttiComm *comm, uint32_t sequence)
-{
-  return sequence != 0 && (int32_t) (comm->last_ended - sequence) >= 0;
-}
-
 void
 tutti_comm_compare (TuttiComm *comm, int member, uint32_t sequence, const TuttiSignature *signature)
 {

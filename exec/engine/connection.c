@@ -332,28 +332,28 @@ on_accept (void *data, int fd, const void *bytes)
   }
 }
 
-static TuttiListener *
-open_listener (TuttiEngine *engine, int *listen_fd, GError **error)
+/* Takes over *@listen_fd. */
+static gboolean
+open_listener (TuttiEngine *engine, int *listen_fd, TuttiListener **listener, GError **error)
 {
   const TuttiListenerRules rules = { engine->membership.secret, sizeof (TuttiHandshake), on_accept,
                                      engine };
-  const int fd = *listen_fd;
 
+  *listener = tutti_listener_new (engine->poller, *listen_fd, rules, error);
   *listen_fd = -1;
-  return tutti_listener_new (engine->poller, fd, rules, error);
+  return *listener != NULL;
 }
 
 gboolean
 tutti_connections_listen (TuttiEngine *engine, GError **error)
 {
+  TuttiMembership *own = &engine->membership;
+
   engine->connections = g_new0 (TuttiConnection *, engine->size);
-  engine->local_listener = open_listener (engine, &engine->membership.local_listen_fd, error);
-  if (engine->local_listener != NULL)
-    engine->network_listener = open_listener (engine, &engine->membership.network_listen_fd, error);
-  if (engine->network_listener == NULL || engine->standby_listen_fd < 0)
-    return engine->network_listener != NULL;
-  engine->standby_listener = open_listener (engine, &engine->standby_listen_fd, error);
-  return engine->standby_listener != NULL;
+  return open_listener (engine, &own->local_listen_fd, &engine->local_listener, error) &&
+         open_listener (engine, &own->network_listen_fd, &engine->network_listener, error) &&
+         (engine->standby_listen_fd < 0 ||
+          open_listener (engine, &engine->standby_listen_fd, &engine->standby_listener, error));
 }
 
 static void

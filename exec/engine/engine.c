@@ -1,6 +1,7 @@
 #include "base/core/error.h"
 #include "exec/engine/private.h"
 #include "exec/os/clock.h"
+#include "exec/transport/verbs/rdma.h"
 
 #include <math.h>
 #include <sched.h>
@@ -65,7 +66,9 @@ tutti_engine_free (TuttiEngine *engine)
   tutti_watchdog_send (engine, (TuttiControlMessage){ .kind = TUTTI_MESSAGE_LEFT });
   tutti_control_free (engine->control);
   tutti_ring_leave (engine);
-  tutti_paths_free (engine);
+  tutti_rdma_free (engine->rdma);
+  tutti_close (&engine->standby_listen_fd);
+  g_free (engine->paths);
   tutti_poller_free (engine->poller);
   tutti_membership_clear (&engine->membership);
   for (TuttiPendingOp *pending = TAILQ_FIRST (&engine->spare_ops), *next; pending != NULL;
@@ -75,7 +78,8 @@ tutti_engine_free (TuttiEngine *engine)
   }
   for (int i = 0; i < TUTTI_N_UNEXPECTED_SIZES; i++)
     tutti_unexpected_free_all (&engine->spare_unexpected[i]);
-  tutti_pending_aborts_clear (engine);
+  g_queue_clear_full (&engine->pending_aborts, g_free);
+  g_queue_clear (&engine->freed_ids);
   g_ptr_array_unref (engine->comms);
   g_array_unref (engine->lost);
   g_free (engine);
@@ -346,10 +350,7 @@ tutti_comm_check (TuttiComm *comm, GError **error)
   make_round (comm->engine, tutti_now ());
 
   GError *reason = comm->error != NULL ? g_error_copy (comm->error) : tutti_watchdog_loss (comm);
-  if (reason == NULL && (reason = tutti_paths_fault (comm)) == NULL)
-    return TRUE;
-  g_propagate_error (error, reason);
-  return FALSE;
+  return tutti_propagate (error, reason != NULL ? reason : tutti_paths_fault (comm));
 }
 
 gboolean
@@ -358,10 +359,8 @@ tutti_task_start (TuttiTask *task, const TuttiBuffers *buffers, GError **error)
   TuttiComm *comm = task->comm;
 
   g_return_val_if_fail (!tutti_task_is_running (task), FALSE);
-  if (comm->error != NULL) {
-    g_propagate_error (error, g_error_copy (comm->error));
-    return FALSE;
-  }
+  if (comm->error != NULL)
+    return tutti_propagate (error, g_error_copy (comm->error));
   if (!tutti_operands_bind (&task->operands, &task->demands, buffers, error))
     return FALSE;
   task->transports = 0;
@@ -386,7 +385,5 @@ tutti_task_wait (TuttiTask *task, GError **error)
 {
   while (tutti_task_is_running (task))
     tutti_engine_await (task->comm->engine, INFINITY);
-  if (task->failed)
-    g_propagate_error (error, g_error_copy (task->comm->error));
-  return !task->failed;
+  return !task->failed || tutti_propagate (error, g_error_copy (task->comm->error));
 }

@@ -45,10 +45,8 @@ listen_on_standby (TuttiEngine *engine, TuttiAddress *address, GError **error)
     return TRUE;
   tutti_address_set_port (address, 0);
   engine->standby_listen_fd = tutti_socket_listen (address, error);
-  if (engine->standby_listen_fd < 0) {
-    g_prefix_error (error, "the standby NIC: ");
-    return FALSE;
-  }
+  if (engine->standby_listen_fd < 0)
+    return tutti_fail_at (error, "the standby NIC: ");
   *address = tutti_socket_address (engine->standby_listen_fd);
   return TRUE;
 }
@@ -101,14 +99,6 @@ tutti_paths_fault (const TuttiComm *comm)
       if (connection->has_broken && connection->error != NULL)
         return g_error_copy (connection->error);
   return NULL;
-}
-
-void
-tutti_paths_free (TuttiEngine *engine)
-{
-  tutti_rdma_free (engine->rdma);
-  tutti_close (&engine->standby_listen_fd);
-  g_free (engine->paths);
 }
 
 static void
@@ -237,8 +227,7 @@ tutti_comm_switch_nics (TuttiComm *comm, const TuttiNicRequest *requests, GError
         switch_link (comm, comm->members[peer], request == TUTTI_NIC_STANDBY, deadline, &failure))
       continue;
     tutti_comm_abort (comm, failure);
-    g_propagate_error (error, failure);
-    return FALSE;
+    return tutti_propagate (error, failure);
   }
   return TRUE;
 }

@@ -48,10 +48,3 @@ tutti_pending_aborts_forget (const TuttiComm *comm)
     g_queue_pop_head (ids);
   g_queue_push_tail (ids, GUINT_TO_POINTER (comm->id));
 }
-
-void
-tutti_pending_aborts_clear (TuttiEngine *engine)
-{
-  g_queue_clear_full (&engine->pending_aborts, g_free);
-  g_queue_clear (&engine->freed_ids);
-}

@@ -245,7 +245,6 @@ void tutti_comm_fail_all (TuttiComm *comm, GError *reason);
 /* Fails all members if @member's call differs from this rank's of that number, as far as known. */
 void tutti_comm_compare (TuttiComm *comm, int member, uint32_t sequence,
                          const TuttiSignature *signature);
-gboolean tutti_comm_has_ended (const TuttiComm *comm, uint32_t sequence);
 void tutti_comm_submit (TuttiComm *comm, TuttiTask *task);
 void tutti_comm_retire (TuttiComm *comm, TuttiTask *task);
 void tutti_comms_clear_failures (TuttiEngine *engine);
@@ -304,7 +303,6 @@ gboolean tutti_paths_join (TuttiEngine *engine, TuttiRendezvous rendezvous, GErr
 gboolean tutti_paths_settle (TuttiEngine *engine, GError **error);
 /* Returns: (transfer full): why a link to a member of @comm has broken, or NULL. */
 GError *tutti_paths_fault (const TuttiComm *comm);
-void tutti_paths_free (TuttiEngine *engine);
 
 /* unexpected.c */
 void tutti_unexpected_keep (TuttiConnection *connection, const TuttiFrame *frame,
@@ -355,7 +353,6 @@ void tutti_pending_aborts_add (TuttiEngine *engine, const TuttiControlMessage *m
 /* Fails @comm if its abort has come already. */
 void tutti_pending_aborts_apply (TuttiComm *comm);
 void tutti_pending_aborts_forget (const TuttiComm *comm);
-void tutti_pending_aborts_clear (TuttiEngine *engine);
 
 /* watchdog.c */
 #define TUTTI_ROUND_SECONDS 0.05

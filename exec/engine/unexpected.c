@@ -14,13 +14,16 @@ spares_for (TuttiEngine *engine, const TuttiFrame *frame)
 static void
 check_call (TuttiComm *comm, int member, const TuttiFrame *frame)
 {
-  tutti_comm_compare (comm, member, frame->key.sequence, &frame->signature);
-  if (tutti_comm_has_ended (comm, frame->key.sequence))
+  const uint32_t sequence = frame->key.sequence;
+  const gboolean has_ended = sequence != 0 && (int32_t) (comm->last_ended - sequence) >= 0;
+
+  tutti_comm_compare (comm, member, sequence, &frame->signature);
+  if (has_ended)
     tutti_comm_fail_all (
         comm, g_error_new (TUTTI_ERROR, TUTTI_ERROR_MISMATCH,
                            "ranks disagree on call %u: the %s of rank %d has a message of "
                            "%" G_GUINT64_FORMAT " bytes that rank %d ended the call without",
-                           frame->key.sequence, tutti_operator_names[frame->signature.op],
+                           sequence, tutti_operator_names[frame->signature.op],
                            tutti_comm_rank_of (comm, member), frame->size, comm->rank));
 }
 

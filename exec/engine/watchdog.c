@@ -38,16 +38,6 @@ tutti_watchdog_note_absence (TuttiEngine *engine, int rank)
 }
 
 static void
-note_leaving (TuttiEngine *engine, int rank)
-{
-  if (rank < 0) {
-    engine->server_has_left = TRUE;
-    rank = engine->membership.server_rank;
-  }
-  tutti_watchdog_note_absence (engine, rank);
-}
-
-static void
 on_member_message (TuttiComm *comm, const TuttiControlMessage *message)
 {
   TuttiRollCall *roll_call = &comm->roll_call;
@@ -81,7 +71,9 @@ tutti_watchdog_receive (void *data, const TuttiControlMessage *message)
   } else if (message->kind == TUTTI_MESSAGE_LOST) {
     note_loss (engine, message->rank);
   } else if (message->kind == TUTTI_MESSAGE_LEFT) {
-    note_leaving (engine, message->rank);
+    engine->server_has_left |= message->rank < 0;
+    tutti_watchdog_note_absence (engine, message->rank < 0 ? engine->membership.server_rank
+                                                           : message->rank);
   } else if ((comm = tutti_comm_find (engine, message->comm)) != NULL) {
     on_member_message (comm, message);
   } else if (message->kind == TUTTI_MESSAGE_ABORT) {

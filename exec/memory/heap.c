@@ -1,5 +1,6 @@
 #include "exec/memory/heap.h"
 
+#include "base/core/arith.h"
 #include "base/core/error.h"
 #include "base/core/intervals.h"
 #include "exec/memory/memory.h"
@@ -42,33 +43,14 @@ close_file (void)
   heap.number++;
 }
 
-static void
-lock_heap (void)
-{
-  pthread_mutex_lock (&heap.lock);
-}
-
-static void
-unlock_heap (void)
-{
-  pthread_mutex_unlock (&heap.lock);
-}
-
 /* The file stays the parent's. A child that freed or allocated in it would spoil its data. */
-static void
-start_child (void)
-{
-  close_file ();
-  unlock_heap ();
-}
+TUTTI_DEFINE_FORK_GUARD (&heap.lock, close_file)
 
 static int
 compare_views (gconstpointer a, gconstpointer b)
 {
-  const uintptr_t left = (uintptr_t) ((const View *) a)->start;
-  const uintptr_t right = (uintptr_t) ((const View *) b)->start;
-
-  return (left > right) - (left < right);
+  return TUTTI_COMPARE ((uintptr_t) ((const View *) a)->start,
+                        (uintptr_t) ((const View *) b)->start);
 }
 
 static int
@@ -98,15 +80,21 @@ find_gap (uint64_t bytes)
   return start;
 }
 
-static TuttiPages *
-take_pages (size_t bytes, GError **error)
+TuttiPages *
+tutti_pages_new (size_t bytes, GError **error)
 {
-  const uint64_t offset = find_gap (bytes);
+  const size_t page = sysconf (_SC_PAGESIZE);
 
-  if (heap.views == NULL) {
+  if (bytes / page >= (size_t) sysconf (_SC_PHYS_PAGES))
+    return tutti_fail_null (error, TUTTI_ERROR_SYSTEM, "%zu bytes are more than this machine has",
+                            bytes);
+
+  bytes = (MAX (bytes, 1) + page - 1) / page * page;
+
+  TUTTI_HOLD (&heap.lock);
+  const uint64_t offset = find_gap (bytes);
+  if (heap.views == NULL)
     heap.views = g_tree_new (compare_views);
-    pthread_atfork (lock_heap, unlock_heap, start_child);
-  }
   if (!tutti_memory_reserve (&heap.fd, offset, bytes, error)) {
     if (heap.n_pages == 0)
       close_file ();
@@ -115,21 +103,6 @@ take_pages (size_t bytes, GError **error)
   tutti_intervals_set (&heap.taken, offset, offset + bytes, 1);
   heap.n_pages++;
   return g_memdup2 (&(TuttiPages){ offset, bytes, heap.number, 1 }, sizeof (TuttiPages));
-}
-
-TuttiPages *
-tutti_pages_new (size_t bytes, GError **error)
-{
-  const size_t page = sysconf (_SC_PAGESIZE);
-
-  if (bytes / page >= (size_t) sysconf (_SC_PHYS_PAGES)) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_SYSTEM, "%zu bytes are more than this machine has",
-                 bytes);
-    return NULL;
-  }
-
-  TUTTI_HOLD (&heap.lock);
-  return take_pages ((MAX (bytes, 1) + page - 1) / page * page, error);
 }
 
 static void

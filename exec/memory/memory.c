@@ -15,7 +15,7 @@
 
 /* Past either limit the kernel would kill the process instead of refusing. */
 static gboolean
-is_within_limits (uint64_t offset, size_t bytes)
+reserve (int fd, uint64_t offset, size_t bytes)
 {
   struct rlimit file_size;
 
@@ -27,14 +27,6 @@ is_within_limits (uint64_t offset, size_t bytes)
     errno = ENOMEM;
     return FALSE;
   }
-  return TRUE;
-}
-
-static gboolean
-reserve (int fd, uint64_t offset, size_t bytes)
-{
-  if (!is_within_limits (offset, bytes))
-    return FALSE;
   while (fallocate (fd, 0, (off_t) offset, (off_t) bytes) != 0)
     if (errno != EINTR)
       return FALSE;
@@ -52,16 +44,6 @@ tutti_memory_reserve (int *fd, uint64_t offset, size_t bytes, GError **error)
   return (*fd >= 0 && fcntl (*fd, F_ADD_SEALS, F_SEAL_SHRINK) == 0 &&
           reserve (*fd, offset, bytes)) ||
          tutti_fail_errno (error, action);
-}
-
-int
-tutti_memory_create (size_t bytes, GError **error)
-{
-  int fd = -1;
-
-  if (!tutti_memory_reserve (&fd, 0, bytes, error))
-    tutti_close (&fd);
-  return fd;
 }
 
 static gboolean

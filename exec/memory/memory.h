@@ -11,11 +11,8 @@ typedef struct {
   size_t bytes;
 } TuttiMapping;
 
-/* Returns: a descriptor for @bytes of zeros, or -1. The pages are reserved and the size is sealed,
- * so that no access can fault later. */
-int tutti_memory_create (size_t bytes, GError **error);
-
-/* Reserves a part of @fd, which is made first if it is -1. Such memory may grow, but not shrink. */
+/* Reserves a part of @fd, which is made first if it is -1. Such memory starts as zeros, and may
+ * grow but not shrink, so that no access can fault later. */
 gboolean tutti_memory_reserve (int *fd, uint64_t offset, size_t bytes, GError **error);
 
 /* Sees to it that @mapping shows at least the first @bytes of @fd, for reading. It may move. */

@@ -39,18 +39,6 @@ undo (void *data)
     registration->registrar->undo (registration->made);
 }
 
-static void
-take_lock (void)
-{
-  pthread_mutex_lock (&lock);
-}
-
-static void
-drop_lock (void)
-{
-  pthread_mutex_unlock (&lock);
-}
-
 static gboolean
 disown (void *key, void *value G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 {
@@ -63,26 +51,17 @@ disown (void *key, void *value G_GNUC_UNUSED, void *data G_GNUC_UNUSED)
 
 /* A child shares its parent's devices, and must not undo its registrations. */
 static void
-start_child (void)
+disown_all (void)
 {
   if (regions != NULL)
     g_tree_foreach (regions, disown, NULL);
-  drop_lock ();
 }
 
-static void
-prepare_for_forks (void)
-{
-  pthread_atfork (take_lock, drop_lock, start_child);
-}
+TUTTI_DEFINE_FORK_GUARD (&lock, disown_all)
 
 void
 tutti_region_add (void *start, size_t bytes)
 {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-  pthread_once (&once, prepare_for_forks);
-
   TUTTI_HOLD (&lock);
   const Region wanted = { .start = start, .bytes = bytes };
 

@@ -1,63 +1,38 @@
 #include "exec/os/forks.h"
 
+#include "exec/os/lock.h"
+
 #include <fcntl.h>
-#include <glib.h>
-#include <pthread.h>
 #include <unistd.h>
 
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static GArray *withheld; /* of int */
-
-static void
-lock (void)
-{
-  pthread_mutex_lock (&mutex);
-}
-
-static void
-unlock (void)
-{
-  pthread_mutex_unlock (&mutex);
-}
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static GSList *withheld; /* of descriptors */
 
 /* The numbers stay taken, since the child's copies of their owners may yet close them. */
 static void
 blank_all (void)
 {
-  const int blank = open ("/dev/null", O_RDONLY | O_CLOEXEC);
+  const int blank = withheld != NULL ? open ("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
 
   if (blank >= 0) {
-    for (guint i = 0; i < withheld->len; i++)
-      dup3 (blank, g_array_index (withheld, int, i), O_CLOEXEC);
+    for (const GSList *item = withheld; item != NULL; item = item->next)
+      dup3 (blank, GPOINTER_TO_INT (item->data), O_CLOEXEC);
     close (blank);
   }
-  unlock ();
 }
 
-static void
-set_up (void)
-{
-  withheld = g_array_new (FALSE, FALSE, sizeof (int));
-  pthread_atfork (lock, unlock, blank_all);
-}
+TUTTI_DEFINE_FORK_GUARD (&lock, blank_all)
 
 void
 tutti_forks_withhold (int fd)
 {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-  pthread_once (&once, set_up);
-  lock ();
-  g_array_append_val (withheld, fd);
-  unlock ();
+  TUTTI_HOLD (&lock);
+  withheld = g_slist_prepend (withheld, GINT_TO_POINTER (fd));
 }
 
 void
 tutti_forks_forget (int fd)
 {
-  lock ();
-  for (guint i = 0; withheld != NULL && i < withheld->len; i++)
-    if (g_array_index (withheld, int, i) == fd)
-      g_array_remove_index_fast (withheld, i);
-  unlock ();
+  TUTTI_HOLD (&lock);
+  withheld = g_slist_remove_all (withheld, GINT_TO_POINTER (fd));
 }

@@ -130,10 +130,8 @@ tutti_listener_free (TuttiListener *listener)
 {
   if (listener == NULL)
     return;
-  for (GList *item = listener->pending.head, *next; item != NULL; item = next) {
-    next = item->next;
-    drop_pending (item->data);
-  }
+  while (listener->pending.length > 0)
+    drop_pending (g_queue_peek_head (&listener->pending));
   stop_listening (listener);
   g_clear_error (&listener->fault);
   g_free (listener);

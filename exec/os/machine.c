@@ -118,19 +118,15 @@ tutti_machine_lockable_memory (void)
 }
 
 static gboolean
-is_on_node (const char *folder, int cpu, int node)
-{
-  g_autofree char *path = g_strdup_printf ("%s/cpu%d/node%d", folder, cpu, node);
-
-  return g_file_test (path, G_FILE_TEST_EXISTS);
-}
-
-static gboolean
 are_all_on_node (const cpu_set_t *cpus, const char *folder, int node)
 {
-  for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-    if (CPU_ISSET (cpu, cpus) && !is_on_node (folder, cpu, node))
+  for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+    if (!CPU_ISSET (cpu, cpus))
+      continue;
+    g_autofree char *path = g_strdup_printf ("%s/cpu%d/node%d", folder, cpu, node);
+    if (!g_file_test (path, G_FILE_TEST_EXISTS))
       return FALSE;
+  }
   return TRUE;
 }
 

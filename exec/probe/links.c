@@ -141,9 +141,11 @@ measure_processors (TuttiProbe *probe, const TuttiPair *ring, TuttiLinkFindings 
   link->bandwidth = ONE_WAY_BYTES / MAX (seconds - 2 * link->latency, seconds / 2);
 }
 
-static void
-keep_better (TuttiProbe *probe, gboolean leaves_node, TuttiLinkFindings *link)
+void
+tutti_probe_level_again (TuttiProbe *probe, gboolean leaves_node)
 {
+  TuttiLinkFindings *link = leaves_node ? &probe->findings->nic : &probe->findings->intra;
+
   if (!link->is_processor_bound)
     return;
 
@@ -154,13 +156,6 @@ keep_better (TuttiProbe *probe, gboolean leaves_node, TuttiLinkFindings *link)
   link->latency = MIN (link->latency, again.latency);
   link->handling.message = MIN (link->handling.message, again.handling.message);
   link->handling.rate = MAX (link->handling.rate, again.handling.rate);
-}
-
-void
-tutti_probe_links_again (TuttiProbe *probe)
-{
-  keep_better (probe, FALSE, &probe->findings->intra);
-  keep_better (probe, TRUE, &probe->findings->nic);
 }
 
 /* Measures what both levels have. Returns: a pair whose link is like most. */

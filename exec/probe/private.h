@@ -27,7 +27,7 @@ TuttiPair *tutti_probe_ring (const TuttiProbe *probe, gboolean leaves_node);
 int tutti_probe_node_size (TuttiProbe *probe);
 void tutti_probe_links (TuttiProbe *probe);
 /* Repeats the short measurements, and keeps the better figures. */
-void tutti_probe_links_again (TuttiProbe *probe);
+void tutti_probe_level_again (TuttiProbe *probe, gboolean leaves_node);
 
 /* processor.c */
 void tutti_probe_device (TuttiProbe *probe);

@@ -12,12 +12,6 @@
 
 enum { MAX_RANKS_NAMED = 8 };
 
-void
-tutti_findings_clear (TuttiFindings *findings)
-{
-  g_clear_pointer (&findings->notes, g_ptr_array_unref);
-}
-
 int
 tutti_probe_compare (TuttiProbe *probe, const double *by_rank, const char *what)
 {
@@ -79,20 +73,6 @@ find_core_share (TuttiProbe *probe, Machine machine)
       1 / ranks_per_cpu[tutti_probe_compare (probe, ranks_per_cpu, "for want of cores")];
 }
 
-static void
-measure (TuttiProbe *probe, const TuttiProbeRules *rules)
-{
-  TuttiFindings *findings = probe->findings;
-
-  findings->devices_per_node = rules->devices_per_node;
-  if (rules->finds_nodes && findings->devices_per_node == 1)
-    findings->devices_per_node = tutti_probe_node_size (probe);
-  findings->nodes = probe->n_ranks / findings->devices_per_node;
-  tutti_probe_device (probe);
-  tutti_probe_links (probe);
-  tutti_probe_caches (probe);
-}
-
 gboolean
 tutti_probe (TuttiEngine *engine, const TuttiProbeRules *rules, GError **error)
 {
@@ -112,10 +92,16 @@ tutti_probe (TuttiEngine *engine, const TuttiProbeRules *rules, GError **error)
   if (watch == NULL)
     return FALSE;
 
-  g_auto (TuttiFindings) findings = { .notes = g_ptr_array_new_with_free_func (g_free) };
+  g_autoptr (GPtrArray) notes = g_ptr_array_new_with_free_func (g_free);
+  TuttiFindings findings = { .devices_per_node = rules->devices_per_node, .notes = notes };
   TuttiProbe probe = { watch, n_ranks, &findings };
   find_core_share (&probe, machine);
-  measure (&probe, rules);
+  if (rules->finds_nodes && findings.devices_per_node == 1)
+    findings.devices_per_node = tutti_probe_node_size (&probe);
+  findings.nodes = n_ranks / findings.devices_per_node;
+  tutti_probe_device (&probe);
+  tutti_probe_links (&probe);
+  tutti_probe_caches (&probe);
   return tutti_stopwatch_check (watch, error) &&
          rules->report (&findings, tutti_engine_rank (engine), rules->data, error) &&
          tutti_stopwatch_check (watch, error);

@@ -24,9 +24,6 @@ typedef struct {
   GPtrArray *notes; /* text on what the other fields cannot express */
 } TuttiFindings;
 
-void tutti_findings_clear (TuttiFindings *findings);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (TuttiFindings, tutti_findings_clear)
-
 /* Returns: (transfer full): a cluster file's content. */
 cJSON *tutti_findings_describe (const TuttiFindings *findings);
 

@@ -85,7 +85,8 @@ tutti_probe_caches (TuttiProbe *probe)
     return;
   for (int sweep = 0; sweep < N_SWEEPS; sweep++) {
     /* A virtual machine's cores move closer and further apart from one moment to the next. */
-    tutti_probe_links_again (probe);
+    tutti_probe_level_again (probe, FALSE);
+    tutti_probe_level_again (probe, TRUE);
     n = 0;
     for (traffic.span = 2 * CACHED_BYTES; traffic.span <= tutti_stopwatch_capacity (probe->watch);
          traffic.span *= 2, n++) {

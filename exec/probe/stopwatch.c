@@ -87,8 +87,6 @@ tutti_stopwatch_new (TuttiEngine *engine, const TuttiTeam *team, double timeout,
 void
 tutti_stopwatch_free (TuttiStopwatch *watch)
 {
-  if (watch == NULL)
-    return;
   tutti_peers_free (watch->peers);
   g_free (watch->input);
   g_free (watch->output);
@@ -103,8 +101,7 @@ tutti_stopwatch_check (TuttiStopwatch *watch, GError **error)
   if (watch->error == NULL)
     return TRUE;
   tutti_comm_abort (watch->peers->comm, watch->error);
-  g_propagate_error (error, g_error_copy (watch->error));
-  return FALSE;
+  return tutti_propagate (error, g_error_copy (watch->error));
 }
 
 uint64_t

@@ -2,18 +2,13 @@
 
 #include "algos/schedule/builder.h"
 
-static uint64_t
-elements_a_round (const TuttiTraffic *traffic)
-{
-  return traffic->bytes / sizeof (float);
-}
-
 static TuttiRange
 part (TuttiBuilder *builder, const TuttiTraffic *traffic, TuttiBuffer buffer, int index)
 {
-  return tutti_builder_range (builder, buffer,
-                              traffic->offset / sizeof (float) + index * elements_a_round (traffic),
-                              elements_a_round (traffic));
+  const uint64_t count = traffic->bytes / sizeof (float);
+
+  return tutti_builder_range (builder, buffer, traffic->offset / sizeof (float) + index * count,
+                              count);
 }
 
 static void
@@ -26,11 +21,8 @@ write_transfers (TuttiBuilder *builder, const TuttiTraffic *traffic, int round)
 
     if (pair->from == rank)
       tutti_builder_send (builder, to, part (builder, traffic, TUTTI_INPUT, round));
-    else if (pair->to == rank && traffic->kind == TUTTI_TRAFFIC_MOVE)
-      tutti_builder_recv (builder, from, part (builder, traffic, TUTTI_OUTPUT, round));
     else if (pair->to == rank)
-      tutti_builder_recv_reduce (builder, from, part (builder, traffic, TUTTI_OUTPUT, round),
-                                 part (builder, traffic, TUTTI_INPUT, traffic->rounds + round));
+      tutti_builder_recv (builder, from, part (builder, traffic, TUTTI_OUTPUT, round));
   }
 }
 
@@ -75,7 +67,7 @@ write_rounds (TuttiBuilder *builder, uint64_t loop G_GNUC_UNUSED, void *state)
   for (int round = 0; round < traffic->rounds; round++)
     if (traffic->kind == TUTTI_TRAFFIC_ECHO)
       write_echo (builder, traffic);
-    else if (traffic->kind < TUTTI_TRAFFIC_ECHO)
+    else if (traffic->kind == TUTTI_TRAFFIC_MOVE)
       write_transfers (builder, traffic, round);
     else
       write_local (builder, traffic, round);
@@ -84,8 +76,7 @@ write_rounds (TuttiBuilder *builder, uint64_t loop G_GNUC_UNUSED, void *state)
 uint64_t
 tutti_traffic_extent (const TuttiTraffic *traffic)
 {
-  const gboolean adds =
-      traffic->kind == TUTTI_TRAFFIC_FOLD || traffic->kind == TUTTI_TRAFFIC_REDUCE;
+  const gboolean adds = traffic->kind == TUTTI_TRAFFIC_REDUCE;
 
   return MAX (traffic->span, traffic->bytes * traffic->rounds * (adds ? 2 : 1));
 }

@@ -5,7 +5,6 @@
 
 typedef enum {
   TUTTI_TRAFFIC_MOVE,   /* over each pair, from the input to the output */
-  TUTTI_TRAFFIC_FOLD,   /* the same, but the receiver adds the second half of its input */
   TUTTI_TRAFFIC_ECHO,   /* over each pair and back, one round after another */
   TUTTI_TRAFFIC_COPY,   /* on every rank, from the input to the output */
   TUTTI_TRAFFIC_REDUCE, /* likewise, adding the halves of the input */

@@ -36,9 +36,7 @@ run_helpers (Helper *helpers, guint n_helpers, GThreadFunc help, GError **error)
     helper->has_failed = helper->error != NULL;
     tutti_keep_first_error (&first, &helper->error);
   }
-  if (first != NULL)
-    g_propagate_error (error, first);
-  return first == NULL;
+  return tutti_propagate (error, first);
 }
 
 gboolean

@@ -19,9 +19,7 @@ typedef enum {
 } Warning;
 
 /* Says each kind of thing once, on the communicator's first rank. */
-static void warn_once (TuttiCommunicator *comm, Warning warning, const char *format, ...)
-    G_GNUC_PRINTF (3, 4);
-
+G_GNUC_PRINTF (3, 4)
 static void
 warn_once (TuttiCommunicator *comm, Warning warning, const char *format, ...)
 {
@@ -162,10 +160,8 @@ tutti_choose (TuttiChooser *chooser, const TuttiCall *call, TuttiChoice *choice,
   TuttiSelection selection;
   const gboolean is_asked = !is_message && select_by_config (chooser, call, &selection);
 
-  if (!is_asked && !select_with (chooser, call, NULL, &selection, error)) {
-    g_prefix_error (error, "%s: ", chooser->comm->config.names.buffer);
-    return FALSE;
-  }
+  if (!is_asked && !select_with (chooser, call, NULL, &selection, error))
+    return tutti_fail_at (error, "%s: ", chooser->comm->config.names.buffer);
   *choice = selection.choice;
   *source = is_asked                         ? chooser->comm->config.names.algo
             : selection.use == TUTTI_PLANNED ? "plan"

@@ -86,10 +86,8 @@ share_scratch (const TuttiDevice *device, const char *name)
 static void
 empty_scratch (TuttiScratch *scratch)
 {
-  if (scratch->start == NULL)
-    return;
-  tutti_region_remove (scratch->start, scratch->bytes);
-  tutti_heap_free (g_steal_pointer (&scratch->start));
+  if (scratch->start != NULL)
+    tutti_heap_free (g_steal_pointer (&scratch->start));
   scratch->bytes = 0;
 }
 
@@ -101,12 +99,9 @@ tutti_scratch_reserve (const TuttiCommunicator *comm, TuttiScratch *scratch, siz
     return TRUE;
   bytes = MAX (bytes, MIN (2 * scratch->bytes, comm->config.buffer_bytes));
   empty_scratch (scratch);
-  if ((scratch->start = tutti_heap_alloc (bytes, error)) == NULL) {
-    g_prefix_error (error, "the scratch of rank %d: ", comm->rank);
-    return FALSE;
-  }
+  if ((scratch->start = tutti_heap_alloc (bytes, error)) == NULL)
+    return tutti_fail_at (error, "the scratch of rank %d: ", comm->rank);
   scratch->bytes = bytes;
-  tutti_region_add (scratch->start, bytes);
   return TRUE;
 }
 
@@ -233,11 +228,8 @@ tutti_communicator_new (TuttiSession *session, const TuttiCommConfig *config, co
 {
   TUTTI_LOCK_DEVICE (session->device);
 
-  if (find_named (session->device, config->name) != NULL) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "this device has a communicator called %s",
-                 config->name);
-    return NULL;
-  }
+  if (find_named (session->device, config->name) != NULL)
+    return tutti_refuse_null (error, "this device has a communicator called %s", config->name);
 
   TuttiCommunicator *comm = tutti_handle_new (&tutti_communicator_kind);
   comm->device = session->device;

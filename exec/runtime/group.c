@@ -206,7 +206,5 @@ tutti_group_end (GError **error)
       tutti_keep_first_error (&first, &failure);
   if (!tutti_initialisers_run (group->initialisers, &failure))
     tutti_keep_first_error (&first, &failure);
-  if (first != NULL)
-    g_propagate_error (error, first);
-  return first == NULL;
+  return tutti_propagate (error, first);
 }

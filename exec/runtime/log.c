@@ -11,19 +11,6 @@
 #define MAX_KEPT_LINES 4096
 
 static uint64_t
-hash_schedule (TuttiSchedule *schedule)
-{
-  uint64_t hash = tutti_schedule_hash_seed (schedule);
-  const TuttiLoop *loop;
-
-  for (uint64_t i = 0; i < tutti_schedule_writer (schedule)->n_loops &&
-                       (loop = tutti_schedule_loop (schedule, i, NULL)) != NULL;
-       i++)
-    hash = tutti_mix (hash, loop->hash);
-  return hash;
-}
-
-static uint64_t
 hash_team (const TuttiTeam *team, TuttiCall call, const TuttiChoice *choice, TuttiLimits limits)
 {
   g_autoptr (TuttiRecipe) recipe = tutti_recipe_new (team, &call, choice, limits, NULL);
@@ -34,7 +21,10 @@ hash_team (const TuttiTeam *team, TuttiCall call, const TuttiChoice *choice, Tut
 
   for (call.rank = 0; recipe != NULL && call.rank < team->size; call.rank++) {
     g_autoptr (TuttiSchedule) schedule = tutti_recipe_schedule (recipe, &call);
-    sum += hash_schedule (schedule);
+    uint64_t hash;
+
+    if (tutti_schedule_hash (schedule, &hash, NULL))
+      sum += hash;
   }
   return sum;
 }

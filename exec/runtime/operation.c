@@ -272,8 +272,7 @@ tutti_order_submit (const TuttiOrder *order, uint64_t batch, GError **error)
   if (!(comm->n_ended == comm->n_submitted ? prepare (operation, error)
                                            : tutti_call_check (&order->call, error))) {
     recycle (operation);
-    g_prefix_error (error, "%s: ", order->name);
-    return FALSE;
+    return tutti_fail_at (error, "%s: ", order->name);
   }
   operation->work.batch = batch;
   join_queue (operation);

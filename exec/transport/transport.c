@@ -1,5 +1,6 @@
 #include "exec/transport/core/transport.h"
 
+#include "base/core/error.h"
 #include "base/text/names.h"
 
 const TuttiTransport *const tutti_transports[] = { &tutti_shm_transport, &tutti_verbs_transport,
@@ -9,18 +10,14 @@ gboolean
 tutti_transport_find (const char *name, const TuttiTransport **transport, GError **error)
 {
   static const char *const names[] = { "auto", "shm", "tcp", "verbs", NULL };
+  static const TuttiTransport *const named[] = { NULL, &tutti_shm_transport, &tutti_tcp_transport,
+                                                 &tutti_verbs_transport };
   const int index = tutti_names_find (names, name, "transport", error);
 
-  *transport = NULL;
-  if (index <= 0)
+  if ((*transport = named[MAX (index, 0)]) == NULL)
     return index == 0;
-  for (int i = 0; tutti_transports[i] != NULL; i++)
-    if (g_str_equal (tutti_transports[i]->name, names[index]))
-      *transport = tutti_transports[i];
-  if (*transport == NULL || (*transport)->exists == NULL || (*transport)->exists (error))
-    return TRUE;
-  g_prefix_error (error, "cannot use %s: ", names[index]);
-  return FALSE;
+  return (*transport)->exists == NULL || (*transport)->exists (error) ||
+         tutti_fail_at (error, "cannot use %s: ", names[index]);
 }
 
 const TuttiTransport *

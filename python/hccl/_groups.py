@@ -15,7 +15,7 @@ from typing import ParamSpec, TypeVar
 
 from hccl._checks import MAX_NAME_BYTES, check_name
 from hccl._fusion import Strategy
-from hccl._library import call, named_config
+from hccl._library import Config, call
 
 WORLD = "hccl_world_group"
 
@@ -134,7 +134,7 @@ def create(name: str, members: list[int]) -> None:
     # A name of 127 characters may take more bytes than the library has room for.
     label = name.encode()
     digest = hashlib.sha256(label).hexdigest()
-    config = named_config(label if len(label) <= MAX_NAME_BYTES else digest.encode())
+    config = Config(label if len(label) <= MAX_NAME_BYTES else digest.encode())
     ranks = (c_uint32 * len(members))(*members)
     place = (len(members), ranks, int(digest[:16], 16), members.index(world.rank))
     comm = c_void_p()

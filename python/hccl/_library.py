@@ -49,7 +49,7 @@ _PARAMETERS = {
 
 
 class Config(ctypes.Structure):
-    """Version 2 of HcclCommConfig, the first with a name."""
+    """Version 8 of HcclCommConfig, the first with a timeout."""
 
     _fields_ = (
         ("size", c_size_t),
@@ -59,18 +59,6 @@ class Config(ctypes.Structure):
         ("buffer_size", c_uint32),
         ("deterministic", c_uint32),
         ("name", c_char * 128),
-    )
-
-
-def named_config(name: bytes) -> Config:
-    return Config(ctypes.sizeof(Config), _CONFIG_MAGIC, 2, 0, _NOT_SET, _NOT_SET, name)
-
-
-class TimedConfig(ctypes.Structure):
-    """Version 8, the first with a timeout."""
-
-    _fields_ = (
-        ("start", Config),
         ("label", c_char * 128),
         ("expansion_mode", c_uint32),
         ("traffic_class", c_uint32),
@@ -81,14 +69,10 @@ class TimedConfig(ctypes.Structure):
         ("timeout", c_int),
     )
 
-
-def timed_config(seconds: float) -> TimedConfig:
-    config = TimedConfig(
-        Config(ctypes.sizeof(TimedConfig), _CONFIG_MAGIC, 8, 0, _NOT_SET, _NOT_SET)
-    )
-    config.traffic_class = config.service_level = _NOT_SET
-    config.timeout = min(math.ceil(seconds), 2**31 - 1)
-    return config
+    def __init__(self, name: bytes = b"", seconds: float | None = None) -> None:
+        super().__init__(ctypes.sizeof(Config), _CONFIG_MAGIC, 8, name=name)
+        self.buffer_size = self.deterministic = self.traffic_class = self.service_level = _NOT_SET
+        self.timeout = -1 if seconds is None else min(math.ceil(seconds), 2**31 - 1)
 
 
 def _find() -> Path:

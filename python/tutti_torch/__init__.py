@@ -4,7 +4,7 @@ import inspect
 
 import torch.distributed as dist
 
-from tutti_torch._group import ProcessGroupTutti, create_group
+from tutti_torch._group import ProcessGroupTutti
 
 __all__ = ["ProcessGroupTutti", "register"]
 
@@ -15,7 +15,7 @@ def register() -> None:
         return
     takes_devices = "devices" in inspect.signature(dist.Backend.register_backend).parameters
     options = {"devices": ["cpu"]} if takes_devices else {}
-    dist.Backend.register_backend("tutti", create_group, **options)
+    dist.Backend.register_backend("tutti", ProcessGroupTutti, **options)
 
 
 register()

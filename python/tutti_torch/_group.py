@@ -356,7 +356,3 @@ def _leave() -> None:
     for group in list(_open_groups):
         with suppress(RuntimeError):
             group.shutdown()
-
-
-def create_group(store: dist.Store, rank: int, size: int, timeout: timedelta) -> ProcessGroupTutti:
-    return ProcessGroupTutti(store, rank, size, timeout)

@@ -8,7 +8,7 @@ from ctypes import byref, c_uint32, c_void_p, create_string_buffer
 from datetime import timedelta
 
 import torch.distributed as dist
-from hccl._library import timed_config
+from hccl._library import Config
 
 from tutti_torch._lane import call, enter
 
@@ -34,7 +34,7 @@ def _join_apart(store: dist.Store, rank: int, size: int, timeout: timedelta) -> 
     info.raw = bytes.fromhex(store.get(key).decode())
 
     comm = c_void_p()
-    config = timed_config(timeout.total_seconds())
+    config = Config(seconds=timeout.total_seconds())
     try:
         call("HcclCommInitRootInfoConfig", size, info, rank, byref(config), byref(comm))
     except RuntimeError as error:
@@ -48,7 +48,7 @@ def _cut(
     parent: c_void_p, members: Sequence[int], identity: int, rank: int, timeout: timedelta
 ) -> c_void_p:
     comm = c_void_p()
-    config = timed_config(timeout.total_seconds())
+    config = Config(seconds=timeout.total_seconds())
     place = (len(members), (c_uint32 * len(members))(*members), identity, rank)
     call("HcclCreateSubCommConfig", byref(parent), *place, byref(config), byref(comm))
     return comm

@@ -111,19 +111,6 @@ tutti_cluster_has_pcie_ports (const TuttiCluster *cluster)
   return cluster->intra.kind == TUTTI_INTRA_PCIE || cluster->intra.kind == TUTTI_INTRA_PCIE_MIX;
 }
 
-/* Of the nearest routes inside a node, and between nodes. */
-static inline TuttiDelay
-tutti_delay_inside (const TuttiCluster *cluster)
-{
-  return (TuttiDelay){ cluster->intra.latency, cluster->intra.ramp };
-}
-
-static inline TuttiDelay
-tutti_delay_between (const TuttiCluster *cluster)
-{
-  return (TuttiDelay){ cluster->nic.latency, cluster->nic.ramp };
-}
-
 static inline gboolean
 tutti_cluster_shares_node (const TuttiCluster *cluster, int a, int b)
 {

@@ -1,7 +1,6 @@
 #include "topologies/description/description.h"
 
 #include "base/core/arith.h"
-#include "base/text/reader.h"
 #include "topologies/description/quantities.h"
 #include "topologies/network/faults.h"
 #include "topologies/network/torus.h"

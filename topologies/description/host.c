@@ -1,6 +1,5 @@
 #include "topologies/description/description.h"
 
-#include "topologies/cluster/cluster.h"
 #include "topologies/description/quantities.h"
 
 #define MIN_CORES 0.001

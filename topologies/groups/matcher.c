@@ -80,13 +80,10 @@ tutti_match (const TuttiTeam *team, TuttiMatcher matcher, int n_levels, gboolean
 
   if (matcher == TUTTI_MATCHER_DEFAULT)
     matcher = natural;
-  if ((matcher == TUTTI_MATCHER_UBX || matcher == TUTTI_MATCHER_PCIE_MIX) && matcher != natural) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "the %s matcher needs a cluster whose intra.kind is \"%s\"; use %s for this one",
-                 tutti_matcher_names[matcher], tutti_matcher_names[matcher],
-                 tutti_matcher_names[natural]);
-    return NULL;
-  }
+  if ((matcher == TUTTI_MATCHER_UBX || matcher == TUTTI_MATCHER_PCIE_MIX) && matcher != natural)
+    return tutti_refuse_null (
+        error, "the %s matcher needs a cluster whose intra.kind is \"%s\"; use %s for this one",
+        tutti_matcher_names[matcher], tutti_matcher_names[matcher], tutti_matcher_names[natural]);
 
   TuttiTier tiers[TUTTI_MAX_LEVELS] = { first_tier (team, matcher), TUTTI_TIER_CLUSTER,
                                         TUTTI_TIER_CLUSTER };
@@ -112,8 +109,7 @@ tutti_match (const TuttiTeam *team, TuttiMatcher matcher, int n_levels, gboolean
   g_autoptr (TuttiLayout) cut = tutti_layout_new (keys, team->size, n_levels);
   if (cut->is_grid)
     return g_steal_pointer (&cut);
-  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-               "three levels must form a grid here, but the leaves or pods hold unequal numbers of "
-               "ranks; use two levels, or sequence or pipeline");
-  return NULL;
+  return tutti_refuse_null (
+      error, "three levels must form a grid here, but the leaves or pods hold unequal numbers of "
+             "ranks; use two levels, or sequence or pipeline");
 }

@@ -1,6 +1,5 @@
 #include "topologies/groups/ranktable.h"
 
-#include "base/core/error.h"
 #include "base/text/file.h"
 #include "base/text/reader.h"
 

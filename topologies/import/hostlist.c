@@ -87,7 +87,6 @@ tutti_hostlist_first (const char *list, GError **error)
   tutti_hostlist_expand (list, names, 0, &fault);
   if (names->len > 0)
     return g_ptr_array_steal_index (names, 0);
-  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "the host list \"%.64s\": %s", list,
-               fault != NULL ? fault->message : "it is empty");
-  return NULL;
+  return tutti_refuse_null (error, "the host list \"%.64s\": %s", list,
+                            fault != NULL ? fault->message : "it is empty");
 }

@@ -1,5 +1,4 @@
 #include "base/text/file.h"
-#include "topologies/description/load.h"
 #include "topologies/import/import-private.h"
 
 #include <string.h>

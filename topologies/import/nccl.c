@@ -202,7 +202,7 @@ compare_devices (const void *a, const void *b)
   const long first = x != NULL ? strtol (attribute (x, "dev"), NULL, 10) : G_MAXLONG;
   const long second = y != NULL ? strtol (attribute (y, "dev"), NULL, 10) : G_MAXLONG;
 
-  return (first > second) - (first < second);
+  return TUTTI_COMPARE (first, second);
 }
 
 static void

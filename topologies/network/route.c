@@ -1,7 +1,6 @@
 #include "topologies/network/route.h"
 
 #include "base/core/arith.h"
-#include "topologies/network/link.h"
 #include "topologies/network/torus.h"
 
 typedef enum { OUT, IN } Direction;

@@ -26,11 +26,12 @@ int tutti_acl_physical_id (const TuttiDevice *device);
 /* Returns: the calling thread's device, or NULL. */
 TuttiDevice *tutti_acl_device_current (void);
 
-/* Gives the thread's current device. */
-aclError tutti_acl_device (const char *call, TuttiDevice **device);
+/* Refuses a thread that has none. */
+aclError tutti_acl_check_device (const char *call);
 
 /* Gives the stream behind @handle, or for NULL the current device's default stream. */
 aclError tutti_acl_stream (const char *call, aclrtStream handle, TuttiStream **stream);
+#define TUTTI_REQUIRE_STREAM(handle) TUTTI_FIND (TuttiStream, tutti_acl_stream, handle)
 
 /* Lets its work end first. The next use makes a new one. */
 void tutti_default_stream_close (TuttiDevice *device);

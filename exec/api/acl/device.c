@@ -1,5 +1,4 @@
 /* ACL's devices and contexts. */
-#include "acl/acl.h"
 #include "base/core/settings.h"
 #include "base/text/json.h"
 #include "exec/api/acl/acl.h"
@@ -97,13 +96,15 @@ tutti_acl_device_current (void)
 }
 
 aclError
-tutti_acl_device (const char *call, TuttiDevice **device)
+tutti_acl_check_device (const char *call)
 {
-  if ((*device = tutti_acl_device_current ()) != NULL)
+  if (tutti_acl_device_current () != NULL)
     return ACL_SUCCESS;
   return tutti_reject (ACL_ERROR_RT_CONTEXT_NULL,
                        "%s: this thread has no device; call aclrtSetDevice first", call);
 }
+
+#define REQUIRE_DEVICE(id) TUTTI_FIND (TuttiDevice, find_device, id)
 
 static aclError
 find_device (const char *call, int id, TuttiDevice **device)
@@ -168,10 +169,7 @@ aclrtGetDeviceCount (uint32_t *count)
 aclError
 aclrtSetDevice (int32_t deviceId)
 {
-  TuttiDevice *device;
-
-  TUTTI_TRY (find_device (__func__, deviceId, &device));
-  current = default_context (deviceId);
+  current = default_context (REQUIRE_DEVICE (deviceId)->id);
   return ACL_SUCCESS;
 }
 
@@ -191,9 +189,7 @@ aclrtGetDevice (int32_t *deviceId)
 aclError
 aclrtResetDevice (int32_t deviceId)
 {
-  TuttiDevice *device;
-
-  TUTTI_TRY (find_device (__func__, deviceId, &device));
+  TuttiDevice *device = REQUIRE_DEVICE (deviceId);
   if (tutti_acl_device_current () == device)
     current = NULL;
   tutti_default_stream_close (device);
@@ -203,9 +199,7 @@ aclrtResetDevice (int32_t deviceId)
 aclError
 aclrtDeviceTaskAbort (int32_t deviceId, uint32_t timeout G_GNUC_UNUSED)
 {
-  TuttiDevice *device;
-
-  TUTTI_TRY (find_device (__func__, deviceId, &device));
+  TuttiDevice *device = REQUIRE_DEVICE (deviceId);
 
   TUTTI_LOCK_DEVICE (device);
   tutti_streams_abort (device, "aclrtDeviceTaskAbort has dropped the work");
@@ -215,10 +209,8 @@ aclrtDeviceTaskAbort (int32_t deviceId, uint32_t timeout G_GNUC_UNUSED)
 aclError
 aclrtCreateContext (aclrtContext *context, int32_t deviceId)
 {
-  TuttiDevice *device;
-
   TUTTI_REQUIRE (context, ACL_ERROR_INVALID_PARAM);
-  TUTTI_TRY (find_device (__func__, deviceId, &device));
+  TuttiDevice *device = REQUIRE_DEVICE (deviceId);
   *context = current = tutti_handle_new (&context_kind);
   current->device = device;
   return ACL_SUCCESS;
@@ -229,9 +221,8 @@ aclrtDestroyContext (aclrtContext context)
 {
   Context *made = tutti_handle_check (context, &context_kind);
 
-  if (made == NULL || made->is_default)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: no context from aclrtCreateContext",
-                         __func__);
+  TUTTI_REJECT_IF (made == NULL || made->is_default, ACL_ERROR_INVALID_PARAM,
+                   "no context from aclrtCreateContext");
   if (current == made)
     current = NULL;
   tutti_handle_free (&made->handle);
@@ -241,8 +232,8 @@ aclrtDestroyContext (aclrtContext context)
 aclError
 aclrtSetCurrentContext (aclrtContext context)
 {
-  if (tutti_handle_check (context, &context_kind) == NULL)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: no such context", __func__);
+  TUTTI_REJECT_IF (tutti_handle_check (context, &context_kind) == NULL, ACL_ERROR_INVALID_PARAM,
+                   "no such context");
   current = context;
   return ACL_SUCCESS;
 }

@@ -16,46 +16,40 @@ typedef struct {
   size_t bytes;
 } Copy;
 
-/* The sizes of what has been allocated, by address. */
+/* The addresses that have been given out. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static GHashTable *on_device, *on_host;
 
 static void
-remember (GHashTable **sizes, void *start, size_t bytes)
+remember (GHashTable **starts, void *start)
 {
   TUTTI_HOLD (&lock);
 
-  if (*sizes == NULL)
-    *sizes = g_hash_table_new (NULL, NULL);
-  g_hash_table_insert (*sizes, start, GSIZE_TO_POINTER (bytes));
+  if (*starts == NULL)
+    *starts = g_hash_table_new (NULL, NULL);
+  g_hash_table_add (*starts, start);
 }
 
-/* Returns: the size that was noted, or 0. */
-static size_t
-forget (GHashTable *const *sizes, void *start)
+/* Returns: whether @start was there. */
+static gboolean
+forget (GHashTable *const *starts, void *start)
 {
   TUTTI_HOLD (&lock);
-  gpointer bytes = NULL;
 
-  if (*sizes != NULL)
-    g_hash_table_steal_extended (*sizes, start, NULL, &bytes);
-  return GPOINTER_TO_SIZE (bytes);
+  return *starts != NULL && g_hash_table_remove (*starts, start);
 }
 
 aclError
 aclrtMalloc (void **devPtr, size_t size, aclrtMemMallocPolicy policy G_GNUC_UNUSED)
 {
   g_autoptr (GError) error = NULL;
-  TuttiDevice *device;
 
   TUTTI_REQUIRE (devPtr, ACL_ERROR_INVALID_PARAM);
-  if (size == 0)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: the size is 0", __func__);
-  TUTTI_TRY (tutti_acl_device (__func__, &device));
+  TUTTI_REJECT_IF (size == 0, ACL_ERROR_INVALID_PARAM, "the size is 0");
+  TUTTI_TRY (tutti_acl_check_device (__func__));
   if ((*devPtr = tutti_heap_alloc (size, &error)) == NULL)
     return tutti_reject (ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: %s", __func__, error->message);
-  tutti_region_add (*devPtr, size);
-  remember (&on_device, *devPtr, size);
+  remember (&on_device, *devPtr);
   return ACL_SUCCESS;
 }
 
@@ -64,11 +58,8 @@ aclrtFree (void *devPtr)
 {
   TUTTI_REQUIRE (devPtr, ACL_ERROR_INVALID_PARAM);
 
-  const size_t bytes = forget (&on_device, devPtr);
-  if (bytes == 0)
-    return tutti_reject (ACL_ERROR_RT_PARAM_INVALID, "%s: %p is not from aclrtMalloc, or is freed",
-                         __func__, devPtr);
-  tutti_region_remove (devPtr, bytes);
+  TUTTI_REJECT_IF (!forget (&on_device, devPtr), ACL_ERROR_RT_PARAM_INVALID,
+                   "%p is not from aclrtMalloc, or is freed", devPtr);
   tutti_heap_free (devPtr);
   return ACL_SUCCESS;
 }
@@ -76,11 +67,9 @@ aclrtFree (void *devPtr)
 aclError
 aclrtGetMemInfo (aclrtMemAttr attr G_GNUC_UNUSED, size_t *free, size_t *total)
 {
-  TuttiDevice *device;
-
   TUTTI_REQUIRE (free, ACL_ERROR_INVALID_PARAM);
   TUTTI_REQUIRE (total, ACL_ERROR_INVALID_PARAM);
-  TUTTI_TRY (tutti_acl_device (__func__, &device));
+  TUTTI_TRY (tutti_acl_check_device (__func__));
 
   const uint64_t available = tutti_machine_free_memory ();
   *total = (size_t) sysconf (_SC_PHYS_PAGES) * (size_t) sysconf (_SC_PAGESIZE);
@@ -92,13 +81,11 @@ aclError
 aclrtMallocHost (void **hostPtr, size_t size)
 {
   TUTTI_REQUIRE (hostPtr, ACL_ERROR_INVALID_PARAM);
-  if (size == 0)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: the size is 0", __func__);
-  if (size > TUTTI_MAX_BYTES || posix_memalign (hostPtr, HOST_ALIGNMENT, size) != 0)
-    return tutti_reject (ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: no room for %zu bytes", __func__,
-                         size);
+  TUTTI_REJECT_IF (size == 0, ACL_ERROR_INVALID_PARAM, "the size is 0");
+  TUTTI_REJECT_IF (size > TUTTI_MAX_BYTES || posix_memalign (hostPtr, HOST_ALIGNMENT, size) != 0,
+                   ACL_ERROR_RT_MEMORY_ALLOCATION, "no room for %zu bytes", size);
   memset (*hostPtr, 0, size);
-  remember (&on_host, *hostPtr, size);
+  remember (&on_host, *hostPtr);
   return ACL_SUCCESS;
 }
 
@@ -106,9 +93,8 @@ aclError
 aclrtFreeHost (void *hostPtr)
 {
   TUTTI_REQUIRE (hostPtr, ACL_ERROR_INVALID_PARAM);
-  if (forget (&on_host, hostPtr) == 0)
-    return tutti_reject (ACL_ERROR_RT_PARAM_INVALID,
-                         "%s: %p is not from aclrtMallocHost, or is freed", __func__, hostPtr);
+  TUTTI_REJECT_IF (!forget (&on_host, hostPtr), ACL_ERROR_RT_PARAM_INVALID,
+                   "%p is not from aclrtMallocHost, or is freed", hostPtr);
   free (hostPtr);
   return ACL_SUCCESS;
 }
@@ -178,10 +164,8 @@ aclError
 aclrtMemcpyAsync (void *dst, size_t destMax, const void *src, size_t count, aclrtMemcpyKind kind,
                   aclrtStream stream)
 {
-  TuttiStream *own;
-
   TUTTI_TRY (check_copy (__func__, dst, destMax, src, count, kind));
-  TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
+  TuttiStream *own = TUTTI_REQUIRE_STREAM (stream);
   submit_copy (own, dst, src, 0, count);
   return ACL_SUCCESS;
 }
@@ -198,10 +182,8 @@ aclrtMemset (void *devPtr, size_t maxCount, int32_t value, size_t count)
 aclError
 aclrtMemsetAsync (void *devPtr, size_t maxCount, int32_t value, size_t count, aclrtStream stream)
 {
-  TuttiStream *own;
-
   TUTTI_TRY (check_fill (__func__, devPtr, maxCount, count));
-  TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
+  TuttiStream *own = TUTTI_REQUIRE_STREAM (stream);
   submit_copy (own, devPtr, NULL, value, count);
   return ACL_SUCCESS;
 }

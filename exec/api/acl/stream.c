@@ -1,5 +1,4 @@
 /* ACL's streams, and the events that mark places in them. */
-#include "base/core/error.h"
 #include "exec/api/acl/acl.h"
 #include "exec/os/clock.h"
 
@@ -31,11 +30,11 @@ static pthread_mutex_t events_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t defaults_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static aclError
-make_stream (const char *call, TuttiDevice *device, TuttiStream **stream)
+make_stream (const char *call, TuttiStream **stream)
 {
   g_autoptr (GError) error = NULL;
 
-  if ((*stream = tutti_stream_new (device, &error)) == NULL)
+  if ((*stream = tutti_stream_new (tutti_acl_device_current (), &error)) == NULL)
     return tutti_reject (ACL_ERROR_INTERNAL_ERROR, "%s: %s", call, error->message);
   return ACL_SUCCESS;
 }
@@ -43,18 +42,17 @@ make_stream (const char *call, TuttiDevice *device, TuttiStream **stream)
 aclError
 tutti_acl_stream (const char *call, aclrtStream handle, TuttiStream **stream)
 {
-  TuttiDevice *device;
-
   if (G_LIKELY ((*stream = tutti_handle_check (handle, &tutti_stream_kind)) != NULL))
     return ACL_SUCCESS;
   if (handle != NULL)
     return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: no such stream", call);
-  TUTTI_TRY (tutti_acl_device (call, &device));
+  TUTTI_TRY (tutti_acl_check_device (call));
 
+  TuttiAclDevice *device = TUTTI_ACL_DEVICE (tutti_acl_device_current ());
   TUTTI_HOLD (&defaults_lock);
-  if (TUTTI_ACL_DEVICE (device)->default_stream == NULL)
-    TUTTI_TRY (make_stream (call, device, &TUTTI_ACL_DEVICE (device)->default_stream));
-  *stream = TUTTI_ACL_DEVICE (device)->default_stream;
+  if (device->default_stream == NULL)
+    TUTTI_TRY (make_stream (call, &device->default_stream));
+  *stream = device->default_stream;
   return ACL_SUCCESS;
 }
 
@@ -85,31 +83,26 @@ tutti_default_stream_close (TuttiDevice *device)
 aclError
 aclrtCreateStream (aclrtStream *stream)
 {
-  TuttiDevice *device;
-
   TUTTI_REQUIRE (stream, ACL_ERROR_INVALID_PARAM);
-  TUTTI_TRY (tutti_acl_device (__func__, &device));
-  return make_stream (__func__, device, (TuttiStream **) stream);
+  TUTTI_TRY (tutti_acl_check_device (__func__));
+  return make_stream (__func__, (TuttiStream **) stream);
 }
 
 /* The priority and these two flags are hints about speed. Other flags change what a stream does. */
 aclError
 aclrtCreateStreamWithConfig (aclrtStream *stream, uint32_t priority G_GNUC_UNUSED, uint32_t flag)
 {
-  if ((flag & ~(ACL_STREAM_FAST_LAUNCH | ACL_STREAM_FAST_SYNC)) != 0)
-    return tutti_reject (ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
-                         "%s: of the flags %#x, only FAST_LAUNCH and FAST_SYNC are supported",
-                         __func__, flag);
+  TUTTI_REJECT_IF ((flag & ~(ACL_STREAM_FAST_LAUNCH | ACL_STREAM_FAST_SYNC)) != 0,
+                   ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+                   "of the flags %#x, only FAST_LAUNCH and FAST_SYNC are supported", flag);
   return aclrtCreateStream (stream);
 }
 
 aclError
 aclrtDestroyStream (aclrtStream stream)
 {
-  TuttiStream *own;
-
   TUTTI_REQUIRE (stream, ACL_ERROR_INVALID_PARAM);
-  TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
+  TuttiStream *own = TUTTI_REQUIRE_STREAM (stream);
   synchronise (__func__, own, INFINITY);
   tutti_stream_free (own);
   return ACL_SUCCESS;
@@ -118,30 +111,24 @@ aclrtDestroyStream (aclrtStream stream)
 aclError
 aclrtSynchronizeStream (aclrtStream stream)
 {
-  TuttiStream *own;
-
-  TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
-  return synchronise (__func__, own, INFINITY);
+  return synchronise (__func__, TUTTI_REQUIRE_STREAM (stream), INFINITY);
 }
 
 aclError
 aclrtSynchronizeStreamWithTimeout (aclrtStream stream, int32_t timeout)
 {
-  TuttiStream *own;
-
-  if (timeout < -1)
-    return tutti_reject (ACL_ERROR_RT_PARAM_INVALID, "%s: the timeout is below -1", __func__);
-  TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
+  TUTTI_REJECT_IF (timeout < -1, ACL_ERROR_RT_PARAM_INVALID, "the timeout is below -1");
+  TuttiStream *own = TUTTI_REQUIRE_STREAM (stream);
   return synchronise (__func__, own, timeout < 0 ? INFINITY : timeout * 1e-3);
 }
 
 aclError
 aclrtSynchronizeDevice (void)
 {
-  TuttiDevice *device;
+  TuttiDevice *device = tutti_acl_device_current ();
   aclError first = ACL_SUCCESS;
 
-  TUTTI_TRY (tutti_acl_device (__func__, &device));
+  TUTTI_TRY (tutti_acl_check_device (__func__));
   tutti_device_lock (device);
   g_autoptr (GPtrArray) streams = g_ptr_array_copy (device->streams, NULL, NULL);
   tutti_device_unlock (device);
@@ -155,10 +142,8 @@ aclrtSynchronizeDevice (void)
 aclError
 aclrtStreamQuery (aclrtStream stream, aclrtStreamStatus *status)
 {
-  TuttiStream *own;
-
   TUTTI_REQUIRE (status, ACL_ERROR_INVALID_PARAM);
-  TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
+  TuttiStream *own = TUTTI_REQUIRE_STREAM (stream);
   *status = tutti_device_wait (own->device, &own->n_ended, own->n_submitted, 0)
                 ? ACL_STREAM_STATUS_COMPLETE
                 : ACL_STREAM_STATUS_NOT_READY;
@@ -256,10 +241,8 @@ set_mark (const char *call, aclrtEvent handle, Mark *mark)
 aclError
 aclrtCreateEvent (aclrtEvent *event)
 {
-  TuttiDevice *device;
-
   TUTTI_REQUIRE (event, ACL_ERROR_INVALID_PARAM);
-  TUTTI_TRY (tutti_acl_device (__func__, &device));
+  TUTTI_TRY (tutti_acl_check_device (__func__));
   *event = tutti_handle_new (&event_kind);
   return ACL_SUCCESS;
 }
@@ -289,9 +272,7 @@ aclrtDestroyEvent (aclrtEvent event)
 aclError
 aclrtRecordEvent (aclrtEvent event, aclrtStream stream)
 {
-  TuttiStream *own;
-
-  TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
+  TuttiStream *own = TUTTI_REQUIRE_STREAM (stream);
 
   g_autoptr (Mark) mark = g_new0 (Mark, 1);
   mark->work.kind = &mark_kind;
@@ -309,19 +290,16 @@ aclrtRecordEvent (aclrtEvent event, aclrtStream stream)
 aclError
 aclrtResetEvent (aclrtEvent event, aclrtStream stream)
 {
-  TuttiStream *own;
-
-  TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
+  TUTTI_REQUIRE_STREAM (stream);
   return set_mark (__func__, event, NULL);
 }
 
 aclError
 aclrtStreamWaitEvent (aclrtStream stream, aclrtEvent event)
 {
-  TuttiStream *own;
   Hold hold = { .work.kind = &hold_kind };
+  TuttiStream *own = TUTTI_REQUIRE_STREAM (stream);
 
-  TUTTI_TRY (tutti_acl_stream (__func__, stream, &own));
   TUTTI_TRY (get_mark (__func__, event, &hold.mark));
   if (hold.mark != NULL) {
     TUTTI_LOCK_DEVICE (own->device);
@@ -342,8 +320,8 @@ aclrtSynchronizeEvent (aclrtEvent event)
   g_autoptr (Mark) mark = NULL;
 
   TUTTI_TRY (get_mark (__func__, event, &mark));
-  if (is_reached (mark, INFINITY) && mark->error != NULL)
-    return tutti_reject (ACL_ERROR_INTERNAL_ERROR, "%s: %s", __func__, mark->error->message);
+  TUTTI_REJECT_IF (is_reached (mark, INFINITY) && mark->error != NULL, ACL_ERROR_INTERNAL_ERROR,
+                   "%s", mark->error->message);
   return ACL_SUCCESS;
 }
 
@@ -368,9 +346,8 @@ aclrtEventElapsedTime (float *ms, aclrtEvent startEvent, aclrtEvent endEvent)
   TUTTI_REQUIRE (ms, ACL_ERROR_INVALID_PARAM);
   TUTTI_TRY (get_mark (__func__, startEvent, &start));
   TUTTI_TRY (get_mark (__func__, endEvent, &end));
-  if (!is_reached (start, 0) || !is_reached (end, 0))
-    return tutti_reject (ACL_ERROR_RT_PARAM_INVALID, "%s: both events must have been reached",
-                         __func__);
+  TUTTI_REJECT_IF (!is_reached (start, 0) || !is_reached (end, 0), ACL_ERROR_RT_PARAM_INVALID,
+                   "both events must have been reached");
   *ms = (float) ((end->time - start->time) * 1e3);
   return ACL_SUCCESS;
 }

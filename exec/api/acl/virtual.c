@@ -47,8 +47,8 @@ aclrtMemGetAllocationGranularity (aclrtPhysicalMemProp *prop, aclrtMemGranularit
 {
   TUTTI_REQUIRE (prop, ACL_ERROR_INVALID_PARAM);
   TUTTI_REQUIRE (granularity, ACL_ERROR_INVALID_PARAM);
-  if ((unsigned) option > ACL_RT_MEM_ALLOC_GRANULARITY_RECOMMENDED)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: %d is no option", __func__, option);
+  TUTTI_REJECT_IF ((unsigned) option > ACL_RT_MEM_ALLOC_GRANULARITY_RECOMMENDED,
+                   ACL_ERROR_INVALID_PARAM, "%d is no option", option);
   *granularity =
       option == ACL_RT_MEM_ALLOC_GRANULARITY_MINIMUM ? page_size () : RECOMMENDED_GRANULARITY;
   return ACL_SUCCESS;
@@ -78,13 +78,11 @@ aclrtReserveMemAddress (void **virPtr, size_t size, size_t alignment, void *expe
 {
   TUTTI_REQUIRE (virPtr, ACL_ERROR_INVALID_PARAM);
   TUTTI_TRY (check_size (__func__, size));
-  if ((alignment & (alignment - 1)) != 0 || alignment > TUTTI_MAX_BYTES)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: the alignment is no power of 2", __func__);
+  TUTTI_REJECT_IF ((alignment & (alignment - 1)) != 0 || alignment > TUTTI_MAX_BYTES,
+                   ACL_ERROR_INVALID_PARAM, "the alignment is no power of 2");
   *virPtr =
       reserve_aligned (expectPtr, whole_pages (size), MAX (alignment, RECOMMENDED_GRANULARITY));
-  if (*virPtr == NULL)
-    return tutti_reject (ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: no room for %zu bytes", __func__,
-                         size);
+  TUTTI_REJECT_IF (*virPtr == NULL, ACL_ERROR_RT_MEMORY_ALLOCATION, "no room for %zu bytes", size);
 
   TUTTI_HOLD (&lock);
   tutti_extents_add (&reservations, (TuttiExtent){ *virPtr, whole_pages (size), NULL });
@@ -97,10 +95,10 @@ aclrtReleaseMemAddress (void *virPtr)
   TUTTI_HOLD (&lock);
   TuttiExtent *reservation = tutti_extents_starting (reservations, virPtr);
 
-  if (reservation == NULL)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: %p starts no reservation", __func__, virPtr);
-  if (tutti_extents_overlapping (mappings, virPtr, reservation->bytes) != NULL)
-    return tutti_reject (ACL_ERROR_RT_PARAM_INVALID, "%s: memory is still mapped there", __func__);
+  TUTTI_REJECT_IF (reservation == NULL, ACL_ERROR_INVALID_PARAM, "%p starts no reservation",
+                   virPtr);
+  TUTTI_REJECT_IF (tutti_extents_overlapping (mappings, virPtr, reservation->bytes) != NULL,
+                   ACL_ERROR_RT_PARAM_INVALID, "memory is still mapped there");
   munmap (virPtr, reservation->bytes);
   tutti_extents_remove (&reservations, reservation);
   return ACL_SUCCESS;
@@ -115,12 +113,10 @@ aclrtMallocPhysical (aclrtDrvMemHandle *handle, size_t size, const aclrtPhysical
   TUTTI_REQUIRE (handle, ACL_ERROR_INVALID_PARAM);
   TUTTI_REQUIRE (prop, ACL_ERROR_INVALID_PARAM);
   TUTTI_TRY (check_size (__func__, size));
-  if (flags != 0)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: the flags must be 0", __func__);
+  TUTTI_REJECT_IF (flags != 0, ACL_ERROR_INVALID_PARAM, "the flags must be 0");
 
   TuttiPages *pages = tutti_pages_new (size, &error);
-  if (pages == NULL)
-    return tutti_reject (ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: %s", __func__, error->message);
+  TUTTI_REJECT_IF (pages == NULL, ACL_ERROR_RT_MEMORY_ALLOCATION, "%s", error->message);
 
   Block *block = *handle = tutti_handle_new (&block_kind);
   block->pages = pages;
@@ -135,8 +131,7 @@ aclrtFreePhysical (aclrtDrvMemHandle handle)
   TUTTI_HOLD (&lock);
   Block *block = tutti_handle_check (handle, &block_kind);
 
-  if (block == NULL)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: no such block", __func__);
+  TUTTI_REJECT_IF (block == NULL, ACL_ERROR_INVALID_PARAM, "no such block");
   tutti_pages_release (block->pages);
   tutti_handle_free (&block->handle);
   return ACL_SUCCESS;
@@ -149,18 +144,16 @@ aclrtMapMem (void *virPtr, size_t size, size_t offset, aclrtDrvMemHandle handle,
   const Block *block = tutti_handle_check (handle, &block_kind);
   g_autoptr (GError) error = NULL;
 
-  if (block == NULL || offset != 0 || flags != 0 || size == 0 || size > block->bytes)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM,
-                         "%s: needs a block of at least the size, and 0 as offset and flags",
-                         __func__);
-  if ((uintptr_t) virPtr % page_size () != 0 ||
-      tutti_extents_holding (reservations, virPtr, size) == NULL ||
-      tutti_extents_overlapping (mappings, virPtr, size) != NULL)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM,
-                         "%s: %p must start a page of reserved addresses where nothing is mapped",
-                         __func__, virPtr);
-  if (tutti_pages_map (block->pages, virPtr, whole_pages (size), &error) == NULL)
-    return tutti_reject (ACL_ERROR_RT_MEMORY_ALLOCATION, "%s: %s", __func__, error->message);
+  TUTTI_REJECT_IF (block == NULL || offset != 0 || flags != 0 || size == 0 || size > block->bytes,
+                   ACL_ERROR_INVALID_PARAM,
+                   "needs a block of at least the size, and 0 as offset and flags");
+  TUTTI_REJECT_IF ((uintptr_t) virPtr % page_size () != 0 ||
+                       tutti_extents_holding (reservations, virPtr, size) == NULL ||
+                       tutti_extents_overlapping (mappings, virPtr, size) != NULL,
+                   ACL_ERROR_INVALID_PARAM,
+                   "%p must start a page of reserved addresses where nothing is mapped", virPtr);
+  TUTTI_REJECT_IF (tutti_pages_map (block->pages, virPtr, whole_pages (size), &error) == NULL,
+                   ACL_ERROR_RT_MEMORY_ALLOCATION, "%s", error->message);
   tutti_extents_add (&mappings, (TuttiExtent){ virPtr, whole_pages (size), block });
   return ACL_SUCCESS;
 }
@@ -171,8 +164,7 @@ aclrtUnmapMem (void *virPtr)
   TUTTI_HOLD (&lock);
   TuttiExtent *mapping = tutti_extents_starting (mappings, virPtr);
 
-  if (mapping == NULL)
-    return tutti_reject (ACL_ERROR_INVALID_PARAM, "%s: %p starts no mapping", __func__, virPtr);
+  TUTTI_REJECT_IF (mapping == NULL, ACL_ERROR_INVALID_PARAM, "%p starts no mapping", virPtr);
   tutti_pages_unmap (virPtr);
   tutti_extents_remove (&mappings, mapping);
   return ACL_SUCCESS;

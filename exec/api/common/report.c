@@ -11,15 +11,16 @@ tutti_remember (const char *text)
 }
 
 void
-tutti_report_text (const char *format, ...)
+tutti_report_text (const char *call, const char *format, ...)
 {
   va_list arguments;
 
   va_start (arguments, format);
   g_autofree char *text = g_strdup_vprintf (format, arguments);
   va_end (arguments);
-  tutti_remember (text);
-  tutti_say ("%s", text);
+  g_autofree char *line = call != NULL ? g_strconcat (call, ": ", text, NULL) : g_strdup (text);
+  tutti_remember (line);
+  tutti_say ("%s", line);
 }
 
 const char *

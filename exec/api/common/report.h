@@ -11,18 +11,22 @@ void tutti_remember (const char *text);
 /* Returns: that text, once; else NULL. */
 const char *tutti_recall (void);
 
-/* Both remembers and prints it, since programs tend to print only the code. */
-void tutti_report_text (const char *format, ...) G_GNUC_PRINTF (1, 2);
+/* Both remembers and prints it, since programs tend to print only the code. It starts with the name
+ * of the @call, unless that is NULL. */
+void tutti_report_text (const char *call, const char *format, ...) G_GNUC_PRINTF (2, 3);
 
 /* Reports the text and is @code, so that a check is one statement. */
-#define tutti_reject(code, ...) (tutti_report_text (__VA_ARGS__), code)
+#define tutti_reject(code, ...) (tutti_report_text (NULL, __VA_ARGS__), code)
 
-/* Returns @code from the calling function if @argument is NULL. */
-#define TUTTI_REQUIRE(argument, code)                                                              \
+/* If @condition holds, reports the text in the name of the calling function, and returns @code. */
+#define TUTTI_REJECT_IF(condition, code, ...)                                                      \
   do {                                                                                             \
-    if (G_UNLIKELY ((argument) == NULL))                                                           \
-      return tutti_reject (code, "%s: %s is NULL", __func__, #argument);                           \
+    if (G_UNLIKELY (condition))                                                                    \
+      return tutti_report_text (__func__, __VA_ARGS__), code;                                      \
   } while (0)
+
+#define TUTTI_REQUIRE(argument, code)                                                              \
+  TUTTI_REJECT_IF ((argument) == NULL, code, #argument " is NULL")
 
 /* Returns from the calling function any result other than success, which is 0 in both interfaces.
  */
@@ -32,3 +36,11 @@ void tutti_report_text (const char *format, ...) G_GNUC_PRINTF (1, 2);
     if (G_UNLIKELY (result_ != 0))                                                                 \
       return result_;                                                                              \
   } while (0)
+
+/* Is the object that @find gives for @handle; or returns its refusal from the calling function. */
+#define TUTTI_FIND(Type, find, handle)                                                             \
+  G_GNUC_EXTENSION ({                                                                              \
+    Type *found_; /* NOLINT(bugprone-macro-parentheses) */                                         \
+    TUTTI_TRY (find (__func__, handle, &found_));                                                  \
+    found_;                                                                                        \
+  })

@@ -161,9 +161,8 @@ HcclAlltoAll (const void *sendBuf, uint64_t sendCount, HcclDataType sendType, co
   TUTTI_REQUIRE (sendBuf, HCCL_E_PTR);
   TUTTI_REQUIRE (recvBuf, HCCL_E_PTR);
   TUTTI_TRY (tutti_order_begin (&order, comm, stream));
-  if (sendCount != recvCount || sendType != recvType)
-    return tutti_reject (HCCL_E_PARA, "%s: the two counts and the two types must be equal",
-                         __func__);
+  TUTTI_REJECT_IF (sendCount != recvCount || sendType != recvType, HCCL_E_PARA,
+                   "the two counts and the two types must be equal");
   TUTTI_TRY (describe (&order, sendBuf, recvBuf, sendCount, sendType));
   return place_apart (&order);
 }

@@ -193,10 +193,8 @@ read_algo (TuttiCommConfig *settings, const char *name, const char *text, GError
   if (text == NULL || *text == '\0')
     return TRUE;
   settings->algo_text = g_intern_string (text);
-  if (tutti_algo_setting_parse (text, settings->algos, error))
-    return TRUE;
-  g_prefix_error (error, "%s: ", name);
-  return FALSE;
+  return tutti_algo_setting_parse (text, settings->algos, error) ||
+         tutti_fail_at (error, "%s: ", name);
 }
 
 static gboolean

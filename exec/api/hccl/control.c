@@ -5,9 +5,7 @@
 HcclResult
 HcclGetRankSize (HcclComm comm, uint32_t *rankSize)
 {
-  TuttiCommunicator *own;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
   TUTTI_REQUIRE (rankSize, HCCL_E_PTR);
   *rankSize = own->size;
   return HCCL_SUCCESS;
@@ -16,9 +14,7 @@ HcclGetRankSize (HcclComm comm, uint32_t *rankSize)
 HcclResult
 HcclGetRankId (HcclComm comm, uint32_t *rank)
 {
-  TuttiCommunicator *own;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
   TUTTI_REQUIRE (rank, HCCL_E_PTR);
   *rank = own->rank;
   return HCCL_SUCCESS;
@@ -27,9 +23,7 @@ HcclGetRankId (HcclComm comm, uint32_t *rank)
 HcclResult
 HcclGetCommName (HcclComm comm, char *commName)
 {
-  TuttiCommunicator *own;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
   TUTTI_REQUIRE (commName, HCCL_E_PTR);
   g_strlcpy (commName, own->config.name, COMM_NAME_MAX_LENGTH);
   return HCCL_SUCCESS;
@@ -44,9 +38,8 @@ HcclCommGetHandleWithName (const char *commName, HcclComm *comm)
   TUTTI_REQUIRE (comm, HCCL_E_PTR);
 
   TuttiCommunicator *found = device != NULL ? tutti_communicator_find (device, commName) : NULL;
-  if (found == NULL)
-    return tutti_reject (HCCL_E_PARA, "%s: this thread's device has no communicator called %.128s",
-                         __func__, commName);
+  TUTTI_REJECT_IF (found == NULL, HCCL_E_PARA,
+                   "this thread's device has no communicator called %.128s", commName);
   *comm = found;
   return HCCL_SUCCESS;
 }
@@ -67,8 +60,8 @@ HcclSetConfig (HcclConfig config, HcclConfigValue configValue)
   TUTTI_TRY (TUTTI_RESULT (tutti_hccl_forced_level, &forced));
   if (forced != TUTTI_NO_LEVEL)
     return HCCL_SUCCESS;
-  if (configValue.value < 0 || configValue.value > TUTTI_STRICT)
-    return tutti_reject (HCCL_E_PARA, "%s: the level must be 0, 1 or 2", __func__);
+  TUTTI_REJECT_IF (configValue.value < 0 || configValue.value > TUTTI_STRICT, HCCL_E_PARA,
+                   "the level must be 0, 1 or 2");
   tutti_set_determinism (tutti_acl_device_current (), configValue.value);
   return HCCL_SUCCESS;
 }
@@ -91,18 +84,16 @@ HcclResult
 HcclConfigGetInfo (HcclComm comm, HcclConfigType cfgType, uint32_t infoLen, void *info)
 {
   static const HcclOpExpansionMode mode = HCCL_OP_EXPANSION_MODE_HOST;
-  TuttiCommunicator *own;
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
 
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
   TUTTI_REQUIRE (info, HCCL_E_PTR);
 
   const char *algo = own->config.algo_text != NULL ? own->config.algo_text : "";
   const gboolean is_algo = cfgType == HCCL_CONFIG_TYPE_HCCL_ALGO;
   const size_t bytes = is_algo ? strlen (algo) + 1 : sizeof mode;
-  if (!is_algo && cfgType != HCCL_CONFIG_TYPE_OP_EXPANSION_MODE)
-    return tutti_reject (HCCL_E_PARA, "%s: %d is no HcclConfigType", __func__, cfgType);
-  if (infoLen < bytes)
-    return tutti_reject (HCCL_E_PARA, "%s: infoLen must be at least %zu", __func__, bytes);
+  TUTTI_REJECT_IF (!is_algo && cfgType != HCCL_CONFIG_TYPE_OP_EXPANSION_MODE, HCCL_E_PARA,
+                   "%d is no HcclConfigType", cfgType);
+  TUTTI_REJECT_IF (infoLen < bytes, HCCL_E_PARA, "infoLen must be at least %zu", bytes);
   memcpy (info, is_algo ? (const void *) algo : &mode, bytes);
   return HCCL_SUCCESS;
 }
@@ -110,12 +101,11 @@ HcclConfigGetInfo (HcclComm comm, HcclConfigType cfgType, uint32_t infoLen, void
 HcclResult
 HcclCommGetStatus (const char *commId, HcclCommStatus *status)
 {
-  TuttiCommunicator *own;
   HcclComm comm = NULL;
 
   TUTTI_REQUIRE (status, HCCL_E_PTR);
   TUTTI_TRY (HcclCommGetHandleWithName (commId, &comm));
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
 
   TUTTI_LOCK_DEVICE (own->device);
   TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
@@ -137,8 +127,7 @@ HcclGroupEnd (void)
 {
   GError *error = NULL;
 
-  if (!tutti_group_is_open ())
-    return tutti_reject (HCCL_E_NOT_SUPPORT, "HcclGroupEnd: no group is open on this thread");
+  TUTTI_REJECT_IF (!tutti_group_is_open (), HCCL_E_NOT_SUPPORT, "no group is open on this thread");
   return tutti_group_end (&error) ? HCCL_SUCCESS : tutti_report (error);
 }
 
@@ -154,9 +143,8 @@ HcclResult
 HcclGetCommAsyncError (HcclComm comm, HcclResult *asyncError)
 {
   g_autoptr (GError) error = NULL;
-  TuttiCommunicator *own;
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
 
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
   TUTTI_REQUIRE (asyncError, HCCL_E_PTR);
 
   TUTTI_LOCK_DEVICE (own->device);
@@ -171,36 +159,15 @@ HcclGetCommAsyncError (HcclComm comm, HcclResult *asyncError)
 HcclResult
 HcclCommSuspend (HcclComm comm)
 {
-  TuttiCommunicator *own;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
-  tutti_communicator_suspend (own);
+  tutti_communicator_suspend (TUTTI_REQUIRE_COMM (comm));
   return HCCL_SUCCESS;
 }
 
 HcclResult
 HcclCommResume (HcclComm comm)
 {
-  TuttiCommunicator *own;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
   return TUTTI_RESULT (tutti_communicator_resume, own);
-}
-
-static HcclResult
-read_requests (const TuttiCommunicator *comm, const uint32_t *ranks, const bool *to_standby,
-               uint32_t n_ranks, TuttiNicRequest *requests)
-{
-  if (n_ranks > (uint32_t) comm->size)
-    return tutti_reject (HCCL_E_PARA, "HcclCommWorkingDevNicSet: nRanks is more than the %d ranks",
-                         comm->size);
-  for (uint32_t i = 0; i < n_ranks; i++) {
-    if (ranks[i] >= (uint32_t) comm->size || requests[ranks[i]] != TUTTI_NIC_AS_IT_IS)
-      return tutti_reject (HCCL_E_PARA,
-                           "HcclCommWorkingDevNicSet: rank %u is unknown or given twice", ranks[i]);
-    requests[ranks[i]] = to_standby[i] ? TUTTI_NIC_STANDBY : TUTTI_NIC_PRIMARY;
-  }
-  return HCCL_SUCCESS;
 }
 
 static HcclResult
@@ -240,9 +207,7 @@ switch_nics (TuttiCommunicator *comm, const TuttiNicRequest *requests)
 HcclResult
 HcclCommWorkingDevNicSet (HcclComm comm, uint32_t *ranks, bool *useBackup, uint32_t nRanks)
 {
-  TuttiCommunicator *own;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
   TUTTI_REQUIRE (ranks, HCCL_E_PTR);
   TUTTI_REQUIRE (useBackup, HCCL_E_PTR);
   if (tutti_group_is_open ())
@@ -250,7 +215,13 @@ HcclCommWorkingDevNicSet (HcclComm comm, uint32_t *ranks, bool *useBackup, uint3
                          __func__);
 
   g_autofree TuttiNicRequest *requests = g_new0 (TuttiNicRequest, own->size);
-  TUTTI_TRY (read_requests (own, ranks, useBackup, nRanks, requests));
+  TUTTI_REJECT_IF (nRanks > (uint32_t) own->size, HCCL_E_PARA, "nRanks is more than the %d ranks",
+                   own->size);
+  for (uint32_t i = 0; i < nRanks; i++) {
+    TUTTI_REJECT_IF (ranks[i] >= (uint32_t) own->size || requests[ranks[i]] != TUTTI_NIC_AS_IT_IS,
+                     HCCL_E_PARA, "rank %u is unknown or given twice", ranks[i]);
+    requests[ranks[i]] = useBackup[i] ? TUTTI_NIC_STANDBY : TUTTI_NIC_PRIMARY;
+  }
   if (!has_any_standby (own)) {
     tutti_say ("%s changes nothing: no link of %s has a standby NIC; see backup_device_ip and "
                "TUTTI_STANDBY_NICS",

@@ -127,23 +127,6 @@ HcclCommInitRootInfoConfig (uint32_t nRanks, const HcclRootInfo *rootInfo, uint3
   return init_at_root (nRanks, rootInfo, rank, config, comm);
 }
 
-static HcclResult
-check_devices (uint32_t n_devices, const int32_t *devices)
-{
-  if (n_devices == 0 || n_devices > (uint32_t) tutti_acl_device_count ())
-    return tutti_reject (HCCL_E_PARA, "HcclCommInitAll: ndev must be from 1 to the %d devices",
-                         tutti_acl_device_count ());
-  for (uint32_t i = 0; i < n_devices; i++) {
-    uint32_t first = 0;
-    while (devices[first] != devices[i])
-      first++;
-    if (first < i || tutti_acl_device_get (devices[i]) == NULL)
-      return tutti_reject (HCCL_E_PARA, "HcclCommInitAll: device %d is unknown or given twice",
-                           devices[i]);
-  }
-  return HCCL_SUCCESS;
-}
-
 HcclResult
 HcclCommInitAll (uint32_t ndev, int32_t *devices, HcclComm *comms)
 {
@@ -153,7 +136,13 @@ HcclCommInitAll (uint32_t ndev, int32_t *devices, HcclComm *comms)
 
   TUTTI_REQUIRE (devices, HCCL_E_PTR);
   TUTTI_REQUIRE (comms, HCCL_E_PTR);
-  TUTTI_TRY (check_devices (ndev, devices));
+  TUTTI_REJECT_IF (ndev == 0 || ndev > (uint32_t) tutti_acl_device_count (), HCCL_E_PARA,
+                   "ndev must be from 1 to the %d devices", tutti_acl_device_count ());
+  g_autofree guint8 *seen = g_new0 (guint8, tutti_acl_device_count ());
+  for (uint32_t i = 0; i < ndev; i++)
+    TUTTI_REJECT_IF (tutti_acl_device_get (devices[i]) == NULL || seen[devices[i]]++, HCCL_E_PARA,
+                     "device %d is unknown or given twice", devices[i]);
+
   TUTTI_TRY (TUTTI_RESULT (tutti_hccl_config_read, &settings, NULL));
   TUTTI_TRY (tutti_hccl_root_info (&info, TUTTI_ROOT_LOCAL));
   g_array_set_clear_func (initialisers, (GDestroyNotify) initialiser_clear);
@@ -188,25 +177,20 @@ HcclResult
 HcclCreateSubCommConfig (HcclComm *comm, uint32_t rankNum, uint32_t *rankIds, uint64_t subCommId,
                          uint32_t subCommRankId, HcclCommConfig *config, HcclComm *subComm)
 {
-  TuttiCommunicator *parent;
   TuttiCommConfig settings;
 
   if (rankIds == NULL && subCommId == NO_SUB_COMMUNICATOR)
     return HCCL_SUCCESS;
-  if (rankIds == NULL || subCommId == NO_SUB_COMMUNICATOR)
-    return tutti_reject (HCCL_E_PARA,
-                         "%s: a rank outside passes both NULL as rankIds and "
-                         "0xFFFFFFFF as subCommId, and a member neither",
-                         __func__);
-  if (subCommRankId >= rankNum)
-    return tutti_reject (HCCL_E_PARA, "%s: there is no rank %u of %u", __func__, subCommRankId,
-                         rankNum);
+  TUTTI_REJECT_IF (rankIds == NULL || subCommId == NO_SUB_COMMUNICATOR, HCCL_E_PARA,
+                   "a rank outside passes both NULL as rankIds and "
+                   "0xFFFFFFFF as subCommId, and a member neither");
+  TUTTI_REJECT_IF (subCommRankId >= rankNum, HCCL_E_PARA, "there is no rank %u of %u",
+                   subCommRankId, rankNum);
   TUTTI_REQUIRE (comm, HCCL_E_PTR);
   TUTTI_REQUIRE (config, HCCL_E_PTR);
   TUTTI_REQUIRE (subComm, HCCL_E_PTR);
-  TUTTI_TRY (tutti_hccl_comm (__func__, *comm, &parent));
-  if (parent->is_sub)
-    return tutti_reject (HCCL_E_PARA, "%s: the parent is a sub-communicator itself", __func__);
+  TuttiCommunicator *parent = TUTTI_REQUIRE_COMM (*comm);
+  TUTTI_REJECT_IF (parent->is_sub, HCCL_E_PARA, "the parent is a sub-communicator itself");
   TUTTI_TRY (check_members (parent, rankNum, rankIds, subCommRankId));
   TUTTI_TRY (TUTTI_RESULT (tutti_hccl_config_read, &settings, config));
   if (*settings.name == '\0')

@@ -75,9 +75,7 @@ tutti_job_root_info (HcclRootInfo *info)
 HcclResult
 tutti_job_local_rank (HcclComm comm, uint32_t *local_rank, uint32_t *local_size)
 {
-  TuttiCommunicator *self;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &self));
+  TuttiCommunicator *self = TUTTI_REQUIRE_COMM (comm);
   TUTTI_REQUIRE (local_rank, HCCL_E_PTR);
   TUTTI_REQUIRE (local_size, HCCL_E_PTR);
   *local_rank = *local_size = 0;

@@ -31,6 +31,8 @@ tutti_hccl_comm (const char *call, HcclComm handle, TuttiCommunicator **comm)
   return tutti_reject (HCCL_E_PARA, "%s: " TUTTI_NO_COMMUNICATOR, call);
 }
 
+#define TUTTI_REQUIRE_COMM(handle) TUTTI_FIND (TuttiCommunicator, tutti_hccl_comm, handle)
+
 /* config.c. @config may be NULL. */
 gboolean tutti_hccl_config_read (TuttiCommConfig *settings, const HcclCommConfig *config,
                                  GError **error);

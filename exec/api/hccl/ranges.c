@@ -29,18 +29,17 @@ HcclResult
 HcclCommSetMemoryRange (HcclComm comm, void *baseVirPtr, size_t size, size_t alignment,
                         uint64_t flags)
 {
-  TuttiCommunicator *own;
   gboolean is_first;
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
 
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
   TUTTI_REQUIRE (baseVirPtr, HCCL_E_PTR);
-  if (size == 0 || alignment != 0 || flags != 0)
-    return tutti_reject (HCCL_E_PARA, "%s: needs a size, and 0 as alignment and flags", __func__);
+  TUTTI_REJECT_IF (size == 0 || alignment != 0 || flags != 0, HCCL_E_PARA,
+                   "needs a size, and 0 as alignment and flags");
   for (int rank = 0; rank < own->size; rank++)
     if (!tutti_communicator_shares_host (own, rank))
       return tutti_reject (HCCL_E_NOT_SUPPORT, "%s: the communicator spans servers", __func__);
-  if (!tutti_acl_is_reserved (baseVirPtr, size))
-    return tutti_reject (HCCL_E_PARA, "%s: the range is not from aclrtReserveMemAddress", __func__);
+  TUTTI_REJECT_IF (!tutti_acl_is_reserved (baseVirPtr, size), HCCL_E_PARA,
+                   "the range is not from aclrtReserveMemAddress");
   TUTTI_TRY (add_range (own, (TuttiExtent){ baseVirPtr, size, own }, &is_first));
   return is_first ? TUTTI_RESULT (tutti_group_blocking_call,
                                   (&(TuttiBlockingCall){ __func__, own, .run = await_peers }))
@@ -50,19 +49,16 @@ HcclCommSetMemoryRange (HcclComm comm, void *baseVirPtr, size_t size, size_t ali
 HcclResult
 HcclCommUnsetMemoryRange (HcclComm comm, void *baseVirPtr)
 {
-  TuttiCommunicator *own;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
   TUTTI_REQUIRE (baseVirPtr, HCCL_E_PTR);
 
+  TuttiAclDevice *device = TUTTI_ACL_DEVICE (own->device);
   TUTTI_LOCK_DEVICE (own->device);
-  TuttiExtent *range = tutti_extents_starting (TUTTI_ACL_DEVICE (own->device)->ranges, baseVirPtr);
-  if (range == NULL)
-    return tutti_reject (HCCL_E_PARA, "%s: no range starts at %p", __func__, baseVirPtr);
-  if (tutti_extents_overlapping (TUTTI_ACL_DEVICE (own->device)->active_blocks, range->start,
-                                 range->bytes) != NULL)
+  TuttiExtent *range = tutti_extents_starting (device->ranges, baseVirPtr);
+  TUTTI_REJECT_IF (range == NULL, HCCL_E_PARA, "no range starts at %p", baseVirPtr);
+  if (tutti_extents_overlapping (device->active_blocks, range->start, range->bytes) != NULL)
     return tutti_reject (HCCL_E_PARA, "%s: part of the range is still active", __func__);
-  tutti_extents_remove (&TUTTI_ACL_DEVICE (own->device)->ranges, range);
+  tutti_extents_remove (&device->ranges, range);
   return HCCL_SUCCESS;
 }
 
@@ -70,24 +66,21 @@ HcclResult
 HcclCommActivateCommMemory (HcclComm comm, void *virPtr, size_t size, size_t offset,
                             aclrtDrvMemHandle handle, uint64_t flags)
 {
-  TuttiCommunicator *own;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
   TUTTI_REQUIRE (virPtr, HCCL_E_PTR);
   TUTTI_REQUIRE (handle, HCCL_E_PTR);
-  if (size == 0 || offset != 0 || flags != 0)
-    return tutti_reject (HCCL_E_PARA, "%s: needs a size, and 0 as offset and flags", __func__);
-  if (tutti_acl_block_at (virPtr, size) != handle)
-    return tutti_reject (HCCL_E_PARA, "%s: handle is not mapped at these addresses", __func__);
+  TUTTI_REJECT_IF (size == 0 || offset != 0 || flags != 0, HCCL_E_PARA,
+                   "needs a size, and 0 as offset and flags");
+  TUTTI_REJECT_IF (tutti_acl_block_at (virPtr, size) != handle, HCCL_E_PARA,
+                   "handle is not mapped at these addresses");
 
+  TuttiAclDevice *device = TUTTI_ACL_DEVICE (own->device);
   TUTTI_LOCK_DEVICE (own->device);
-  if (tutti_extents_holding (TUTTI_ACL_DEVICE (own->device)->ranges, virPtr, size) == NULL)
-    return tutti_reject (HCCL_E_PARA, "%s: the block lies in no range that is set", __func__);
-  if (tutti_extents_overlapping (TUTTI_ACL_DEVICE (own->device)->active_blocks, virPtr, size) !=
-      NULL)
-    return tutti_reject (HCCL_E_PARA, "%s: the block overlaps an active one", __func__);
-  tutti_extents_add (&TUTTI_ACL_DEVICE (own->device)->active_blocks,
-                     (TuttiExtent){ virPtr, size, NULL });
+  TUTTI_REJECT_IF (tutti_extents_holding (device->ranges, virPtr, size) == NULL, HCCL_E_PARA,
+                   "the block lies in no range that is set");
+  TUTTI_REJECT_IF (tutti_extents_overlapping (device->active_blocks, virPtr, size) != NULL,
+                   HCCL_E_PARA, "the block overlaps an active one");
+  tutti_extents_add (&device->active_blocks, (TuttiExtent){ virPtr, size, NULL });
   tutti_region_add (virPtr, size);
   return HCCL_SUCCESS;
 }
@@ -102,17 +95,14 @@ deactivate (TuttiAclDevice *device, TuttiExtent *block)
 HcclResult
 HcclCommDeactivateCommMemory (HcclComm comm, void *virPtr)
 {
-  TuttiCommunicator *own;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
   TUTTI_REQUIRE (virPtr, HCCL_E_PTR);
 
+  TuttiAclDevice *device = TUTTI_ACL_DEVICE (own->device);
   TUTTI_LOCK_DEVICE (own->device);
-  TuttiExtent *block =
-      tutti_extents_starting (TUTTI_ACL_DEVICE (own->device)->active_blocks, virPtr);
-  if (block == NULL)
-    return tutti_reject (HCCL_E_PARA, "%s: no active block starts at %p", __func__, virPtr);
-  deactivate (TUTTI_ACL_DEVICE (own->device), block);
+  TuttiExtent *block = tutti_extents_starting (device->active_blocks, virPtr);
+  TUTTI_REJECT_IF (block == NULL, HCCL_E_PARA, "no active block starts at %p", virPtr);
+  deactivate (device, block);
   return HCCL_SUCCESS;
 }
 

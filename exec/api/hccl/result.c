@@ -22,7 +22,7 @@ tutti_report (GError *error)
 {
   const HcclResult result = tutti_result_of (error);
 
-  tutti_report_text ("%s", error->message);
+  tutti_report_text (NULL, "%s", error->message);
   g_error_free (error);
   return result;
 }

@@ -8,11 +8,6 @@
 #define HCCL_BASE_PORT 60000
 #define MAX_PATH_BYTES 4096
 
-/* On one server a table picks its own port, below those that the kernel hands out, so that jobs
- * with different tables or tokens keep apart. */
-#define FIRST_PORT 20000
-#define N_PORTS 12000
-
 /* A table's addresses are often those of devices, which no host has. Returns: one of length 0
  * unless @text is this host's. */
 static TuttiAddress
@@ -40,15 +35,16 @@ digest_of (const TuttiRankTable *table)
   return g_compute_checksum_for_string (G_CHECKSUM_SHA256, text->str, -1);
 }
 
-/* The user's secret has no part in it, so a rank that lacks it is refused, and not left waiting. */
-static guint
+/* On one server a table picks its own port, so that jobs with different tables or tokens keep
+ * apart. The user's secret has no part in it, so a rank that lacks it is refused, and not left
+ * waiting. */
+static int
 derive_port (const TuttiRankTable *table)
 {
   const char *token = tutti_setting ("TUTTI_TOKEN");
   g_autofree char *digest = digest_of (table);
 
-  return FIRST_PORT +
-         g_str_hash (token != NULL && !tutti_jobs_are_open () ? token : digest) % N_PORTS;
+  return TUTTI_PORT_FROM (g_str_hash (token != NULL && !tutti_jobs_are_open () ? token : digest));
 }
 
 static gboolean
@@ -63,7 +59,7 @@ find_table_port (const TuttiRankTable *table, int *port, GError **error)
   if (*port == 0 && offered->len > 0)
     *port = g_array_index (offered, int, first->device % offered->len);
   if (*port == 0)
-    *port = table->n_servers > 1 ? HCCL_BASE_PORT + first->device : (int) derive_port (table);
+    *port = table->n_servers > 1 ? HCCL_BASE_PORT + first->device : derive_port (table);
   return TRUE;
 }
 

@@ -32,22 +32,16 @@ number_at (const void *numbers, size_t index)
   return number;
 }
 
-static TuttiBlock *
-room_for (Room *room, const TuttiCall *call, TuttiBuffer buffer)
-{
-  if (call->n_ranks > STACK_RANKS && room->allocated == NULL)
-    room->allocated = g_new (TuttiBlock, 2 * (size_t) call->n_ranks);
-  return (room->allocated != NULL ? room->allocated : room->few) +
-         (buffer == TUTTI_OUTPUT ? call->n_ranks : 0);
-}
-
 /* Lists the blocks of the order's @buffer, and gives the sum of their counts. */
 static HcclResult
 list_blocks (TuttiOrder *order, Room *room, TuttiBuffer buffer, Side side, uint64_t *total)
 {
   TuttiCall *call = &order->call;
-  TuttiBlock *blocks = room_for (room, call, buffer);
 
+  if (call->n_ranks > STACK_RANKS && room->allocated == NULL)
+    room->allocated = g_new (TuttiBlock, 2 * (size_t) call->n_ranks);
+  TuttiBlock *blocks = (room->allocated != NULL ? room->allocated : room->few) +
+                       (buffer == TUTTI_OUTPUT ? call->n_ranks : 0);
   *total = 0;
   for (int peer = 0; peer < call->n_ranks; peer++) {
     const uint64_t count = number_at (side.counts, peer * side.stride);

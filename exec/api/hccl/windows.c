@@ -7,7 +7,6 @@
 #include "exec/memory/memory.h"
 #include "hccl/hccl_sym_win.h"
 
-#include <errno.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -238,13 +237,10 @@ HcclResult
 HcclCommSymWinRegister (HcclComm comm, void *addr, uint64_t size, HcclCommSymWindow *winHandle,
                         uint32_t flag)
 {
-  TuttiCommunicator *own;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
   TUTTI_REQUIRE (addr, HCCL_E_PTR);
   TUTTI_REQUIRE (winHandle, HCCL_E_PTR);
-  if (size == 0 || flag != 1)
-    return tutti_reject (HCCL_E_PARA, "%s: needs a size, and 1 as the flag", __func__);
+  TUTTI_REJECT_IF (size == 0 || flag != 1, HCCL_E_PARA, "needs a size, and 1 as the flag");
   return TUTTI_RESULT (
       tutti_group_blocking_call,
       (&(TuttiBlockingCall){ __func__, own, register_window, addr, size, winHandle }));
@@ -301,9 +297,8 @@ deregister_together (const TuttiBlockingCall *call, GError **error)
 HcclResult
 HcclCommSymWinDeregister (HcclCommSymWindow winHandle)
 {
-  Window *window;
+  Window *window = TUTTI_FIND (Window, get_window, winHandle);
 
-  TUTTI_TRY (get_window (__func__, winHandle, &window));
   return TUTTI_RESULT (
       tutti_group_blocking_call,
       (&(TuttiBlockingCall){ __func__, window->comm, deregister_together, .subject = window }));
@@ -313,14 +308,11 @@ HcclResult
 HcclCommSymWinGet (HcclComm comm, void *ptr, size_t size, HcclCommSymWindow *winHandle,
                    size_t *offset)
 {
-  TuttiCommunicator *own;
-
-  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &own));
+  TuttiCommunicator *own = TUTTI_REQUIRE_COMM (comm);
   TUTTI_REQUIRE (ptr, HCCL_E_PTR);
   TUTTI_REQUIRE (winHandle, HCCL_E_PTR);
   TUTTI_REQUIRE (offset, HCCL_E_PTR);
-  if (size == 0)
-    return tutti_reject (HCCL_E_PARA, "%s: the size is 0", __func__);
+  TUTTI_REJECT_IF (size == 0, HCCL_E_PARA, "the size is 0");
 
   TUTTI_LOCK_DEVICE (own->device);
   for (const GSList *item = *windows_of (own); item != NULL; item = item->next) {
@@ -340,15 +332,14 @@ HcclCommSymWinGet (HcclComm comm, void *ptr, size_t size, HcclCommSymWindow *win
 HcclResult
 HcclSymWinGetPeerPointer (HcclCommSymWindow winHandle, size_t offset, uint32_t peerRank, void **ptr)
 {
-  Window *window;
+  Window *window = TUTTI_FIND (Window, get_window, winHandle);
 
-  TUTTI_TRY (get_window (__func__, winHandle, &window));
   TUTTI_REQUIRE (ptr, HCCL_E_PTR);
-  if (peerRank >= (uint32_t) window->n_ranks || offset >= window->extent.bytes)
-    return tutti_reject (HCCL_E_PARA, "%s: the window has %d ranks and %zu bytes", __func__,
-                         window->n_ranks, window->extent.bytes);
-  if (window->starts[peerRank] == NULL)
-    return tutti_reject (HCCL_E_NOT_SUPPORT, "%s: rank %u is on another host", __func__, peerRank);
+  TUTTI_REJECT_IF (peerRank >= (uint32_t) window->n_ranks || offset >= window->extent.bytes,
+                   HCCL_E_PARA, "the window has %d ranks and %zu bytes", window->n_ranks,
+                   window->extent.bytes);
+  TUTTI_REJECT_IF (window->starts[peerRank] == NULL, HCCL_E_NOT_SUPPORT,
+                   "rank %u is on another host", peerRank);
   *ptr = window->starts[peerRank] + offset;
   return HCCL_SUCCESS;
 }

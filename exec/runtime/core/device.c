@@ -1,6 +1,5 @@
 #include "exec/runtime/core/device.h"
 
-#include "base/core/error.h"
 #include "base/core/list.h"
 #include "exec/os/clock.h"
 
@@ -331,27 +330,22 @@ tutti_device_release (TuttiDevice *device)
     stop_worker (device);
 }
 
-static void
-list_engine (TuttiDevice *device, TuttiEngine *engine, gboolean is_listed)
+void
+tutti_device_attach (TuttiDevice *device, TuttiEngine *engine)
 {
   TUTTI_LOCK_DEVICE (device);
   TUTTI_HOLD (&device->wait_lock);
 
-  if (is_listed)
-    g_ptr_array_add (device->engines, engine);
-  else
-    g_ptr_array_remove (device->engines, engine);
+  g_ptr_array_add (device->engines, engine);
   eventfd_write (device->wake_fd, 1);
-}
-
-void
-tutti_device_attach (TuttiDevice *device, TuttiEngine *engine)
-{
-  list_engine (device, engine, TRUE);
 }
 
 void
 tutti_device_detach (TuttiDevice *device, TuttiEngine *engine)
 {
-  list_engine (device, engine, FALSE);
+  TUTTI_LOCK_DEVICE (device);
+  TUTTI_HOLD (&device->wait_lock);
+
+  g_ptr_array_remove (device->engines, engine);
+  eventfd_write (device->wake_fd, 1);
 }

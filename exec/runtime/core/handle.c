@@ -9,15 +9,10 @@ void *
 tutti_handle_new (TuttiHandleKind *kind)
 {
   TUTTI_HOLD (&lock);
-  TuttiHandle *handle = kind->first_spare;
+  TuttiHandle *handle = kind->destroyed.length > QUARANTINE ? g_queue_pop_head (&kind->destroyed)
+                                                            : g_malloc (kind->size);
 
-  if (kind->n_spare > QUARANTINE) {
-    kind->first_spare = handle->next_spare;
-    kind->n_spare--;
-    memset (handle + 1, 0, kind->size - sizeof *handle);
-  } else {
-    handle = g_malloc0 (kind->size);
-  }
+  memset (handle + 1, 0, kind->size - sizeof *handle);
   handle->kind = kind;
   return handle;
 }
@@ -28,10 +23,5 @@ tutti_handle_free (TuttiHandle *handle)
   TUTTI_HOLD (&lock);
   TuttiHandleKind *kind = atomic_exchange (&handle->kind, NULL);
 
-  handle->next_spare = NULL;
-  if (kind->n_spare++ > 0)
-    kind->last_spare->next_spare = handle;
-  else
-    kind->first_spare = handle;
-  kind->last_spare = handle;
+  g_queue_push_tail (&kind->destroyed, handle);
 }

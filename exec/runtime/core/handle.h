@@ -6,20 +6,16 @@
 
 #include <stdatomic.h>
 
-typedef struct TuttiHandleKind TuttiHandleKind;
+/* Give only the size. */
+typedef struct {
+  size_t size;
+  GQueue destroyed; /* the oldest first */
+} TuttiHandleKind;
 
 /* The first member of such an object. */
-typedef struct TuttiHandle {
+typedef struct {
   TuttiHandleKind *_Atomic kind; /* NULL once it is destroyed */
-  struct TuttiHandle *next_spare;
 } TuttiHandle;
-
-/* Give only the size. */
-struct TuttiHandleKind {
-  size_t size;
-  TuttiHandle *first_spare, *last_spare;
-  int n_spare;
-};
 
 /* Returns: an object of zeros. */
 void *tutti_handle_new (TuttiHandleKind *kind);

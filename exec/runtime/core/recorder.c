@@ -50,16 +50,10 @@ tutti_recorder_new (const char *folder, int rank, int n_ranks, GError **error)
     if (tutti_recorder_flush (recorder, error))
       return recorder;
   }
-  tutti_recorder_free (recorder);
-  return NULL;
-}
-
-void
-tutti_recorder_free (TuttiRecorder *recorder)
-{
   g_clear_pointer (&recorder->file, fclose);
   g_free (recorder->path);
   g_free (recorder);
+  return NULL;
 }
 
 static void

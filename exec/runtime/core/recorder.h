@@ -5,9 +5,9 @@
 
 typedef struct TuttiRecorder TuttiRecorder;
 
-/* Makes @folder if need be, and starts the rank's file in it afresh. Refuses one that is in use. */
+/* Makes @folder if need be, and starts the rank's file in it afresh. Refuses one that is in use.
+ * The recorder lasts for good. */
 TuttiRecorder *tutti_recorder_new (const char *folder, int rank, int n_ranks, GError **error);
-void tutti_recorder_free (TuttiRecorder *recorder);
 
 /* @group is the same on all ranks of the call, and differs between the job's communicators. The
  * times are from tutti_now(). */

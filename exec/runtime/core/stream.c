@@ -55,9 +55,7 @@ tutti_stream_wait (TuttiStream *stream, double seconds, GError **error)
 
   TUTTI_LOCK_DEVICE (stream->device);
   GError *failure = atomic_exchange (&stream->error, NULL);
-  if (failure != NULL)
-    g_propagate_error (error, failure);
-  return failure == NULL;
+  return tutti_propagate (error, failure);
 }
 
 /* Only the lock's holder writes the counters, so they need no locked instruction. */

@@ -48,7 +48,6 @@ gboolean tutti_bootstrap_by_launcher (TuttiBootstrap *bootstrap, GError **error)
 gboolean tutti_bootstrap_open (TuttiBootstrap *bootstrap, GError **error);
 
 void tutti_bootstrap_clear (TuttiBootstrap *bootstrap);
-G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (TuttiBootstrap, tutti_bootstrap_clear)
 
 /* Closes the bootstrap servers of root infos that no rank of this process has used. */
 void tutti_servers_close_unused (void);

@@ -9,15 +9,11 @@
 static gboolean
 load_model (TuttiSession *session, const char *plan, const char *cluster, GError **error)
 {
-  if (plan != NULL && (session->plan = tutti_plan_load (plan, error)) == NULL) {
-    g_prefix_error (error, "TUTTI_PLAN: ");
-    return FALSE;
-  }
+  if (plan != NULL && (session->plan = tutti_plan_load (plan, error)) == NULL)
+    return tutti_fail_at (error, "TUTTI_PLAN: ");
   if (plan == NULL && cluster != NULL &&
-      (session->own_cluster = tutti_cluster_load (cluster, NULL, error)) == NULL) {
-    g_prefix_error (error, "TUTTI_CLUSTER: ");
-    return FALSE;
-  }
+      (session->own_cluster = tutti_cluster_load (cluster, NULL, error)) == NULL)
+    return tutti_fail_at (error, "TUTTI_CLUSTER: ");
   return TRUE;
 }
 
@@ -194,9 +190,7 @@ begin_recording (TuttiSession *session, const char *folder, GError **error)
   if (tutti_launch_read (&launch, NULL) && launch.rendezvous.n_ranks >= job.n_ranks)
     job = launch.rendezvous;
   session->device->recorder = tutti_recorder_new (folder, job.rank, job.n_ranks, error);
-  if (session->device->recorder == NULL)
-    g_prefix_error (error, "TUTTI_RECORD: ");
-  return session->device->recorder != NULL;
+  return session->device->recorder != NULL || tutti_fail_at (error, "TUTTI_RECORD: ");
 }
 
 static void

@@ -61,7 +61,6 @@ typedef struct {
 
 /* Each transport's own endpoint starts with this. */
 typedef struct {
-  const TuttiTransport *transport;
   size_t fragment; /* the largest payload: a multiple of 64, at least the eager size */
   TuttiEndpointSetup setup;
   gboolean is_distant; /* the ends share memory but no cache, as far as is known */

@@ -340,9 +340,10 @@ offer_memory (ShmEndpoint *endpoint, GError **error)
   while (capacity > MIN_RING && capacity * endpoint->base.setup.host_ranks > RING_BUDGET)
     capacity /= 2;
 
-  int fd = tutti_memory_create (2 * (sizeof (ShmRing) + capacity), error);
+  int fd = -1;
   const gboolean offered =
-      fd >= 0 && attach (endpoint, fd, error) &&
+      tutti_memory_reserve (&fd, 0, 2 * (sizeof (ShmRing) + capacity), error) &&
+      attach (endpoint, fd, error) &&
       (tutti_descriptor_send (endpoint->watch.fd, fd) || tutti_fail_errno (error, "share memory"));
   tutti_close (&fd);
   return offered;
@@ -364,7 +365,7 @@ shm_open_endpoint (const TuttiEndpointSetup *setup, GError **error)
 {
   ShmEndpoint *endpoint = g_new0 (ShmEndpoint, 1);
 
-  endpoint->base = (TuttiEndpoint){ &tutti_shm_transport, FRAGMENT, .setup = *setup };
+  endpoint->base = (TuttiEndpoint){ FRAGMENT, .setup = *setup };
   endpoint->peer_heap_fd = -1;
   endpoint->watch = (TuttiWatch){ setup->fd, EPOLLIN, on_socket, endpoint };
   if (tutti_poller_add (setup->poller, &endpoint->watch, error) &&

@@ -2,7 +2,6 @@
  * process, is not copied into the ring. Its cell says where it is, and the writer has it back once
  * the reader has passed that cell. */
 #include "base/core/arith.h"
-#include "base/core/error.h"
 #include "exec/memory/heap.h"
 #include "exec/os/clock.h"
 #include "exec/transport/shm/shm-private.h"

@@ -338,7 +338,7 @@ tcp_open (const TuttiEndpointSetup *setup, GError **error)
 {
   TcpEndpoint *endpoint = g_malloc (sizeof *endpoint + INBOX);
 
-  *endpoint = (TcpEndpoint){ .base = { &tutti_tcp_transport, TUTTI_MAX_FRAGMENT, .setup = *setup },
+  *endpoint = (TcpEndpoint){ .base = { TUTTI_MAX_FRAGMENT, .setup = *setup },
                              .watch = { setup->fd, EPOLLIN, on_socket, endpoint },
                              .next = { .fd = -1 } };
   tutti_socket_tune_tcp (setup->fd);

@@ -22,11 +22,11 @@ list_devices (GError **error)
 
   if (devices != NULL && devices[0] != NULL)
     return g_steal_pointer (&devices);
-  g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_SYSTEM, "this machine has no RDMA device (%s)",
-               devices != NULL   ? "none is found, or ibverbs-providers has no driver for it"
-               : errno == ENOSYS ? "its kernel has no RDMA support loaded"
-                                 : g_strerror (errno));
-  return NULL;
+  return tutti_fail_null (error, TUTTI_ERROR_SYSTEM, "this machine has no RDMA device (%s)",
+                          devices != NULL
+                              ? "none is found, or ibverbs-providers has no driver for it"
+                          : errno == ENOSYS ? "its kernel has no RDMA support loaded"
+                                            : g_strerror (errno));
 }
 
 gboolean
@@ -321,9 +321,8 @@ tutti_rdma_open (TuttiRendezvous *rendezvous, gboolean required, TuttiRdma **rdm
       rendezvous->address = (TuttiAddress){ 0 };
     *rdma = g_steal_pointer (&opened);
   } else if (required || has_names || failure->code == TUTTI_ERROR_INPUT) {
-    g_propagate_prefixed_error (error, g_steal_pointer (&failure),
-                                "rank %d cannot use verbs: ", rendezvous->rank);
-    return FALSE;
+    return tutti_fail (error, failure->code, "rank %d cannot use verbs: %s", rendezvous->rank,
+                       failure->message);
   } else {
     tutti_say ("rank %d uses TCP between hosts, not verbs: %s", rendezvous->rank, failure->message);
   }

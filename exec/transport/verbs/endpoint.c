@@ -195,9 +195,7 @@ verbs_open (const TuttiEndpointSetup *setup, GError **error)
 {
   TuttiVerbsEndpoint *endpoint = g_new0 (TuttiVerbsEndpoint, 1);
 
-  endpoint->base = (TuttiEndpoint){ .transport = &tutti_verbs_transport,
-                                    .fragment = TUTTI_VERBS_FRAGMENT,
-                                    .setup = *setup };
+  endpoint->base = (TuttiEndpoint){ TUTTI_VERBS_FRAGMENT, .setup = *setup };
   endpoint->rdma = setup->rdma;
   endpoint->socket = (TuttiWatch){ setup->fd, EPOLLIN, on_socket, endpoint };
   endpoint->unread = g_byte_array_new ();

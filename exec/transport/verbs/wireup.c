@@ -210,22 +210,14 @@ open_qps (TuttiVerbsEndpoint *endpoint)
                   &message);
 }
 
-static void
-make_printable (char *text, size_t size)
-{
-  text[size - 1] = '\0';
-  for (; *text != '\0'; text++)
-    *text = g_ascii_isprint (*text) ? *text : '?';
-}
-
 static gboolean
 read_offer (const void *body, TuttiOffer *read)
 {
   memcpy (read, body, sizeof *read);
-  make_printable (read->trouble, sizeof read->trouble);
+  tutti_make_printable (read->trouble, sizeof read->trouble);
   for (int i = 0; i < TUTTI_MAX_NICS; i++) {
     TuttiPort *port = &read->ports[i];
-    make_printable (port->name, sizeof port->name);
+    tutti_make_printable (port->name, sizeof port->name);
     if ((read->end.up >> i & 1) && !tutti_port_is_fit (port))
       return FALSE;
   }
