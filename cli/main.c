@@ -1,4 +1,3 @@
-#include "base/core/error.h"
 #include "base/text/names.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/output/console.h"

@@ -39,7 +39,7 @@ SUBFOLDERS = {
     "exec/runtime": "core session .",
     "exec/api": "common acl hccl",
     "cli": "output options report launch commands api .",
-    "cli/commands": "shared tune run capacity topo . sweep",
+    "cli/commands": "shared tune run capacity . sweep",
 }
 
 # Only these read the fabric's geometry. All others ask topologies/network.

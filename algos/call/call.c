@@ -251,8 +251,7 @@ gboolean
 tutti_call_check (const TuttiCall *call, GError **error)
 {
   const uint64_t blocks = is_whole_vector (call->op) ? 1 : call->n_ranks;
-  const gboolean exchanges =
-      call->op == TUTTI_ALLTOALLV || call->op == TUTTI_ALLTOALLVC || call->op == TUTTI_SENDRECV;
+  const gboolean exchanges = tutti_operator_hides_size (call->op);
 
   if (tutti_operator_has_root (call->op) && (call->root < 0 || call->root >= call->n_ranks))
     return tutti_refuse (error, "root %d is not among the ranks 0 to %d", call->root,

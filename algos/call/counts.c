@@ -235,9 +235,7 @@ tutti_counts_load (const char *path, GError **error)
     return NULL;
 
   TuttiCounts *counts = tutti_counts_parse (text, error);
-  if (counts == NULL)
-    g_prefix_error (error, "%s: ", path);
-  return counts;
+  return counts != NULL ? counts : tutti_fail_at_null (error, "%s: ", path);
 }
 
 void

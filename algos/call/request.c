@@ -33,12 +33,6 @@ struct TuttiCalls {
 };
 
 static gboolean
-is_exchange (TuttiOperator op)
-{
-  return op == TUTTI_ALLTOALLV || op == TUTTI_ALLTOALLVC || op == TUTTI_SENDRECV;
-}
-
-static gboolean
 has_equal_blocks (TuttiOperator op)
 {
   return op == TUTTI_SCATTER || op == TUTTI_ALLGATHER || op == TUTTI_REDUCESCATTER ||
@@ -103,7 +97,7 @@ static gboolean
 take_skew (TuttiCalls *calls, const TuttiRequest *request, GError **error)
 {
   const int n = calls->call.n_ranks;
-  const gboolean matrix = is_exchange (request->op);
+  const gboolean matrix = tutti_operator_hides_size (request->op);
 
   if (!(request->skew >= 0 && request->skew <= TUTTI_MAX_SKEW))
     return tutti_refuse (error, "the skew must lie between 0 and %d", TUTTI_MAX_SKEW);
@@ -130,12 +124,12 @@ check_counts_shape (const TuttiCounts *counts, TuttiOperator op, int n, GError *
                          "%s takes no counts; they are for allgatherv, reducescatterv, alltoallv, "
                          "alltoallvc and sendrecv",
                          name);
-  if (is_exchange (op) && (counts->rows != n || counts->columns != n))
+  if (tutti_operator_hides_size (op) && (counts->rows != n || counts->columns != n))
     return tutti_refuse (error,
                          "%s on %d ranks needs %d rows of %d counts, a row for each sender, but "
                          "there are %d of %d",
                          name, n, n, n, counts->rows, counts->columns);
-  if (!is_exchange (op) &&
+  if (!tutti_operator_hides_size (op) &&
       (MIN (counts->rows, counts->columns) != 1 || MAX (counts->rows, counts->columns) != n))
     return tutti_refuse (
         error, "%s on %d ranks needs one row or column of %d counts, but there are %d rows of %d",
@@ -146,7 +140,7 @@ check_counts_shape (const TuttiCounts *counts, TuttiOperator op, int n, GError *
 static gboolean
 take_counts (TuttiCalls *calls, const TuttiCounts *counts, GError **error)
 {
-  const int n = calls->call.n_ranks, n_senders = is_exchange (calls->call.op) ? n : 1;
+  const int n = calls->call.n_ranks, n_senders = tutti_operator_hides_size (calls->call.op) ? n : 1;
   uint64_t room = TUTTI_MAX_BYTES / tutti_dtype_size (calls->call.dtype);
 
   if (!check_counts_shape (counts, calls->call.op, n, error))
@@ -191,7 +185,7 @@ prepare_blocks (TuttiCalls *calls)
   TuttiCall *call = &calls->call;
   const int n = call->n_ranks;
 
-  if (is_exchange (call->op)) {
+  if (tutti_operator_hides_size (call->op)) {
     call->n_sends = call->n_recvs = is_ring (calls) ? 1 : n;
     calls->own = g_new0 (TuttiBlock *, n);
     return;

@@ -63,23 +63,10 @@ tutti_prove (TuttiSchedule *const *schedules, int n_ranks, unsigned required, Tu
     g_clear_pointer (&machine, tutti_machine_free);
     if (fault->code == TUTTI_ERROR_FAULTY)
       name_last_writer (schedules, n_ranks, verdict.wrong, fault);
-    g_propagate_error (error, fault);
-    return FALSE;
+    return tutti_propagate (error, fault);
   }
   *proof = (TuttiProof){ .guarantees = verdict.guarantees };
   for (int rank = 0; rank < n_ranks; rank++)
     proof->hash += machine->ranks[rank].hash;
-  return TRUE;
-}
-
-gboolean
-tutti_check (TuttiSchedule *const *schedules, int n_ranks, uint64_t *hash, GError **error)
-{
-  TuttiProof proof;
-
-  if (!tutti_prove (schedules, n_ranks, TUTTI_SAME_BITS, &proof, error))
-    return FALSE;
-  if (hash != NULL)
-    *hash = proof.hash;
   return TRUE;
 }

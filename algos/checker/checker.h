@@ -10,6 +10,3 @@
  * @required is a fault too. */
 gboolean tutti_prove (TuttiSchedule *const *schedules, int n_ranks, unsigned required,
                       TuttiProof *proof, GError **error);
-
-/* tutti_prove() with TUTTI_SAME_BITS required. @hash may be NULL. */
-gboolean tutti_check (TuttiSchedule *const *schedules, int n_ranks, uint64_t *hash, GError **error);

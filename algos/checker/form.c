@@ -1,7 +1,18 @@
 #include "algos/checker/form.h"
 
-#include "algos/checker/fault.h"
 #include "base/core/error.h"
+
+gboolean
+tutti_blame (GError **error, int rank, const TuttiOp *op, const char *format, ...)
+{
+  va_list arguments;
+
+  va_start (arguments, format);
+  g_autofree char *text = g_strdup_vprintf (format, arguments);
+  va_end (arguments);
+  g_autofree char *name = tutti_op_describe (op);
+  return tutti_fail (error, TUTTI_ERROR_FAULTY, "rank %d: %s %s", rank, name, text);
+}
 
 TuttiPiece
 tutti_locate (const TuttiCall *call, TuttiPiece piece)
@@ -36,12 +47,6 @@ tutti_bounds_init (TuttiBounds *bounds, const TuttiSchedule *schedule)
   for (int i = 0; i < call->n_recvs; i++)
     tutti_intervals_set (&bounds->results, call->recvs[i].offset,
                          call->recvs[i].offset + call->recvs[i].count, 1);
-}
-
-void
-tutti_bounds_clear (TuttiBounds *bounds)
-{
-  tutti_intervals_clear (&bounds->results);
 }
 
 static uint64_t

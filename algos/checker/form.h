@@ -4,6 +4,8 @@
 #include "algos/schedule/schedule.h"
 #include "base/core/intervals.h"
 
+#include <inttypes.h>
+
 typedef struct {
   const TuttiCall *call;
   uint64_t extents[TUTTI_N_BUFFERS];
@@ -12,7 +14,6 @@ typedef struct {
 } TuttiBounds;
 
 void tutti_bounds_init (TuttiBounds *bounds, const TuttiSchedule *schedule);
-void tutti_bounds_clear (TuttiBounds *bounds);
 
 /* Where an element of the call's input or output really lies: in place, the two share a buffer. */
 TuttiPiece tutti_locate (const TuttiCall *call, TuttiPiece piece);
@@ -23,3 +24,7 @@ uint64_t tutti_count_steps (const TuttiOp *op);
 /* @id is the one that @op should have. */
 gboolean tutti_check_form (const TuttiBounds *bounds, const TuttiOp *op, TuttiOpId id,
                            GError **error);
+
+/* Sets "rank R: operation N (...) " and then the text. Returns: FALSE. */
+gboolean tutti_blame (GError **error, int rank, const TuttiOp *op, const char *format, ...)
+    G_GNUC_PRINTF (4, 5);

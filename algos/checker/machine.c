@@ -4,8 +4,6 @@
 #include "base/core/arith.h"
 #include "base/core/error.h"
 
-#include <string.h>
-
 enum { SAMPLED_RANKS = 64 };
 
 struct TuttiWaiter {
@@ -82,7 +80,7 @@ tutti_machine_free (TuttiMachine *machine)
     TuttiRankState *state = &machine->ranks[rank];
     for (uint64_t i = 0; i < state->window; i++)
       clear_loop (&state->loops[i]);
-    tutti_bounds_clear (&state->bounds);
+    tutti_intervals_clear (&state->bounds.results);
     g_clear_pointer (&state->races, tutti_races_free);
     g_hash_table_unref (state->transfers);
     g_free (state->loops);

@@ -3,7 +3,6 @@
  * that is ready stays ready, so every order gets equally far. */
 #pragma once
 
-#include "algos/checker/form.h"
 #include "algos/checker/races.h"
 #include "algos/checker/values.h"
 

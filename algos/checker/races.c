@@ -1,6 +1,6 @@
 #include "algos/checker/races.h"
 
-#include "algos/checker/fault.h"
+#include "algos/checker/form.h"
 #include "base/core/intervals.h"
 #include "base/core/list.h"
 

@@ -1,11 +1,8 @@
 #include "algos/checker/results.h"
 
-#include "algos/checker/form.h"
 #include "algos/checker/proof.h"
 #include "base/core/error.h"
 #include "base/core/list.h"
-
-#include <stdlib.h>
 
 typedef struct {
   const TuttiValues *values;
@@ -18,6 +15,12 @@ typedef struct {
   TUTTI_LIST (TuttiSegment) stack; /* the parts of a sum that are still to be looked at */
   GError **error;
 } Judge;
+
+/* Sets "rank R: buffer[N] " and then the text, for the element being looked at, and is FALSE. */
+#define blame(judge, format, ...)                                                                  \
+  tutti_fail ((judge)->error, TUTTI_ERROR_FAULTY, "rank %d: %s[%" PRIu64 "] " format,              \
+              (judge)->place.rank, tutti_buffer_names[(judge)->place.buffer],                      \
+              (judge)->place.offset, ##__VA_ARGS__)
 
 static const TuttiCall *
 call_of (const Judge *judge, int rank)
@@ -33,7 +36,7 @@ look_at (Judge *judge, int rank, uint64_t offset, uint64_t length, TuttiSegment 
 
   judge->place = (TuttiOpSite){ rank, piece.buffer, piece.offset };
   *segment = tutti_values_get (judge->values, judge->place, length);
-  return segment->term != NULL || tutti_blame_place (judge->error, judge->place, "gets no result");
+  return segment->term != NULL || blame (judge, "gets no result");
 }
 
 /* The output of @rank should hold @block, from @input_offset of its peer's input. */
@@ -47,12 +50,11 @@ check_copy (Judge *judge, int rank, TuttiBlock block, uint64_t input_offset)
       return FALSE;
     if (held.term->kind != TUTTI_TERM_INPUT || held.term->rank != block.peer ||
         held.offset != input_offset + done)
-      return tutti_blame_place (judge->error, judge->place,
-                                "should be input[%" PRIu64 "] of rank %d, but is %sinput[%" PRIu64
-                                "] of rank %d",
-                                input_offset + done, block.peer,
-                                held.term->kind != TUTTI_TERM_INPUT ? "computed from " : "",
-                                held.offset, held.term->rank);
+      return blame (
+          judge, "should be input[%" PRIu64 "] of rank %d, but is %sinput[%" PRIu64 "] of rank %d",
+          input_offset + done, block.peer,
+          held.term->kind != TUTTI_TERM_INPUT ? "computed from " : "", held.offset,
+          held.term->rank);
   }
   return TRUE;
 }
@@ -72,9 +74,8 @@ check_addend (Judge *judge, TuttiSegment addend, uint64_t index)
   if (scatters_sums (call))
     index += tutti_call_block (call, TUTTI_INPUT, judge->place.rank).offset;
   return addend.offset == index ||
-         tutti_blame_place (judge->error, judge->place,
-                            "takes input[%" PRIu64 "] of rank %d instead of its input[%" PRIu64 "]",
-                            addend.offset, addend.term->rank, index);
+         blame (judge, "takes input[%" PRIu64 "] of rank %d instead of its input[%" PRIu64 "]",
+                addend.offset, addend.term->rank, index);
 }
 
 static gboolean
@@ -87,10 +88,10 @@ check_addends (Judge *judge, TuttiSegment sum, uint64_t index)
     const TuttiTerm *term = part.term;
 
     if (term->kind == TUTTI_TERM_QUOTIENT)
-      return tutti_blame_place (judge->error, judge->place, "is divided %s",
-                                call_of (judge, 0)->redop != TUTTI_AVG ? "but is no average"
-                                : term == sum.term                     ? "twice"
-                                                   : "before its sum is complete");
+      return blame (judge, "is divided %s",
+                    call_of (judge, 0)->redop != TUTTI_AVG ? "but is no average"
+                    : term == sum.term                     ? "twice"
+                                                           : "before its sum is complete");
     if (term->kind != TUTTI_TERM_INPUT) {
       *tutti_list_push (judge->stack) = (TuttiSegment){ term->right, part.offset + term->shift, 1 };
       *tutti_list_push (judge->stack) = (TuttiSegment){ term->left, part.offset, 1 };
@@ -99,14 +100,12 @@ check_addends (Judge *judge, TuttiSegment sum, uint64_t index)
     if (!check_addend (judge, part, index))
       return FALSE;
     if (judge->seen[term->rank])
-      return tutti_blame_place (judge->error, judge->place, "has the contribution of rank %d twice",
-                                term->rank);
+      return blame (judge, "has the contribution of rank %d twice", term->rank);
     judge->seen[term->rank] = TRUE;
   }
   for (int rank = 0; rank < judge->n_ranks; rank++)
     if (!judge->seen[rank])
-      return tutti_blame_place (judge->error, judge->place, "lacks the contribution of rank %d",
-                                rank);
+      return blame (judge, "lacks the contribution of rank %d", rank);
   return TRUE;
 }
 
@@ -114,8 +113,7 @@ static gboolean
 withdraw (Judge *judge, TuttiGuarantee guarantee, const char *why)
 {
   judge->guarantees &= ~guarantee;
-  return !(judge->required & guarantee) ||
-         tutti_blame_place (judge->error, judge->place, "%s", why);
+  return !(judge->required & guarantee) || blame (judge, "%s", why);
 }
 
 /* @sum has every rank once. */
@@ -154,7 +152,7 @@ check_sum (Judge *judge, TuttiSegment held, uint64_t index)
     return FALSE;
   held.term->proved_for = mark;
   if (averages && !divided && judge->n_ranks > 1)
-    return tutti_blame_place (judge->error, judge->place, "is an average but is never divided");
+    return blame (judge, "is an average but is never divided");
   return TRUE;
 }
 

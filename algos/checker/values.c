@@ -1,6 +1,5 @@
 #include "algos/checker/values.h"
 
-#include "algos/checker/form.h"
 #include "base/core/arith.h"
 #include "base/core/list.h"
 

@@ -1,7 +1,14 @@
 /* The symbolic contents of all ranks' buffers. */
 #pragma once
 
-#include "algos/checker/fault.h"
+#include "algos/checker/form.h"
+
+/* One element of one rank. */
+typedef struct {
+  int rank;
+  TuttiBuffer buffer;
+  uint64_t offset;
+} TuttiOpSite;
 
 typedef enum {
   TUTTI_TERM_INPUT,

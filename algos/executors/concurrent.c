@@ -49,7 +49,5 @@ const TuttiAlgorithm tutti_concurrent = {
   .max_templates = 2,
   .has_split = TRUE,
   .prepare = prepare,
-  .start = tutti_staged_start,
-  .estimate = tutti_staged_estimate,
-  .symmetry = tutti_staged_symmetry,
+  TUTTI_STAGED_METHODS,
 };

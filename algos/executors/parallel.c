@@ -141,7 +141,5 @@ const TuttiAlgorithm tutti_parallel = {
   .max_templates = TUTTI_MAX_LEVELS,
   .has_split = TRUE,
   .prepare = prepare,
-  .start = tutti_staged_start,
-  .estimate = tutti_staged_estimate,
-  .symmetry = tutti_staged_symmetry,
+  TUTTI_STAGED_METHODS,
 };

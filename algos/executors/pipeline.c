@@ -62,7 +62,5 @@ const TuttiAlgorithm tutti_pipeline = {
   .n_parameters = 1,
   .parameters = &spare_root,
   .prepare = prepare,
-  .start = tutti_staged_start,
-  .estimate = tutti_staged_estimate,
-  .symmetry = tutti_staged_symmetry,
+  TUTTI_STAGED_METHODS,
 };

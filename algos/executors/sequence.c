@@ -29,7 +29,5 @@ const TuttiAlgorithm tutti_sequence = {
   .min_templates = 2,
   .max_templates = TUTTI_MAX_LEVELS,
   .prepare = prepare,
-  .start = tutti_staged_start,
-  .estimate = tutti_staged_estimate,
-  .symmetry = tutti_staged_symmetry,
+  TUTTI_STAGED_METHODS,
 };

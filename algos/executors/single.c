@@ -57,9 +57,7 @@ tutti_single_algorithm (const TuttiTemplate *template)
     .n_parameters = template == &tutti_ring,
     .parameters = &rings,
     .prepare = prepare,
-    .start = tutti_staged_start,
-    .estimate = tutti_staged_estimate,
-    .symmetry = tutti_staged_symmetry,
+    TUTTI_STAGED_METHODS,
     .template = template,
   };
 }

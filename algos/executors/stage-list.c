@@ -220,68 +220,66 @@ TuttiStageWriter
 tutti_stage_writer_new (const TuttiStageList *list, const TuttiCall *call)
 {
   const TuttiLayout *layout = list->profile->layout;
-  TuttiStageWriter stage_writer = { list, .place = tutti_layout_place (layout, call->rank) };
+  TuttiStageWriter writer = { list, .place = tutti_layout_place (layout, call->rank) };
 
   if (tutti_operator_has_root (call->op))
-    stage_writer.root = tutti_layout_place (layout, call->root);
-  return stage_writer;
+    writer.root = tutti_layout_place (layout, call->root);
+  return writer;
 }
 
 static TuttiPartition
-cut_at (const TuttiStageWriter *stage_writer, int depth, TuttiSpan span)
+cut_at (const TuttiStageWriter *writer, int depth, TuttiSpan span)
 {
-  const TuttiStageList *list = stage_writer->list;
+  const TuttiStageList *list = writer->list;
   const int level = list->order[depth], slots = level_at (list, depth)->slots;
   int left_out = depth == list->profile->layout->n_levels - 1 ? list->smallest : TUTTI_NOBODY;
 
   if (spares_root_at (list, depth))
-    left_out = stage_writer->root.coordinate[level];
-  return (TuttiPartition){ span, stage_writer->place.size[level],
-                           slots - (left_out != TUTTI_NOBODY), left_out, list->as_hccl };
+    left_out = writer->root.coordinate[level];
+  return (TuttiPartition){ span, writer->place.size[level], slots - (left_out != TUTTI_NOBODY),
+                           left_out, list->as_hccl };
 }
 
 void
-tutti_stage_writer_begin (TuttiStageWriter *stage_writer, TuttiBuilder *builder,
+tutti_stage_writer_begin (TuttiStageWriter *writer, TuttiBuilder *builder,
                           TuttiLoopScratch *scratch, TuttiSpan part, uint64_t whole)
 {
-  const TuttiStageList *list = stage_writer->list;
+  const TuttiStageList *list = writer->list;
   TuttiSpan reserved = { 0, tutti_stage_list_staging (list, part.count) };
 
-  stage_writer->view = (TuttiBufferView){ builder,     scratch, list->profile->layout,
-                                          list->order, part,    .whole = whole };
-  tutti_view_open (&stage_writer->view);
+  writer->view = (TuttiBufferView){ builder,     scratch, list->profile->layout,
+                                    list->order, part,    .whole = whole };
+  tutti_view_open (&writer->view);
   if (houses_own_slice_only (list))
-    reserved.start = reserved.count * stage_writer->place.coordinate[list->order[0]];
-  tutti_view_reserve (&stage_writer->view, reserved, list->as_hccl && list->op == TUTTI_REDUCE);
+    reserved.start = reserved.count * writer->place.coordinate[list->order[0]];
+  tutti_view_reserve (&writer->view, reserved, list->as_hccl && list->op == TUTTI_REDUCE);
 }
 
 /* Whether this rank's group at @depth is where the root's data enters or leaves that level. */
 static gboolean
-meets_root (const TuttiStageWriter *stage_writer, int depth)
+meets_root (const TuttiStageWriter *writer, int depth)
 {
-  const TuttiStageList *list = stage_writer->list;
+  const TuttiStageList *list = writer->list;
 
   while (++depth < list->profile->layout->n_levels)
-    if (stage_writer->place.coordinate[list->order[depth]] !=
-        stage_writer->root.coordinate[list->order[depth]])
+    if (writer->place.coordinate[list->order[depth]] != writer->root.coordinate[list->order[depth]])
       return FALSE;
   return TRUE;
 }
 
 static void
-run_template (TuttiStageWriter *stage_writer, TuttiStage stage, TuttiPartition partition,
-              TuttiSlot slot)
+run_template (TuttiStageWriter *writer, TuttiStage stage, TuttiPartition partition, TuttiSlot slot)
 {
-  const TuttiStageList *list = stage_writer->list;
-  const int level = list->order[stage.depth], root = stage_writer->root.coordinate[level];
-  const gboolean rooted = meets_root (stage_writer, stage.depth);
+  const TuttiStageList *list = writer->list;
+  const int level = list->order[stage.depth], root = writer->root.coordinate[level];
+  const gboolean rooted = meets_root (writer, stage.depth);
   const TuttiStep step = {
     .template = list->templates[level],
-    .view = &stage_writer->view,
-    .group = { list->profile->layout, level, stage_writer->place.group[level], slot, list->lane },
+    .view = &writer->view,
+    .group = { list->profile->layout, level, writer->place.group[level], slot, list->lane },
     .partition = partition,
     .size = partition.members,
-    .me = stage_writer->place.coordinate[level],
+    .me = writer->place.coordinate[level],
     .root = root,
     .source = list->op == TUTTI_BROADCAST && rooted ? root : TUTTI_NOBODY,
     .rings = list->rings,
@@ -294,35 +292,32 @@ run_template (TuttiStageWriter *stage_writer, TuttiStage stage, TuttiPartition p
 
 /* Follows each slot that this rank holds down to the depth of @stage. */
 static void
-descend (TuttiStageWriter *stage_writer, TuttiStage stage, int depth, TuttiSpan span,
-         TuttiSlot slot)
+descend (TuttiStageWriter *writer, TuttiStage stage, int depth, TuttiSpan span, TuttiSlot slot)
 {
   if (depth >= TUTTI_MAX_LEVELS)
     return;
 
-  const TuttiPartition partition = cut_at (stage_writer, depth, span);
-  const int level = stage_writer->list->order[depth], me = stage_writer->place.coordinate[level];
+  const TuttiPartition partition = cut_at (writer, depth, span);
+  const int level = writer->list->order[depth], me = writer->place.coordinate[level];
 
   if (depth == stage.depth) {
-    run_template (stage_writer, stage, partition, slot);
+    run_template (writer, stage, partition, slot);
     return;
   }
   for (int unit = tutti_partition_first_unit (&partition, me);
        unit < tutti_partition_first_unit (&partition, me + 1); unit++) {
-    if (!stage_writer->list->profile->layout->is_grid)
+    if (!writer->list->profile->layout->is_grid)
       slot.at[level] = unit;
-    descend (stage_writer, stage, depth + 1, tutti_partition_units (&partition, unit, unit + 1),
-             slot);
+    descend (writer, stage, depth + 1, tutti_partition_units (&partition, unit, unit + 1), slot);
   }
 }
 
 void
-tutti_stage_writer_run (TuttiStageWriter *stage_writer, int stage)
+tutti_stage_writer_run (TuttiStageWriter *writer, int stage)
 {
   TuttiSlot slot;
 
   for (int level = 0; level < TUTTI_MAX_LEVELS; level++)
-    slot.at[level] = stage_writer->place.coordinate[level];
-  descend (stage_writer, stage_writer->list->stages[stage], 0,
-           (TuttiSpan){ 0, stage_writer->view.length }, slot);
+    slot.at[level] = writer->place.coordinate[level];
+  descend (writer, writer->list->stages[stage], 0, (TuttiSpan){ 0, writer->view.length }, slot);
 }

@@ -63,6 +63,6 @@ typedef struct {
 TuttiStageWriter tutti_stage_writer_new (const TuttiStageList *list, const TuttiCall *call);
 
 /* Opens the vector of @part, out of @whole; tutti_view_close() ends it. */
-void tutti_stage_writer_begin (TuttiStageWriter *stage_writer, TuttiBuilder *builder,
+void tutti_stage_writer_begin (TuttiStageWriter *writer, TuttiBuilder *builder,
                                TuttiLoopScratch *scratch, TuttiSpan part, uint64_t whole);
-void tutti_stage_writer_run (TuttiStageWriter *stage_writer, int stage);
+void tutti_stage_writer_run (TuttiStageWriter *writer, int stage);

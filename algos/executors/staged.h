@@ -55,3 +55,7 @@ void tutti_staged_symmetry (const TuttiRecipe *recipe, const TuttiCall *call,
                             TuttiSymmetry *symmetry);
 void tutti_staged_start (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWriter *writer);
 double tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call);
+
+/* Those three, in an executor's TuttiAlgorithm. */
+#define TUTTI_STAGED_METHODS                                                                       \
+  .start = tutti_staged_start, .estimate = tutti_staged_estimate, .symmetry = tutti_staged_symmetry

@@ -2,8 +2,20 @@
  * array of strings. Each function returns (transfer full) the text of a file. */
 #pragma once
 
-#include "algos/export/version.h"
 #include "algos/select/plan.h"
+
+/* Of the library that is to read an export. Ordered part by part. All zeros is a version that is
+ * not known, and comes before any other. */
+typedef struct {
+  int major, minor, patch;
+  enum { TUTTI_ALPHA, TUTTI_BETA, TUTTI_CANDIDATE, TUTTI_RELEASE } stage;
+  int number; /* within the stage */
+} TuttiVersion;
+
+/* Reads such texts as "2.27.5-1", "9.2.0-beta.2" and "8.3.RC1". */
+gboolean tutti_version_parse (const char *text, TuttiVersion *version, GError **error);
+
+gboolean tutti_version_is_before (TuttiVersion a, TuttiVersion b);
 
 /* The programs that run MSCCL files. */
 typedef enum {
@@ -38,8 +50,6 @@ char *tutti_export_nccl_tuner (const TuttiPlan *plan, const TuttiExportOptions *
 /* Returns: the largest size that was tuned, or else that is covered. */
 uint64_t tutti_export_largest_size (const TuttiPlanEntry *entry);
 
-/* Returns: (transfer full): such as "allreduce from 1 MiB to 4 MiB on 32 ranks". */
-char *tutti_export_describe (const TuttiPlanEntry *entry);
-
+/* The note starts such as "allreduce from 1 MiB to 4 MiB on 32 ranks: ". */
 void tutti_export_note (GPtrArray *notes, const TuttiPlanEntry *entry, const char *format, ...)
     G_GNUC_PRINTF (3, 4);

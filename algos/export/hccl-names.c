@@ -1,7 +1,5 @@
 #include "algos/export/hccl-names.h"
 
-#include "algos/recipe/algorithm.h"
-
 #define BIT TUTTI_OPERATOR_BIT
 #define AR BIT (TUTTI_ALLREDUCE)
 #define RS BIT (TUTTI_REDUCESCATTER)

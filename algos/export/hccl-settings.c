@@ -1,7 +1,6 @@
 #include "algos/export/hccl-settings.h"
 
 #include "algos/call/request.h"
-#include "algos/recipe/algorithm.h"
 #include "algos/select/auto.h"
 #include "base/text/exact.h"
 #include "base/text/units.h"
@@ -98,18 +97,16 @@ tutti_hccl_find_slowdown (const TuttiHcclSettings *settings, const TuttiCluster 
                           const TuttiPlan *plan)
 {
   const int per_node = cluster->devices_per_node;
-  const TuttiShape default_value[] = { { tutti_cluster_size (cluster), 1 },
-                                       { per_node, 1 },
-                                       { 2 * per_node, 1 },
-                                       { cluster->nodes, per_node } };
+  const TuttiShape common[] = { { tutti_cluster_size (cluster), 1 },
+                                { per_node, 1 },
+                                { 2 * per_node, 1 },
+                                { cluster->nodes, per_node } };
+  const guint n_common = G_N_ELEMENTS (common);
   g_autoptr (GHashTable) tried = g_hash_table_new (NULL, NULL);
   char *slowdown = NULL;
 
-  for (guint i = 0; slowdown == NULL && i < G_N_ELEMENTS (default_value) + plan->entries->len;
-       i++) {
-    TuttiShape shape = i < G_N_ELEMENTS (default_value)
-                           ? default_value[i]
-                           : tutti_plan_entry (plan, i - G_N_ELEMENTS (default_value))->shape;
+  for (guint i = 0; slowdown == NULL && i < n_common + plan->entries->len; i++) {
+    TuttiShape shape = i < n_common ? common[i] : tutti_plan_entry (plan, i - n_common)->shape;
     if (shape.size < 2 || !tutti_shape_resolve (&shape, cluster, NULL) ||
         !g_hash_table_add (tried, GSIZE_TO_POINTER ((gsize) shape.size << 32 | shape.stride)))
       continue;

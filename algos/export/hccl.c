@@ -290,12 +290,10 @@ cluster_with_hccl (const TuttiCluster *cluster, GError **error)
   char *settings[] = { "library=hccl", "vendor.generation=ascend-950", NULL };
   const TuttiClusterOverrides overrides = { .settings = settings };
 
-  if (cluster->library == TUTTI_LIBRARY_NCCL || cluster->library == TUTTI_LIBRARY_RCCL) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "the plan's cluster runs %s, not hccl; export it to nccl-tuner or msccl",
-                 tutti_library_names[cluster->library]);
-    return NULL;
-  }
+  if (cluster->library == TUTTI_LIBRARY_NCCL || cluster->library == TUTTI_LIBRARY_RCCL)
+    return tutti_refuse_null (
+        error, "the plan's cluster runs %s, not hccl; export it to nccl-tuner or msccl",
+        tutti_library_names[cluster->library]);
   return tutti_cluster_from_json (
       cluster->json, cluster->library == TUTTI_LIBRARY_NONE ? &overrides : NULL, error);
 }

@@ -3,6 +3,7 @@
 #include "algos/export/msccl-blocks.h"
 #include "algos/job/job.h"
 #include "algos/templates/template.h"
+#include "base/core/arith.h"
 #include "base/core/error.h"
 
 #include <string.h>
@@ -145,12 +146,6 @@ print_step (GString *text, guint index, const TuttiMscclBlockStep *step)
       source->length > 0 ? (int) source->offset : -1, tutti_buffer_names[target->buffer][0],
       target->length > 0 ? (int) target->offset : -1, (int) MAX (source->length, target->length),
       step->awaited_block, step->awaited_step, step->is_awaited);
-}
-
-static int
-count_channels (int n_ranks)
-{
-  return (n_ranks + BLOCKS_A_CHANNEL - 1) / BLOCKS_A_CHANNEL;
 }
 
 static void
@@ -334,8 +329,8 @@ write_program (Export *export, const TuttiPlanEntry *entry, const char *collecti
       "\" ngpus=\"%d\" coll=\"%s\" "
       "inplace=\"%d\" outofplace=\"%d\" minBytes=\"%" G_GUINT64_FORMAT
       "\" maxBytes=\"%" G_GUINT64_FORMAT "\">\n",
-      name, count_channels (n_ranks), job->request.bytes, n_ranks, collective,
-      job->request.in_place, !job->request.in_place, entry->min_bytes,
+      name, (int) tutti_ceil_div (n_ranks, BLOCKS_A_CHANNEL), job->request.bytes, n_ranks,
+      collective, job->request.in_place, !job->request.in_place, entry->min_bytes,
       upper_bound (entry, job->request.bytes));
   for (int rank = 0; rank < n_ranks; rank++)
     export_rank (export, rank);
@@ -351,13 +346,12 @@ tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry,
   TuttiChoice choice = entry->choice;
 
   if (collective == NULL || entry->shape.size > MAX_RANKS || choice.algo == NULL ||
-      g_str_equal (choice.algo, "vendor")) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "MSCCL files are written for allreduce, allgather, reducescatter and alltoall, on "
-                 "at most %d ranks, with an algorithm other than vendor or auto",
-                 MAX_RANKS);
-    return NULL;
-  }
+      g_str_equal (choice.algo, "vendor"))
+    return tutti_refuse_null (
+        error,
+        "MSCCL files are written for allreduce, allgather, reducescatter and alltoall, on "
+        "at most %d ranks, with an algorithm other than vendor or auto",
+        MAX_RANKS);
   choice.loop_bytes = 0;
 
   const TuttiRequest request = { entry->op, TUTTI_INT8, .in_place = options->in_place,

@@ -80,9 +80,9 @@ choose_general (const TuttiNcclMachine *machine, TuttiOperator op, uint64_t byte
   TuttiNcclChoice ring, tree;
 
   tutti_choice_set (&forced, "pattern", TUTTI_NCCL_RING);
-  tutti_nccl_choose_among (machine, op, bytes, &forced, &ring);
+  tutti_nccl_choose (machine, op, bytes, &forced, &ring);
   tutti_choice_set (&forced, "pattern", TUTTI_NCCL_TREE);
-  return tutti_nccl_choose_among (machine, op, bytes, &forced, &tree) &&
+  return tutti_nccl_choose (machine, op, bytes, &forced, &tree) &&
                  tutti_nccl_time (machine, op, tree, bytes) <=
                      tutti_nccl_time (machine, op, ring, bytes)
              ? tree
@@ -112,8 +112,8 @@ rows_for (const Section *section, TuttiOperator op, uint64_t bytes)
 
   if (entry != NULL)
     translate (entry, &forced);
-  if (!tutti_nccl_choose_among (&section->machine, op, bytes, &forced, &best))
-    best = tutti_nccl_choose (&section->machine, op, bytes);
+  if (!tutti_nccl_choose (&section->machine, op, bytes, &forced, &best))
+    tutti_nccl_choose (&section->machine, op, bytes, &(TuttiChoice){ 0 }, &best);
   if (section->ranks == ANY || (best.pattern == TUTTI_NCCL_PAT && !section->table->has_pat))
     best = general;
   return (Rows){ row_of (section, best, bytes),
@@ -263,10 +263,8 @@ tutti_export_nccl_tuner (const TuttiPlan *plan, const TuttiExportOptions *option
   if (plan->cluster->library != TUTTI_LIBRARY_NCCL && plan->cluster->library != TUTTI_LIBRARY_RCCL)
     g_ptr_array_add (notes, g_strdup ("the plan's cluster does not name nccl or rccl as its "
                                       "library, so the channel counts are guesses"));
-  if (plan->entries->len == 0) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "the plan has no entries");
-    return NULL;
-  }
+  if (plan->entries->len == 0)
+    return tutti_refuse_null (error, "the plan has no entries");
 
   Table table = {
     plan,

@@ -170,24 +170,19 @@ tutti_target_candidates (TuttiTarget target, const TuttiSubject *subject, const 
     return tutti_candidates (subject->team, &subject->call, wanted, subject->limits, error);
 
   g_autoptr (GArray) all = g_array_new (FALSE, FALSE, sizeof (TuttiCandidate));
-  if (target == TUTTI_FOR_HCCL) {
+  if (target == TUTTI_FOR_HCCL)
     add_hccl_candidates (all, subject, wanted);
-  } else if (library == TUTTI_LIBRARY_NCCL || library == TUTTI_LIBRARY_RCCL) {
+  else if (library == TUTTI_LIBRARY_NCCL || library == TUTTI_LIBRARY_RCCL)
     add_nccl_candidates (all, subject, wanted);
-  } else {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "the target nccl needs a cluster that runs NCCL or RCCL; set the cluster's "
-                 "library to nccl or rccl");
-    return NULL;
-  }
-  if (all->len == 0) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "%s cannot be told how to do %s%s%s; tune without a target, or without that",
-                 tutti_target_names[target], tutti_operator_names[subject->call.op],
-                 tutti_choice_is_auto (wanted) ? "" : " with ",
-                 tutti_choice_is_auto (wanted) ? "" : wanted->algo);
-    return NULL;
-  }
+  else
+    return tutti_refuse_null (error, "the target nccl needs a cluster that runs NCCL or RCCL; set "
+                                     "the cluster's library to nccl or rccl");
+  if (all->len == 0)
+    return tutti_refuse_null (
+        error, "%s cannot be told how to do %s%s%s; tune without a target, or without that",
+        tutti_target_names[target], tutti_operator_names[subject->call.op],
+        tutti_choice_is_auto (wanted) ? "" : " with ",
+        tutti_choice_is_auto (wanted) ? "" : wanted->algo);
   for (guint i = all->len; i-- > 0;) {
     TuttiChoice *choice = &g_array_index (all, TuttiCandidate, i).choice;
     const uint64_t asked = loop_length_with (subject, choice, subject->limits.buffer_bytes);
@@ -197,12 +192,10 @@ tutti_target_candidates (TuttiTarget target, const TuttiSubject *subject, const 
         loop_length_with (subject, choice, subject->limits.buffer_bytes) > asked)
       g_array_remove_index (all, i);
   }
-  if (all->len == 0) {
-    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                 "%s cannot be given so small a loop; raise the loop size or leave it open",
-                 tutti_target_names[target]);
-    return NULL;
-  }
+  if (all->len == 0)
+    return tutti_refuse_null (
+        error, "%s cannot be given so small a loop; raise the loop size or leave it open",
+        tutti_target_names[target]);
   tutti_candidates_sort (all);
   return g_steal_pointer (&all);
 }

@@ -196,8 +196,12 @@ tutti_msccl_free (TuttiAlgorithm *algorithm)
 {
   Msccl *msccl = (Msccl *) algorithm;
 
-  for (size_t i = 0; i < G_N_ELEMENTS (msccl->layouts); i++)
-    tutti_msccl_layout_clear (&msccl->layouts[i]);
+  for (MscclLayout *layout = msccl->layouts; layout <= &msccl->layouts[TRUE]; layout++) {
+    for (int rank = 0; rank < layout->n_ranks; rank++)
+      g_array_unref (layout->actions[rank]);
+    g_clear_pointer (&layout->places, g_array_unref);
+    g_free (layout->actions);
+  }
   g_array_unref (msccl->program.steps);
   g_array_unref (msccl->program.order);
   g_string_chunk_free (msccl->program.labels);

@@ -8,19 +8,6 @@
 
 enum { N_CAUSES = 3, UNVISITED = 0, VISITING = -1, MAX_LISTED_WAITS = 8, MAX_SEARCHED = 1 << 28 };
 
-gboolean
-tutti_msccl_blame (const MscclProgram *program, const MscclStep *step, GError **error,
-                   const char *format, ...)
-{
-  va_list arguments;
-
-  va_start (arguments, format);
-  g_autofree char *text = g_strdup_vprintf (format, arguments);
-  va_end (arguments);
-  return tutti_fail (error, TUTTI_ERROR_FAULTY, "%s:%d: rank %d, %s %s", program->path, step->line,
-                     step->rank, step->label, text);
-}
-
 static int
 compare_steps (const void *a, const void *b)
 {

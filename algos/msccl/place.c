@@ -343,12 +343,3 @@ tutti_msccl_place (const MscclProgram *program, gboolean in_place, MscclLayout *
   }
   return placed;
 }
-
-void
-tutti_msccl_layout_clear (MscclLayout *layout)
-{
-  for (int rank = 0; rank < layout->n_ranks; rank++)
-    g_array_unref (layout->actions[rank]);
-  g_clear_pointer (&layout->places, g_array_unref);
-  g_free (layout->actions);
-}

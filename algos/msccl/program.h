@@ -3,6 +3,7 @@
 #pragma once
 
 #include "algos/schedule/schedule.h"
+#include "base/core/error.h"
 
 #define MSCCL_NONE (-1)
 
@@ -77,16 +78,16 @@ gboolean tutti_msccl_check_races (const MscclProgram *program, gboolean in_place
 /* Lays the program out for calls that are @in_place or not, whichever it was written for. */
 gboolean tutti_msccl_place (const MscclProgram *program, gboolean in_place, MscclLayout *layout,
                             GError **error);
-void tutti_msccl_layout_clear (MscclLayout *layout);
 
 /* Numbers a rank's chunks: the input's, then the output's, then the scratch's. In place, those that
  * share memory share a number. */
 int tutti_msccl_chunk (const MscclProgram *program, int rank, gboolean in_place,
                        MscclOperand operand);
 
-/* Sets "PATH:LINE: rank R, tb B step S " and then the text, as a fault. Returns: FALSE. */
-gboolean tutti_msccl_blame (const MscclProgram *program, const MscclStep *step, GError **error,
-                            const char *format, ...) G_GNUC_PRINTF (4, 5);
+/* Sets "PATH:LINE: rank R, tb B step S " and then the text, as a fault, and is FALSE. */
+#define tutti_msccl_blame(program, step, error, format, ...)                                       \
+  tutti_fail (error, TUTTI_ERROR_FAULTY, "%s:%d: rank %d, %s " format, (program)->path,            \
+              (step)->line, (step)->rank, (step)->label, __VA_ARGS__)
 
 static inline MscclStep *
 tutti_msccl_step (const MscclProgram *program, int position)

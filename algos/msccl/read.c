@@ -314,7 +314,5 @@ tutti_msccl_read (MscclProgram *program, const char *text, size_t length, GError
   }
   xmlFreeParserCtxt (reader.parser);
   g_free (reader.has_rank);
-  if (reader.error != NULL)
-    g_propagate_error (error, reader.error);
-  return reader.error == NULL;
+  return tutti_propagate (error, reader.error);
 }

@@ -3,6 +3,7 @@
 #include "algos/executors/staged.h"
 #include "base/core/error.h"
 #include "base/text/names.h"
+#include "base/text/pattern.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -48,11 +49,9 @@ static gboolean
 read_operators (const TuttiPlugin *plugin, unsigned *operators, GError **error)
 {
   g_auto (GStrv) names =
-      g_strsplit_set (plugin->operators != NULL ? plugin->operators : "", " ,", -1);
+      tutti_text_words (plugin->operators != NULL ? plugin->operators : "", " ,");
 
   for (char **name = names; *name != NULL; name++) {
-    if (**name == '\0')
-      continue;
     const int op = tutti_names_find (tutti_operator_names, *name, "operator", error);
     if (op < 0)
       return FALSE;
@@ -132,10 +131,8 @@ tutti_plugin_load (const char *path, const char *contents, size_t length, GError
   g_autofree Loaded *loaded = g_new0 (Loaded, 1);
   void *library = open_library (contents, length, error);
 
-  if (library == NULL || !read_plugin (dlsym (library, "tutti_plugin"), loaded, error)) {
-    g_prefix_error (error, "%s: ", path);
-    return NULL;
-  }
+  if (library == NULL || !read_plugin (dlsym (library, "tutti_plugin"), loaded, error))
+    return tutti_fail_at_null (error, "%s: ", path);
   loaded->algorithm.name = g_intern_string (path);
   return &((Loaded *) g_steal_pointer (&loaded))->algorithm;
 }

@@ -170,23 +170,15 @@ transfer (TuttiPluginLoop *loop, TuttiOpKind kind, int rank, TuttiSpan span)
     tutti_builder_recv_reduce (builder, peer, tutti_builder_take_range (builder), own);
 }
 
-static void
-send (TuttiPluginLoop *loop, int rank, TuttiSpan span)
-{
-  transfer (loop, TUTTI_OP_SEND, rank, span);
-}
+#define DEFINE_TRANSFER(function, kind)                                                            \
+  static void function (TuttiPluginLoop *loop, int rank, TuttiSpan span)                           \
+  {                                                                                                \
+    transfer (loop, kind, rank, span);                                                             \
+  }
 
-static void
-recv (TuttiPluginLoop *loop, int rank, TuttiSpan span)
-{
-  transfer (loop, TUTTI_OP_RECV, rank, span);
-}
-
-static void
-recv_reduce (TuttiPluginLoop *loop, int rank, TuttiSpan span)
-{
-  transfer (loop, TUTTI_OP_RECV_REDUCE, rank, span);
-}
+DEFINE_TRANSFER (send, TUTTI_OP_SEND)
+DEFINE_TRANSFER (recv, TUTTI_OP_RECV)
+DEFINE_TRANSFER (recv_reduce, TUTTI_OP_RECV_REDUCE)
 
 static void
 fence (TuttiPluginLoop *loop)

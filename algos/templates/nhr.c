@@ -26,9 +26,16 @@ slices_from (int member, int count, int d, Way way)
   return tutti_slices (way == NHR ? member - 2 * d * (count - 1) : member, count, 2 * d);
 }
 
-static TuttiRound
-round_at (const TuttiStep *step, int d, Way way)
+static Way
+way_of (const TuttiStep *step)
 {
+  return step->template == &tutti_bruck ? BRUCK : NHR;
+}
+
+static TuttiRound
+round_at (const TuttiStep *step, int d)
+{
+  const Way way = way_of (step);
   const int i = step->me, to = i + way * d, count = slices_a_round (step->size, d);
 
   /* As many slices, but adjoining: of those still held, the upper go and the lower stay. */
@@ -44,8 +51,9 @@ round_at (const TuttiStep *step, int d, Way way)
 /* In a scatter, the d members that the root's data has reached send to the next d, and only the
  * slices that lie before the root again. */
 static TuttiRound
-rooted_round_at (const TuttiStep *step, int d, Way way)
+rooted_round_at (const TuttiStep *step, int d)
 {
+  const Way way = way_of (step);
   const int p = step->size, behind_root = tutti_mod (way * (step->me - step->root), p);
   TuttiRound round = { step->me + way * d, TUTTI_NOTHING, step->me - way * d, TUTTI_NOTHING };
 
@@ -56,72 +64,40 @@ rooted_round_at (const TuttiStep *step, int d, Way way)
   return round;
 }
 
-typedef TuttiRound (*RoundAt) (const TuttiStep *step, int d, Way way);
-
 static void
-forwards (const TuttiStep *step, Way way, RoundAt round, TuttiTransferCall receive)
+reduce_scatter (const TuttiStep *step)
 {
   TuttiLastRound last = { 0 };
 
   for (int d = 1; d < step->size; d *= 2)
-    tutti_step_round (step, &last, round (step, d, way), receive);
+    tutti_step_round (step, &last, round_at (step, d), tutti_step_recv_reduce);
 }
 
 static void
-backwards (const TuttiStep *step, Way way, RoundAt round)
+all_gather (const TuttiStep *step)
 {
   TuttiLastRound last = { 0 };
 
   for (int d = tutti_power_of_two_in (step->size - 1); d >= 1; d /= 2)
-    tutti_step_round (step, &last, tutti_reversed (round (step, d, way)), tutti_step_recv);
+    tutti_step_round (step, &last, tutti_reversed (round_at (step, d)), tutti_step_recv);
 }
 
 static void
-nhr_reduce_scatter (const TuttiStep *step)
+scatter (const TuttiStep *step)
 {
-  forwards (step, NHR, round_at, tutti_step_recv_reduce);
+  TuttiLastRound last = { 0 };
+
+  for (int d = 1; d < step->size; d *= 2)
+    tutti_step_round (step, &last, rooted_round_at (step, d), tutti_step_recv);
 }
 
 static void
-nhr_all_gather (const TuttiStep *step)
+gather (const TuttiStep *step)
 {
-  backwards (step, NHR, round_at);
-}
+  TuttiLastRound last = { 0 };
 
-static void
-nhr_scatter (const TuttiStep *step)
-{
-  forwards (step, NHR, rooted_round_at, tutti_step_recv);
-}
-
-static void
-nhr_gather (const TuttiStep *step)
-{
-  backwards (step, NHR, rooted_round_at);
-}
-
-static void
-bruck_reduce_scatter (const TuttiStep *step)
-{
-  forwards (step, BRUCK, round_at, tutti_step_recv_reduce);
-}
-
-static void
-bruck_all_gather (const TuttiStep *step)
-{
-  backwards (step, BRUCK, round_at);
-}
-
-static void
-bruck_scatter (const TuttiStep *step)
-{
-  forwards (step, BRUCK, rooted_round_at, tutti_step_recv);
-}
-
-static void
-bruck_gather (const TuttiStep *step)
-{
-  backwards (step, BRUCK, rooted_round_at);
+  for (int d = tutti_power_of_two_in (step->size - 1); d >= 1; d /= 2)
+    tutti_step_round (step, &last, tutti_reversed (rooted_round_at (step, d)), tutti_step_recv);
 }
 
 /* The dissemination barrier: after round k a member has heard of the 2^(k+1) - 1 before it. */
@@ -148,8 +124,7 @@ cost (TuttiCost *sum, TuttiPhase phase, int p, double bytes)
 const TuttiTemplate tutti_nhr = {
   .name = "nhr",
   .summary = "nonuniform hierarchical ring: log2 rounds for any rank count",
-  .phases = { nhr_reduce_scatter, nhr_all_gather, nhr_scatter,
-              nhr_gather, [TUTTI_PHASE_BARRIER] = barrier },
+  .phases = { reduce_scatter, all_gather, scatter, gather, [TUTTI_PHASE_BARRIER] = barrier },
   .cost = cost,
   .symmetry_kind = TUTTI_SHIFT_SYMMETRIC,
 };
@@ -157,8 +132,7 @@ const TuttiTemplate tutti_nhr = {
 const TuttiTemplate tutti_bruck = {
   .name = "bruck",
   .summary = "nonuniform Bruck (NB), the mirror image of nhr",
-  .phases = { bruck_reduce_scatter, bruck_all_gather, bruck_scatter,
-              bruck_gather, [TUTTI_PHASE_BARRIER] = barrier },
+  .phases = { reduce_scatter, all_gather, scatter, gather, [TUTTI_PHASE_BARRIER] = barrier },
   .cost = cost,
   .symmetry_kind = TUTTI_SHIFT_SYMMETRIC,
 };

@@ -7,7 +7,7 @@
  * Cost: log2(p) alpha + n beta (p - 1) / p a phase for n bytes. A whole all-reduce by doubling
  * takes log2(p) (alpha + n beta). Merging adds 2 alpha + 2 n beta to an all-reduce.
  * Wins where p is a power of two: halving at middle sizes, and doubling for small n. */
-#include "algos/templates/tree.h"
+#include "algos/templates/template.h"
 #include "base/core/arith.h"
 
 /* The power of two that remains, numbered from 0. */

@@ -15,13 +15,6 @@ typedef struct {
   int here; /* this member's position */
 } Ring;
 
-/* start, start + 1, start - 1, start + 2, ... modulo @n. */
-static int
-zigzag (int start, int position, int n)
-{
-  return tutti_mod (start + (position % 2 == 1 ? (position + 1) / 2 : -position / 2), n);
-}
-
 static int
 member_at (const Ring *ring, int position)
 {
@@ -33,12 +26,13 @@ member_at (const Ring *ring, int position)
   if (width < p) {
     /* Every other node is walked backwards, so that a ring stays on its rail between nodes. */
     const int node = position / width, along = position % width;
-    return node * width + zigzag (ring->index, node % 2 == 0 ? along : width - 1 - along, width);
+    return node * width +
+           tutti_zigzag (ring->index, node % 2 == 0 ? along : width - 1 - along, width);
   }
   /* The last member closes a path through the others; odd rings run the other way. */
   if (ring->index % 2 == 1)
     position = p - 1 - position;
-  return position == p - 1 ? p - 1 : zigzag (ring->index / 2, position, p - 1);
+  return position == p - 1 ? p - 1 : tutti_zigzag (ring->index / 2, position, p - 1);
 }
 
 static int
@@ -92,71 +86,40 @@ begin_steps (const TuttiStep *step)
   return n_steps;
 }
 
-static void
-reduce_scatter_on (const Ring *ring)
+/* Moves @ring, which starts as { step, -1 }, on to the next. Returns: FALSE after the last. */
+static gboolean
+next_ring (Ring *ring)
 {
-  for (int k = ring->step->size - begin_steps (ring->step); k < ring->step->size; k++) {
-    send_right (ring, -k);
-    take_from_left (ring, -k - 1, tutti_step_recv_reduce);
-  }
-}
-
-static void
-all_gather_on (const Ring *ring)
-{
-  for (int k = 0, n_steps = begin_steps (ring->step); k < n_steps; k++) {
-    send_right (ring, -k);
-    take_from_left (ring, -k - 1, tutti_step_recv);
-  }
-}
-
-/* The slice with the longest way leaves first. */
-static void
-scatter_on (const Ring *ring)
-{
-  const int behind = steps_from_root (ring);
-
-  for (int ahead = ring->step->size - 1 - behind; ahead >= 0; ahead--) {
-    if (behind > 0)
-      take_from_left (ring, ahead, tutti_step_recv);
-    if (ahead > 0)
-      send_right (ring, ahead);
-  }
-}
-
-static void
-gather_on (const Ring *ring)
-{
-  const int behind = steps_from_root (ring);
-
-  for (int k = 0; k < (behind > 0 ? behind : ring->step->size); k++) {
-    if (k > 0)
-      take_from_left (ring, -k, tutti_step_recv);
-    if (behind > 0)
-      send_right (ring, -k);
-  }
-}
-
-static void
-on_every_ring (const TuttiStep *step, void (*phase) (const Ring *ring))
-{
-  for (Ring ring = { step, 0, 0 }; ring.index < step->rings; ring.index++) {
-    ring.here = position_of (&ring, step->me);
-    phase (&ring);
-  }
-  tutti_builder_merge (step->view->builder, 0);
+  if (++ring->index == ring->step->rings)
+    return FALSE;
+  ring->here = position_of (ring, ring->step->me);
+  return TRUE;
 }
 
 static void
 reduce_scatter (const TuttiStep *step)
 {
-  on_every_ring (step, reduce_scatter_on);
+  const int n_steps = begin_steps (step);
+
+  for (Ring ring = { step, .index = -1 }; next_ring (&ring);)
+    for (int k = step->size - n_steps; k < step->size; k++) {
+      send_right (&ring, -k);
+      take_from_left (&ring, -k - 1, tutti_step_recv_reduce);
+    }
+  tutti_builder_merge (step->view->builder, 0);
 }
 
 static void
 all_gather (const TuttiStep *step)
 {
-  on_every_ring (step, all_gather_on);
+  const int n_steps = begin_steps (step);
+
+  for (Ring ring = { step, .index = -1 }; next_ring (&ring);)
+    for (int k = 0; k < n_steps; k++) {
+      send_right (&ring, -k);
+      take_from_left (&ring, -k - 1, tutti_step_recv);
+    }
+  tutti_builder_merge (step->view->builder, 0);
   if (step->view->reduced.merges) {
     const TuttiSpan all = step->partition.span,
                     own = tutti_partition_slice (&step->partition, step->me);
@@ -166,16 +129,33 @@ all_gather (const TuttiStep *step)
   }
 }
 
+/* The slice with the longest way leaves first. */
 static void
 scatter (const TuttiStep *step)
 {
-  on_every_ring (step, scatter_on);
+  for (Ring ring = { step, .index = -1 }; next_ring (&ring);) {
+    const int behind = steps_from_root (&ring);
+    for (int ahead = step->size - 1 - behind; ahead >= 0; ahead--) {
+      if (behind > 0)
+        take_from_left (&ring, ahead, tutti_step_recv);
+      if (ahead > 0)
+        send_right (&ring, ahead);
+    }
+  }
 }
 
 static void
 gather (const TuttiStep *step)
 {
-  on_every_ring (step, gather_on);
+  for (Ring ring = { step, .index = -1 }; next_ring (&ring);) {
+    const int behind = steps_from_root (&ring);
+    for (int k = 0; k < (behind > 0 ? behind : step->size); k++) {
+      if (k > 0)
+        take_from_left (&ring, -k, tutti_step_recv);
+      if (behind > 0)
+        send_right (&ring, -k);
+    }
+  }
 }
 
 static void

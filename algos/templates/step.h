@@ -3,6 +3,7 @@
 #pragma once
 
 #include "algos/templates/view.h"
+#include "base/core/arith.h"
 
 #define TUTTI_NOBODY (-1)
 
@@ -74,6 +75,13 @@ static inline TuttiSliceSet
 tutti_share (TuttiSliceSet slices, int share, int shares)
 {
   return (TuttiSliceSet){ slices.first, slices.count, slices.stride, share, shares };
+}
+
+/* Walecki's order for rings: start, start + 1, start - 1, start + 2, ... modulo @n. */
+static inline int
+tutti_zigzag (int start, int position, int n)
+{
+  return tutti_mod (start + (position % 2 == 1 ? (position + 1) / 2 : -position / 2), n);
 }
 
 /* The round that undoes @round: every arrow reversed. */

@@ -69,3 +69,7 @@ tutti_template_streams (const TuttiTemplate *template, TuttiPhase phase)
 {
   return template->depth != NULL && phase >= TUTTI_PHASE_ALL_REDUCE;
 }
+
+/* Scatter and gather along a tree: the binomial one, for templates that are no trees themselves. */
+void tutti_tree_scatter (const TuttiStep *step);
+void tutti_tree_gather (const TuttiStep *step);

@@ -11,7 +11,7 @@
  * double tree after log2 p.
  * Wins: the binomial tree for small n, the chain for large n on few members, and the double tree
  * for large n on many. */
-#include "algos/templates/tree.h"
+#include "algos/templates/template.h"
 
 #include "base/core/arith.h"
 
@@ -92,6 +92,14 @@ static const Shape binomial = { binomial_neighbours, 1, TRUE };
 static const Shape chain = { chain_neighbours, 1, FALSE };
 static const Shape double_binary = { binary_neighbours, 2, FALSE };
 
+static const Shape *
+shape_of (const TuttiStep *step)
+{
+  return step->template == &tutti_chain         ? &chain
+         : step->template == &tutti_double_tree ? &double_binary
+                                                : &binomial;
+}
+
 /* One tree of a shape. The second is the first with all but the root moved by one. */
 typedef struct {
   const TuttiStep *step;
@@ -134,8 +142,9 @@ thin_neighbours (int p, int label, int tree)
 }
 
 static Tree
-plant (const TuttiStep *step, const Shape *shape, int root, int shift)
+plant (const TuttiStep *step, int root, int shift)
 {
+  const Shape *shape = shape_of (step);
   const int p = step->size;
 
   if (shape == &double_binary && step->view->reduced.thins &&
@@ -173,7 +182,7 @@ flow_up (const Tree *tree, const TuttiSliceSet *same)
 }
 
 static void
-flow_down (const Tree *tree, const Shape *shape, const TuttiSliceSet *same)
+flow_down (const Tree *tree, const TuttiSliceSet *same)
 {
   const Neighbours *neighbours = &tree->neighbours;
   TuttiOpId last = TUTTI_NO_OP;
@@ -182,78 +191,62 @@ flow_down (const Tree *tree, const Shape *shape, const TuttiSliceSet *same)
     tutti_step_recv (tree->step, member_of (tree, neighbours->parent),
                      load_of (tree, neighbours->own, same));
   for (int i = 0; i < neighbours->n_children; i++) {
-    if (shape->in_turn)
+    if (shape_of (tree->step)->in_turn)
       tutti_step_after (tree->step, last);
     last = tutti_step_send (tree->step, member_of (tree, neighbours->children[i].label),
                             load_of (tree, neighbours->children[i], same));
   }
 }
 
+/* Gives each tree with this @root its share of @slices, to go the way of @flow. */
 static void
-reduce_to (const TuttiStep *step, const Shape *shape, int root, TuttiSliceSet slices)
+on_all_trees (const TuttiStep *step, int root, TuttiSliceSet slices,
+              void (*flow) (const Tree *tree, const TuttiSliceSet *same))
 {
-  for (int i = 0; i < shape->n_trees; i++) {
-    const Tree tree = plant (step, shape, root, i);
-    const TuttiSliceSet share = tutti_share (slices, i, shape->n_trees);
-    flow_up (&tree, &share);
+  for (int i = 0, n_trees = shape_of (step)->n_trees; i < n_trees; i++) {
+    const Tree tree = plant (step, root, i);
+    const TuttiSliceSet share = tutti_share (slices, i, n_trees);
+    flow (&tree, &share);
   }
-}
-
-static void
-broadcast_from (const TuttiStep *step, const Shape *shape, int root, TuttiSliceSet slices)
-{
-  for (int i = 0; i < shape->n_trees; i++) {
-    const Tree tree = plant (step, shape, root, i);
-    const TuttiSliceSet share = tutti_share (slices, i, shape->n_trees);
-    flow_down (&tree, shape, &share);
-  }
-}
-
-static const Shape *
-shape_of (const TuttiStep *step)
-{
-  return step->template == &tutti_chain         ? &chain
-         : step->template == &tutti_double_tree ? &double_binary
-                                                : &binomial;
 }
 
 static void
 reduce (const TuttiStep *step)
 {
-  reduce_to (step, shape_of (step), step->root, tutti_everything (step));
+  on_all_trees (step, step->root, tutti_everything (step), flow_up);
 }
 
 static void
 broadcast (const TuttiStep *step)
 {
-  broadcast_from (step, shape_of (step), step->root, tutti_everything (step));
+  on_all_trees (step, step->root, tutti_everything (step), flow_down);
 }
 
 static void
 reduce_scatter (const TuttiStep *step)
 {
   for (int owner = 0; owner < step->size; owner++)
-    reduce_to (step, shape_of (step), owner, tutti_slice (owner));
+    on_all_trees (step, owner, tutti_slice (owner), flow_up);
 }
 
 static void
 all_gather (const TuttiStep *step)
 {
   for (int owner = 0; owner < step->size; owner++)
-    broadcast_from (step, shape_of (step), owner, tutti_slice (owner));
+    on_all_trees (step, owner, tutti_slice (owner), flow_down);
 }
 
 void
 tutti_tree_scatter (const TuttiStep *step)
 {
-  const Tree tree = plant (step, shape_of (step), step->root, 0);
-  flow_down (&tree, shape_of (step), NULL);
+  const Tree tree = plant (step, step->root, 0);
+  flow_down (&tree, NULL);
 }
 
 void
 tutti_tree_gather (const TuttiStep *step)
 {
-  const Tree tree = plant (step, shape_of (step), step->root, 0);
+  const Tree tree = plant (step, step->root, 0);
   flow_up (&tree, NULL);
 }
 

@@ -24,8 +24,9 @@ typedef enum {
   (g_set_error (error, TUTTI_ERROR, code, __VA_ARGS__), NULL)
 #define tutti_refuse_null(error, ...) tutti_fail_null (error, TUTTI_ERROR_INPUT, __VA_ARGS__)
 
-/* Says where a callee's @error lies, and is FALSE. */
+/* Says where a callee's @error lies, and is FALSE or NULL. */
 #define tutti_fail_at(error, ...) (g_prefix_error (error, __VA_ARGS__), FALSE)
+#define tutti_fail_at_null(error, ...) (g_prefix_error (error, __VA_ARGS__), NULL)
 
 /* Hands on @fault (transfer full), which may be NULL. Returns: whether it is. */
 static inline gboolean

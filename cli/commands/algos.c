@@ -20,18 +20,6 @@ template_names (void)
 }
 
 static void
-add_templates (TuttiTable *table, const TuttiAlgorithm *algorithm)
-{
-  static const char *const none[] = { NULL };
-  g_autofree const char **names = template_names ();
-
-  tutti_table_integer (table, "min_templates", NULL, algorithm->min_templates);
-  tutti_table_integer (table, "max_templates", TUTTI_IF_WIDE ("templates"),
-                       algorithm->max_templates);
-  tutti_table_names (table, "templates", NULL, algorithm->max_templates > 0 ? names : none);
-}
-
-static void
 add_operators (TuttiTable *table, unsigned operators)
 {
   const char *names[TUTTI_N_OPERATORS + 1] = { NULL };
@@ -83,11 +71,17 @@ operators_of_name (const TuttiAlgorithm *algorithm)
 static void
 add_algorithm (TuttiTable *table, const TuttiAlgorithm *algorithm, unsigned operators)
 {
+  g_autofree const char **templates = template_names ();
+
   if (operators == 0)
     return;
   tutti_table_add_row (table);
   tutti_table_text (table, "name", "algo", algorithm->name);
-  add_templates (table, algorithm);
+  tutti_table_integer (table, "min_templates", NULL, algorithm->min_templates);
+  tutti_table_integer (table, "max_templates", TUTTI_IF_WIDE ("templates"),
+                       algorithm->max_templates);
+  tutti_table_names (table, "templates", NULL,
+                     algorithm->max_templates > 0 ? templates : (const char *[]){ NULL });
   tutti_table_flag (table, "split", "split", algorithm->has_split);
   tutti_table_flag (table, "deterministic", TUTTI_IF_WIDE ("deterministic"),
                     algorithm->in_rank_order);

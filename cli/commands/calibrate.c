@@ -5,7 +5,6 @@
 #include "cli/commands/shared/commands.h"
 #include "cli/options/measured.h"
 #include "cli/options/study.h"
-#include "cli/options/values.h"
 #include "cli/output/console.h"
 #include "cli/output/results.h"
 
@@ -100,21 +99,6 @@ add_errors (TuttiTable *table, const char *kind, const char *folds, const double
   tutti_table_number (table, "p90_percent", "90th percentile (%)", quantile (all, 0.9), 1);
 }
 
-/* One object with the members of all @tables. */
-static void
-print_json (TuttiTable *const *tables)
-{
-  g_autoptr (cJSON) all = cJSON_CreateObject ();
-
-  for (; *tables != NULL; tables++) {
-    cJSON *rows = tutti_table_rows (*tables);
-    cJSON_AddItemToObject (all, rows->string, rows);
-  }
-  g_autofree char *text = tutti_json_print (all);
-  tutti_progress_end ();
-  fputs (text, stdout);
-}
-
 static gboolean
 print_report (const TuttiCalibration *calibration, const GArray *measurements, TuttiFormat format,
               GError **error)
@@ -128,10 +112,8 @@ print_report (const TuttiCalibration *calibration, const GArray *measurements, T
     add_errors (errors, "cross-validated", calibration->folds, calibration->held_out, measurements);
   if (format == TUTTI_FORMAT_CSV)
     return tutti_table_print (points, format, error);
-  if (format == TUTTI_FORMAT_JSON) {
-    print_json ((TuttiTable *[]){ errors, fields, points, NULL });
-    return TRUE;
-  }
+  if (format == TUTTI_FORMAT_JSON)
+    return tutti_tables_print_json ((TuttiTable *[]){ errors, fields, points, NULL }, error);
   if (!tutti_table_print (fields, format, error))
     return FALSE;
   puts ("\nFields that the data did not determine rest on typical values.\n");

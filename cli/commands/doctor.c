@@ -1,5 +1,4 @@
 #include "base/core/settings.h"
-#include "base/text/json.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/options/options.h"
 #include "cli/output/console.h"
@@ -196,40 +195,28 @@ print_settings (void)
   }
 }
 
-static void
-add_text (cJSON *object, const char *key, const char *text)
+static TuttiTable *
+tabulate_settings (void)
 {
-  cJSON_AddItemToObject (object, key,
-                         text != NULL ? cJSON_CreateString (text) : cJSON_CreateNull ());
-}
-
-static void
-print_json (const TuttiTable *findings)
-{
-  g_autofree char *results = tutti_table_format (findings, TUTTI_FORMAT_JSON);
-  g_autoptr (cJSON) all = cJSON_Parse (results);
-  cJSON *settings = cJSON_AddArrayToObject (all, "settings");
+  TuttiTable *table = tutti_table_new ("settings");
 
   for (const TuttiVariable *setting = tutti_settings; setting->name != NULL; setting++) {
     g_autofree char *value = shown_value (setting);
-    cJSON *row = cJSON_CreateObject ();
-
-    add_text (row, "name", setting->name);
-    add_text (row, "default", setting->fallback);
-    add_text (row, "unit", setting->unit);
-    add_text (row, "help", setting->help);
-    add_text (row, "value", value);
-    cJSON_AddItemToArray (settings, row);
+    tutti_table_add_row (table);
+    tutti_table_text (table, "name", NULL, setting->name);
+    tutti_table_text (table, "default", NULL, setting->fallback);
+    tutti_table_text (table, "unit", NULL, setting->unit);
+    tutti_table_text (table, "help", NULL, setting->help);
+    tutti_table_text (table, "value", NULL, value);
   }
-
-  g_autofree char *text = tutti_json_print (all);
-  puts (g_strchomp (text));
+  return table;
 }
 
 static gboolean
 run_doctor (TuttiOptions *options, GError **error)
 {
   g_autoptr (TuttiTable) table = tutti_table_new ("results");
+  g_autoptr (TuttiTable) settings = tabulate_settings ();
 
   examine_versions (table);
   examine_processor (table);
@@ -238,8 +225,8 @@ run_doctor (TuttiOptions *options, GError **error)
   examine_verbs (table);
   examine_gpus (table);
   if (options->format == TUTTI_FORMAT_JSON)
-    print_json (table);
-  else if (!tutti_table_print (table, options->format, error))
+    return tutti_tables_print_json ((TuttiTable *[]){ table, settings, NULL }, error);
+  if (!tutti_table_print (table, options->format, error))
     return FALSE;
   if (options->format == TUTTI_FORMAT_TABLE)
     print_settings ();

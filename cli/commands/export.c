@@ -7,7 +7,6 @@
 #include "cli/options/values.h"
 #include "cli/output/console.h"
 
-#include <stdio.h>
 #include <string.h>
 
 typedef enum { TO_HCCL, TO_NCCL_TUNER, TO_MSCCL } Target;
@@ -56,19 +55,8 @@ find_focus (const TuttiPlan *plan, const Words *words, Focus *focus, GError **er
 }
 
 static char *
-export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry, const Words *words,
-              GPtrArray *notes, GError **error)
-{
-  for (guint i = 0; i < plan->entries->len && words->bytes == NULL; i++)
-    if (tutti_plan_entry (plan, i) != entry)
-      tutti_export_note (
-          notes, tutti_plan_entry (plan, i),
-          "left out: a file holds one entry; name this one with --op, --bytes and --group");
-  return tutti_export_msccl (plan, entry, &words->options, notes, error);
-}
-
-static char *export(const TuttiPlan *plan, Target target, const Words *words, GPtrArray *notes,
-                    GError **error)
+write_for (Target target, const TuttiPlan *plan, const Words *words, GPtrArray *notes,
+           GError **error)
 {
   Focus focus = { NULL, 0 };
 
@@ -76,9 +64,14 @@ static char *export(const TuttiPlan *plan, Target target, const Words *words, GP
     return tutti_export_nccl_tuner (plan, &words->options, notes, error);
   if (!find_focus (plan, words, &focus, error))
     return NULL;
-  return target == TO_HCCL
-             ? tutti_export_hccl (plan, focus.entry, focus.bytes, &words->options, notes, error)
-             : export_msccl (plan, focus.entry, words, notes, error);
+  if (target == TO_HCCL)
+    return tutti_export_hccl (plan, focus.entry, focus.bytes, &words->options, notes, error);
+  for (guint i = 0; i < plan->entries->len && words->bytes == NULL; i++)
+    if (tutti_plan_entry (plan, i) != focus.entry)
+      tutti_export_note (
+          notes, tutti_plan_entry (plan, i),
+          "left out: a file holds one entry; name this one with --op, --bytes and --group");
+  return tutti_export_msccl (plan, focus.entry, &words->options, notes, error);
 }
 
 static gboolean
@@ -100,11 +93,9 @@ read_target_options (Target target, Words *words, GError **error)
                           error))
     return FALSE;
   words->options.executor = executor;
-  if (words->version == NULL ||
-      tutti_version_parse (words->version, &words->options.version, error))
-    return TRUE;
-  g_prefix_error (error, "--target-version: ");
-  return FALSE;
+  return words->version == NULL ||
+         tutti_version_parse (words->version, &words->options.version, error) ||
+         tutti_fail_at (error, "--target-version: ");
 }
 
 static gboolean
@@ -128,15 +119,14 @@ run_export (TuttiOptions *options, GError **error)
 
   g_autoptr (TuttiPlan) plan = tutti_plan_load (options->plan, error);
   g_autoptr (GPtrArray) notes = g_ptr_array_new_with_free_func (g_free);
-  g_autofree char *text = plan != NULL ? export(plan, target, &words, notes, error) : NULL;
+  g_autofree char *text = plan != NULL ? write_for (target, plan, &words, notes, error) : NULL;
   if (text == NULL)
     return FALSE;
   for (guint i = 0; i < notes->len; i++)
     tutti_note ("%s", (const char *) notes->pdata[i]);
   if (options->output != NULL)
     return tutti_file_replace (options->output, text, strlen (text), error);
-  fputs (text, stdout);
-  return tutti_console_flush (error);
+  return tutti_console_print (text, error);
 }
 
 const TuttiCommand tutti_export_command = {

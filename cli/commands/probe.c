@@ -1,6 +1,7 @@
 #include "exec/probe/probe.h"
 
 #include "base/core/error.h"
+#include "base/core/workers.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/launch/ranks.h"
 #include "cli/options/options.h"
@@ -8,9 +9,6 @@
 #include "cli/output/console.h"
 #include "exec/bootstrap/launcher.h"
 #include "exec/os/machine.h"
-
-#include <sched.h>
-#include <stdio.h>
 
 typedef struct {
   const char *output;
@@ -30,14 +28,14 @@ report (const TuttiFindings *findings, int rank, void *data, GError **error)
     tutti_note ("%s", (const char *) findings->notes->pdata[i]);
 
   g_autoptr (cJSON) json = tutti_findings_describe (findings);
-  g_autofree char *text = tutti_json_print (json);
   if (job->output != NULL && !tutti_json_save (json, job->output, error))
     return FALSE;
+
+  g_autofree char *text = tutti_json_print (json);
   if (job->output == NULL || job->format == TUTTI_FORMAT_JSON)
-    fputs (text, stdout);
-  else
-    tutti_note ("wrote %s; `tutti topo` shows it", job->output);
-  return tutti_console_flush (error);
+    return tutti_console_print (text, error);
+  tutti_note ("wrote %s; `tutti topo` shows it", job->output);
+  return TRUE;
 }
 
 /* Leaves @per_node as it is if the options do not say how to divide @n_ranks. */
@@ -96,11 +94,7 @@ probe_as_rank (TuttiEngine *engine, void *data, GError **error)
 static int64_t
 default_ranks (const Job *job)
 {
-  cpu_set_t allowed;
-  const int n_cpus = sched_getaffinity (0, sizeof allowed, &allowed) == 0
-                         ? CPU_COUNT (&allowed)
-                         : (int) g_get_num_processors ();
-  const int cores = (int) MAX (MIN (n_cpus, tutti_machine_cpu_quota ()), 2);
+  const int cores = (int) MAX (MIN (tutti_count_cores (), tutti_machine_cpu_quota ()), 2);
   const int64_t nodes = MAX (job->nodes, 1);
 
   return nodes * (job->per_node > 0 ? job->per_node : MAX (cores / nodes, 1));
@@ -120,14 +114,6 @@ probe_locally (Job *job, GError **error)
 }
 
 static gboolean
-probe_launched (Job *job, GError **error)
-{
-  g_autofree char *terms = g_strdup_printf ("probe of %d x %d", job->nodes, job->per_node);
-
-  return tutti_ranks_join (terms, &job->settings, probe_as_rank, job, error);
-}
-
-static gboolean
 run_probe (TuttiOptions *options, GError **error)
 {
   Job job = { .output = tutti_option_text (options, "output"), .format = options->format };
@@ -140,7 +126,11 @@ run_probe (TuttiOptions *options, GError **error)
     return FALSE;
   if (options->format == TUTTI_FORMAT_CSV)
     return tutti_refuse (error, "--format: a cluster has no CSV form; use json");
-  return tutti_is_launched () ? probe_launched (&job, error) : probe_locally (&job, error);
+  if (!tutti_is_launched ())
+    return probe_locally (&job, error);
+
+  g_autofree char *terms = g_strdup_printf ("probe of %d x %d", job.nodes, job.per_node);
+  return tutti_ranks_join (terms, &job.settings, probe_as_rank, &job, error);
 }
 
 const TuttiCommand tutti_probe_command = {

@@ -4,8 +4,6 @@
 #include "cli/output/console.h"
 #include "cli/output/results.h"
 
-#include <stdio.h>
-
 static void
 add_counts (TuttiTable *table, const TuttiWorkload *workload)
 {
@@ -117,8 +115,7 @@ print_replay (const TuttiOptions *options, const TuttiWorkload *workload, const 
     return FALSE;
   if (options->format != TUTTI_FORMAT_TABLE)
     return TRUE;
-  putchar ('\n');
-  if (!tutti_table_print (calls, TUTTI_FORMAT_TABLE, error))
+  if (!tutti_table_print_below (calls, error))
     return FALSE;
   tutti_caveats_print (texts);
   return TRUE;

@@ -2,7 +2,7 @@
 #include "cli/commands/shared/commands.h"
 #include "cli/commands/shared/engines.h"
 #include "cli/options/study.h"
-#include "cli/options/values.h"
+#include "cli/output/console.h"
 #include "cli/output/explain.h"
 #include "cli/output/results.h"
 #include "cli/report/report.h"
@@ -10,7 +10,7 @@
 
 static gboolean
 simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how, TuttiTable *table,
-               TuttiExplaining *explaining, GError **error)
+               TuttiFormat format, GString *explanations, GError **error)
 {
   TuttiPrediction prediction;
 
@@ -24,7 +24,7 @@ simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how,
   tutti_results_bound (table, job);
   tutti_results_end_prediction (table, job, &prediction);
   if (how->explainer != NULL)
-    tutti_explaining_add (explaining, how->explainer, job, table);
+    tutti_results_explain (table, job, how->explainer, format, explanations);
   return TRUE;
 }
 
@@ -48,15 +48,15 @@ run_sim (TuttiOptions *options, GError **error)
                          study->cases->len);
 
   g_autoptr (TuttiTable) table = tutti_results_new ();
-  g_auto (TuttiExplaining) explaining = tutti_explaining (options->format);
+  g_autoptr (GString) explanations = g_string_new (NULL);
   for (guint i = 0; i < study->cases->len; i++) {
     g_autoptr (TuttiExplainer) explainer = explain ? tutti_explainer_new (study->cluster) : NULL;
     how.explainer = explainer;
-    if (!simulate_case (study, i, &how, table, &explaining, error))
+    if (!simulate_case (study, i, &how, table, options->format, explanations, error))
       return FALSE;
   }
   return tutti_table_print (table, options->format, error) &&
-         tutti_explaining_print (&explaining, error) &&
+         tutti_console_print (explanations->str, error) &&
          tutti_report_write (
              &(TuttiReport){ .results = table, .study = study, .first_call = how.first_call },
              options, error);

@@ -18,8 +18,7 @@ check_job (const TuttiStudy *study, guint index, const TuttiJob *job, uint64_t *
       g_autofree char *asked = tutti_study_describe (study, &job->request);
       if (job->n_teams > 1)
         g_prefix_error (error, "group %d: ", i);
-      g_prefix_error (error, "%s with %s: ", asked, job->recipes[i]->name);
-      return FALSE;
+      return tutti_fail_at (error, "%s with %s: ", asked, job->recipes[i]->name);
     }
     *hash += proof.hash;
     if (i == 0 && !(proof.guarantees & TUTTI_SAME_BITS))

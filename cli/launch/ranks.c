@@ -9,27 +9,21 @@
 #include "exec/bootstrap/server.h"
 #include "exec/bootstrap/token.h"
 
+#include <sched.h>
 #include <sys/resource.h>
-
-/* Seconds, or a time with its unit. */
-static gboolean
-read_timeout (const char *text, double *seconds, GError **error)
-{
-  if (text != NULL && tutti_quantity_parse (text, TUTTI_SECONDS, seconds, NULL) && *seconds > 0)
-    return TRUE;
-  return tutti_option_number ("--timeout", text, 0.001, 1e6, seconds, error);
-}
 
 gboolean
 tutti_ranks_read_settings (const char *transport, const char *timeout, TuttiRankSettings *settings,
                            GError **error)
 {
   *settings = (TuttiRankSettings){ .timeout = TUTTI_DEFAULT_TIMEOUT };
-  if (transport != NULL && !tutti_transport_find (transport, &settings->transport, error)) {
-    g_prefix_error (error, "--transport: ");
-    return FALSE;
-  }
-  return read_timeout (timeout, &settings->timeout, error);
+  if (transport != NULL && !tutti_transport_find (transport, &settings->transport, error))
+    return tutti_fail_at (error, "--transport: ");
+  /* Seconds, or a time with its unit. */
+  if (timeout != NULL && tutti_quantity_parse (timeout, TUTTI_SECONDS, &settings->timeout, NULL) &&
+      settings->timeout > 0)
+    return TRUE;
+  return tutti_option_number ("--timeout", timeout, 0.001, 1e6, &settings->timeout, error);
 }
 
 /* Rank 0 needs a descriptor for each rank, and every rank one for each peer. */
@@ -42,6 +36,26 @@ allow_all_descriptors (void)
     return;
   limit.rlim_cur = limit.rlim_max;
   setrlimit (RLIMIT_NOFILE, &limit);
+}
+
+/* Gives each rank its own share of the processors. If there are too few, neighbouring ranks share
+ * one, as long as that loads all of them equally. */
+static void
+bind_to_share (int rank, int n_ranks)
+{
+  cpu_set_t allowed, share;
+
+  if (sched_getaffinity (0, sizeof allowed, &allowed) != 0)
+    return;
+
+  const int n_cpus = CPU_COUNT (&allowed), n_shares = MIN (n_ranks, n_cpus);
+  if (n_ranks % n_shares != 0)
+    return;
+  CPU_ZERO (&share);
+  for (int cpu = 0, index = 0; cpu < CPU_SETSIZE; cpu++)
+    if (CPU_ISSET (cpu, &allowed) && index++ * n_shares / n_cpus == rank * n_shares / n_ranks)
+      CPU_SET (cpu, &share);
+  sched_setaffinity (0, sizeof share, &share);
 }
 
 /* A job whose ranks are all children of this process. */
@@ -63,6 +77,7 @@ run_local_rank (int rank, void *data, GError **error)
   g_autofree char *host = g_strdup_printf ("node %d", one_host ? 0 : rank / job->per_node);
   TuttiRendezvous rendezvous = job->rendezvous;
 
+  bind_to_share (rank, rendezvous.n_ranks);
   rendezvous.rank = rank;
   rendezvous.host_id = host;
   g_autoptr (TuttiBootstrapServer) server =
@@ -102,7 +117,12 @@ tutti_ranks_start (int nodes, int per_node, const TuttiRankSettings *settings,
   if (job.listener < 0)
     return FALSE;
   job.rendezvous.server = tutti_socket_address (job.listener);
-  return tutti_supervisor_run_bound (n_ranks, job.listener, run_local_rank, &job, error);
+
+  const TuttiSupervisorRules rules = { n_ranks, run_local_rank, &job, &job.listener, .grace = 0 };
+  const gboolean well = tutti_supervisor_run (&rules, error);
+  tutti_close (&job.listener);
+  tutti_supervisor_release_signals ();
+  return well;
 }
 
 gboolean

@@ -236,14 +236,6 @@ await_ranks (Supervised *job)
   }
 }
 
-/* Returns: whether there were any. */
-static gboolean
-kill_children (const Supervised *job)
-{
-  signal_ranks (job, SIGKILL);
-  return tutti_children_kill (job->inherited) || job->n_running > 0;
-}
-
 /* Orphans become this process's children, so each round reaches one more generation. */
 static void
 end_everyone (Supervised *job)
@@ -257,7 +249,8 @@ end_everyone (Supervised *job)
   await_ranks (job);
 
   const double deadline = tutti_now () + KILL_SECONDS;
-  while (kill_children (job) && tutti_now () < deadline) {
+  signal_ranks (job, SIGKILL);
+  while ((tutti_children_kill (job->inherited) || job->n_running > 0) && tutti_now () < deadline) {
     g_usleep (G_USEC_PER_SEC / 500);
     reap (job, -1);
   }
@@ -348,9 +341,7 @@ tutti_supervisor_run (const TuttiSupervisorRules *rules, GError **error)
   munmap (job.report, sizeof (Report));
   if (job.stop_signal != 0)
     raise (job.stop_signal);
-  if (job.failure == NULL)
-    return job.stop_signal == 0 ||
-           tutti_fail (error, TUTTI_ERROR_LOST, "%s", g_strsignal (job.stop_signal));
-  g_propagate_error (error, job.failure);
-  return FALSE;
+  return tutti_propagate (error, job.failure) &&
+         (job.stop_signal == 0 ||
+          tutti_fail (error, TUTTI_ERROR_LOST, "%s", g_strsignal (job.stop_signal)));
 }

@@ -24,8 +24,3 @@ typedef struct {
  * caller can tidy up before tutti_supervisor_release_signals() lets it end this process too. */
 gboolean tutti_supervisor_run (const TuttiSupervisorRules *rules, GError **error);
 void tutti_supervisor_release_signals (void);
-
-/* Runs @rank_main in @n_ranks child processes, and closes @first_only in all but the first of them
- * and here. The first failure ends them all, as does the end of this process. */
-gboolean tutti_supervisor_run_bound (int n_ranks, int first_only, TuttiRankMain rank_main,
-                                     void *data, GError **error);

@@ -95,3 +95,11 @@ tutti_console_flush (GError **error)
                        g_strerror (errno));
   return TRUE;
 }
+
+gboolean
+tutti_console_print (const char *text, GError **error)
+{
+  tutti_progress_end ();
+  fputs (text, stdout);
+  return tutti_console_flush (error);
+}

@@ -14,3 +14,4 @@ void tutti_progress_end (void);
 
 /* Fails if anything written to standard output was lost. */
 gboolean tutti_console_flush (GError **error);
+gboolean tutti_console_print (const char *text, GError **error);

@@ -1,10 +1,6 @@
 #include "cli/output/explain.h"
 
-#include "base/text/json.h"
 #include "base/text/units.h"
-#include "cli/output/console.h"
-
-#include <stdio.h>
 
 /* A table sums a longer path by label; JSON has it all. */
 enum { SHOWN_LINKS = 10, SHOWN_STEPS = 24 };
@@ -136,41 +132,21 @@ nest_table (TuttiTable *results, TuttiTable *table)
   tutti_table_free (table);
 }
 
-TuttiExplaining
-tutti_explaining (TuttiFormat format)
-{
-  return (TuttiExplaining){ format, g_string_new (NULL) };
-}
-
 void
-tutti_explaining_clear (TuttiExplaining *explaining)
+tutti_results_explain (TuttiTable *results, const TuttiJob *job, const TuttiExplainer *explainer,
+                       TuttiFormat format, GString *text)
 {
-  g_string_free (explaining->text, TRUE);
-}
-
-gboolean
-tutti_explaining_print (const TuttiExplaining *explaining, GError **error)
-{
-  fputs (explaining->text->str, stdout);
-  return tutti_console_flush (error);
-}
-
-void
-tutti_explaining_add (TuttiExplaining *explaining, const TuttiExplainer *explainer,
-                      const TuttiJob *job, TuttiTable *results)
-{
-  GString *text = explaining->text;
   g_auto (TuttiExplanation) explanation = tutti_explainer_finish (explainer);
 
   for (int cause = 0; cause < TUTTI_N_CAUSES; cause++) {
     g_autofree char *key = g_strdup_printf ("path_%s_us", tutti_cause_names[cause]);
     tutti_table_number (results, key, NULL, explanation.seconds[cause] * 1e6, 2);
   }
-  if (explaining->format == TUTTI_FORMAT_JSON) {
+  if (format == TUTTI_FORMAT_JSON) {
     nest_table (results, tabulate_path (explanation.path, G_MAXUINT));
     nest_table (results, tabulate_links (explanation.links, job->cluster));
     nest_table (results, tabulate_classes (explanation.classes));
-  } else if (explaining->format == TUTTI_FORMAT_TABLE) {
+  } else if (format == TUTTI_FORMAT_TABLE) {
     g_autofree char *size = tutti_size_format (job->request.bytes);
     g_string_append_printf (text, "\n%s of %s:\n", tutti_operator_names[job->request.op], size);
     append_table (text, tabulate_causes (&explanation));

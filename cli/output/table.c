@@ -440,7 +440,24 @@ tutti_table_print (const TuttiTable *table, TuttiFormat format, GError **error)
 {
   g_autofree char *text = tutti_table_format (table, format);
 
-  tutti_progress_end ();
-  fputs (text, stdout);
-  return tutti_console_flush (error);
+  return tutti_console_print (text, error);
+}
+
+gboolean
+tutti_table_print_below (const TuttiTable *table, GError **error)
+{
+  putchar ('\n');
+  return tutti_table_print (table, TUTTI_FORMAT_TABLE, error);
+}
+
+gboolean
+tutti_tables_print_json (TuttiTable *const *tables, GError **error)
+{
+  g_autoptr (cJSON) all = cJSON_CreateObject ();
+
+  for (; *tables != NULL; tables++)
+    cJSON_AddItemToObject (all, (*tables)->name, tutti_table_rows (*tables));
+
+  g_autofree char *text = tutti_json_print (all);
+  return tutti_console_print (text, error);
 }

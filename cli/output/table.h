@@ -15,8 +15,7 @@ extern const char *const tutti_format_names[];
 #define TUTTI_TABLE_WIDTH 100
 
 /* Headings of columns that it shows only where there is room, or room even after those; or only
- * with
- * --wide. */
+ * with --wide. */
 #define TUTTI_IF_ROOM(heading) "\1" heading
 #define TUTTI_IF_MORE_ROOM(heading) "\2" heading
 #define TUTTI_IF_WIDE(heading) "\3" heading
@@ -70,5 +69,8 @@ cJSON *tutti_table_rows (const TuttiTable *table);
  */
 void tutti_table_nest (TuttiTable *table, const TuttiTable *inner);
 
-/* To standard output. */
+/* To standard output: one table; a further one for people, after a blank line; and one JSON object
+ * with all of the NULL-terminated @tables. */
 gboolean tutti_table_print (const TuttiTable *table, TuttiFormat format, GError **error);
+gboolean tutti_table_print_below (const TuttiTable *table, GError **error);
+gboolean tutti_tables_print_json (TuttiTable *const *tables, GError **error);

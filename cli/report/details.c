@@ -119,7 +119,6 @@ explain (const TuttiJob *job, TuttiSimOptions how, GError **error)
 {
   g_autoptr (TuttiExplainer) explainer = tutti_explainer_new (job->cluster);
   g_autoptr (TuttiTable) table = tutti_table_new ("explanation");
-  g_auto (TuttiExplaining) explaining = tutti_explaining (TUTTI_FORMAT_JSON);
   TuttiPrediction prediction;
 
   how.explainer = explainer;
@@ -127,7 +126,7 @@ explain (const TuttiJob *job, TuttiSimOptions how, GError **error)
   if (!tutti_simulate (job, &how, &prediction, error))
     return NULL;
   tutti_table_add_row (table);
-  tutti_explaining_add (&explaining, explainer, job, table);
+  tutti_results_explain (table, job, explainer, TUTTI_FORMAT_JSON, NULL);
 
   g_autoptr (cJSON) rows = tutti_table_rows (table);
   return cJSON_DetachItemFromArray (rows, 0);

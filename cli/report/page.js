@@ -65,7 +65,7 @@ function drawTimeline(card, slices) {
 }
 
 function addDetail(main, detail) {
-  const cards = addCards(main, `A closer detail: ${detail.call}, by ${detail.algo}`);
+  const cards = addCards(main, `A closer look: ${detail.call}, by ${detail.algo}`);
   addPart(cards, "Split by loop", detail.heat, drawHeat);
   addPart(cards, "Link use", detail.explanation, drawLinks);
   addPart(cards, "Timeline", detail.timeline, drawTimeline, "wide");

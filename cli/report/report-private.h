@@ -9,7 +9,3 @@ cJSON *tutti_report_details (const TuttiStudy *study, const TuttiSimOptions *how
 
 /* The slices of the first devices. */
 cJSON *tutti_report_timeline (const TuttiJob *job, TuttiSimOptions how, GError **error);
-
-/* Each of the --measured, with its prediction on @cluster. */
-TuttiTable *tutti_report_measured (const TuttiOptions *options, const TuttiCluster *cluster,
-                                   GError **error);

@@ -1,12 +1,11 @@
-#include "base/core/error.h"
 #include "base/text/exact.h"
 #include "base/text/file.h"
+#include "cli/options/measured.h"
 #include "cli/output/console.h"
 #include "cli/output/drawing.h"
 #include "cli/output/results.h"
 #include "cli/report/report-private.h"
-
-#include <string.h>
+#include "sim/calibrate/points.h"
 
 /* Declares @name as the text of a file of this folder. */
 #define EMBED(name, file)                                                                          \
@@ -21,27 +20,18 @@ EMBED (widgets_script, "widgets.js");
 EMBED (explorer_script, "explorer.js");
 EMBED (page_script, "page.js");
 
+/* Adds the command line of @words, up to the word @end if that is not NULL. */
 static void
-append_word (GString *line, const char *word)
-{
-  g_autofree char *quoted = g_shell_quote (word);
-  const gboolean is_plain = g_regex_match_simple ("\\A[-\\w.,:/=+]+\\z", word, G_REGEX_RAW, 0);
-
-  g_string_append_printf (line, " %s", is_plain ? word : quoted);
-}
-
-static void
-add_commands (cJSON *data, char *const *argv, char *const *point)
+add_command (cJSON *data, const char *key, char *const *words, const char *end)
 {
   g_autoptr (GString) line = g_string_new ("tutti");
 
-  for (; *argv != NULL; argv++)
-    append_word (line, *argv);
-  cJSON_AddStringToObject (data, "command", line->str);
-  g_string_assign (line, "tutti");
-  for (; point != NULL && *point != NULL && !g_str_equal (*point, "--format=json"); point++)
-    append_word (line, *point);
-  cJSON_AddStringToObject (data, "point", line->str);
+  for (; words != NULL && *words != NULL && g_strcmp0 (*words, end) != 0; words++) {
+    g_autofree char *quoted = g_shell_quote (*words);
+    const gboolean is_plain = g_regex_match_simple ("\\A[-\\w.,:/=+]+\\z", *words, G_REGEX_RAW, 0);
+    g_string_append_printf (line, " %s", is_plain ? *words : quoted);
+  }
+  cJSON_AddStringToObject (data, key, line->str);
 }
 
 /* Calls that the simulator refuses on their own are left out. */
@@ -62,6 +52,41 @@ list_calls (const TuttiStudy *study, const TuttiSimOptions *how)
   return tutti_table_rows (table);
 }
 
+/* Each measurement is predicted as `tutti calibrate` would: at its own scale, and with the
+ * vendor's algorithm unless it names another. */
+static cJSON *
+list_measured (const TuttiOptions *options, const TuttiCluster *cluster, GError **error)
+{
+  g_autoptr (GArray) measurements = g_array_new (FALSE, FALSE, sizeof (TuttiMeasurement));
+  g_autoptr (TuttiTable) table = tutti_table_new ("measured");
+  const char *op = options->ops != NULL && options->ops[1] == NULL && !strchr (options->ops[0], ',')
+                       ? options->ops[0]
+                       : NULL;
+
+  if (!tutti_options_measurements (options, options->measured, op, cluster, measurements, error))
+    return NULL;
+
+  g_autoptr (GArray) points = tutti_points_new (cluster, measurements, error);
+  for (guint i = 0; points != NULL && i < points->len; i++) {
+    const TuttiPoint *point = &g_array_index (points, TuttiPoint, i);
+    const TuttiMeasurement *measured = point->measured;
+    double seconds = 0;
+
+    tutti_progress ((double) i / points->len, "predicting the measurements");
+    if (!tutti_point_simulate (point, cluster->json, &seconds, error))
+      return NULL;
+    tutti_table_add_row (table);
+    tutti_table_text (table, "op", NULL, tutti_operator_names[measured->op]);
+    tutti_table_text (table, "algo", NULL, measured->choice.algo);
+    tutti_table_integer (table, "nodes", NULL, measured->nodes);
+    tutti_table_integer (table, "devices_per_node", NULL, measured->devices_per_node);
+    tutti_table_size (table, "bytes", NULL, measured->bytes);
+    tutti_table_number (table, "measured_us", NULL, measured->seconds * 1e6, 0);
+    tutti_table_number (table, "time_us", NULL, seconds * 1e6, 0);
+  }
+  return points != NULL ? tutti_table_rows (table) : NULL;
+}
+
 static gboolean
 add_study (cJSON *data, const TuttiReport *report, const TuttiOptions *options, GError **error)
 {
@@ -73,10 +98,10 @@ add_study (cJSON *data, const TuttiReport *report, const TuttiOptions *options, 
   g_autofree char *picture = tutti_cluster_draw (study->cluster);
 
   if (options->measured != NULL) {
-    g_autoptr (TuttiTable) measured = tutti_report_measured (options, study->cluster, error);
+    cJSON *measured = list_measured (options, study->cluster, error);
     if (measured == NULL)
       return FALSE;
-    cJSON_AddItemToObject (data, "measured", tutti_table_rows (measured));
+    cJSON_AddItemToObject (data, "measured", measured);
   }
   cJSON_AddStringToObject (data, "cluster", study->cluster->name);
   cJSON_AddStringToObject (data, "picture", picture);
@@ -95,14 +120,10 @@ append_data (GString *page, cJSON *data)
   char *printed = cJSON_PrintUnformatted (data);
   g_autofree char *valid = g_utf8_make_valid (printed, -1);
   cJSON_free (printed);
-  g_string_append (page, "<script id=\"data\" type=\"application/json\">");
-  for (const char *c = valid; *c != '\0'; c++) {
-    if (*c == '<')
-      g_string_append (page, "\\u003c");
-    else
-      g_string_append_c (page, *c);
-  }
-  g_string_append (page, "</script>\n");
+  g_auto (GStrv) pieces = g_strsplit (valid, "<", -1);
+  g_autofree char *escaped = g_strjoinv ("\\u003c", pieces);
+  g_string_append_printf (page, "<script id=\"data\" type=\"application/json\">%s</script>\n",
+                          escaped);
 }
 
 static gboolean
@@ -136,7 +157,8 @@ tutti_report_write (const TuttiReport *report, const TuttiOptions *options, GErr
   g_autofree char *results = tutti_table_format (report->results, TUTTI_FORMAT_JSON);
   cJSON_AddStringToObject (data, "title", g_get_prgname ());
   cJSON_AddStringToObject (data, "version", TUTTI_VERSION);
-  add_commands (data, options->argv, report->point);
+  add_command (data, "command", options->argv, NULL);
+  add_command (data, "point", report->point, "--format=json");
   cJSON_AddRawToObject (data, "output", results);
   if (report->axes != NULL)
     cJSON_AddItemToObject (

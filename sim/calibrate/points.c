@@ -1,6 +1,5 @@
 #include "sim/calibrate/points.h"
 
-#include "algos/recipe/algorithm.h"
 #include "algos/select/file.h"
 #include "algos/select/resolve.h"
 #include "base/core/arith.h"
@@ -14,13 +13,6 @@
 #define LONG_WEIGHT 2.0
 
 static const TuttiLimits limits = { TUTTI_DEFAULT_BUFFER, FALSE };
-
-static TuttiRequest
-request_of (const TuttiMeasurement *measured)
-{
-  return (TuttiRequest){ measured->op, measured->dtype, .bytes = measured->bytes,
-                         .skew = TUTTI_DEFAULT_SKEW };
-}
 
 static TuttiChoice
 choice_of (const TuttiMeasurement *measured)
@@ -43,7 +35,8 @@ cluster_at (const cJSON *json, const TuttiMeasurement *measured, GError **error)
 static TuttiJob *
 job_at (const TuttiCluster *cluster, const TuttiMeasurement *measured, GError **error)
 {
-  const TuttiRequest request = request_of (measured);
+  const TuttiRequest request = { measured->op, measured->dtype, .bytes = measured->bytes,
+                                 .skew = TUTTI_DEFAULT_SKEW };
   const TuttiChoice choice = choice_of (measured);
 
   return cluster != NULL ? tutti_job_new (cluster, &request, &choice, limits, error) : NULL;

@@ -1,7 +1,5 @@
 #include "sim/calibrate/report.h"
 
-#include "algos/recipe/algorithm.h"
-
 /* A field counts as determined once the measurements have narrowed its prior to this share. */
 #define DETERMINED 0.7
 

@@ -1,4 +1,5 @@
-#include "sim/capacity/config.h"
+/* Reads a model from a Hugging Face config.json, or from a preset. */
+#include "sim/capacity/model.h"
 
 #include "base/core/arith.h"
 #include "base/core/error.h"

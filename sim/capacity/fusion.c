@@ -1,7 +1,7 @@
 /* The first stage ends last, so its gradients decide. With a call's time taken as a straight line
  * in its size, dynamic programming gives the cuts that end soonest, for each number of segments.
  * Those are then simulated. */
-#include "sim/capacity/fusion.h"
+#include "sim/capacity/step.h"
 
 /* Such fractions add up without rounding, and HCCL's Python interface wants exactly 100. */
 #define PERCENT_STEP (1.0 / 16)
@@ -25,17 +25,14 @@ typedef struct {
   double fixed, a_byte;
 } Line;
 
-static gboolean
+static const TuttiTiming *
 time_call (const TuttiTraining *training, TuttiTimes *times, TuttiShape shape, double bytes,
-           double *seconds, GError **error)
+           GError **error)
 {
   const TuttiRequest request = { training->zero == 0 ? TUTTI_ALLREDUCE : TUTTI_REDUCESCATTER,
                                  TUTTI_BF16, .bytes = (uint64_t) bytes, .shape = shape };
-  const TuttiTiming *timing = tutti_times_get (times, &request, error);
 
-  if (timing != NULL)
-    *seconds = timing->alone.seconds;
-  return timing != NULL;
+  return tutti_times_get (times, &request, error);
 }
 
 static gboolean
@@ -44,16 +41,17 @@ fit_line (const TuttiTraining *training, TuttiTimes *times, gboolean of_experts,
 {
   const TuttiShape shape = tutti_training_replicas (training, of_experts);
   const double small = bytes / 64, large = bytes / 4;
-  double small_seconds, large_seconds;
 
   *line = (Line){ 0, 0 };
   if (shape.size == 1 || bytes == 0)
     return TRUE;
-  if (!time_call (training, times, shape, small, &small_seconds, error) ||
-      !time_call (training, times, shape, large, &large_seconds, error))
+
+  const TuttiTiming *low = time_call (training, times, shape, small, error);
+  const TuttiTiming *high = low != NULL ? time_call (training, times, shape, large, error) : NULL;
+  if (high == NULL)
     return FALSE;
-  line->a_byte = MAX (large_seconds - small_seconds, 0) / (large - small);
-  line->fixed = MAX (small_seconds - line->a_byte * small, 0);
+  line->a_byte = MAX (high->alone.seconds - low->alone.seconds, 0) / (large - small);
+  line->fixed = MAX (low->alone.seconds - line->a_byte * small, 0);
   return TRUE;
 }
 

@@ -26,3 +26,6 @@ double tutti_model_active_parameters (const TuttiLanguageModel *model);
 
 /* Forwards and backwards, through the whole model, in a causal sequence of @length. */
 double tutti_model_token_flops (const TuttiLanguageModel *model, int length);
+
+/* @source is a preset's name, a Hugging Face config.json, or its folder. */
+TuttiLanguageModel *tutti_model_load (const char *source, GError **error);

@@ -128,12 +128,6 @@ compare_steps (const void *a, const void *b)
                         ((const TuttiTrainingStep *) b)->seconds);
 }
 
-static TuttiTrainingStep *
-step_at (const GArray *steps, guint index)
-{
-  return &g_array_index (steps, TuttiTrainingStep, index);
-}
-
 static Lister
 list_layouts (const TuttiTraining *wanted, const TuttiCluster *cluster, double limit)
 {
@@ -188,9 +182,9 @@ keep_best_estimates (TuttiLayoutSearch *search, const TuttiSetup *setup, GArray 
 
   while (n_done < MIN (steps->len, MAX_ESTIMATES) &&
          (n_done < n_best ||
-          step_at (steps, n_done)->seconds < step_at (steps, n_best - 1)->seconds)) {
+          tutti_step_at (steps, n_done)->seconds < tutti_step_at (steps, n_best - 1)->seconds)) {
     const guint n_more = MIN (steps->len - n_done, ESTIMATES_A_ROUND);
-    if (!predict_all (search, times, step_at (steps, n_done), n_more, error))
+    if (!predict_all (search, times, tutti_step_at (steps, n_done), n_more, error))
       return FALSE;
     n_done += n_more;
     qsort (steps->data, n_done, sizeof (TuttiTrainingStep), compare_steps);
@@ -206,17 +200,17 @@ simulate_best (const TuttiLayoutSearch *search, const TuttiSetup *setup, GArray 
 {
   g_autoptr (TuttiTimes) times = tutti_times_new (setup, FALSE);
 
-  if (!predict_all (search, times, step_at (steps, 0), steps->len, error))
+  if (!predict_all (search, times, tutti_step_at (steps, 0), steps->len, error))
     return FALSE;
   g_array_sort (steps, compare_steps);
   g_array_set_size (steps, MIN (steps->len, (guint) search->n_best));
-  while (steps->len > 1 && isinf (step_at (steps, steps->len - 1)->seconds))
+  while (steps->len > 1 && isinf (tutti_step_at (steps, steps->len - 1)->seconds))
     g_array_set_size (steps, steps->len - 1);
 
   /* If every layout failed, predicting the first again tells why. */
-  const TuttiTrainingStep first = *step_at (steps, 0);
+  const TuttiTrainingStep first = *tutti_step_at (steps, 0);
   return isfinite (first.seconds) ||
-         tutti_step_predict (&first.training, times, step_at (steps, 0), error);
+         tutti_step_predict (&first.training, times, tutti_step_at (steps, 0), error);
 }
 
 static gboolean
@@ -267,7 +261,7 @@ try_nodes (TuttiLayoutSearch *search, const TuttiSetup *base, int nodes, double 
   search->n_fitting = (int) steps->len;
   if (!keep_best_estimates (search, &setup, steps, error))
     return NULL;
-  if (steps->len > 0 && step_at (steps, 0)->seconds <= target * ESTIMATE_MARGIN &&
+  if (steps->len > 0 && tutti_step_at (steps, 0)->seconds <= target * ESTIMATE_MARGIN &&
       !simulate_best (search, &setup, steps, error))
     return NULL;
   return g_steal_pointer (&steps);
@@ -300,10 +294,10 @@ tutti_search_nodes (TuttiLayoutSearch *search, const TuttiSetup *setup, double t
       return NULL;
     if (steps->len == 0)
       continue;
-    if (step_at (steps, 0)->seconds <= target)
+    if (tutti_step_at (steps, 0)->seconds <= target)
       return g_steal_pointer (&steps);
-    if (step_at (steps, 0)->seconds < best.seconds)
-      best = *step_at (steps, 0);
+    if (tutti_step_at (steps, 0)->seconds < best.seconds)
+      best = *tutti_step_at (steps, 0);
     search->skips_sizes = ++n_tried >= SIZES_IN_A_ROW;
     nodes += search->skips_sizes ? nodes / 4 : 0;
   }

@@ -15,6 +15,12 @@ typedef struct {
   gboolean skips_sizes;
 } TuttiLayoutSearch;
 
+static inline TuttiTrainingStep *
+tutti_step_at (const GArray *steps, guint index)
+{
+  return &g_array_index (steps, TuttiTrainingStep, index);
+}
+
 /* Ranks the layouts that fit in memory by quick estimates, and simulates the best few.
  * Returns: (transfer full): an array of at least one TuttiTrainingStep, fastest first. */
 GArray *tutti_search_layouts (TuttiLayoutSearch *search, const TuttiSetup *setup, GError **error);

@@ -21,3 +21,9 @@ typedef struct {
 /* @training is checked, and takes all devices of the cluster of @times. */
 gboolean tutti_step_predict (const TuttiTraining *training, TuttiTimes *times,
                              TuttiTrainingStep *step, GError **error);
+
+/* Tunes how gradients are fused into calls, as HCCL's set_split_strategy_by_size takes it. Gives
+ * the step with the best fusion found, whose percentages add up to exactly 100, and the step with
+ * the default. */
+gboolean tutti_fusion_tune (const TuttiTraining *training, TuttiTimes *times,
+                            TuttiTrainingStep *best, TuttiTrainingStep *by_default, GError **error);

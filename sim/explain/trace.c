@@ -93,15 +93,6 @@ put_escaped (TuttiTrace *trace, const char *text)
   }
 }
 
-static void
-name_process (TuttiTrace *trace, int device)
-{
-  open_event (trace, 'M', device, 0);
-  fprintf (trace->file, ",\"name\":\"process_name\",\"args\":{\"name\":\"device %d (node %d)\"}}",
-           device, device / trace->cluster->devices_per_node);
-  trace->processes[device].is_named = TRUE;
-}
-
 /* Returns: the first track of the slice's kind that is free from @start on. */
 static int
 claim_track (TuttiTrace *trace, const TuttiSlice *slice, double start, double end)
@@ -109,8 +100,12 @@ claim_track (TuttiTrace *trace, const TuttiSlice *slice, double start, double en
   Process *process = &trace->processes[slice->device];
   size_t index = 0;
 
-  if (!process->is_named)
-    name_process (trace, slice->device);
+  if (!process->is_named) {
+    open_event (trace, 'M', slice->device, 0);
+    fprintf (trace->file, ",\"name\":\"process_name\",\"args\":{\"name\":\"device %d (node %d)\"}}",
+             slice->device, slice->device / trace->cluster->devices_per_node);
+    process->is_named = TRUE;
+  }
   while (index < process->busy_until[slice->track].length &&
          process->busy_until[slice->track].items[index] > start)
     index++;

@@ -12,15 +12,19 @@ is_folded (const TuttiFoldDigit *digit)
          digit->symmetry_kind == TUTTI_XOR_SYMMETRIC;
 }
 
+static int
+reach_of (const TuttiFoldDigit *digit)
+{
+  return digit->place * digit->radix;
+}
+
 static void
 add_digit (TuttiFoldMap *map, int radix, TuttiSymmetryKind symmetry_kind, gboolean independent)
 {
-  const TuttiFoldDigit *below = map->n_digits > 0 ? &map->digits[map->n_digits - 1] : NULL;
+  const int place = map->n_digits > 0 ? reach_of (&map->digits[map->n_digits - 1]) : 1;
 
   if (radix > 1)
-    map->digits[map->n_digits++] =
-        (TuttiFoldDigit){ below != NULL ? below->place * below->radix : 1, radix, symmetry_kind,
-                          independent };
+    map->digits[map->n_digits++] = (TuttiFoldDigit){ place, radix, symmetry_kind, independent };
 }
 
 /* Lets digit @index move devices only by multiples of @span, or else not at all. */
@@ -45,7 +49,7 @@ move_by_multiples (TuttiFoldMap *map, int index, int span)
 static gboolean
 respects (const TuttiFoldMap *map, const TuttiFoldDigit *digit, int span)
 {
-  const int reach = digit->place * digit->radix;
+  const int reach = reach_of (digit);
 
   if (span % reach == 0)
     return TRUE;
@@ -65,7 +69,7 @@ respect_tier (TuttiFoldMap *map, int nodes)
     if (!is_folded (&map->digits[i]))
       continue;
     /* A last leaf that is only part full is like no other. */
-    const gboolean moves_leaves = span % (map->digits[i].place * map->digits[i].radix) != 0;
+    const gboolean moves_leaves = span % reach_of (&map->digits[i]) != 0;
     if (moves_leaves && tutti_cluster_size (map->cluster) % span != 0 &&
         !(map->digits[i].independent && span % map->digits[i].place == 0))
       map->digits[i].symmetry_kind = TUTTI_ASYMMETRIC;
@@ -111,6 +115,48 @@ tutti_fold_map (const TuttiCluster *cluster, TuttiShape shape, const TuttiSymmet
   respect_fabric (&exact);
   map.averages_fabric = tutti_fold_count (&map) < tutti_fold_count (&exact);
   return averages_fabric && map.averages_fabric ? map : exact;
+}
+
+/* Siblings may change places in any way. A shift works only on the top of its digit, since lower
+ * down it would lose the carry. */
+static gboolean
+allows (const TuttiFoldDigit *digit, const TuttiFoldDigit *piece)
+{
+  if (!is_folded (digit))
+    return FALSE;
+  if (digit->independent)
+    return TRUE;
+  if (digit->symmetry_kind != piece->symmetry_kind && piece->radix > 2)
+    return FALSE;
+  return digit->symmetry_kind == TUTTI_XOR_SYMMETRIC || reach_of (digit) == reach_of (piece);
+}
+
+/* Both maps' digits are cut wherever either has a border, and each piece keeps the moves that both
+ * allow in it. */
+TuttiFoldMap
+tutti_fold_common (const TuttiFoldMap *a, const TuttiFoldMap *b)
+{
+  const int size = tutti_cluster_size (a->cluster);
+  const TuttiFoldDigit *left = a->digits, *right = b->digits;
+  TuttiFoldMap map = { a->cluster, .averages_fabric = a->averages_fabric || b->averages_fabric };
+
+  for (int place = 1; place < size; place = reach_of (&map.digits[map.n_digits++])) {
+    const int reach = MIN (reach_of (left), reach_of (right));
+    TuttiFoldDigit *piece = &map.digits[map.n_digits];
+
+    if (MAX (reach_of (left), reach_of (right)) % reach != 0) {
+      *piece = (TuttiFoldDigit){ place, size / place, .symmetry_kind = TUTTI_ASYMMETRIC };
+      continue;
+    }
+    *piece =
+        (TuttiFoldDigit){ place, reach / place, (left->independent ? right : left)->symmetry_kind,
+                          left->independent && right->independent };
+    if (!allows (left, piece) || !allows (right, piece))
+      piece->symmetry_kind = TUTTI_ASYMMETRIC;
+    left += reach_of (left) == reach;
+    right += reach_of (right) == reach;
+  }
+  return map;
 }
 
 static int

@@ -28,6 +28,9 @@ TuttiFoldMap tutti_fold_map (const TuttiCluster *cluster, TuttiShape shape,
                              const TuttiSymmetry *symmetry, const TuttiReducedForm *reduced,
                              gboolean averages_fabric);
 
+/* For two jobs that run at once: only such moves as both maps allow. It thins no tree. */
+TuttiFoldMap tutti_fold_common (const TuttiFoldMap *a, const TuttiFoldMap *b);
+
 /* Returns: whether every team that is simulated at all is simulated whole. */
 gboolean tutti_fold_keeps_teams (const TuttiFoldMap *map);
 

@@ -2,9 +2,8 @@
  * its time, and the other for just as long, which gives both speeds. */
 #include "sim/workload/overlap.h"
 
-#include "algos/recipe/algorithm.h"
 #include "sim/budgets.h"
-#include "sim/fold/common.h"
+#include "sim/fold/map.h"
 #include "sim/predict/pass.h"
 
 /* A call that queues behind the other's long messages all but stands still. */

@@ -83,7 +83,8 @@ replay_from_times (const TuttiWorkload *workload, TuttiTimes *times, TuttiReplay
   if (!tutti_simulate_representatives (workload, times->setup->cluster, times, replay, error))
     return FALSE;
   for (size_t i = 0; i < workload->calls.length; i++) {
-    const TuttiTiming *timing = tutti_times_find (times, &workload->calls.items[i].request);
+    const TuttiTiming *timing =
+        g_hash_table_lookup (times->timings, &workload->calls.items[i].request);
     if (timing != NULL && timing->job != NULL && timing->request.op != TUTTI_SENDRECV) {
       const TuttiReplayedCall call =
           tutti_replayed_call ((int) i, timing->job->recipes[0], timing->alone.hash);

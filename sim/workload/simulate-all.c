@@ -248,10 +248,8 @@ run (Simulation *sim, TuttiReplay *replay, GError **error)
 
   const gboolean ran = tutti_world_run (world, &outcome, &deadlock);
   /* A call that could not start also leaves its peers waiting, so its fault comes first. */
-  if (sim->fault != NULL || !ran) {
-    g_propagate_error (error, sim->fault != NULL ? sim->fault : g_steal_pointer (&deadlock));
-    return FALSE;
-  }
+  if (sim->fault != NULL || !ran)
+    return tutti_propagate (error, sim->fault != NULL ? sim->fault : g_steal_pointer (&deadlock));
   list_replayed (sim, replay->calls);
   replay->limit = tutti_busiest_link (outcome.link_use);
   replay->shortcuts = outcome.slack > 0 ? TUTTI_LATE_RATES : 0;

@@ -194,9 +194,8 @@ run (Simulation *sim, TuttiReplay *replay, GError **error)
   tutti_events_clear (&sim->events);
   while (!g_queue_is_empty (&sim->timed))
     g_free (g_queue_pop_head_link (&sim->timed)->data);
-  if (!tutti_propagate (error, sim->fault))
-    return FALSE;
-  return tutti_walker_close (walker, &replay->seconds, replay->exposed, error);
+  return tutti_propagate (error, sim->fault) &&
+         tutti_walker_close (walker, &replay->seconds, replay->exposed, error);
 }
 
 gboolean

@@ -125,11 +125,12 @@ first_team (TuttiTimes *times, TuttiShape shape)
 }
 
 static gboolean
-estimate (TuttiTimes *times, TuttiTiming *timing, const TuttiCall *call, GError **error)
+estimate (TuttiTimes *times, TuttiTiming *timing, const TuttiCalls *calls, GError **error)
 {
+  const TuttiCall call = tutti_calls_get (calls, 0);
   const TuttiChoice open = tutti_choice_open ();
-  g_autoptr (GArray) candidates = tutti_candidates (first_team (times, timing->request.shape), call,
-                                                    &open, times->setup->limits, error);
+  g_autoptr (GArray) candidates = tutti_candidates (first_team (times, timing->request.shape),
+                                                    &call, &open, times->setup->limits, error);
   const TuttiCluster *cluster = times->setup->cluster;
 
   if (candidates != NULL)
@@ -157,20 +158,6 @@ simulate (const TuttiSetup *setup, TuttiTiming *timing, GError **error)
   return timing->job != NULL && tutti_simulate (timing->job, &options, &timing->alone, error);
 }
 
-static gboolean
-work_out (TuttiTimes *times, TuttiTiming *timing, GError **error)
-{
-  g_autoptr (TuttiCalls) calls =
-      tutti_calls_new (&timing->request, timing->request.shape.size, error);
-
-  if (calls == NULL)
-    return FALSE;
-
-  const TuttiCall call = tutti_calls_get (calls, 0);
-  return times->estimates ? estimate (times, timing, &call, error)
-                          : simulate (times->setup, timing, error);
-}
-
 TuttiTiming *
 tutti_times_get (TuttiTimes *times, const TuttiRequest *request, GError **error)
 {
@@ -181,7 +168,10 @@ tutti_times_get (TuttiTimes *times, const TuttiRequest *request, GError **error)
   timing = g_new (TuttiTiming, 1);
   *timing =
       (TuttiTiming){ *request, .slowdowns = g_hash_table_new_full (NULL, NULL, NULL, g_free) };
-  if (work_out (times, timing, error)) {
+
+  g_autoptr (TuttiCalls) calls = tutti_calls_new (request, request->shape.size, error);
+  if (calls != NULL && (times->estimates ? estimate (times, timing, calls, error)
+                                         : simulate (times->setup, timing, error))) {
     g_hash_table_insert (times->timings, &timing->request, timing);
     return timing;
   }
@@ -191,10 +181,4 @@ tutti_times_get (TuttiTimes *times, const TuttiRequest *request, GError **error)
                   request->shape.size, request->shape.stride);
   free_timing (timing);
   return NULL;
-}
-
-const TuttiTiming *
-tutti_times_find (const TuttiTimes *times, const TuttiRequest *request)
-{
-  return g_hash_table_lookup (times->timings, request);
 }

@@ -38,6 +38,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiTimes, tutti_times_free)
 
 /* Returns: (transfer none): the call as all siblings of its shape make it at once. */
 TuttiTiming *tutti_times_get (TuttiTimes *times, const TuttiRequest *request, GError **error);
-
-/* The same, but NULL if it has not been worked out. */
-const TuttiTiming *tutti_times_find (const TuttiTimes *times, const TuttiRequest *request);

@@ -1,10 +1,10 @@
 /* Every algorithm and operator passes the checker. */
-#include "algos/checker/checker.h"
 #include "algos/job/job.h"
 #include "algos/recipe/algorithm.h"
 #include "algos/registry/registry.h"
 #include "algos/select/auto.h"
 #include "algos/templates/template.h"
+#include "tests/checked.h"
 #include "tests/cluster-builder.h"
 #include "topologies/description/load.h"
 
@@ -198,7 +198,7 @@ check_with_some_in_place (const Case *c, const TuttiCluster *cluster, GRand *ran
     assert_true (tutti_choice_equal (&recipe->choice, &job->recipes[0]->choice));
     g_ptr_array_add (schedules, tutti_recipe_schedule (recipe, &call));
   }
-  tutti_check ((TuttiSchedule **) schedules->pdata, job->teams[0]->size, NULL, &error);
+  check_schedules ((TuttiSchedule **) schedules->pdata, job->teams[0]->size, NULL, &error);
   assert_no_error (error);
   return TRUE;
 }

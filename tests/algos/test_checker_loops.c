@@ -1,9 +1,9 @@
 /* The checker on a ring allreduce of many ranks, loops and elements. */
-#include "algos/checker/checker.h"
 #include "algos/schedule/builder.h"
 #include "algos/schedule/cursor.h"
 #include "base/core/arith.h"
 #include "base/core/error.h"
+#include "tests/checked.h"
 #include "tests/testing.h"
 
 typedef struct {
@@ -63,7 +63,7 @@ check (const GPtrArray *schedules, uint64_t *hash)
 {
   GError *error = NULL;
 
-  tutti_check ((TuttiSchedule **) schedules->pdata, (int) schedules->len, hash, &error);
+  check_schedules ((TuttiSchedule **) schedules->pdata, (int) schedules->len, hash, &error);
   return error;
 }
 

@@ -1,7 +1,7 @@
 /* HCCL's parallel executor and NHR, against values worked out by hand from their description. */
-#include "algos/checker/checker.h"
 #include "algos/executors/executors.h"
 #include "algos/job/job.h"
+#include "tests/checked.h"
 #include "tests/cluster-builder.h"
 
 #define MIB ((uint64_t) 1 << 20)
@@ -164,7 +164,7 @@ test_full_loops_stay_inside_the_scratch (void **state G_GNUC_UNUSED)
       assert_true (4 * tutti_schedule_writer (schedules->pdata[rank])->scratch_count <=
                    setups[i].buffer);
     }
-    tutti_check ((TuttiSchedule **) schedules->pdata, (int) schedules->len, NULL, &error);
+    check_schedules ((TuttiSchedule **) schedules->pdata, (int) schedules->len, NULL, &error);
     assert_no_error (error);
   }
 }

@@ -1,7 +1,7 @@
 /* What tutti_simulate() adds to the world: launches, teams, hashes and limits. */
+#include "tests/checked.h"
 #include "tests/sim/jobs.h"
 
-#include "algos/checker/checker.h"
 #include "base/core/error.h"
 
 static TuttiCluster *
@@ -81,7 +81,7 @@ checked_hash (const TuttiJob *job)
   for (int device = 0; device < tutti_cluster_size (job->cluster); device++)
     g_ptr_array_add (schedules, tutti_job_schedule (job, device));
   assert_true (
-      tutti_check ((TuttiSchedule **) schedules->pdata, (int) schedules->len, &hash, NULL));
+      check_schedules ((TuttiSchedule **) schedules->pdata, (int) schedules->len, &hash, NULL));
   return hash;
 }
 

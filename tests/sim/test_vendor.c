@@ -1,8 +1,8 @@
 /* `vendor`: NCCL's model against published values, the choices, and the schedules' rightness. */
-#include "algos/checker/checker.h"
 #include "algos/job/bound.h"
 #include "algos/vendor/double-tree.h"
 #include "algos/vendor/nccl-model.h"
+#include "tests/checked.h"
 #include "tests/cluster-builder.h"
 #include "tests/sim/jobs.h"
 #include "topologies/description/load.h"
@@ -11,6 +11,15 @@
 #define MIB ((uint64_t) 1 << 20)
 #define GIB ((uint64_t) 1 << 30)
 #define CHOICE(pattern, protocol) ((TuttiNcclChoice){ TUTTI_NCCL_##pattern, TUTTI_NCCL_##protocol })
+
+static TuttiNcclChoice
+nccl_choice (const TuttiNcclMachine *machine, TuttiOperator op, uint64_t bytes)
+{
+  TuttiNcclChoice choice;
+
+  assert_true (tutti_nccl_choose (machine, op, bytes, &(TuttiChoice){ 0 }, &choice));
+  return choice;
+}
 
 static TuttiCluster *
 preset (const char *name, int nodes, int devices, const char *settings)
@@ -53,10 +62,8 @@ test_model_gives_logged_table (G_GNUC_UNUSED void **state)
   assert_cost (&machine, TUTTI_ALLREDUCE, CHOICE (TREE, SIMPLE), 36.4, 1.9);
   assert_cost (&machine, TUTTI_ALLREDUCE, CHOICE (RING, LL), 16.6, 1.2);
   assert_cost (&machine, TUTTI_ALLREDUCE, CHOICE (RING, SIMPLE), 36.4, 2.4);
-  assert_int_equal (tutti_nccl_choose (&machine, TUTTI_BROADCAST, 16 * KIB).protocol,
-                    TUTTI_NCCL_LL);
-  assert_int_equal (tutti_nccl_choose (&machine, TUTTI_BROADCAST, 32 * KIB).protocol,
-                    TUTTI_NCCL_SIMPLE);
+  assert_int_equal (nccl_choice (&machine, TUTTI_BROADCAST, 16 * KIB).protocol, TUTTI_NCCL_LL);
+  assert_int_equal (nccl_choice (&machine, TUTTI_BROADCAST, 32 * KIB).protocol, TUTTI_NCCL_SIMPLE);
 }
 
 static TuttiNcclMachine
@@ -90,8 +97,7 @@ test_model_on_nvswitch (G_GNUC_UNUSED void **state)
                    nodes[n].bandwidths[i]);
     for (int i = 0; i < 5; i++)
       assert_close (tutti_nccl_time (&machine, TUTTI_ALLREDUCE,
-                                     tutti_nccl_choose (&machine, TUTTI_ALLREDUCE, sizes[i]),
-                                     sizes[i]),
+                                     nccl_choice (&machine, TUTTI_ALLREDUCE, sizes[i]), sizes[i]),
                     nodes[n].times[i], 0.002);
   }
 }
@@ -208,7 +214,7 @@ prove_and_bound (const TuttiJob *job, const char *what)
 
   for (int rank = 0; rank < team->size; rank++)
     g_ptr_array_add (schedules, tutti_job_schedule (job, team->devices[rank]));
-  if (!tutti_check ((TuttiSchedule **) schedules->pdata, team->size, NULL, &error) ||
+  if (!check_schedules ((TuttiSchedule **) schedules->pdata, team->size, NULL, &error) ||
       !tutti_simulate (job, &(TuttiSimOptions){ .fold = TUTTI_FOLD_OFF }, &prediction, &error))
     fail_msg ("%s: %s", what, error->message);
   else if (!g_str_has_prefix (job->recipes[0]->vendor_choice, "NVLS") &&

@@ -6,7 +6,6 @@
 #include "cli/commands/tune/tune.h"
 #include "cli/output/console.h"
 #include "cli/report/report.h"
-#include "sim/capacity/fusion.h"
 
 /* Where the search for a cluster's size ends, unless --nodes says. */
 enum { MAX_SEARCHED_DEVICES = 32768 };

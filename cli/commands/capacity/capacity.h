@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cli/options/options.h"
-#include "sim/capacity/config.h"
 #include "sim/capacity/search.h"
 
 /* What the command's own options ask for. */

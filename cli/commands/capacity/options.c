@@ -54,10 +54,8 @@ read_target (const TuttiOptions *options, TuttiCapacityOptions *asked, GError **
     asked->target = (double) training->global_batch * training->length / tokens;
   if (step == NULL)
     return TRUE;
-  if (!tutti_quantity_parse (step, TUTTI_SECONDS, &asked->target, error)) {
-    g_prefix_error (error, "--target-step: ");
-    return FALSE;
-  }
+  if (!tutti_quantity_parse (step, TUTTI_SECONDS, &asked->target, error))
+    return tutti_fail_at (error, "--target-step: ");
   return asked->target > 0 || tutti_refuse (error, "--target-step must be more than 0 s");
 }
 
@@ -70,10 +68,8 @@ read_model (const TuttiOptions *options, TuttiCapacityOptions *asked, GError **e
     return tutti_refuse (
         error, "no model given; use --model with a config.json or a name such as llama3-70b");
   training->model = asked->model = tutti_model_load (tutti_option_text (options, "model"), error);
-  if (asked->model == NULL) {
-    g_prefix_error (error, "--model: ");
-    return FALSE;
-  }
+  if (asked->model == NULL)
+    return tutti_fail_at (error, "--model: ");
   training->length = asked->model->default_length;
   if (!tutti_own_int (options, "seq-len", 1, MAX_LENGTH, &training->length, error))
     return FALSE;

@@ -4,12 +4,6 @@
 
 #include <stdio.h>
 
-static const TuttiTrainingStep *
-step_at (const GArray *steps, guint index)
-{
-  return &g_array_index (steps, TuttiTrainingStep, index);
-}
-
 static char *
 describe_fusion (const TuttiFusion *fusion)
 {
@@ -108,22 +102,17 @@ add_memory (TuttiTable *table, const TuttiTrainingStep *step, const TuttiCluster
 static GPtrArray *
 list_assumptions (const TuttiTraining *training)
 {
-  const struct {
-    gboolean applies;
-    const char *text;
-  } all[] = {
-    { TRUE, "computation runs at the device's flops times its efficiency, and the optimizer takes "
-            "no time" },
-    { training->pp > 1, "the stages share the work of the output layer evenly" },
-    { training->ep > 1 && training->skew == 0, "all experts get equally many tokens" },
-    { training->ep > 1 && training->skew > 0, "every device computes as long as its expert group's "
-                                              "busiest, and results return as tokens went" },
-  };
   GPtrArray *texts = g_ptr_array_new_with_free_func (g_free);
 
-  for (size_t i = 0; i < G_N_ELEMENTS (all); i++)
-    if (all[i].applies)
-      g_ptr_array_add (texts, g_strdup (all[i].text));
+  g_ptr_array_add (texts, g_strdup ("computation runs at the device's flops times its efficiency, "
+                                    "and the optimizer takes no time"));
+  if (training->pp > 1)
+    g_ptr_array_add (texts, g_strdup ("the stages share the work of the output layer evenly"));
+  if (training->ep > 1 && training->skew == 0)
+    g_ptr_array_add (texts, g_strdup ("all experts get equally many tokens"));
+  if (training->ep > 1 && training->skew > 0)
+    g_ptr_array_add (texts, g_strdup ("every device computes as long as its expert group's "
+                                      "busiest, and results return as tokens went"));
   return texts;
 }
 
@@ -156,8 +145,7 @@ print_parts (const TuttiTrainingStep *step, GError **error)
     tutti_table_number (table, "calls", "calls", step->roles[role].volume.n_calls, 0);
     tutti_table_number (table, "gb", "GB a device", step->roles[role].volume.bytes / 1e9, 2);
   }
-  putchar ('\n');
-  return tutti_table_print (table, TUTTI_FORMAT_TABLE, error);
+  return tutti_table_print_below (table, error);
 }
 
 static gboolean
@@ -189,7 +177,7 @@ tutti_steps_table (const GArray *steps, const TuttiTrainingStep *by_default,
   TuttiTable *table = tutti_results_new ();
 
   for (guint i = 0; i < steps->len; i++) {
-    const TuttiTrainingStep *step = step_at (steps, i);
+    const TuttiTrainingStep *step = tutti_step_at (steps, i);
     g_autoptr (GPtrArray) texts = list_assumptions (&step->training);
 
     tutti_table_add_row (table);
@@ -211,5 +199,6 @@ tutti_steps_print (const GArray *steps, const TuttiTrainingStep *by_default,
   g_autoptr (TuttiTable) table = tutti_steps_table (steps, by_default, cluster);
 
   return tutti_table_print (table, format, error) &&
-         (format != TUTTI_FORMAT_TABLE || print_details (step_at (steps, 0), by_default, error));
+         (format != TUTTI_FORMAT_TABLE ||
+          print_details (tutti_step_at (steps, 0), by_default, error));
 }

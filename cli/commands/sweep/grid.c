@@ -133,26 +133,21 @@ tutti_grid_add (TuttiGrid *grid, const TuttiOption *option, const char *text, GE
                                                                     *item, error);
   if (tutti_option_reads (name, option->placeholder))
     axis_for (grid, name, NULL)->names_files = TRUE;
-  if (!added)
-    g_prefix_error (error, "--%s: ", name);
-  return added;
+  return added || tutti_fail_at (error, "--%s: ", name);
 }
 
-/* Returns: the parameters that @algo has for any operator, or NULL if it is unknown. */
+/* Returns: (transfer container): the parameters that @algo has for any operator. */
 static GPtrArray *
 list_parameters (const char *algo)
 {
-  GPtrArray *parameters = NULL;
+  GPtrArray *parameters = g_ptr_array_new ();
 
   for (TuttiOperator op = 0; op < TUTTI_N_OPERATORS; op++) {
     TuttiChoice choice = { .algo = g_intern_string (algo) };
     TuttiAlgorithmSpec spec;
-    if (!tutti_algorithm_resolve (&choice, op, &spec, NULL))
-      continue;
-    if (parameters == NULL)
-      parameters = g_ptr_array_new ();
-    for (int i = 0; i < spec.algorithm->n_parameters; i++)
-      g_ptr_array_add (parameters, (void *) &spec.algorithm->parameters[i]);
+    if (tutti_algorithm_resolve (&choice, op, &spec, NULL))
+      for (int i = 0; i < spec.algorithm->n_parameters; i++)
+        g_ptr_array_add (parameters, (void *) &spec.algorithm->parameters[i]);
   }
   return parameters;
 }
@@ -162,7 +157,7 @@ find_parameter (const char *algo, const char *name)
 {
   g_autoptr (GPtrArray) parameters = list_parameters (algo);
 
-  for (guint i = 0; parameters != NULL && i < parameters->len; i++)
+  for (guint i = 0; i < parameters->len; i++)
     if (tutti_names_equal (((const TuttiParameter *) parameters->pdata[i])->name, name))
       return parameters->pdata[i];
   return NULL;
@@ -214,7 +209,7 @@ expand_all_parameters (TuttiGrid *grid, const TuttiAxis *algos)
   g_ptr_array_remove (grid->axes, all);
   for (guint i = 0; i < algos->values->len; i++) {
     g_autoptr (GPtrArray) parameters = list_parameters (algos->values->pdata[i]);
-    for (guint k = 0; parameters != NULL && k < parameters->len; k++)
+    for (guint k = 0; k < parameters->len; k++)
       axis_for (grid, "param", ((const TuttiParameter *) parameters->pdata[k])->name);
   }
 }

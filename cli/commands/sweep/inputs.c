@@ -3,7 +3,6 @@
 #include "cli/commands/sweep/sweep.h"
 #include "cli/options/files.h"
 
-#include <string.h>
 #include <sys/stat.h>
 
 /* What one word of a command line leads to. */
@@ -11,10 +10,6 @@ typedef struct {
   GPtrArray *paths, *stamps;
   char *digest; /* NULL until it is asked for */
 } Input;
-
-struct TuttiInputs {
-  GHashTable *by_word;
-};
 
 static void
 free_input (void *data)
@@ -50,31 +45,23 @@ input_new (GPtrArray *paths)
   return input;
 }
 
-TuttiInputs *
+GHashTable *
 tutti_inputs_new (const TuttiGrid *grid)
 {
-  TuttiInputs *inputs = g_new (TuttiInputs, 1);
+  GHashTable *inputs = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, free_input);
 
-  inputs->by_word = g_hash_table_new_full (g_str_hash, g_str_equal, g_free, free_input);
   for (guint i = 0; i < grid->axes->len; i++) {
     const TuttiAxis *axis = grid->axes->pdata[i];
     for (guint k = 0; axis->names_files && k < axis->values->len; k++) {
       const char *value = axis->values->pdata[k];
-      g_hash_table_insert (inputs->by_word, g_strdup_printf ("--%s=%s", axis->option, value),
+      g_hash_table_insert (inputs, g_strdup_printf ("--%s=%s", axis->option, value),
                            input_new (tutti_files_read_for (axis->option, value)));
     }
   }
   for (guint i = 0; i < grid->arguments->len; i++)
-    g_hash_table_insert (inputs->by_word, g_strdup (grid->arguments->pdata[i]),
+    g_hash_table_insert (inputs, g_strdup (grid->arguments->pdata[i]),
                          input_new (tutti_files_read_for (NULL, grid->arguments->pdata[i])));
   return inputs;
-}
-
-void
-tutti_inputs_free (TuttiInputs *inputs)
-{
-  g_hash_table_unref (inputs->by_word);
-  g_free (inputs);
 }
 
 char *
@@ -96,9 +83,9 @@ tutti_digest_files (const char *const *paths, guint n_paths)
 }
 
 const char *
-tutti_inputs_digest (TuttiInputs *inputs, const char *word)
+tutti_inputs_digest (GHashTable *inputs, const char *word)
 {
-  Input *input = g_hash_table_lookup (inputs->by_word, word);
+  Input *input = g_hash_table_lookup (inputs, word);
 
   if (input != NULL && input->digest == NULL)
     input->digest =
@@ -107,10 +94,10 @@ tutti_inputs_digest (TuttiInputs *inputs, const char *word)
 }
 
 gboolean
-tutti_inputs_check (const TuttiInputs *inputs, char *const *words, GError **error)
+tutti_inputs_check (GHashTable *inputs, char *const *words, GError **error)
 {
   for (; *words != NULL; words++) {
-    const Input *input = g_hash_table_lookup (inputs->by_word, *words);
+    const Input *input = g_hash_table_lookup (inputs, *words);
     for (guint i = 0; input != NULL && i < input->paths->len; i++) {
       g_autofree char *now = stamp (input->paths->pdata[i]);
       if (!g_str_equal (now, input->stamps->pdata[i]))

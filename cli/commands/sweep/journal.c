@@ -18,7 +18,7 @@
 
 struct TuttiJournal {
   const TuttiGrid *grid;
-  TuttiInputs *inputs;
+  GHashTable *inputs;
   gboolean has_other_results; /* of points that are not in the grid */
   char *folder;
   int file;
@@ -62,16 +62,6 @@ remember (TuttiJournal *journal, const char *key, TuttiPointState state, const c
   g_hash_table_insert (journal->results, own_key, result);
 }
 
-/* A line that a kill or a full disk cut short fails its checksum. */
-static void
-read_line (TuttiJournal *journal, char *line)
-{
-  g_auto (GStrv) fields = g_strsplit (g_strdelimit (line, "\r\n", '\0'), " ", 4);
-
-  if (g_strv_length (fields) == 4 && strtoul (fields[2], NULL, 16) == g_str_hash (fields[3]))
-    remember (journal, fields[0], fields[1][0], fields[3]);
-}
-
 static gboolean
 read_part (TuttiJournal *journal, const char *path, GError **error)
 {
@@ -81,8 +71,12 @@ read_part (TuttiJournal *journal, const char *path, GError **error)
 
   if (file == NULL)
     return fail_in (path, error);
-  while (getline (&line, &room, file) > 0)
-    read_line (journal, line);
+  while (getline (&line, &room, file) > 0) {
+    g_auto (GStrv) fields = g_strsplit (g_strdelimit (line, "\r\n", '\0'), " ", 4);
+    /* A line that a kill or a full disk cut short fails its checksum. */
+    if (g_strv_length (fields) == 4 && strtoul (fields[2], NULL, 16) == g_str_hash (fields[3]))
+      remember (journal, fields[0], fields[1][0], fields[3]);
+  }
   free (line);
   fclose (file);
   return TRUE;
@@ -116,14 +110,8 @@ tutti_journal_exchange (TuttiJournal *journal, GError **error)
 static gboolean
 append (TuttiJournal *journal, const char *text, GError **error)
 {
-  for (size_t left = strlen (text); journal->file >= 0 && left > 0;) {
-    const ssize_t written = write (journal->file, text, left);
-    if (written < 0 && errno != EINTR)
-      return fail_in (journal->folder, error);
-    text += MAX (written, 0);
-    left -= MAX (written, 0);
-  }
-  return TRUE;
+  return journal->file < 0 || dprintf (journal->file, "%s", text) >= 0 ||
+         fail_in (journal->folder, error);
 }
 
 static gboolean
@@ -179,7 +167,7 @@ tutti_journal_free (TuttiJournal *journal)
     close (journal->file);
   g_hash_table_unref (journal->results);
   g_ptr_array_unref (journal->keys);
-  tutti_inputs_free (journal->inputs);
+  g_hash_table_unref (journal->inputs);
   g_free (journal->folder);
   g_free (journal);
 }

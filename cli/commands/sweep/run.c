@@ -1,5 +1,4 @@
 /* Each point runs in a fork, so that one that crashes or hangs loses nothing but itself. */
-#include "base/core/error.h"
 #include "base/core/workers.h"
 #include "cli/commands/sweep/sweep.h"
 #include "cli/output/console.h"

@@ -7,7 +7,7 @@
 #include "cli/options/values.h"
 #include "exec/bootstrap/launcher.h"
 
-enum { MAX_JOBS = 1024, MAX_PARTS = 1 << 20 };
+enum { MAX_PARTS = 1 << 20 };
 
 static gboolean
 read_array (int *task, int *n_tasks, GError **error)
@@ -68,5 +68,5 @@ tutti_share_read (TuttiShare *share, const char *part, const char *jobs, GError 
   if (part != NULL ? !read_part (share, part, error) : !read_environment (share, error))
     return FALSE;
   share->n_jobs = MIN (share->n_jobs, tutti_count_cores ());
-  return tutti_option_int ("--jobs", jobs, 1, MAX_JOBS, &share->n_jobs, error);
+  return tutti_option_int ("--jobs", jobs, 1, TUTTI_MAX_WORKERS, &share->n_jobs, error);
 }

@@ -3,7 +3,6 @@
 
 #include "base/core/error.h"
 #include "base/text/file.h"
-#include "base/text/names.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/options/files.h"
 #include "cli/options/options.h"
@@ -12,7 +11,6 @@
 
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum { DEFAULT_TIMEOUT = 3600, N_OWN_OPTIONS = 3 };
 
@@ -69,12 +67,10 @@ take_axes (TuttiGrid *grid, const TuttiOption *inherited, char **words, GError *
       g_strv_builder_add (rest, *words);
       continue;
     }
-    if (text != NULL) {
+    if (text != NULL)
       text++;
-    } else if (option->placeholder != NULL && (text = *++words) == NULL) {
-      g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "--%s needs a value", option->name);
-      return NULL;
-    }
+    else if (option->placeholder != NULL && (text = *++words) == NULL)
+      return tutti_refuse_null (error, "--%s needs a value", option->name);
     if (!tutti_grid_add (grid, option, text, error))
       return NULL;
   }

@@ -54,17 +54,14 @@ tutti_axis_place (const TuttiAxis *axis, guint point)
   return point / axis->stride % axis->values->len;
 }
 
-/* The files that the words of the points name, as they were when this was made. */
-typedef struct TuttiInputs TuttiInputs;
-
-TuttiInputs *tutti_inputs_new (const TuttiGrid *grid);
-void tutti_inputs_free (TuttiInputs *inputs);
+/* Returns: (transfer full): by word of a point, the files that it names, as they are now. */
+GHashTable *tutti_inputs_new (const TuttiGrid *grid);
 
 /* Returns: a digest of the files that @word names; empty if it names none. */
-const char *tutti_inputs_digest (TuttiInputs *inputs, const char *word);
+const char *tutti_inputs_digest (GHashTable *inputs, const char *word);
 
 /* Fails if a file that @words name has changed. */
-gboolean tutti_inputs_check (const TuttiInputs *inputs, char *const *words, GError **error);
+gboolean tutti_inputs_check (GHashTable *inputs, char *const *words, GError **error);
 
 /* Returns: (transfer full): a digest of the contents of those that are regular files. */
 char *tutti_digest_files (const char *const *paths, guint n_paths);

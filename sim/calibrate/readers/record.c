@@ -46,6 +46,7 @@ typedef struct {
   const TuttiHeader *header;
   const char *cells[TUTTI_N_COLUMNS]; /* NULL without such a column */
   GError *fault;                      /* the first */
+  TuttiColumn faulty;                 /* its column */
 } Record;
 
 /* Returns: the place in known[] of a heading such as "Time (µs)", or -1. */
@@ -133,15 +134,6 @@ tutti_header_check (char *const *names, const TuttiHeader *header, GError **erro
   return TRUE;
 }
 
-void
-tutti_header_learn (TuttiHeader *header, char *const *cells)
-{
-  const int place = header->places[TUTTI_COLUMN_TIME];
-
-  if (header->decimal_mark == 0 && place < (int) g_strv_length ((char **) cells))
-    header->decimal_mark = tutti_decimal_mark_of (cells[place]);
-}
-
 static gboolean
 has (const Record *record, TuttiColumn column)
 {
@@ -153,14 +145,15 @@ has (const Record *record, TuttiColumn column)
   return record->cells[column] != NULL;
 }
 
-/* Takes @fault, which may be NULL. */
-static void
-note (Record *record, TuttiColumn column, GError *fault)
+/* Returns: where to put a fault of @column; NULL once there is one, since only the first is kept.
+ */
+static GError **
+fault_in (Record *record, TuttiColumn column)
 {
-  if (fault != NULL && record->fault == NULL)
-    g_propagate_prefixed_error (&record->fault, fault, "%s: ", name_of (column));
-  else if (fault != NULL)
-    g_error_free (fault);
+  if (record->fault != NULL)
+    return NULL;
+  record->faulty = column;
+  return &record->fault;
 }
 
 static gboolean
@@ -174,14 +167,13 @@ static uint64_t
 read_bytes (Record *record, TuttiColumn column)
 {
   const char *text = record->cells[column];
-  GError *fault = NULL;
+  GError **fault = fault_in (record, column);
   uint64_t bytes = 0;
 
   if (text != NULL && !ends_in_unit (text))
-    tutti_cell_count (text, record->header->decimal_mark, &bytes, &fault);
-  else if (text != NULL && tutti_size_parse (text, &bytes, &fault) && bytes > TUTTI_MAX_BYTES)
-    g_set_error (&fault, TUTTI_ERROR, TUTTI_ERROR_INPUT, "%.64s is more than 1 PiB", text);
-  note (record, column, fault);
+    tutti_cell_count (text, record->header->decimal_mark, &bytes, fault);
+  else if (text != NULL && tutti_size_parse (text, &bytes, fault) && bytes > TUTTI_MAX_BYTES)
+    g_set_error (fault, TUTTI_ERROR, TUTTI_ERROR_INPUT, "%.64s is more than 1 PiB", text);
   return bytes;
 }
 
@@ -189,38 +181,34 @@ static int
 read_count (Record *record, TuttiColumn column)
 {
   const char *text = record->cells[column];
-  GError *fault = NULL;
+  GError **fault = fault_in (record, column);
   uint64_t count = 0;
 
-  if (text != NULL && tutti_cell_count (text, record->header->decimal_mark, &count, &fault) &&
+  if (text != NULL && tutti_cell_count (text, record->header->decimal_mark, &count, fault) &&
       (count < 1 || count > TUTTI_MAX_DEVICES))
-    g_set_error (&fault, TUTTI_ERROR, TUTTI_ERROR_INPUT, "expected 1 to %d, found %s",
+    g_set_error (fault, TUTTI_ERROR, TUTTI_ERROR_INPUT, "expected 1 to %d, found %s",
                  TUTTI_MAX_DEVICES, text);
-  note (record, column, fault);
   return (int) MIN (count, TUTTI_MAX_DEVICES);
 }
 
 static double
 read_number (Record *record, TuttiColumn column, double fallback)
 {
-  GError *fault = NULL;
-
   if (has (record, column))
-    tutti_cell_number (record->cells[column], record->header->decimal_mark, &fallback, &fault);
-  note (record, column, fault);
+    tutti_cell_number (record->cells[column], record->header->decimal_mark, &fallback,
+                       fault_in (record, column));
   return fallback;
 }
 
 static double
 read_seconds (Record *record)
 {
-  GError *fault = NULL;
+  const char *text = record->cells[TUTTI_COLUMN_TIME];
   double seconds = 0;
 
-  if (!has (record, TUTTI_COLUMN_TIME) || !ends_in_unit (record->cells[TUTTI_COLUMN_TIME]))
+  if (!has (record, TUTTI_COLUMN_TIME) || !ends_in_unit (text))
     return read_number (record, TUTTI_COLUMN_TIME, 0) * record->header->time_unit;
-  tutti_quantity_parse (record->cells[TUTTI_COLUMN_TIME], TUTTI_SECONDS, &seconds, &fault);
-  note (record, TUTTI_COLUMN_TIME, fault);
+  tutti_quantity_parse (text, TUTTI_SECONDS, &seconds, fault_in (record, TUTTI_COLUMN_TIME));
   return seconds;
 }
 
@@ -230,13 +218,9 @@ read_name (Record *record, TuttiColumn column, const char *const *names,
            int (*called) (const char *name))
 {
   const char *text = record->cells[column];
-  GError *fault = NULL;
-  int index = called != NULL ? called (text) : -1;
+  const int index = called != NULL ? called (text) : -1;
 
-  if (index < 0)
-    index = tutti_names_find (names, text, "name", &fault);
-  note (record, column, fault);
-  return index;
+  return index >= 0 ? index : tutti_names_find (names, text, "name", fault_in (record, column));
 }
 
 static void
@@ -250,10 +234,9 @@ read_parameters (Record *record, TuttiChoice *choice)
     const double value = g_strv_length (sides) == 2 ? g_ascii_strtod (sides[1], &end) : 0;
     if (end == NULL || end == sides[1] || *end != '\0' ||
         !tutti_choice_set (choice, sides[0], value))
-      note (record, TUTTI_COLUMN_PARAMETERS,
-            g_error_new (TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                         "expected up to %d of NAME=NUMBER, found \"%.64s\"", TUTTI_MAX_PARAMETERS,
-                         *setting));
+      g_set_error (fault_in (record, TUTTI_COLUMN_PARAMETERS), TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                   "expected up to %d of NAME=NUMBER, found \"%.64s\"", TUTTI_MAX_PARAMETERS,
+                   *setting);
   }
 }
 
@@ -264,9 +247,8 @@ read_choice (Record *record)
 
   /* Else the row would pass for a vendor's library. */
   if (record->cells[TUTTI_COLUMN_HASH] != NULL && !has (record, TUTTI_COLUMN_ALGO))
-    note (record, TUTTI_COLUMN_ALGO,
-          g_error_new_literal (TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                               "missing; the output of tutti run must say what ran"));
+    g_set_error (fault_in (record, TUTTI_COLUMN_ALGO), TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                 "missing; the output of tutti run must say what ran");
   if (!has (record, TUTTI_COLUMN_ALGO) ||
       g_str_has_prefix (record->cells[TUTTI_COLUMN_ALGO], "vendor"))
     return choice;
@@ -291,9 +273,8 @@ read_operator (Record *record, const TuttiSource *source)
 
   const int op = tutti_source_operator (source, ~0U);
   if (op == TUTTI_NO_OPERATOR)
-    note (record, TUTTI_COLUMN_OP,
-          g_error_new_literal (TUTTI_ERROR, TUTTI_ERROR_INPUT,
-                               "there is no such column; add one, or give a default operator"));
+    g_set_error (fault_in (record, TUTTI_COLUMN_OP), TUTTI_ERROR, TUTTI_ERROR_INPUT,
+                 "there is no such column; add one, or give a default operator");
   return op;
 }
 
@@ -325,7 +306,7 @@ add (TuttiSource *source, Record *record, int line, GError **error)
     measurement.dtype =
         read_name (record, TUTTI_COLUMN_DTYPE, tutti_dtype_names, tutti_dtype_called);
   if (!tutti_propagate (error, record->fault))
-    return FALSE;
+    return tutti_fail_at (error, "%s: ", name_of (record->faulty));
 
   if (is_wrong) {
     source->skipped.wrong++;

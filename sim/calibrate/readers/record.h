@@ -36,9 +36,6 @@ int tutti_header_find (char *const *names, TuttiHeader *header);
 /* Refuses a header without sizes or times, or with a column twice. */
 gboolean tutti_header_check (char *const *names, const TuttiHeader *header, GError **error);
 
-/* Notes the decimal mark of a row's time, if that shows it. */
-void tutti_header_learn (TuttiHeader *header, char *const *cells);
-
 /* Adds the measurement in @cells, or counts the row as skipped. */
 gboolean tutti_source_add_record (TuttiSource *source, const TuttiHeader *header,
                                   char *const *cells, int line, GError **error);

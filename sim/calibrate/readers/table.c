@@ -1,6 +1,7 @@
 /* CSV with any separator, and tables that are aligned with spaces. */
 #include "base/core/error.h"
 #include "base/text/rows.h"
+#include "sim/calibrate/readers/numbers.h"
 #include "sim/calibrate/readers/record.h"
 
 #include <string.h>
@@ -93,7 +94,9 @@ learn_decimal_mark (Table *table)
     g_auto (GStrv) cells = tutti_rows_read (&cursor, NULL);
     if (cells == NULL)
       return;
-    tutti_header_learn (&table->header, cells);
+    const int place = table->header.places[TUTTI_COLUMN_TIME];
+    if (place < (int) g_strv_length (cells))
+      table->header.decimal_mark = tutti_decimal_mark_of (cells[place]);
   }
 }
 

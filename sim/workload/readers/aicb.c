@@ -207,10 +207,8 @@ tutti_aicb_parse (const char *text, TuttiWorkloadDefaults defaults, GError **err
   Reader reader = { .sizes[ALL] = defaults.n_ranks, .rows = rows };
   TuttiActionId last = 0;
 
-  if (!read_header (&reader, text, error) || !read_rows (&reader, error)) {
-    g_prefix_error (error, "line %d: ", reader.line);
-    return NULL;
-  }
+  if (!read_header (&reader, text, error) || !read_rows (&reader, error))
+    return tutti_fail_at_null (error, "line %d: ", reader.line);
 
   g_autoptr (TuttiWorkload) workload = tutti_workload_new ("aicb", (int) reader.sizes[ALL], 1);
   if (!make_groups (&reader, workload, error))

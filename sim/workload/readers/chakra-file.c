@@ -117,8 +117,7 @@ tutti_chakra_file_load (const char *path, GError **error)
   if (text != NULL ? tutti_chakra_read_json (file, g_strchug (text), error)
                    : tutti_chakra_read_protobuf (file, path, error))
     return g_steal_pointer (&file);
-  g_prefix_error (error, "%s: ", path);
-  return NULL;
+  return tutti_fail_at_null (error, "%s: ", path);
 }
 
 void

@@ -1,20 +1,13 @@
 #include "sim/workload/readers/chakra-groups.h"
 
 #include "base/text/json.h"
-#include "topologies/cluster/cluster.h"
 
 #include <string.h>
 
-static const char *
-key_of (const char *name)
+const char *
+tutti_chakra_group_key (const char *name)
 {
   return name == NULL || *name == '\0' || g_str_equal (name, "0") ? TUTTI_CHAKRA_WORLD : name;
-}
-
-const char *
-tutti_chakra_group_of (const TuttiChakraNode *node)
-{
-  return key_of (node->group);
 }
 
 static GHashTable *
@@ -38,10 +31,10 @@ declare (GHashTable *groups, const cJSON *description)
   const char *name = cJSON_GetStringValue (tutti_json_member (description, "pg_name"));
   const cJSON *member;
 
-  if (name == NULL || g_hash_table_contains (groups, key_of (name)))
+  if (name == NULL || g_hash_table_contains (groups, tutti_chakra_group_key (name)))
     return;
 
-  GArray *ranks = add_group (groups, key_of (name));
+  GArray *ranks = add_group (groups, tutti_chakra_group_key (name));
   cJSON_ArrayForEach (member, tutti_json_member (description, "ranks")) {
     const int rank = cJSON_IsNumber (member) ? member->valueint : -1;
     g_array_append_val (ranks, rank);
@@ -68,7 +61,7 @@ note_uses (GHashTable *used, const TuttiChakraFile *file, int rank)
     if (!tutti_chakra_is_collective (&file->nodes.items[i]))
       continue;
 
-    const char *name = tutti_chakra_group_of (&file->nodes.items[i]);
+    const char *name = tutti_chakra_group_key (file->nodes.items[i].group);
     GArray *ranks = g_hash_table_lookup (used, name);
     if (ranks == NULL)
       ranks = add_group (used, name);

@@ -10,8 +10,8 @@
  * declare or use. An empty one is all ranks. */
 GHashTable *tutti_chakra_groups (const GPtrArray *files);
 
-/* Returns: @node's key in that table. */
-const char *tutti_chakra_group_of (const TuttiChakraNode *node);
+/* Returns: the key in that table for a group's @name, which may be NULL. */
+const char *tutti_chakra_group_key (const char *name);
 
 /* The host's launch of a collective has its type too, but is none. */
 static inline gboolean

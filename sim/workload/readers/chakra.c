@@ -111,7 +111,7 @@ read_collective (Reader *reader, const TuttiChakraNode *node, TuttiAction *actio
   if (type < 0 || type >= (int64_t) G_N_ELEMENTS (ops))
     return tutti_refuse (error, "comm_type is missing or unknown");
 
-  const int index = find_communicator (reader, tutti_chakra_group_of (node), error);
+  const int index = find_communicator (reader, tutti_chakra_group_key (node->group), error);
   if (index < 0)
     return FALSE;
 
@@ -310,10 +310,8 @@ tutti_chakra_load (const GPtrArray *paths, TuttiWorkloadDefaults defaults, GErro
     tutti_workload_assume (workload, "the trace has one rank's file, and every rank does the same");
   for (reader.rank = 0; reader.rank < (int) files->len; reader.rank++) {
     reader.file = files->pdata[reader.rank];
-    if (!add_file (&reader, error)) {
-      g_prefix_error (error, "%s: ", (const char *) paths->pdata[reader.rank]);
-      return NULL;
-    }
+    if (!add_file (&reader, error))
+      return tutti_fail_at_null (error, "%s: ", (const char *) paths->pdata[reader.rank]);
   }
   return g_steal_pointer (&workload);
 }

@@ -148,9 +148,7 @@ load_text (const GPtrArray *paths, TuttiWorkloadDefaults defaults, GError **erro
   g_autofree char *plain = tutti_text_unstyled (text);
   TuttiWorkload *workload =
       (tutti_text_is_aicb (plain) ? tutti_aicb_parse : tutti_simai_parse) (plain, defaults, error);
-  if (workload == NULL)
-    g_prefix_error (error, "%s: ", path);
-  return workload;
+  return workload != NULL ? workload : tutti_fail_at_null (error, "%s: ", path);
 }
 
 TuttiWorkload *
@@ -169,6 +167,5 @@ tutti_workload_load (char *const *paths, TuttiWorkloadDefaults defaults, GError 
     workload = load_text (files, defaults, error);
   if (workload == NULL || tutti_workload_check (workload, error))
     return g_steal_pointer (&workload);
-  g_prefix_error (error, "%s: ", paths[0]);
-  return NULL;
+  return tutti_fail_at_null (error, "%s: ", paths[0]);
 }

@@ -167,13 +167,6 @@ is_half_written (const char *line)
   return *line == '{' && json == NULL;
 }
 
-static void
-note_cut (TuttiRecording *recording, int rank)
-{
-  if (recording->cut_rank < 0)
-    recording->cut_rank = rank;
-}
-
 static gboolean
 read_file (TuttiRecording *recording, const char *path, int rank, GError **error)
 {
@@ -182,9 +175,11 @@ read_file (TuttiRecording *recording, const char *path, int rank, GError **error
 
   for (int number = 1; rest != NULL; number++) {
     const char *line = g_strstrip (strsep (&rest, "\n"));
-    if (rest == NULL && (int) recording->calls->len > rank && is_half_written (line))
-      note_cut (recording, rank);
-    else if (*line != '\0' && !read_line (recording, line, rank, error))
+    const gboolean is_cut =
+        rest == NULL && (int) recording->calls->len > rank && is_half_written (line);
+    if (is_cut && recording->cut_rank < 0)
+      recording->cut_rank = rank;
+    if (!is_cut && *line != '\0' && !read_line (recording, line, rank, error))
       return tutti_fail_at (error, "%s: line %d: ", path, number);
   }
   return text != NULL && ((int) recording->calls->len > rank ||
@@ -314,11 +309,8 @@ tutti_recording_load (const GPtrArray *paths, GError **error)
   tutti_workload_assume (workload,
                          "the time between calls is the computation that it was when recorded");
   workload->warning = tutti_recording_trim (&recording);
-  for (int rank = 0; rank < recording.n_ranks; rank++) {
-    if (!add_rank (workload, rank, calls->pdata[rank], error)) {
-      g_prefix_error (error, "%s: ", (const char *) paths->pdata[rank]);
-      return NULL;
-    }
-  }
+  for (int rank = 0; rank < recording.n_ranks; rank++)
+    if (!add_rank (workload, rank, calls->pdata[rank], error))
+      return tutti_fail_at_null (error, "%s: ", (const char *) paths->pdata[rank]);
   return g_steal_pointer (&workload);
 }

@@ -55,17 +55,12 @@ read_words (Reader *reader, GError **error)
   tutti_rows_find_next (cursor);
   reader->line = cursor->line;
 
-  char **words = tutti_rows_read (cursor, error);
-  guint n_kept = 0;
-  for (guint i = 0; words != NULL && words[i] != NULL; i++) {
-    if (*words[i] != '\0')
-      words[n_kept++] = words[i];
-    else
-      g_free (words[i]);
-  }
-  if (words != NULL)
-    words[n_kept] = NULL;
-  return words;
+  g_auto (GStrv) cells = tutti_rows_read (cursor, error);
+  g_autoptr (GStrvBuilder) words = g_strv_builder_new ();
+  for (char **cell = cells; cell != NULL && *cell != NULL; cell++)
+    if (**cell != '\0')
+      g_strv_builder_add (words, *cell);
+  return cells != NULL ? g_strv_builder_end (words) : NULL;
 }
 
 static gboolean
@@ -299,9 +294,8 @@ tutti_simai_parse (const char *text, TuttiWorkloadDefaults defaults, GError **er
 
   if (!read_header (&reader, error) || !make_groups (&reader, error) ||
       !read_rows (&reader, error)) {
-    g_prefix_error (error, "line %d: ", reader.line);
     tutti_workload_free (reader.workload);
-    return NULL;
+    return tutti_fail_at_null (error, "line %d: ", reader.line);
   }
   add_iteration (&reader);
   return reader.workload;

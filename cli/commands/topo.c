@@ -3,18 +3,19 @@
 #include "base/core/arith.h"
 #include "base/core/error.h"
 #include "base/text/file.h"
+#include "base/text/names.h"
 #include "cli/commands/shared/commands.h"
-#include "cli/commands/topo/import.h"
 #include "cli/options/study.h"
 #include "cli/options/values.h"
+#include "cli/output/console.h"
 #include "cli/output/drawing.h"
 #include "topologies/description/load.h"
 #include "topologies/groups/matcher.h"
+#include "topologies/import/import.h"
 #include "topologies/network/route.h"
 #include "topologies/network/torus.h"
 #include "topologies/presets/presets.h"
 
-#include <stdio.h>
 #include <string.h>
 
 /* What a table shows of a level; CSV and JSON have it all. */
@@ -181,13 +182,6 @@ list_groups (const TuttiCluster *cluster, const TuttiOptions *options, GError **
   return table;
 }
 
-static gboolean
-print_below (const TuttiTable *table, GError **error)
-{
-  putchar ('\n');
-  return tutti_table_print (table, TUTTI_FORMAT_TABLE, error);
-}
-
 /* CSV and JSON hold one thing: the @groups if they were asked for, else the fields. */
 static gboolean
 show (const TuttiCluster *cluster, const TuttiTable *groups, TuttiFormat format, GError **error)
@@ -199,8 +193,7 @@ show (const TuttiCluster *cluster, const TuttiTable *groups, TuttiFormat format,
     return tutti_table_print (groups, format, error);
   if (format == TUTTI_FORMAT_JSON) {
     g_autofree char *text = tutti_json_print (cluster->json);
-    fputs (text, stdout);
-    return TRUE;
+    return tutti_console_print (text, error);
   }
   add_fields (fields, cluster->json, "", tutti_json_member (cluster->json, "sources"));
   if (!tutti_table_print (fields, format, error))
@@ -208,8 +201,8 @@ show (const TuttiCluster *cluster, const TuttiTable *groups, TuttiFormat format,
   if (format == TUTTI_FORMAT_CSV)
     return TRUE;
   add_routes (routes, cluster);
-  return (tutti_cluster_size (cluster) == 1 || print_below (routes, error)) &&
-         (groups == NULL || print_below (groups, error));
+  return (tutti_cluster_size (cluster) == 1 || tutti_table_print_below (routes, error)) &&
+         (groups == NULL || tutti_table_print_below (groups, error));
 }
 
 static gboolean
@@ -222,12 +215,59 @@ save (const TuttiCluster *cluster, const char *path, GError **error)
   return tutti_file_replace (path, picture, strlen (picture), error);
 }
 
+/* Whether the arguments are other tools' files, or "import" and those. */
+static gboolean
+is_import (const TuttiOptions *options)
+{
+  const char *last = NULL;
+
+  if (g_strcmp0 (options->arguments[0], "import") == 0)
+    return TRUE;
+  for (char **word = options->arguments; *word != NULL; word++)
+    last = *word;
+  if (last == NULL || tutti_names_find (tutti_preset_names, last, "preset", NULL) >= 0)
+    return FALSE;
+  /* A pipe can be read only once, and the importer takes a cluster file too. */
+  if (!g_file_test (last, G_FILE_TEST_IS_REGULAR))
+    return g_file_test (last, G_FILE_TEST_EXISTS);
+
+  g_autofree char *text = tutti_file_read_text (last, TUTTI_MAX_IMPORT_BYTES, NULL);
+  return text != NULL && tutti_import_recognises (text);
+}
+
+/* Reads them over any --cluster, and says what was found, left out and assumed. */
+static TuttiCluster *
+import_cluster (const TuttiOptions *options, GError **error)
+{
+  char **paths = options->arguments + (g_strcmp0 (options->arguments[0], "import") == 0);
+  TuttiClusterOverrides overrides = { .settings = options->settings };
+  g_autoptr (TuttiCluster) base = NULL;
+  g_auto (GStrv) remarks = NULL;
+
+  if (*paths == NULL)
+    return tutti_refuse_null (error, "name the files to import");
+  if (!tutti_options_size (options, &overrides, error) ||
+      (options->cluster != NULL &&
+       (base = tutti_cluster_load (options->cluster, NULL, error)) == NULL))
+    return NULL;
+
+  g_autoptr (TuttiImport) import = tutti_import_new (base);
+  for (; *paths != NULL; paths++)
+    if (!tutti_import_read (import, *paths, error))
+      return NULL;
+
+  TuttiCluster *cluster = tutti_import_finish (import, &overrides, &remarks, error);
+  for (char **remark = remarks; cluster != NULL && *remark != NULL; remark++)
+    tutti_note ("%s", *remark);
+  return cluster;
+}
+
 static gboolean
 run_topo (TuttiOptions *options, GError **error)
 {
   const gboolean matches = tutti_option_text (options, "matcher") != NULL ||
                            tutti_option_text (options, "levels") != NULL;
-  const gboolean imports = tutti_is_import (options);
+  const gboolean imports = is_import (options);
 
   if (!imports && g_strv_length (options->arguments) + (options->cluster != NULL) > 1)
     return tutti_refuse (error, "name one cluster, with --cluster or without");
@@ -237,8 +277,8 @@ run_topo (TuttiOptions *options, GError **error)
       options->settings == NULL && options->output == NULL && !matches && !imports)
     return list_presets (options->format, error);
 
-  g_autoptr (TuttiCluster) cluster = imports ? tutti_options_import (options, error)
-                                             : tutti_options_cluster (options, NULL, error);
+  g_autoptr (TuttiCluster) cluster =
+      imports ? import_cluster (options, error) : tutti_options_cluster (options, NULL, error);
   if (cluster == NULL)
     return FALSE;
   g_autoptr (TuttiTable) groups = matches ? list_groups (cluster, options, error) : NULL;
