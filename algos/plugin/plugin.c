@@ -200,8 +200,7 @@ rank_of (TuttiPluginLoop *loop, int level, int member)
 static TuttiSpan
 slice (TuttiSpan span, int n_slices, int index)
 {
-  const TuttiPartition partition = tutti_partition_evenly (span, MAX (n_slices, 1));
-  return tutti_partition_slice (&partition, tutti_mod (index, partition.members));
+  return tutti_span_part (span, tutti_mod (index, MAX (n_slices, 1)), MAX (n_slices, 1));
 }
 
 static void
@@ -210,18 +209,14 @@ write_loop (TuttiBuilder *builder, uint64_t index, void *state)
   Host *host = state;
   const TuttiRecipe *recipe = host->recipe;
   const TuttiCall *call = tutti_builder_call (builder);
-  const TuttiPartition loops =
-      tutti_partition_evenly ((TuttiSpan){ 0, recipe->length }, (int) recipe->n_loops);
+  const TuttiSpan part =
+      tutti_span_part ((TuttiSpan){ 0, recipe->length }, (int) index, (int) recipe->n_loops);
   const uint64_t slot_count =
       recipe->scratch_bytes / tutti_dtype_size (call->dtype) / recipe->window;
   TuttiLoopScratch scratch = { { index % recipe->window * slot_count, slot_count }, 0 };
 
-  host->view = (TuttiBufferView){ builder,
-                                  &scratch,
-                                  host->layout,
-                                  natural_order,
-                                  tutti_partition_slice (&loops, (int) index),
-                                  .whole = recipe->length };
+  host->view = (TuttiBufferView){ builder,       &scratch, host->layout,
+                                  natural_order, part,     .whole = recipe->length };
   tutti_view_open (&host->view);
   host->loop.data = (TuttiSpan){ 0, host->view.length };
   if (tutti_view_needs_staging (call->op))

@@ -63,10 +63,8 @@ assemble (const TuttiStep *step, TuttiSliceSet slices, gboolean writing)
   for (int first = tutti_mod (slices.first, members); slices.count > 0;) {
     const int adjoining = slices.stride == 1 ? MIN (slices.count, members - first) : 1;
     TuttiSpan span = cut_slices (&step->partition, first, first + adjoining);
-    if (slices.shares > 1) {
-      const TuttiPartition shares = tutti_partition_evenly (span, slices.shares);
-      span = tutti_partition_slice (&shares, slices.share);
-    }
+    if (slices.shares > 1)
+      span = tutti_span_part (span, slices.share, slices.shares);
     if (writing)
       tutti_view_write (step->view, span);
     else

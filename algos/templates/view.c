@@ -7,6 +7,14 @@
 
 typedef enum { AT_SOURCE, WRITTEN, AT_OUTPUT } Location;
 
+TuttiSpan
+tutti_span_part (TuttiSpan span, int index, int parts)
+{
+  const uint64_t first = tutti_scale (span.count, index, parts);
+
+  return (TuttiSpan){ span.start + first, tutti_scale (span.count, index + 1, parts) - first };
+}
+
 gboolean
 tutti_view_has_cells (TuttiOperator op)
 {
@@ -101,11 +109,7 @@ cell_contents (const TuttiBufferView *view, TuttiHolder holder, uint64_t block_c
     part.start = tutti_scale (part.start, block_count, view->whole);
     part.count = end - part.start;
   }
-  if (holder.n_held == 1)
-    return part;
-  const uint64_t first = tutti_scale (part.count, holder.index, holder.n_held);
-  return (TuttiSpan){ part.start + first,
-                      tutti_scale (part.count, holder.index + 1, holder.n_held) - first };
+  return holder.n_held == 1 ? part : tutti_span_part (part, holder.index, holder.n_held);
 }
 
 /* @span lies within one cell. */

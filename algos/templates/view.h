@@ -38,6 +38,9 @@ typedef struct {
   TuttiIntervals written;
 } TuttiBufferView;
 
+/* Returns: part @index of @parts nearly equal ones. */
+TuttiSpan tutti_span_part (TuttiSpan span, int index, int parts);
+
 /* Returns: the length of the array for @count elements of the call's vector, or of each block. */
 uint64_t tutti_view_length (TuttiOperator op, const TuttiLayout *layout, uint64_t count);
 

@@ -344,20 +344,17 @@ draw_node (Picture *picture)
 static void
 list_faults (Picture *picture)
 {
-  const cJSON *faults = tutti_json_member (picture->cluster->json, "faults"), *fault;
-  int n_listed = 0;
+  const cJSON *faults = tutti_json_member (picture->cluster->json, "faults");
+  const int n_faults = cJSON_GetArraySize (faults);
 
-  cJSON_ArrayForEach (fault, faults) {
-    char *printed = cJSON_PrintUnformatted (fault);
-    if (n_listed++ < SHOWN_FAULTS)
+  for (int i = 0; i < MIN (n_faults, SHOWN_FAULTS + 1); i++) {
+    char *printed = cJSON_PrintUnformatted (cJSON_GetArrayItem (faults, i));
+    if (i < SHOWN_FAULTS)
       put_text (picture, "", MARGIN, picture->y, "slow or failed: %s", printed);
     else
-      put_text (picture, "", MARGIN, picture->y, "and %d more",
-                cJSON_GetArraySize (faults) - SHOWN_FAULTS);
+      put_text (picture, "", MARGIN, picture->y, "and %d more", n_faults - SHOWN_FAULTS);
     cJSON_free (printed);
     picture->y += LINE;
-    if (n_listed > SHOWN_FAULTS)
-      break;
   }
 }
 

@@ -62,11 +62,8 @@ tutti_model_open (const char *cluster, const char *const *settings, uint64_t buf
   g_autoptr (TuttiCluster) loaded = is_given (cluster, "cluster", &error)
                                         ? tutti_cluster_load (cluster, &overrides, &error)
                                         : NULL;
-  TuttiPlan *plan =
-      loaded != NULL
-          ? tutti_plan_new (loaded, buffer_bytes > 0 ? buffer_bytes : TUTTI_DEFAULT_BUFFER, FALSE,
-                            &error)
-          : NULL;
+  const uint64_t buffer = buffer_bytes > 0 ? buffer_bytes : TUTTI_DEFAULT_BUFFER;
+  TuttiPlan *plan = loaded != NULL ? tutti_plan_new (loaded, buffer, FALSE, &error) : NULL;
 
   return model_of (plan, error);
 }

@@ -194,18 +194,6 @@ fit_and_judge (Calibrator *state, TuttiCalibration *calibration, GError **error)
                    error);
 }
 
-static void
-list_fields (TuttiFields *fields, const TuttiCluster *cluster, const GArray *measurements)
-{
-  gboolean of_vendor = FALSE, of_tutti = FALSE;
-
-  for (guint i = 0; i < measurements->len; i++) {
-    const char *algo = g_array_index (measurements, TuttiMeasurement, i).choice.algo;
-    *(algo == NULL || g_str_equal (algo, "vendor") ? &of_vendor : &of_tutti) = TRUE;
-  }
-  tutti_fields_list (fields, cluster, of_vendor, of_tutti);
-}
-
 TuttiCalibration *
 tutti_calibrate (const TuttiCluster *cluster, const GArray *measurements,
                  const TuttiCalibrateOptions *options, GError **error)
@@ -223,7 +211,7 @@ tutti_calibrate (const TuttiCluster *cluster, const GArray *measurements,
   g_autoptr (TuttiCalibration) calibration = g_new0 (TuttiCalibration, 1);
   Calibrator state = { options, .points = (TuttiPoint *) points->data, .n_points = n,
                        .folds = folds, .is_first_round = TRUE };
-  list_fields (&state.fields, cluster, measurements);
+  tutti_fields_list (&state.fields, cluster, measurements);
   calibration->folds = assign_folds (&state);
   calibration->fitted = g_new (double, n);
   calibration->held_out = g_new (double, n);

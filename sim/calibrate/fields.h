@@ -44,9 +44,9 @@ typedef struct {
   unsigned switched;              /* a bit for each switch that has its second value */
 } TuttiGuess;
 
-/* Lists the fields of @cluster that measurements of its library, or of tutti, depend on. */
-void tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, gboolean of_vendor,
-                        gboolean of_tutti);
+/* Lists the fields of @cluster that the @measurements, of its library or of tutti, depend on. */
+void tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster,
+                        const GArray *measurements);
 
 gboolean tutti_field_matters (const TuttiFields *fields, const TuttiGuess *guess, int index);
 

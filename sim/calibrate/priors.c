@@ -3,6 +3,7 @@
 #include "sim/calibrate/fields.h"
 
 #include "base/text/units.h"
+#include "sim/calibrate/readers/measurements.h"
 
 #define US 1e-6
 #define GBS 1e9
@@ -214,11 +215,16 @@ find_field (const TuttiFields *fields, const char *path)
 }
 
 void
-tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, gboolean of_vendor,
-                   gboolean of_tutti)
+tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, const GArray *measurements)
 {
-  const unsigned features = features_of (cluster, of_vendor, of_tutti);
+  gboolean of_vendor = FALSE, of_tutti = FALSE;
 
+  for (guint i = 0; i < measurements->len; i++) {
+    const char *algo = g_array_index (measurements, TuttiMeasurement, i).choice.algo;
+    *(algo == NULL || g_str_equal (algo, "vendor") ? &of_vendor : &of_tutti) = TRUE;
+  }
+
+  const unsigned features = features_of (cluster, of_vendor, of_tutti);
   *fields = (TuttiFields){ .cluster = cluster, .for_vendor = of_vendor };
   for (const Prior *prior = priors; prior < priors + G_N_ELEMENTS (priors); prior++) {
     if ((prior->needs & ~features) != 0 || find_field (fields, prior->path) >= 0)

@@ -10,10 +10,7 @@ lists (const char *words, const char *name)
 {
   g_auto (GStrv) all = g_strsplit (words != NULL ? words : "", " ", -1);
 
-  for (char **word = all; *word != NULL; word++)
-    if (tutti_names_equal (*word, name))
-      return TRUE;
-  return FALSE;
+  return tutti_names_find ((const char **) all, name, "name", NULL) >= 0;
 }
 
 static void

@@ -122,21 +122,6 @@ cost (const Planner *planner)
   return tutti_fold_count (&folding->map) * (ops * (double) n_loops + TUTTI_OPS_PER_DEVICE);
 }
 
-/* Takes the reduced schedule as it now stands if that saves work, and otherwise goes back to
- * @before. */
-static void
-keep_if_cheaper (Planner *planner, const Planner *before, gboolean averages_fabric,
-                 unsigned approximation)
-{
-  remap (planner, averages_fabric);
-  if (cost (planner) < cost (before)) {
-    planner->folding.is_reduced = TRUE;
-    planner->folding.approximations |= approximation;
-  } else {
-    *planner = *before;
-  }
-}
-
 static void
 skip_loops (TuttiFolding *folding, const TuttiRecipe *recipe)
 {
@@ -148,6 +133,7 @@ skip_loops (TuttiFolding *folding, const TuttiRecipe *recipe)
   folding->loops_apart = settling;
 }
 
+/* Takes @step if that saves work, and otherwise leaves the folding as it was. */
 static void
 take_step (Planner *planner, TuttiApproximation step)
 {
@@ -165,7 +151,13 @@ take_step (Planner *planner, TuttiApproximation step)
     skip_loops (folding, planner->job->recipes[0]);
   folding->reduced.merges |= step == TUTTI_MERGED_STEPS && folding->reduced.evens;
   folding->reduced.thins |= step == TUTTI_THIN_TREE && has_digit (symmetry, TUTTI_THINNABLE);
-  keep_if_cheaper (planner, &before, step == TUTTI_MEAN_FABRIC, approximations);
+  remap (planner, step == TUTTI_MEAN_FABRIC);
+  if (cost (planner) < cost (&before)) {
+    folding->is_reduced = TRUE;
+    folding->approximations |= approximations;
+  } else {
+    *planner = before;
+  }
 }
 
 static void

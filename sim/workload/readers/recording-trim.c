@@ -80,9 +80,12 @@ count_common (Trimming *trimming, TuttiRecordedGroup *group)
   return least;
 }
 
-static void
+/* Returns: whether the call still has a message. */
+static gboolean
 trim_messages (Trimming *trimming, TuttiRecordedCall *call, int rank)
 {
+  gboolean has_message = FALSE;
+
   for (guint i = 0; i < call->blocks->len; i++) {
     TuttiBlock *block = &g_array_index (call->blocks, TuttiBlock, i);
     const Channel own = channel_of_block (call, rank, i);
@@ -93,16 +96,9 @@ trim_messages (Trimming *trimming, TuttiRecordedCall *call, int rank)
       block->count = 0;
       trimming->n_dropped++;
     }
+    has_message |= block->count > 0;
   }
-}
-
-static gboolean
-has_message (const TuttiRecordedCall *call)
-{
-  for (guint i = 0; i < call->blocks->len; i++)
-    if (g_array_index (call->blocks, TuttiBlock, i).count > 0)
-      return TRUE;
-  return FALSE;
+  return has_message;
 }
 
 static void
@@ -113,14 +109,14 @@ trim_rank (Trimming *trimming, GArray *calls, int rank)
   for (guint i = 0; i < calls->len; i++) {
     TuttiRecordedCall *call = &g_array_index (calls, TuttiRecordedCall, i);
     const guint before = trimming->n_dropped;
-    const gboolean is_message = call->request.op == TUTTI_SENDRECV;
+    gboolean has_message = FALSE;
 
-    if (is_message)
-      trim_messages (trimming, call, rank);
+    if (call->request.op == TUTTI_SENDRECV)
+      has_message = trim_messages (trimming, call, rank);
     else if (count (trimming->seen, collectives_of (call->group, rank)) >
              count_common (trimming, call->group))
       trimming->n_dropped++;
-    if (trimming->n_dropped > before && !(is_message && has_message (call)))
+    if (trimming->n_dropped > before && !has_message)
       continue;
 
     /* Dropped calls gather at the end, where the array frees them. */
