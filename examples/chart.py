@@ -4,11 +4,12 @@ python3 examples/chart.py docs/images/tuning.svg
 """
 
 import sys
+from typing import Any
 
 import matplotlib.pyplot as plt
 import tutti
 
-CALL = {"cluster": "ascend-910b", "bytes": "64KiB..1GiB"}
+CALL: dict[str, Any] = {"cluster": "ascend-910b", "bytes": "64KiB..1GiB"}
 
 tuned = tutti.tune(**CALL)
 sizes = [row["bytes"] for row in tuned]

@@ -230,10 +230,11 @@ struct TuttiEngine {
   GQueue pending_aborts, freed_ids; /* of messages, and of ids */
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration */
 #define TUTTI_FOREACH_LANE(connection, engine, rank)                                               \
-  /* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration */                            \
   for (TuttiConnection *connection = (engine)->connections[rank]; connection != NULL;              \
        connection = connection->next_lane)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* comm.c */
 TuttiComm *tutti_comm_find (const TuttiEngine *engine, uint32_t id);

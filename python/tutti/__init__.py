@@ -1,7 +1,7 @@
 """Simulate, tune and sweep collective communication, and plan a training cluster.
 
-Each function does what the command of that name does, through libtutti. Any of its options is a keyword, with _ for -.
-Bad input raises ValueError, and any other failure RuntimeError.
+Each function does what the command of that name does, through libtutti. Any of its options is a
+keyword, with _ for -. Bad input raises ValueError, and any other failure RuntimeError.
 
     >>> rows = tutti.sweep(cluster="dgx-h100", algo=["ring", "nhr"], bytes="1KiB..1GiB")
     >>> rows.to_pandas().pivot(index="bytes", columns="algo", values="busbw_gbs")

@@ -165,7 +165,9 @@ def test_hccl_names_what_it_cannot_do(tutti, cluster):
     assert "HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO" not in settings
     tutti(*options, "--for", "hccl")
     assert "will not run as tuned" in export(tutti, *NEWEST)[1]
-    assert "leave it open (see --loop)" in tutti.refuses(*options, "--for", "hccl", "--loop", "64KiB")
+    assert "leave it open (see --loop)" in tutti.refuses(
+        *options, "--for", "hccl", "--loop", "64KiB"
+    )
     assert "cannot be told" in tutti.refuses(*options, "--for", "hccl", "--algo", "pipeline")
 
 

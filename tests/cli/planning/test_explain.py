@@ -57,6 +57,4 @@ def test_a_slow_link_comes_first(tutti, cluster):
 
 def test_a_huge_job_is_refused_with_advice(tutti, cluster):
     options = ["--op", "allreduce", "--algo", "ring", "--bytes", "64GB", "--loop", "64KB"]
-    assert "(see --explain)" in tutti.refuses(
-        "sim", "--cluster", cluster(), *options, "--explain"
-    )
+    assert "(see --explain)" in tutti.refuses("sim", "--cluster", cluster(), *options, "--explain")
