@@ -49,26 +49,6 @@ tutti_bounds_init (TuttiBounds *bounds, const TuttiSchedule *schedule)
                          call->recvs[i].offset + call->recvs[i].count, 1);
 }
 
-static uint64_t
-count_pieces (TuttiRange range)
-{
-  uint64_t n_pieces = 0;
-
-  for (uint32_t i = 0; i < range.n_runs; i++)
-    n_pieces += range.runs[i].repeat;
-  return n_pieces;
-}
-
-uint64_t
-tutti_count_steps (const TuttiOp *op)
-{
-  uint64_t n_steps = 1 + count_pieces (op->target);
-
-  for (uint32_t i = 0; i < op->n_sources; i++)
-    n_steps += count_pieces (op->sources[i]);
-  return n_steps;
-}
-
 static gboolean
 has_operands_of_its_kind (const TuttiOp *op)
 {

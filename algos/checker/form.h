@@ -18,9 +18,6 @@ void tutti_bounds_init (TuttiBounds *bounds, const TuttiSchedule *schedule);
 /* Where an element of the call's input or output really lies: in place, the two share a buffer. */
 TuttiPiece tutti_locate (const TuttiCall *call, TuttiPiece piece);
 
-/* Returns: 1, plus the pieces of @op's ranges. */
-uint64_t tutti_count_steps (const TuttiOp *op);
-
 /* @id is the one that @op should have. */
 gboolean tutti_check_form (const TuttiBounds *bounds, const TuttiOp *op, TuttiOpId id,
                            GError **error);

@@ -184,7 +184,7 @@ charge (TuttiMachine *machine, const TuttiRankState *rank, const TuttiLoop *loop
   uint64_t n_steps = 1 + loop->n_ops * machine->set_words;
 
   for (uint32_t i = 0; i < loop->n_ops; i++)
-    n_steps += tutti_count_steps (&loop->ops[i]);
+    n_steps += 1 + tutti_op_count_pieces (&loop->ops[i]);
   machine->n_steps += n_steps;
   machine->n_open_ops += loop->n_ops;
   if (rank->n_opened == 0)

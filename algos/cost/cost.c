@@ -38,12 +38,16 @@ tutti_cost_rounds (TuttiCost *cost, double n, int distance, double bytes, gboole
       tutti_profile_pattern (cost->profile, cost->level, cost->lane, distance);
   const int size = cost->profile->layout->levels[cost->level].widest;
   const int peers = distance == TUTTI_TO_ALL ? size - 1 : MAX (cost->rings, 1);
-  const double issuing = 2 * peers * cost->device->operation;
+  const TuttiCosts *device = cost->device;
+  const double issuing =
+      peers * (2 * device->operation + device->per_peer) + device->group + reduces * device->kernel;
   const gboolean on_host = cost->profile->team->cluster->host.cores > 0;
   const double reducing = reduces && !on_host ? tutti_time_at (bytes, cost->device->reduce) : 0;
   const TuttiTransferOverhead *extra =
       pattern->leaves_node ? &cost->device->between : &cost->device->inside;
-  double wire = tutti_time_at (bytes / MAX (peers, 1), extra->rate);
+  /* In rounds, the peers inside a node share the device's channels. */
+  const int streams = device->group > 0 && !pattern->leaves_node ? 1 : MAX (peers, 1);
+  double wire = tutti_time_at (bytes / streams, extra->rate);
 
   for (int class = 0; class < TUTTI_N_LINK_CLASSES; class ++) {
     const double seconds =

@@ -28,7 +28,7 @@ tutti_hccl_recipe (const TuttiHcclSettings *settings, const TuttiTeam *team, con
 {
   const TuttiLimits limits = { settings->buffer_mib > 0 ? settings->buffer_mib << 20
                                                         : TUTTI_DEFAULT_BUFFER,
-                               FALSE };
+                               FALSE, TUTTI_FOR_HCCL };
   TuttiChoice choice = tutti_choice_open ();
 
   choice.algo = g_intern_static_string ("vendor");

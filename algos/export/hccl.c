@@ -37,7 +37,7 @@ static Sample
 sample_of (const Export *export, const TuttiPlanEntry *entry, uint64_t bytes)
 {
   const TuttiRequest request = { entry->op, .bytes = bytes, .skew = TUTTI_DEFAULT_SKEW };
-  const TuttiLimits limits = { export->plan->buffer_bytes, export->plan->deterministic };
+  const TuttiLimits limits = { export->plan->buffer_bytes, export->plan->deterministic, TUTTI_FOR_HCCL };
   Sample sample = { .team = tutti_team_of_shape (export->cluster, entry->shape, 0),
                     .calls = tutti_calls_new (&request, entry->shape.size, NULL) };
 

@@ -343,14 +343,13 @@ tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry,
                     const TuttiExportOptions *options, GPtrArray *notes, GError **error)
 {
   const char *collective = collective_name (entry->op, options->executor);
-  TuttiChoice choice = entry->choice;
+  TuttiChoice choice = tutti_plan_entry_choice (entry, TUTTI_FOR_TUTTI);
 
-  if (collective == NULL || entry->shape.size > MAX_RANKS || choice.algo == NULL ||
-      g_str_equal (choice.algo, "vendor"))
+  if (collective == NULL || entry->shape.size > MAX_RANKS || choice.algo == NULL)
     return tutti_refuse_null (
         error,
         "MSCCL files are written for allreduce, allgather, reducescatter and alltoall, on "
-        "at most %d ranks, with an algorithm other than vendor or auto",
+        "at most %d ranks, with an algorithm of tutti's named in the plan",
         MAX_RANKS);
   choice.loop_bytes = 0;
 
@@ -359,7 +358,7 @@ tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry,
                                  .shape = entry->shape };
   g_autoptr (TuttiJob) job =
       tutti_job_new (plan->cluster, &request, &choice,
-                     (TuttiLimits){ TUTTI_DEFAULT_BUFFER, plan->deterministic }, error);
+                     (TuttiLimits){ TUTTI_DEFAULT_BUFFER, plan->deterministic, TUTTI_FOR_TUTTI }, error);
   g_autoptr (GPtrArray) schedules =
       g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
   g_autoptr (GString) text = g_string_new (NULL);

@@ -1,19 +1,21 @@
 #include "algos/export/target.h"
 
-#include "algos/executors/staged.h"
 #include "algos/export/hccl-names.h"
+#include "algos/rounds/lower.h"
 #include "algos/select/resolve.h"
 #include "algos/vendor/nccl-model.h"
 #include "base/core/error.h"
 
-#define MIB ((uint64_t) 1 << 20)
+const char *const tutti_deployment_names[] = { "library", "plan",   "preload",
+                                               "tuner",   "export", "none" };
 
-const char *const tutti_target_names[] = { "tutti", "hccl", "nccl", NULL };
+#define MIB ((uint64_t) 1 << 20)
 
 static uint64_t
 loop_length_with (const TuttiSubject *subject, const TuttiChoice *choice, uint64_t buffer_bytes)
 {
-  const TuttiLimits limits = { buffer_bytes, subject->limits.deterministic };
+  const TuttiLimits limits = { buffer_bytes, subject->limits.deterministic,
+                               subject->limits.target };
   g_autoptr (TuttiRecipe) recipe =
       tutti_recipe_named (subject->team, &subject->call, choice, limits, NULL);
 
@@ -44,11 +46,11 @@ round_to_hccl_buffer (const TuttiSubject *subject, TuttiChoice *choice)
 }
 
 void
-tutti_target_round_loop (TuttiTarget target, const TuttiSubject *subject, TuttiChoice *choice)
+tutti_target_round_loop (const TuttiSubject *subject, TuttiChoice *choice)
 {
-  if (target == TUTTI_FOR_NCCL)
+  if (tutti_target_is_gpu (subject->limits.target) && tutti_choice_is_vendor (choice))
     choice->loop_bytes = 0;
-  else if (target == TUTTI_FOR_HCCL && choice->loop_bytes > 0)
+  else if (subject->limits.target == TUTTI_FOR_HCCL && !subject->is_free && choice->loop_bytes > 0)
     round_to_hccl_buffer (subject, choice);
 }
 
@@ -101,45 +103,49 @@ add_algo (GArray *all, const TuttiSubject *subject, TuttiChoice choice, const ch
   add_candidates (all, subject, &choice);
 }
 
-/* What HCCL runs by itself where it has no name for any algorithm. */
-static void
-add_unnamed (GArray *all, const TuttiSubject *subject, const TuttiChoice *wanted,
-             TuttiEngineKind engine)
+static TuttiRecipe *
+hccls_own (const TuttiSubject *subject, TuttiEngineKind engine)
 {
-  if (subject->limits.deterministic && tutti_operator_reduces (subject->call.op)) {
-    add_algo (all, subject, *wanted, "ordered");
-  } else if (!(TUTTI_STAGED_OPERATORS & TUTTI_OPERATOR_BIT (subject->call.op)) ||
-             !tutti_team_spans_nodes (subject->team) || engine == TUTTI_ENGINE_AIV) {
-    add_algo (all, subject, *wanted, "mesh");
-    if (subject->call.op == TUTTI_ALLREDUCE || subject->call.op == TUTTI_REDUCE)
-      add_algo (all, subject, *wanted, "mesh-oneshot");
-  } else {
-    const gboolean has_meshes =
-        tutti_cluster_has_mesh (subject->team->cluster) && tutti_paths_of (subject->team).width > 1;
-    add_algo (all, subject, *wanted, has_meshes ? "parallel{mesh,nhr}" : "nhr");
-  }
+  const TuttiChoice vendor = tutti_choice_vendor (engine);
+  const TuttiLimits limits = { subject->limits.buffer_bytes, FALSE, TUTTI_FOR_HCCL };
+
+  return tutti_recipe_named (subject->team, &subject->call, &vendor, limits, NULL);
 }
 
-static void
-add_hccl_candidates (GArray *all, const TuttiSubject *subject, const TuttiChoice *wanted)
+/* Whether HCCL chooses @algo for itself, and can be given its split. */
+static gboolean
+takes_split (const TuttiRecipe *own, const char *algo)
 {
-  const TuttiEngineKind engine = wanted->engine != TUTTI_ENGINE_DEFAULT
-                                     ? wanted->engine
-                                     : subject->team->cluster->device.engine;
+  return own != NULL && tutti_hccl_form (own->team->cluster) == TUTTI_HCCL_EXECUTORS &&
+         g_str_has_prefix (algo, "parallel") && g_str_equal (algo, own->inner->choice.algo);
+}
 
-  if (!tutti_choice_is_auto (wanted)) {
-    add_candidates (all, subject, wanted);
-    keep_hccls (all, subject, engine);
+/* HCCL gives a call to another engine where the one asked for does not serve it. */
+static void
+add_hccl_candidates (GArray *all, const TuttiSubject *subject, TuttiChoice wanted)
+{
+  g_autoptr (TuttiRecipe) own = hccls_own (subject, wanted.engine);
+
+  if (wanted.engine == TUTTI_ENGINE_DEFAULT)
+    wanted.engine = own != NULL ? own->choice.engine : subject->team->cluster->device.engine;
+  if (!tutti_choice_is_auto (&wanted)) {
+    add_candidates (all, subject, &wanted);
+    keep_hccls (all, subject, wanted.engine);
+    return;
+  }
+  if (subject->limits.deterministic && tutti_operator_reduces (subject->call.op)) {
+    add_algo (all, subject, wanted, "ordered");
     return;
   }
   for (const TuttiHcclName *name = tutti_hccl_names; name->theirs != NULL; name++) {
     const char *algo = tutti_hccl_name_algo (name, subject->team);
-    if (tutti_hccl_name_of (algo, subject->call.op, subject->team, engine) == name &&
-        (subject->limits.deterministic || !g_str_equal (algo, "ordered")))
-      add_algo (all, subject, *wanted, algo);
+    if (tutti_hccl_name_of (algo, subject->call.op, subject->team, wanted.engine) == name &&
+        !g_str_equal (algo, "ordered"))
+      add_algo (all, subject, wanted, algo);
   }
-  if (all->len == 0)
-    add_unnamed (all, subject, wanted, engine);
+  if (own != NULL && takes_split (own, own->inner->choice.algo) &&
+      !has_name (subject, own->inner->choice.algo, wanted.engine))
+    add_algo (all, subject, wanted, own->inner->choice.algo);
 }
 
 static void
@@ -147,47 +153,44 @@ add_nccl_candidates (GArray *all, const TuttiSubject *subject, const TuttiChoice
 {
   TuttiChoice choice = *wanted;
 
-  if (!tutti_choice_is_auto (wanted) && g_ascii_strcasecmp (wanted->algo, "vendor") != 0)
-    return;
-  choice.algo = g_intern_static_string ("vendor");
   choice.loop_bytes = TUTTI_MAX_BYTES; /* not searched */
   for (int pattern = 0; pattern < TUTTI_NCCL_N_PATTERNS; pattern++) {
     for (int protocol = 0; protocol < TUTTI_NCCL_N_PROTOCOLS; protocol++) {
       tutti_choice_set (&choice, "pattern", pattern);
       tutti_choice_set (&choice, "protocol", protocol);
-      add_candidates (all, subject, &choice);
+
+      const TuttiChoice forced = tutti_choice_override (&choice, wanted);
+      add_candidates (all, subject, &forced);
     }
   }
 }
 
 GArray *
-tutti_target_candidates (TuttiTarget target, const TuttiSubject *subject, const TuttiChoice *wanted,
-                         GError **error)
+tutti_target_candidates (const TuttiSubject *subject, const TuttiChoice *wanted, GError **error)
 {
-  const TuttiLibrary library = subject->team->cluster->library;
+  const TuttiTarget target = subject->limits.target;
+  const gboolean is_vendor = tutti_choice_is_vendor (wanted);
+  const gboolean is_forced = tutti_target_is_gpu (target) && is_vendor;
 
-  if (target == TUTTI_FOR_TUTTI)
+  if (subject->is_free || !(is_forced || (target == TUTTI_FOR_HCCL && !is_vendor)))
     return tutti_candidates (subject->team, &subject->call, wanted, subject->limits, error);
 
   g_autoptr (GArray) all = g_array_new (FALSE, FALSE, sizeof (TuttiCandidate));
-  if (target == TUTTI_FOR_HCCL)
-    add_hccl_candidates (all, subject, wanted);
-  else if (library == TUTTI_LIBRARY_NCCL || library == TUTTI_LIBRARY_RCCL)
+  if (is_forced)
     add_nccl_candidates (all, subject, wanted);
   else
-    return tutti_refuse_null (error, "the target nccl needs a cluster that runs NCCL or RCCL; set "
-                                     "the cluster's library to nccl or rccl");
+    add_hccl_candidates (all, subject, *wanted);
   if (all->len == 0)
-    return tutti_refuse_null (
-        error, "%s cannot be told how to do %s%s%s; tune without a target, or without that",
-        tutti_target_names[target], tutti_operator_names[subject->call.op],
-        tutti_choice_is_auto (wanted) ? "" : " with ",
-        tutti_choice_is_auto (wanted) ? "" : wanted->algo);
+    return tutti_refuse_null (error,
+                              "%s cannot be told how to do %s%s%s; tune for tutti, or without that",
+                              tutti_target_names[target], tutti_operator_names[subject->call.op],
+                              tutti_choice_is_auto (wanted) ? "" : " with ",
+                              tutti_choice_is_auto (wanted) ? "" : wanted->algo);
   for (guint i = all->len; i-- > 0;) {
     TuttiChoice *choice = &g_array_index (all, TuttiCandidate, i).choice;
     const uint64_t asked = loop_length_with (subject, choice, subject->limits.buffer_bytes);
 
-    tutti_target_round_loop (target, subject, choice);
+    tutti_target_round_loop (subject, choice);
     if (wanted->loop_bytes > 0 &&
         loop_length_with (subject, choice, subject->limits.buffer_bytes) > asked)
       g_array_remove_index (all, i);
@@ -198,4 +201,32 @@ tutti_target_candidates (TuttiTarget target, const TuttiSubject *subject, const 
         tutti_target_names[target]);
   tutti_candidates_sort (all);
   return g_steal_pointer (&all);
+}
+
+static gboolean
+hccl_can_run (const TuttiSubject *subject, const TuttiRecipe *recipe)
+{
+  const TuttiChoice *choice = &recipe->choice;
+  g_autoptr (TuttiRecipe) own = hccls_own (subject, choice->engine);
+
+  if (subject->limits.deterministic && tutti_operator_reduces (subject->call.op))
+    return g_str_equal (choice->algo, "ordered");
+  return own != NULL && own->choice.engine == choice->engine &&
+         (has_name (subject, choice->algo, choice->engine) || takes_split (own, choice->algo));
+}
+
+TuttiDeployment
+tutti_target_deployment (const TuttiSubject *subject, const TuttiRecipe *recipe)
+{
+  const TuttiTarget target = subject->limits.target;
+
+  if (target == TUTTI_FOR_TUTTI)
+    return TUTTI_DEPLOY_PLAN;
+  if (tutti_choice_is_vendor (&recipe->choice))
+    return recipe->choice.n_settings > 0 ? TUTTI_DEPLOY_TUNER : TUTTI_DEPLOY_NOTHING;
+  if (target == TUTTI_FOR_HCCL)
+    return hccl_can_run (subject, recipe) ? TUTTI_DEPLOY_EXPORT : TUTTI_DEPLOY_IMPOSSIBLE;
+  return tutti_recipe_is_lowered (recipe) && tutti_rounds_check_size (recipe, &subject->call, NULL)
+             ? TUTTI_DEPLOY_PRELOAD
+             : TUTTI_DEPLOY_IMPOSSIBLE;
 }

@@ -1,6 +1,7 @@
 #include "algos/job/job.h"
 
 #include "algos/recipe/algorithm.h"
+#include "algos/rounds/lower.h"
 #include "algos/select/argcheck.h"
 #include "algos/select/auto.h"
 #include "topologies/network/tiers.h"
@@ -115,6 +116,24 @@ tutti_job_schedule (const TuttiJob *job, int device)
   return tutti_recipe_schedule (job->recipes[sibling], &call);
 }
 
+static gboolean
+prove_rounds (const TuttiJob *job, const TuttiRecipe *recipe, unsigned required, GError **error)
+{
+  g_autoptr (GArray) members = tutti_rounds_of_team (recipe, recipe->team, job->calls, error);
+  g_autoptr (GPtrArray) schedules =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
+  TuttiProof proof;
+
+  for (guint i = 0; members != NULL && i < members->len; i++)
+    g_ptr_array_add (schedules,
+                     tutti_lower_member (&g_array_index (members, TuttiRoundMember, i), NULL));
+  if (members != NULL && tutti_prove ((TuttiSchedule **) schedules->pdata, (int) members->len,
+                                      required, &proof, error))
+    return TRUE;
+  g_prefix_error (error, "in rounds: ");
+  return FALSE;
+}
+
 gboolean
 tutti_job_prove (const TuttiJob *job, int sibling, TuttiProof *proof, GError **error)
 {
@@ -127,5 +146,7 @@ tutti_job_prove (const TuttiJob *job, int sibling, TuttiProof *proof, GError **e
 
   for (int rank = 0; rank < team->size; rank++)
     g_ptr_array_add (schedules, tutti_job_schedule (job, team->devices[rank]));
-  return tutti_prove ((TuttiSchedule **) schedules->pdata, team->size, required, proof, error);
+  return tutti_prove ((TuttiSchedule **) schedules->pdata, team->size, required, proof, error) &&
+         (!tutti_recipe_is_lowered (recipe) ||
+          prove_rounds (job, recipe, proof->guarantees, error));
 }

@@ -36,5 +36,6 @@ const TuttiTeam *tutti_job_team (const TuttiJob *job, int device);
 /* Returns: (transfer full): the schedule of @device. It borrows @job. */
 TuttiSchedule *tutti_job_schedule (const TuttiJob *job, int device);
 
-/* Runs the checker on the team @sibling, and requires what its algorithm and limits promise. */
+/* Runs the checker on the team @sibling, and requires what its algorithm and limits promise.
+ * Where the job runs in rounds, those are proved too. The hash is that of the schedules. */
 gboolean tutti_job_prove (const TuttiJob *job, int sibling, TuttiProof *proof, GError **error);

@@ -5,6 +5,18 @@
 #include "base/text/names.h"
 #include "topologies/groups/profile.h"
 
+const char *const tutti_target_names[] = { "tutti", "nccl", "rccl", "hccl", NULL };
+
+TuttiTarget
+tutti_target_of (const TuttiCluster *cluster)
+{
+  static const TuttiTarget targets[] = { [TUTTI_LIBRARY_NONE] = TUTTI_FOR_TUTTI,
+                                         [TUTTI_LIBRARY_NCCL] = TUTTI_FOR_NCCL,
+                                         [TUTTI_LIBRARY_RCCL] = TUTTI_FOR_RCCL,
+                                         [TUTTI_LIBRARY_HCCL] = TUTTI_FOR_HCCL };
+  return targets[cluster->library];
+}
+
 gboolean
 tutti_recipe_size_loops (TuttiRecipe *recipe, const TuttiCall *call, uint64_t capacity,
                          GError **error)
@@ -17,7 +29,7 @@ tutti_recipe_size_loops (TuttiRecipe *recipe, const TuttiCall *call, uint64_t ca
                          "a scratch of %" G_GUINT64_FORMAT
                          " bytes is too small for %s on %d ranks; raise the buffer size",
                          recipe->limits.buffer_bytes, recipe->algorithm->name, call->n_ranks);
-  if (recipe->choice.engine != TUTTI_ENGINE_AICPU)
+  if (recipe->choice.engine == TUTTI_ENGINE_CCU || recipe->choice.engine == TUTTI_ENGINE_AIV)
     capacity = MIN (capacity, TUTTI_ENGINE_LOOP_BYTES / element_size);
   if (recipe->choice.loop_bytes > 0)
     capacity = MIN (capacity, recipe->choice.loop_bytes / bytes_an_element);
@@ -83,6 +95,34 @@ settle_parameters (TuttiRecipe *recipe, GError **error)
   return TRUE;
 }
 
+/* A round is one call of the library's sends and receives, and pays what such a call does. */
+static TuttiCosts
+costs_of_rounds (const TuttiCluster *cluster)
+{
+  const TuttiCosts *device = &cluster->device.costs[TUTTI_ENGINE_ROUNDS];
+  const TuttiMethod *p2p = &cluster->vendor.methods[TUTTI_METHOD_P2P];
+
+  return (TuttiCosts){ .floor = device->floor,
+                       .reduce = device->reduce,
+                       .copy = device->copy,
+                       .inside = p2p->inside,
+                       .between = p2p->between,
+                       .group = device->launch + p2p->launch,
+                       .per_peer = p2p->per_peer,
+                       .kernel = device->launch };
+}
+
+/* A GPU has no AICPU, which is the engine of any plan that was made with no library in mind. */
+static TuttiEngineKind
+settle_engine (const TuttiRecipe *recipe)
+{
+  const TuttiEngineKind wanted = recipe->choice.engine;
+
+  if (tutti_target_is_gpu (recipe->limits.target) && wanted <= TUTTI_ENGINE_AICPU)
+    return TUTTI_ENGINE_ROUNDS;
+  return wanted != TUTTI_ENGINE_DEFAULT ? wanted : recipe->team->cluster->device.engine;
+}
+
 static gboolean
 settle_choice (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
 {
@@ -91,9 +131,9 @@ settle_choice (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
 
   if (choice->matcher == TUTTI_MATCHER_DEFAULT)
     choice->matcher = tutti_matcher_default (cluster);
-  if (choice->engine == TUTTI_ENGINE_DEFAULT)
-    choice->engine = cluster->device.engine;
-  recipe->costs = cluster->device.costs[choice->engine];
+  choice->engine = settle_engine (recipe);
+  recipe->costs = choice->engine == TUTTI_ENGINE_ROUNDS ? costs_of_rounds (cluster)
+                                                        : cluster->device.costs[choice->engine];
   if (choice->split < 0 || choice->split > 1)
     return tutti_refuse (error, "the split must be from 0 to 1, not %g", choice->split);
   if (!recipe->algorithm->has_split)

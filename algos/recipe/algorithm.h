@@ -5,7 +5,7 @@
 #include "algos/recipe/recipe.h"
 
 #define TUTTI_MAX_LOOPS ((uint64_t) 1 << 20)
-/* The longest loop of any engine but AICPU: its largest transfer. */
+/* The longest loop of the engines CCU and AIV: their largest transfer. */
 #define TUTTI_ENGINE_LOOP_BYTES ((uint64_t) 256 << 20)
 #define TUTTI_MAX_SEARCHED_VALUES 16
 

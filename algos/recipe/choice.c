@@ -8,6 +8,22 @@ tutti_choice_is_auto (const TuttiChoice *choice)
   return choice->algo == NULL || tutti_names_equal (choice->algo, "auto");
 }
 
+TuttiChoice
+tutti_choice_vendor (TuttiEngineKind engine)
+{
+  TuttiChoice choice = tutti_choice_open ();
+
+  choice.algo = g_intern_static_string ("vendor");
+  choice.engine = engine;
+  return choice;
+}
+
+gboolean
+tutti_choice_is_vendor (const TuttiChoice *choice)
+{
+  return choice->algo != NULL && tutti_names_equal (choice->algo, "vendor");
+}
+
 static int
 find_setting (const TuttiChoice *choice, const char *name)
 {

@@ -16,8 +16,8 @@ typedef struct {
 } TuttiSetting;
 
 typedef struct {
-  const char *algo;      /* "ring", "parallel{nhr,nhr}" or a .xml or .so file; NULL is auto */
-  const char *digest;    /* the SHA-256 that such a file must have, in hex; NULL for any */
+  const char *algo;   /* "ring", "parallel{nhr,nhr}" or a .xml or .so file; NULL is the default */
+  const char *digest; /* the SHA-256 that such a file must have, in hex; NULL for any */
   gboolean is_from_plan; /* only a plan names that file, and the user has not */
   TuttiMatcher matcher;
   TuttiEngineKind engine;
@@ -35,7 +35,11 @@ tutti_choice_open (void)
                         .split = NAN };
 }
 
+/* The library's own collective, with nothing forced but perhaps the @engine. */
+TuttiChoice tutti_choice_vendor (TuttiEngineKind engine);
+
 gboolean tutti_choice_is_auto (const TuttiChoice *choice);
+gboolean tutti_choice_is_vendor (const TuttiChoice *choice);
 
 /* Adds or replaces a setting. Returns: FALSE if there are too many. */
 gboolean tutti_choice_set (TuttiChoice *choice, const char *name, double value);

@@ -22,10 +22,25 @@ typedef struct TuttiSymmetry {
   gboolean loops_repeat; /* all but the last are alike */
 } TuttiSymmetry;
 
+/* What will execute the calls: tutti's own engine, or a vendor's library. */
+typedef enum { TUTTI_FOR_TUTTI, TUTTI_FOR_NCCL, TUTTI_FOR_RCCL, TUTTI_FOR_HCCL } TuttiTarget;
+
+extern const char *const tutti_target_names[];
+
+/* Returns: the cluster's library, or tutti if it names none. */
+TuttiTarget tutti_target_of (const TuttiCluster *cluster);
+
+static inline gboolean
+tutti_target_is_gpu (TuttiTarget target)
+{
+  return target == TUTTI_FOR_NCCL || target == TUTTI_FOR_RCCL;
+}
+
 /* What bounds the choice of an algorithm, beside the call. */
 typedef struct {
   uint64_t buffer_bytes;  /* scratch a rank */
   gboolean deterministic; /* reduce in rank order only */
+  TuttiTarget target;
 } TuttiLimits;
 
 typedef struct TuttiRecipe {
@@ -58,6 +73,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiRecipe, tutti_recipe_free)
 
 /* The schedule of @call's rank. It borrows @recipe. */
 TuttiSchedule *tutti_recipe_schedule (const TuttiRecipe *recipe, const TuttiCall *call);
+
+/* The quick estimate of a repeated call, with its launch; infinite if the algorithm has none. */
+double tutti_recipe_estimate (const TuttiRecipe *recipe, const TuttiCall *call);
 
 TuttiSymmetry tutti_recipe_symmetry (const TuttiRecipe *recipe, const TuttiCall *call);
 

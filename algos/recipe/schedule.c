@@ -34,6 +34,14 @@ tutti_recipe_schedule (const TuttiRecipe *recipe, const TuttiCall *call)
   return tutti_recipe_reduced_schedule (recipe, call, NULL);
 }
 
+double
+tutti_recipe_estimate (const TuttiRecipe *recipe, const TuttiCall *call)
+{
+  if (recipe->algorithm->estimate == NULL)
+    return INFINITY;
+  return recipe->costs.fast_launch + recipe->algorithm->estimate (recipe, call);
+}
+
 TuttiSymmetry
 tutti_recipe_symmetry (const TuttiRecipe *recipe, const TuttiCall *call)
 {

@@ -23,6 +23,8 @@ struct TuttiBuilder {
   uint64_t assembled;
   const char *label;
   float merged;
+  TuttiLaunchKind next_launch;
+  uint64_t launch_number;
   GError *fault;
 };
 
@@ -190,14 +192,31 @@ skip_op (TuttiBuilder *builder)
   return TUTTI_NO_OP;
 }
 
+/* The library runs a group's transfers in any order, so no hazard may lie between two of them.
+ * The needs from @first_hazard on are those of hazards. */
+static void
+join_launch (TuttiBuilder *builder, const TuttiOp *op, size_t first_hazard)
+{
+  TuttiOp *fence = &builder->stored->ops.items[builder->fence - builder->stored->first_id];
+
+  fence->n_launched += fence->launch != TUTTI_NO_LAUNCH;
+  for (size_t i = first_hazard; i < builder->needs.length && fence->launch == TUTTI_GROUP_LAUNCH;
+       i++)
+    if (builder->needs.items[i] > fence->id && builder->needs.items[i] != op->id)
+      tutti_builder_fault (builder, "two transfers of one group touch the same elements");
+}
+
 static TuttiOpId
 add_op (TuttiBuilder *builder, TuttiOp op)
 {
   if (builder->stored->ops.length == MAX_LOOP_OPS)
     tutti_builder_fault (builder, "a loop may have at most %d operations", MAX_LOOP_OPS);
+  if (builder->next_launch != TUTTI_NO_LAUNCH && op.kind != TUTTI_OP_FENCE)
+    tutti_builder_fence (builder);
   if (builder->fault != NULL)
     return skip_op (builder);
 
+  const size_t n_asked = builder->needs.length;
   op.id = builder->next_id++;
   op.label = builder->label;
   op.merged = builder->merged;
@@ -206,6 +225,8 @@ add_op (TuttiBuilder *builder, TuttiOp op)
     tutti_hazards_read (&builder->hazards, op.id, op.sources[i], &builder->needs);
   if (op.target.count > 0)
     tutti_hazards_write (&builder->hazards, op.id, op.target, &builder->needs);
+  if (op.kind != TUTTI_OP_FENCE && builder->fence >= builder->stored->first_id)
+    join_launch (builder, &op, n_asked);
   settle_needs (builder, &op);
   *tutti_list_push (builder->stored->ops) = op;
   return op.id;
@@ -365,8 +386,19 @@ tutti_builder_fence (TuttiBuilder *builder)
 {
   for (TuttiOpId id = MAX (builder->fence + 1, builder->first_open); id < builder->next_id; id++)
     tutti_builder_after (builder, id);
-  builder->fence = add_op (builder, (TuttiOp){ .kind = TUTTI_OP_FENCE, .peer = -1 });
+  builder->fence = add_op (builder, (TuttiOp){ .kind = TUTTI_OP_FENCE,
+                                               .peer = -1,
+                                               .tag = builder->launch_number,
+                                               .launch = builder->next_launch });
+  builder->next_launch = TUTTI_NO_LAUNCH;
   tutti_hazards_forget (&builder->hazards, builder->fence);
+}
+
+void
+tutti_builder_launch (TuttiBuilder *builder, TuttiLaunchKind launch, uint64_t number)
+{
+  builder->launch_number = number;
+  builder->next_launch = launch;
 }
 
 void

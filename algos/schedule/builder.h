@@ -52,6 +52,10 @@ TuttiOpId tutti_builder_join_sends (TuttiBuilder *builder, TuttiOpId mark);
 
 void tutti_builder_fence (TuttiBuilder *builder);
 
+/* For lowering: the operations from now on, if there are any, are one launch behind a fence,
+ * whose tag is @number. */
+void tutti_builder_launch (TuttiBuilder *builder, TuttiLaunchKind launch, uint64_t number);
+
 /* In a reduced schedule: each operation from now on stands for @steps, until this is called with 0.
  */
 void tutti_builder_merge (TuttiBuilder *builder, double steps);

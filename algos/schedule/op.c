@@ -36,6 +36,26 @@ tutti_op_hash (const TuttiOp *op, uint64_t hash)
   return tutti_mix (hash, op->n_needs);
 }
 
+static uint64_t
+count_pieces (TuttiRange range)
+{
+  uint64_t n_pieces = 0;
+
+  for (uint32_t i = 0; i < range.n_runs; i++)
+    n_pieces += range.runs[i].repeat;
+  return n_pieces;
+}
+
+uint64_t
+tutti_op_count_pieces (const TuttiOp *op)
+{
+  uint64_t n_pieces = count_pieces (op->target);
+
+  for (uint32_t i = 0; i < op->n_sources; i++)
+    n_pieces += count_pieces (op->sources[i]);
+  return n_pieces;
+}
+
 char *
 tutti_op_describe (const TuttiOp *op)
 {

@@ -25,6 +25,9 @@ typedef enum {
 
 extern const char *const tutti_op_kind_names[];
 
+/* What a fence starts in a schedule that is lowered for a GPU (rounds/lower.h). */
+typedef enum { TUTTI_NO_LAUNCH, TUTTI_KERNEL_LAUNCH, TUTTI_GROUP_LAUNCH } TuttiLaunchKind;
+
 /* Counts a schedule's operations from 1, across loops. */
 typedef uint64_t TuttiOpId;
 #define TUTTI_NO_OP ((TuttiOpId) 0)
@@ -44,7 +47,9 @@ typedef struct {
   const TuttiOpId *needs; /* earlier operations, of loops inside the window */
   float merged;           /* in a reduced schedule, the steps in a row that it stands for; else 0 */
   gboolean feeds_reduce;  /* a receive whose target is read by one reduce and nothing else */
-  const char *label;      /* static text that names the step, for traces and messages */
+  TuttiLaunchKind launch;
+  uint32_t n_launched; /* the operations of that launch, which come next in the loop */
+  const char *label;   /* static text that names the step, for traces and messages */
 } TuttiOp;
 
 typedef struct {
@@ -93,6 +98,9 @@ gboolean tutti_schedule_hash (TuttiSchedule *schedule, uint64_t *hash, GError **
 
 /* Returns: @hash with all that @op does folded in. */
 uint64_t tutti_op_hash (const TuttiOp *op, uint64_t hash);
+
+/* Returns: the consecutive pieces in all of @op's ranges. */
+uint64_t tutti_op_count_pieces (const TuttiOp *op);
 
 /* Returns: (transfer full): such as "operation 12 (mesh: recv from rank 3 into scratch[0:8])". */
 char *tutti_op_describe (const TuttiOp *op);

@@ -10,6 +10,8 @@
 
 /* More loops or a second part must gain this much to be worth their operations. */
 #define MIN_GAIN 1.01
+/* Estimates of rounds see no packing, and take overlap for granted. */
+#define MIN_GAIN_OVER_LIBRARY 1.5
 
 enum {
   MAX_PEERS = 128,
@@ -346,6 +348,27 @@ tutti_candidates (const TuttiTeam *team, const TuttiCall *call, const TuttiChoic
   return g_steal_pointer (&candidates);
 }
 
+gboolean
+tutti_library_may_serve (const TuttiChoice *wanted, TuttiOperator op, TuttiLimits limits)
+{
+  return limits.target != TUTTI_FOR_TUTTI && tutti_choice_is_auto (wanted) &&
+         isnan (wanted->split) && wanted->loop_bytes == 0 && wanted->n_settings == 0 &&
+         wanted->matcher == TUTTI_MATCHER_DEFAULT && wanted->engine < TUTTI_ENGINE_ROUNDS &&
+         !(limits.deterministic && tutti_operator_reduces (op));
+}
+
+static TuttiRecipe *
+best_of_own (const TuttiTeam *team, const TuttiCall *call, const TuttiChoice *wanted,
+             TuttiLimits limits, GError **error)
+{
+  g_autoptr (GArray) candidates = tutti_candidates (team, call, wanted, limits, error);
+
+  if (candidates == NULL)
+    return NULL;
+  return tutti_recipe_named (team, call, &g_array_index (candidates, TuttiCandidate, 0).choice,
+                             limits, error);
+}
+
 TuttiRecipe *
 tutti_recipe_new (const TuttiTeam *team, const TuttiCall *call, const TuttiChoice *wanted,
                   TuttiLimits limits, GError **error)
@@ -354,10 +377,19 @@ tutti_recipe_new (const TuttiTeam *team, const TuttiCall *call, const TuttiChoic
     return NULL;
   if (!tutti_choice_is_auto (wanted))
     return tutti_recipe_named (team, call, wanted, limits, error);
+  if (!tutti_library_may_serve (wanted, call->op, limits) ||
+      team->cluster->library == TUTTI_LIBRARY_NONE ||
+      (wanted->algo != NULL && !tutti_target_is_gpu (limits.target)))
+    return best_of_own (team, call, wanted, limits, error);
 
-  g_autoptr (GArray) candidates = tutti_candidates (team, call, wanted, limits, error);
-  if (candidates == NULL)
-    return NULL;
-  return tutti_recipe_named (team, call, &g_array_index (candidates, TuttiCandidate, 0).choice,
-                             limits, error);
+  const TuttiChoice vendor = tutti_choice_vendor (wanted->engine);
+  g_autoptr (TuttiRecipe) theirs = tutti_recipe_named (team, call, &vendor, limits, error);
+  if (theirs == NULL || wanted->algo == NULL || tutti_operator_hides_size (call->op))
+    return g_steal_pointer (&theirs);
+
+  g_autoptr (TuttiRecipe) ours = best_of_own (team, call, wanted, limits, NULL);
+  if (ours != NULL && tutti_recipe_estimate (ours, call) * MIN_GAIN_OVER_LIBRARY <
+                          tutti_recipe_estimate (theirs, call))
+    return g_steal_pointer (&ours);
+  return g_steal_pointer (&theirs);
 }

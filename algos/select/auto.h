@@ -17,7 +17,12 @@ GArray *tutti_candidates (const TuttiTeam *team, const TuttiCall *call, const Tu
 
 void tutti_candidates_sort (GArray *candidates);
 
-/* @call is any rank's. Where @choice names no algorithm, the best by a quick estimate is taken.
+/* Whether a library will execute the call, and @wanted asks nothing of it that only tutti's own
+ * algorithms have. */
+gboolean tutti_library_may_serve (const TuttiChoice *wanted, TuttiOperator op, TuttiLimits limits);
+
+/* @call is any rank's. Where @choice names no algorithm, it is the library's own if that may serve.
+ * Else, or if it says "auto", the best by a quick estimate is taken; on GPUs the library's is one.
  * Refuses an algorithm that does not fit the operator, the team or the limits. A user's own
  * algorithm is first proved right for this call. */
 TuttiRecipe *tutti_recipe_new (const TuttiTeam *team, const TuttiCall *call,

@@ -137,6 +137,9 @@ read_entry (TuttiReader *reader, const char *folder, TuttiPlan *plan)
   entry.min_bytes = read_bytes (reader, "min_bytes", 0, 0);
   entry.max_bytes = read_bytes (reader, "max_bytes", entry.min_bytes, TUTTI_MAX_BYTES);
   entry.choice = read_choice (reader, folder);
+  entry.general = tutti_field_json (reader, "general") != NULL
+                      ? read_choice (tutti_field_object (reader, "general"), folder)
+                      : tutti_choice_open ();
   read_points (reader, &entry);
   g_array_append_val (plan->entries, entry);
 }
@@ -324,6 +327,8 @@ write_entry (const TuttiPlanEntry *entry, const char *folder)
   cJSON_AddNumberToObject (json, "min_bytes", (double) entry->min_bytes);
   cJSON_AddNumberToObject (json, "max_bytes", (double) entry->max_bytes);
   write_choice (json, &entry->choice, folder);
+  if (entry->general.algo != NULL)
+    write_choice (cJSON_AddObjectToObject (json, "general"), &entry->general, folder);
   if (folder != NULL && entry->points->len > 0)
     cJSON_AddItemToObject (json, "tuned", write_points (entry->points));
   return json;

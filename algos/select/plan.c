@@ -84,6 +84,19 @@ tutti_plan_find (const TuttiPlan *plan, TuttiShape shape, TuttiOperator op, uint
   return bsearch (&wanted, plan->entries->data, plan->entries->len, sizeof wanted, compare_call);
 }
 
+TuttiChoice
+tutti_plan_entry_choice (const TuttiPlanEntry *entry, TuttiTarget target)
+{
+  TuttiChoice choice = entry->choice;
+
+  if (target == TUTTI_FOR_TUTTI && tutti_choice_is_vendor (&choice))
+    return entry->general.algo != NULL ? entry->general : tutti_choice_open ();
+  /* The two engines of GPUs say what a schedule was tuned for, and not where it may run. */
+  if (choice.engine == (tutti_target_is_gpu (target) ? TUTTI_ENGINE_FUSED : TUTTI_ENGINE_ROUNDS))
+    choice.engine = TUTTI_ENGINE_DEFAULT;
+  return choice;
+}
+
 static gboolean
 adjoins (const TuttiPlanEntry *before, const TuttiPlanEntry *after)
 {
@@ -104,7 +117,8 @@ append_part (GArray *entries, const TuttiPlanEntry *entry, uint64_t min, uint64_
   part.max_bytes = MIN (max, entry->max_bytes);
   if (part.min_bytes > part.max_bytes)
     return;
-  if (last != NULL && adjoins (last, &part) && tutti_choice_equal (&last->choice, &part.choice)) {
+  if (last != NULL && adjoins (last, &part) && tutti_choice_equal (&last->choice, &part.choice) &&
+      tutti_choice_equal (&last->general, &part.general)) {
     last->max_bytes = part.max_bytes;
     part.points = last->points;
   } else {
@@ -152,6 +166,7 @@ append_sample (GArray *entries, TuttiPlanEntry entry, const TuttiPlanSample *sam
   const TuttiPlanPoint point = { sample->bytes, sample->seconds * 1e6 };
 
   entry.choice = sample->choice;
+  entry.general = sample->general;
   if (entry.choice.algo != NULL && tutti_user_names_file (entry.choice.algo)) {
     g_autofree char *absolute = g_canonicalize_filename (entry.choice.algo, NULL);
     entry.choice.algo = g_intern_string (absolute);

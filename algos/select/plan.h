@@ -3,7 +3,7 @@
 #pragma once
 
 #include "algos/call/call.h"
-#include "algos/recipe/choice.h"
+#include "algos/recipe/recipe.h"
 
 #define TUTTI_MAX_PLAN_ENTRIES 65536
 
@@ -18,6 +18,7 @@ typedef struct {
   TuttiOperator op;
   uint64_t min_bytes, max_bytes; /* both included; sizes as tutti_call_bytes() gives them */
   TuttiChoice choice;            /* a file's path is absolute */
+  TuttiChoice general;           /* tutti's own, for where `vendor` cannot serve; else open */
   GArray *points;                /* of TuttiPlanPoint, ascending, inside the range */
 } TuttiPlanEntry;
 
@@ -32,7 +33,7 @@ typedef struct {
 typedef struct {
   uint64_t asked_bytes; /* before rounding down */
   uint64_t bytes;
-  TuttiChoice choice;
+  TuttiChoice choice, general;
   double seconds;
 } TuttiPlanSample;
 
@@ -56,6 +57,9 @@ tutti_plan_entry_serves (const TuttiPlanEntry *entry, TuttiShape shape, TuttiOpe
 {
   return entry->op == op && entry->shape.size == shape.size && entry->shape.stride == shape.stride;
 }
+
+/* Returns: what @entry says to whatever executes it. */
+TuttiChoice tutti_plan_entry_choice (const TuttiPlanEntry *entry, TuttiTarget target);
 
 /* Returns: the entry that covers the call, or NULL. @shape is resolved. */
 const TuttiPlanEntry *tutti_plan_find (const TuttiPlan *plan, TuttiShape shape, TuttiOperator op,

@@ -31,5 +31,7 @@ tutti_recipe_named (const TuttiTeam *team, const TuttiCall *call, const TuttiCho
       tutti_algorithm_prepare (&spec, team, call, &resolved, limits, error);
   if (recipe == NULL || (resolved.digest != NULL && !tutti_user_prove (recipe, call, error)))
     return NULL;
+  if (limits.target == TUTTI_FOR_HCCL && spec.algorithm != &tutti_vendor)
+    tutti_hccl_charge (recipe, call);
   return g_steal_pointer (&recipe);
 }

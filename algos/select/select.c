@@ -38,7 +38,8 @@ static gboolean
 check_scratch (const TuttiSelector *selector, const TuttiTeam *team, const TuttiCall *call,
                const TuttiChoice *choice, GError **error)
 {
-  const TuttiLimits planned = { selector->plan->buffer_bytes, selector->limits.deterministic };
+  const TuttiLimits planned = { selector->plan->buffer_bytes, selector->limits.deterministic,
+                                selector->limits.target };
 
   if (selector->limits.buffer_bytes >= planned.buffer_bytes)
     return TRUE;
@@ -82,13 +83,15 @@ tutti_select (const TuttiSelector *selector, const TuttiTeam *team, const TuttiC
   /* A send and its receive may be batched differently, which only the plainest schedule allows. */
   if (entry == NULL || call->op == TUTTI_SENDRECV)
     return TRUE;
-  if (asked.algo != NULL && !is_same_algorithm (asked.algo, entry->choice.algo)) {
-    selection->choice = tutti_choice_override (&entry->choice, &asked);
+
+  TuttiChoice planned = tutti_choice_is_vendor (&asked)
+                            ? entry->choice
+                            : tutti_plan_entry_choice (entry, selector->limits.target);
+  if (asked.algo != NULL && !is_same_algorithm (asked.algo, planned.algo)) {
+    selection->choice = tutti_choice_override (&planned, &asked);
     selection->use = TUTTI_OTHER_ALGORITHM_ASKED;
     return TRUE;
   }
-
-  TuttiChoice planned = entry->choice;
   planned.is_from_plan &= asked.algo == NULL;
   asked.algo = NULL;
   planned = tutti_choice_override (&planned, &asked);

@@ -39,7 +39,7 @@ round_at (const TuttiStep *step, int d)
   const int i = step->me, to = i + way * d, count = slices_a_round (step->size, d);
 
   /* As many slices, but adjoining: of those still held, the upper go and the lower stay. */
-  if (step->view->reduced.evens) {
+  if (step->view->reduced.evens && !step->view->reduced.keeps_layout) {
     const int held = (int) tutti_ceil_div (step->size, d);
     return (TuttiRound){ to, tutti_slices (i + held - count, count, 1), i - way * d,
                          tutti_slices (i, count, 1) };

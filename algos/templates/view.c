@@ -164,7 +164,7 @@ add_span (const TuttiBufferView *view, TuttiSpan span, Location location)
 {
   const uint64_t end = span.start + span.count;
 
-  if (view->cell > 0 && view->reduced.evens) {
+  if (view->cell > 0 && view->reduced.evens && !view->reduced.keeps_layout) {
     add_reduced_cells (view, span, location);
   } else if (view->cell > 0) {
     for (uint64_t at = span.start, next; at < end; at = next) {

@@ -60,7 +60,7 @@ struct TuttiOptions {
   gboolean own_flags[TUTTI_MAX_OWN_OPTIONS];
   char *cluster, *nodes, *devices_per_node, **settings, *ranks;
   char **ops, **sizes, **shapes, *dtype, *redop, *root, *counts, *skew, *seed;
-  char *algo, *matcher, *engine, *split, *loop, *buffer, **parameters;
+  char *algo, *target, *matcher, *engine, *split, *loop, *buffer, **parameters;
   gboolean in_place, deterministic, wide;
   char *plan, *fold_name, *format_name, *output, *report, **measured;
   char **arguments; /* never NULL after parsing */

@@ -114,7 +114,9 @@ read_choice (const TuttiOptions *options, TuttiChoice *choice, GError **error)
     return FALSE;
   choice->matcher = matcher;
   choice->engine = engine;
-  if (options->algo != NULL && !tutti_names_equal (options->algo, "auto"))
+  /* With a plan, auto leaves the choice to that. */
+  if (options->algo != NULL &&
+      !(options->plan != NULL && tutti_names_equal (options->algo, "auto")))
     choice->algo = g_intern_string (options->algo);
   for (char **parameter = parameters; *parameter != NULL; parameter++)
     if (!read_parameter (*parameter, choice, error))
@@ -145,7 +147,8 @@ load_files (TuttiStudy *study, const TuttiOptions *options, const TuttiCluster *
     study->plan = tutti_plan_load (options->plan, error);
     if (study->plan == NULL)
       return FALSE;
-    study->limits = (TuttiLimits){ study->plan->buffer_bytes, study->plan->deterministic };
+    study->limits =
+        (TuttiLimits){ study->plan->buffer_bytes, .deterministic = study->plan->deterministic };
     study->plan_path = g_strdup (options->plan);
     fallback = study->plan->cluster;
   }
@@ -156,6 +159,46 @@ load_files (TuttiStudy *study, const TuttiOptions *options, const TuttiCluster *
   if (options->counts != NULL)
     study->counts = tutti_counts_load (options->counts, error);
   return options->counts == NULL || study->counts != NULL;
+}
+
+/* A cluster that names no library gets the one that will run on it. */
+static gboolean
+add_library (TuttiStudy *study, GError **error)
+{
+  g_autofree char *setting =
+      g_strconcat ("library=", tutti_target_names[study->limits.target], NULL);
+  const TuttiClusterOverrides overrides = { .settings = (char *[]){ setting, NULL } };
+  g_autoptr (TuttiCluster) bare = study->cluster;
+
+  study->cluster = tutti_cluster_from_json (bare->json, &overrides, error);
+  return study->cluster != NULL;
+}
+
+static gboolean
+settle_target (TuttiStudy *study, const TuttiOptions *options, const TuttiStudyRules *rules,
+               GError **error)
+{
+  const TuttiTarget own = tutti_target_of (study->cluster);
+  int target = rules->place == TUTTI_ON_HOST                             ? TUTTI_FOR_TUTTI
+               : rules->place == TUTTI_ON_GPUS && own == TUTTI_FOR_TUTTI ? TUTTI_FOR_NCCL
+                                                                         : own;
+
+  if (!tutti_option_name ("--for", options->target, tutti_target_names, &target, error))
+    return FALSE;
+  study->limits.target = target;
+  if (rules->place == TUTTI_ON_HOST && target != TUTTI_FOR_TUTTI)
+    return tutti_refuse (error, "--for: on host memory tutti executes the calls itself; for NCCL "
+                                "or RCCL add --memory gpu");
+  if (rules->place == TUTTI_ON_GPUS && !tutti_target_is_gpu (target))
+    return tutti_refuse (error, "on GPUs the calls are made with nccl or rccl, not with %s",
+                         tutti_target_names[target]);
+  if (target == TUTTI_FOR_TUTTI)
+    return TRUE;
+  if (own == TUTTI_FOR_TUTTI)
+    return study->plan != NULL || add_library (study, error);
+  return tutti_target_is_gpu (own) == tutti_target_is_gpu (target) ||
+         tutti_refuse (error, "--for: the cluster runs %s, not %s", tutti_target_names[own],
+                       tutti_target_names[target]);
 }
 
 static void
@@ -236,6 +279,7 @@ tutti_study_new (const TuttiOptions *options, const TuttiStudyRules *rules, GErr
   study->limits.buffer_bytes = TUTTI_DEFAULT_BUFFER;
   if (!read_choice (options, &asked, error) ||
       !load_files (study, options, rules->cluster, error) ||
+      !settle_target (study, options, rules, error) ||
       !tutti_option_size ("--buffer", options->buffer, 1, &study->limits.buffer_bytes, error))
     return NULL;
   study->limits.deterministic |= options->deterministic;

@@ -26,6 +26,7 @@ typedef struct {
   const char *sizes;           /* in place of the usual default for --bytes */
   gboolean ignore_entries;     /* take from a plan only its cluster and limits */
   gboolean quiet;              /* no notes, as on all ranks but the first */
+  enum { TUTTI_SIMULATED, TUTTI_ON_HOST, TUTTI_ON_GPUS } place; /* where the calls are made */
 } TuttiStudyRules;
 
 /* @rules may be NULL. Every case is a valid call, which any plan covers; whether its algorithm

@@ -105,7 +105,7 @@ read_query (const TuttiModel *model, const TuttiQuery *query, TuttiTuning *read,
 
   if (!is_given (model, "model", error) || !is_given (query, "query", error))
     return FALSE;
-  if (query->size != sizeof *query)
+  if (query->size != sizeof *query && query->size != offsetof (TuttiQuery, target))
     return tutti_refuse (error, "the query does not start from this version's TUTTI_QUERY_INIT");
   if (!read_name (query->op, tutti_operator_names, "operator", &op, error) ||
       !read_name (query->dtype, tutti_dtype_names, "data type", &dtype, error) ||
@@ -122,21 +122,28 @@ read_query (const TuttiModel *model, const TuttiQuery *query, TuttiTuning *read,
          tutti_shape_resolve (&read->request.shape, model->plan->cluster, error);
 }
 
-static TuttiLimits
-limits_of (const TuttiPlan *plan)
+static gboolean
+read_limits (const TuttiPlan *plan, const TuttiQuery *query, TuttiLimits *limits, GError **error)
 {
-  return (TuttiLimits){ plan->buffer_bytes, plan->deterministic };
+  int target = tutti_target_of (plan->cluster);
+
+  if (query->size == sizeof *query && query->target != NULL &&
+      !read_name (query->target, tutti_target_names, "target", &target, error))
+    return FALSE;
+  *limits = (TuttiLimits){ plan->buffer_bytes, plan->deterministic, target };
+  return TRUE;
 }
 
 static TuttiJob *
 planned_job (const TuttiModel *model, const TuttiQuery *query, GError **error)
 {
   TuttiTuning read;
+  TuttiLimits limits;
 
-  if (!read_query (model, query, &read, error))
+  if (!read_query (model, query, &read, error) || !read_limits (model->plan, query, &limits, error))
     return NULL;
 
-  const TuttiSelector selector = { model->plan, read.wanted, limits_of (model->plan) };
+  const TuttiSelector selector = { model->plan, read.wanted, limits };
   TuttiSelection selection;
   if (!tutti_select_for_request (&selector, model->plan->cluster, &read.request, &selection, error))
     return NULL;
@@ -182,17 +189,19 @@ tune (TuttiModel *model, const TuttiQuery *query, GError **error)
   /* One worker, because a library must not fork its host. */
   const TuttiTuneOptions options = { .n_workers = 1 };
   TuttiTuning tuning;
+  TuttiLimits limits;
 
   if (!read_query (model, query, &tuning, error) ||
-      !tutti_tune (model->plan->cluster, &tuning, 1, limits_of (model->plan), &options, error))
+      !read_limits (model->plan, query, &limits, error) ||
+      !tutti_tune (model->plan->cluster, &tuning, 1, limits, &options, error))
     return;
 
-  g_autoptr (TuttiJob) job = tutti_job_new (model->plan->cluster, &tuning.request, &tuning.choice,
-                                            limits_of (model->plan), error);
+  g_autoptr (TuttiJob) job =
+      tutti_job_new (model->plan->cluster, &tuning.request, &tuning.choice, limits, error);
   if (!predict (model, job, error))
     return;
 
-  const TuttiPlanSample sample = { query->bytes, model->answer.bytes, tuning.choice,
+  const TuttiPlanSample sample = { query->bytes, model->answer.bytes, tuning.choice, tuning.general,
                                    model->answer.time_us / 1e6 };
   tutti_plan_add (model->plan, tuning.request.shape, tuning.request.op, &sample, 1);
 }

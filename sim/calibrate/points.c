@@ -12,7 +12,7 @@
 #define LONG_BYTES (16 << 20)
 #define LONG_WEIGHT 2.0
 
-static const TuttiLimits limits = { TUTTI_DEFAULT_BUFFER, FALSE };
+static const TuttiLimits limits = { TUTTI_DEFAULT_BUFFER, FALSE, TUTTI_FOR_TUTTI };
 
 static TuttiChoice
 choice_of (const TuttiMeasurement *measured)

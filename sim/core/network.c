@@ -179,7 +179,10 @@ tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiMessagePa
       tutti_cluster_shares_node (network->cluster, path.from, path.to) ? &path.costs->inside
                                                                        : &path.costs->between;
 
-  message->connection = connection_of (network, path, extra->rate * (1 + extra->overhead));
+  const int n_sharing = extra == &path.costs->inside ? MAX (path.n_sharing, 1) : 1;
+
+  message->connection =
+      connection_of (network, path, extra->rate * (1 + extra->overhead) / n_sharing);
   if (message->connection == NULL)
     return;
   message->latency_spent.fire = on_latency_spent;

@@ -1,6 +1,7 @@
 /* The device model: what each operation of a schedule waits for and costs. */
 #include "sim/core/world-private.h"
 
+#include "algos/rounds/lower.h"
 #include "algos/select/argcheck.h"
 #include "base/core/error.h"
 #include "sim/core/host.h"
@@ -64,7 +65,10 @@ end_local_op (LocalOp *local)
   TuttiWorld *world = owner.active->world;
 
   if (world->options.slices.add != NULL)
-    record (owner, (TuttiSlice){ .name = tutti_op_kind_names[kind], .start = local->start });
+    record (owner,
+            (TuttiSlice){ .name = owner.op->launch != TUTTI_NO_LAUNCH ? "launch"
+                                                                      : tutti_op_kind_names[kind],
+                          .start = local->start });
   tutti_pool_give (&world->local_ops, local);
   complete (owner);
 }
@@ -81,6 +85,38 @@ on_fence_passed (G_GNUC_UNUSED TuttiWorld *world, void *local)
   end_local_op (local);
 }
 
+/* A kernel's arguments hold only so many pieces, and a longer list takes further launches. */
+static double
+kernel_seconds (TuttiActiveOp fence)
+{
+  uint64_t n_pieces = 0;
+
+  for (const TuttiOp *op = fence.op + 1; op <= fence.op + fence.op->n_launched; op++)
+    n_pieces += tutti_op_count_pieces (op);
+  return fence.active->task.costs->kernel * ceil ((double) n_pieces / TUTTI_KERNEL_PIECES);
+}
+
+/* Also divides the device's channels among the group's sends inside the node. */
+static double
+start_group (TuttiActiveOp fence)
+{
+  TuttiActiveTask *active = fence.active;
+  const TuttiCluster *cluster = active->world->network.cluster;
+  const TuttiCosts *costs = active->task.costs;
+  int n_sends = 0, n_inside = 0, last_peer = -1;
+
+  for (const TuttiOp *op = fence.op + 1; op <= fence.op + fence.op->n_launched; op++) {
+    if (op->kind != TUTTI_OP_SEND)
+      continue;
+    n_sends++;
+    n_inside += op->peer != last_peer &&
+                tutti_cluster_shares_node (cluster, active->device, active->task.devices[op->peer]);
+    last_peer = op->peer;
+  }
+  active->n_sharing = n_inside;
+  return costs->group + costs->per_peer * MAX (n_sends, (int) fence.op->n_launched - n_sends);
+}
+
 /* Returns: how long @end's own work takes on a device that does nothing else. */
 static double
 local_seconds (TuttiActiveOp end)
@@ -89,6 +125,9 @@ local_seconds (TuttiActiveOp end)
   const double rate = end.op->kind == TUTTI_OP_COPY ? costs->copy : costs->reduce;
   const uint32_t passes = end.op->kind == TUTTI_OP_REDUCE ? end.op->n_sources - 1 : 1;
 
+  if (end.op->launch != TUTTI_NO_LAUNCH)
+    return tutti_op_steps (end.op) *
+           (end.op->launch == TUTTI_GROUP_LAUNCH ? start_group (end) : kernel_seconds (end));
   if (end.op->kind == TUTTI_OP_FENCE)
     return costs->fence;
   if (is_on_host (end))
@@ -114,7 +153,9 @@ start_local_op (TuttiActiveOp end)
     if (is_on_host (end))
       tutti_host_place (world, end.active->device, local->hops);
     else
-      local->hops[0].resource = end.op->kind == TUTTI_OP_COPY ? &device->copier : &device->reducer;
+      local->hops[0].resource = end.op->kind == TUTTI_OP_COPY && !end.active->task.is_lowered
+                                    ? &device->copier
+                                    : &device->reducer;
     tutti_flow_init (&local->flow, &world->flows, local->hops, 1 + is_on_host (end), on_work_done);
     tutti_flow_start (&local->flow, seconds);
   }
@@ -195,7 +236,8 @@ enter_network (TuttiTransfer *transfer)
                                   send.op->lane,
                                   (int) (send.op->tag >> TUTTI_CHANNEL_SHIFT),
                                   send.active->task.costs,
-                                  send.active->task.is_argcheck };
+                                  send.active->task.is_argcheck,
+                                  send.active->n_sharing };
 
   tutti_network_send (&send.active->world->network, &transfer->message, path);
 }
@@ -250,6 +292,7 @@ match (TuttiActiveOp end)
     *transfer =
         (TuttiTransfer){ .message = { .bytes = bytes_of (end), .steps = tutti_op_steps (end.op) } };
     transfer->is_eager =
+        !task->is_lowered &&
         bytes_of (end) <= (is_on_host (end) ? tutti_host_eager_bytes (end) : TUTTI_EAGER_BYTES);
     tutti_index_add (&world->unmatched, &transfer->entry, key);
   }

@@ -20,6 +20,8 @@ typedef struct {
   const int *devices; /* of the team's ranks */
   const TuttiCosts *costs;
   gboolean launches_fast;
+  gboolean
+      is_lowered; /* nothing is sent ahead of its receive, and one kernel does all local work */
   gboolean is_argcheck; /* it runs beside the task with its context, whose data it overtakes */
   uint32_t context;     /* differs between the calls that one device makes */
   uint64_t *hash;       /* gets the hash of its operations added when it is done; or NULL */

@@ -116,7 +116,8 @@ tutti_explainer_complete (TuttiExplainer *explainer, int device, const TuttiOp *
   TuttiLeg leg = leg_of (g_hash_table_lookup (explainer->under_way, op), device, op);
 
   if (op->kind == TUTTI_OP_FENCE)
-    extend (explainer, &leg, TUTTI_CAUSE_FENCE, now);
+    extend (explainer, &leg, op->launch != TUTTI_NO_LAUNCH ? TUTTI_CAUSE_LAUNCH : TUTTI_CAUSE_FENCE,
+            now);
   else if (op->kind == TUTTI_OP_COPY)
     extend (explainer, &leg, TUTTI_CAUSE_COPY, now);
   else if (op->kind != TUTTI_OP_SEND && op->kind != TUTTI_OP_RECV)

@@ -1,4 +1,6 @@
 #include "sim/fold/folding.h"
+
+#include "algos/rounds/lower.h"
 #include "sim/budgets.h"
 #include "topologies/network/tiers.h"
 
@@ -35,19 +37,59 @@ tutti_folding_none (const TuttiJob *job)
                                                 &(TuttiReducedForm){ 0 }, FALSE) };
 }
 
-TuttiSchedule *
-tutti_folding_schedule (const TuttiFolding *folding, const TuttiJob *job, int device)
+static TuttiRoundMember
+member_of (const TuttiFolding *folding, const TuttiJob *job, int device)
 {
   int sibling, rank;
 
-  if (!folding->is_reduced)
-    return tutti_job_schedule (job, device);
   tutti_shape_locate (job->request.shape, device, &sibling, &rank);
-  TuttiCall call = tutti_calls_get (job->calls, rank);
+  TuttiRoundMember member = { job->recipes[sibling], tutti_calls_get (job->calls, rank),
+                              job->teams[sibling]->devices, .is_wanted = TRUE };
   /* Where ranks are alike it matters only that some simulated one is the root. */
-  if (folding->reduced.evens)
-    call.root = 0;
-  return tutti_recipe_reduced_schedule (job->recipes[sibling], &call, &folding->reduced);
+  if (folding->is_reduced && folding->reduced.evens)
+    member.call.root = 0;
+  return member;
+}
+
+static const TuttiReducedForm *
+reduced_form (const TuttiFolding *folding)
+{
+  return folding->is_reduced ? &folding->reduced : NULL;
+}
+
+TuttiSchedule *
+tutti_folding_schedule (const TuttiFolding *folding, const TuttiJob *job, int device)
+{
+  const TuttiRoundMember member = member_of (folding, job, device);
+
+  return tutti_recipe_reduced_schedule (member.recipe, &member.call, reduced_form (folding));
+}
+
+static void
+pair_stand_ins (const void *map, int *from, int *to)
+{
+  tutti_fold_pair (map, from, to);
+}
+
+gboolean
+tutti_folding_lower (const TuttiFolding *folding, const TuttiFoldMap *map, const TuttiJob *job,
+                     TuttiSchedule **schedules, GError **error)
+{
+  const TuttiRoundFold fold = { reduced_form (folding), pair_stand_ins, map };
+  g_autoptr (GArray) members = tutti_round_members_new ();
+
+  if (!tutti_recipe_is_lowered (job->recipes[0]))
+    return TRUE;
+  for (int i = 0; i < tutti_fold_count (map); i++) {
+    const TuttiRoundMember member = member_of (folding, job, tutti_fold_device (map, i));
+    g_array_append_val (members, member);
+    g_clear_pointer (&schedules[i], tutti_schedule_free);
+  }
+  if (!tutti_rounds_agree (members, &fold, error))
+    return FALSE;
+  for (guint i = 0; i < members->len; i++)
+    schedules[i] = tutti_lower_member (&g_array_index (members, TuttiRoundMember, i), fold.reduced);
+  return TRUE;
 }
 
 static gboolean
@@ -173,6 +215,7 @@ tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget)
 {
   Planner planner = { job, .symmetry = common_symmetry (job) };
 
+  planner.folding.reduced.keeps_layout = tutti_recipe_is_lowered (job->recipes[0]);
   /* On an uneven cluster no rank stands for another, but loops still repeat. */
   if (!tutti_cluster_is_even (job->cluster) || tutti_fabric_is_torus (job->cluster))
     planner.symmetry.n_digits = 0;

@@ -34,3 +34,8 @@ TuttiFolding tutti_folding_choose (const TuttiJob *job, double budget, double fa
 /* Returns: (transfer full): the schedule of @device. It borrows both. */
 TuttiSchedule *tutti_folding_schedule (const TuttiFolding *folding, const TuttiJob *job,
                                        int device);
+
+/* If @job runs in rounds, replaces @schedules, those of the stand-ins of @map, by their lowered
+ * forms. After a failure they are NULL. */
+gboolean tutti_folding_lower (const TuttiFolding *folding, const TuttiFoldMap *map,
+                              const TuttiJob *job, TuttiSchedule **schedules, GError **error);

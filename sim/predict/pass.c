@@ -103,7 +103,7 @@ can_replay (const TuttiRecipe *recipe, const TuttiCall *call)
 {
   if (recipe->choice.engine == TUTTI_ENGINE_CCU)
     return recipe->n_loops <= 1;
-  if (recipe->choice.engine != TUTTI_ENGINE_AICPU || tutti_operator_lists_blocks (call->op))
+  if (recipe->choice.engine == TUTTI_ENGINE_AIV || tutti_operator_lists_blocks (call->op))
     return FALSE;
   if (call->in_place && call->op != TUTTI_BROADCAST)
     return FALSE;
@@ -120,6 +120,7 @@ tutti_sim_task_of (const TuttiRecipe *recipe, const TuttiTeam *team, TuttiSchedu
     .devices = team->devices,
     .costs = &recipe->costs,
     .launches_fast = !first_call && can_replay (recipe, tutti_schedule_call (schedule)),
+    .is_lowered = tutti_recipe_is_lowered (recipe),
   };
 }
 
@@ -162,7 +163,9 @@ tutti_simulate_pass (const TuttiJob *job, const TuttiJob *check, const TuttiFold
   g_autoptr (TuttiTrace) trace = NULL;
   Size size = { 0, 0 };
 
-  if (!make_schedules (job, folding, options, schedules, &size, error))
+  if (!make_schedules (job, folding, options, schedules, &size, error) ||
+      !tutti_folding_lower (folding, &folding->map, job, (TuttiSchedule **) schedules->pdata,
+                            error))
     return FALSE;
   if (options->trace_path != NULL && (trace = tutti_trace_new (job->cluster, error)) == NULL)
     return FALSE;

@@ -1,6 +1,7 @@
 /* One run of a job, folded in a given way, through a world. */
 #pragma once
 
+#include "algos/rounds/lower.h"
 #include "algos/vendor/vendor.h"
 #include "sim/core/world.h"
 #include "sim/fold/folding.h"
@@ -18,9 +19,9 @@ gboolean tutti_simulate_pass (const TuttiJob *job, const TuttiJob *check,
 /* Returns: the task that runs the argument check @schedule beside @task. */
 TuttiSimTask tutti_sim_task_argcheck (TuttiSimTask task, TuttiSchedule *schedule);
 
-/* `vendor` predicts the vendor's library, which makes no argument check. */
+/* The vendor's library makes no argument check, be it in its own collectives or in rounds. */
 static inline gboolean
 tutti_simulates_argcheck (const TuttiRecipe *recipe)
 {
-  return recipe->algorithm != &tutti_vendor;
+  return recipe->algorithm != &tutti_vendor && !tutti_recipe_is_lowered (recipe);
 }

@@ -98,7 +98,8 @@ tutti_simulate (const TuttiJob *job, const TuttiSimOptions *options, TuttiPredic
 
   const gboolean ran_all = !folding.is_reduced && prediction->n_simulated == n_devices;
   uint64_t check_hash = 0;
-  if (ran_all && (check == NULL || (times_check && tutti_fold_keeps_teams (&folding.map)))) {
+  if (ran_all && !tutti_recipe_is_lowered (job->recipes[0]) &&
+      (check == NULL || (times_check && tutti_fold_keeps_teams (&folding.map)))) {
     prediction->hash = outcome.hash;
   } else if (!options->skips_hash && (ran_all || n_devices <= TUTTI_MAX_HASHED_RANKS)) {
     if (!tutti_job_hash (job, &prediction->hash, error) ||

@@ -4,6 +4,7 @@
 #include "sim/tune/search.h"
 
 #include "algos/job/bound.h"
+#include "algos/rounds/lower.h"
 #include "algos/select/auto.h"
 #include "base/core/arith.h"
 
@@ -35,7 +36,6 @@ typedef struct {
 
 struct TuttiSearch {
   TuttiChoice wanted;
-  TuttiTarget target;
   TuttiSubject subject;
   TuttiJob *job; /* owns the subject's team and blocks */
   double bound;
@@ -48,21 +48,20 @@ struct TuttiSearch {
 
 TuttiSearch *
 tutti_search_new (const TuttiCluster *cluster, const TuttiRequest *request,
-                  const TuttiChoice *wanted, TuttiLimits limits, TuttiTarget target, GError **error)
+                  const TuttiChoice *wanted, TuttiLimits limits, gboolean is_free, GError **error)
 {
   g_autoptr (TuttiJob) job = tutti_job_new (cluster, request, wanted, limits, error);
   if (job == NULL)
     return NULL;
 
-  const TuttiSubject subject = { job->teams[0], tutti_calls_get (job->calls, 0), limits };
-  GArray *candidates = tutti_target_candidates (target, &subject, wanted, error);
+  const TuttiSubject subject = { job->teams[0], tutti_calls_get (job->calls, 0), limits, is_free };
+  GArray *candidates = tutti_target_candidates (&subject, wanted, error);
   if (candidates == NULL)
     return NULL;
 
   TuttiSearch *search = g_new (TuttiSearch, 1);
   *search = (TuttiSearch){
     *wanted,
-    target,
     subject,
     job,
     tutti_bound (job),
@@ -91,13 +90,32 @@ tutti_search_best (const TuttiSearch *search)
   return &search->best;
 }
 
+int
+tutti_search_count_trials (const TuttiSearch *search)
+{
+  return (int) search->tried->len;
+}
+
+TuttiJob *
+tutti_search_job (const TuttiSearch *search, const TuttiChoice *choice, GError **error)
+{
+  const TuttiSubject *subject = &search->subject;
+  g_autoptr (TuttiJob) job =
+      tutti_job_new (search->job->cluster, &search->job->request, choice, subject->limits, error);
+
+  if (job == NULL || (tutti_recipe_is_lowered (job->recipes[0]) && !subject->is_free &&
+                      !tutti_rounds_check_size (job->recipes[0], &subject->call, error)))
+    return NULL;
+  return g_steal_pointer (&job);
+}
+
 static void
 propose (TuttiSearch *search, GArray *trials, const TuttiChoice *choice, int lead,
          double give_up_after)
 {
   TuttiTrial trial = { *choice, isinf (give_up_after) ? 0 : give_up_after, .lead = lead };
 
-  tutti_target_round_loop (search->target, &search->subject, &trial.choice);
+  tutti_target_round_loop (&search->subject, &trial.choice);
 
   for (guint i = 0; i < search->tried->len; i++)
     if (tutti_choice_equal (&trial.choice, &g_array_index (search->tried, TuttiChoice, i)))

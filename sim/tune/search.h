@@ -16,8 +16,9 @@ typedef struct {
 
 typedef struct TuttiSearch TuttiSearch;
 
+/* With @is_free it may leave what the target of @limits can do. */
 TuttiSearch *tutti_search_new (const TuttiCluster *cluster, const TuttiRequest *request,
-                               const TuttiChoice *wanted, TuttiLimits limits, TuttiTarget target,
+                               const TuttiChoice *wanted, TuttiLimits limits, gboolean is_free,
                                GError **error);
 void tutti_search_free (TuttiSearch *search);
 
@@ -26,3 +27,7 @@ void tutti_search_propose (TuttiSearch *search, GArray *trials);
 void tutti_search_learn (TuttiSearch *search, const TuttiTrial *trial);
 
 const TuttiTrial *tutti_search_best (const TuttiSearch *search);
+int tutti_search_count_trials (const TuttiSearch *search);
+
+/* Returns: (transfer full): the job of @choice. Refuses rounds that no real job could work out. */
+TuttiJob *tutti_search_job (const TuttiSearch *search, const TuttiChoice *choice, GError **error);

@@ -1,102 +1,241 @@
-/* Runs the searches side by side, and simulates each round of their proposals on all cores. */
+/* Searches find the best of each kind of rival. These and the library's own collective are then
+ * simulated in full, and the fastest wins. */
 #include "sim/tune/tune.h"
 
 #include "base/core/workers.h"
-#include "sim/budgets.h"
-#include "sim/tune/search.h"
+#include "sim/tune/searches.h"
 
-/* A search takes about this many rounds; each is given that share of the progress still to make. */
-enum { DEFAULT_ROUNDS = 4 };
+/* To replace the library's own choice. A smaller gain is not worth deploying. */
+#define MIN_GAIN 1.02
+
+/* The shares of the progress at which the searches and the full simulations end. */
+#define SEARCHED 0.5
+#define SIMULATED 0.7
+
+/* Those for which NCCL asks a tuner plug-in. */
+#define TUNABLE_OPERATORS                                                                          \
+  (TUTTI_OPERATOR_BIT (TUTTI_ALLREDUCE) | TUTTI_OPERATOR_BIT (TUTTI_REDUCE) |                      \
+   TUTTI_OPERATOR_BIT (TUTTI_BROADCAST) | TUTTI_OPERATOR_BIT (TUTTI_ALLGATHER) |                   \
+   TUTTI_OPERATOR_BIT (TUTTI_REDUCESCATTER))
+
+/* The library as it is, the library with its choice forced, and one of tutti's schedules. */
+typedef enum { LIBRARY, FORCED, OWN, N_RIVALS } Rival;
+
+typedef struct {
+  TuttiSearch *searches[N_RIVALS]; /* NULL where there is nothing to search */
+  TuttiChoice choices[N_RIVALS];   /* with no algorithm for a rival that is missing */
+  gboolean library_competes;       /* else it only gives the time to compare with */
+  size_t leader;                   /* the tuning whose searches decide for this one */
+  TuttiSearch *general;
+} Contest;
 
 typedef struct {
   const TuttiCluster *cluster;
   TuttiTuning *tunings;
+  size_t n_tunings;
   TuttiLimits limits;
   const TuttiTuneOptions *options;
-  GPtrArray *searches;
-  GArray *trials; /* TuttiTrial, of this round */
-  GArray *owners; /* guint: each trial's search */
-  double done;    /* the fraction at the start of this round */
+  Contest *contests;
+  GPtrArray *searches; /* owns all */
 } Tuner;
 
-static gboolean
-simulate_trial (const Tuner *tuner, const TuttiTuning *tuning, TuttiTrial *trial, GError **error)
+/* Where ranks know only their own sizes, a job makes the choice of the largest for all. */
+static size_t
+find_leader (const Tuner *tuner, size_t index)
 {
-  g_autoptr (TuttiJob) job =
-      tutti_job_new (tuner->cluster, &tuning->request, &trial->choice, tuner->limits, error);
-  TuttiSimOptions options = tuner->options->sim;
-  TuttiPrediction prediction;
+  const TuttiRequest *request = &tuner->tunings[index].request;
 
-  trial->seconds = INFINITY;
-  options.give_up_after = trial->give_up_after;
-  options.trace_path = NULL;
-  options.skips_hash = options.skips_argcheck = TRUE;
-  options.slack = TUTTI_TUNING_SLACK;
-  options.fold_budget = TUTTI_QUICK_FOLD_BUDGET;
-  options.max_ops = trial->give_up_after > 0 ? TUTTI_MAX_RIVAL_OPS : 0;
-  if (job == NULL || !tutti_simulate (job, &options, &prediction, error))
-    return FALSE;
-  trial->seconds = prediction.seconds;
-  trial->n_loops = job->recipes[0]->n_loops;
-  trial->n_transfers = prediction.n_transfers;
+  for (size_t i = 0; i < tuner->n_tunings && tutti_operator_hides_size (request->op); i++) {
+    const TuttiRequest *other = &tuner->tunings[i].request;
+    if (other->op == request->op && other->shape.size == request->shape.size &&
+        other->shape.stride == request->shape.stride &&
+        other->bytes > tuner->tunings[index].request.bytes)
+      index = i;
+  }
+  return index;
+}
+
+static TuttiSearch *
+start_search (Tuner *tuner, const TuttiTuning *tuning, const TuttiChoice *wanted,
+              TuttiLimits limits, gboolean is_free, GError **error)
+{
+  TuttiSearch *search =
+      tutti_search_new (tuner->cluster, &tuning->request, wanted, limits, is_free, error);
+
+  if (search != NULL)
+    g_ptr_array_add (tuner->searches, search);
+  return search;
+}
+
+/* What the user asks for is searched within what the target can do if possible, and else freely. */
+static TuttiSearch *
+start_asked_search (Tuner *tuner, const TuttiTuning *tuning, GError **error)
+{
+  const TuttiChoice *wanted = &tuning->wanted;
+  const gboolean is_strict = tuner->options->is_strict && !tutti_choice_is_vendor (wanted);
+  TuttiSearch *search =
+      is_strict || wanted->loop_bytes == 0
+          ? start_search (tuner, tuning, wanted, tuner->limits, FALSE, is_strict ? error : NULL)
+          : NULL;
+
+  return search != NULL || is_strict
+             ? search
+             : start_search (tuner, tuning, wanted, tuner->limits, TRUE, error);
+}
+
+static gboolean
+open_contest (Tuner *tuner, size_t index, GError **error)
+{
+  const TuttiTuning *tuning = &tuner->tunings[index];
+  const TuttiOperator op = tuning->request.op;
+  const TuttiChoice open = tutti_choice_open ();
+  const TuttiChoice vendor = tutti_choice_vendor (
+      tuner->limits.target == TUTTI_FOR_HCCL ? tuning->wanted.engine : TUTTI_ENGINE_DEFAULT);
+  Contest *contest = &tuner->contests[index];
+
+  contest->leader = find_leader (tuner, index);
+  if (tuner->cluster->library != TUTTI_LIBRARY_NONE &&
+      tutti_library_may_serve (&open, op, tuner->limits)) {
+    contest->choices[LIBRARY] = vendor;
+    contest->library_competes = tutti_library_may_serve (&tuning->wanted, op, tuner->limits) ||
+                                tutti_choice_equal (&tuning->wanted, &vendor);
+  }
+  if (contest->leader != index)
+    return TRUE;
+  if (!contest->library_competes)
+    return (contest->searches[OWN] = start_asked_search (tuner, tuning, error)) != NULL;
+  /* One choice would serve all sizes, and none beats the library at all of them. */
+  if (tutti_operator_hides_size (op))
+    return TRUE;
+  if (tutti_target_is_gpu (tuner->limits.target) && (TUTTI_OPERATOR_BIT (op) & TUNABLE_OPERATORS))
+    contest->searches[FORCED] = start_search (tuner, tuning, &vendor, tuner->limits, FALSE, NULL);
+  if (!tutti_choice_is_vendor (&tuning->wanted))
+    contest->searches[OWN] =
+        start_search (tuner, tuning, &tuning->wanted, tuner->limits, FALSE, NULL);
   return TRUE;
 }
 
-/* A choice that a sibling team refuses, or that is too large to simulate, just loses. */
+/* If every choice failed and nothing else competes, simulating the first again tells why. */
+static gboolean
+take_finalists (const Tuner *tuner, Contest *contest, GError **error)
+{
+  for (Rival rival = FORCED; rival < N_RIVALS; rival++) {
+    const TuttiSearch *search = tuner->contests[contest->leader].searches[rival];
+    if (search == NULL ||
+        (isinf (tutti_search_best (search)->seconds) && contest->library_competes))
+      continue;
+    if (isinf (tutti_search_best (search)->seconds) &&
+        !tutti_search_explain (search, tuner->options, error))
+      return FALSE;
+    contest->choices[rival] = tutti_search_best (search)->choice;
+  }
+  return TRUE;
+}
+
+static gboolean
+simulate (const Tuner *tuner, size_t index, const TuttiChoice *choice, double give_up_after,
+          TuttiPrediction *prediction, GError **error)
+{
+  g_autoptr (TuttiJob) job =
+      tutti_job_new (tuner->cluster, &tuner->tunings[index].request, choice, tuner->limits, error);
+  TuttiSimOptions options = tuner->options->sim;
+
+  options.give_up_after = give_up_after;
+  return job != NULL && tutti_simulate (job, &options, prediction, error);
+}
+
+typedef struct {
+  Rival winner; /* N_RIVALS if none could be simulated */
+  TuttiPrediction prediction;
+  double library_seconds;
+} Verdict;
+
+/* Sizes usually ascend, so going backwards starts the longest simulations first. */
 static void
-run_trial (size_t index, void *result, void *data)
+judge (size_t task, void *result, void *data)
 {
   const Tuner *tuner = data;
-  TuttiTrial *trial = result;
+  const size_t index = tuner->n_tunings - 1 - task;
+  const Contest *contest = &tuner->contests[index];
+  Verdict *verdict = result;
+  double to_beat = INFINITY;
 
-  *trial = g_array_index (tuner->trials, TuttiTrial, index);
-  simulate_trial (tuner, &tuner->tunings[g_array_index (tuner->owners, guint, index)], trial, NULL);
-}
+  *verdict = (Verdict){ N_RIVALS, .library_seconds = NAN };
+  for (Rival rival = LIBRARY; rival < N_RIVALS; rival++) {
+    const TuttiSearch *search = contest->searches[rival];
+    TuttiPrediction prediction;
 
-static double
-fraction_done (const Tuner *tuner, size_t n_done)
-{
-  return tuner->done + (1 - tuner->done) / DEFAULT_ROUNDS * (double) n_done / tuner->trials->len;
+    if (contest->choices[rival].algo == NULL ||
+        (search != NULL && tutti_search_best (search)->seconds > to_beat) ||
+        !simulate (tuner, index, &contest->choices[rival], isinf (to_beat) ? 0 : to_beat,
+                   &prediction, NULL))
+      continue;
+    if (rival == LIBRARY)
+      verdict->library_seconds = prediction.seconds;
+    if ((rival != LIBRARY || contest->library_competes) && prediction.seconds < to_beat) {
+      verdict->winner = rival;
+      verdict->prediction = prediction;
+      to_beat = prediction.seconds / MIN_GAIN;
+    }
+  }
 }
 
 static void
-show_progress (size_t n_done, void *data)
+show_judged (size_t n_done, void *data)
 {
   const Tuner *tuner = data;
 
   if (tuner->options->progress != NULL)
-    tuner->options->progress (fraction_done (tuner, n_done), tuner->options->data);
-}
-
-/* Sizes usually ascend, so going backwards starts the longest simulations first. */
-static void
-collect_proposals (Tuner *tuner)
-{
-  g_array_set_size (tuner->trials, 0);
-  g_array_set_size (tuner->owners, 0);
-  for (guint i = tuner->searches->len; i-- > 0;) {
-    tutti_search_propose (tuner->searches->pdata[i], tuner->trials);
-    while (tuner->owners->len < tuner->trials->len)
-      g_array_append_val (tuner->owners, i);
-  }
+    tuner->options->progress (SEARCHED + (SIMULATED - SEARCHED) * (double) n_done /
+                                             (double) tuner->n_tunings,
+                              tuner->options->data);
 }
 
 static gboolean
-run_rounds (Tuner *tuner, GError **error)
+choose_winners (Tuner *tuner, GError **error)
 {
-  for (collect_proposals (tuner); tuner->trials->len > 0; collect_proposals (tuner)) {
-    const TuttiTaskSet work = { tuner->trials->len, sizeof (TuttiTrial), run_trial, show_progress,
-                                .data = tuner };
-    g_autofree TuttiTrial *results = g_new (TuttiTrial, work.n_tasks);
+  const TuttiTaskSet work = { tuner->n_tunings, sizeof (Verdict), judge, show_judged,
+                              .data = tuner };
+  g_autofree Verdict *verdicts = g_new (Verdict, tuner->n_tunings);
 
-    if (!tutti_work (&work, tuner->options->n_workers, results, error))
+  for (size_t i = 0; i < tuner->n_tunings; i++)
+    if (!take_finalists (tuner, &tuner->contests[i], error))
       return FALSE;
-    for (size_t i = 0; i < work.n_tasks; i++) {
-      const guint owner = g_array_index (tuner->owners, guint, i);
-      tutti_search_learn (tuner->searches->pdata[owner], &results[i]);
-      tuner->tunings[owner].n_simulations++;
-    }
-    tuner->done = fraction_done (tuner, work.n_tasks);
+  if (!tutti_work (&work, tuner->options->n_workers, verdicts, error))
+    return FALSE;
+  for (size_t i = 0; i < tuner->n_tunings; i++) {
+    const Verdict *verdict = &verdicts[tuner->n_tunings - 1 - i];
+    const Contest *contest = &tuner->contests[i];
+    const Rival fallback = contest->library_competes ? LIBRARY : OWN;
+    TuttiTuning *tuning = &tuner->tunings[i];
+
+    tuning->choice = contest->choices[verdict->winner < N_RIVALS ? verdict->winner : fallback];
+    tuning->prediction = verdict->prediction;
+    tuning->library_seconds = verdict->library_seconds;
+    /* A worker cannot hand back its error. */
+    if (verdict->winner == N_RIVALS &&
+        !simulate (tuner, i, &tuning->choice, 0, &tuning->prediction, error))
+      return FALSE;
+  }
+  return TRUE;
+}
+
+static gboolean
+find_general_choices (Tuner *tuner, GError **error)
+{
+  const TuttiLimits limits = { tuner->limits.buffer_bytes, tuner->limits.deterministic,
+                               TUTTI_FOR_TUTTI };
+  const TuttiChoice open = tutti_choice_open ();
+
+  for (size_t i = 0; i < tuner->n_tunings; i++)
+    if (tutti_choice_is_vendor (&tuner->tunings[i].choice) && tuner->contests[i].leader == i)
+      tuner->contests[i].general =
+          start_search (tuner, &tuner->tunings[i], &open, limits, FALSE, NULL);
+  if (!tutti_searches_run (tuner->searches, tuner->options, SIMULATED, 1, error))
+    return FALSE;
+  for (size_t i = 0; i < tuner->n_tunings; i++) {
+    const TuttiSearch *search = tuner->contests[tuner->contests[i].leader].general;
+    tuner->tunings[i].general = search != NULL ? tutti_search_best (search)->choice : open;
   }
   return TRUE;
 }
@@ -107,27 +246,20 @@ tutti_tune (const TuttiCluster *cluster, TuttiTuning *tunings, size_t n_tunings,
 {
   g_autoptr (GPtrArray) searches =
       g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_search_free);
-  g_autoptr (GArray) trials = g_array_new (FALSE, FALSE, sizeof (TuttiTrial));
-  g_autoptr (GArray) owners = g_array_new (FALSE, FALSE, sizeof (guint));
-  Tuner tuner = { cluster, tunings, limits, options, searches, trials, owners, 0 };
+  g_autofree Contest *contests = g_new0 (Contest, n_tunings);
+  Tuner tuner = { cluster, tunings, n_tunings, limits, options, contests, searches };
 
-  for (size_t i = 0; i < n_tunings; i++) {
-    TuttiSearch *search = tutti_search_new (cluster, &tunings[i].request, &tunings[i].wanted,
-                                            limits, options->target, error);
-    if (search == NULL)
+  for (size_t i = 0; i < n_tunings; i++)
+    if (!open_contest (&tuner, i, error))
       return FALSE;
-    g_ptr_array_add (searches, search);
-    tunings[i].n_simulations = 0;
-  }
-  if (!run_rounds (&tuner, error))
+  if (!tutti_searches_run (searches, options, 0, SEARCHED, error) ||
+      !choose_winners (&tuner, error) || !find_general_choices (&tuner, error))
     return FALSE;
   for (size_t i = 0; i < n_tunings; i++) {
-    TuttiTrial best = *tutti_search_best (searches->pdata[i]);
-    /* If every choice failed, simulating the first again tells why. */
-    if (isinf (best.seconds) && !simulate_trial (&tuner, &tunings[i], &best, error))
-      return FALSE;
-    tunings[i].choice = best.choice;
-    tunings[i].seconds = best.seconds;
+    tunings[i].n_simulations = 0;
+    for (Rival rival = FORCED; rival < N_RIVALS; rival++)
+      if (contests[i].searches[rival] != NULL)
+        tunings[i].n_simulations += tutti_search_count_trials (contests[i].searches[rival]);
   }
   return TRUE;
 }

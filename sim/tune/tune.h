@@ -9,19 +9,22 @@ typedef struct {
   TuttiChoice wanted; /* what it leaves open is searched */
   /* Set by tutti_tune(). */
   TuttiChoice choice;
-  double seconds; /* to within the search's approximations */
+  TuttiChoice general;        /* if that is `vendor`, the best for tutti's own engine; else open */
+  TuttiPrediction prediction; /* of the choice, as `sim` gives it */
+  double library_seconds;     /* of the library's own collective; NAN if the target has none */
   int n_simulations;
 } TuttiTuning;
 
 /* All zero is the default. */
 typedef struct {
   TuttiSimOptions sim;
-  TuttiTarget target;
-  int n_workers;                                  /* 0 is one for each core */
+  gboolean is_strict; /* an algorithm that was asked for is refused if the target cannot run it */
+  int n_workers;      /* 0 is one for each core */
   void (*progress) (double fraction, void *data); /* may be NULL */
   void *data;
 } TuttiTuneOptions;
 
-/* Tunes all of @tunings together. The results do not depend on the number of workers. */
+/* Tunes all of @tunings together, for the target of @limits. The results do not depend on the
+ * number of workers. */
 gboolean tutti_tune (const TuttiCluster *cluster, TuttiTuning *tunings, size_t n_tunings,
                      TuttiLimits limits, const TuttiTuneOptions *options, GError **error);

@@ -39,10 +39,9 @@ run_again (TuttiWorld *world, void *data)
 }
 
 static void
-start_part (TuttiWorld *world, Side *side, int device, Part *part)
+start_part (TuttiWorld *world, Side *side, int device, TuttiSchedule *schedule, Part *part)
 {
   const TuttiJob *job = side->job;
-  TuttiSchedule *schedule = tutti_folding_schedule (&side->folding, job, device);
   int sibling, rank;
 
   tutti_shape_locate (job->request.shape, device, &sibling, &rank);
@@ -59,16 +58,24 @@ run_sides (const TuttiFoldMap *map, Side *sides, int n_sides, TuttiOutcome *outc
   const TuttiWorldOptions options = { .slack = TUTTI_OVERLAP_SLACK, .fold = map };
   const int n_devices = tutti_fold_count (map), n_parts = n_sides * n_devices;
   g_autofree Part *parts = g_new (Part, n_parts);
-  TuttiWorld *world = tutti_world_new (map->cluster, &options);
+  g_autoptr (GPtrArray) schedules =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
 
-  for (int i = 0; i < n_parts; i++)
-    start_part (world, &sides[i / n_devices], tutti_fold_device (map, i % n_devices), &parts[i]);
+  for (int i = 0; i < n_sides; i++) {
+    for (int k = 0; k < n_devices; k++)
+      g_ptr_array_add (schedules, tutti_folding_schedule (&sides[i].folding, sides[i].job,
+                                                          tutti_fold_device (map, k)));
+    if (!tutti_folding_lower (&sides[i].folding, map, sides[i].job,
+                              (TuttiSchedule **) schedules->pdata + schedules->len - n_devices,
+                              error))
+      return FALSE;
+  }
 
-  const gboolean ran = tutti_world_run (world, outcome, error);
-  tutti_world_free (world);
+  g_autoptr (TuttiWorld) world = tutti_world_new (map->cluster, &options);
   for (int i = 0; i < n_parts; i++)
-    tutti_schedule_free (parts[i].task.schedule);
-  return ran;
+    start_part (world, &sides[i / n_devices], tutti_fold_device (map, i % n_devices),
+                schedules->pdata[i], &parts[i]);
+  return tutti_world_run (world, outcome, error);
 }
 
 /* Judges by the first loop of the first device. */

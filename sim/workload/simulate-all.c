@@ -15,6 +15,7 @@ typedef struct {
   TuttiCalls **calls;    /* for each call without blocks of its own, once it is needed */
   GHashTable *teams;     /* by communicator and sibling, or by a message's two ends */
   GHashTable *recipes;   /* by call, or its complement for its argument check, and sibling */
+  GHashTable *rounds;    /* the members that have agreed on rounds, by call and sibling */
   GHashTable *active;    /* ActiveCall, by running action */
   GHashTable *first_end; /* the action that came first to a message, by rendezvous and place */
   TuttiReplayedCall *replayed; /* by rendezvous */
@@ -57,30 +58,58 @@ on_done (TuttiWorld *world, void *data)
   tutti_walker_finish (running, tutti_world_now (world));
 }
 
+static void
+add_hash (const TuttiRecipe *recipe, const TuttiCall *call, uint64_t *sum)
+{
+  g_autoptr (TuttiSchedule) schedule = tutti_recipe_schedule (recipe, call);
+  uint64_t hash = 0;
+
+  tutti_schedule_hash (schedule, &hash, NULL);
+  *sum += hash;
+}
+
+/* @members have agreed on the rounds, or are NULL. */
+static TuttiSchedule *
+schedule_of (Simulation *sim, const TuttiRecipe *recipe, const TuttiCall *call,
+             const GArray *members)
+{
+  if (members != NULL)
+    return tutti_lower_member (&g_array_index (members, TuttiRoundMember, call->rank), NULL);
+  return tutti_recipe_is_lowered (recipe) ? tutti_lower (recipe, call, &sim->fault)
+                                          : tutti_recipe_schedule (recipe, call);
+}
+
 /* @check is the recipe of the argument check, or NULL. */
 static void
 run_call (Simulation *sim, TuttiRunningAction *running, TuttiRecipe *recipe, gboolean owns_recipe,
-          const TuttiRecipe *check, const TuttiCall *call)
+          const TuttiRecipe *check, const TuttiCall *call, const GArray *members)
 {
+  const gboolean times_check = check != NULL && tutti_simulates_argcheck (recipe);
   ActiveCall *active = g_new (ActiveCall, 1);
 
-  *active =
-      (ActiveCall){ tutti_recipe_schedule (recipe, call), .own_recipe = owns_recipe ? recipe : NULL,
-                    .n_tasks = 1 + (check != NULL) };
+  *active = (ActiveCall){ schedule_of (sim, recipe, call, members),
+                          .own_recipe = owns_recipe ? recipe : NULL, .n_tasks = 1 + times_check };
   g_hash_table_insert (sim->active, running, active);
+  if (active->schedule == NULL)
+    return;
 
   TuttiSimTask task = tutti_sim_task_of (recipe, recipe->team, active->schedule, FALSE);
   task.context = running->action->rendezvous;
   task.hash = &sim->replayed[running->action->rendezvous].hash;
   task.done = on_done;
   task.data = running;
-  if (check != NULL) {
-    const TuttiCall checking = tutti_argcheck_call (call);
+
+  const TuttiCall checking = check != NULL ? tutti_argcheck_call (call) : *call;
+  if (times_check) {
     active->check = tutti_recipe_schedule (check, &checking);
 
     const TuttiSimTask beside = tutti_sim_task_argcheck (task, active->check);
     tutti_world_start (sim->world, &beside);
+  } else if (check != NULL) {
+    add_hash (check, &checking, task.hash);
   }
+  if (task.is_lowered)
+    add_hash (recipe, call, g_steal_pointer (&task.hash));
   tutti_world_start (sim->world, &task);
 }
 
@@ -148,7 +177,13 @@ start_call (Simulation *sim, TuttiRunningAction *running)
     if (recipe == NULL)
       return;
     g_hash_table_insert (sim->recipes, key_of (index, sibling), recipe);
-    if (tutti_argcheck_applies (&call) && tutti_simulates_argcheck (recipe))
+    if (tutti_recipe_is_lowered (recipe) && sim->calls[index] != NULL) {
+      GArray *members = tutti_rounds_of_team (recipe, team, sim->calls[index], &sim->fault);
+      if (members == NULL)
+        return;
+      g_hash_table_insert (sim->rounds, key_of (index, sibling), members);
+    }
+    if (tutti_argcheck_applies (&call))
       g_hash_table_insert (sim->recipes, key_of (~index, sibling),
                            tutti_argcheck_recipe (team, &call, &sim->fault));
   }
@@ -157,7 +192,8 @@ start_call (Simulation *sim, TuttiRunningAction *running)
     *replayed = tutti_replayed_call (index, recipe, replayed->hash);
   }
   run_call (sim, running, recipe, FALSE,
-            g_hash_table_lookup (sim->recipes, key_of (~index, sibling)), &call);
+            g_hash_table_lookup (sim->recipes, key_of (~index, sibling)), &call,
+            g_hash_table_lookup (sim->rounds, key_of (index, sibling)));
 }
 
 static void
@@ -196,7 +232,7 @@ start_message (Simulation *sim, TuttiRunningAction *running)
 
   TuttiRecipe *recipe = tutti_setup_recipe (sim->setup, team, &call, &sim->fault);
   if (recipe != NULL)
-    run_call (sim, running, recipe, TRUE, NULL, &call);
+    run_call (sim, running, recipe, TRUE, NULL, &call, NULL);
 }
 
 static void
@@ -275,13 +311,14 @@ tutti_simulate_all_ranks (const TuttiWorkload *workload, const TuttiSetup *setup
       g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) tutti_team_free);
   g_autoptr (GHashTable) recipes =
       g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) tutti_recipe_free);
+  g_autoptr (GHashTable) rounds =
+      g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) g_array_unref);
   g_autoptr (GHashTable) active = g_hash_table_new_full (NULL, NULL, NULL, free_active_call);
   g_autoptr (GHashTable) first_end = g_hash_table_new (NULL, NULL);
   g_autofree TuttiReplayedCall *replayed =
       g_new0 (TuttiReplayedCall, workload->rendezvous->len + 1);
-  Simulation sim = {
-    workload, setup, NULL, calls, teams, recipes, active, first_end, replayed, NULL
-  };
+  Simulation sim = { workload, setup,  NULL,      calls,    teams, recipes,
+                     rounds,   active, first_end, replayed, NULL };
   const gboolean ran = run (&sim, replay, error);
 
   for (size_t i = 0; i < workload->calls.length; i++)

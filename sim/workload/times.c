@@ -129,14 +129,12 @@ estimate (TuttiTimes *times, TuttiTiming *timing, const TuttiCalls *calls, GErro
 {
   const TuttiCall call = tutti_calls_get (calls, 0);
   const TuttiChoice open = tutti_choice_open ();
-  g_autoptr (GArray) candidates = tutti_candidates (first_team (times, timing->request.shape),
-                                                    &call, &open, times->setup->limits, error);
-  const TuttiCluster *cluster = times->setup->cluster;
+  g_autoptr (TuttiRecipe) recipe = tutti_recipe_new (first_team (times, timing->request.shape),
+                                                     &call, &open, times->setup->limits, error);
 
-  if (candidates != NULL)
-    timing->alone.seconds = cluster->device.costs[cluster->device.engine].fast_launch +
-                            g_array_index (candidates, TuttiCandidate, 0).seconds;
-  return candidates != NULL;
+  if (recipe != NULL)
+    timing->alone.seconds = tutti_recipe_estimate (recipe, &call);
+  return recipe != NULL;
 }
 
 static gboolean

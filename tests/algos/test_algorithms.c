@@ -1,7 +1,8 @@
-/* Every algorithm and operator passes the checker. */
+/* Every algorithm and operator passes the checker, as written and when lowered to rounds. */
 #include "algos/job/job.h"
 #include "algos/recipe/algorithm.h"
 #include "algos/registry/registry.h"
+#include "algos/rounds/lower.h"
 #include "algos/select/auto.h"
 #include "algos/templates/template.h"
 #include "tests/checked.h"
@@ -10,6 +11,8 @@
 
 #define PICK(random, ...)                                                                          \
   ((int[]){ __VA_ARGS__ })[g_rand_int_range (random, 0, G_N_ELEMENTS (((int[]){ __VA_ARGS__ })))]
+
+enum { MAX_LOWERED_RANKS = 33 };
 
 typedef struct {
   int nodes, devices, island, nodes_per_leaf;
@@ -29,6 +32,57 @@ cluster_of (const Case *c)
   return cluster_with (settings, NULL);
 }
 
+/* A loop is at most a kernel and then a group, and a group holds what the library can be given. */
+static void
+check_launches (TuttiSchedule *lowered)
+{
+  for (uint64_t index = 0; index < tutti_schedule_writer (lowered)->n_loops; index++) {
+    const TuttiLoop *loop = tutti_schedule_loop (lowered, index, NULL);
+    TuttiLaunchKind last = TUTTI_NO_LAUNCH;
+
+    for (uint32_t i = 0; i < loop->n_ops; i += 1 + loop->ops[i].n_launched) {
+      const TuttiOp *fence = &loop->ops[i];
+      assert_true (fence->launch > last && fence->n_launched > 0);
+      last = fence->launch;
+      for (const TuttiOp *op = fence + 1; op <= fence + fence->n_launched; op++) {
+        assert_int_equal (tutti_op_is_transfer (op), last == TUTTI_GROUP_LAUNCH);
+        assert_true (op->kind != TUTTI_OP_RECV_REDUCE && op->kind < TUTTI_OP_FENCE);
+        if (last == TUTTI_GROUP_LAUNCH)
+          assert_true (tutti_op_count_pieces (op) <= 1 && op->tag >> TUTTI_CHANNEL_SHIFT == 0);
+      }
+    }
+  }
+}
+
+/* Each rank works out its rounds alone, as in a real job, where only some may be in place. */
+static gboolean
+prove_lowered (const TuttiJob *job, int sibling, unsigned required, GError **error)
+{
+  const TuttiRecipe *recipe = job->recipes[sibling];
+  const gboolean mixes = job->request.op != TUTTI_ALLTOALL && job->request.seed % 2 == 1;
+  g_autoptr (GPtrArray) schedules =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
+  TuttiProof proof;
+
+  for (int rank = 0; rank < recipe->team->size; rank++) {
+    TuttiCall call = tutti_calls_get (job->calls, rank);
+    call.in_place &= !mixes || rank % 3 > 0;
+
+    TuttiSchedule *lowered = tutti_lower (recipe, &call, error);
+    if (lowered == NULL)
+      return FALSE;
+    g_ptr_array_add (schedules, lowered);
+    assert_true (tutti_schedule_writer (lowered)->scratch_count * tutti_dtype_size (call.dtype) <=
+                 tutti_lowered_scratch_bytes (recipe->limits));
+  }
+  if (!tutti_prove ((TuttiSchedule **) schedules->pdata, recipe->team->size, required, &proof,
+                    error))
+    return FALSE;
+  for (guint i = 0; i < schedules->len; i++)
+    check_launches (schedules->pdata[i]);
+  return TRUE;
+}
+
 static gboolean
 prove (const TuttiJob *job, GError **error)
 {
@@ -45,7 +99,8 @@ prove (const TuttiJob *job, GError **error)
                       error))
       return FALSE;
   }
-  return TRUE;
+  return job->teams[0]->size > MAX_LOWERED_RANKS ||
+         prove_lowered (job, job->n_teams - 1, required, error);
 }
 
 /* Returns: FALSE if the case is refused for a reason that @may_refuse contains. */
@@ -54,7 +109,7 @@ check_case (const Case *c, const char *may_refuse)
 {
   g_autoptr (GError) error = NULL;
   g_autoptr (TuttiCluster) cluster = cluster_of (c);
-  const TuttiLimits limits = { c->buffer_bytes, c->deterministic };
+  const TuttiLimits limits = { c->buffer_bytes, c->deterministic, TUTTI_FOR_TUTTI };
   g_autoptr (TuttiJob) job = tutti_job_new (cluster, &c->request, &c->choice, limits, &error);
 
   if (job == NULL && may_refuse != NULL && g_regex_match_simple (may_refuse, error->message, 0, 0))

@@ -43,7 +43,7 @@ set_up (const char *algo, TuttiOperator op, Setup setup, const char *more_settin
   choice.split = setup.split;
   choice.engine = setup.engine;
   fixture.job = tutti_job_new (fixture.cluster, &request, &choice,
-                               (TuttiLimits){ setup.buffer, FALSE }, &error);
+                               (TuttiLimits){ setup.buffer, FALSE, TUTTI_FOR_TUTTI }, &error);
   assert_no_error (error);
   return fixture;
 }

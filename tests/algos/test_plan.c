@@ -34,7 +34,7 @@ parse (const char *text)
 static TuttiPlanSample
 sample (uint64_t bytes, const char *algo)
 {
-  TuttiPlanSample made = { bytes, bytes, tutti_choice_open (), 1e-3 };
+  TuttiPlanSample made = { bytes, bytes, tutti_choice_open (), tutti_choice_open (), 1e-3 };
 
   made.choice.algo = g_intern_string (algo);
   return made;

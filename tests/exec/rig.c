@@ -60,7 +60,7 @@ be_rank (gpointer data)
   g_assert_no_error (error);
   rank->comm = tutti_comm_new (rank->engine, 0, NULL, 0, timeout_of (job), NULL);
   rank->cache =
-      tutti_cache_new (rank->comm, team, (TuttiLimits){ RIG_SCRATCH, FALSE }, rig_choose, rank);
+      tutti_cache_new (rank->comm, team, (TuttiLimits){ RIG_SCRATCH, FALSE, TUTTI_FOR_TUTTI }, rig_choose, rank);
   rank->scratch = scratch;
   rank->choice = tutti_choice_open ();
   rank->shared->rank_main (rank);

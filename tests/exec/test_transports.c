@@ -264,7 +264,8 @@ abort_in_mid_message (RigRank *rank)
 
   g_autoptr (TuttiComm) comm = tutti_comm_new (rank->engine, 1, NULL, 0, 60, NULL);
   g_autoptr (TuttiTeam) team = tutti_team_of_shape (rank->cluster, (TuttiShape){ 2, 1 }, 0);
-  g_autoptr (TuttiCache) cache = tutti_cache_new (comm, team, (TuttiLimits){ 4096, 0 }, NULL, NULL);
+  g_autoptr (TuttiCache) cache =
+      tutti_cache_new (comm, team, (TuttiLimits){ .buffer_bytes = 4096 }, NULL, NULL);
   g_assert_true (tutti_cache_run (cache, &barrier, &(TuttiBuffers){ 0 }, NULL));
 }
 

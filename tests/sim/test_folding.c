@@ -58,7 +58,7 @@ compare (const Case *c, double budget, double tolerance)
   g_autoptr (TuttiCluster) cluster = cluster_with (c->settings, NULL);
   g_autoptr (GError) error = NULL;
   TuttiJob *job = tutti_job_new (cluster, &c->request, &c->choice,
-                                 (TuttiLimits){ AMPLE_BUFFER, FALSE }, &error);
+                                 (TuttiLimits){ AMPLE_BUFFER, FALSE, TUTTI_FOR_TUTTI }, &error);
 
   if (job == NULL) {
     assert_error_says (error, "must form a grid");

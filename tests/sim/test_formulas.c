@@ -154,7 +154,7 @@ assert_within_bound (const TuttiCluster *cluster, const TuttiRequest *request,
                      const TuttiChoice *choice)
 {
   TuttiJob *job =
-      tutti_job_new (cluster, request, choice, (TuttiLimits){ TUTTI_DEFAULT_BUFFER, FALSE }, NULL);
+      tutti_job_new (cluster, request, choice, (TuttiLimits){ TUTTI_DEFAULT_BUFFER, FALSE, TUTTI_FOR_TUTTI }, NULL);
   if (job == NULL)
     return FALSE;
 

@@ -6,7 +6,7 @@
 #define LATENCIES "intra.latency=1us nic.latency=2us"
 #define GB ((uint64_t) 1000000000)
 
-static const TuttiLimits limits = { TUTTI_DEFAULT_BUFFER, FALSE };
+static const TuttiLimits limits = { TUTTI_DEFAULT_BUFFER, FALSE, TUTTI_FOR_TUTTI };
 
 static TuttiTuning
 tune (const TuttiCluster *cluster, TuttiRequest request, const char *algo, int n_workers)
@@ -50,7 +50,7 @@ test_parallel_lands_on_the_best_of_a_grid (void **state G_GNUC_UNUSED)
     g_autoptr (TuttiCluster) cluster = cluster_with (clusters[i], NULL);
     for (uint64_t bytes = 4096; bytes < GB; bytes *= 256) {
       const TuttiRequest request = { i == 0 ? TUTTI_ALLREDUCE : TUTTI_REDUCE, .bytes = bytes };
-      assert_true (tune (cluster, request, "parallel", 1).seconds <=
+      assert_true (tune (cluster, request, "parallel", 1).prediction.seconds <=
                    1.02 * best_of_grid (cluster, request));
     }
   }
@@ -63,12 +63,12 @@ test_overlap_beats_the_best_split (void **state G_GNUC_UNUSED)
   const TuttiRequest all_reduce = { TUTTI_ALLREDUCE, .bytes = GB },
                      reduce = { TUTTI_REDUCE, .bytes = GB };
   const double bound = 2 * 31 / 32.0 / (7 * 28 + 25);
-  const double tuned = tune (cluster, all_reduce, NULL, 0).seconds;
+  const double tuned = tune (cluster, all_reduce, NULL, 0).prediction.seconds;
 
   assert_true (tuned >= bound && tuned <= 1.10 * bound);
-  assert_true (1.45 * tuned <= tune (cluster, all_reduce, "parallel", 0).seconds);
-  assert_true (2 * tune (cluster, reduce, NULL, 0).seconds <=
-               tune (cluster, reduce, "parallel", 0).seconds);
+  assert_true (1.45 * tuned <= tune (cluster, all_reduce, "parallel", 0).prediction.seconds);
+  assert_true (2 * tune (cluster, reduce, NULL, 0).prediction.seconds <=
+               tune (cluster, reduce, "parallel", 0).prediction.seconds);
 }
 
 static void
@@ -94,7 +94,7 @@ test_other_shapes_come_near_the_bound (void **state G_GNUC_UNUSED)
     const TuttiRequest request = { operators[i % 3], .bytes = GB,
                                    .shape = { cases[i / 3].group, 1 } };
     g_autoptr (TuttiJob) job = job_of (cluster, request, choice_of (NULL));
-    const double ratio = tune (cluster, request, NULL, 0).seconds / tutti_bound (job);
+    const double ratio = tune (cluster, request, NULL, 0).prediction.seconds / tutti_bound (job);
 
     if (ratio < 1 - 1e-9 || ratio > 1.15)
       fail_msg ("%s on %s is %.3f times the bound", tutti_operator_names[request.op],
@@ -110,7 +110,7 @@ test_auto_keeps_the_nics_of_unequal_nodes_busy (void **state G_GNUC_UNUSED)
   /* The four ranks of a group's smaller node reduce-scatter and all-gather on their mesh. */
   const double on_the_mesh = 2 / (4 * 28.0);
 
-  assert_true (predict (job_of (cluster, request, choice_of (NULL)), NULL).seconds <
+  assert_true (predict (job_of (cluster, request, choice_of (NULL)), NULL).prediction.seconds <
                1.1 * on_the_mesh);
 }
 
@@ -125,7 +125,7 @@ test_the_number_of_workers_changes_nothing (void **state G_GNUC_UNUSED)
 
   assert_true (alone.n_simulations > 10);
   assert_true (tutti_choice_equal (&alone.choice, &together.choice));
-  assert_close (together.seconds, alone.seconds, 0);
+  assert_close (together.prediction.seconds, alone.prediction.seconds, 0);
 }
 
 int

@@ -264,7 +264,7 @@ test_schedules_are_right (G_GNUC_UNUSED void **state)
     const TuttiRequest request = random_request (random, nodes * devices);
     const TuttiLimits limits = { g_rand_boolean (random) ? TUTTI_DEFAULT_BUFFER
                                                          : request.bytes / 3 + 4096,
-                                 FALSE };
+                                 FALSE, TUTTI_FOR_TUTTI };
     g_autoptr (GError) error = NULL;
     g_autoptr (TuttiJob) job = tutti_job_new (cluster, &request, &choice, limits, &error);
     g_autofree char *what =

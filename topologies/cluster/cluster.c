@@ -1,7 +1,7 @@
 #include "topologies/cluster/cluster.h"
 
 const char *const tutti_intra_kind_names[] = { "mesh", "switch", "pcie", "pcie-mix", "ubx", NULL };
-const char *const tutti_engine_names[] = { "aicpu", "ccu", "aiv", NULL };
+const char *const tutti_engine_names[] = { "aicpu", "ccu", "aiv", "rounds", "fused", NULL };
 const char *const tutti_library_names[] = { "none", "nccl", "rccl", "hccl", NULL };
 
 void

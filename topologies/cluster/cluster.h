@@ -27,12 +27,14 @@ typedef enum {
   TUTTI_LIBRARY_HCCL
 } TuttiLibrary;
 
-/* HCCL's ways to run a schedule on a device; here each is a set of costs and a loop limit. */
+/* The ways to run a schedule on a device. HCCL's three are each a set of costs and a loop limit. */
 typedef enum {
   TUTTI_ENGINE_DEFAULT = -1,
   TUTTI_ENGINE_AICPU,
   TUTTI_ENGINE_CCU,
   TUTTI_ENGINE_AIV,
+  TUTTI_ENGINE_ROUNDS, /* on a GPU: groups of the library's sends and receives, and kernels */
+  TUTTI_ENGINE_FUSED,  /* on a GPU: one ideal kernel */
   TUTTI_N_ENGINES
 } TuttiEngineKind;
 

@@ -21,6 +21,9 @@ typedef struct {
   double reduce; /* bytes folded in a second, shared by a device's operations */
   double copy;
   TuttiTransferOverhead inside, between;
+  /* In rounds: to launch a group of transfers, more for each of its peers, and to launch a kernel.
+   */
+  double group, per_peer, kernel;
   double hidden; /* the share of each latency that the call before has covered */
 } TuttiCosts;
 

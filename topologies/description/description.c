@@ -258,14 +258,16 @@ read_device (TuttiReader *top, TuttiCluster *cluster)
   TuttiReader *device = tutti_field_object (top, "device");
   const TuttiCosts common = read_costs (device, (TuttiCosts){ .fast_launch = TUTTI_MAX_SECONDS });
   TuttiReader *engines = tutti_field_object (device, "engines");
+  const gboolean is_gpu =
+      cluster->library == TUTTI_LIBRARY_NCCL || cluster->library == TUTTI_LIBRARY_RCCL;
 
   for (int engine = 0; engine < TUTTI_N_ENGINES; engine++) {
     TuttiCosts *costs = &cluster->device.costs[engine];
     *costs = read_costs (tutti_field_object (engines, tutti_engine_names[engine]), common);
     costs->fast_launch = MIN (costs->fast_launch, costs->launch);
   }
-  cluster->device.engine =
-      tutti_field_choice (device, "engine", tutti_engine_names, TUTTI_ENGINE_AICPU);
+  cluster->device.engine = tutti_field_choice (device, "engine", tutti_engine_names,
+                                               is_gpu ? TUTTI_ENGINE_FUSED : TUTTI_ENGINE_AICPU);
   cluster->device.flops = tutti_field_positive (device, "flops", TUTTI_FLOPS, 0);
   cluster->device.efficiency = tutti_field_efficiency (device, "efficiency", 1);
   cluster->device.bandwidth = tutti_field_rate (device, "bandwidth", 0);
@@ -312,10 +314,10 @@ tutti_description_read (cJSON *json, const char *name, GError **error)
   read_intra (top, cluster);
   read_nic (top, cluster);
   read_fabric (top, cluster);
+  tutti_library_read (top, cluster);
   read_device (top, cluster);
   cluster->host = tutti_host_read (top, cluster->devices_per_node);
   tutti_faults_read (top, cluster);
-  tutti_library_read (top, cluster);
   read_sources (top);
   return tutti_reader_finish (top, error) ? g_steal_pointer (&cluster) : NULL;
 }

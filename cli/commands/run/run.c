@@ -43,8 +43,8 @@ run_local_rank (TuttiEngine *engine, void *data, GError **error)
 static gboolean
 run_locally (const TuttiOptions *options, const TuttiRunSettings *settings, GError **error)
 {
-  g_autoptr (TuttiStudy) study =
-      tutti_study_new (options, &(TuttiStudyRules){ .sizes = DEFAULT_SIZES }, error);
+  g_autoptr (TuttiStudy) study = tutti_study_new (
+      options, &(TuttiStudyRules){ .sizes = DEFAULT_SIZES, .place = TUTTI_ON_HOST }, error);
 
   return study != NULL && tutti_ranks_check_count (tutti_cluster_size (study->cluster), error) &&
          tutti_run_check_cases (study, NULL, error) &&
@@ -81,7 +81,8 @@ run_joined (TuttiEngine *engine, void *data, GError **error)
 
   const TuttiStudyRules rules = { .cluster = hosts,
                                   .sizes = DEFAULT_SIZES,
-                                  .quiet = tutti_engine_rank (engine) != 0 };
+                                  .quiet = tutti_engine_rank (engine) != 0,
+                                  .place = TUTTI_ON_HOST };
   g_autoptr (TuttiStudy) study = tutti_study_new (run->options, &rules, error);
   return study != NULL && check_launched_cases (engine, study, error) &&
          tutti_run_rank (engine, study, run->settings, error);

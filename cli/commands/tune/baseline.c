@@ -11,10 +11,10 @@ typedef struct {
 
 /* Leaves @trial as it is if the job is refused. */
 static gboolean
-try_split (const TuttiStudy *study, const TuttiCase *tuned, double split,
+try_split (const TuttiStudy *study, const TuttiTuning *tuned, double split,
            const TuttiSimOptions *how, Baseline *trial, GError **error)
 {
-  const char *asked = tuned->choice.algo;
+  const char *asked = tuned->wanted.algo;
   TuttiChoice choice = tutti_choice_open ();
   TuttiSimOptions quickly = *how;
   TuttiPrediction prediction;
@@ -23,8 +23,8 @@ try_split (const TuttiStudy *study, const TuttiCase *tuned, double split,
   choice.algo = asked != NULL && g_str_has_prefix (asked, "parallel{")
                     ? asked
                     : g_intern_static_string ("parallel");
-  choice.matcher = tuned->choice.matcher;
-  choice.engine = tuned->choice.engine;
+  choice.matcher = tuned->wanted.matcher;
+  choice.engine = tuned->wanted.engine;
   choice.split = split;
   quickly.skips_hash = TRUE;
 
@@ -40,12 +40,13 @@ try_split (const TuttiStudy *study, const TuttiCase *tuned, double split,
 }
 
 gboolean
-tutti_baseline_add (TuttiTable *table, const TuttiStudy *study, const TuttiCase *tuned,
-                    const TuttiSimOptions *how, double tuned_seconds, GError **error)
+tutti_baseline_add (TuttiTable *table, const TuttiStudy *study, const TuttiTuning *tuned,
+                    const TuttiSimOptions *how, GError **error)
 {
   Baseline by_default = { NAN, NAN };
 
-  if (!try_split (study, tuned, DEFAULT_SPLIT, how, &by_default, error))
+  if (!tutti_target_is_gpu (study->limits.target) &&
+      !try_split (study, tuned, DEFAULT_SPLIT, how, &by_default, error))
     return FALSE;
 
   const double split = by_default.formula_split;
@@ -58,7 +59,12 @@ tutti_baseline_add (TuttiTable *table, const TuttiStudy *study, const TuttiCase 
   tutti_table_number (table, "hccl_formula_split", TUTTI_IF_WIDE ("formula"), split, 3);
   tutti_table_number (table, "hccl_formula_us", TUTTI_IF_WIDE ("HCCL formula (us)"),
                       formula.seconds * 1e6, 2);
-  tutti_table_number (table, "speedup", "speed-up (x)",
-                      fmin (by_default.seconds, formula.seconds) / tuned_seconds, 2);
+  tutti_table_number (table, "library_us", TUTTI_IF_ROOM ("library (us)"),
+                      tuned->library_seconds * 1e6, 2);
+
+  const double before = study->limits.target != TUTTI_FOR_TUTTI
+                            ? tuned->library_seconds
+                            : fmin (by_default.seconds, formula.seconds);
+  tutti_table_number (table, "speedup", "speed-up (x)", before / tuned->prediction.seconds, 2);
   return TRUE;
 }

@@ -1,11 +1,10 @@
-/* What tuning is measured against: the parallel executor as HCCL would set it up. */
+/* What a tuned choice is compared with: the library's own collective where a library runs the
+ * calls, and else HCCL's parallel executor with the better of its two splits. */
 #pragma once
 
 #include "cli/options/study.h"
-#include "sim/predict/simulate.h"
+#include "sim/tune/tune.h"
 
-/* Adds to the newest row its times with HCCL's default split and with the split of HCCL's port
- * formula, and the gain of @tuned_seconds over the faster. They are null where `parallel` does not
- * serve the case. */
-gboolean tutti_baseline_add (TuttiTable *table, const TuttiStudy *study, const TuttiCase *tuned,
-                             const TuttiSimOptions *how, double tuned_seconds, GError **error);
+/* Adds those times and the speed-up to the row of @tuned. */
+gboolean tutti_baseline_add (TuttiTable *table, const TuttiStudy *study, const TuttiTuning *tuned,
+                             const TuttiSimOptions *how, GError **error);

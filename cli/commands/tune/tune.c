@@ -23,6 +23,7 @@
 typedef struct {
   TuttiPlanEntry place;
   TuttiPlanSample sample;
+  TuttiDeployment deployment;
 } Finding;
 
 /* The plan's other entries were tuned for what it holds. */
@@ -50,24 +51,6 @@ show_search (double fraction, G_GNUC_UNUSED void *data)
   tutti_progress (fraction * SEARCH_SHARE, "searching");
 }
 
-/* Where ranks know only their own sizes, a job makes the choice of the largest for all. */
-static void
-spread_choices_of_largest (TuttiTuning *tunings, guint n_tunings)
-{
-  for (TuttiTuning *each = tunings; each < tunings + n_tunings; each++) {
-    const TuttiRequest *request = &each->request;
-    const TuttiTuning *largest = each;
-
-    for (guint i = 0; i < n_tunings && tutti_operator_hides_size (request->op); i++) {
-      const TuttiRequest *other = &tunings[i].request;
-      if (other->op == request->op && other->shape.size == request->shape.size &&
-          other->shape.stride == request->shape.stride && other->bytes > largest->request.bytes)
-        largest = &tunings[i];
-    }
-    each->choice = largest->choice;
-  }
-}
-
 /* Returns: (transfer full): a tuning for each case. */
 static TuttiTuning *
 search (const TuttiStudy *study, const TuttiTuneOptions *how, GError **error)
@@ -81,7 +64,6 @@ search (const TuttiStudy *study, const TuttiTuneOptions *how, GError **error)
   show_search (0, NULL);
   if (!tutti_tune (study->cluster, tunings, study->cases->len, study->limits, how, error))
     return NULL;
-  spread_choices_of_largest (tunings, study->cases->len);
   return g_steal_pointer (&tunings);
 }
 
@@ -92,22 +74,28 @@ report (const TuttiStudy *study, const TuttiTuning *tuning, const TuttiSimOption
   const TuttiRequest *request = &tuning->request;
   g_autoptr (TuttiJob) job =
       tutti_job_new (study->cluster, request, &tuning->choice, study->limits, error);
-  TuttiPrediction prediction;
+  const TuttiPrediction *prediction = &tuning->prediction;
 
-  if (job == NULL || !tutti_simulate (job, how, &prediction, error))
+  if (job == NULL)
     return FALSE;
   *finding = (Finding){
     .place = { .shape = request->shape, .op = request->op, .min_bytes = request->bytes },
-    .sample = { request->bytes, job->request.bytes, tuning->choice, prediction.seconds },
+    .sample = { request->bytes, job->request.bytes, tuning->choice, tuning->general,
+                prediction->seconds },
   };
   tutti_engine_warn (job);
   tutti_results_begin (table, job);
-  tutti_results_time (table, job, prediction.seconds);
+  tutti_results_time (table, job, prediction->seconds);
   tutti_results_bound (table, job);
-  if (!tutti_baseline_add (table, study, &(TuttiCase){ *request, tuning->wanted }, how,
-                           prediction.seconds, error))
+  if (!tutti_baseline_add (table, study, tuning, how, error))
     return FALSE;
-  tutti_results_end_prediction (table, job, &prediction);
+
+  const TuttiSubject subject = { job->teams[0], tutti_calls_get (job->calls, 0),
+                                 .limits = study->limits };
+  finding->deployment = tutti_target_deployment (&subject, job->recipes[0]);
+  tutti_table_text (table, "deploy", study->limits.target != TUTTI_FOR_TUTTI ? "deploy" : NULL,
+                    tutti_deployment_names[finding->deployment]);
+  tutti_results_end_prediction (table, job, prediction);
   return TRUE;
 }
 
@@ -187,6 +175,28 @@ write_plan (TuttiStudy *study, Finding *findings, const char *path, GError **err
   return tutti_plan_save (study->plan, path, error);
 }
 
+static void
+note_deployments (const Finding *findings, guint n_findings, const char *path)
+{
+  g_autofree char *absolute = g_canonicalize_filename (path != NULL ? path : "plan.json", NULL);
+  g_autofree char *plan = path != NULL ? g_shell_quote (absolute) : g_strdup ("PLAN");
+  gboolean is_used[TUTTI_DEPLOY_IMPOSSIBLE + 1] = { FALSE };
+
+  for (guint i = 0; i < n_findings; i++)
+    is_used[findings[i].deployment] = TRUE;
+  if (is_used[TUTTI_DEPLOY_PRELOAD])
+    tutti_note ("preload: start the job with LD_PRELOAD=libtutti-nccl.so TUTTI_PLAN=%s", plan);
+  if (is_used[TUTTI_DEPLOY_TUNER])
+    tutti_note ("tuner: start the job with NCCL_TUNER_PLUGIN=libnccl-tuner-tutti.so TUTTI_PLAN=%s",
+                plan);
+  if (is_used[TUTTI_DEPLOY_EXPORT])
+    tutti_note ("export: HCCL takes one setting for all sizes, so choose the call that matters: "
+                "tutti export --plan %s --to hccl --op OP --bytes SIZE",
+                plan);
+  if (is_used[TUTTI_DEPLOY_IMPOSSIBLE])
+    tutti_note ("none: the library cannot be made to run this, so its gain cannot be collected");
+}
+
 TuttiTable *
 tutti_study_tune (TuttiStudy *study, const TuttiTuneOptions *options, const char *path,
                   GError **error)
@@ -202,11 +212,12 @@ tutti_study_tune (TuttiStudy *study, const TuttiTuneOptions *options, const char
   if (tunings == NULL)
     return NULL;
   for (guint i = 0; i < n; i++) {
-    tutti_progress (SEARCH_SHARE + (1 - SEARCH_SHARE) * i / n, "comparing with HCCL's splits");
+    tutti_progress (SEARCH_SHARE + (1 - SEARCH_SHARE) * i / n, "comparing");
     if (!report (study, &tunings[i], &how.sim, table, &findings[i], error))
       return NULL;
     tutti_study_case (study, i)->choice = tunings[i].choice;
   }
+  note_deployments (findings, n, path);
   return write_plan (study, findings, path, error) ? g_steal_pointer (&table) : NULL;
 }
 
@@ -241,14 +252,11 @@ run_tune (TuttiOptions *options, GError **error)
   char *workload = (char *) tutti_option_text (options, "workload");
   const TuttiStudyRules rules = { .sizes = "1KiB..1GiB", .ignore_entries = TRUE };
   TuttiTuneOptions how = { 0 };
-  int target = TUTTI_FOR_TUTTI;
 
-  if (!tutti_option_name ("--for", tutti_option_text (options, "for"), tutti_target_names, &target,
-                          error) ||
-      !tutti_own_int (options, "jobs", 1, TUTTI_MAX_WORKERS, &how.n_workers, error))
+  if (!tutti_own_int (options, "jobs", 1, TUTTI_MAX_WORKERS, &how.n_workers, error))
     return FALSE;
   how.sim.fold = options->fold;
-  how.target = target;
+  how.is_strict = options->target != NULL;
 
   g_autoptr (TuttiStudy) study = tutti_study_new (options, &rules, error);
   if (study == NULL || (study->plan != NULL && !check_extends (study, options->plan, error)))
@@ -271,7 +279,6 @@ const TuttiCommand tutti_tune_command = {
     .extends_plan = TRUE,
 .own = {
     TUTTI_JOBS_OPTION,
-    { "for", "LIBRARY", "Search only what hccl or nccl can be told", 0 },
     { "workload", "FILE", "Tune the calls of what `tutti replay` reads", 0 },
 },
 .run = run_tune,
