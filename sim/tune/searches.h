@@ -1,8 +1,17 @@
 /* Runs searches side by side, and simulates each round of their proposals on all cores. */
 #pragma once
 
+#include "sim/predict/simulate.h"
 #include "sim/tune/search.h"
-#include "sim/tune/tune.h"
+
+/* All zero is the default. */
+typedef struct {
+  TuttiSimOptions sim;
+  gboolean is_strict; /* an algorithm that was asked for is refused if the target cannot run it */
+  int n_workers;      /* 0 is one for each core */
+  void (*progress) (double fraction, void *data); /* may be NULL */
+  void *data;
+} TuttiTuneOptions;
 
 /* @searches is an array of TuttiSearch. Progress is shown as going from @from to @to. */
 gboolean tutti_searches_run (GPtrArray *searches, const TuttiTuneOptions *options, double from,

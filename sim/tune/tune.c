@@ -3,7 +3,6 @@
 #include "sim/tune/tune.h"
 
 #include "base/core/workers.h"
-#include "sim/tune/searches.h"
 
 /* To replace the library's own choice. A smaller gain is not worth deploying. */
 #define MIN_GAIN 1.02

@@ -1,8 +1,7 @@
 /* Finds the fastest algorithm, templates, split and loop by simulation. */
 #pragma once
 
-#include "algos/export/target.h"
-#include "sim/predict/simulate.h"
+#include "sim/tune/searches.h"
 
 typedef struct {
   TuttiRequest request;
@@ -14,15 +13,6 @@ typedef struct {
   double library_seconds;     /* of the library's own collective; NAN if the target has none */
   int n_simulations;
 } TuttiTuning;
-
-/* All zero is the default. */
-typedef struct {
-  TuttiSimOptions sim;
-  gboolean is_strict; /* an algorithm that was asked for is refused if the target cannot run it */
-  int n_workers;      /* 0 is one for each core */
-  void (*progress) (double fraction, void *data); /* may be NULL */
-  void *data;
-} TuttiTuneOptions;
 
 /* Tunes all of @tunings together, for the target of @limits. The results do not depend on the
  * number of workers. */

@@ -110,7 +110,7 @@ test_auto_keeps_the_nics_of_unequal_nodes_busy (void **state G_GNUC_UNUSED)
   /* The four ranks of a group's smaller node reduce-scatter and all-gather on their mesh. */
   const double on_the_mesh = 2 / (4 * 28.0);
 
-  assert_true (predict (job_of (cluster, request, choice_of (NULL)), NULL).prediction.seconds <
+  assert_true (predict (job_of (cluster, request, choice_of (NULL)), NULL).seconds <
                1.1 * on_the_mesh);
 }
 
