@@ -3,7 +3,6 @@
 #include "base/core/settings.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -75,27 +74,45 @@ open_vendor (gboolean rccl, GString *tried)
 
 static TuttiNccl loaded;
 
-static void
-load (void)
+void
+tutti_nccl_use (void *handle)
 {
-  TuttiNccl *nccl = &loaded;
+  loaded.handle = handle;
+}
+
+static void
+search (TuttiNccl *nccl)
+{
   const gboolean has_amd_only = g_file_test ("/dev/kfd", G_FILE_TEST_EXISTS) &&
                                 !g_file_test ("/dev/nvidiactl", G_FILE_TEST_EXISTS);
   const gboolean is_chosen = tutti_setting (OVERRIDE) != NULL;
   g_autoptr (GString) tried = g_string_new (NULL);
-  struct link_map *map = NULL;
 
   nccl->handle = open_vendor (has_amd_only, tried);
   if (nccl->handle == NULL && !is_chosen)
     nccl->handle = open_vendor (!has_amd_only, tried);
-  if (nccl->handle == NULL || dlinfo (nccl->handle, RTLD_DI_LINKMAP, &map) != 0) {
+  if (nccl->handle == NULL)
     nccl->why_not = g_strdup_printf (
         is_chosen ? "the library that " OVERRIDE " names cannot be loaded (%s)"
                   : "neither NCCL nor RCCL was found (%s); install one, or name it in " OVERRIDE,
         tried->str);
+}
+
+static void
+load (void)
+{
+  TuttiNccl *nccl = &loaded;
+  Dl_info found;
+
+  if (nccl->handle == NULL)
+    search (nccl);
+  if (nccl->handle == NULL)
+    return;
+  if (dladdr (dlsym (nccl->handle, "ncclGetErrorString"), &found) == 0) {
+    nccl->why_not = g_strdup ("the library that was loaded is neither NCCL nor RCCL");
     return;
   }
-  nccl->path = g_strdup (map->l_name);
+  nccl->path = g_strdup (found.dli_fname);
 
   g_autofree char *file = g_path_get_basename (nccl->path);
   nccl->is_rccl = strstr (file, "rccl") != NULL;

@@ -18,6 +18,10 @@ typedef struct {
 
 const TuttiNccl *tutti_nccl (void);
 
+/* Makes tutti_nccl() take its functions from @handle, which is dlopen()'s or RTLD_NEXT, and search
+ * for no library. Call it before the first tutti_nccl(). */
+void tutti_nccl_use (void *handle);
+
 /* Opens the first of @names that loads, by itself or in one of the folders of CUDA, or @for_rccl of
  * ROCm; or only the file that the environment's @override names. Appends the reasons for failing to
  * @tried. */

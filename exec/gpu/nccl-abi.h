@@ -10,6 +10,9 @@ typedef int TuttiNcclType;
 typedef int TuttiNcclOp;
 typedef void *TuttiNcclComm;
 typedef void *TuttiNcclStream;
+typedef struct {
+  char internal[128];
+} TuttiNcclId;
 #endif
 
 /* X (ours, NCCL's name, NCCL's value) */
@@ -56,6 +59,11 @@ typedef void *TuttiNcclStream;
   X (const char *, ncclGetErrorString, (TuttiNcclResult))                                          \
   X (const char *, ncclGetLastError, (TuttiNcclComm))                                              \
   X (TuttiNcclResult, ncclCommInitAll, (TuttiNcclComm *, int, const int *))                        \
+  X (TuttiNcclResult, ncclGetUniqueId, (TuttiNcclId *))                                            \
+  X (TuttiNcclResult, ncclCommInitRank, (TuttiNcclComm *, int, TuttiNcclId, int))                  \
+  X (TuttiNcclResult, ncclCommCount, (TuttiNcclComm, int *))                                       \
+  X (TuttiNcclResult, ncclCommUserRank, (TuttiNcclComm, int *))                                    \
+  X (TuttiNcclResult, ncclCommCuDevice, (TuttiNcclComm, int *))                                    \
   X (TuttiNcclResult, ncclCommDestroy, (TuttiNcclComm))                                            \
   X (TuttiNcclResult, ncclCommAbort, (TuttiNcclComm))                                              \
   X (TuttiNcclResult, ncclCommGetAsyncError, (TuttiNcclComm, TuttiNcclResult *))                   \

@@ -8,9 +8,11 @@ typedef ncclDataType_t TuttiNcclType;
 typedef ncclRedOp_t TuttiNcclOp;
 typedef ncclComm_t TuttiNcclComm;
 typedef cudaStream_t TuttiNcclStream;
+typedef ncclUniqueId TuttiNcclId;
 #include "exec/gpu/nccl-abi.h"
 
-/* What the loader has in place of those five. */
+/* What the loader has in place of those types. */
+_Static_assert(sizeof (ncclUniqueId) == 128, "ids are 128 bytes");
 _Static_assert(sizeof (ncclResult_t) == sizeof (int), "results are ints");
 _Static_assert(sizeof (ncclDataType_t) == sizeof (int), "types are ints");
 _Static_assert(sizeof (ncclRedOp_t) == sizeof (int), "reductions are ints");
