@@ -33,7 +33,7 @@ add_extrapolation (TuttiTable *table, const TuttiJob *job)
     if (!g_strv_contains ((const char *const *) operators, tutti_operator_names[job->request.op]))
       beyond[n] = "op";
   }
-  tutti_table_names (table, "beyond_calibration", "beyond calibration", beyond);
+  tutti_table_names (table, "beyond_calibration", TUTTI_IF_ROOM ("beyond calibration"), beyond);
 }
 
 static void

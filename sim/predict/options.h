@@ -21,6 +21,5 @@ typedef struct {
   /* Operations beyond which folding approximates; beyond which it averages the fabric too, which is
    * rougher; and beyond which a job is refused. */
   double fold_budget, fabric_budget, max_ops;
-  gboolean skips_argcheck; /* for searches, since it is the same beside every choice */
-  gboolean skips_hash;     /* where folding makes it extra work */
+  gboolean skips_hash; /* where folding makes it extra work */
 } TuttiSimOptions;

@@ -78,8 +78,7 @@ tutti_simulate (const TuttiJob *job, const TuttiSimOptions *options, TuttiPredic
 
   if (options == NULL)
     options = &defaults;
-  if (!options->skips_argcheck && (times_check || !options->skips_hash) &&
-      !tutti_job_new_argcheck (job, &check, error))
+  if ((times_check || !options->skips_hash) && !tutti_job_new_argcheck (job, &check, error))
     return FALSE;
 
   const TuttiFolding folding = choose_folding (job, options);

@@ -24,7 +24,7 @@ simulate_trial (const TuttiSearch *search, TuttiSimOptions options, TuttiTrial *
   trial->seconds = INFINITY;
   options.give_up_after = trial->give_up_after;
   options.trace_path = NULL;
-  options.skips_hash = options.skips_argcheck = TRUE;
+  options.skips_hash = TRUE;
   options.slack = TUTTI_TUNING_SLACK;
   options.fold_budget = TUTTI_QUICK_FOLD_BUDGET;
   options.max_ops = trial->give_up_after > 0 ? TUTTI_MAX_RIVAL_OPS : 0;

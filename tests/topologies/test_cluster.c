@@ -151,9 +151,9 @@ ascend_engines_differ_and_replay_faster (void **state G_GNUC_UNUSED)
   for (size_t i = 0; i < G_N_ELEMENTS (names); i++) {
     g_autoptr (TuttiCluster) cluster = tutti_cluster_load (names[i], NULL, NULL);
     const TuttiCosts *costs = cluster->device.costs;
-    for (int engine = 0; engine < TUTTI_N_ENGINES; engine++) {
+    for (int engine = 0; engine <= TUTTI_ENGINE_AIV; engine++) {
       assert_true (costs[engine].fast_launch < costs[engine].launch);
-      assert_true (costs[engine].launch != costs[(engine + 1) % TUTTI_N_ENGINES].launch);
+      assert_true (costs[engine].launch != costs[(engine + 1) % (TUTTI_ENGINE_AIV + 1)].launch);
     }
   }
 }

@@ -190,8 +190,9 @@ note_deployments (const Finding *findings, guint n_findings, const char *path)
     tutti_note ("tuner: start the job with NCCL_TUNER_PLUGIN=libnccl-tuner-tutti.so TUTTI_PLAN=%s",
                 plan);
   if (is_used[TUTTI_DEPLOY_EXPORT])
-    tutti_note ("export: HCCL takes one setting for all sizes, so choose the call that matters: "
-                "tutti export --plan %s --to hccl --op OP --bytes SIZE",
+    tutti_note ("export: HCCL takes one setting for all sizes, so name the call that matters: "
+                "tutti export --plan %s --to hccl --op OP --bytes SIZE --target-version VERSION "
+                "--allow-slower",
                 plan);
   if (is_used[TUTTI_DEPLOY_IMPOSSIBLE])
     tutti_note ("none: the library cannot be made to run this, so its gain cannot be collected");
