@@ -167,7 +167,8 @@ add_library (TuttiStudy *study, GError **error)
 {
   g_autofree char *setting =
       g_strconcat ("library=", tutti_target_names[study->limits.target], NULL);
-  const TuttiClusterOverrides overrides = { .settings = (char *[]){ setting, NULL } };
+  char *newest = study->limits.target == TUTTI_FOR_HCCL ? "vendor.generation=ascend-950" : NULL;
+  const TuttiClusterOverrides overrides = { .settings = (char *[]){ setting, newest, NULL } };
   g_autoptr (TuttiCluster) bare = study->cluster;
 
   study->cluster = tutti_cluster_from_json (bare->json, &overrides, error);

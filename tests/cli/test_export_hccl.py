@@ -81,7 +81,8 @@ def test_every_name_is_one_that_the_target_knows(tutti, preset, options):
         count_known_names(older, False)
         assert is_950 or "HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO" not in older
         n_names += count_known_names(export(tutti, "--op", op, *NEWEST)[0], is_950)
-    if "hccl" in options and (is_950 or options == ("--nodes", 2, "--for", "hccl")):
+    # Where HCCL's own choice wins, as it may on one node, nothing needs a name.
+    if options in (("--nodes", 2), ("--nodes", 2, "--for", "hccl")):
         assert n_names > 0
 
 

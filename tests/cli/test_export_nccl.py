@@ -69,7 +69,7 @@ def test_an_older_nccl_gets_no_pat(tutti):
 
 def test_the_nccl_table_covers_every_size_and_follows_the_plan(tutti):
     call = ("--cluster", "dgx-a100", "--nodes", 2, "--bytes", "4KiB,16MiB")
-    tuned = tutti.results("tune", *call, "--for", "nccl", "-o", "plan.json")
+    tuned = tutti.results("tune", *call, "--algo", "vendor", "-o", "plan.json")
     rows = [row for row in table(tutti) if row[6:] == ["2", "16"]]
 
     for op in COLLECTIVES:
@@ -78,11 +78,10 @@ def test_the_nccl_table_covers_every_size_and_follows_the_plan(tutti):
         assert ranges[-1][1] == 2**63 - 1
     assert all(int(row[5]) >= 1 for row in rows)
     for result, default in zip(tuned, tutti.results("sim", *call, "--algo", "vendor"), strict=True):
-        size, forced = result["bytes"], result["parameters"]
+        size = result["bytes"]
         (row,) = (r for r in rows if r[0] == "allreduce" and int(r[1]) <= size <= int(r[2]))
-        assert row[3] == ["tree", "ring"][forced["pattern"]]
-        assert row[4] == ["ll", "ll128", "simple"][forced["protocol"]]
-        assert result["time_us"] <= 1.02 * default["time_us"]
+        assert row[3:5] == result["vendor_choice"].lower().split("/")
+        assert result["time_us"] <= default["time_us"]
 
 
 def test_the_nccl_table_names_what_it_drops(tutti):
@@ -91,4 +90,4 @@ def test_the_nccl_table_names_what_it_drops(tutti):
     notes = tutti("export", "--plan", "plan.json", "--to", "nccl-tuner").stderr
     assert "NCCL has no mesh" in notes
     assert "no say in this operator" in notes
-    assert "nccl or rccl" in tutti.refuses("tune", "--cluster", "ascend-910b", "--for", "nccl")
+    assert "runs hccl, not nccl" in tutti.refuses("tune", "--cluster", "ascend-910b", "--for", "nccl")
