@@ -4,6 +4,13 @@
 #include "base/text/pattern.h"
 #include "base/text/units.h"
 
+#define MAX_NAMED_RANGES 4
+
+typedef struct {
+  char *text;
+  GArray *ranges; /* of TuttiPlanEntry: shallow copies, with neighbours joined */
+} Note;
+
 uint64_t
 tutti_export_largest_size (const TuttiPlanEntry *entry)
 {
@@ -12,21 +19,85 @@ tutti_export_largest_size (const TuttiPlanEntry *entry)
              : entry->max_bytes;
 }
 
-void
-tutti_export_note (GPtrArray *notes, const TuttiPlanEntry *entry, const char *format, ...)
+char *
+tutti_export_describe (const TuttiPlanEntry *entry)
 {
   g_autofree char *least = tutti_size_format (entry->min_bytes);
   g_autofree char *most = tutti_size_format (entry->max_bytes);
-  GString *note = g_string_new (tutti_operator_names[entry->op]);
+  g_autofree char *stride =
+      entry->shape.stride > 1 ? g_strdup_printf (" %d apart", entry->shape.stride) : g_strdup ("");
+
+  return g_strdup_printf ("%s from %s to %s on %d ranks%s", tutti_operator_names[entry->op], least,
+                          most, entry->shape.size, stride);
+}
+
+static void
+free_note (void *data)
+{
+  Note *note = data;
+
+  g_free (note->text);
+  g_array_unref (note->ranges);
+  g_free (note);
+}
+
+GPtrArray *
+tutti_export_notes_new (void)
+{
+  return g_ptr_array_new_with_free_func (free_note);
+}
+
+static Note *
+note_with (GPtrArray *notes, const char *text)
+{
+  for (guint i = 0; i < notes->len; i++)
+    if (g_str_equal (((Note *) notes->pdata[i])->text, text))
+      return notes->pdata[i];
+
+  Note *note = g_new (Note, 1);
+  *note = (Note){ g_strdup (text), g_array_new (FALSE, FALSE, sizeof (TuttiPlanEntry)) };
+  g_ptr_array_add (notes, note);
+  return note;
+}
+
+void
+tutti_export_note (GPtrArray *notes, const TuttiPlanEntry *entry, const char *format, ...)
+{
   va_list arguments;
 
-  g_string_append_printf (note, " from %s to %s on %d ranks", least, most, entry->shape.size);
-  if (entry->shape.stride > 1)
-    g_string_append_printf (note, " %d apart", entry->shape.stride);
   va_start (arguments, format);
-  g_string_append_vprintf (g_string_append (note, ": "), format, arguments);
+  g_autofree char *text = g_strdup_vprintf (format, arguments);
   va_end (arguments);
-  g_ptr_array_add (notes, g_string_free (note, FALSE));
+
+  GArray *ranges = note_with (notes, text)->ranges;
+  if (entry == NULL)
+    return;
+
+  TuttiPlanEntry *last =
+      ranges->len > 0 ? &g_array_index (ranges, TuttiPlanEntry, ranges->len - 1) : NULL;
+  if (last != NULL && tutti_plan_entry_serves (last, entry->shape, entry->op) &&
+      last->max_bytes + 1 == entry->min_bytes)
+    last->max_bytes = entry->max_bytes;
+  else
+    g_array_append_vals (ranges, entry, 1);
+}
+
+char *
+tutti_export_note_text (const GPtrArray *notes, guint index)
+{
+  const Note *note = notes->pdata[index];
+  const guint n_ranges = note->ranges->len;
+  GString *text = g_string_new (NULL);
+
+  for (guint i = 0; i < MIN (n_ranges, MAX_NAMED_RANGES); i++) {
+    g_autofree char *range =
+        tutti_export_describe (&g_array_index (note->ranges, TuttiPlanEntry, i));
+    g_string_append_printf (text, "%s%s", i > 0 ? ", " : "", range);
+  }
+  if (n_ranges > MAX_NAMED_RANGES)
+    g_string_append_printf (text, " and %u more", n_ranges - MAX_NAMED_RANGES);
+  g_string_append_printf (text, "%s%s", n_ranges > 0 ? ": " : "", note->text);
+  return g_string_free (text, FALSE);
 }
 
 #define VERSION_PATTERN                                                                            \

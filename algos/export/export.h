@@ -1,5 +1,5 @@
-/* Plans in the words of other libraries. Whatever a target cannot express is added to @notes, an
- * array of strings. Each function returns (transfer full) the text of a file. */
+/* Plans in the words of other libraries. Whatever a target cannot express is added to @notes, from
+ * tutti_export_notes_new(). Each function returns (transfer full) the text of a file. */
 #pragma once
 
 #include "algos/select/plan.h"
@@ -50,6 +50,14 @@ char *tutti_export_nccl_tuner (const TuttiPlan *plan, const TuttiExportOptions *
 /* Returns: the largest size that was tuned, or else that is covered. */
 uint64_t tutti_export_largest_size (const TuttiPlanEntry *entry);
 
-/* The note starts such as "allreduce from 1 MiB to 4 MiB on 32 ranks: ". */
+/* Returns: (transfer full): such as "allreduce from 1 MiB to 4 MiB on 32 ranks". */
+char *tutti_export_describe (const TuttiPlanEntry *entry);
+
+GPtrArray *tutti_export_notes_new (void);
+
+/* @entry may be NULL. Entries that get the same text share one note. */
 void tutti_export_note (GPtrArray *notes, const TuttiPlanEntry *entry, const char *format, ...)
     G_GNUC_PRINTF (3, 4);
+
+/* Returns: (transfer full): the note at @index, with the calls that it is about. */
+char *tutti_export_note_text (const GPtrArray *notes, guint index);

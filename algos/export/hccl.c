@@ -37,7 +37,8 @@ static Sample
 sample_of (const Export *export, const TuttiPlanEntry *entry, uint64_t bytes)
 {
   const TuttiRequest request = { entry->op, .bytes = bytes, .skew = TUTTI_DEFAULT_SKEW };
-  const TuttiLimits limits = { export->plan->buffer_bytes, export->plan->deterministic, TUTTI_FOR_HCCL };
+  const TuttiLimits limits = { export->plan->buffer_bytes, export->plan->deterministic,
+                               TUTTI_FOR_HCCL };
   Sample sample = { .team = tutti_team_of_shape (export->cluster, entry->shape, 0),
                     .calls = tutti_calls_new (&request, entry->shape.size, NULL) };
 
@@ -269,19 +270,19 @@ note_side_effects (const Export *export, const char *text, gboolean allows_slowe
       tutti_hccl_find_slowdown (&export->wanted, export->cluster, export->plan);
 
   if (slowdown != NULL)
-    g_ptr_array_add (
-        notes,
-        g_strdup_printf ("HCCL's settings hold for every call, and with the plan's, %s%s", slowdown,
-                         allows_slower ? ""
-                                       : "; those that slow any call are left out. If the "
-                                         "job makes no such calls, allow slower calls"));
+    tutti_export_note (notes, NULL,
+                       "HCCL's settings hold for every call, and with the plan's, %s%s", slowdown,
+                       allows_slower ? ""
+                                     : "; those that slow any call are left out. If the "
+                                       "job makes no such calls, allow slower calls");
   if (strstr (text, "NEW_SELECTOR") != NULL &&
       (!names[TUTTI_ALLREDUCE] || !names[TUTTI_REDUCESCATTER] || !names[TUTTI_ALLGATHER]))
-    g_ptr_array_add (notes, g_strdup ("under HCCL_USE_NEW_SELECTOR, HCCL's own cost model chooses "
-                                      "for those of allreduce, reducescatter and allgather that "
-                                      "HCCL_ALGO does not name"));
+    tutti_export_note (notes, NULL,
+                       "under HCCL_USE_NEW_SELECTOR, HCCL's own cost model chooses "
+                       "for those of allreduce, reducescatter and allgather that "
+                       "HCCL_ALGO does not name");
   if (*text == '\0')
-    g_ptr_array_add (notes, g_strdup ("nothing is set, so HCCL keeps its defaults"));
+    tutti_export_note (notes, NULL, "nothing is set, so HCCL keeps its defaults");
 }
 
 static TuttiCluster *

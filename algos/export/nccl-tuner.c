@@ -10,7 +10,7 @@
  * A row of NVLS or PAT, which not every type and reduction can use, is followed by a ring or tree.
  */
 #include "algos/export/export.h"
-#include "algos/vendor/nccl-model.h"
+#include "algos/export/nccl-tuning.h"
 #include "base/core/error.h"
 
 #include <string.h>
@@ -63,6 +63,8 @@ translate (const TuttiPlanEntry *entry, TuttiChoice *forced)
   *forced = tutti_choice_open ();
   if (g_str_equal (algo, "vendor"))
     *forced = entry->choice;
+  else if (entry->choice.engine == TUTTI_ENGINE_ROUNDS)
+    return FALSE; /* it won as rounds, which says nothing of NCCL's form of it */
   else if (g_str_equal (algo, is_rooted ? "chain" : "ring"))
     tutti_choice_set (forced, "pattern", TUTTI_NCCL_RING);
   else if (g_str_equal (algo, "double-tree") && entry->op == TUTTI_ALLREDUCE)
@@ -140,14 +142,10 @@ stretch_end (const Section *section, TuttiOperator op, uint64_t first)
 static void
 print_row (const Section *section, TuttiOperator op, uint64_t first, uint64_t last, Row row)
 {
-  static const char *const patterns[TUTTI_NCCL_N_PATTERNS] = { "tree", "ring", "nvls", "nvls_tree",
-                                                               "pat" };
-  static const char *const protocols[TUTTI_NCCL_N_PROTOCOLS] = { "ll", "ll128", "simple" };
-
   g_string_append_printf (
       section->table->text, "%s,%" G_GUINT64_FORMAT ",%" G_GUINT64_FORMAT ",%s,%s,%d,%d,%d\n",
-      tutti_operator_names[op], first, last, patterns[row.choice.pattern],
-      protocols[row.choice.protocol], row.channels, section->nodes, section->ranks);
+      tutti_operator_names[op], first, last, tutti_nccl_pattern_names[row.choice.pattern],
+      tutti_nccl_protocol_names[row.choice.protocol], row.channels, section->nodes, section->ranks);
 }
 
 static void
@@ -178,11 +176,9 @@ print_section (const Section *section)
 static Section
 section_for (Table *table, TuttiShape shape)
 {
-  g_autoptr (TuttiTeam) team = tutti_team_of_shape (table->plan->cluster, shape, 0);
-  const TuttiPaths paths = tutti_paths_of (team);
+  const TuttiNcclGroup group = tutti_nccl_group (table->plan->cluster, shape);
 
-  return (Section){ table,       shape,      tutti_nccl_machine (table->plan->cluster, &paths),
-                    paths.nodes, shape.size, FALSE };
+  return (Section){ table, shape, group.machine, group.nodes, shape.size, FALSE };
 }
 
 /* Returns: FALSE if an earlier group has the same counts of nodes and ranks. */
@@ -234,7 +230,13 @@ note_loss (const Table *table, const TuttiPlanEntry *entry, gboolean is_hidden, 
 
   for (size_t i = 0; i < G_N_ELEMENTS (collectives); i++)
     is_tunable |= entry->op == collectives[i];
-  if (!is_tunable)
+  if (tutti_choice_is_vendor (&entry->choice) && !tutti_nccl_entry_forces (entry))
+    return;
+  if (entry->choice.engine == TUTTI_ENGINE_ROUNDS)
+    tutti_export_note (notes, entry,
+                       "NCCL keeps its own choice; to run tutti's schedule, start the job with "
+                       "LD_PRELOAD=libtutti-nccl.so and TUTTI_PLAN");
+  else if (!is_tunable)
     tutti_export_note (notes, entry, "left out: NCCL's tuner has no say in this operator");
   else if (is_hidden)
     tutti_export_note (notes, entry,
@@ -261,10 +263,13 @@ tutti_export_nccl_tuner (const TuttiPlan *plan, const TuttiExportOptions *option
   gboolean is_hidden = FALSE;
 
   if (plan->cluster->library != TUTTI_LIBRARY_NCCL && plan->cluster->library != TUTTI_LIBRARY_RCCL)
-    g_ptr_array_add (notes, g_strdup ("the plan's cluster does not name nccl or rccl as its "
-                                      "library, so the channel counts are guesses"));
-  if (plan->entries->len == 0)
-    return tutti_refuse_null (error, "the plan has no entries");
+    tutti_export_note (notes, NULL,
+                       "the plan's cluster does not name nccl or rccl as its "
+                       "library, so the channel counts are guesses");
+  if (plan->entries->len == 0) {
+    g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "the plan has no entries");
+    return NULL;
+  }
 
   Table table = {
     plan,

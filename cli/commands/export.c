@@ -2,6 +2,7 @@
 
 #include "base/core/error.h"
 #include "base/text/file.h"
+#include "base/text/names.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/options/options.h"
 #include "cli/options/values.h"
@@ -56,7 +57,7 @@ find_focus (const TuttiPlan *plan, const Words *words, Focus *focus, GError **er
 
 static char *
 write_for (Target target, const TuttiPlan *plan, const Words *words, GPtrArray *notes,
-           GError **error)
+                    GError **error)
 {
   Focus focus = { NULL, 0 };
 
@@ -70,7 +71,7 @@ write_for (Target target, const TuttiPlan *plan, const Words *words, GPtrArray *
     if (tutti_plan_entry (plan, i) != focus.entry)
       tutti_export_note (
           notes, tutti_plan_entry (plan, i),
-          "left out: a file holds one entry; name this one with --op, --bytes and --group");
+          "left out: a file holds one entry; name another with --op, --bytes and --group");
   return tutti_export_msccl (plan, focus.entry, &words->options, notes, error);
 }
 
@@ -108,9 +109,15 @@ run_export (TuttiOptions *options, GError **error)
                   tutti_option_text (options, "executor"),
                   { .in_place = tutti_option_text (options, "in-place") != NULL,
                     .allows_slower = tutti_option_text (options, "allow-slower") != NULL } };
+  const char *to = tutti_option_text (options, "to");
   int target = -1;
 
-  if (!tutti_option_name ("--to", tutti_option_text (options, "to"), target_names, &target, error))
+  if (to != NULL && (tutti_names_equal (to, "nccl") || tutti_names_equal (to, "rccl")))
+    return tutti_refuse (error,
+                         "--to: NCCL and RCCL need no export, since libtutti-nccl.so and "
+                         "libnccl-tuner-tutti.so read the plan; for the table of NVIDIA's example "
+                         "tuner, use --to nccl-tuner");
+  if (!tutti_option_name ("--to", to, target_names, &target, error))
     return FALSE;
   if (options->plan == NULL || target < 0)
     return tutti_refuse (error, "export needs --plan FILE and --to hccl, nccl-tuner or msccl");
@@ -118,12 +125,14 @@ run_export (TuttiOptions *options, GError **error)
     return FALSE;
 
   g_autoptr (TuttiPlan) plan = tutti_plan_load (options->plan, error);
-  g_autoptr (GPtrArray) notes = g_ptr_array_new_with_free_func (g_free);
+  g_autoptr (GPtrArray) notes = tutti_export_notes_new ();
   g_autofree char *text = plan != NULL ? write_for (target, plan, &words, notes, error) : NULL;
   if (text == NULL)
     return FALSE;
-  for (guint i = 0; i < notes->len; i++)
-    tutti_note ("%s", (const char *) notes->pdata[i]);
+  for (guint i = 0; i < notes->len; i++) {
+    g_autofree char *note = tutti_export_note_text (notes, i);
+    tutti_note ("%s", note);
+  }
   if (options->output != NULL)
     return tutti_file_replace (options->output, text, strlen (text), error);
   return tutti_console_print (text, error);

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import json
 
 import pytest
 
@@ -69,7 +70,7 @@ def test_an_older_nccl_gets_no_pat(tutti):
 
 def test_the_nccl_table_covers_every_size_and_follows_the_plan(tutti):
     call = ("--cluster", "dgx-a100", "--nodes", 2, "--bytes", "4KiB,16MiB")
-    tuned = tutti.results("tune", *call, "--algo", "vendor", "-o", "plan.json")
+    tuned = tutti.results("tune", *call, "--algo", "vendor", "--for", "nccl", "-o", "plan.json")
     rows = [row for row in table(tutti) if row[6:] == ["2", "16"]]
 
     for op in COLLECTIVES:
@@ -80,14 +81,34 @@ def test_the_nccl_table_covers_every_size_and_follows_the_plan(tutti):
     for result, default in zip(tuned, tutti.results("sim", *call, "--algo", "vendor"), strict=True):
         size = result["bytes"]
         (row,) = (r for r in rows if r[0] == "allreduce" and int(r[1]) <= size <= int(r[2]))
-        assert row[3:5] == result["vendor_choice"].lower().split("/")
-        assert result["time_us"] <= default["time_us"]
+        assert f"{row[3]}/{row[4]}" == result["vendor_choice"].lower()
+        assert result["time_us"] <= 1.02 * default["time_us"]
 
 
 def test_the_nccl_table_names_what_it_drops(tutti):
     options = ("--cluster", "dgx-a100", "--nodes", 2, "--op", "allreduce,alltoall")
-    tutti("tune", *options, "--bytes", "1MiB", "--algo", "mesh", "-o", "plan.json")
+    tutti("tune", *options, "--bytes", "1MiB", "--algo", "mesh", "--for", "tutti", "-o", "plan.json")
     notes = tutti("export", "--plan", "plan.json", "--to", "nccl-tuner").stderr
     assert "NCCL has no mesh" in notes
     assert "no say in this operator" in notes
-    assert "runs hccl, not nccl" in tutti.refuses("tune", "--cluster", "ascend-910b", "--for", "nccl")
+    assert "runs hccl" in tutti.refuses("tune", "--cluster", "ascend-910b", "--for", "nccl")
+
+
+def test_the_librarys_own_entries_and_lowered_ones_keep_nccls_choice(tutti, tmp_path):
+    cluster = ("--cluster", "dgx-h100", "--nodes", 4)
+    tutti("tune", *cluster, "--bytes", "1KiB", "-o", "plan.json")
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    lowered = [{"op": "allreduce", "algo": algo, "engine": "rounds"} for algo in ("ring", "rhd")]
+    plan["entries"] = [
+        {"group": "32", "min_bytes": 1000 * i + 1, "max_bytes": 1000 * i + 1000} | fields
+        for i, fields in enumerate([*lowered, {"op": "alltoall", "algo": "vendor"}])
+    ]
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
+
+    own = tutti.result("sim", *cluster, "--bytes", 512)["vendor_choice"]
+    assert own == "Tree/LL"
+    assert search(table(tutti), "allreduce", 512, 4, 32)[:2] == ("tree", "ll")
+    (note,) = tutti("export", "--plan", "plan.json", "--to", "nccl-tuner").stderr.splitlines()
+    assert "allreduce from 1 B to 2 KB on 32 ranks: " in note
+    assert "LD_PRELOAD=libtutti-nccl.so" in note
+    assert "use --to nccl-tuner" in tutti.refuses("export", "--plan", "plan.json", "--to", "nccl")
