@@ -35,6 +35,7 @@ add_subdirectory(fuzz)
 add_subdirectory(jobs)
 add_subdirectory(verbs)
 add_subdirectory(gpu)
+add_subdirectory(nccl)
 
 # cli/planning/test_recording.py records it.
 add_executable(example_training ${PROJECT_SOURCE_DIR}/examples/training.c)

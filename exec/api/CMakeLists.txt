@@ -2,7 +2,7 @@
 # exported. So libhccl holds all the code, and libascendcl is an ELF filter on it: it names ACL's
 # functions for the linker, and the loader binds those names to libhccl's.
 # It compiles the run time itself, so that link-time optimisation covers a call's whole way.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c ../runtime/*.c)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS common/*.c acl/*.c hccl/*.c ../runtime/*.c)
 add_library(hccl SHARED ${sources})
 target_link_libraries(hccl PRIVATE tutti_exec)
 # A device's worker may still be running the library's code when a program unloads it.
@@ -39,3 +39,5 @@ foreach(library hccl ascendcl)
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 endforeach()
 install(TARGETS hccl ascendcl)
+
+add_subdirectory(nccl)
