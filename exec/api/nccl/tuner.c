@@ -131,7 +131,7 @@ find_forced (const Tuner *tuner, int function, size_t bytes, Forced *forced)
     if (entry == NULL)
       continue;
     if (!tutti_nccl_entry_forces (entry) ||
-        !tutti_nccl_choose_among (&group->machine, entry->op, bytes, &entry->choice, &choice) ||
+        !tutti_nccl_choose (&group->machine, entry->op, bytes, &entry->choice, &choice) ||
         (is_found && memcmp (&choice, &forced->choice, sizeof choice) != 0))
       return FALSE;
 
