@@ -37,6 +37,7 @@ SUBFOLDERS = {
     "exec": "os memory kernels protocol bootstrap transport engine runtime bench gpu probe api",
     "exec/transport": "core shm tcp verbs .",
     "exec/runtime": "core session .",
+    "exec/gpu": "rounds . bench",
     "exec/api": "common acl hccl nccl",
     "cli": "output options report launch commands api .",
     "cli/commands": "shared tune run capacity . sweep",

@@ -98,3 +98,22 @@ int tutti_call_blocks_a_loop (const TuttiCall *call);
 /* The size by which plans and `auto` choose: the larger buffer, as in nccl-tests. All ranks get
  * the same figure, except in alltoallv, alltoallvc and sendrecv. */
 uint64_t tutti_call_bytes (const TuttiCall *call);
+
+static inline gboolean
+tutti_blocks_equal (const TuttiBlock *a, const TuttiBlock *b, int n_blocks)
+{
+  for (int i = 0; i < n_blocks; i++)
+    if (a[i].peer != b[i].peer || a[i].offset != b[i].offset || a[i].count != b[i].count)
+      return FALSE;
+  return TRUE;
+}
+
+/* For two calls of one rank. */
+static inline gboolean
+tutti_call_equal (const TuttiCall *a, const TuttiCall *b)
+{
+  return a->count == b->count && a->op == b->op && a->dtype == b->dtype && a->redop == b->redop &&
+         a->root == b->root && a->in_place == b->in_place && a->n_sends == b->n_sends &&
+         a->n_recvs == b->n_recvs && tutti_blocks_equal (a->sends, b->sends, a->n_sends) &&
+         tutti_blocks_equal (a->recvs, b->recvs, a->n_recvs);
+}

@@ -32,6 +32,7 @@ const TuttiVariable tutti_settings[] = {
   { "TUTTI_NCCL_LIBRARY", "searched for", "path", .help = "The NCCL or RCCL library to load." },
   { "TUTTI_GPU_RUNTIME", "searched for", "path",
     .help = "The CUDA or HIP run-time library to load." },
+  { "TUTTI_GPU_COMPILER", "searched for", "path", .help = "The NVRTC or hipRTC library to load." },
 
   /* The Python packages read these two. */
   { "TUTTI_BINARY", "searched for", "path",

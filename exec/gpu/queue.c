@@ -2,98 +2,133 @@
 
 #include "base/core/error.h"
 
-#define NO_TYPE ((TuttiGpuType) -1)
+#define NAME_VALUE(ours, name, value) NCCL_##name = (value),
+enum { TUTTI_NCCL_TYPE_TABLE (NAME_VALUE) TUTTI_NCCL_OP_TABLE (NAME_VALUE) NO_TYPE = -1 };
 
-static const TuttiGpuType types[TUTTI_N_DTYPES] = {
-  [TUTTI_FP32] = TUTTI_GPU_FP32,     [TUTTI_FP16] = TUTTI_GPU_FP16,
-  [TUTTI_BF16] = TUTTI_GPU_BF16,     [TUTTI_FP64] = TUTTI_GPU_FP64,
-  [TUTTI_INT8] = TUTTI_GPU_INT8,     [TUTTI_INT16] = NO_TYPE,
-  [TUTTI_INT32] = TUTTI_GPU_INT32,   [TUTTI_INT64] = TUTTI_GPU_INT64,
-  [TUTTI_UINT8] = TUTTI_GPU_UINT8,   [TUTTI_UINT16] = NO_TYPE,
-  [TUTTI_UINT32] = TUTTI_GPU_UINT32, [TUTTI_UINT64] = TUTTI_GPU_UINT64,
+static const TuttiNcclType types[TUTTI_N_DTYPES] = {
+  [TUTTI_FP32] = NCCL_ncclFloat32,  [TUTTI_FP16] = NCCL_ncclFloat16,
+  [TUTTI_BF16] = NCCL_ncclBfloat16, [TUTTI_FP64] = NCCL_ncclFloat64,
+  [TUTTI_INT8] = NCCL_ncclInt8,     [TUTTI_INT16] = NO_TYPE,
+  [TUTTI_INT32] = NCCL_ncclInt32,   [TUTTI_INT64] = NCCL_ncclInt64,
+  [TUTTI_UINT8] = NCCL_ncclUint8,   [TUTTI_UINT16] = NO_TYPE,
+  [TUTTI_UINT32] = NCCL_ncclUint32, [TUTTI_UINT64] = NCCL_ncclUint64,
 };
 
-static const TuttiGpuOp ops[TUTTI_N_REDOPS] = {
-  [TUTTI_SUM] = TUTTI_GPU_SUM, [TUTTI_PROD] = TUTTI_GPU_PROD, [TUTTI_MIN] = TUTTI_GPU_MIN,
-  [TUTTI_MAX] = TUTTI_GPU_MAX, [TUTTI_AVG] = TUTTI_GPU_AVG,
+static const TuttiNcclOp ops[TUTTI_N_REDOPS] = {
+  [TUTTI_SUM] = NCCL_ncclSum, [TUTTI_PROD] = NCCL_ncclProd, [TUTTI_MIN] = NCCL_ncclMin,
+  [TUTTI_MAX] = NCCL_ncclMax, [TUTTI_AVG] = NCCL_ncclAvg,
 };
+
+gboolean
+tutti_gpu_succeeded (TuttiGpuStatus status, GError **error)
+{
+  const gboolean is_input =
+      status == TUTTI_GPU_INVALID_ARGUMENT || status == TUTTI_GPU_INVALID_USAGE;
+
+  return status == TUTTI_GPU_OK || tutti_fail (error,
+                                               is_input ? TUTTI_ERROR_INPUT
+                                               : status == TUTTI_GPU_REMOTE_ERROR ? TUTTI_ERROR_LOST
+                                               : status == TUTTI_GPU_TIMEOUT ? TUTTI_ERROR_TIMEOUT
+                                                                             : TUTTI_ERROR_SYSTEM,
+                                               "%s", tutti_gpu_last_error ());
+}
 
 gboolean
 tutti_gpu_check_call (const TuttiCall *call, GError **error)
 {
-  const gboolean is_float = call->dtype == TUTTI_FP32 || call->dtype == TUTTI_FP16 ||
-                            call->dtype == TUTTI_BF16 || call->dtype == TUTTI_FP64;
-
-  if (types[call->dtype] == NO_TYPE)
-    return tutti_refuse (error, "NCCL and RCCL have no %s", tutti_dtype_names[call->dtype]);
+  if (types[call->dtype] == NO_TYPE && tutti_operator_reduces (call->op))
+    return tutti_refuse (error, "NCCL and RCCL have no %s to reduce; use one of tutti's algorithms",
+                         tutti_dtype_names[call->dtype]);
   if (call->op == TUTTI_ALLTOALL && call->in_place)
-    return tutti_refuse (error, "NCCL and RCCL have no in-place alltoall");
-  if (tutti_operator_reduces (call->op) && call->redop == TUTTI_AVG && is_float &&
-      (call->n_ranks & (call->n_ranks - 1)) != 0)
     return tutti_refuse (error,
-                         "NCCL scales before it sums, so its average of %d ranks is not exact and "
-                         "cannot be checked; use sum",
-                         call->n_ranks);
+                         "NCCL and RCCL have no in-place alltoall; use one of tutti's algorithms");
   return TRUE;
 }
 
-static TuttiGpuStatus
-queue_block (TuttiGpuRank rank, const TuttiCall *call, const TuttiBlock *block, gboolean is_sent,
-             const char *input, char *output)
-{
-  const size_t offset = block->offset * tutti_dtype_size (call->dtype);
-  const TuttiGpuType type = types[call->dtype];
+typedef struct {
+  TuttiNcclComm comm;
+  const TuttiCall *call;
+  const char *input;
+  char *output;
+  TuttiNcclStream stream;
+} LibraryCall;
 
-  if (block->count == 0)
+#define QUEUE(function, ...) TUTTI_NCCL_CALL (function, __VA_ARGS__, own->comm, own->stream)
+
+static TuttiGpuStatus
+queue_block (const LibraryCall *own, TuttiBlock block, gboolean is_sent)
+{
+  const TuttiCall *call = own->call;
+  const size_t size = tutti_dtype_size (call->dtype), offset = block.offset * size,
+               bytes = block.count * size;
+
+  if (bytes == 0)
     return TUTTI_GPU_OK;
   if (call->op == TUTTI_ALLGATHERV)
-    return tutti_gpu_broadcast (rank, input, output + offset, block->count, type, block->peer);
+    return QUEUE (ncclBroadcast, own->input, own->output + offset, bytes, NCCL_ncclInt8,
+                  block.peer);
   if (call->op == TUTTI_REDUCESCATTERV)
-    return tutti_gpu_reduce (rank, input + offset, output, block->count, type, ops[call->redop],
-                             block->peer);
-  return is_sent ? tutti_gpu_send (rank, input + offset, block->count, type, block->peer)
-                 : tutti_gpu_recv (rank, output + offset, block->count, type, block->peer);
+    return QUEUE (ncclReduce, own->input + offset, own->output, block.count, types[call->dtype],
+                  ops[call->redop], block.peer);
+  return is_sent ? QUEUE (ncclSend, own->input + offset, bytes, NCCL_ncclInt8, block.peer)
+                 : QUEUE (ncclRecv, own->output + offset, bytes, NCCL_ncclInt8, block.peer);
 }
 
 static TuttiGpuStatus
-queue_blocks (TuttiGpuRank rank, const TuttiCall *call, const void *input, void *output)
+queue_listed_blocks (const LibraryCall *own)
 {
-  TuttiGpuStatus status = tutti_gpu_group_start ();
+  TuttiGpuStatus status = TUTTI_GPU_OK;
 
-  if (status != TUTTI_GPU_OK)
-    return status;
-  for (int i = 0; i < call->n_sends && status == TUTTI_GPU_OK; i++)
-    status = queue_block (rank, call, &call->sends[i], TRUE, input, output);
-  for (int i = 0; i < call->n_recvs && status == TUTTI_GPU_OK; i++)
-    status = queue_block (rank, call, &call->recvs[i], FALSE, input, output);
+  for (int i = 0; i < own->call->n_sends && status == TUTTI_GPU_OK; i++)
+    status = queue_block (own, own->call->sends[i], TRUE);
+  for (int i = 0; i < own->call->n_recvs && status == TUTTI_GPU_OK; i++)
+    status = queue_block (own, own->call->recvs[i], FALSE);
+  return status;
+}
 
-  const TuttiGpuStatus ended = tutti_gpu_group_end ();
-  return status != TUTTI_GPU_OK ? status : ended;
+/* Only newer libraries have a scatter and an all-to-all, and they make the same of them. */
+static TuttiGpuStatus
+queue_even_blocks (const LibraryCall *own)
+{
+  const TuttiCall *call = own->call;
+  const gboolean from_all = call->op == TUTTI_ALLTOALL;
+  TuttiGpuStatus status = TUTTI_GPU_OK;
+
+  for (int peer = 0; peer < call->n_ranks && status == TUTTI_GPU_OK; peer++) {
+    const TuttiBlock block = { peer, peer * call->count, call->count };
+    if (from_all || call->rank == call->root)
+      status = queue_block (own, block, TRUE);
+    if (status == TUTTI_GPU_OK && (from_all || peer == call->root))
+      status = queue_block (own, from_all ? block : (TuttiBlock){ peer, 0, call->count }, FALSE);
+  }
+  return status;
 }
 
 TuttiGpuStatus
-tutti_gpu_queue (TuttiGpuRank rank, const TuttiCall *call, const void *input, void *output)
+tutti_gpu_queue (TuttiNcclComm comm, const TuttiCall *call, const char *input, char *output,
+                 TuttiNcclStream stream)
 {
-  const TuttiGpuType type = types[call->dtype];
+  const LibraryCall *own = &(LibraryCall){ comm, call, input, output, stream };
+  const size_t bytes = call->count * tutti_dtype_size (call->dtype);
+  const TuttiNcclType type = types[call->dtype];
 
   switch (call->op) {
   case TUTTI_ALLREDUCE:
-    return tutti_gpu_all_reduce (rank, input, output, call->count, type, ops[call->redop]);
+    return QUEUE (ncclAllReduce, input, output, call->count, type, ops[call->redop]);
   case TUTTI_REDUCE:
-    return tutti_gpu_reduce (rank, input, output, call->count, type, ops[call->redop], call->root);
-  case TUTTI_BROADCAST:
-    return tutti_gpu_broadcast (rank, input, output, call->count, type, call->root);
-  case TUTTI_SCATTER:
-    return tutti_gpu_scatter (rank, input, output, call->count, type, call->root);
-  case TUTTI_ALLGATHER:
-    return tutti_gpu_all_gather (rank, input, output, call->count, type);
+    return QUEUE (ncclReduce, input, output, call->count, type, ops[call->redop], call->root);
   case TUTTI_REDUCESCATTER:
-    return tutti_gpu_reduce_scatter (rank, input, output, call->count, type, ops[call->redop]);
-  case TUTTI_ALLTOALL:
-    return tutti_gpu_all_to_all (rank, input, output, call->count, type);
+    return QUEUE (ncclReduceScatter, input, output, call->count, type, ops[call->redop]);
+  case TUTTI_BROADCAST:
+    return QUEUE (ncclBroadcast, input, output, bytes, NCCL_ncclInt8, call->root);
+  case TUTTI_ALLGATHER:
+    return QUEUE (ncclAllGather, input, output, bytes, NCCL_ncclInt8);
   case TUTTI_BARRIER:
-    return tutti_gpu_all_reduce (rank, output, output, 1, TUTTI_GPU_UINT8, TUTTI_GPU_MAX);
+    return QUEUE (ncclAllReduce, output, output, 1, NCCL_ncclUint8, NCCL_ncclMax);
+  case TUTTI_SCATTER:
+  case TUTTI_ALLTOALL:
+    return queue_even_blocks (own);
   default:
-    return queue_blocks (rank, call, input, output);
+    return queue_listed_blocks (own);
   }
 }

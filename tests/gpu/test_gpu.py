@@ -126,7 +126,7 @@ def test_a_missing_symbol_says_no(built):
     ("options", "message"),
     [
         (("--dtype", "int16"), "have no int16"),
-        (("--algo", "ring"), "chooses for itself"),
+        (("--op", "alltoall", "--in-place"), "no in-place alltoall"),
         (("--ranks", 9), "8 GPUs"),
     ],
 )

@@ -68,3 +68,49 @@ tutti_run_rank (TuttiEngine *engine, const TuttiStudy *study, const TuttiRunSett
   g_propagate_error (error, g_steal_pointer (&failure));
   return FALSE;
 }
+
+static void
+add_gpu_row (TuttiTable *table, TuttiJob *job, const TuttiBenchResult *result)
+{
+  /* That is the model's guess, and the library does not tell what it really chose. */
+  job->recipes[0]->vendor_choice = NULL;
+  tutti_results_begin (table, job);
+  tutti_results_time (table, job, result->seconds);
+  tutti_table_text (table, "transport", "transport", "vendor");
+  tutti_table_integer (table, "iters", NULL, result->iters);
+  tutti_table_integer (table, "wrong", "wrong", result->totals.wrong);
+  tutti_results_end (table, job, result->totals.hash);
+}
+
+gboolean
+tutti_run_on_gpus (TuttiGpuBench *bench, TuttiStudy *study, void *data, GError **error)
+{
+  const TuttiRunSettings *settings = data;
+  const gboolean prints = tutti_gpu_bench_has_first_rank (bench);
+  g_autoptr (TuttiTable) table = tutti_results_new ();
+  uint64_t wrong = 0;
+
+  for (guint i = 0; i < study->cases->len; i++) {
+    g_autoptr (TuttiJob) job = tutti_study_job (study, i, error);
+    if (job == NULL || !tutti_gpu_bench_check (job, error))
+      return FALSE;
+  }
+  for (guint i = 0; i < study->cases->len; i++) {
+    if (prints)
+      tutti_study_progress (study, i, 0);
+    g_autoptr (TuttiJob) job = tutti_study_job (study, i, error);
+    TuttiBenchResult result;
+    if (job == NULL ||
+        !tutti_gpu_bench_measure (bench, job, settings->warmup, settings->iters, &result, error)) {
+      tutti_progress_end ();
+      return FALSE;
+    }
+    add_gpu_row (table, job, &result);
+    wrong += result.totals.wrong;
+  }
+  if (prints &&
+      !(tutti_table_print (table, settings->format, error) && tutti_console_flush (error)))
+    return FALSE;
+  return wrong == 0 ||
+         tutti_fail (error, TUTTI_ERROR_FAULTY, "%" G_GUINT64_FORMAT " elements are wrong", wrong);
+}

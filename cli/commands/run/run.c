@@ -1,6 +1,7 @@
 #include "cli/commands/run/run.h"
 
 #include "base/core/error.h"
+#include "cli/commands/run/launched.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/options/values.h"
 #include "exec/bootstrap/launcher.h"
@@ -10,16 +11,23 @@
 #define MAX_CALLS 10000000
 
 static gboolean
-read_settings (const TuttiOptions *options, const char *transport, TuttiRunSettings *settings,
-               GError **error)
+read_settings (const TuttiOptions *options, TuttiRunSettings *settings, GError **error)
 {
-  static const char *const memory_names[] = { "malloc", "registered", NULL };
-  int memory = 0;
+  static const char *const memory_names[] = { "malloc", "registered", "gpu", NULL };
+  enum { MALLOC, REGISTERED, GPU };
+  const char *transport = tutti_option_text (options, "transport");
+  const gboolean by_vendor = transport != NULL && g_ascii_strcasecmp (transport, "vendor") == 0;
+  int memory = by_vendor ? GPU : MALLOC;
 
   if (!tutti_option_name ("--memory", tutti_option_text (options, "memory"), memory_names, &memory,
                           error))
     return FALSE;
-  settings->is_shared = memory != 0;
+  settings->is_shared = memory == REGISTERED;
+  settings->on_gpus = by_vendor || memory == GPU;
+  if (by_vendor)
+    transport = NULL;
+  if (settings->on_gpus && transport != NULL && g_ascii_strcasecmp (transport, "auto") != 0)
+    return tutti_refuse (error, "--transport: with --memory gpu, NCCL or RCCL picks the transport");
   return tutti_own_int (options, "iters", 1, MAX_CALLS, &settings->iters, error) &&
          tutti_own_int (options, "warmup", 0, MAX_CALLS, &settings->warmup, error) &&
          tutti_ranks_read_settings (transport, tutti_option_text (options, "timeout"),
@@ -60,9 +68,6 @@ check_launched_cases (const TuttiEngine *engine, const TuttiStudy *study, GError
   const uint64_t machine = tutti_engine_card (engine, tutti_engine_rank (engine))->machine;
   g_autofree gboolean *is_here = g_new (gboolean, n_ranks);
 
-  if (tutti_cluster_size (study->cluster) != n_ranks)
-    return tutti_refuse (error, "the launcher started %d ranks, but the options ask for %d",
-                         n_ranks, tutti_cluster_size (study->cluster));
   for (int rank = 0; rank < n_ranks; rank++)
     is_here[rank] = tutti_engine_card (engine, rank)->machine == machine;
   return tutti_run_check_cases (study, is_here, error);
@@ -72,45 +77,29 @@ static gboolean
 run_joined (TuttiEngine *engine, void *data, GError **error)
 {
   const Run *run = data;
-  const int per_host = tutti_ranks_per_host (engine);
-  g_autoptr (TuttiCluster) hosts =
-      tutti_cluster_of_hosts (tutti_engine_size (engine) / per_host, per_host, error);
+  const TuttiStudyRules rules = { .sizes = DEFAULT_SIZES, .place = TUTTI_ON_HOST };
+  g_autoptr (TuttiStudy) study = tutti_run_launched_study (engine, run->options, rules, error);
 
-  if (hosts == NULL)
-    return FALSE;
-
-  const TuttiStudyRules rules = { .cluster = hosts,
-                                  .sizes = DEFAULT_SIZES,
-                                  .quiet = tutti_engine_rank (engine) != 0,
-                                  .place = TUTTI_ON_HOST };
-  g_autoptr (TuttiStudy) study = tutti_study_new (run->options, &rules, error);
   return study != NULL && check_launched_cases (engine, study, error) &&
          tutti_run_rank (engine, study, run->settings, error);
 }
 
 static gboolean
-run_launched (const TuttiOptions *options, const TuttiRunSettings *settings, GError **error)
-{
-  g_autofree char *terms =
-      g_strdup_printf ("iters %d, warmup %d", settings->iters, settings->warmup);
-
-  return tutti_ranks_join (terms, &settings->ranks, run_joined, &(Run){ options, settings, NULL },
-                           error);
-}
-
-static gboolean
 run_run (TuttiOptions *options, GError **error)
 {
-  const char *transport = tutti_option_text (options, "transport");
   TuttiRunSettings settings = { .iters = -1, .warmup = -1, .format = options->format };
-  const gboolean on_gpus = transport != NULL && g_ascii_strcasecmp (transport, "vendor") == 0;
 
-  if (!read_settings (options, on_gpus ? NULL : transport, &settings, error))
+  if (!read_settings (options, &settings, error))
     return FALSE;
-  if (on_gpus)
-    return tutti_run_vendor (options, &settings, DEFAULT_SIZES, error);
-  return tutti_is_launched () ? run_launched (options, &settings, error)
-                              : run_locally (options, &settings, error);
+
+  g_autofree char *terms = g_strdup_printf ("iters %d, warmup %d", settings.iters, settings.warmup);
+  if (settings.on_gpus)
+    return tutti_on_gpus (options, (TuttiStudyRules){ .sizes = DEFAULT_SIZES }, &settings.ranks,
+                          terms, tutti_run_on_gpus, &settings, error);
+  if (!tutti_is_launched ())
+    return run_locally (options, &settings, error);
+  return tutti_ranks_join (terms, &settings.ranks, run_joined, &(Run){ options, &settings, NULL },
+                           error);
 }
 
 const TuttiCommand tutti_run_command = {
@@ -120,7 +109,7 @@ const TuttiCommand tutti_run_command = {
                              .groups = TUTTI_OPTIONS_STUDY | TUTTI_OPTIONS_RANKS,
 .own = {
     TUTTI_TRANSPORT_OPTION,
-    { "memory", "KIND", "Where buffers come from: malloc (default) or registered", 0 },
+    { "memory", "KIND", "Where buffers come from: malloc (default), registered or gpu", 0 },
     { "iters", "N", "Timed calls (default: by their speed)", 0 },
     { "warmup", "N", "Calls before those (default: by size)", 0 },
     TUTTI_TIMEOUT_OPTION,

@@ -68,24 +68,6 @@ tutti_cache_free (TuttiCache *cache)
   g_free (cache);
 }
 
-static gboolean
-blocks_equal (const TuttiBlock *a, const TuttiBlock *b, int n_blocks)
-{
-  for (int i = 0; i < n_blocks; i++)
-    if (a[i].peer != b[i].peer || a[i].offset != b[i].offset || a[i].count != b[i].count)
-      return FALSE;
-  return TRUE;
-}
-
-static gboolean
-calls_equal (const TuttiCall *a, const TuttiCall *b)
-{
-  return a->count == b->count && a->op == b->op && a->dtype == b->dtype && a->redop == b->redop &&
-         a->root == b->root && a->in_place == b->in_place && a->n_sends == b->n_sends &&
-         a->n_recvs == b->n_recvs && blocks_equal (a->sends, b->sends, a->n_sends) &&
-         blocks_equal (a->recvs, b->recvs, a->n_recvs);
-}
-
 static uint64_t
 mix_number (uint64_t hash, double value)
 {
@@ -166,7 +148,7 @@ tutti_cache_acquire (TuttiCache *cache, const TuttiCall *call, GError **error)
   Entry *entry;
 
   TAILQ_FOREACH (entry, &cache->idle, entry)
-    if (calls_equal (entry->call, call))
+    if (tutti_call_equal (entry->call, call))
       return &take (cache, entry)->prepared;
   return (TuttiPrepared *) entry_new (cache, call, error);
 }
