@@ -17,6 +17,7 @@ typedef void *TuttiCuFunction, *TuttiCuGraph, *TuttiCuNode, *TuttiRtcProgram;
 /* X (ours, CUDA's name, value) */
 #define TUTTI_CUDA_CONSTANTS(X) \
   X (TUTTI_CU_NOT_READY, CUDA_ERROR_NOT_READY, 600) \
+  X (TUTTI_CU_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1) \
   X (TUTTI_CU_EVENT_UNTIMED, CU_EVENT_DISABLE_TIMING, 2) \
   X (TUTTI_CU_WAIT_EXTERNAL, CU_EVENT_WAIT_EXTERNAL, 1) \
   X (TUTTI_CU_RECORD_EXTERNAL, CU_EVENT_RECORD_EXTERNAL, 1) \
@@ -30,6 +31,13 @@ typedef void *TuttiCuFunction, *TuttiCuGraph, *TuttiCuNode, *TuttiRtcProgram;
 #define TUTTI_DRIVER_FUNCTIONS(X) \
   X (MemAlloc, cuMemAlloc_v2, hipMalloc, (TuttiCuPointer *, size_t)) \
   X (MemFree, cuMemFree_v2, hipFree, (TuttiCuPointer)) \
+  X (CopyToDevice, cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync, \
+     (TuttiCuPointer, const void *, size_t, TuttiCuStream)) \
+  X (CopyToHost, cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync, \
+     (void *, TuttiCuPointer, size_t, TuttiCuStream)) \
+  X (StreamCreate, cuStreamCreate, hipStreamCreateWithFlags, (TuttiCuStream *, unsigned)) \
+  X (StreamDestroy, cuStreamDestroy_v2, hipStreamDestroy, (TuttiCuStream)) \
+  X (StreamQuery, cuStreamQuery, hipStreamQuery, (TuttiCuStream)) \
   X (EventCreate, cuEventCreate, hipEventCreateWithFlags, (TuttiCuEvent *, unsigned)) \
   X (EventDestroy, cuEventDestroy_v2, hipEventDestroy, (TuttiCuEvent)) \
   X (EventQuery, cuEventQuery, hipEventQuery, (TuttiCuEvent)) \

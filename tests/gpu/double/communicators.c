@@ -184,6 +184,27 @@ ncclCommInitRank (Comm **comm, int n_ranks, Id id, int rank)
   return init_rank (comm, n_ranks, &id, rank, current_device, NULL);
 }
 
+EXPORT int
+ncclCommInitRankScalable (Comm **comm, int n_ranks, int rank, int n_ids, const Id *ids,
+                          const Config *config)
+{
+  return init_rank (comm, n_ranks, ids, rank, current_device, config);
+}
+
+/* A communicator can be shrunk once. */
+EXPORT int
+ncclCommShrink (const Comm *comm, const int *excluded, int n_excluded, Comm **child,
+                const Config *config, int flags)
+{
+  int rank = comm->rank;
+  Id id;
+
+  for (int i = 0; i < n_excluded; i++)
+    rank -= excluded[i] < comm->rank;
+  g_snprintf (id.name, sizeof id.name, "%s-shrunk", comm->name);
+  return init_rank (child, comm->n_ranks - n_excluded, &id, rank, comm->device, config);
+}
+
 int ncclGroupStart (void);
 int ncclGroupEnd (void);
 

@@ -207,6 +207,37 @@ check_comm (const Comm *comm)
   return comm->failure != 0 ? nccl_fail (comm->failure, "the communicator has failed") : SUCCESS;
 }
 
+static int n_requests[JOIN];
+
+size_t double_bytes_in_use (void);
+unsigned double_n_launches (void);
+
+__attribute__ ((destructor)) static void
+print_counts (void)
+{
+  if (getenv ("DOUBLE_COUNTS") != NULL)
+    g_printerr ("double: allreduce %d\ndouble: reduce %d\ndouble: reducescatter %d\n"
+                "double: broadcast %d\ndouble: kernels %u\ndouble: bytes %zu\n",
+                n_requests[ALL_REDUCE], n_requests[REDUCE], n_requests[REDUCE_SCATTER],
+                n_requests[BROADCAST], double_n_launches (), double_bytes_in_use ());
+}
+
+/* The factor must be the integer 1. */
+EXPORT int
+ncclRedOpCreatePreMulSum (int *op, const int *factor, int type, int residence, Comm *comm)
+{
+  *op = OWN_SUM;
+  comm->has_own_sum = TRUE;
+  return *factor == 1 ? SUCCESS : INVALID_ARGUMENT;
+}
+
+EXPORT int
+ncclRedOpDestroy (int op, Comm *comm)
+{
+  comm->has_own_sum = FALSE;
+  return SUCCESS;
+}
+
 static int
 queue_request (Request request)
 {
@@ -216,6 +247,10 @@ queue_request (Request request)
 
   if (result != SUCCESS)
     return refuse_in_group (result);
+  if (request.op == OWN_SUM && comm->has_own_sum)
+    request.op = SUM;
+  if (request.type == FP8 && request.kind == ALL_GATHER)
+    request.type = UINT8;
   if ((unsigned) request.type >= N_TYPES || (unsigned) request.op >= N_OPS ||
       (unsigned) request.peer >= (unsigned) comm->n_ranks)
     return refuse_in_group (nccl_fail (INVALID_ARGUMENT, "unknown type, reduction or rank"));
@@ -234,6 +269,7 @@ queue_request (Request request)
     return refuse_in_group (nccl_fail (INVALID_ARGUMENT,
                                        "a buffer is not in the memory of GPU %d, or is too short",
                                        comm->device));
+  n_requests[request.kind]++;
   return submit (request);
 }
 

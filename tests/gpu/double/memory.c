@@ -194,6 +194,20 @@ RUNTIME (MemcpyAsync) (void *target, const void *source, size_t bytes, int direc
 }
 
 EXPORT int
+EITHER (cuMemcpyHtoDAsync_v2, hipMemcpyHtoDAsync) (void *target, const void *source, size_t bytes,
+                                                   void *stream)
+{
+  return copy_on (target, source, bytes, TO_DEVICE, stream, FALSE);
+}
+
+EXPORT int
+EITHER (cuMemcpyDtoHAsync_v2, hipMemcpyDtoHAsync) (void *target, const void *source, size_t bytes,
+                                                   void *stream)
+{
+  return copy_on (target, source, bytes, TO_HOST, stream, FALSE);
+}
+
+EXPORT int
 RUNTIME (MemsetAsync) (void *target, int value, size_t bytes, void *stream)
 {
   LOCK;

@@ -16,6 +16,7 @@ enum {
 };
 enum { INT8, UINT8, INT32, UINT32, INT64, UINT64, FP16, FP32, FP64, BF16, N_TYPES };
 enum { SUM, PROD, MAX, MIN, AVG, N_OPS };
+enum { FP8 = N_TYPES, OWN_SUM = N_OPS }; /* which queue_request() makes bytes, and a sum */
 enum { MAX_RANKS = 64, CHUNK_BYTES = 64 << 10 };
 
 static inline size_t
@@ -51,6 +52,7 @@ typedef struct {
   char name[128];
   int rank, n_ranks, device;
   gboolean is_blocking, is_aborted;
+  gboolean has_own_sum; /* from ncclRedOpCreatePreMulSum() */
   int failure;
   Batch *batch; /* that is in progress */
   Node *last;   /* its groups run in order, on whatever streams */

@@ -304,6 +304,9 @@ RUNTIME (ThreadExchangeStreamCaptureMode) (int *mode)
   return 0;
 }
 
+DRIVER_ALIAS (cuStreamCreate, cudaStreamCreateWithFlags)
+DRIVER_ALIAS (cuStreamDestroy_v2, cudaStreamDestroy)
+DRIVER_ALIAS (cuStreamQuery, cudaStreamQuery)
 DRIVER_ALIAS (cuEventCreate, cudaEventCreateWithFlags)
 DRIVER_ALIAS (cuEventDestroy_v2, cudaEventDestroy)
 DRIVER_ALIAS (cuEventQuery, cudaEventQuery)
