@@ -13,5 +13,9 @@ file(GLOB_RECURSE assets report/*.css report/*.js report/*/LICENSE)
 set_source_files_properties(report/report.c PROPERTIES OBJECT_DEPENDS "${assets}"
   COMPILE_DEFINITIONS TUTTI_REPORT_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/report")
 
+file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(commands/doctor.c PROPERTIES
+  COMPILE_DEFINITIONS TUTTI_LIBRARIES_FROM_COMMAND="${to_libraries}")
+
 install(TARGETS tutti)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)

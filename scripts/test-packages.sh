@@ -29,6 +29,11 @@ rm -rf source build
 main_job() {
   "$1/bin/tutti" tune --cluster ascend-910b --nodes 2 --devices-per-node 2 --bytes 1MiB -o plan.json
   "$1/bin/tutti" run --plan plan.json
+  for part in preload tuner; do
+    library=$("$1/bin/tutti" doctor --format csv | grep "^$part," | cut -d, -f3)
+    [[ $library == "$work/$1"/* ]]
+    "$2" -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1])' "$library"
+  done
   "$1/bin/tutti" launch -n 2 -- "$2" -c '
 import numpy, tutti
 from hccl.collectives import all_reduce

@@ -305,7 +305,7 @@ tutti_msccl_read (MscclProgram *program, const char *text, size_t length, GError
   xmlInitParser ();
   reader.parser = xmlCreatePushParserCtxt (&handler, &reader, NULL, 0, NULL);
   if (reader.parser == NULL)
-    return tutti_fail (error, TUTTI_ERROR_SYSTEM, "%s: no memory to read it", program->path);
+    return tutti_fail (error, TUTTI_ERROR_SYSTEM, "%s: libxml2 cannot be started", program->path);
   xmlCtxtUseOptions (reader.parser, XML_PARSE_NONET);
   for (size_t done = 0; done < length && reader.error == NULL; done += FEED_BYTES) {
     const size_t left = length - done;

@@ -9,12 +9,13 @@ const TuttiVariable tutti_settings[] = {
   { "TUTTI_LOG", "0",
     .help = "Logs each call with its algorithm and hashes, and details of the transports." },
   { "TUTTI_PLAN", NULL, "path",
-    .help = "The plan that libhccl follows. A call that it does not cover uses auto." },
+    .help =
+        "The plan that the libraries follow. A call that it does not cover uses auto, or NCCL." },
   { "TUTTI_CLUSTER", "the hosts, at assumed rates", "preset or path",
     .help = "Without a plan, the cluster for which auto chooses." },
   { "TUTTI_PLUGINS", NULL, "paths, with colons", .help = "The plug-ins that a plan may load." },
   { "TUTTI_RECORD", NULL, "folder",
-    .help = "Where libhccl records each rank's calls for `tutti replay`." },
+    .help = "Where libhccl and libtutti-nccl record each rank's calls for `tutti replay`." },
   { "TUTTI_TOKEN", "made from ~/.tutti/secret", NULL,
     "The secret that all ranks of a job share. With none, any rank may join.", TRUE },
   { "TUTTI_PORT", "MASTER_PORT + 1, or one from the job's id", "port",
@@ -30,6 +31,8 @@ const TuttiVariable tutti_settings[] = {
   { "TUTTI_RDMA_PKEY", "the first with full membership",
     .help = "The InfiniBand partition, such as 0x8001." },
   { "TUTTI_NCCL_LIBRARY", "searched for", "path", .help = "The NCCL or RCCL library to load." },
+  { "TUTTI_NCCL_TIMEOUT", "120", "s",
+    .help = "How long libtutti-nccl waits for a new communicator's ranks to compare their plans." },
   { "TUTTI_GPU_RUNTIME", "searched for", "path",
     .help = "The CUDA or HIP run-time library to load." },
   { "TUTTI_GPU_COMPILER", "searched for", "path", .help = "The NVRTC or hipRTC library to load." },
@@ -126,6 +129,8 @@ const TuttiVariable tutti_settings[] = {
     .help = "The most workers of a sweep that has one rank and no SLURM_CPUS_PER_TASK." },
 
   /* The system's. GLib reads the last two. */
+  { "NCCL_HOSTID", "TUTTI_HOST_ID",
+    .help = "Under libtutti-nccl, ranks with the same value are on one node." },
   { "CUDA_HOME", "/usr/local/cuda", "folder",
     .help = "Where NCCL and CUDA are looked for after the loader's path." },
   { "ROCM_PATH", "/opt/rocm", "folder",

@@ -9,6 +9,7 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <ifaddrs.h>
 #include <infiniband/verbs.h>
 #include <net/if.h>
@@ -167,6 +168,31 @@ examine_gpus (TuttiTable *table)
     add_finding (table, "gpus", FALSE, "%s", why_not->message);
 }
 
+/* The folders are those of a build, an installed tree and a wheel, seen from the command's. */
+static void
+examine_own_library (TuttiTable *table, const char *part, const char *file)
+{
+  static const char *const folders[] = { "lib", TUTTI_LIBRARIES_FROM_COMMAND,
+                                         "../lib*/python3*/*-packages/hccl/lib" };
+  g_autofree char *command = g_file_read_link ("/proc/self/exe", NULL);
+  g_autofree char *beside = g_path_get_dirname (command != NULL ? command : ".");
+  g_autofree char *escaped = g_regex_escape_string (beside, -1);
+  glob_t found = { 0 };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (folders) && found.gl_pathc == 0; i++) {
+    g_autofree char *pattern = g_build_filename (escaped, folders[i], file, NULL);
+    glob (pattern, 0, NULL, &found);
+  }
+
+  g_autofree char *path =
+      found.gl_pathc > 0 ? g_canonicalize_filename (*found.gl_pathv, NULL) : NULL;
+  if (path != NULL)
+    add_finding (table, part, TRUE, "%s", path);
+  else
+    add_finding (table, part, FALSE, "%s is not installed with %s", file, command);
+  globfree (&found);
+}
+
 /* Returns: (transfer full): the value in the environment, fit to be shown; or NULL. */
 static char *
 shown_value (const TuttiVariable *setting)
@@ -224,6 +250,8 @@ run_doctor (TuttiOptions *options, GError **error)
   examine_tcp (table);
   examine_verbs (table);
   examine_gpus (table);
+  examine_own_library (table, "preload", "libtutti-nccl.so");
+  examine_own_library (table, "tuner", "libnccl-tuner-tutti.so");
   if (options->format == TUTTI_FORMAT_JSON)
     return tutti_tables_print_json ((TuttiTable *[]){ table, settings, NULL }, error);
   if (!tutti_table_print (table, options->format, error))

@@ -1,5 +1,6 @@
 """What `cmake --install` lays down, moved to another place."""
 
+import json
 import os
 import re
 import subprocess
@@ -57,6 +58,19 @@ def test_a_library_exports_only_what_its_header_declares(prefix, name):
     header = (prefix / "include/tutti" / f"{name.removeprefix('tutti-')}.h").read_text()
     exported = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
     assert sorted(exported) == sorted(set(re.findall(r"(tutti_\w+) \(", header)))
+
+
+@pytest.mark.parametrize(
+    ("part", "file"), [("preload", "libtutti-nccl.so"), ("tuner", "libnccl-tuner-tutti.so")]
+)
+def test_doctor_finds_the_libraries_for_nccl_which_export_only_its_names(prefix, part, file):
+    (library,) = prefix.glob(f"**/{file}")
+    findings = json.loads(run(prefix / "bin/tutti", "doctor", "--format", "json"))["results"]
+    assert {"part": part, "available": True, "detail": str(library)} in findings
+    exported = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
+    assert exported and all(name.startswith("nccl") for name in exported)
+    assert not re.search("simgrid|ibverbs|libnccl.so", run("ldd", library))
+    assert part != "preload" or "libstdc++" not in run("ldd", library)
 
 
 def test_the_manual_and_the_completion_know_the_commands(prefix):

@@ -10,3 +10,12 @@ endfunction()
 
 tutti_nccl_library(nccl-tuner-tutti tuner.c)
 target_link_libraries(nccl-tuner-tutti PRIVATE tutti_algos)
+
+file(GLOB shim_sources CONFIGURE_DEPENDS *.c)
+list(FILTER shim_sources EXCLUDE REGEX "/tuner.c$")
+tutti_nccl_library(tutti-nccl ${shim_sources})
+target_link_libraries(tutti-nccl PRIVATE tutti_exec)
+
+file(REAL_PATH ${pkgcfg_lib_LIBXML2_xml2} libxml2)
+string(REGEX MATCH "libxml2\\.so\\.[0-9]+" libxml2 ${libxml2})
+set_source_files_properties(late-xml.c PROPERTIES COMPILE_DEFINITIONS TUTTI_LIBXML2="${libxml2}")

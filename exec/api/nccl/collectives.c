@@ -1,0 +1,141 @@
+/* The functions of NCCL and RCCL that move data. */
+#include "base/core/log.h"
+#include "exec/api/nccl/group.h"
+#include "exec/os/clock.h"
+
+/* All ranks must decide alike, so only what they have in common counts. A call that is wrong goes
+ * to the library, which says so. */
+static TuttiNcclResult
+decide (TuttiShimCall *call)
+{
+  TuttiShimComm *comm = call->comm;
+  const char *name = tutti_shim_function_name (call->function);
+  const TuttiNcclResult state = tutti_shim_comm_check (comm, name);
+  const TuttiPlanEntry *entry;
+  TuttiCall translated;
+
+  if (state != TUTTI_NCCL_SUCCESS || comm->executor == NULL ||
+      !tutti_shim_translate (call, &translated) ||
+      (entry = tutti_shim_entry (comm, &translated)) == NULL ||
+      tutti_choice_is_vendor (&entry->choice) || !tutti_call_check (&translated, NULL))
+    return state;
+
+  g_autoptr (GError) error = NULL;
+  if (tutti_gpu_is_lowered (comm->executor, &translated, &call->is_lowered, &error))
+    return state;
+  /* Whether a user's algorithm loads and fits may differ between the ranks. */
+  if (comm->settings.plan->deterministic || entry->choice.digest != NULL)
+    return tutti_shim_fail (TUTTI_NCCL_INVALID_USAGE, "%s: %s", name, error->message);
+  if (comm->rank == 0 && !comm->has_warned)
+    tutti_say ("%s: %s; NCCL serves this and other such calls", name, error->message);
+  comm->has_warned = TRUE;
+  return state;
+}
+
+static TuttiNcclResult
+submit (TuttiShimCall call)
+{
+  if (tutti_shim_nesting > 0)
+    return tutti_shim_pass (&call);
+
+  g_autoptr (TuttiShimComm) comm = call.comm = tutti_shim_comm_find (call.handle);
+  TuttiNcclResult result = comm != NULL ? decide (&call) : TUTTI_NCCL_SUCCESS;
+  if (result != TUTTI_NCCL_SUCCESS)
+    return tutti_shim_group_fail (result);
+  if (tutti_shim_group_hold (&call))
+    return result;
+
+  const double start = tutti_shim_reports (comm) ? tutti_now () : 0;
+  result = call.is_lowered ? tutti_shim_lower (&call, 1) : tutti_shim_pass (&call);
+  if (tutti_shim_reports (comm) && !tutti_shim_is_error (result))
+    tutti_shim_report (&call, 1, start);
+  return result;
+}
+
+#define SUBMIT(function, input, output, op, peer)                                                  \
+  submit ((TuttiShimCall){ TUTTI_SHIM_##function, input, output, count, type, op, peer, comm,      \
+                           stream, NULL, FALSE })
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclAllReduce (const void *input, void *output, size_t count, TuttiNcclType type, TuttiNcclOp op,
+               TuttiNcclComm comm, TuttiNcclStream stream)
+{
+  return SUBMIT (ALLREDUCE, input, output, op, 0);
+}
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclReduce (const void *input, void *output, size_t count, TuttiNcclType type, TuttiNcclOp op,
+            int root, TuttiNcclComm comm, TuttiNcclStream stream)
+{
+  return SUBMIT (REDUCE, input, output, op, root);
+}
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclReduceScatter (const void *input, void *output, size_t count, TuttiNcclType type,
+                   TuttiNcclOp op, TuttiNcclComm comm, TuttiNcclStream stream)
+{
+  return SUBMIT (REDUCESCATTER, input, output, op, 0);
+}
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclBroadcast (const void *input, void *output, size_t count, TuttiNcclType type, int root,
+               TuttiNcclComm comm, TuttiNcclStream stream)
+{
+  return SUBMIT (BROADCAST, input, output, 0, root);
+}
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclBcast (void *buffer, size_t count, TuttiNcclType type, int root, TuttiNcclComm comm,
+           TuttiNcclStream stream)
+{
+  return SUBMIT (BROADCAST, buffer, buffer, 0, root);
+}
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclAllGather (const void *input, void *output, size_t count, TuttiNcclType type,
+               TuttiNcclComm comm, TuttiNcclStream stream)
+{
+  return SUBMIT (ALLGATHER, input, output, 0, 0);
+}
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclAlltoAll (const void *input, void *output, size_t count, TuttiNcclType type, TuttiNcclComm comm,
+              TuttiNcclStream stream)
+{
+  return SUBMIT (ALLTOALL, input, output, 0, 0);
+}
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclAllToAll (const void *input, void *output, size_t count, TuttiNcclType type, TuttiNcclComm comm,
+              TuttiNcclStream stream)
+{
+  return SUBMIT (RCCL_ALLTOALL, input, output, 0, 0);
+}
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclScatter (const void *input, void *output, size_t count, TuttiNcclType type, int root,
+             TuttiNcclComm comm, TuttiNcclStream stream)
+{
+  return SUBMIT (SCATTER, input, output, 0, root);
+}
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclGather (const void *input, void *output, size_t count, TuttiNcclType type, int root,
+            TuttiNcclComm comm, TuttiNcclStream stream)
+{
+  return SUBMIT (GATHER, input, output, 0, root);
+}
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclSend (const void *input, size_t count, TuttiNcclType type, int peer, TuttiNcclComm comm,
+          TuttiNcclStream stream)
+{
+  return SUBMIT (SEND, input, NULL, 0, peer);
+}
+
+TUTTI_NCCL_EXPORT TuttiNcclResult
+ncclRecv (void *output, size_t count, TuttiNcclType type, int peer, TuttiNcclComm comm,
+          TuttiNcclStream stream)
+{
+  return SUBMIT (RECV, NULL, output, 0, peer);
+}
