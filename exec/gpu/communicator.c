@@ -20,6 +20,7 @@ struct TuttiGpuCommunicator {
   TuttiSelector selector;
   TuttiLaunchCache *cache; /* these two are NULL if nothing can be lowered */
   TuttiWorkspace *workspace;
+  int is_cancelled;
   int n_lowered; /* counts its works while a batch is prepared */
 };
 
@@ -88,6 +89,12 @@ tutti_gpu_communicator_free (TuttiGpuCommunicator *communicator)
   }
   tutti_team_free (communicator->team);
   g_free (communicator);
+}
+
+void
+tutti_gpu_communicator_cancel (TuttiGpuCommunicator *communicator)
+{
+  g_atomic_int_set (&communicator->is_cancelled, TRUE);
 }
 
 static gboolean
@@ -246,6 +253,9 @@ queue_group (const Batch *batch, int phase, uint64_t group, GError **error)
   double timeout = 0;
   int n_comms = 0;
 
+  for (int i = 0; i < batch->n_works; i++)
+    if (g_atomic_int_get (&batch->all[i].work->communicator->is_cancelled))
+      return tutti_fail (error, TUTTI_ERROR_LOST, "the communicator was aborted");
   for (int i = 0; i < batch->n_works && status == TUTTI_GPU_OK; i++) {
     const TuttiGpuCommunicator *communicator = batch->all[i].work->communicator;
     if (!is_member (&batch->all[i], phase, group))

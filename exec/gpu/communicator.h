@@ -30,6 +30,9 @@ TuttiGpuCommunicator *tutti_gpu_communicator_new (TuttiNcclComm comm, const Tutt
 void tutti_gpu_communicator_free (TuttiGpuCommunicator *communicator);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiGpuCommunicator, tutti_gpu_communicator_free)
 
+/* Any thread may call this before it aborts the ncclComm_t. Calls then start no further round. */
+void tutti_gpu_communicator_cancel (TuttiGpuCommunicator *communicator);
+
 /* Tells whether @call is lowered, or goes to the library; all ranks get the same answer. The first
  * time this lowers the call, and after that it is a look-up that allocates nothing.
  * Returns: FALSE if the call is wrong, or the choice does not fit it. */

@@ -124,6 +124,13 @@ make_world (Driver driver)
 
   if (has_option ("fails"))
     fail_to_join (driver.ranks);
+  if (has_option ("gives-up")) {
+    CHECK (join (driver.ranks, "world"));
+    usleep (200000);
+    CHECK (ncclCommAbort (driver.ranks->comm));
+    driver.ranks->comm = NULL;
+    return;
+  }
   if (has_option ("init-all")) {
     CHECK (ncclCommInitAll (comms, driver.n, NULL));
     EACH (rank, driver)

@@ -271,6 +271,14 @@ def test_a_rank_without_the_preload_is_not_awaited_for_ever(job, how):
     assert "every rank needs libtutti-nccl.so" in log
 
 
+@pytest.mark.parametrize("has_peer", [False, True])
+def test_a_communicator_can_be_aborted_while_it_waits(job, has_peer):
+    own = job.start("2 process non-blocking gives-up", RANK="0")
+    peers = [job.start("2 process", RANK="1", LD_PRELOAD="")] if has_peer else []
+    status, log = job.finish([own, *peers])[0]
+    assert status == 0, log
+
+
 @pytest.mark.parametrize(("plan", "how"), [("", "one-thread"), ("plan.json", "mixed")])
 def test_a_recording_can_be_replayed_and_tuned(job, tutti, tmp_path, plan, how):
     job.run(f"4 operators {how}", TUTTI_PLAN=plan, TUTTI_RECORD="calls", TUTTI_LOG="")

@@ -206,6 +206,8 @@ tutti_shim_comm_close (TuttiShimComm *comm)
   TUTTI_HOLD (&comm->lock);
 
   comm->is_closed = TRUE;
+  if (comm->state == TUTTI_NCCL_SUCCESS && comm->executor != NULL)
+    tutti_gpu_communicator_cancel (comm->executor);
   settle_locked (comm, TUTTI_NCCL_INVALID_USAGE, NULL);
   g_ptr_array_foreach (comm->children, abandon, NULL);
 }
