@@ -27,6 +27,7 @@ typedef enum {
   TUTTI_DEPLOY_TUNER,
   TUTTI_DEPLOY_EXPORT,
   TUTTI_DEPLOY_IMPOSSIBLE,
+  TUTTI_N_DEPLOYMENTS
 } TuttiDeployment;
 
 extern const char *const tutti_deployment_names[];

@@ -87,6 +87,6 @@ def test_a_split_that_has_no_effect_is_named(tutti, cluster):
 
 def test_repeated_loops_stay_above_the_bound(tutti):
     cluster = ("--cluster", "dgx-h100", "--nodes", 2)
-    result = tutti.result("sim", *cluster, "--algo", "auto", "--bytes", "64GiB")
+    result = tutti.result("sim", *cluster, "--for", "tutti", "--bytes", "64GiB")
     assert "repeated loops" in result["approximations"]
     assert result["bound_us"] <= result["time_us"] < 1.01 * result["bound_us"]

@@ -162,8 +162,8 @@ write_plan (Capacity *capacity, TuttiSetup *setup, GError **error)
   if (!tutti_study_take_calls (capacity->study, setup, workload, error))
     return FALSE;
 
-  g_autoptr (TuttiTable) tuned =
-      tutti_study_tune (capacity->study, &how, capacity->options->output, error);
+  g_autoptr (TuttiTable) tuned = tutti_study_tune (capacity->study, &how, capacity->options->output,
+                                                   (gboolean[TUTTI_N_DEPLOYMENTS]){ FALSE }, error);
   setup->plan = capacity->study->plan;
   return tuned != NULL;
 }

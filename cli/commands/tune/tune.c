@@ -23,7 +23,6 @@
 typedef struct {
   TuttiPlanEntry place;
   TuttiPlanSample sample;
-  TuttiDeployment deployment;
 } Finding;
 
 /* The plan's other entries were tuned for what it holds. */
@@ -69,7 +68,7 @@ search (const TuttiStudy *study, const TuttiTuneOptions *how, GError **error)
 
 static gboolean
 report (const TuttiStudy *study, const TuttiTuning *tuning, const TuttiSimOptions *how,
-        TuttiTable *table, Finding *finding, GError **error)
+        TuttiTable *table, Finding *finding, gboolean *is_deployed, GError **error)
 {
   const TuttiRequest *request = &tuning->request;
   g_autoptr (TuttiJob) job =
@@ -92,9 +91,10 @@ report (const TuttiStudy *study, const TuttiTuning *tuning, const TuttiSimOption
 
   const TuttiSubject subject = { job->teams[0], tutti_calls_get (job->calls, 0),
                                  .limits = study->limits };
-  finding->deployment = tutti_target_deployment (&subject, job->recipes[0]);
+  const TuttiDeployment deployment = tutti_target_deployment (&subject, job->recipes[0]);
+  is_deployed[deployment] = TRUE;
   tutti_table_text (table, "deploy", study->limits.target != TUTTI_FOR_TUTTI ? "deploy" : NULL,
-                    tutti_deployment_names[finding->deployment]);
+                    tutti_deployment_names[deployment]);
   tutti_results_end_prediction (table, job, prediction);
   return TRUE;
 }
@@ -176,14 +176,10 @@ write_plan (TuttiStudy *study, Finding *findings, const char *path, GError **err
 }
 
 static void
-note_deployments (const Finding *findings, guint n_findings, const char *path)
+note_deployments (const gboolean *is_used, const char *path)
 {
-  g_autofree char *absolute = g_canonicalize_filename (path != NULL ? path : "plan.json", NULL);
-  g_autofree char *plan = path != NULL ? g_shell_quote (absolute) : g_strdup ("PLAN");
-  gboolean is_used[TUTTI_DEPLOY_IMPOSSIBLE + 1] = { FALSE };
+  g_autofree char *plan = path != NULL ? g_shell_quote (path) : g_strdup ("PLAN");
 
-  for (guint i = 0; i < n_findings; i++)
-    is_used[findings[i].deployment] = TRUE;
   if (is_used[TUTTI_DEPLOY_PRELOAD])
     tutti_note ("preload: start the job with LD_PRELOAD=libtutti-nccl.so TUTTI_PLAN=%s", plan);
   if (is_used[TUTTI_DEPLOY_TUNER])
@@ -200,7 +196,7 @@ note_deployments (const Finding *findings, guint n_findings, const char *path)
 
 TuttiTable *
 tutti_study_tune (TuttiStudy *study, const TuttiTuneOptions *options, const char *path,
-                  GError **error)
+                  gboolean is_deployed[TUTTI_N_DEPLOYMENTS], GError **error)
 {
   const guint n = study->cases->len;
   TuttiTuneOptions how = *options;
@@ -214,11 +210,10 @@ tutti_study_tune (TuttiStudy *study, const TuttiTuneOptions *options, const char
     return NULL;
   for (guint i = 0; i < n; i++) {
     tutti_progress (SEARCH_SHARE + (1 - SEARCH_SHARE) * i / n, "comparing");
-    if (!report (study, &tunings[i], &how.sim, table, &findings[i], error))
+    if (!report (study, &tunings[i], &how.sim, table, &findings[i], is_deployed, error))
       return NULL;
     tutti_study_case (study, i)->choice = tunings[i].choice;
   }
-  note_deployments (findings, n, path);
   return write_plan (study, findings, path, error) ? g_steal_pointer (&table) : NULL;
 }
 
@@ -226,10 +221,13 @@ static gboolean
 tune (TuttiStudy *study, const TuttiTuneOptions *how, const char *path, const TuttiOptions *options,
       GError **error)
 {
-  g_autoptr (TuttiTable) table = tutti_study_tune (study, how, path, error);
+  gboolean is_deployed[TUTTI_N_DEPLOYMENTS] = { FALSE };
+  g_autoptr (TuttiTable) table = tutti_study_tune (study, how, path, is_deployed, error);
 
-  return table != NULL && tutti_table_print (table, options->format, error) &&
-         tutti_report_write (&(TuttiReport){ .results = table, .study = study }, options, error);
+  if (table == NULL || !tutti_table_print (table, options->format, error))
+    return FALSE;
+  note_deployments (is_deployed, path);
+  return tutti_report_write (&(TuttiReport){ .results = table, .study = study }, options, error);
 }
 
 static gboolean

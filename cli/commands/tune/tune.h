@@ -8,4 +8,4 @@
 /* Tunes every case. With a @path it adds them to the study's plan, or a new one, and saves that.
  * Returns: (transfer full): a row for each case. */
 TuttiTable *tutti_study_tune (TuttiStudy *study, const TuttiTuneOptions *options, const char *path,
-                              GError **error);
+                              gboolean is_deployed[TUTTI_N_DEPLOYMENTS], GError **error);
