@@ -15,6 +15,8 @@
 #define TUTTI_QUICK_FOLD_BUDGET 5e4
 /* A device's own state costs as much as this many operations. */
 #define TUTTI_OPS_PER_DEVICE 32
+/* Lowering writes a schedule twice more, and piece by piece. */
+#define TUTTI_OPS_PER_LOWERED_PIECE 0.5
 /* A training step with more passes of a micro-batch through a layer, each some 20 actions, is
  * extrapolated from shorter ones. */
 #define TUTTI_MAX_LAYER_PASSES 2e4

@@ -65,6 +65,8 @@ tutti_results_begin (TuttiTable *table, const TuttiJob *job)
   tutti_table_text (table, "algo", "algo", recipe->name);
   if (recipe->vendor_choice != NULL)
     add_vendor_choice (table, job);
+  else if (recipe->limits.target != TUTTI_FOR_TUTTI)
+    tutti_table_text (table, "vendor_choice", "choice", NULL);
   tutti_table_number (table, "split", "split", recipe->choice.split, 3);
   tutti_table_size (table, "loop_bytes",
                     recipe->vendor_choice != NULL ? TUTTI_IF_MORE_ROOM ("loop") : "loop",

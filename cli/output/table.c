@@ -96,6 +96,12 @@ column_for (TuttiTable *table, const char *key)
 }
 
 void
+tutti_table_demote (TuttiTable *table, const char *key)
+{
+  column_for (table, key)->visibility = IF_ROOM;
+}
+
+void
 tutti_table_move_last (TuttiTable *table, const char *key)
 {
   guint index = 0;

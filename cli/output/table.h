@@ -56,6 +56,9 @@ void tutti_table_names (TuttiTable *table, const char *key, const char *heading,
 void tutti_table_json (TuttiTable *table, const char *key, const char *heading, cJSON *json,
                        const char *text);
 
+/* Shows the column @key only where there is room. */
+void tutti_table_demote (TuttiTable *table, const char *key);
+
 /* Moves a column behind all others. */
 void tutti_table_move_last (TuttiTable *table, const char *key);
 

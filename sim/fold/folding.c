@@ -131,17 +131,22 @@ common_symmetry (const TuttiJob *job)
 static void
 count_ops (Planner *planner)
 {
-  const TuttiFolding shortest = {
-    .reduced = { .evens = has_like_ranks (&planner->symmetry), .merges = TRUE }, .is_reduced = TRUE
-  };
+  const gboolean is_lowered = planner->folding.reduced.keeps_layout;
+  const TuttiFolding shortest = { .reduced = { .evens = has_like_ranks (&planner->symmetry),
+                                               .keeps_layout = is_lowered,
+                                               .merges = TRUE },
+                                  .is_reduced = TRUE };
   g_autoptr (TuttiSchedule) schedule = tutti_folding_schedule (&shortest, planner->job, 0);
   const TuttiLoop *loop = tutti_schedule_writer (schedule)->n_loops > 0
                               ? tutti_schedule_loop (schedule, 0, NULL)
                               : NULL;
 
   for (uint32_t i = 0; loop != NULL && i < loop->n_ops; i++) {
-    planner->ops += tutti_op_steps (&loop->ops[i]);
-    planner->merged_ops++;
+    const double weight = is_lowered ? 2 + TUTTI_OPS_PER_LOWERED_PIECE *
+                                               (double) tutti_op_count_pieces (&loop->ops[i])
+                                     : 1;
+    planner->ops += weight * tutti_op_steps (&loop->ops[i]);
+    planner->merged_ops += weight;
   }
 }
 

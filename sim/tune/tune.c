@@ -4,8 +4,11 @@
 
 #include "base/core/workers.h"
 
-/* To replace the library's own choice. A smaller gain is not worth deploying. */
-#define MIN_GAIN 1.02
+/* What it takes to replace the library's own choice. HCCL's rivals are priced by the same costs as
+ * its own. On GPUs each protocol, and a round, has costs of its own, which are fitted apart and
+ * are each some per cent off. */
+#define MIN_GAIN_ON_ASCEND 1.02
+#define MIN_GAIN_ON_GPUS 1.1
 
 /* The shares of the progress at which the searches and the full simulations end. */
 #define SEARCHED 0.5
@@ -157,6 +160,8 @@ judge (size_t task, void *result, void *data)
   const size_t index = tuner->n_tunings - 1 - task;
   const Contest *contest = &tuner->contests[index];
   Verdict *verdict = result;
+  const double least_gain =
+      tutti_target_is_gpu (tuner->limits.target) ? MIN_GAIN_ON_GPUS : MIN_GAIN_ON_ASCEND;
   double to_beat = INFINITY;
 
   *verdict = (Verdict){ N_RIVALS, .library_seconds = NAN };
@@ -174,7 +179,7 @@ judge (size_t task, void *result, void *data)
     if ((rival != LIBRARY || contest->library_competes) && prediction.seconds < to_beat) {
       verdict->winner = rival;
       verdict->prediction = prediction;
-      to_beat = prediction.seconds / MIN_GAIN;
+      to_beat = prediction.seconds / (rival == LIBRARY ? least_gain : 1);
     }
   }
 }

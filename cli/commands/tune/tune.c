@@ -96,6 +96,11 @@ report (const TuttiStudy *study, const TuttiTuning *tuning, const TuttiSimOption
   tutti_table_text (table, "deploy", study->limits.target != TUTTI_FOR_TUTTI ? "deploy" : NULL,
                     tutti_deployment_names[deployment]);
   tutti_results_end_prediction (table, job, prediction);
+  if (study->limits.target != TUTTI_FOR_TUTTI) {
+    tutti_table_demote (table, "bound_us");
+    tutti_table_demote (table, "loop_bytes");
+    tutti_table_demote (table, "approximations");
+  }
   return TRUE;
 }
 
