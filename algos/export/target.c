@@ -148,10 +148,14 @@ add_hccl_candidates (GArray *all, const TuttiSubject *subject, TuttiChoice wante
     add_algo (all, subject, wanted, own->inner->choice.algo);
 }
 
+/* NCCL's own choice needs no forcing. */
 static void
 add_nccl_candidates (GArray *all, const TuttiSubject *subject, const TuttiChoice *wanted)
 {
-  TuttiChoice choice = *wanted;
+  const TuttiChoice vendor = tutti_choice_vendor (TUTTI_ENGINE_DEFAULT);
+  g_autoptr (TuttiRecipe) own =
+      tutti_recipe_named (subject->team, &subject->call, &vendor, subject->limits, NULL);
+  TuttiChoice choice = vendor;
 
   choice.loop_bytes = TUTTI_MAX_BYTES; /* not searched */
   for (int pattern = 0; pattern < TUTTI_NCCL_N_PATTERNS; pattern++) {
@@ -160,7 +164,11 @@ add_nccl_candidates (GArray *all, const TuttiSubject *subject, const TuttiChoice
       tutti_choice_set (&choice, "protocol", protocol);
 
       const TuttiChoice forced = tutti_choice_override (&choice, wanted);
-      add_candidates (all, subject, &forced);
+      g_autoptr (TuttiRecipe) recipe =
+          tutti_recipe_named (subject->team, &subject->call, &forced, subject->limits, NULL);
+      if (recipe != NULL && own != NULL &&
+          (wanted->n_settings > 0 || !g_str_equal (recipe->vendor_choice, own->vendor_choice)))
+        add_candidates (all, subject, &forced);
     }
   }
 }

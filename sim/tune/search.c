@@ -13,6 +13,7 @@
 #define AT_THE_BOUND 1.015
 #define ESTIMATE_ERROR 1.6 /* candidates whose estimate is this much worse are dropped */
 #define CONTENDER 1.08     /* candidates this close to the best are refined too */
+#define REFINABLE 1.15     /* refining gains less than this */
 #define FINEST_SPLIT_STEP (1.0 / 512)
 
 enum {
@@ -38,7 +39,7 @@ struct TuttiSearch {
   TuttiChoice wanted;
   TuttiSubject subject;
   TuttiJob *job; /* owns the subject's team and blocks */
-  double bound;
+  double bound, to_beat;
   GArray *candidates; /* TuttiCandidate */
   GArray *tried;      /* TuttiChoice */
   Phase phase;
@@ -65,6 +66,7 @@ tutti_search_new (const TuttiCluster *cluster, const TuttiRequest *request,
     subject,
     job,
     tutti_bound (job),
+    INFINITY,
     candidates,
     .tried = g_array_new (FALSE, FALSE, sizeof (TuttiChoice)),
     .best = { g_array_index (candidates, TuttiCandidate, 0).choice, .seconds = INFINITY },
@@ -90,6 +92,12 @@ tutti_search_best (const TuttiSearch *search)
   return &search->best;
 }
 
+void
+tutti_search_set_bar (TuttiSearch *search, double seconds)
+{
+  search->to_beat = seconds;
+}
+
 int
 tutti_search_count_trials (const TuttiSearch *search)
 {
@@ -113,6 +121,8 @@ static void
 propose (TuttiSearch *search, GArray *trials, const TuttiChoice *choice, int lead,
          double give_up_after)
 {
+  give_up_after = MIN (give_up_after, REFINABLE * search->to_beat);
+
   TuttiTrial trial = { *choice, isinf (give_up_after) ? 0 : give_up_after, .lead = lead };
 
   tutti_target_round_loop (&search->subject, &trial.choice);
@@ -135,7 +145,8 @@ static void
 propose_rivals (TuttiSearch *search, GArray *trials)
 {
   const TuttiCandidate *candidates = (const TuttiCandidate *) search->candidates->data;
-  const double hopeless = ESTIMATE_ERROR * MAX (candidates[0].seconds, search->best.seconds);
+  const double hopeless =
+      ESTIMATE_ERROR * MIN (MAX (candidates[0].seconds, search->best.seconds), search->to_beat);
   /* A user's algorithm has no estimates to go by. */
   const uint64_t most =
       isinf (candidates[0].seconds) ? G_MAXUINT : MAX (MIN_RIVALS, affordable (search));
@@ -158,6 +169,11 @@ choose_leads (TuttiSearch *search)
   guint kept = 0;
 
   g_array_sort (search->leads, compare_leads);
+  /* Equal times mean one schedule under two names, as with any template on a level of two. */
+  for (guint i = search->leads->len; i-- > 1;)
+    if (compare_leads (&g_array_index (search->leads, Lead, i),
+                       &g_array_index (search->leads, Lead, i - 1)) == 0)
+      g_array_remove_index (search->leads, i);
   while (kept < MIN (search->leads->len, most) &&
          g_array_index (search->leads, Lead, kept).best.seconds <= CONTENDER * search->best.seconds)
     kept++;

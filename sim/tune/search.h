@@ -22,6 +22,10 @@ TuttiSearch *tutti_search_new (const TuttiCluster *cluster, const TuttiRequest *
                                GError **error);
 void tutti_search_free (TuttiSearch *search);
 
+/* Only a choice faster than @seconds is of use. If there is none, the best time may stay infinite.
+ */
+void tutti_search_set_bar (TuttiSearch *search, double seconds);
+
 /* Appends the next round to @trials, an array of TuttiTrial; nothing once the search is over. */
 void tutti_search_propose (TuttiSearch *search, GArray *trials);
 void tutti_search_learn (TuttiSearch *search, const TuttiTrial *trial);

@@ -1,5 +1,5 @@
-/* Searches find the best of each kind of rival. These and the library's own collective are then
- * simulated in full, and the fastest wins. */
+/* The library's own collective is simulated first, and sets the time to beat. Searches find the
+ * best of each kind of rival. These are then simulated in full, and the fastest wins. */
 #include "sim/tune/tune.h"
 
 #include "base/core/workers.h"
@@ -10,9 +10,10 @@
 #define MIN_GAIN_ON_ASCEND 1.02
 #define MIN_GAIN_ON_GPUS 1.1
 
-/* The shares of the progress at which the searches and the full simulations end. */
-#define SEARCHED 0.5
-#define SIMULATED 0.7
+/* The shares of the progress at which the steps end. */
+#define LIBRARY_TIMED 0.2
+#define SEARCHED 0.6
+#define JUDGED 0.7
 
 /* Those for which NCCL asks a tuner plug-in. */
 #define TUNABLE_OPERATORS                                                                          \
@@ -24,6 +25,13 @@
 typedef enum { LIBRARY, FORCED, OWN, N_RIVALS } Rival;
 
 typedef struct {
+  Rival winner; /* N_RIVALS if none could be simulated */
+  TuttiPrediction prediction;
+  double library_seconds, to_beat;
+} Verdict;
+
+typedef struct {
+  Verdict verdict;                 /* so far */
   TuttiSearch *searches[N_RIVALS]; /* NULL where there is nothing to search */
   TuttiChoice choices[N_RIVALS];   /* with no algorithm for a rival that is missing */
   gboolean library_competes;       /* else it only gives the time to compare with */
@@ -39,6 +47,7 @@ typedef struct {
   const TuttiTuneOptions *options;
   Contest *contests;
   GPtrArray *searches; /* owns all */
+  Rival first_judged;  /* in the current step */
 } Tuner;
 
 /* Where ranks know only their own sizes, a job makes the choice of the largest for all. */
@@ -95,6 +104,7 @@ open_contest (Tuner *tuner, size_t index, GError **error)
       tuner->limits.target == TUTTI_FOR_HCCL ? tuning->wanted.engine : TUTTI_ENGINE_DEFAULT);
   Contest *contest = &tuner->contests[index];
 
+  contest->verdict = (Verdict){ N_RIVALS, .library_seconds = NAN, .to_beat = INFINITY };
   contest->leader = find_leader (tuner, index);
   if (tuner->cluster->library != TUTTI_LIBRARY_NONE &&
       tutti_library_may_serve (&open, op, tuner->limits)) {
@@ -135,51 +145,42 @@ take_finalists (const Tuner *tuner, Contest *contest, GError **error)
 }
 
 static gboolean
-simulate (const Tuner *tuner, size_t index, const TuttiChoice *choice, double give_up_after,
-          TuttiPrediction *prediction, GError **error)
+simulate (const Tuner *tuner, size_t index, const TuttiChoice *choice, TuttiPrediction *prediction,
+          GError **error)
 {
   g_autoptr (TuttiJob) job =
       tutti_job_new (tuner->cluster, &tuner->tunings[index].request, choice, tuner->limits, error);
-  TuttiSimOptions options = tuner->options->sim;
 
-  options.give_up_after = give_up_after;
-  return job != NULL && tutti_simulate (job, &options, prediction, error);
+  return job != NULL && tutti_simulate (job, &tuner->options->sim, prediction, error);
 }
 
-typedef struct {
-  Rival winner; /* N_RIVALS if none could be simulated */
-  TuttiPrediction prediction;
-  double library_seconds;
-} Verdict;
-
-/* Sizes usually ascend, so going backwards starts the longest simulations first. */
+/* Simulates the choices that the contest has got since its last verdict. Sizes usually ascend, so
+ * going backwards starts the longest simulations first. */
 static void
 judge (size_t task, void *result, void *data)
 {
   const Tuner *tuner = data;
   const size_t index = tuner->n_tunings - 1 - task;
   const Contest *contest = &tuner->contests[index];
-  Verdict *verdict = result;
   const double least_gain =
       tutti_target_is_gpu (tuner->limits.target) ? MIN_GAIN_ON_GPUS : MIN_GAIN_ON_ASCEND;
-  double to_beat = INFINITY;
+  Verdict *verdict = result;
 
-  *verdict = (Verdict){ N_RIVALS, .library_seconds = NAN };
-  for (Rival rival = LIBRARY; rival < N_RIVALS; rival++) {
+  *verdict = contest->verdict;
+  for (Rival rival = tuner->first_judged; rival < N_RIVALS; rival++) {
     const TuttiSearch *search = contest->searches[rival];
     TuttiPrediction prediction;
 
     if (contest->choices[rival].algo == NULL ||
-        (search != NULL && tutti_search_best (search)->seconds > to_beat) ||
-        !simulate (tuner, index, &contest->choices[rival], isinf (to_beat) ? 0 : to_beat,
-                   &prediction, NULL))
+        (search != NULL && tutti_search_best (search)->seconds > verdict->to_beat) ||
+        !simulate (tuner, index, &contest->choices[rival], &prediction, NULL))
       continue;
     if (rival == LIBRARY)
       verdict->library_seconds = prediction.seconds;
-    if ((rival != LIBRARY || contest->library_competes) && prediction.seconds < to_beat) {
+    if ((rival != LIBRARY || contest->library_competes) && prediction.seconds < verdict->to_beat) {
       verdict->winner = rival;
       verdict->prediction = prediction;
-      to_beat = prediction.seconds / (rival == LIBRARY ? least_gain : 1);
+      verdict->to_beat = prediction.seconds / (rival == LIBRARY ? least_gain : 1);
     }
   }
 }
@@ -188,28 +189,46 @@ static void
 show_judged (size_t n_done, void *data)
 {
   const Tuner *tuner = data;
+  const double share = (double) n_done / (double) tuner->n_tunings;
 
   if (tuner->options->progress != NULL)
-    tuner->options->progress (SEARCHED + (SIMULATED - SEARCHED) * (double) n_done /
-                                             (double) tuner->n_tunings,
+    tuner->options->progress (tuner->first_judged == LIBRARY
+                                  ? share * LIBRARY_TIMED
+                                  : SEARCHED + share * (JUDGED - SEARCHED),
                               tuner->options->data);
 }
 
 static gboolean
-choose_winners (Tuner *tuner, GError **error)
+judge_all (Tuner *tuner, Rival first, GError **error)
 {
   const TuttiTaskSet work = { tuner->n_tunings, sizeof (Verdict), judge, show_judged,
                               .data = tuner };
   g_autofree Verdict *verdicts = g_new (Verdict, tuner->n_tunings);
 
-  for (size_t i = 0; i < tuner->n_tunings; i++)
-    if (!take_finalists (tuner, &tuner->contests[i], error))
-      return FALSE;
+  tuner->first_judged = first;
   if (!tutti_work (&work, tuner->options->n_workers, verdicts, error))
     return FALSE;
   for (size_t i = 0; i < tuner->n_tunings; i++) {
-    const Verdict *verdict = &verdicts[tuner->n_tunings - 1 - i];
+    Contest *contest = &tuner->contests[i];
+    contest->verdict = verdicts[tuner->n_tunings - 1 - i];
+    for (Rival rival = FORCED; rival < N_RIVALS; rival++)
+      if (contest->searches[rival] != NULL)
+        tutti_search_set_bar (contest->searches[rival], contest->verdict.to_beat);
+  }
+  return TRUE;
+}
+
+static gboolean
+choose_winners (Tuner *tuner, GError **error)
+{
+  for (size_t i = 0; i < tuner->n_tunings; i++)
+    if (!take_finalists (tuner, &tuner->contests[i], error))
+      return FALSE;
+  if (!judge_all (tuner, FORCED, error))
+    return FALSE;
+  for (size_t i = 0; i < tuner->n_tunings; i++) {
     const Contest *contest = &tuner->contests[i];
+    const Verdict *verdict = &contest->verdict;
     const Rival fallback = contest->library_competes ? LIBRARY : OWN;
     TuttiTuning *tuning = &tuner->tunings[i];
 
@@ -218,7 +237,7 @@ choose_winners (Tuner *tuner, GError **error)
     tuning->library_seconds = verdict->library_seconds;
     /* A worker cannot hand back its error. */
     if (verdict->winner == N_RIVALS &&
-        !simulate (tuner, i, &tuning->choice, 0, &tuning->prediction, error))
+        !simulate (tuner, i, &tuning->choice, &tuning->prediction, error))
       return FALSE;
   }
   return TRUE;
@@ -235,7 +254,7 @@ find_general_choices (Tuner *tuner, GError **error)
     if (tutti_choice_is_vendor (&tuner->tunings[i].choice) && tuner->contests[i].leader == i)
       tuner->contests[i].general =
           start_search (tuner, &tuner->tunings[i], &open, limits, FALSE, NULL);
-  if (!tutti_searches_run (tuner->searches, tuner->options, SIMULATED, 1, error))
+  if (!tutti_searches_run (tuner->searches, tuner->options, JUDGED, 1, error))
     return FALSE;
   for (size_t i = 0; i < tuner->n_tunings; i++) {
     const TuttiSearch *search = tuner->contests[tuner->contests[i].leader].general;
@@ -251,12 +270,13 @@ tutti_tune (const TuttiCluster *cluster, TuttiTuning *tunings, size_t n_tunings,
   g_autoptr (GPtrArray) searches =
       g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_search_free);
   g_autofree Contest *contests = g_new0 (Contest, n_tunings);
-  Tuner tuner = { cluster, tunings, n_tunings, limits, options, contests, searches };
+  Tuner tuner = { cluster, tunings, n_tunings, limits, options, contests, .searches = searches };
 
   for (size_t i = 0; i < n_tunings; i++)
     if (!open_contest (&tuner, i, error))
       return FALSE;
-  if (!tutti_searches_run (searches, options, 0, SEARCHED, error) ||
+  if (!judge_all (&tuner, LIBRARY, error) ||
+      !tutti_searches_run (searches, options, LIBRARY_TIMED, SEARCHED, error) ||
       !choose_winners (&tuner, error) || !find_general_choices (&tuner, error))
     return FALSE;
   for (size_t i = 0; i < n_tunings; i++) {
