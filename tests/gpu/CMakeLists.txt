@@ -30,3 +30,20 @@ tutti_gpu_double(wrong libnccl.so.2 WRONG_SUMS)
 # The programs of tests/gpu/test_gpu.py.
 add_executable(gpu_client client.c)
 target_link_libraries(gpu_client PRIVATE tutti-gpu Threads::Threads ${CMAKE_DL_LIBS})
+
+# These load the library as tutti does, so scripts/test-gpu.sh can give them the real one.
+add_library(gpu_test_support STATIC support.c)
+target_link_libraries(gpu_test_support PUBLIC exec_test_helpers)
+foreach(program bits compile speed test_kernels test_double test_ordering)
+  string(REPLACE test_ "" name gpu_${program})
+  add_executable(${name} ${program}.c)
+  target_link_libraries(${name} PRIVATE gpu_test_support)
+  add_dependencies(${name} gpu_nccl)
+  if(program MATCHES ^test_)
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES TIMEOUT 300
+                         ENVIRONMENT TUTTI_NCCL_LIBRARY=$<TARGET_FILE:gpu_nccl>)
+  endif()
+endforeach()
+target_link_libraries(gpu_double PRIVATE gpu_nccl)
+target_link_libraries(gpu_ordering PRIVATE gpu_nccl)

@@ -3,9 +3,14 @@
 #include "exec/bench/timing.h"
 #include "exec/gpu/bench/private.h"
 #include "exec/gpu/queue.h"
+#include "exec/os/clock.h"
 
 /* Those of nccl-tests. */
 enum { DEFAULT_WARMUP = 5, DEFAULT_ITERS = 20 };
+
+/* A thread that can notice a timeout itself gets the time to do so. */
+#define GRACE_SECONDS 1
+#define POLL_US 2000
 
 gboolean
 tutti_gpu_count (int *n_devices, GError **error)
@@ -69,7 +74,7 @@ tutti_gpu_bench_join (const TuttiEngine *engine, TuttiPeers *peers, double timeo
 void
 tutti_gpu_bench_free (TuttiGpuBench *bench)
 {
-  if (bench == NULL)
+  if (bench == NULL || bench->is_stuck)
     return;
   for (TuttiGpuWorker *worker = bench->workers; worker < bench->workers + bench->n_workers;
        worker++) {
@@ -142,26 +147,60 @@ run_worker (gpointer data)
 
   if (!tutti_gpu_worker_run (worker))
     atomic_store (&worker->bench->has_failed, TRUE);
+  worker->has_ended = TRUE;
   return NULL;
 }
 
-static void
-run_workers (TuttiGpuBench *bench)
+/* The library has no timeout of its own while it connects ranks. */
+static gboolean
+await_workers (TuttiGpuBench *bench, GError **error)
 {
-  for (int i = 1; i < bench->n_workers; i++) {
-    TuttiGpuWorker *worker = &bench->workers[i];
+  for (;; g_usleep (POLL_US)) {
+    const TuttiGpuWorker *stuck = NULL;
+    int n_running = 0;
+
+    for (const TuttiGpuWorker *worker = bench->workers; worker < bench->workers + bench->n_workers;
+         worker++) {
+      const double since = worker->blocked_since;
+      if (since > 0 && tutti_now () - since > bench->timeout + GRACE_SECONDS)
+        stuck = worker;
+      else
+        n_running += !worker->has_ended;
+    }
+    if (n_running > 0)
+      continue;
+    if (stuck == NULL)
+      return TRUE;
+    atomic_store (&bench->has_failed, TRUE);
+    bench->is_stuck = TRUE;
+    return tutti_fail (error, TUTTI_ERROR_TIMEOUT,
+                       "GPU %d: the library has not reached the other ranks within %g s; "
+                       "NCCL_DEBUG=WARN may tell why",
+                       stuck->gpu, bench->timeout);
+  }
+}
+
+static gboolean
+run_workers (TuttiGpuBench *bench, GError **error)
+{
+  for (TuttiGpuWorker *worker = bench->workers; worker < bench->workers + bench->n_workers;
+       worker++) {
     GError *refusal = NULL;
 
+    worker->has_ended = FALSE;
     worker->thread = g_thread_try_new ("tutti-gpu", run_worker, worker, &refusal);
     if (worker->thread == NULL) {
       worker->error = refusal;
+      worker->has_ended = TRUE;
       atomic_store (&bench->has_failed, TRUE);
     }
   }
-  run_worker (&bench->workers[0]);
-  for (int i = 1; i < bench->n_workers; i++)
+  if (!await_workers (bench, error))
+    return FALSE;
+  for (int i = 0; i < bench->n_workers; i++)
     if (bench->workers[i].thread != NULL)
       g_thread_join (bench->workers[i].thread);
+  return TRUE;
 }
 
 static gboolean
@@ -218,11 +257,10 @@ tutti_gpu_bench_measure (TuttiGpuBench *bench, const TuttiJob *job, int warmup, 
   bench->warmup = warmup >= 0 ? warmup : DEFAULT_WARMUP;
   bench->iters = result->iters;
 
-  gboolean went_well = is_connected || share_ids (bench, error);
-  if (went_well) {
-    run_workers (bench);
-    went_well = sum_up (bench, result, error);
-  }
+  const gboolean went_well = (is_connected || share_ids (bench, error)) &&
+                             run_workers (bench, error) && sum_up (bench, result, error);
+  if (bench->is_stuck)
+    return FALSE;
   /* Freeing memory waits for the GPU, which a stuck call would hold for ever. */
   for (int i = 0; i < bench->n_workers && !went_well; i++)
     if (bench->workers[i].comm != NULL)

@@ -14,6 +14,8 @@ typedef struct {
   void *stream;
   unsigned n_barriers;
   GThread *thread;
+  _Atomic double blocked_since; /* in a call of the library that waits for peers; else 0 */
+  atomic_bool has_ended;
   GError *error; /* stays NULL if it stops because another has failed */
 
   /* For one job. */
@@ -32,7 +34,8 @@ struct TuttiGpuBench {
   TuttiGpuWorker *workers;
   atomic_uint n_arrivals; /* at all barriers so far */
   atomic_bool has_failed;
-  TuttiShape shape; /* of the workers' communicators */
+  gboolean is_stuck; /* threads are left in the library, so nothing may be freed */
+  TuttiShape shape;  /* of the workers' communicators */
 
   /* For one job. */
   const TuttiJob *job;

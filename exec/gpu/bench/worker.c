@@ -71,6 +71,14 @@ mirror (TuttiGpuWorker *worker, int direction)
   return did (worker, runtime->DeviceSynchronize (), "copy a buffer");
 }
 
+/* A thread that comes back after the bench has given it up must not go on. */
+static gboolean
+unblock (TuttiGpuWorker *worker, gboolean has_succeeded)
+{
+  worker->blocked_since = 0;
+  return has_succeeded && !atomic_load (&worker->bench->has_failed);
+}
+
 static gboolean
 check_library (TuttiGpuWorker *worker)
 {
@@ -88,7 +96,8 @@ make_call (void *data, int index G_GNUC_UNUSED, GError **error)
   const double start = tutti_now ();
   int state;
 
-  if (!tutti_gpu_enqueue (&worker->work, 1, error))
+  worker->blocked_since = start;
+  if (!unblock (worker, tutti_gpu_enqueue (&worker->work, 1, error)))
     return FALSE;
   while ((state = worker->bench->runtime.StreamQuery (worker->stream)) == TUTTI_GPU_NOT_READY)
     if (!check_library (worker) || !keep_waiting (worker, start, "the call"))
@@ -119,7 +128,7 @@ check_call (TuttiGpuWorker *worker, uint64_t seed)
   return TRUE;
 }
 
-/* The library waits for the other ranks with no timeout, so they first show that they are there. */
+/* The barrier spares the others a wait in the library for a rank that has already failed. */
 static gboolean
 connect_team (TuttiGpuWorker *worker, int sibling, int rank)
 {
@@ -131,11 +140,13 @@ connect_team (TuttiGpuWorker *worker, int sibling, int rank)
       !barrier (worker, 0, &worker->error))
     return FALSE;
 
+  worker->blocked_since = tutti_now ();
+
   const TuttiNcclResult result = tutti_nccl ()->ncclCommInitRank (
       &worker->comm, bench->job->request.shape.size, bench->ids[sibling], rank);
-  return tutti_gpu_succeeded (
-      tutti_nccl_finish ("ncclCommInitRank", result, &worker->comm, 1, bench->timeout),
-      &worker->error);
+  const TuttiGpuStatus status =
+      tutti_nccl_finish ("ncclCommInitRank", result, &worker->comm, 1, bench->timeout);
+  return unblock (worker, tutti_gpu_succeeded (status, &worker->error));
 }
 
 static gboolean

@@ -1,14 +1,11 @@
 #include "exec/gpu/rounds/launches.h"
 
-/* Several times what the largest GPU runs at once, so that the last blocks leave little idle. */
-#define MAX_BLOCKS 8192
-
 static void
 add_kernel (const TuttiKernelWord *words, int n_words, uint64_t n_tiles, void *data)
 {
   TuttiLaunchList *list = data;
   const TuttiGpuLaunch launch = { TUTTI_KERNEL_LAUNCH, list->words->len, n_words,
-                                  .n_blocks = MIN (n_tiles, MAX_BLOCKS) };
+                                  .n_blocks = MIN (n_tiles, TUTTI_KERNEL_BLOCKS) };
 
   g_array_append_val (list->launches, launch);
   g_array_append_vals (list->words, words, n_words);

@@ -5,6 +5,10 @@
 #include "exec/engine/operands.h"
 #include "exec/gpu/rounds/chains.h"
 
+/* The most in a launch: several times what a GPU runs at once, so that the last leave little idle.
+ */
+#define TUTTI_KERNEL_BLOCKS 8192
+
 typedef struct {
   gboolean sends;
   int peer, buffer;

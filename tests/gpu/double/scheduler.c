@@ -28,10 +28,14 @@ deadline_from_now (void)
          (gint64) (1e6 * (seconds != NULL ? g_ascii_strtod (seconds, NULL) : 20));
 }
 
+/* A node that does nothing must not hold back a newer one. */
 static int
 newest_first (gconstpointer a, gconstpointer b)
 {
-  return ((const Node *) a)->number > ((const Node *) b)->number ? -1 : 1;
+  const Node *new = a, *other = b;
+  return new->action.step == NULL || (other->action.step != NULL && new->number > other->number)
+             ? -1
+             : 1;
 }
 
 static void
@@ -116,7 +120,7 @@ node_new (int device, Action action, Node *const *needs, int n_needs)
   if (node->n_needs == 0) {
     if (runnable == NULL || n_waiters > 0)
       g_cond_signal (&has_work);
-    runnable = g_list_prepend (runnable, node);
+    runnable = g_list_insert_sorted (runnable, node, newest_first);
   }
   return g_rc_box_acquire (node);
 }
