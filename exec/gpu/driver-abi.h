@@ -1,5 +1,5 @@
 /* The part of the binary interfaces of CUDA's driver and of NVRTC that tutti calls, with the names
- * that HIP and hipRTC give to the same functions. tests/gpu/abi.c holds it against the real
+ * that HIP and hipRTC give to the same functions. tests/gpu/abi-driver.c holds it against the real
  * headers. All return 0 for success. */
 #pragma once
 
@@ -57,7 +57,7 @@ typedef void *TuttiCuFunction, *TuttiCuGraph, *TuttiCuNode, *TuttiRtcProgram;
      (TuttiCuFunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
       TuttiCuStream, void **, void **))
 
-/* HIP has had this only since ROCm 6.4. */
+/* ROCm 6.3 lacks this. */
 #define TUTTI_NEWER_DRIVER_FUNCTIONS(X) \
   X (EventRecordWithFlags, cuEventRecordWithFlags, hipEventRecordWithFlags, \
      (TuttiCuEvent, TuttiCuStream, unsigned))

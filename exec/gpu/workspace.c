@@ -169,7 +169,7 @@ tutti_workspace_acquire (TuttiWorkspace *workspace, void *stream, GError **error
   return tutti_driver_check (result, "order the call on its stream", error) &&
          (is_possible ||
           tutti_refuse (error,
-                        "capturing one of tutti's algorithms in a graph needs ROCm 6.4 or later"));
+                        "to capture one of tutti's algorithms in a graph, use a ROCm that has hipEventRecordWithFlags"));
 }
 
 gboolean

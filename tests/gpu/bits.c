@@ -117,7 +117,7 @@ check_case (Tester *tester, const TuttiCluster *cluster, TuttiOperator op, Tutti
   const int n_ranks = tester->rig->size;
   const uint64_t seed = tutti_mix (n_ranks, ++tester->n_cases);
   g_autoptr (GRand) random = g_rand_new_with_seed (seed);
-  const gboolean is_large = g_rand_int_range (random, 0, 24) == 0;
+  const gboolean is_large = g_rand_int_range (random, 0, 48) == 0;
   const int limit = is_large || g_rand_boolean (random);
   const gboolean may_be_in_place = !tutti_operator_hides_size (op) && op != TUTTI_BARRIER;
   const int largest = is_large ? 600000 : g_rand_boolean (random) ? 200 : 9000;

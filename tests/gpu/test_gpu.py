@@ -7,7 +7,6 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
 
 OPERATORS = (
     "allreduce,reduce,broadcast,scatter,allgather,allgatherv,reducescatter,reducescatterv,"
@@ -143,15 +142,6 @@ def test_the_real_library_is_probed_and_fails_clearly_without_a_gpu(built):
     assert probes == "1 1 1"
     assert status.startswith(f"{DEVICE_ERROR} ncclCommInitAll failed")
     assert "GPUs and a driver" in status
-
-
-def test_our_declarations_agree_with_the_real_header():
-    cuda = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")) / "include"
-    if not any((folder / "nccl.h").exists() for folder in (cuda, Path("/usr/include"))):
-        pytest.skip("no real nccl.h")
-    includes = [f"-I{folder}" for folder in (ROOT, ROOT / "include", cuda)]
-    source = ROOT / "tests/gpu/abi.c"
-    subprocess.run(["cc", "-fsyntax-only", *includes, source], check=True, timeout=120)
 
 
 def test_doctor_says_what_is_there_and_why_not(tutti, built):

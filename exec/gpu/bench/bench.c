@@ -1,4 +1,5 @@
 #include "algos/rounds/lower.h"
+#include "base/core/arith.h"
 #include "base/core/error.h"
 #include "exec/bench/timing.h"
 #include "exec/gpu/bench/private.h"
@@ -241,6 +242,33 @@ hash_job (const TuttiJob *job, uint64_t *hash, GError **error)
   return TRUE;
 }
 
+/* The library would not notice: it would hang, or add up the wrong bytes. */
+static gboolean
+check_agreement (const TuttiGpuBench *bench, const TuttiJob *job, uint64_t hash, GError **error)
+{
+  const TuttiRequest *request = &job->request;
+  const uint64_t terms[] = { request->op,
+                             request->dtype,
+                             request->redop,
+                             request->root,
+                             request->bytes,
+                             request->shape.size,
+                             request->shape.stride,
+                             g_str_hash (job->recipes[0]->name),
+                             job->recipes[0]->limits.buffer_bytes };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (terms); i++)
+    hash = tutti_mix (hash, terms[i]);
+
+  double extremes[2] = { (double) (hash >> 12), -(double) (hash >> 12) };
+  if (bench->peers != NULL && !tutti_peers_max (bench->peers, extremes, 2, error))
+    return FALSE;
+  return extremes[0] == -extremes[1] ||
+         tutti_fail (
+             error, TUTTI_ERROR_MISMATCH,
+             "the ranks disagree on the call or its algorithm; give all the same options and plan");
+}
+
 gboolean
 tutti_gpu_bench_measure (TuttiGpuBench *bench, const TuttiJob *job, int warmup, int iters,
                          TuttiBenchResult *result, GError **error)
@@ -250,7 +278,8 @@ tutti_gpu_bench_measure (TuttiGpuBench *bench, const TuttiJob *job, int warmup, 
       shape.size == bench->shape.size && shape.stride == bench->shape.stride;
 
   *result = (TuttiBenchResult){ .iters = iters >= 0 ? iters : DEFAULT_ITERS };
-  if (!tutti_gpu_bench_check (job, error) || !hash_job (job, &result->totals.hash, error))
+  if (!tutti_gpu_bench_check (job, error) || !hash_job (job, &result->totals.hash, error) ||
+      !check_agreement (bench, job, result->totals.hash, error))
     return FALSE;
   bench->job = job;
   bench->shape = shape;

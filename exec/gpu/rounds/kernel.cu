@@ -17,9 +17,11 @@ template <typename To, typename From>
 static INLINE To
 same_bits (From from)
 {
-  To to;
-  memcpy (&to, &from, sizeof to);
-  return to;
+  union {
+    From from;
+    To to;
+  } bits = { from };
+  return bits.to;
 }
 
 #if defined(__CUDA_ARCH__)
