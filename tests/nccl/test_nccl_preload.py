@@ -291,7 +291,8 @@ def test_a_recording_can_be_replayed_and_tuned(job, tutti, tmp_path, plan, how):
     assert Counter(call["op"] for call in calls) == expected
     assert {"dtype": "int32", "redop": "max", "root": 1, "count": 3}.items() <= calls[3].items()
 
-    assert tutti.results("replay", "--plan", "plan.json", "calls")
+    replayed = tutti("replay", "--plan", "plan.json", "calls")
+    assert "sendrecv" in replayed.stdout and "warning" not in replayed.stderr
     if not plan:
         tuned = tutti.results(
             "tune", "--plan", "plan.json", "--workload", "calls", "--algo", "vendor"

@@ -64,11 +64,11 @@ static void
 record_messages (const TuttiShimCall *call, TuttiCall translated, double start, double end)
 {
   const gboolean is_root = call->function == TUTTI_SHIM_GATHER && call->peer == translated.rank;
-  const int n_blocks = is_root ? translated.n_ranks : 1;
+  const int n_blocks = is_root ? translated.n_ranks - 1 : 1;
   g_autofree TuttiBlock *blocks = g_new (TuttiBlock, n_blocks);
 
   for (int i = 0; i < n_blocks; i++)
-    blocks[i] = (TuttiBlock){ is_root ? i : call->peer, 0, call->count };
+    blocks[i] = (TuttiBlock){ is_root ? i + (i >= translated.rank) : call->peer, 0, call->count };
   translated.sends = translated.recvs = blocks;
   *(is_root || call->function == TUTTI_SHIM_RECV ? &translated.n_recvs : &translated.n_sends) =
       n_blocks;
