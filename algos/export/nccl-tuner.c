@@ -61,10 +61,10 @@ translate (const TuttiPlanEntry *entry, TuttiChoice *forced)
   const gboolean is_rooted = tutti_operator_has_root (entry->op);
 
   *forced = tutti_choice_open ();
+  if (entry->choice.engine == TUTTI_ENGINE_ROUNDS)
+    return FALSE; /* it won as rounds, which says nothing of NCCL's form of it */
   if (g_str_equal (algo, "vendor"))
     *forced = entry->choice;
-  else if (entry->choice.engine == TUTTI_ENGINE_ROUNDS)
-    return FALSE; /* it won as rounds, which says nothing of NCCL's form of it */
   else if (g_str_equal (algo, is_rooted ? "chain" : "ring"))
     tutti_choice_set (forced, "pattern", TUTTI_NCCL_RING);
   else if (g_str_equal (algo, "double-tree") && entry->op == TUTTI_ALLREDUCE)

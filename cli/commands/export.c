@@ -57,7 +57,7 @@ find_focus (const TuttiPlan *plan, const Words *words, Focus *focus, GError **er
 
 static char *
 write_for (Target target, const TuttiPlan *plan, const Words *words, GPtrArray *notes,
-                    GError **error)
+           GError **error)
 {
   Focus focus = { NULL, 0 };
 
