@@ -167,9 +167,8 @@ tutti_workspace_acquire (TuttiWorkspace *workspace, void *stream, GError **error
                                               : wait_in_capture (workspace, stream, id);
   tutti_gpu_context_leave (&workspace->context);
   return tutti_driver_check (result, "order the call on its stream", error) &&
-         (is_possible ||
-          tutti_refuse (error,
-                        "to capture one of tutti's algorithms in a graph, use a ROCm that has hipEventRecordWithFlags"));
+         (is_possible || tutti_refuse (error, "to capture one of tutti's algorithms in a graph, "
+                                              "use a ROCm that has hipEventRecordWithFlags"));
 }
 
 gboolean

@@ -1,4 +1,4 @@
-"""The real NVRTC and the real headers, which need no GPU: the toolkit's, or those of build-cuda/."""
+"""The real NVRTC and headers, which need no GPU: the toolkit's, or those of build-cuda/."""
 
 import os
 import re
