@@ -38,7 +38,7 @@ def test_the_kernels_compile_with_the_real_nvrtc(tutti, architecture):
     if architecture == 100 and not code.startswith(b"\x7fELF"):
         pytest.skip("this NVRTC is older than sm_100")
     assert code.startswith(b"\x7fELF")
-    assert f"sm_{architecture}".encode() in code
+    assert architecture in code[48:50]  # in the flags of the ELF header
     assert all(f".text.tutti_round_{name}\0".encode() in code for name in TYPES)
 
 
