@@ -38,7 +38,7 @@ SUBFOLDERS = {
     "exec/transport": "core shm tcp verbs .",
     "exec/runtime": "core session .",
     "exec/gpu": "rounds . bench",
-    "exec/api": "common acl hccl nccl",
+    "exec/api": "common acl hccl nccl gpu",
     "cli": "output options report launch commands api .",
     "cli/commands": "shared tune run capacity . sweep",
 }

@@ -41,3 +41,4 @@ endforeach()
 install(TARGETS hccl ascendcl)
 
 add_subdirectory(nccl)
+add_subdirectory(gpu)

@@ -1,7 +1,3 @@
-# The command gets this folder through tutti_exec; programs get the public part as libtutti-gpu.
-tutti_public_library(tutti-gpu loader.c comms.c collectives.c)
-target_link_libraries(tutti-gpu PRIVATE tutti_base Threads::Threads ${CMAKE_DL_LIBS})
-
 # source.c takes in the kernels' text.
 set(kernel_folder ${CMAKE_CURRENT_SOURCE_DIR}/rounds)
 set_source_files_properties(rounds/source.c TARGET_DIRECTORY tutti_exec PROPERTIES

@@ -64,6 +64,7 @@ typedef void *TuttiCuFunction, *TuttiCuGraph, *TuttiCuNode, *TuttiRtcProgram;
 
 #define TUTTI_CUDA_ONLY_FUNCTIONS(X) \
   X (GetErrorString, cuGetErrorString, none, (TuttiCuResult, const char **)) \
+  X (Init, cuInit, none, (unsigned)) \
   X (DriverGetVersion, cuDriverGetVersion, none, (int *)) \
   X (DeviceGet, cuDeviceGet, none, (int *, int)) \
   X (DeviceGetAttribute, cuDeviceGetAttribute, none, (int *, TuttiCuAttribute, int)) \

@@ -90,7 +90,8 @@ tutti_gpu_context_open (TuttiGpuContext *context, int ordinal, GError **error)
   if (driver == NULL)
     return FALSE;
   if (!driver->is_hip &&
-      !(tutti_driver_check (driver->DeviceGet (&context->device, ordinal), "find the GPU", error) &&
+      !(tutti_driver_check (driver->Init (0), "start the driver", error) &&
+        tutti_driver_check (driver->DeviceGet (&context->device, ordinal), "find the GPU", error) &&
         tutti_driver_check (driver->PrimaryCtxRetain (&context->context, context->device),
                             "use the GPU", error)))
     return FALSE;

@@ -63,13 +63,24 @@ tutti_gpu_open (const char *override, const char *const *names, gboolean for_rcc
   return handle;
 }
 
+static const char *const vendor_names[2][3] = { { "libnccl.so.2", "libnccl.so" },
+                                                { "librccl.so.1", "librccl.so" } };
+
 static void *
 open_vendor (gboolean rccl, GString *tried)
 {
-  static const char *const names[2][3] = { { "libnccl.so.2", "libnccl.so" },
-                                           { "librccl.so.1", "librccl.so" } };
+  return tutti_gpu_open (OVERRIDE, vendor_names[rccl], rccl, tried);
+}
 
-  return tutti_gpu_open (OVERRIDE, names[rccl], rccl, tried);
+/* A program such as PyTorch brings its own copy, which is the one that fits its CUDA or ROCm. */
+static void *
+find_loaded (void)
+{
+  void *handle = NULL;
+
+  for (int i = 0; i < 4 && handle == NULL; i++)
+    handle = dlopen (vendor_names[i / 2][i % 2], RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+  return handle;
 }
 
 static TuttiNccl loaded;
@@ -77,7 +88,8 @@ static TuttiNccl loaded;
 void
 tutti_nccl_use (void *handle)
 {
-  loaded.handle = handle;
+  if (loaded.handle == NULL)
+    loaded.handle = handle;
 }
 
 static void
@@ -88,7 +100,8 @@ search (TuttiNccl *nccl)
   const gboolean is_chosen = tutti_setting (OVERRIDE) != NULL;
   g_autoptr (GString) tried = g_string_new (NULL);
 
-  nccl->handle = open_vendor (has_amd_only, tried);
+  if (is_chosen || (nccl->handle = find_loaded ()) == NULL)
+    nccl->handle = open_vendor (has_amd_only, tried);
   if (nccl->handle == NULL && !is_chosen)
     nccl->handle = open_vendor (!has_amd_only, tried);
   if (nccl->handle == NULL)

@@ -30,6 +30,9 @@ tutti_gpu_double(wrong libnccl.so.2 WRONG_SUMS)
 # The programs of tests/gpu/test_gpu.py.
 add_executable(gpu_client client.c)
 target_link_libraries(gpu_client PRIVATE tutti-gpu Threads::Threads ${CMAKE_DL_LIBS})
+add_executable(gpu_example ${PROJECT_SOURCE_DIR}/examples/gpus.c)
+target_include_directories(gpu_example PRIVATE include)
+target_link_libraries(gpu_example PRIVATE tutti-gpu gpu_nccl)
 
 # These load the library as tutti does, so scripts/test-gpu.sh can give them the real one.
 add_library(gpu_test_support STATIC support.c)

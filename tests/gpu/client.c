@@ -1,11 +1,14 @@
 /* A program against <tutti/gpu.h>. "probe" prints what the probes and an initialisation say;
- * "threads" runs eight ranks, and so needs the test double. */
+ * "threads" and "halves" run eight ranks, and so need the test double. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <tutti/gpu.h>
+#include <unistd.h>
 
 enum { N = 8, ROOT = 3 };
 
@@ -23,7 +26,7 @@ static const int devices[N] = { 0, 1, 2, 3, 4, 5, 6, 7 };
 /* Memory that both the host and the GPU may use. */
 typedef struct {
   float mine, result;
-  int rank, blocks[N], all[N], one;
+  int rank, blocks[N], all[N], one, uneven[N * N];
 } Managed;
 
 static int (*synchronize) (void);
@@ -91,6 +94,31 @@ move_all_ways (TuttiGpuRank me, Managed *data)
   CHECK (*one == (me.rank + N - 1) % N);
 }
 
+/* Rank r has r elements of 10 r for everybody, so rank 0 sends nothing. */
+static void
+move_uneven_blocks (TuttiGpuRank me, Managed *data)
+{
+  size_t counts[N], offsets[N], own_counts[N], own_offsets[N] = { 0 };
+
+  for (int i = 0; i < N; i++) {
+    counts[i] = i;
+    offsets[i] = i * (i - 1) / 2;
+    own_counts[i] = me.rank;
+    data->blocks[i] = 10 * me.rank;
+  }
+  for (int way = 0; way < 2; way++) {
+    memset (data->uneven, 0, sizeof data->uneven);
+    CALL (tutti_gpu_group_start ());
+    CALL (way == 0 ? tutti_gpu_all_gather_v (me, data->blocks, data->uneven, counts, offsets,
+                                             TUTTI_GPU_INT32)
+                   : tutti_gpu_all_to_all_v (me, data->blocks, own_counts, own_offsets,
+                                             data->uneven, counts, offsets, TUTTI_GPU_INT32));
+    FINISH (tutti_gpu_group_end ());
+    for (int i = 1; i < N; i++)
+      CHECK (data->uneven[offsets[i]] == 10 * i && data->uneven[offsets[i] + i - 1] == 10 * i);
+  }
+}
+
 static void *
 run_rank (void *device)
 {
@@ -104,6 +132,7 @@ run_rank (void *device)
              &data, sizeof *data, 1) == 0);
   reduce_all_ways (me, data);
   move_all_ways (me, data);
+  move_uneven_blocks (me, data);
   CALL (tutti_gpu_check (me));
   CHECK (tutti_gpu_broadcast (me, NULL, NULL, 0, TUTTI_GPU_INT8, N) == TUTTI_GPU_INVALID_ARGUMENT);
   CHECK (tutti_gpu_send (me, NULL, 0, (TuttiGpuType) 99, 0) == TUTTI_GPU_INVALID_ARGUMENT);
@@ -131,6 +160,52 @@ run_threads (void)
   CHECK (tutti_gpu_comms_destroy (result, 0) == TUTTI_GPU_INVALID_ARGUMENT);
 }
 
+/* This thread drives four ranks, and a second process the other four. */
+static void
+run_halves (const char *second_plan)
+{
+  TuttiGpuJoin join = { .n_ranks = N, .n_devices = N / 2, .timeout = 30 };
+  TuttiGpuComms *comms;
+  Managed *data;
+  int child_status = 0;
+
+  CALL (tutti_gpu_unique_id (&join.id));
+  fflush (stdout);
+
+  const pid_t child = fork ();
+  join.first_rank = child == 0 ? N / 2 : 0;
+  join.devices = devices + join.first_rank;
+  CALL (tutti_gpu_use_plan (child == 0 ? second_plan : NULL));
+
+  const TuttiGpuStatus status = tutti_gpu_comms_join (&join, &comms);
+  if (status != TUTTI_GPU_OK) {
+    printf ("%d %s\n", status, tutti_gpu_last_error ());
+  } else {
+    CHECK (((int (*) (Managed **, size_t, unsigned)) find_in_runtime ("MallocManaged")) (
+               &data, N * sizeof *data, 1) == 0);
+    CALL (tutti_gpu_group_start ());
+    for (int rank = join.first_rank; rank < join.first_rank + N / 2; rank++) {
+      data[rank].one = rank + 1;
+      CALL (tutti_gpu_all_reduce ((TuttiGpuRank){ comms, rank, NULL }, &data[rank].one,
+                                  &data[rank].one, 1, TUTTI_GPU_INT32, TUTTI_GPU_SUM));
+    }
+    CALL (tutti_gpu_group_end ());
+    for (int rank = join.first_rank; rank < join.first_rank + N / 2; rank++) {
+      CHECK (((int (*) (int)) find_in_runtime ("SetDevice")) (rank) == 0);
+      CHECK (((int (*) (void)) find_in_runtime ("DeviceSynchronize")) () == 0);
+      CHECK (data[rank].one == 36);
+    }
+    CHECK (tutti_gpu_check ((TuttiGpuRank){ comms, N / 2 - join.first_rank, NULL }) ==
+           TUTTI_GPU_INVALID_ARGUMENT);
+    CALL (tutti_gpu_comms_abort (comms));
+    CHECK (tutti_gpu_check ((TuttiGpuRank){ comms, join.first_rank, NULL }) ==
+           TUTTI_GPU_INVALID_USAGE);
+    CALL (tutti_gpu_comms_destroy (comms, 0));
+    puts ("right");
+  }
+  CHECK (child == 0 || (waitpid (child, &child_status, 0) == child && child_status == 0));
+}
+
 int
 main (int argc, char **argv)
 {
@@ -141,6 +216,19 @@ main (int argc, char **argv)
           tutti_gpu_has_all_gather (), tutti_gpu_has_broadcast ());
   if (argc > 1 && strcmp (argv[1], "threads") == 0) {
     run_threads ();
+    return 0;
+  }
+  if (argc > 1 && strcmp (argv[1], "halves") == 0) {
+    run_halves (getenv ("SECOND_PLAN"));
+    return 0;
+  }
+
+  if (argc > 1 && strcmp (argv[1], "alone") == 0) {
+    TuttiGpuJoin join = { .n_ranks = 2, .devices = devices, .n_devices = 1, .timeout = 0.2 };
+    CALL (tutti_gpu_unique_id (&join.id));
+    const TuttiGpuStatus status = tutti_gpu_comms_join (&join, &comms);
+    printf ("%d %s\n", status, tutti_gpu_last_error ());
+    shm_unlink (join.id.bytes); /* where the double's ranks meet */
     return 0;
   }
 

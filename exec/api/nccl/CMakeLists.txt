@@ -13,8 +13,11 @@ target_link_libraries(nccl-tuner-tutti PRIVATE tutti_algos)
 
 file(GLOB shim_sources CONFIGURE_DEPENDS *.c)
 list(FILTER shim_sources EXCLUDE REGEX "/tuner.c$")
-tutti_nccl_library(tutti-nccl ${shim_sources})
-target_link_libraries(tutti-nccl PRIVATE tutti_exec)
+# libtutti-gpu holds the same code.
+add_library(tutti_shim OBJECT ${shim_sources})
+target_link_libraries(tutti_shim PUBLIC tutti_exec)
+tutti_nccl_library(tutti-nccl)
+target_link_libraries(tutti-nccl PRIVATE tutti_shim)
 
 file(REAL_PATH ${pkgcfg_lib_LIBXML2_xml2} libxml2)
 string(REGEX MATCH "libxml2\\.so\\.[0-9]+" libxml2 ${libxml2})

@@ -52,6 +52,9 @@ known_place (const TuttiShimComm *comm)
   const int place = recall_place (comm, TUTTI_NO_PLACE);
   int rank, n_ranks;
 
+  if (comm->settings.plan != NULL &&
+      comm->settings.job_size == tutti_cluster_size (comm->settings.plan->cluster))
+    return comm->rank + comm->settings.job_offset;
   return place == TUTTI_NO_PLACE && comm->settings.plan != NULL &&
                  tutti_launch_rank (&rank, &n_ranks, NULL) &&
                  n_ranks == tutti_cluster_size (comm->settings.plan->cluster)

@@ -1,5 +1,7 @@
 #include "exec/api/nccl/call.h"
 
+#include "exec/gpu/queue.h"
+
 static const struct {
   const char *name;
   TuttiOperator op;
@@ -24,9 +26,16 @@ static const TuttiDtype dtypes[] = { TUTTI_INT8,  TUTTI_UINT8,  TUTTI_INT32, TUT
 static const TuttiRedop redops[] = { TUTTI_SUM, TUTTI_PROD, TUTTI_MAX, TUTTI_MIN, TUTTI_AVG };
 
 const char *
-tutti_shim_function_name (TuttiShimFunction function)
+tutti_shim_call_name (const TuttiShimCall *call)
 {
-  return functions[function].name;
+  return call->whole != NULL ? tutti_operator_names[call->whole->op]
+                             : functions[call->function].name;
+}
+
+TuttiDtype
+tutti_shim_dtype (TuttiNcclType type)
+{
+  return dtypes[type];
 }
 
 static gboolean
@@ -38,6 +47,11 @@ is_in_place (const TuttiShimCall *call, const TuttiCall *translated)
   switch (translated->op) {
   case TUTTI_ALLGATHER:
     return input == output + own;
+  case TUTTI_ALLGATHERV:
+    return input == output + translated->recvs[translated->rank].offset *
+                                 tutti_dtype_size (translated->dtype);
+  case TUTTI_ALLTOALLV:
+    return FALSE;
   case TUTTI_REDUCESCATTER:
   case TUTTI_SCATTER:
     return output == input + own;
@@ -60,7 +74,9 @@ tutti_shim_translate (const TuttiShimCall *call, TuttiCall *translated)
                              call->comm->n_ranks,
                              tutti_operator_has_root (op) ? call->peer : 0,
                              .count = call->count };
-  if (op == TUTTI_SENDRECV)
+  if (call->whole != NULL)
+    *translated = *call->whole;
+  else if (op == TUTTI_SENDRECV)
     return FALSE;
   translated->in_place = is_in_place (call, translated);
   return has_dtype && has_redop;
@@ -69,15 +85,33 @@ tutti_shim_translate (const TuttiShimCall *call, TuttiCall *translated)
 const TuttiPlanEntry *
 tutti_shim_entry (const TuttiShimComm *comm, const TuttiCall *call)
 {
-  return comm->shape.size > 0 && call->count > 0
+  return comm->shape.size > 0 && (call->count > 0 || tutti_operator_lists_blocks (call->op))
              ? tutti_select_entry (comm->settings.plan, comm->shape, call->op,
                                    tutti_call_bytes (call))
              : NULL;
 }
 
+static TuttiNcclResult
+pass_whole (const TuttiShimCall *call)
+{
+  TuttiNcclResult result = TUTTI_SHIM_PASS (ncclGroupStart, );
+  g_autoptr (GError) error = NULL;
+
+  if (result != TUTTI_NCCL_SUCCESS)
+    return result;
+  tutti_gpu_succeeded (
+      tutti_gpu_queue (call->handle, call->whole, call->input, call->output, call->stream), &error);
+  result = TUTTI_SHIM_PASS (ncclGroupEnd, );
+  return error == NULL ? result
+                       : tutti_shim_fail (tutti_shim_result_of (error, TUTTI_NCCL_INVALID_ARGUMENT),
+                                          "%s: %s", tutti_shim_call_name (call), error->message);
+}
+
 TuttiNcclResult
 tutti_shim_pass (const TuttiShimCall *call)
 {
+  if (call->whole != NULL)
+    return pass_whole (call);
 #define PASS(function, ...) TUTTI_SHIM_PASS (function, __VA_ARGS__, call->handle, call->stream)
 #define DATA call->input, call->output, call->count, call->type
   switch (call->function) {
@@ -122,5 +156,5 @@ tutti_shim_lower (const TuttiShimCall *calls, int n_calls)
   if (tutti_shim_leave (tutti_gpu_enqueue (works, n_calls, &error)))
     return TUTTI_NCCL_SUCCESS;
   return tutti_shim_fail (tutti_shim_result_of (error, TUTTI_NCCL_INVALID_ARGUMENT), "%s: %s",
-                          functions[calls->function].name, error->message);
+                          tutti_shim_call_name (calls), error->message);
 }

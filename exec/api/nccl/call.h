@@ -29,6 +29,7 @@ typedef struct {
   TuttiNcclStream stream;
   TuttiShimComm *comm; /* NULL for a handle that we do not know */
   gboolean is_lowered;
+  const TuttiCall *whole; /* from libtutti-gpu, in place of the function and its arguments */
 } TuttiShimCall;
 
 static inline gboolean
@@ -37,7 +38,13 @@ tutti_shim_is_message (const TuttiShimCall *call)
   return call->function == TUTTI_SHIM_SEND || call->function == TUTTI_SHIM_RECV;
 }
 
-const char *tutti_shim_function_name (TuttiShimFunction function);
+const char *tutti_shim_call_name (const TuttiShimCall *call);
+
+/* @type is not one of the 8-bit floats. */
+TuttiDtype tutti_shim_dtype (TuttiNcclType type);
+
+/* Lowers @call, hands it to the library, or holds it until the thread's group ends. */
+TuttiNcclResult tutti_shim_submit (TuttiShimCall call);
 
 /* Gives the nearest of tutti's calls, without the blocks of one that is a sendrecv.
  * Returns: whether it is the same call. */

@@ -9,7 +9,7 @@ static TuttiNcclResult
 decide (TuttiShimCall *call)
 {
   TuttiShimComm *comm = call->comm;
-  const char *name = tutti_shim_function_name (call->function);
+  const char *name = tutti_shim_call_name (call);
   const TuttiNcclResult state = tutti_shim_comm_check (comm, name);
   const TuttiPlanEntry *entry;
   TuttiCall translated;
@@ -23,8 +23,9 @@ decide (TuttiShimCall *call)
   g_autoptr (GError) error = NULL;
   if (tutti_gpu_is_lowered (comm->executor, &translated, &call->is_lowered, &error))
     return state;
-  /* Whether a user's algorithm loads and fits may differ between the ranks. */
-  if (comm->settings.plan->deterministic || entry->choice.digest != NULL)
+  /* Whether a user's algorithm loads and fits may differ between the ranks, as may their blocks. */
+  if (comm->settings.plan->deterministic || entry->choice.digest != NULL ||
+      tutti_operator_hides_size (translated.op))
     return tutti_shim_fail (TUTTI_NCCL_INVALID_USAGE, "%s: %s", name, error->message);
   if (comm->rank == 0 && !comm->has_warned)
     tutti_say ("%s: %s; NCCL serves this and other such calls", name, error->message);
@@ -32,8 +33,8 @@ decide (TuttiShimCall *call)
   return state;
 }
 
-static TuttiNcclResult
-submit (TuttiShimCall call)
+TuttiNcclResult
+tutti_shim_submit (TuttiShimCall call)
 {
   if (tutti_shim_nesting > 0)
     return tutti_shim_pass (&call);
@@ -53,8 +54,8 @@ submit (TuttiShimCall call)
 }
 
 #define SUBMIT(function, input, output, op, peer)                                                  \
-  submit ((TuttiShimCall){ TUTTI_SHIM_##function, input, output, count, type, op, peer, comm,      \
-                           stream, NULL, FALSE })
+  tutti_shim_submit ((TuttiShimCall){ TUTTI_SHIM_##function, input, output, count, type, op, peer, \
+                                      comm, stream, NULL, FALSE, NULL })
 
 TUTTI_NCCL_EXPORT TuttiNcclResult
 ncclAllReduce (const void *input, void *output, size_t count, TuttiNcclType type, TuttiNcclOp op,

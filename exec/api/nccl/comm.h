@@ -18,6 +18,7 @@ typedef struct {
   const char *record_folder, *host_id;
   int timeout;
   gboolean logs;
+  int job_size, job_offset; /* if a program tells them: rank r is r + job_offset of the job */
 } TuttiShimSettings;
 
 typedef struct TuttiShimComm TuttiShimComm;
@@ -55,7 +56,11 @@ struct TuttiShimComm {
   GPtrArray *slots; /* where the library writes the children's handles, at any time */
 };
 
-TuttiShimSettings tutti_shim_settings (void);
+/* The plan is that of @path, or for NULL that of TUTTI_PLAN. */
+TuttiShimSettings tutti_shim_settings (const char *path);
+
+/* Returns: (transfer none): the plan as it was when the process first read @path. */
+const TuttiPlan *tutti_shim_load_plan (const char *path, GError **error);
 
 /* Returns: whether any plan so far lowers calls, or calls are recorded or logged. */
 gboolean tutti_shim_holds_groups (void);

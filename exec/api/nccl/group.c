@@ -171,7 +171,7 @@ check_open (const TuttiShimCall *calls, int n_calls)
     if (calls[i].comm != NULL && calls[i].comm->is_closed)
       return tutti_shim_fail (TUTTI_NCCL_INVALID_USAGE,
                               "%s: the communicator was destroyed before the group ended",
-                              tutti_shim_function_name (calls[i].function));
+                              tutti_shim_call_name (&calls[i]));
   return TUTTI_NCCL_SUCCESS;
 }
 

@@ -13,6 +13,7 @@
 #define MARK "ncclGetErrorString"
 
 _Thread_local int tutti_shim_nesting;
+_Thread_local gboolean tutti_shim_has_failed;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static TuttiShimLibrary library;
@@ -63,11 +64,9 @@ open_library (void)
              : NULL;
 }
 
-static const TuttiShimLibrary *
-find_library (void)
+void
+tutti_shim_use (void *handle)
 {
-  static const TuttiShimLibrary none;
-  void *handle = open_library ();
   TUTTI_HOLD (&lock);
 
   if (handle != NULL && !is_found) {
@@ -78,13 +77,16 @@ find_library (void)
     TUTTI_NCCL_FUNCTIONS (LOOK_UP_TYPED)
     is_found = TRUE;
   }
-  return is_found ? &library : &none;
 }
 
 const TuttiShimLibrary *
 tutti_shim_library (void)
 {
-  return G_LIKELY (is_found) ? &library : find_library ();
+  static const TuttiShimLibrary none;
+
+  if (G_UNLIKELY (!is_found))
+    tutti_shim_use (open_library ());
+  return G_LIKELY (is_found) ? &library : &none;
 }
 
 TuttiNcclResult
@@ -118,6 +120,8 @@ tutti_shim_fail (TuttiNcclResult result, const char *format, ...)
   g_autofree char *text = g_strdup_vprintf (format, arguments);
   va_end (arguments);
   tutti_say ("%s", text);
+  tutti_gpu_fail (TUTTI_GPU_INTERNAL_ERROR, "%s", text);
+  tutti_shim_has_failed = TRUE;
 
   TUTTI_HOLD (&lock);
   g_snprintf (last_error, sizeof last_error, "tutti: %s", text);

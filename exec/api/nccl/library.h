@@ -46,6 +46,9 @@ typedef struct {
 /* Has no functions until the program has loaded its library. */
 const TuttiShimLibrary *tutti_shim_library (void);
 
+/* Takes the library from @handle, which is dlopen()'s or RTLD_NEXT, unless one has been found. */
+void tutti_shim_use (void *handle);
+
 /* NCCL calls its own functions by their public names, and so comes back to ours. While this is
  * above 0, the thread's calls are NCCL's or tutti's, and go straight to the library. */
 extern _Thread_local int tutti_shim_nesting;
@@ -70,7 +73,11 @@ tutti_shim_is_error (TuttiNcclResult result)
   return result != TUTTI_NCCL_SUCCESS && result != TUTTI_NCCL_IN_PROGRESS;
 }
 
-/* Keeps the text for ncclGetLastError(), and prints it. Returns: @result. */
+/* Set by tutti_shim_fail(), for libtutti-gpu to tell our errors from the library's. */
+extern _Thread_local gboolean tutti_shim_has_failed;
+
+/* Keeps the text for ncclGetLastError() and tutti_gpu_last_error(), and prints it. Returns:
+ * @result. */
 TuttiNcclResult tutti_shim_fail (TuttiNcclResult result, const char *format, ...)
     G_GNUC_PRINTF (2, 3);
 

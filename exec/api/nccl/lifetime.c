@@ -25,7 +25,7 @@ follow_init (TuttiNcclComm *handles, int n_handles, TuttiNcclResult result)
   if (tutti_shim_nesting > 0 || tutti_shim_is_error (result))
     return result;
 
-  const TuttiShimSettings settings = tutti_shim_settings ();
+  const TuttiShimSettings settings = tutti_shim_settings (NULL);
   g_autofree TuttiShimSetup *setups = g_new (TuttiShimSetup, n_handles);
   for (int i = 0; i < n_handles; i++) {
     setups[i] = (TuttiShimSetup){ tutti_shim_comm_new (settings), .slot = &handles[i] };

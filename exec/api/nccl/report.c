@@ -89,7 +89,7 @@ describe_lowered (TuttiShimComm *comm, const TuttiCall *call)
     g_hash_table_remove_all (comm->log_lines);
 
   char *text = g_hash_table_lookup (comm->log_lines, key);
-  if (text != NULL)
+  if (text != NULL && !tutti_operator_lists_blocks (call->op))
     return text;
   tutti_select (&comm->selector, comm->team, call, &selection, NULL);
 

@@ -16,8 +16,8 @@ tutti_shim_holds_groups (void)
 }
 
 /* A file is read once, so that replacing it does not fail a running job's next communicator. */
-static const TuttiPlan *
-load_plan (const char *path, GError **error)
+const TuttiPlan *
+tutti_shim_load_plan (const char *path, GError **error)
 {
   static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
   static GData *plans;
@@ -49,17 +49,18 @@ describe_terms (const TuttiPlan *plan)
 }
 
 TuttiShimSettings
-tutti_shim_settings (void)
+tutti_shim_settings (const char *path)
 {
-  const char *path = tutti_setting ("TUTTI_PLAN");
   g_autoptr (GError) error = NULL;
   TuttiShimSettings settings = { .record_folder = g_intern_string (tutti_setting ("TUTTI_RECORD")),
                                  .host_id = g_intern_string (tutti_setting ("NCCL_HOSTID")),
                                  .timeout = DEFAULT_TIMEOUT,
                                  .logs = tutti_log_is_on () };
 
+  if (path == NULL)
+    path = tutti_setting ("TUTTI_PLAN");
   if (tutti_setting_int ("TUTTI_NCCL_TIMEOUT", 1, MAX_TIMEOUT, &settings.timeout, &error) &&
-      path != NULL && (settings.plan = load_plan (path, &error)) == NULL)
+      path != NULL && (settings.plan = tutti_shim_load_plan (path, &error)) == NULL)
     g_prefix_error (&error, "TUTTI_PLAN: ");
   settings.failure = error != NULL ? g_intern_string (error->message) : NULL;
   settings.terms = describe_terms (settings.plan);

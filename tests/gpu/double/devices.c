@@ -73,6 +73,12 @@ cuGetErrorString (int code, const char **text)
 }
 
 EXPORT int
+cuInit (unsigned flags)
+{
+  return flags == 0 ? 0 : CUDA_INVALID_VALUE;
+}
+
+EXPORT int
 cuDriverGetVersion (int *version)
 {
   *version = 13000;

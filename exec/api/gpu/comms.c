@@ -1,4 +1,5 @@
-#include "exec/gpu/comms.h"
+/* The communicators that exist, so that threads can share those of one list of GPUs. */
+#include "exec/api/gpu/private.h"
 
 #include <stdint.h>
 #include <string.h>
@@ -19,18 +20,10 @@ static struct {
   char *message;
 } failure;
 
-static void
-free_comms (TuttiGpuComms *comms)
-{
-  g_free (comms->devices);
-  g_free (comms->comms);
-  g_free (comms);
-}
-
 static gboolean
 is_for (const TuttiGpuComms *comms, const int *devices, int n_devices)
 {
-  return comms->n_devices == n_devices &&
+  return comms->contexts == NULL && comms->n_devices == n_devices &&
          memcmp (comms->devices, devices, n_devices * sizeof *devices) == 0;
 }
 
@@ -84,34 +77,15 @@ await (const int *devices, int n_devices, double timeout, TuttiGpuComms **comms)
   }
 }
 
-static TuttiGpuStatus
-initialise (TuttiGpuComms *comms, double timeout)
-{
-  const TuttiNccl *nccl = tutti_nccl ();
-  const TuttiNcclResult result =
-      nccl->ncclCommInitAll (comms->comms, comms->n_devices, comms->devices);
-  const TuttiGpuStatus status =
-      tutti_nccl_finish ("ncclCommInitAll", result, comms->comms, comms->n_devices,
-                         timeout > 0 ? timeout : TUTTI_NCCL_PATIENCE);
-
-  /* Those that were handed out half made are the caller's to end. */
-  if (status != TUTTI_GPU_OK && result == TUTTI_NCCL_IN_PROGRESS && nccl->ncclCommAbort != NULL)
-    for (int rank = 0; rank < comms->n_devices; rank++)
-      nccl->ncclCommAbort (comms->comms[rank]);
-  return status;
-}
-
 /* With the mutex held, which it lets go of while the library works. */
 static TuttiGpuStatus
 make (const int *devices, int n_devices, double timeout, TuttiGpuComms **result)
 {
-  TuttiGpuComms *comms = g_new (TuttiGpuComms, 1);
+  TuttiGpuComms *comms = tutti_gpu_comms_new (devices, n_devices);
 
-  *comms = (TuttiGpuComms){ n_devices, g_memdup2 (devices, n_devices * sizeof *devices),
-                            g_new0 (TuttiNcclComm, n_devices), FALSE };
   registry = g_slist_prepend (registry, comms);
   g_mutex_unlock (&mutex);
-  const TuttiGpuStatus status = initialise (comms, timeout);
+  const TuttiGpuStatus status = tutti_gpu_init_all (comms, timeout);
   g_mutex_lock (&mutex);
 
   g_cond_broadcast (&changed);
@@ -121,7 +95,7 @@ make (const int *devices, int n_devices, double timeout, TuttiGpuComms **result)
     return status;
   }
   registry = g_slist_remove (registry, comms);
-  g_clear_pointer (&failure.comms, free_comms);
+  g_clear_pointer (&failure.comms, tutti_gpu_comms_free);
   g_free (failure.message);
   failure.number++;
   failure.comms = comms;
@@ -157,26 +131,73 @@ tutti_gpu_comms_wait (const int *devices, int n_devices, double timeout, TuttiGp
   return obtain (devices, n_devices, timeout, FALSE, comms);
 }
 
+static gboolean
+are_among (int first, int n, int size)
+{
+  return first >= 0 && first < size && n <= size - first;
+}
+
 TuttiGpuStatus
-tutti_gpu_comms_destroy (TuttiGpuComms *comms, int cancel)
+tutti_gpu_comms_join (const TuttiGpuJoin *join, TuttiGpuComms **result)
+{
+  if (join == NULL)
+    return tutti_gpu_fail (TUTTI_GPU_INVALID_ARGUMENT, "the description of the ranks is NULL");
+
+  TuttiGpuStatus status = check_arguments (join->devices, join->n_devices, join->timeout, result);
+  if (status != TUTTI_GPU_OK)
+    return status;
+  if (!are_among (join->first_rank, join->n_devices, join->n_ranks) ||
+      (join->job_size != 0 && !are_among (join->first_job_rank, join->n_devices, join->job_size)))
+    return tutti_gpu_fail (TUTTI_GPU_INVALID_ARGUMENT,
+                           "%d ranks from rank %d on are not among %d, or not among the job's",
+                           join->n_devices, join->first_rank, join->n_ranks);
+
+  TuttiGpuComms *comms = tutti_gpu_comms_new (join->devices, join->n_devices);
+  if ((status = tutti_gpu_init_ranks (comms, join)) != TUTTI_GPU_OK)
+    return status;
+  comms->is_ready = TRUE;
+  g_mutex_lock (&mutex);
+  registry = g_slist_prepend (registry, comms);
+  g_mutex_unlock (&mutex);
+  *result = comms;
+  return status;
+}
+
+static TuttiGpuStatus
+end (TuttiGpuComms *comms, gboolean aborts, gboolean frees)
 {
   TuttiGpuStatus worst = TUTTI_GPU_OK;
 
   g_mutex_lock (&mutex);
   const gboolean exists = g_slist_find (registry, comms) != NULL && comms->is_ready;
-  if (exists)
+  if (exists && frees)
     registry = g_slist_remove (registry, comms);
   g_mutex_unlock (&mutex);
   if (!exists)
     return tutti_gpu_fail (TUTTI_GPU_INVALID_ARGUMENT,
                            "these communicators do not exist, or no longer");
 
-  for (int rank = 0; rank < comms->n_devices; rank++) {
-    const TuttiGpuStatus status = cancel ? TUTTI_NCCL_CALL (ncclCommAbort, comms->comms[rank])
-                                         : TUTTI_NCCL_CALL (ncclCommDestroy, comms->comms[rank]);
+  const gboolean has_ended = atomic_exchange (&comms->is_aborted, TRUE);
+  for (int i = 0; i < comms->n_devices && !has_ended; i++) {
+    const TuttiGpuStatus status =
+        aborts ? tutti_gpu_status ("ncclCommAbort", ncclCommAbort (comms->handles[i]))
+               : tutti_gpu_status ("ncclCommDestroy", ncclCommDestroy (comms->handles[i]));
     if (status != TUTTI_GPU_OK)
       worst = status;
   }
-  free_comms (comms);
+  if (frees)
+    tutti_gpu_comms_free (comms);
   return worst;
+}
+
+TuttiGpuStatus
+tutti_gpu_comms_abort (TuttiGpuComms *comms)
+{
+  return end (comms, TRUE, FALSE);
+}
+
+TuttiGpuStatus
+tutti_gpu_comms_destroy (TuttiGpuComms *comms, int cancel)
+{
+  return end (comms, cancel, TRUE);
 }
