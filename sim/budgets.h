@@ -13,6 +13,8 @@
 /* Tuning, calibration and pairs of overlapping calls simulate hundreds of times. A budget up to
  * this one also accepts the 5 % that thinning a small tree can cost. */
 #define TUTTI_QUICK_FOLD_BUDGET 5e4
+/* The tuner simulates its winner again, so a trial may average the fabric sooner. */
+#define TUTTI_TUNING_FABRIC_BUDGET 2e5
 /* A device's own state costs as much as this many operations. */
 #define TUTTI_OPS_PER_DEVICE 32
 /* Lowering writes a schedule twice more, and piece by piece. */
