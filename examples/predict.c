@@ -20,7 +20,7 @@ main (int argc, char **argv)
   open.op = "allreduce";
   open.bytes = 16 << 20;
   TuttiQuery usual = open;
-  usual.algo = "parallel";
+  usual.algo = "vendor";
 
   const int went_well = model != NULL && show ("default", tutti_model_simulate (model, &usual)) &&
                         show ("tuned", tutti_model_tune (model, &open)) &&

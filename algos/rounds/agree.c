@@ -9,7 +9,7 @@
 
 /* Over all ranks: operations in the open loops, and pieces of ranges in all loops. */
 #define MAX_OPEN_OPS 5e6
-#define MAX_PIECES 2e8
+#define MAX_PIECES 3e7
 
 /* What a member sends, or receives, in one round. */
 typedef struct {
@@ -32,6 +32,7 @@ typedef struct {
 
 typedef struct {
   const TuttiRoundFold *fold;
+  TuttiReducedForm form; /* of the schedules, in which a message of many cells is one piece */
   GHashTable *unmatched; /* of Pair, with one end ready */
   GPtrArray *matched;    /* of Pair, for the next round */
 } Agreement;
@@ -144,11 +145,10 @@ in_common (const TuttiRecipe *recipe, TuttiCall call)
 }
 
 static Rank
-start_rank (TuttiRoundMember *member, const TuttiRoundFold *fold)
+start_rank (TuttiRoundMember *member, const TuttiReducedForm *form)
 {
   const TuttiCall call = in_common (member->recipe, member->call);
-  TuttiSchedule *schedule =
-      tutti_recipe_reduced_schedule (member->recipe, &call, fold != NULL ? fold->reduced : NULL);
+  TuttiSchedule *schedule = tutti_recipe_reduced_schedule (member->recipe, &call, form);
   return (Rank){ member, schedule, .cursor = tutti_cursor_new (schedule) };
 }
 
@@ -168,13 +168,17 @@ static gboolean
 agree_by_depth (TuttiRoundMember *members, int n_members, const TuttiRoundFold *fold,
                 GError **error)
 {
-  Agreement agreement = { fold, g_hash_table_new_full (hash_pair, pairs_equal, g_free, NULL),
+  Agreement agreement = { fold,
+                          fold != NULL && fold->reduced != NULL ? *fold->reduced
+                                                                : (TuttiReducedForm){ 0 },
+                          g_hash_table_new_full (hash_pair, pairs_equal, g_free, NULL),
                           g_ptr_array_new_with_free_func (g_free) };
   g_autofree Rank *ranks = g_new (Rank, n_members);
   gboolean well = TRUE;
 
+  agreement.form.joins_cells = TRUE;
   for (int i = 0; i < n_members; i++) {
-    ranks[i] = start_rank (&members[i], fold);
+    ranks[i] = start_rank (&members[i], &agreement.form);
     advance (&agreement, &ranks[i]);
   }
   for (uint64_t round = 1; well && agreement.matched->len > 0; round++)
@@ -262,7 +266,8 @@ tutti_rounds_check_size (const TuttiRecipe *recipe, const TuttiCall *call, GErro
     return TRUE;
   first.rank = 0;
 
-  g_autoptr (TuttiSchedule) schedule = tutti_recipe_schedule (recipe, &first);
+  const TuttiReducedForm form = { .joins_cells = TRUE };
+  g_autoptr (TuttiSchedule) schedule = tutti_recipe_reduced_schedule (recipe, &first, &form);
   const TuttiLoop *loop = tutti_schedule_loop (schedule, 0, error);
   if (loop == NULL)
     return FALSE;

@@ -147,6 +147,16 @@ keeps_result (const TuttiCall *call)
   return call->op != TUTTI_REDUCE || call->rank == call->root;
 }
 
+/* Holes would become messages that the real schedule does not have. */
+static gboolean
+cells_adjoin (const TuttiBufferView *view)
+{
+  if (view->reduced.joins_cells)
+    return view->layout->is_grid &&
+           !tutti_operator_lists_blocks (tutti_builder_call (view->builder)->op);
+  return view->reduced.evens && !view->reduced.keeps_layout;
+}
+
 /* A reduced schedule keeps cells side by side, so that any number of them are one piece. */
 static void
 add_reduced_cells (const TuttiBufferView *view, TuttiSpan span, Location location)
@@ -164,7 +174,7 @@ add_span (const TuttiBufferView *view, TuttiSpan span, Location location)
 {
   const uint64_t end = span.start + span.count;
 
-  if (view->cell > 0 && view->reduced.evens && !view->reduced.keeps_layout) {
+  if (view->cell > 0 && cells_adjoin (view)) {
     add_reduced_cells (view, span, location);
   } else if (view->cell > 0) {
     for (uint64_t at = span.start, next; at < end; at = next) {
