@@ -8,7 +8,7 @@
 #include "base/core/error.h"
 
 /* Over all ranks: operations in the open loops, and pieces of ranges in all loops. */
-#define MAX_OPEN_OPS 5e6
+#define MAX_OPEN_OPS 4e6
 #define MAX_PIECES 3e7
 
 /* What a member sends, or receives, in one round. */

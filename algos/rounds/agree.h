@@ -40,7 +40,7 @@ typedef struct {
  * on which ranks work in place, since none knows that of the others. */
 gboolean tutti_rounds_agree (GArray *members, const TuttiRoundFold *fold, GError **error);
 
-/* Refuses a call whose agreement would take a rank more than some seconds or a gigabyte. */
+/* Refuses a call whose agreement would take a rank more than about 15 s or 3 GB. */
 gboolean tutti_rounds_check_size (const TuttiRecipe *recipe, const TuttiCall *call, GError **error);
 
 /* Messages start on multiples of this many bytes where they can. */

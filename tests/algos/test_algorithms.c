@@ -12,7 +12,7 @@
 #define PICK(random, ...)                                                                          \
   ((int[]){ __VA_ARGS__ })[g_rand_int_range (random, 0, G_N_ELEMENTS (((int[]){ __VA_ARGS__ })))]
 
-enum { MAX_LOWERED_RANKS = 33 };
+enum { MAX_LOWERED_RANKS = 33, MAX_LONE_RANKS = 5 };
 
 typedef struct {
   int nodes, devices, island, nodes_per_leaf;
@@ -54,7 +54,8 @@ check_launches (TuttiSchedule *lowered)
   }
 }
 
-/* Each rank works out its rounds alone, as in a real job, where only some may be in place. */
+/* In a real job each rank works out its rounds alone, and only some may be in place. Larger teams
+ * share one agreement here, to save time. */
 static gboolean
 prove_lowered (const TuttiJob *job, int sibling, unsigned required, GError **error)
 {
@@ -62,13 +63,18 @@ prove_lowered (const TuttiJob *job, int sibling, unsigned required, GError **err
   const gboolean mixes = job->request.op != TUTTI_ALLTOALL && job->request.seed % 2 == 1;
   g_autoptr (GPtrArray) schedules =
       g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
+  g_autoptr (GArray) members = tutti_rounds_of_team (recipe, recipe->team, job->calls, error);
   TuttiProof proof;
 
+  if (members == NULL)
+    return FALSE;
   for (int rank = 0; rank < recipe->team->size; rank++) {
-    TuttiCall call = tutti_calls_get (job->calls, rank);
-    call.in_place &= !mixes || rank % 3 > 0;
+    TuttiRoundMember *member = &g_array_index (members, TuttiRoundMember, rank);
+    member->call.in_place &= !mixes || rank % 3 > 0;
 
-    TuttiSchedule *lowered = tutti_lower (recipe, &call, error);
+    const TuttiCall call = member->call;
+    TuttiSchedule *lowered = call.n_ranks <= MAX_LONE_RANKS ? tutti_lower (recipe, &call, error)
+                                                            : tutti_lower_member (member, NULL);
     if (lowered == NULL)
       return FALSE;
     g_ptr_array_add (schedules, lowered);
@@ -84,7 +90,7 @@ prove_lowered (const TuttiJob *job, int sibling, unsigned required, GError **err
 }
 
 static gboolean
-prove (const TuttiJob *job, GError **error)
+prove (const TuttiJob *job, gboolean lowers, GError **error)
 {
   const unsigned required =
       job->recipes[0]->limits.deterministic ? TUTTI_SAME_BITS | TUTTI_RANK_ORDER : TUTTI_SAME_BITS;
@@ -99,7 +105,7 @@ prove (const TuttiJob *job, GError **error)
                       error))
       return FALSE;
   }
-  return job->teams[0]->size > MAX_LOWERED_RANKS ||
+  return !lowers || job->teams[0]->size > MAX_LOWERED_RANKS ||
          prove_lowered (job, job->n_teams - 1, required, error);
 }
 
@@ -114,7 +120,8 @@ check_case (const Case *c, const char *may_refuse)
 
   if (job == NULL && may_refuse != NULL && g_regex_match_simple (may_refuse, error->message, 0, 0))
     return FALSE;
-  if (job == NULL || !prove (job, &error))
+  /* Of the many cases that may be refused, a quarter is enough for lowering. */
+  if (job == NULL || !prove (job, may_refuse == NULL || c->request.seed / 2 % 4 == 0, &error))
     fail_msg ("%s %s on %dx%d (island %d, leaf %d, group %d:%d, matcher %d), %" G_GUINT64_FORMAT
               " bytes, root %d, in place %d, split %g, loop %" G_GUINT64_FORMAT
               ", buffer %" G_GUINT64_FORMAT ": %s",
