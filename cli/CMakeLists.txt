@@ -14,7 +14,7 @@ set_source_files_properties(report/report.c PROPERTIES OBJECT_DEPENDS "${assets}
   COMPILE_DEFINITIONS TUTTI_REPORT_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/report")
 
 file(RELATIVE_PATH to_libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(commands/doctor.c PROPERTIES
+set_source_files_properties(commands/shared/libraries.c PROPERTIES
   COMPILE_DEFINITIONS TUTTI_LIBRARIES_FROM_COMMAND="${to_libraries}")
 
 install(TARGETS tutti)

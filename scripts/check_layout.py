@@ -40,7 +40,7 @@ SUBFOLDERS = {
     "exec/gpu": "rounds . bench",
     "exec/api": "common acl hccl nccl gpu",
     "cli": "output options report launch commands api .",
-    "cli/commands": "shared tune run capacity . sweep",
+    "cli/commands": "shared tune run validate capacity . sweep",
 }
 
 # Only these read the fabric's geometry. All others ask topologies/network.

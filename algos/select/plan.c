@@ -204,6 +204,33 @@ tutti_plan_add (TuttiPlan *plan, TuttiShape shape, TuttiOperator op, const Tutti
     append_part (plan->entries, &g_array_index (entries, TuttiPlanEntry, i), 0, UINT64_MAX);
 }
 
+void
+tutti_plan_revise (TuttiPlan *plan, TuttiPlanRevise revise, void *data)
+{
+  g_autoptr (GArray) entries = plan->entries;
+
+  plan->entries = new_entries ();
+  for (guint i = 0; i < entries->len; i++) {
+    const TuttiPlanEntry *entry = &g_array_index (entries, TuttiPlanEntry, i);
+    const TuttiPlanPoint *points = (const TuttiPlanPoint *) entry->points->data;
+    uint64_t min = entry->min_bytes;
+
+    for (guint j = 0; j < MAX (entry->points->len, 1); j++) {
+      if (j + 1 < entry->points->len && points[j + 1].bytes == points[j].bytes)
+        continue;
+
+      const uint64_t max = j + 1 < entry->points->len
+                               ? boundary (points[j].bytes, points[j + 1].bytes)
+                               : entry->max_bytes;
+      g_autoptr (GArray) part = new_entries ();
+      append_part (part, entry, min, max);
+      revise ((TuttiPlanEntry *) part->data, data);
+      append_part (plan->entries, (TuttiPlanEntry *) part->data, min, max);
+      min = max + 1;
+    }
+  }
+}
+
 static void
 describe_range (const TuttiPlan *plan, const TuttiPlanEntry *first, uint64_t max_bytes,
                 GString *text)

@@ -70,6 +70,11 @@ const TuttiPlanEntry *tutti_plan_find (const TuttiPlan *plan, TuttiShape shape, 
 void tutti_plan_add (TuttiPlan *plan, TuttiShape shape, TuttiOperator op,
                      const TuttiPlanSample *samples, int n_samples);
 
+/* Lets @revise change the choices and the predicted time of each tuned size. It gets the part of an
+ * entry that is nearest to that size, or the whole of an entry that has none. */
+typedef void (*TuttiPlanRevise) (TuttiPlanEntry *part, void *data);
+void tutti_plan_revise (TuttiPlan *plan, TuttiPlanRevise revise, void *data);
+
 /* Returns: (transfer full): such as "allreduce from 1 KiB to 1 GiB on all 32 ranks". */
 char *tutti_plan_describe (const TuttiPlan *plan);
 

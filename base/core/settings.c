@@ -129,6 +129,9 @@ const TuttiVariable tutti_settings[] = {
     .help = "The most workers of a sweep that has one rank and no SLURM_CPUS_PER_TASK." },
 
   /* The system's. GLib reads the last two. */
+  { "NCCL_TUNER_PLUGIN", "tutti's, if the plan needs it", "path",
+    .help =
+        "NCCL's tuner plug-in. If it is another, `tutti validate` cannot time forced choices." },
   { "NCCL_HOSTID", "TUTTI_HOST_ID",
     .help = "Under libtutti-nccl, ranks with the same value are on one node." },
   { "CUDA_HOME", "/usr/local/cuda", "folder",

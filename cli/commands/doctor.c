@@ -1,5 +1,6 @@
 #include "base/core/settings.h"
 #include "cli/commands/shared/commands.h"
+#include "cli/commands/shared/libraries.h"
 #include "cli/options/options.h"
 #include "cli/output/console.h"
 #include "exec/gpu/runtime.h"
@@ -9,7 +10,6 @@
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <glob.h>
 #include <ifaddrs.h>
 #include <infiniband/verbs.h>
 #include <net/if.h>
@@ -168,29 +168,16 @@ examine_gpus (TuttiTable *table)
     add_finding (table, "gpus", FALSE, "%s", why_not->message);
 }
 
-/* The folders are those of a build, an installed tree and a wheel, seen from the command's. */
 static void
 examine_own_library (TuttiTable *table, const char *part, const char *file)
 {
-  static const char *const folders[] = { "lib", TUTTI_LIBRARIES_FROM_COMMAND,
-                                         "../lib*/python3*/*-packages/hccl/lib" };
   g_autofree char *command = g_file_read_link ("/proc/self/exe", NULL);
-  g_autofree char *beside = g_path_get_dirname (command != NULL ? command : ".");
-  g_autofree char *escaped = g_regex_escape_string (beside, -1);
-  glob_t found = { 0 };
+  g_autofree char *path = tutti_find_own_library (file);
 
-  for (size_t i = 0; i < G_N_ELEMENTS (folders) && found.gl_pathc == 0; i++) {
-    g_autofree char *pattern = g_build_filename (escaped, folders[i], file, NULL);
-    glob (pattern, 0, NULL, &found);
-  }
-
-  g_autofree char *path =
-      found.gl_pathc > 0 ? g_canonicalize_filename (*found.gl_pathv, NULL) : NULL;
   if (path != NULL)
     add_finding (table, part, TRUE, "%s", path);
   else
     add_finding (table, part, FALSE, "%s is not installed with %s", file, command);
-  globfree (&found);
 }
 
 /* Returns: (transfer full): the value in the environment, fit to be shown; or NULL. */

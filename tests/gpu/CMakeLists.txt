@@ -13,7 +13,7 @@ function(tutti_gpu_double folder file definition)
   target_compile_options(gpu_${folder} PRIVATE -Wno-unused-parameter)
   # It takes only the kernels' text from tutti_exec. A shim must not see the calls that it makes to
   # itself, and its thread outlives a dlclose().
-  target_link_libraries(gpu_${folder} PRIVATE gpu_double_kernels tutti_exec)
+  target_link_libraries(gpu_${folder} PRIVATE gpu_double_kernels tutti_exec ${CMAKE_DL_LIBS})
   target_link_options(gpu_${folder} PRIVATE LINKER:--as-needed,-Bsymbolic-functions,-z,nodelete)
   set_target_properties(gpu_${folder} PROPERTIES PREFIX "" SUFFIX "" OUTPUT_NAME ${file}
                         LIBRARY_OUTPUT_DIRECTORY ${folder} LINKER_LANGUAGE C)

@@ -96,6 +96,18 @@ tutti_gpu_bench_has_first_rank (const TuttiGpuBench *bench)
 }
 
 gboolean
+tutti_gpu_bench_max (TuttiGpuBench *bench, double *value, GError **error)
+{
+  return bench->peers == NULL || tutti_peers_max (bench->peers, value, 1, error);
+}
+
+void
+tutti_gpu_bench_reconnect (TuttiGpuBench *bench)
+{
+  bench->shape = (TuttiShape){ 0, 0 };
+}
+
+gboolean
 tutti_gpu_bench_check (const TuttiJob *job, GError **error)
 {
   const TuttiCall call = tutti_calls_get (job->calls, 0);

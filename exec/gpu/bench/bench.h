@@ -22,6 +22,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiGpuBench, tutti_gpu_bench_free)
 /* Returns: whether rank 0 is in this process. */
 gboolean tutti_gpu_bench_has_first_rank (const TuttiGpuBench *bench);
 
+/* Leaves in @value the largest that any process has there. */
+gboolean tutti_gpu_bench_max (TuttiGpuBench *bench, double *value, GError **error);
+
+/* The next job gets new communicators of the library. Every process calls it. */
+void tutti_gpu_bench_reconnect (TuttiGpuBench *bench);
+
 /* Refuses a job that cannot be run or checked on GPUs. */
 gboolean tutti_gpu_bench_check (const TuttiJob *job, GError **error);
 

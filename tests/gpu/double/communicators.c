@@ -89,7 +89,7 @@ join (Comm **result, const char *name, int rank, int n_ranks, int device, gboole
     world->failure = INVALID_USAGE;
   if (++world->n_joined == n_ranks || world->failure != 0)
     shm_unlink (name);
-  return SUCCESS;
+  return start_tuner (comm);
 }
 
 static int
@@ -257,6 +257,7 @@ end (Comm *comm, gboolean aborts)
 
   const int result = node_wait (comm->last) == 0 ? SUCCESS : SYSTEM_ERROR;
   node_set (&comm->last, NULL);
+  end_tuner (comm);
   comm->world->ranks[comm->rank].has_left = TRUE;
   if (comm->world->n_joined < comm->n_ranks)
     shm_unlink (comm->name);

@@ -6,7 +6,8 @@
  *
  * DOUBLE_TIMEOUT is the longest wait in seconds (20). DOUBLE_POLLS makes communicators
  * non-blocking, as NCCL_COMM_BLOCKING=0 does, and says how often a call is found to be in progress
- * (2). DOUBLE_COUNTS prints at exit what the process has asked for. */
+ * (2). DOUBLE_COUNTS prints at exit what the process has asked for. delays.c has
+ * DOUBLE_DELAYS. */
 #pragma once
 
 #include <glib.h>

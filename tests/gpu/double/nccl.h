@@ -55,6 +55,7 @@ typedef struct {
   gboolean has_own_sum; /* from ncclRedOpCreatePreMulSum() */
   int failure;
   Batch *batch; /* that is in progress */
+  void *tuner;  /* the context of the tuner plug-in */
   Node *last;   /* its groups run in order, on whatever streams */
 } Comm;
 
@@ -105,6 +106,14 @@ gboolean connect_request (const Request *request);
 
 /* The step of a node, whose @data are the requests of one communicator and then a zeroed one. */
 Outcome run_requests (const void *data, void **state);
+
+/* delays.c */
+
+int start_tuner (Comm *comm);
+void end_tuner (Comm *comm);
+
+/* Returns: microseconds. */
+gint64 delay_of (const Request *request);
 
 /* arithmetic.c */
 

@@ -16,7 +16,7 @@ typedef struct {
   GArray *transfers;
   GPtrArray
       *inputs; /* for each request, where all ranks' inputs to its reduction gather; or NULL */
-  gint64 deadline;
+  gint64 deadline, start;
 } Running;
 
 static gboolean
@@ -185,10 +185,15 @@ run_requests (const void *data, void **state)
   if (running == NULL) {
     *state = running = g_new (Running, 1);
     *running = (Running){ g_array_new (FALSE, FALSE, sizeof (Transfer)),
-                          g_ptr_array_new_with_free_func (g_free), 0 };
-    for (const Request *request = requests; request->comm != NULL && !has_failed; request++)
+                          g_ptr_array_new_with_free_func (g_free), 0, 0 };
+    for (const Request *request = requests; request->comm != NULL && !has_failed; request++) {
+      const gint64 start = g_get_monotonic_time () + delay_of (request);
+      running->start = MAX (running->start, start);
       add_transfers (running, request);
+    }
   }
+  if (!has_failed && g_get_monotonic_time () < running->start)
+    return STALLED;
 
   const Outcome outcome = has_failed ? DONE : advance_all (comm, running);
   if (outcome != DONE)
