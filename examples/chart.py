@@ -11,7 +11,7 @@ import tutti
 
 CALL: dict[str, Any] = {"cluster": "ascend-910b", "bytes": "64KiB..1GiB"}
 
-tuned = tutti.tune(**CALL)
+tuned = tutti.tune(for_="tutti", **CALL)
 sizes = [row["bytes"] for row in tuned]
 bound = [row["busbw_gbs"] * row["time_us"] / row["bound_us"] for row in tuned]
 
@@ -19,9 +19,9 @@ plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "tutti"})
 figure, axes = plt.subplots(figsize=(7.5, 3.2), layout="constrained")
 axes.plot(sizes, bound, "--", color="gray", label="limit of the links")
 for label, rows in {
-    "tuned by tutti": tuned,
-    "HCCL's choice, imitated": tutti.simulate(algo="vendor", **CALL),
-    "one ring": tutti.simulate(algo="ring", **CALL),
+    "tuned for tutti's engine": tuned,
+    "tuned for HCCL": tutti.tune(**CALL),
+    "HCCL's choice, imitated": tutti.simulate(**CALL),
 }.items():
     axes.plot(sizes, [row["busbw_gbs"] for row in rows], marker=".", label=label)
 axes.set(title="Predicted AllReduce on 4 x 8 Ascend 910B", xscale="log")

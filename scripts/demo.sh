@@ -14,6 +14,6 @@ show() {
 
 scripts/setup.sh >&2
 show "$build/tutti" tune --cluster ascend-910b --nodes 2 --devices-per-node 4 --buffer 32MiB \
-  --op allreduce --bytes $sizes -o "$plan"
+  --op allreduce --bytes $sizes --for tutti -o "$plan"
 show "$build/tutti" run --plan "$plan" --op allreduce --bytes $sizes
 printf '\nThe first times are predicted for the preset; the second were measured on this machine.\n'
