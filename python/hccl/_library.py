@@ -75,7 +75,7 @@ class Config(ctypes.Structure):
         self.timeout = -1 if seconds is None else min(math.ceil(seconds), 2**31 - 1)
 
 
-def _find() -> Path:
+def find() -> Path:
     """The system's own search is never used: it might find Huawei's library of the same name."""
     override = os.environ.get("TUTTI_LIBRARY_DIR")
     if override:
@@ -94,7 +94,7 @@ def _find() -> Path:
 
 @functools.cache
 def _load() -> ctypes.CDLL:
-    path = _find()
+    path = find()
     try:
         library = ctypes.CDLL(str(path))
         library.aclGetRecentErrMsg.restype = c_char_p

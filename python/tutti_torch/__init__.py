@@ -1,4 +1,4 @@
-"""A torch.distributed back-end for CPU tensors: import it, then init_process_group("tutti")."""
+"""A torch.distributed back-end: import it, then init_process_group("tutti")."""
 
 import inspect
 
@@ -14,7 +14,7 @@ def register() -> None:
     if hasattr(dist.Backend, "TUTTI"):
         return
     takes_devices = "devices" in inspect.signature(dist.Backend.register_backend).parameters
-    options = {"devices": ["cpu"]} if takes_devices else {}
+    options = {"devices": ["cpu", "cuda"]} if takes_devices else {}
     dist.Backend.register_backend("tutti", ProcessGroupTutti, **options)
 
 

@@ -1,4 +1,4 @@
-"""torch's collectives as HCCL's."""
+"""torch's collectives as HCCL's. For tensors on a GPU, _gpu.py takes those calls over."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ import torch
 import torch.distributed as dist
 
 from tutti_torch import _job, _tags
+from tutti_torch._gpu import Gpu
+from tutti_torch._gpu_queue import GpuCall, GpuWork
 from tutti_torch._lane import Ending, Lane, call, enter
 from tutti_torch._tensors import Staging, extent, reducible_type, reduction, starts, unit
 from tutti_torch._work import Tensors, TuttiWork
@@ -25,6 +27,7 @@ _LAST_CALLS_SECONDS = 0.6  # as HcclCommDestroy gives those that it knows of
 _MAX_UNCLAIMED = 16
 
 _P = ParamSpec("_P")
+AnyWork = TuttiWork | GpuWork
 
 
 def _only(items: Sequence[Any]) -> Any:
@@ -58,14 +61,20 @@ def _check_alike(tensors: Sequence[torch.Tensor], like: torch.Tensor, n_tensors:
         raise RuntimeError(f"this call needs {n_tensors} tensors of {like.dtype} there")
 
 
-def _collective(method: Callable[_P, TuttiWork]) -> Callable[_P, TuttiWork]:
+def _is_tagged(tensors: Tensors, tag: int) -> bool:
+    if tag != 0 and _only(tensors).is_cuda:
+        raise RuntimeError("messages between GPUs are matched in order, and cannot have a tag")
+    return tag != 0
+
+
+def _collective(method: Callable[_P, AnyWork]) -> Callable[_P, AnyWork]:
     """Tells the library of a call that is refused here, as an empty one.
 
     Otherwise this rank's next call would meet the one that the other ranks are still in.
     """
 
     @wraps(method)
-    def counted(*args: _P.args, **kwargs: _P.kwargs) -> TuttiWork:
+    def counted(*args: _P.args, **kwargs: _P.kwargs) -> AnyWork:
         group: Any = args[0]
         try:
             return method(*args, **kwargs)
@@ -82,10 +91,11 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         super().__init__(rank, size)
         self._rank, self._size, self._name = rank, size, ""
         self._comm, self._tagged_comm = _job.join(store, rank, size, timeout)
+        self._gpu = Gpu(store, rank, size, timeout)
         # Sends and receives must not wait behind each other, or behind collectives.
         self._lanes: dict[object, Lane] = {None: Lane()}
         self._inboxes: dict[int, _tags.Inbox] = {}
-        self._unclaimed: deque[TuttiWork] = deque(maxlen=_MAX_UNCLAIMED)
+        self._unclaimed: deque[AnyWork] = deque(maxlen=_MAX_UNCLAIMED)
         self._lock = threading.Lock()
         _open_groups.add(self)
 
@@ -109,20 +119,24 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
                 comm.value = None  # for the calls that lanes have yet to make
             for lane in lanes.values():
                 lane.close()
+            self._gpu.close(_LAST_CALLS_SECONDS)
 
     def __del__(self) -> None:
         with suppress(RuntimeError, AttributeError):
             self.shutdown()
 
-    def _lane(self, way: object) -> Lane:
+    def _check_open(self) -> None:
         if not self._lanes:
             raise RuntimeError("this process group has been destroyed")
+
+    def _lane(self, way: object) -> Lane:
+        self._check_open()
         enter()
         return self._lanes.get(way) or self._lanes.setdefault(way, Lane())
 
-    def _work(self, ending: Ending, results: Tensors) -> TuttiWork:
+    def _work(self, ending: Ending | GpuCall, results: Tensors) -> AnyWork:
         """Older torch forgets a work's Python half unless Python holds it until C++ waits."""
-        work = TuttiWork(ending, results)
+        work = GpuWork(ending, results) if isinstance(ending, GpuCall) else TuttiWork(ending, results)
         with self._lock:
             while self._unclaimed and self._unclaimed[0].is_claimed:
                 self._unclaimed.popleft()
@@ -131,7 +145,10 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
 
     def _start(
         self, staging: Staging, results: Tensors, name: str, *arguments: object, way: object = None
-    ) -> TuttiWork:
+    ) -> AnyWork:
+        if staging.held and staging.held[0].is_cuda:
+            self._check_open()
+            return self._work(self._gpu.start(staging, name, *arguments), results)
         lane = self._lane(way)
         issue = partial(call, name, *arguments, self._comm, lane.stream)
         ending = lane.start(staging.starts, issue, staging.finishes, staging.held)
@@ -139,24 +156,24 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
 
     def _reduce_in_place(
         self, staging: Staging, results: Tensors, data: torch.Tensor, options: Any
-    ) -> TuttiWork:
+    ) -> AnyWork:
         data = staging.target(data, reducible_type(data, _op(options)))
         staging.average(data, _op(options), self._size)
         what = (*extent(data), reduction(data, _op(options)))
         return self._start(staging, results, "HcclAllReduce", *[data.data_ptr()] * 2, *what)
 
     @_collective
-    def allreduce(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
+    def allreduce(self, tensors: Tensors, opts: Any = None) -> AnyWork:
         return self._reduce_in_place(Staging(), tensors, _only(tensors), opts)
 
     @_collective
-    def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
+    def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> AnyWork:
         staging = Staging()
         _check_alike(tensors, tensors[0], len(tensors))
         return self._reduce_in_place(staging, tensors, staging.joined_targets(tensors, True), opts)
 
     @_collective
-    def reduce(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
+    def reduce(self, tensors: Tensors, opts: Any = None) -> AnyWork:
         staging = Staging()
         data = staging.target(_only(tensors), reducible_type(tensors[0], _op(opts)))
         if self._rank == _root(opts):
@@ -165,7 +182,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         return self._start(staging, tensors, "HcclReduce", *[data.data_ptr()] * 2, *what)
 
     @_collective
-    def broadcast(self, tensors: Tensors, opts: Any = None) -> TuttiWork:
+    def broadcast(self, tensors: Tensors, opts: Any = None) -> AnyWork:
         staging = Staging()
         data = staging.target(_only(tensors))
         what = (data.data_ptr(), *extent(data), _root(opts))
@@ -173,14 +190,14 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
 
     def _gather_all(
         self, staging: Staging, results: Tensors, whole: torch.Tensor, mine: torch.Tensor
-    ) -> TuttiWork:
+    ) -> AnyWork:
         _check_alike([whole], mine, 1)
         _check_total(whole, mine.numel() * self._size, "output")
         buffers = (staging.source(mine).data_ptr(), whole.data_ptr())
         return self._start(staging, results, "HcclAllGather", *buffers, *extent(mine))
 
     @_collective
-    def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> TuttiWork:
+    def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> AnyWork:
         staging, results, mine = Staging(), _only(outputs), _only(inputs)
         _check_alike(results, mine, self._size)
         whole, counts = staging.joined_targets(results), [part.numel() for part in results]
@@ -194,19 +211,19 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
     @_collective
     def _allgather_base(
         self, output: torch.Tensor, input: torch.Tensor, opts: Any = None
-    ) -> TuttiWork:
+    ) -> AnyWork:
         staging = Staging()
         return self._gather_all(staging, [output], staging.target(output), input)
 
     @_collective
     def _reduce_scatter_base(
         self, output: torch.Tensor, input: torch.Tensor, opts: Any = None
-    ) -> TuttiWork:
+    ) -> AnyWork:
         return self._reduce_and_scatter(Staging(), output, input, opts)
 
     def _reduce_and_scatter(
         self, staging: Staging, output: torch.Tensor, input: torch.Tensor, opts: Any
-    ) -> TuttiWork:
+    ) -> AnyWork:
         _check_alike([input], output, 1)
         _check_total(input, output.numel() * self._size, "input")
         mine = staging.target(output, reducible_type(output, _op(opts)))
@@ -218,7 +235,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
     @_collective
     def reduce_scatter(
         self, outputs: Tensors, inputs: list[Tensors], opts: Any = None
-    ) -> TuttiWork:
+    ) -> AnyWork:
         staging = Staging()
         _check_alike(_only(inputs), _only(outputs), self._size)
         whole = staging.joined_sources(_only(inputs))
@@ -227,22 +244,28 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
     @_collective
     def allgather_into_tensor_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
-    ) -> TuttiWork:
+    ) -> AnyWork:
         return self._each(self._allgather_base, outputs, inputs, opts)
 
     @_collective
     def reduce_scatter_tensor_coalesced(
         self, outputs: Tensors, inputs: Tensors, opts: Any = None
-    ) -> TuttiWork:
+    ) -> AnyWork:
         return self._each(self._reduce_scatter_base, outputs, inputs, opts)
 
     def _each(
-        self, collective: Callable[..., TuttiWork], outputs: Tensors, inputs: Tensors, opts: Any
-    ) -> TuttiWork:
+        self, collective: Callable[..., AnyWork], outputs: Tensors, inputs: Tensors, opts: Any
+    ) -> AnyWork:
         if len(outputs) != len(inputs):
             raise RuntimeError(f"there are {len(outputs)} outputs for {len(inputs)} inputs")
+        if len({tensor.device for tensor in outputs}) > 1:
+            raise RuntimeError("a call has tensors on several devices")
+        last = None
         for output, input in zip(outputs, inputs):
-            collective(output, input, opts).is_claimed = True
+            last = collective(output, input, opts)
+            last.is_claimed = True
+        if isinstance(last, GpuWork):
+            return self._work(last.call, outputs)
         return self._work(self._lane(None).start((), lambda: None, (), None), outputs)
 
     def _exchange(
@@ -251,7 +274,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         results: Tensors,
         sent: tuple[torch.Tensor, Sequence[int]],
         received: tuple[torch.Tensor, Sequence[int]],
-    ) -> TuttiWork:
+    ) -> AnyWork:
         _check_alike([sent[0]], received[0], 1)
         dtype, scale = unit(sent[0])
         arguments: list[object] = []
@@ -270,7 +293,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         output_rows: Sequence[int],
         input_rows: Sequence[int],
         opts: Any = None,
-    ) -> TuttiWork:
+    ) -> AnyWork:
         staging = Staging()
         source, target = staging.source(input), staging.target(output)
         if not output_rows and not input_rows:
@@ -289,7 +312,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         return [n_rows * tensor.shape[1:].numel() for n_rows in rows]
 
     @_collective
-    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> TuttiWork:
+    def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> AnyWork:
         staging = Staging()
         _check_alike([*inputs, *outputs], inputs[0], 2 * self._size)
         sent = (staging.joined_sources(inputs), [part.numel() for part in inputs])
@@ -297,14 +320,14 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         return self._exchange(staging, outputs, sent, received)
 
     @_collective
-    def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> TuttiWork:
+    def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> AnyWork:
         mine = _only(inputs)
         nothing = [mine.new_empty(0)] * self._size
         to_root = [mine if rank == _root(opts) else nothing[0] for rank in range(self._size)]
         return self.alltoall(_only(outputs) if self._rank == _root(opts) else nothing, to_root)
 
     @_collective
-    def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> TuttiWork:
+    def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> AnyWork:
         staging, source = Staging(), None
         mine = staging.target(_only(outputs))
         if self._rank == _root(opts):
@@ -315,11 +338,12 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         what = (source, mine.data_ptr(), *extent(mine), _root(opts))
         return self._start(staging, outputs, "HcclScatter", *what)
 
-    def barrier(self, opts: Any = None) -> TuttiWork:
+    def barrier(self, opts: Any = None) -> AnyWork:
+        self._gpu.drain()
         return self._start(Staging(), [], "HcclBarrier")
 
-    def send(self, tensors: Tensors, dst: int, tag: int = 0) -> TuttiWork:
-        if tag != 0:
+    def send(self, tensors: Tensors, dst: int, tag: int = 0) -> AnyWork:
+        if _is_tagged(tensors, tag):
             lane = self._lane(("tagged to", dst))
             ending = _tags.send(self._tagged_comm, lane, _only(tensors), dst, tag)
             return self._work(ending, tensors)
@@ -328,8 +352,8 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         what = (data.data_ptr(), *extent(data), dst)
         return self._start(staging, tensors, "HcclSend", *what, way=("to", dst))
 
-    def recv(self, tensors: Tensors, src: int, tag: int = 0) -> TuttiWork:
-        if tag != 0:
+    def recv(self, tensors: Tensors, src: int, tag: int = 0) -> AnyWork:
+        if _is_tagged(tensors, tag):
             lane = self._lane(("tagged from", src))
             inbox = self._inboxes.setdefault(src, _tags.Inbox(self._tagged_comm, lane, src))
             return self._work(inbox.receive(_only(tensors), tag), tensors)
@@ -338,7 +362,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         what = (data.data_ptr(), *extent(data), src)
         return self._start(staging, tensors, "HcclRecv", *what, way=("from", src))
 
-    def recv_anysource(self, tensors: Tensors, tag: int = 0) -> TuttiWork:
+    def recv_anysource(self, tensors: Tensors, tag: int = 0) -> AnyWork:
         raise RuntimeError("tutti cannot receive from any rank; give src")
 
     # Their names in newer versions of torch.

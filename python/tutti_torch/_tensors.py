@@ -34,9 +34,14 @@ _REDUCTIONS = (
 )
 
 
+def _is_short_on_gpu(tensor: torch.Tensor) -> bool:
+    """NCCL has no such type."""
+    return bool(tensor.dtype == torch.int16 and tensor.is_cuda)
+
+
 def unit(tensor: torch.Tensor) -> tuple[int, int]:
     """The library's type, and how many of it make an element. Any type can be moved as bytes."""
-    known = _TYPES.get(tensor.dtype)
+    known = None if _is_short_on_gpu(tensor) else _TYPES.get(tensor.dtype)
     return (BYTES, tensor.element_size()) if known is None else (known, 1)
 
 
@@ -58,6 +63,8 @@ def reduction(tensor: torch.Tensor, op: ReduceOp) -> int:
 
 def reducible_type(tensor: torch.Tensor, op: ReduceOp) -> torch.dtype:
     """A wider type where HCCL does not reduce the tensor's own."""
+    if _is_short_on_gpu(tensor):
+        return torch.int32
     if tensor.dtype == torch.uint8 or (tensor.dtype == torch.int16 and op == ReduceOp.PRODUCT):
         return torch.int32
     if tensor.dtype == torch.bfloat16 and op == ReduceOp.PRODUCT:
@@ -70,8 +77,8 @@ def starts(counts: Sequence[int]) -> list[int]:
 
 
 def check_dense(tensor: torch.Tensor) -> None:
-    if tensor.device.type != "cpu" or tensor.layout != torch.strided:
-        raise RuntimeError(f"tutti takes dense CPU tensors, not {tensor.type()}")
+    if tensor.device.type not in ("cpu", "cuda") or tensor.layout != torch.strided:
+        raise RuntimeError(f"tutti takes dense CPU or CUDA tensors, not {tensor.type()}")
 
 
 def _parts(whole: torch.Tensor, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -87,15 +94,24 @@ class Staging:
         self.starts: list[Step] = []
         self.finishes: list[Step] = []
 
+    def _hold(self, tensor: torch.Tensor) -> torch.Tensor:
+        check_dense(tensor)
+        if self.held and tensor.device != self.device:
+            raise RuntimeError(f"a call has tensors on both {self.device} and {tensor.device}")
+        self.held.append(tensor)
+        return tensor
+
+    @property
+    def device(self) -> torch.device:
+        return self.held[0].device
+
     def _buffer(self, shape: Sequence[int], dtype: torch.dtype) -> torch.Tensor:
-        self.held.append(torch.empty(shape, dtype=dtype, device="cpu"))
-        return self.held[-1]
+        return self._hold(torch.empty(shape, dtype=dtype, device=self.device))
 
     def source(self, tensor: torch.Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
-        check_dense(tensor)
+        self._hold(tensor)
         is_plain = tensor.is_contiguous() and not tensor.is_conj() and not tensor.is_neg()
         if is_plain and dtype in (None, tensor.dtype):
-            self.held.append(tensor)
             return tensor
         dense = self._buffer(tensor.shape, dtype or tensor.dtype)
         self.starts.append(lambda: dense.copy_(tensor.data))
@@ -114,7 +130,7 @@ class Staging:
 
     def _joined(self, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
         for tensor in tensors:
-            check_dense(tensor)
+            self._hold(tensor)
         return self._buffer([sum(tensor.numel() for tensor in tensors)], tensors[0].dtype)
 
     def joined_sources(self, tensors: Sequence[torch.Tensor]) -> torch.Tensor:

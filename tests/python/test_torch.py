@@ -1,6 +1,7 @@
 """The torch.distributed back-end, under torchrun."""
 
 import importlib.util
+import re
 import socket
 import subprocess
 import sys
@@ -62,6 +63,30 @@ def test_calls_in_flight(torchrun):
         2, ROOT / "tests/python/programs/torch_ordering.py", *checks, "a_dead_peer_fails_ddp"
     )
     assert done.stdout.count("checked") == 2 * len(checks) + 1
+
+
+def test_tensors_on_the_gpu_double_follow_a_plan(torchrun, tutti):
+    options = ("--cluster", "dgx-h100", "--nodes", 2, "--devices-per-node", 2, "--buffer", "1MiB")
+    tune = ("tune", *options, "--bytes", "4,1KiB")
+    tutti(*tune, "--algo", "ring", "-o", "plan.json")
+    tutti(*tune, "--algo", "pairwise", "--op", "alltoallv", "--plan", "plan.json")
+    tutti(*tune, "--algo", "rhd", "--group", "2:2", "--plan", "plan.json")
+    env = {"TUTTI_PLAN": "plan.json", "TUTTI_LOG": "1", "DOUBLE_COUNTS": "1"}
+    env["DOUBLE"] = str(tutti.binary.parent / "tests/gpu/nccl/libnccl.so.2")
+    done = torchrun(4, ROOT / "tests/python/programs/torch_gpu.py", env=env)
+
+    assert done.stdout.count("checked") == 4
+    assert len(re.findall(r"ranks=2 device=(\d) place=\1 group=2:2", done.stderr)) == 4
+    assert len(re.findall(r"op=allreduce .* group=2:2 source=plan algo=rhd", done.stderr)) == 4
+    assert len(re.findall(r"op=alltoallv .* source=plan algo=pairwise", done.stderr)) == 8
+    assert re.findall(r"double: allreduce (\d+)", done.stderr) == ["0"] * 4
+
+
+def test_libhccl_refuses_a_gpus_memory(tutti, where, tmp_path):
+    (tmp_path / "libcuda.so.1").symlink_to(tutti.binary.parent / "tests/gpu/nccl/libnccl.so.2")
+    program = (sys.executable, ROOT / "tests/python/programs/gpu_pointer.py")
+    env = where | {"LD_LIBRARY_PATH": str(tmp_path)}
+    assert tutti("launch", "-n", 1, "--", *program, env=env).stdout == "sixteen letters\n"
 
 
 JOIN = """

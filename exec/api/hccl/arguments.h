@@ -28,6 +28,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (TuttiOrder, tutti_order_count_if_skipped)
 static inline HcclResult
 tutti_order_place (TuttiOrder *order)
 {
+  TUTTI_TRY (tutti_hccl_check_memory (order->name, order->input, order->output));
   order->n_skipped = order->comm->n_skipped;
 
   const HcclResult result = TUTTI_RESULT (tutti_group_order, order);

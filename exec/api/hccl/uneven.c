@@ -200,6 +200,7 @@ describe_message (TuttiOrder *order, const HcclSendRecvItem *item, TuttiBlock *b
   TUTTI_TRY (tutti_order_check_count (order, item->count));
   TUTTI_TRY (set_buffers (order, sends ? item->buf : NULL, sends ? item->count : 0,
                           sends ? NULL : item->buf, sends ? 0 : item->count, item->dataType));
+  TUTTI_TRY (tutti_hccl_check_memory (order->name, order->input, order->output));
   return tutti_order_check_rank (order, "peer", item->remoteRank);
 }
 

@@ -109,6 +109,19 @@ RUNTIME (FreeHost) (void *memory)
   return RUNTIME (Free) (memory);
 }
 
+/* Knows the type of the memory (2), and whether it is managed (8). */
+EXPORT int
+cuPointerGetAttribute (unsigned *value, int attribute, const void *address)
+{
+  LOCK;
+  const Allocation *allocation = find (address);
+
+  if (allocation == NULL || (attribute != 2 && attribute != 8))
+    return CUDA_INVALID_VALUE;
+  *value = attribute == 2 ? 2 : allocation->device == HOST;
+  return 0;
+}
+
 EXPORT size_t
 double_bytes_in_use (void)
 {
