@@ -94,6 +94,6 @@ class Gpu:
 
     def close(self, seconds: float) -> None:
         queues, self._queues = self._queues, {}
-        # In one order on all ranks, since the library's ends of a communicator may wait for each other.
+        # In one order on all ranks, since a communicator's two ends may wait for each other.
         for pair in sorted(queues, key=lambda pair: pair or ()):
             queues[pair].close(seconds)

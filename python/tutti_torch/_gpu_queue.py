@@ -80,7 +80,7 @@ class GpuWork(Work):  # type: ignore[misc]
         return self._results
 
     def get_future(self) -> torch.futures.Future[Tensors]:
-        """It is done once the call is queued. torch orders its users after the stream that set it."""
+        """Done once the call is queued: torch orders its users after the stream that set it."""
         if self._future is None:
             gpu_call, results = self.call, self._results
             queued: torch.futures.Future[Tensors]

@@ -136,7 +136,9 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
 
     def _work(self, ending: Ending | GpuCall, results: Tensors) -> AnyWork:
         """Older torch forgets a work's Python half unless Python holds it until C++ waits."""
-        work = GpuWork(ending, results) if isinstance(ending, GpuCall) else TuttiWork(ending, results)
+        work = (
+            GpuWork(ending, results) if isinstance(ending, GpuCall) else TuttiWork(ending, results)
+        )
         with self._lock:
             while self._unclaimed and self._unclaimed[0].is_claimed:
                 self._unclaimed.popleft()
@@ -233,9 +235,7 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         return self._start(staging, [output], "HcclReduceScatter", *buffers, *what)
 
     @_collective
-    def reduce_scatter(
-        self, outputs: Tensors, inputs: list[Tensors], opts: Any = None
-    ) -> AnyWork:
+    def reduce_scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> AnyWork:
         staging = Staging()
         _check_alike(_only(inputs), _only(outputs), self._size)
         whole = staging.joined_sources(_only(inputs))

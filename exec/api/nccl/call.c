@@ -48,7 +48,8 @@ is_in_place (const TuttiShimCall *call, const TuttiCall *translated)
   case TUTTI_ALLGATHER:
     return input == output + own;
   case TUTTI_ALLGATHERV:
-    return input == output + translated->recvs[translated->rank].offset *
+    return translated->recvs != NULL &&
+           input == output + translated->recvs[translated->rank].offset *
                                  tutti_dtype_size (translated->dtype);
   case TUTTI_ALLTOALLV:
     return FALSE;

@@ -1,6 +1,6 @@
 """As much of torch.cuda as the back-end uses, on the streams and the memory of the GPU double.
 
-It shows the back-end's ordering and its calls of libtutti-gpu, and nothing of torch's own CUDA side.
+It shows the back-end's ordering and its calls of libtutti-gpu, and nothing of torch's CUDA side.
 """
 
 import contextlib
@@ -168,7 +168,11 @@ def empty(shape, dtype=None, device=None):
 
 def install():
     """Fails if the stand-in has a name that the installed torch lacks."""
-    for ours, theirs in ((Event, torch.cuda.Event), (Stream, torch.cuda.Stream), (Tensor, torch.Tensor)):
+    for ours, theirs in (
+        (Event, torch.cuda.Event),
+        (Stream, torch.cuda.Stream),
+        (Tensor, torch.Tensor),
+    ):
         missing = [name for name in vars(ours) if name[0] != "_" and not hasattr(theirs, name)]
         assert missing in ([], ["cuda_stream"]), missing  # which a CPU build has only in its stubs
     for name, ours in {
