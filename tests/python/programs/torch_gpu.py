@@ -1,6 +1,7 @@
 """One rank of four, with the tensors of cuda_stand_in.py. torch's own functions take only real
 tensors, so it calls the group as they would."""
 
+import os
 import time
 from datetime import timedelta
 
@@ -136,6 +137,7 @@ def a_call_that_nobody_joins_times_out(world, rank):
 
 dist.init_process_group("tutti")
 cuda_stand_in.install()
+del os.environ["RANK"], os.environ["WORLD_SIZE"]  # as after torch.multiprocessing.spawn
 for check in (
     subgroups,
     reductions,
