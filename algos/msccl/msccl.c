@@ -150,8 +150,10 @@ prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
 }
 
 static void
-start (const TuttiRecipe *recipe, const TuttiCall *call G_GNUC_UNUSED, TuttiWriter *writer)
+start (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWriter *writer)
 {
+  /* The recipe may have been made for a rank that is otherwise in place. */
+  writer->scratch_count = layout_for (recipe, call)->n_slots * slot_length (recipe);
   writer->write = write_loop;
   writer->state = (void *) recipe;
 }

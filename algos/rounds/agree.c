@@ -1,5 +1,9 @@
 /* Runs all schedules in steps of unit time. A local operation takes none, and a transfer takes the
- * step after the one in which its later end became ready. */
+ * step after the one in which its later end became ready.
+ *
+ * No rank knows which others work in place. With a built-in algorithm that only adds dependencies,
+ * so all are taken to. A user's algorithm may have others in each form, so each rank is run in
+ * both, and a transfer waits for all four of its ends. */
 #include "algos/rounds/agree.h"
 
 #include "algos/alltoall/alltoall.h"
@@ -11,6 +15,8 @@
 #define MAX_OPEN_OPS 4e6
 #define MAX_PIECES 3e7
 
+enum { MAX_FORMS = 2 };
+
 /* What a member sends, or receives, in one round. */
 typedef struct {
   uint64_t round, count, n_transfers;
@@ -18,6 +24,7 @@ typedef struct {
 
 typedef struct {
   TuttiRoundMember *member;
+  int form;
   TuttiSchedule *schedule;
   TuttiCursor *cursor;
   Load loads[2];
@@ -26,14 +33,17 @@ typedef struct {
 typedef struct {
   int from, to;
   uint64_t tag;
-  Rank *ranks[2]; /* the receiver and the sender */
-  const TuttiOp *ops[2];
+  int n_ready;
+  Rank *ranks[2 * MAX_FORMS]; /* the receiver and the sender, in each form */
+  const TuttiOp *ops[2 * MAX_FORMS];
 } Pair;
 
 typedef struct {
   const TuttiRoundFold *fold;
-  TuttiReducedForm form; /* of the schedules, in which a message of many cells is one piece */
-  GHashTable *unmatched; /* of Pair, with one end ready */
+  int n_ends; /* of a transfer */
+  TuttiReducedForm
+      reduced;           /* form of the schedules, in which a message of many cells is one piece */
+  GHashTable *unmatched; /* of Pair, with some ends ready */
   GPtrArray *matched;    /* of Pair, for the next round */
 } Agreement;
 
@@ -71,12 +81,14 @@ post (Agreement *agreement, Rank *rank, const TuttiOp *op)
 
   if (!sends && agreement->fold != NULL)
     agreement->fold->pair (agreement->fold->data, &key.from, &key.to);
-  if (g_hash_table_steal_extended (agreement->unmatched, &key, (void **) &pair, NULL))
+  if (!g_hash_table_steal_extended (agreement->unmatched, &key, (void **) &pair, NULL))
+    pair = g_memdup2 (&key, sizeof key);
+  pair->ranks[2 * rank->form + sends] = rank;
+  pair->ops[2 * rank->form + sends] = op;
+  if (++pair->n_ready == agreement->n_ends)
     g_ptr_array_add (agreement->matched, pair);
   else
-    g_hash_table_add (agreement->unmatched, pair = g_memdup2 (&key, sizeof key));
-  pair->ranks[sends] = rank;
-  pair->ops[sends] = op;
+    g_hash_table_add (agreement->unmatched, pair);
 }
 
 static void
@@ -122,34 +134,42 @@ run_round (Agreement *agreement, uint64_t round, GError **error)
       return tutti_refuse (error, "a round's messages do not fit; raise the buffer size");
     n_parts = MAX (n_parts, needed);
   }
-  for (guint i = 0; i < 2 * pairs->len; i++) {
-    const Pair *pair = pairs->pdata[i / 2];
-    Rank *rank = pair->ranks[i % 2];
-    const TuttiRoundEntry entry = { pair->tag, pair->ops[i % 2]->peer, i % 2, round, n_parts };
+  for (guint i = 0; i < pairs->len; i++) {
+    const Pair *pair = pairs->pdata[i];
+    for (int end = 0; end < agreement->n_ends; end++) {
+      Rank *rank = pair->ranks[end];
+      const TuttiRoundEntry entry = { pair->tag, pair->ops[end]->peer, end % 2, round, n_parts };
 
-    if (rank->member->is_wanted)
-      g_array_append_val (rank->member->entries, entry);
-    tutti_cursor_complete (rank->cursor, pair->ops[i % 2]);
-    advance (agreement, rank);
+      if (rank->member->is_wanted && rank->form == 0)
+        g_array_append_val (rank->member->entries, entry);
+      tutti_cursor_complete (rank->cursor, pair->ops[end]);
+      advance (agreement, rank);
+    }
   }
   return TRUE;
 }
 
-/* Working in place only adds dependencies, so rounds that suit it suit separate buffers too. An
- * alltoall or a user's algorithm may be another schedule in place, and there ranks must agree. */
+/* An alltoall has other loops in place, and there all ranks must be alike. */
 static TuttiCall
-in_common (const TuttiRecipe *recipe, TuttiCall call)
+in_common (TuttiCall call)
 {
-  call.in_place |= call.op != TUTTI_ALLTOALL && recipe->choice.digest == NULL;
+  call.in_place |= call.op != TUTTI_ALLTOALL;
   return call;
 }
 
 static Rank
-start_rank (TuttiRoundMember *member, const TuttiReducedForm *form)
+start_rank (const Agreement *agreement, TuttiRoundMember *member, int form)
 {
-  const TuttiCall call = in_common (member->recipe, member->call);
-  TuttiSchedule *schedule = tutti_recipe_reduced_schedule (member->recipe, &call, form);
-  return (Rank){ member, schedule, .cursor = tutti_cursor_new (schedule) };
+  TuttiCall call = member->call;
+
+  if (member->recipe->choice.digest == NULL)
+    call = in_common (call);
+  else if (agreement->n_ends > 2)
+    call.in_place = form;
+
+  TuttiSchedule *schedule =
+      tutti_recipe_reduced_schedule (member->recipe, &call, &agreement->reduced);
+  return (Rank){ member, form, schedule, .cursor = tutti_cursor_new (schedule) };
 }
 
 static gboolean
@@ -165,25 +185,29 @@ check_finished (const Rank *rank, GError **error)
 }
 
 static gboolean
-agree_by_depth (TuttiRoundMember *members, int n_members, const TuttiRoundFold *fold,
+agree_by_depth (TuttiRoundMember *members, int n_members, int n_forms, const TuttiRoundFold *fold,
                 GError **error)
 {
-  Agreement agreement = { fold,
+  const int n_ranks = n_members * n_forms;
+  Agreement agreement = { fold, 2 * n_forms,
                           fold != NULL && fold->reduced != NULL ? *fold->reduced
                                                                 : (TuttiReducedForm){ 0 },
                           g_hash_table_new_full (hash_pair, pairs_equal, g_free, NULL),
                           g_ptr_array_new_with_free_func (g_free) };
-  g_autofree Rank *ranks = g_new (Rank, n_members);
+  g_autofree Rank *ranks = g_new (Rank, n_ranks);
   gboolean well = TRUE;
 
-  agreement.form.joins_cells = TRUE;
-  for (int i = 0; i < n_members; i++) {
-    ranks[i] = start_rank (&members[i], &agreement.form);
+  agreement.reduced.joins_cells = TRUE;
+  for (int i = 0; i < n_members; i++)
+    if (members[i].is_wanted)
+      g_array_set_size (members[i].entries, 0);
+  for (int i = 0; i < n_ranks; i++) {
+    ranks[i] = start_rank (&agreement, &members[i / n_forms], i % n_forms);
     advance (&agreement, &ranks[i]);
   }
   for (uint64_t round = 1; well && agreement.matched->len > 0; round++)
     well = run_round (&agreement, round, error);
-  for (int i = 0; i < n_members; i++) {
+  for (int i = 0; i < n_ranks; i++) {
     well = well && check_finished (&ranks[i], error);
     tutti_cursor_free (ranks[i].cursor);
     tutti_schedule_free (ranks[i].schedule);
@@ -243,7 +267,11 @@ tutti_rounds_agree (GArray *array, const TuttiRoundFold *fold, GError **error)
   for (guint i = 0; i < array->len; i++)
     if (members[i].is_wanted)
       members[i].entries = g_array_new (FALSE, FALSE, sizeof (TuttiRoundEntry));
-  if (!hides_size && !agree_by_depth (members, (int) array->len, fold, error))
+  /* A plug-in that deadlocks in place still serves calls in which no rank is. */
+  if (!hides_size &&
+      !(members[0].recipe->choice.digest != NULL &&
+        agree_by_depth (members, (int) array->len, MAX_FORMS, fold, NULL)) &&
+      !agree_by_depth (members, (int) array->len, 1, fold, error))
     return FALSE;
   for (guint i = 0; i < array->len; i++) {
     if (!members[i].is_wanted)
@@ -259,7 +287,7 @@ tutti_rounds_agree (GArray *array, const TuttiRoundFold *fold, GError **error)
 gboolean
 tutti_rounds_check_size (const TuttiRecipe *recipe, const TuttiCall *call, GError **error)
 {
-  TuttiCall first = in_common (recipe, *call);
+  TuttiCall first = in_common (*call);
   double n_pieces = 0;
 
   if (tutti_operator_hides_size (call->op) || recipe->n_loops == 0)

@@ -317,19 +317,39 @@ tutti_lower_member (const TuttiRoundMember *member, const TuttiReducedForm *redu
   return tutti_schedule_new (&member->call, &writer);
 }
 
+/* Returns: (transfer full): @blocks, side by side. */
+static TuttiBlock *
+pack_blocks (const TuttiBlock *blocks, int n_blocks)
+{
+  TuttiBlock *packed = g_memdup2 (blocks, n_blocks * sizeof *blocks);
+
+  for (int i = 0; i < n_blocks; i++)
+    packed[i].offset = i > 0 ? packed[i - 1].offset + packed[i - 1].count : 0;
+  return packed;
+}
+
 TuttiSchedule *
 tutti_lower (const TuttiRecipe *recipe, const TuttiCall *call, GError **error)
 {
   g_autoptr (GArray) members = tutti_round_members_new ();
   TuttiRoundMember member = { recipe, *call, .devices = recipe->team->devices };
 
+  /* Displacements are each rank's own, so they must not decide a round. */
+  g_autofree TuttiBlock *sends = pack_blocks (call->sends, call->n_sends);
+  g_autofree TuttiBlock *recvs = pack_blocks (call->recvs, call->n_recvs);
+  member.call.sends = sends;
+  member.call.recvs = recvs;
   for (member.call.rank = 0; member.call.rank < call->n_ranks; member.call.rank++) {
     member.is_wanted = member.call.rank == call->rank;
     g_array_append_val (members, member);
   }
-  if (!tutti_rounds_check_size (recipe, call, error) || !tutti_rounds_agree (members, NULL, error))
+
+  TuttiRoundMember *own = &g_array_index (members, TuttiRoundMember, call->rank);
+  if (!tutti_rounds_check_size (recipe, &own->call, error) ||
+      !tutti_rounds_agree (members, NULL, error))
     return NULL;
-  return tutti_lower_member (&g_array_index (members, TuttiRoundMember, call->rank), NULL);
+  own->call = *call;
+  return tutti_lower_member (own, NULL);
 }
 
 GArray *

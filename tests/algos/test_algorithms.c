@@ -287,6 +287,49 @@ test_ranks_need_not_all_be_in_place (void **state G_GNUC_UNUSED)
   assert_true (n_proved > n_cases * 2 / 3);
 }
 
+/* Returns: (transfer full): the numbers of the groups of rank 0, whose blocks are @stride apart. */
+static char *
+groups_with_stride (const TuttiTeam *team, const char *algo, uint64_t stride)
+{
+  TuttiBlock blocks[4];
+  const TuttiCall call = { TUTTI_REDUCESCATTERV, .n_ranks = 4, .sends = blocks, .n_sends = 4 };
+  const TuttiLimits limits = { TUTTI_DEFAULT_BUFFER, FALSE, TUTTI_FOR_NCCL };
+  TuttiChoice choice = tutti_choice_open ();
+  g_autoptr (GError) error = NULL;
+  GString *groups = g_string_new (NULL);
+
+  for (int i = 0; i < 4; i++)
+    blocks[i] = (TuttiBlock){ i, i * stride, 100 + i };
+  choice.algo = g_intern_string (algo);
+
+  g_autoptr (TuttiRecipe) recipe = tutti_recipe_new (team, &call, &choice, limits, &error);
+  g_autoptr (TuttiSchedule) lowered = recipe != NULL ? tutti_lower (recipe, &call, &error) : NULL;
+  assert_no_error (error);
+  for (uint64_t index = 0; index < tutti_schedule_writer (lowered)->n_loops; index++) {
+    const TuttiLoop *loop = tutti_schedule_loop (lowered, index, &error);
+    assert_no_error (error);
+    for (const TuttiOp *op = loop->ops; op < loop->ops + loop->n_ops; op++)
+      if (op->launch == TUTTI_GROUP_LAUNCH)
+        g_string_append_printf (groups, "%u in %" G_GUINT64_FORMAT ", ", op->n_launched, op->tag);
+  }
+  return g_string_free (groups, FALSE);
+}
+
+/* Displacements are each rank's own, and blocks that are only read may overlap. */
+static void
+test_rounds_do_not_depend_on_displacements (void **state G_GNUC_UNUSED)
+{
+  const char *const algorithms[] = { "ring", "nhr", "mesh", "rhd", "pipeline", "ordered" };
+  g_autoptr (TuttiCluster) cluster = tutti_cluster_of_hosts (2, 2, NULL);
+  g_autoptr (TuttiTeam) team = tutti_team_of_shape (cluster, (TuttiShape){ 4, 1 }, 0);
+
+  for (size_t i = 0; i < G_N_ELEMENTS (algorithms); i++) {
+    g_autofree char *apart = groups_with_stride (team, algorithms[i], 200);
+    g_autofree char *overlapping = groups_with_stride (team, algorithms[i], 10);
+    assert_string_equal (overlapping, apart);
+  }
+}
+
 static void
 test_deterministic_sums_are_in_rank_order (void **state G_GNUC_UNUSED)
 {
@@ -314,6 +357,7 @@ main (void)
     cmocka_unit_test (test_every_algorithm_and_operator_on_1_to_33_ranks),
     cmocka_unit_test (test_random_compositions),
     cmocka_unit_test (test_ranks_need_not_all_be_in_place),
+    cmocka_unit_test (test_rounds_do_not_depend_on_displacements),
     cmocka_unit_test (test_deterministic_sums_are_in_rank_order),
   };
   return cmocka_run_group_tests (tests, NULL, NULL);

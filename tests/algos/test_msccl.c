@@ -1,8 +1,10 @@
 /* MSCCL programs: our own, random ones, broken ones, and published samples if they are present. */
 #include "algos/checker/checker.h"
 #include "algos/msccl/msccl.h"
+#include "algos/rounds/lower.h"
 #include "base/core/error.h"
 #include "tests/testing.h"
+#include "topologies/description/load.h"
 
 #define SAMPLES "../shared/data/formats/msccl/"
 
@@ -35,6 +37,55 @@ prove (const TuttiAlgorithm *algorithm, TuttiCall call, uint64_t buffer_bytes, G
   return recipe.scratch_bytes;
 }
 
+/* Returns: the sum of the numbers of the groups of all sends, less that of all receives. */
+static uint64_t
+balance_of_groups (TuttiSchedule *lowered)
+{
+  uint64_t balance = 0, group = 0;
+
+  for (uint64_t index = 0; index < tutti_schedule_writer (lowered)->n_loops; index++) {
+    const TuttiLoop *loop = tutti_schedule_loop (lowered, index, NULL);
+    for (const TuttiOp *op = loop->ops; op < loop->ops + loop->n_ops; op++)
+      if (op->launch == TUTTI_GROUP_LAUNCH)
+        group = op->tag;
+      else if (tutti_op_is_transfer (op))
+        balance += op->kind == TUTTI_OP_SEND ? group : -group;
+  }
+  return balance;
+}
+
+/* As on GPUs, each rank works out its rounds alone. Every other one is in place, from @first on. */
+static void
+prove_rounds (const TuttiAlgorithm *algorithm, int n_ranks, int first, GError **error)
+{
+  g_autoptr (TuttiCluster) cluster = tutti_cluster_of_hosts (1, n_ranks, NULL);
+  g_autoptr (TuttiTeam) team = tutti_team_of_shape (cluster, (TuttiShape){ n_ranks, 1 }, 0);
+  g_autofree TuttiRecipe *recipes = g_new (TuttiRecipe, n_ranks);
+  g_autoptr (GPtrArray) schedules =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
+  TuttiProof proof;
+  uint64_t balance = 0;
+
+  for (int rank = 0; rank < n_ranks && *error == NULL; rank++) {
+    const TuttiCall call = { __builtin_ctz (algorithm->operators), .rank = rank, .n_ranks = n_ranks,
+                             .in_place = rank % 2 == first, .count = 384 };
+    recipes[rank] = (TuttiRecipe){ .choice = { .digest = "", .engine = TUTTI_ENGINE_ROUNDS },
+                                   .window = 1,
+                                   .algorithm = algorithm,
+                                   .team = team,
+                                   .limits.buffer_bytes = TUTTI_DEFAULT_BUFFER,
+                                   .length = call.count };
+    if (algorithm->prepare (&recipes[rank], &call, error))
+      g_ptr_array_add (schedules, tutti_lower (&recipes[rank], &call, error));
+  }
+  if (*error != NULL ||
+      !tutti_prove ((TuttiSchedule **) schedules->pdata, n_ranks, 0, &proof, error))
+    return;
+  for (int rank = 0; rank < n_ranks; rank++)
+    balance += balance_of_groups (schedules->pdata[rank]);
+  assert_int_equal (balance, 0);
+}
+
 static void
 prove_every_way (const char *text, int n_ranks)
 {
@@ -49,6 +100,8 @@ prove_every_way (const char *text, int n_ranks)
                              .redop = i % 3 == 0 ? TUTTI_AVG : TUTTI_SUM };
     prove (algorithm, call, i / 2 % 2 ? 20000 : TUTTI_DEFAULT_BUFFER, &error);
   }
+  for (int first = 0; first < 2 && error == NULL; first++)
+    prove_rounds (algorithm, n_ranks, first, &error);
   if (error != NULL)
     fail_msg ("%s\n%.4000s", error->message, text);
   tutti_msccl_free (algorithm);
