@@ -5,9 +5,13 @@
 #include "exec/gpu/queue.h"
 #include "exec/gpu/rounds/cache.h"
 #include "exec/gpu/workspace.h"
+#include "exec/os/clock.h"
 
 /* More works than this in one batch allocate. */
 #define STACK_WORKS 32
+
+/* A group that takes longer is blocked in the library, and only the abort can end that. */
+#define CANCEL_SECONDS 1.0
 
 #define NO_GROUP UINT64_MAX
 #define NCCL_BYTE 0 /* ncclInt8 */
@@ -20,8 +24,8 @@ struct TuttiGpuCommunicator {
   TuttiSelector selector;
   TuttiLaunchCache *cache; /* these two are NULL if nothing can be lowered */
   TuttiWorkspace *workspace;
-  int is_cancelled;
-  int n_lowered; /* counts its works while a batch is prepared */
+  int is_cancelled, n_users; /* its works in the batch that is being queued */
+  int n_lowered;             /* counts its works while a batch is prepared */
 };
 
 gboolean
@@ -94,7 +98,11 @@ tutti_gpu_communicator_free (TuttiGpuCommunicator *communicator)
 void
 tutti_gpu_communicator_cancel (TuttiGpuCommunicator *communicator)
 {
+  const double deadline = tutti_now () + CANCEL_SECONDS;
+
   g_atomic_int_set (&communicator->is_cancelled, TRUE);
+  while (g_atomic_int_get (&communicator->n_users) > 0 && tutti_now () < deadline)
+    g_usleep (100);
 }
 
 static gboolean
@@ -244,6 +252,17 @@ add_to_group (Progress *progress)
   return status;
 }
 
+static gboolean
+is_cancelled (const void *data)
+{
+  const Batch *batch = data;
+
+  for (int i = 0; i < batch->n_works; i++)
+    if (g_atomic_int_get (&batch->all[i].work->communicator->is_cancelled))
+      return TRUE;
+  return FALSE;
+}
+
 /* On a non-blocking communicator the group may not be on its stream yet when it has ended, and the
  * next kernel would overtake it. */
 static gboolean
@@ -253,9 +272,8 @@ queue_group (const Batch *batch, int phase, uint64_t group, GError **error)
   double timeout = 0;
   int n_comms = 0;
 
-  for (int i = 0; i < batch->n_works; i++)
-    if (g_atomic_int_get (&batch->all[i].work->communicator->is_cancelled))
-      return tutti_fail (error, TUTTI_ERROR_LOST, "the communicator was aborted");
+  if (is_cancelled (batch))
+    return tutti_fail (error, TUTTI_ERROR_LOST, "the communicator was aborted");
   for (int i = 0; i < batch->n_works && status == TUTTI_GPU_OK; i++) {
     const TuttiGpuCommunicator *communicator = batch->all[i].work->communicator;
     if (!is_member (&batch->all[i], phase, group))
@@ -271,9 +289,9 @@ queue_group (const Batch *batch, int phase, uint64_t group, GError **error)
 
   const TuttiNcclResult ended = tutti_nccl ()->ncclGroupEnd ();
   return tutti_gpu_succeeded (
-      status != TUTTI_GPU_OK
-          ? status
-          : tutti_nccl_finish ("ncclGroupEnd", ended, batch->comms, n_comms, timeout),
+      status != TUTTI_GPU_OK ? status
+                             : tutti_nccl_finish_unless ("ncclGroupEnd", ended, batch->comms,
+                                                         n_comms, timeout, is_cancelled, batch),
       error);
 }
 
@@ -347,10 +365,14 @@ tutti_gpu_enqueue (const TuttiGpuWork *works, int n_works, GError **error)
 
   for (int i = 0; i < n_works && is_queued; i++)
     n_phases = MAX (n_phases, batch.all[i].phase + 1);
+  for (int i = 0; i < n_works; i++)
+    g_atomic_int_inc (&works[i].communicator->n_users);
   for (int phase = 0; phase < n_phases && is_queued; phase++)
     is_queued =
         queue_group (&batch, phase, NO_GROUP, error) && queue_lowered (&batch, phase, error);
-  for (int i = 0; i < n_works; i++)
+  for (int i = 0; i < n_works; i++) {
     trim (works[i].communicator);
+    g_atomic_int_add (&works[i].communicator->n_users, -1);
+  }
   return is_queued;
 }

@@ -30,7 +30,8 @@ TuttiGpuCommunicator *tutti_gpu_communicator_new (TuttiNcclComm comm, const Tutt
 void tutti_gpu_communicator_free (TuttiGpuCommunicator *communicator);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiGpuCommunicator, tutti_gpu_communicator_free)
 
-/* Any thread may call this before it aborts the ncclComm_t. Calls then start no further round. */
+/* Any thread may call this before it aborts the ncclComm_t. Calls then start no further round, and
+ * this waits up to a second until one that is being queued has let go of the ncclComm_t. */
 void tutti_gpu_communicator_cancel (TuttiGpuCommunicator *communicator);
 
 /* Tells whether @call is lowered, or goes to the library; all ranks get the same answer. The first

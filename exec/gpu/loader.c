@@ -185,6 +185,14 @@ TuttiGpuStatus
 tutti_nccl_finish (const char *function, TuttiNcclResult result, const TuttiNcclComm *comms,
                    int n_comms, double timeout)
 {
+  return tutti_nccl_finish_unless (function, result, comms, n_comms, timeout, NULL, NULL);
+}
+
+TuttiGpuStatus
+tutti_nccl_finish_unless (const char *function, TuttiNcclResult result, const TuttiNcclComm *comms,
+                          int n_comms, double timeout, gboolean (*is_abandoned) (const void *data),
+                          const void *data)
+{
   enum { BUSY_POLLS = 1000, PAUSE_US = 100 };
 
   if (result != TUTTI_NCCL_IN_PROGRESS)
@@ -195,6 +203,8 @@ tutti_nccl_finish (const char *function, TuttiNcclResult result, const TuttiNccl
   for (gint64 n_polls = 0;; n_polls++) {
     gboolean is_pending = FALSE;
 
+    if (is_abandoned != NULL && is_abandoned (data))
+      return tutti_gpu_fail (TUTTI_GPU_REMOTE_ERROR, "the communicator was aborted");
     for (int i = 0; i < n_comms; i++) {
       TuttiGpuStatus status = TUTTI_NCCL_CALL (ncclCommGetAsyncError, comms[i], &result);
       if (status == TUTTI_GPU_OK)

@@ -45,3 +45,9 @@ TuttiGpuStatus tutti_nccl_status (const char *function, TuttiNcclResult result);
  * in progress, and must be followed by no other; this waits up to @timeout seconds for its end. */
 TuttiGpuStatus tutti_nccl_finish (const char *function, TuttiNcclResult result,
                                   const TuttiNcclComm *comms, int n_comms, double timeout);
+
+/* The same, but it gives up before the next poll once @is_abandoned says so of @data. */
+TuttiGpuStatus tutti_nccl_finish_unless (const char *function, TuttiNcclResult result,
+                                         const TuttiNcclComm *comms, int n_comms, double timeout,
+                                         gboolean (*is_abandoned) (const void *data),
+                                         const void *data);

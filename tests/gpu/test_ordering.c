@@ -290,6 +290,47 @@ the_poll_has_a_timeout (void **state G_GNUC_UNUSED)
   assert_error_says (error, "still in progress after 0.5 s");
 }
 
+static int n_polls;
+
+static TuttiNcclResult
+count_poll (TuttiNcclComm comm, TuttiNcclResult *result)
+{
+  g_usleep (1000);
+  g_atomic_int_inc (&n_polls);
+  return whole_nccl.ncclCommGetAsyncError (comm, result);
+}
+
+static void *
+enqueue_alone (void *error)
+{
+  tutti_gpu_enqueue (works[0], 1, error);
+  return NULL;
+}
+
+/* The real library frees a communicator that is aborted. */
+static void
+no_poll_follows_a_cancellation (void **state G_GNUC_UNUSED)
+{
+  TuttiNccl *nccl = (TuttiNccl *) tutti_nccl ();
+  g_autoptr (GError) error = NULL;
+
+  g_setenv ("DOUBLE_POLLS", "1", TRUE);
+  start (NULL, "ring");
+  whole_nccl = *nccl;
+  nccl->ncclCommGetAsyncError = count_poll;
+
+  GThread *caller = g_thread_new (NULL, enqueue_alone, &error);
+  while (g_atomic_int_get (&n_polls) == 0)
+    g_usleep (100);
+  tutti_gpu_communicator_cancel (works[0][0].communicator);
+
+  const int n_before = g_atomic_int_get (&n_polls);
+  g_thread_join (caller);
+  *nccl = whole_nccl;
+  assert_int_equal (n_polls, n_before);
+  assert_non_null (error);
+}
+
 static void
 the_current_device_is_kept (void **state G_GNUC_UNUSED)
 {
@@ -388,6 +429,7 @@ main (void)
     cmocka_unit_test_teardown (a_graph_runs_only_when_launched_and_reads_new_inputs, end),
     cmocka_unit_test_teardown (a_non_blocking_communicator_needs_the_poll, end),
     cmocka_unit_test_teardown (the_poll_has_a_timeout, end),
+    cmocka_unit_test_teardown (no_poll_follows_a_cancellation, end),
     cmocka_unit_test_teardown (the_current_device_is_kept, end),
     cmocka_unit_test (only_what_the_plan_covers_is_lowered),
     cmocka_unit_test (no_scratch_is_taken_if_nothing_is_lowered),

@@ -124,19 +124,39 @@ pass_all (const TuttiShimCall *calls, int n_calls)
   return result;
 }
 
-/* A non-blocking communicator takes no call until its last group is on the stream. */
+/* Another thread may abort the communicator meanwhile, which frees its handle. */
+static TuttiNcclResult
+library_state_of (const TuttiShimCall *call)
+{
+  TuttiNcclResult state = TUTTI_NCCL_INVALID_USAGE;
+
+  if (call->comm != NULL)
+    return tutti_shim_library_state (call->comm);
+
+  const TuttiNcclResult result = TUTTI_SHIM_PASS (ncclCommGetAsyncError, call->handle, &state);
+  return result != TUTTI_NCCL_SUCCESS ? result : state;
+}
+
+/* A non-blocking communicator takes no call until its last group is on the stream. All are asked
+ * each time, since one may wait for ever for another that has failed. */
 static TuttiNcclResult
 await_queued (const TuttiShimCall *calls, int n_calls)
 {
-  g_autofree TuttiNcclComm *handles = g_new (TuttiNcclComm, n_calls);
+  for (const double deadline = tutti_now () + TUTTI_NCCL_PATIENCE; tutti_now () < deadline;
+       g_usleep (10)) {
+    gboolean is_pending = FALSE;
 
-  for (int i = 0; i < n_calls; i++)
-    handles[i] = calls[i].handle;
-  tutti_shim_nesting++;
-  if (tutti_shim_leave (tutti_nccl_finish ("ncclGroupEnd", TUTTI_NCCL_IN_PROGRESS, handles, n_calls,
-                                           TUTTI_NCCL_PATIENCE) == TUTTI_GPU_OK))
-    return TUTTI_NCCL_SUCCESS;
-  return tutti_shim_fail (TUTTI_NCCL_SYSTEM_ERROR, "%s", tutti_gpu_last_error ());
+    for (int i = 0; i < n_calls; i++) {
+      const TuttiNcclResult state = library_state_of (&calls[i]);
+      if (tutti_shim_is_error (state))
+        return state;
+      is_pending |= state == TUTTI_NCCL_IN_PROGRESS;
+    }
+    if (!is_pending)
+      return TUTTI_NCCL_SUCCESS;
+  }
+  return tutti_shim_fail (TUTTI_NCCL_SYSTEM_ERROR, "ncclGroupEnd is still in progress after %g s",
+                          TUTTI_NCCL_PATIENCE);
 }
 
 /* Each stretch of calls that are passed on is one group of the library. The first is the one that
