@@ -162,6 +162,19 @@ run_operators (Driver driver)
   }
 }
 
+/* Broadcasts of 1 to 1,100 elements, and then of the last one that may be lowered. */
+void
+run_changing_sizes (Driver driver)
+{
+  for (int count = 1; count <= 1100; count++) {
+    begin_calls (driver);
+    EACH (rank, driver)
+      CHECK (call (rank, BROADCAST, count, buffers_of (rank, BROADCAST, count, rank->rank % 2)));
+    end_calls (driver);
+  }
+  run_operator (driver, BROADCAST, 1024, false);
+}
+
 static void
 send_right (const Rank *rank)
 {

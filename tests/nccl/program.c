@@ -227,6 +227,8 @@ drive (void *data)
     CHECK (cudaStreamEndCapture (world.ranks->stream, &graph) || cudaGraphDestroy (graph));
   if (has_option ("operators"))
     run_operators (used);
+  if (has_option ("changing"))
+    run_changing_sizes (used);
   if (has_option ("mixed"))
     run_mixed_group (used);
   if (has_option ("both"))

@@ -38,5 +38,6 @@ void await (ncclComm_t comm);
 void run_operators (Driver driver);
 void run_mixed_group (Driver driver);
 void run_two_communicators (Driver world, Driver part);
+void run_changing_sizes (Driver driver);
 void run_graph (Driver driver);
 void run_unplannable (Driver driver);

@@ -184,6 +184,14 @@ def test_a_plan_can_name_an_msccl_file(job, tmp_path):
     assert lowered(job.run("4 graph")) == {"allreduce": 4}
 
 
+def test_sizes_that_keep_changing_go_to_the_library(job, tmp_path):
+    """Eight ranks may lower 8192 / 8 sizes at once, and one more for every 64 * 8 calls."""
+    write_plan(tmp_path / "plan.json", 1, 8, entry("8", "broadcast", "chain"))
+    log = job.run("8 changing one-thread", TUTTI_LOG="")
+    assert seen_by_the_library(log)["broadcast"] == 8 * (1100 - 1024 - 2)
+    assert log.count("sizes keep changing") == 1
+
+
 def test_eight_bit_floats_and_wrong_calls_go_to_the_library(job):
     assert not lowered(job.run("4 unplannable"))
 

@@ -214,6 +214,7 @@ make_executor (TuttiShimComm *comm, GError **error)
   }
   if (!has_schedules || !is_wanted (comm, error))
     return !has_schedules;
+  comm->allowance = tutti_allowance_new (comm->n_ranks);
   comm->executor = tutti_gpu_communicator_new (comm->handle, comm->team, &comm->selector,
                                                TUTTI_NCCL_PATIENCE, error);
   return comm->executor != NULL;

@@ -1,7 +1,17 @@
 /* The functions of NCCL and RCCL that move data. */
+#include "algos/select/file.h"
 #include "base/core/log.h"
 #include "exec/api/nccl/group.h"
+#include "exec/gpu/queue.h"
 #include "exec/os/clock.h"
+
+static void
+warn_once (TuttiShimComm *comm, const char *name, const char *why)
+{
+  if (comm->rank == 0 && !comm->has_warned)
+    tutti_say ("%s: %s; NCCL serves this and other such calls", name, why);
+  comm->has_warned = TRUE;
+}
 
 /* All ranks must decide alike, so only what they have in common counts. A call that is wrong goes
  * to the library, which says so. */
@@ -20,16 +30,22 @@ decide (TuttiShimCall *call)
       tutti_choice_is_vendor (&entry->choice) || !tutti_call_check (&translated, NULL))
     return state;
 
+  /* Whether a user's algorithm loads and fits may differ between the ranks, as may their blocks. */
+  const gboolean must_lower = comm->settings.plan->deterministic ||
+                              tutti_user_names_file (entry->choice.algo) ||
+                              tutti_operator_hides_size (translated.op);
+  if (!must_lower && tutti_gpu_check_call (&translated, NULL) &&
+      !tutti_allowance_admits (comm->allowance, &translated)) {
+    warn_once (comm, name, "sizes keep changing, and lowering each would cost more than it gains");
+    return state;
+  }
+
   g_autoptr (GError) error = NULL;
   if (tutti_gpu_is_lowered (comm->executor, &translated, &call->is_lowered, &error))
     return state;
-  /* Whether a user's algorithm loads and fits may differ between the ranks, as may their blocks. */
-  if (comm->settings.plan->deterministic || entry->choice.digest != NULL ||
-      tutti_operator_hides_size (translated.op))
+  if (must_lower)
     return tutti_shim_fail (TUTTI_NCCL_INVALID_USAGE, "%s: %s", name, error->message);
-  if (comm->rank == 0 && !comm->has_warned)
-    tutti_say ("%s: %s; NCCL serves this and other such calls", name, error->message);
-  comm->has_warned = TRUE;
+  warn_once (comm, name, error->message);
   return state;
 }
 

@@ -44,6 +44,7 @@ clear (void *data)
   }
   tutti_gpu_context_close (&comm->context);
   tutti_team_free (comm->team);
+  g_clear_pointer (&comm->allowance, tutti_allowance_free);
   g_clear_pointer (&comm->log_lines, g_hash_table_unref);
   g_ptr_array_unref (comm->children);
   g_ptr_array_unref (comm->slots);

@@ -5,6 +5,7 @@
 #include "exec/api/nccl/library.h"
 #include "exec/gpu/communicator.h"
 #include "exec/gpu/driver.h"
+#include "exec/gpu/rounds/allowance.h"
 #include "exec/runtime/core/recorder.h"
 
 #include <pthread.h>
@@ -42,6 +43,7 @@ struct TuttiShimComm {
 
   /* The thread that makes the calls has these. */
   GHashTable *log_lines;
+  TuttiAllowance *allowance;
   gboolean has_warned;
 
   pthread_mutex_t lock; /* guards the rest, and is taken before a child's */
