@@ -30,6 +30,8 @@ foreach(layer base topologies algos sim exec)
   tutti_layer_tests(${layer})
 endforeach()
 
+target_link_libraries(sim_targets PRIVATE libtutti)
+
 add_subdirectory(hccl)
 add_subdirectory(fuzz)
 add_subdirectory(jobs)

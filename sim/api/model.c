@@ -125,11 +125,16 @@ read_query (const TuttiModel *model, const TuttiQuery *query, TuttiTuning *read,
 static gboolean
 read_limits (const TuttiPlan *plan, const TuttiQuery *query, TuttiLimits *limits, GError **error)
 {
-  int target = tutti_target_of (plan->cluster);
+  const TuttiTarget own = tutti_target_of (plan->cluster);
+  int target = own;
 
   if (query->size == sizeof *query && query->target != NULL &&
       !read_name (query->target, tutti_target_names, "target", &target, error))
     return FALSE;
+  if (target != TUTTI_FOR_TUTTI &&
+      (own == TUTTI_FOR_TUTTI || tutti_target_is_gpu (own) != tutti_target_is_gpu (target)))
+    return tutti_refuse (error, "the cluster does not run %s; open it with the setting library=%s",
+                         tutti_target_names[target], tutti_target_names[target]);
   *limits = (TuttiLimits){ plan->buffer_bytes, plan->deterministic, target };
   return TRUE;
 }
