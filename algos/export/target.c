@@ -146,6 +146,12 @@ add_hccl_candidates (GArray *all, const TuttiSubject *subject, TuttiChoice wante
   if (own != NULL && takes_split (own, own->inner->choice.algo) &&
       !has_name (subject, own->inner->choice.algo, wanted.engine))
     add_algo (all, subject, wanted, own->inner->choice.algo);
+  /* Whoever gives a split means an algorithm that has one, if the operator has any. */
+  if (!isnan (wanted.split) &&
+      tutti_choice_takes_split (&wanted, subject->call.op, subject->limits))
+    for (guint i = all->len; i-- > 0;)
+      if (isnan (g_array_index (all, TuttiCandidate, i).choice.split))
+        g_array_remove_index (all, i);
 }
 
 /* NCCL's own choice needs no forcing. */
@@ -189,11 +195,12 @@ tutti_target_candidates (const TuttiSubject *subject, const TuttiChoice *wanted,
   else
     add_hccl_candidates (all, subject, *wanted);
   if (all->len == 0)
-    return tutti_refuse_null (error,
-                              "%s cannot be told how to do %s%s%s; tune for tutti, or without that",
-                              tutti_target_names[target], tutti_operator_names[subject->call.op],
-                              tutti_choice_is_auto (wanted) ? "" : " with ",
-                              tutti_choice_is_auto (wanted) ? "" : wanted->algo);
+    return tutti_refuse_null (
+        error, "%s cannot be told how to do %s%s%s%s; tune for tutti, or without that",
+        tutti_target_names[target], tutti_operator_names[subject->call.op],
+        tutti_choice_is_auto (wanted) ? "" : " with ",
+        tutti_choice_is_auto (wanted) ? "" : wanted->algo,
+        isnan (wanted->split) ? "" : " at that split");
   for (guint i = all->len; i-- > 0;) {
     TuttiChoice *choice = &g_array_index (all, TuttiCandidate, i).choice;
     const uint64_t asked = loop_length_with (subject, choice, subject->limits.buffer_bytes);

@@ -171,6 +171,8 @@ add_library (TuttiStudy *study, GError **error)
   const TuttiClusterOverrides overrides = { .settings = (char *[]){ setting, newest, NULL } };
   g_autoptr (TuttiCluster) bare = study->cluster;
 
+  study->has_bare_plan =
+      study->plan != NULL && cJSON_Compare (bare->json, study->plan->cluster->json, TRUE);
   study->cluster = tutti_cluster_from_json (bare->json, &overrides, error);
   return study->cluster != NULL;
 }
@@ -196,7 +198,7 @@ settle_target (TuttiStudy *study, const TuttiOptions *options, const TuttiStudyR
   if (target == TUTTI_FOR_TUTTI)
     return TRUE;
   if (own == TUTTI_FOR_TUTTI)
-    return study->plan != NULL || add_library (study, error);
+    return add_library (study, error);
   return tutti_target_is_gpu (own) == tutti_target_is_gpu (target) ||
          tutti_refuse (error, "--for: the cluster runs %s, not %s", tutti_target_names[own],
                        tutti_target_names[target]);
@@ -210,7 +212,8 @@ note_overrides (const TuttiStudy *study, const TuttiOptions *options, const Tutt
     gboolean applies;
   } overrides[] = {
     { "the cluster given",
-      !cJSON_Compare (study->cluster->json, study->plan->cluster->json, TRUE) },
+      !study->has_bare_plan &&
+          !cJSON_Compare (study->cluster->json, study->plan->cluster->json, TRUE) },
     { "--buffer", study->limits.buffer_bytes != study->plan->buffer_bytes },
     { "--deterministic", options->deterministic && !study->plan->deterministic },
     { "--algo", asked->algo != NULL },

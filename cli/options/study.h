@@ -14,10 +14,11 @@ typedef struct {
 typedef struct {
   TuttiCluster *cluster;
   TuttiLimits limits;
-  TuttiPlan *plan;     /* from --plan, or NULL */
-  char *plan_path;     /* that file */
-  TuttiCounts *counts; /* from --counts, or NULL */
-  GArray *cases;       /* of TuttiCase: for each group, for each operator, each size */
+  TuttiPlan *plan;        /* from --plan, or NULL */
+  char *plan_path;        /* that file */
+  gboolean has_bare_plan; /* its cluster is this one without the library that --for added */
+  TuttiCounts *counts;    /* from --counts, or NULL */
+  GArray *cases;          /* of TuttiCase: for each group, for each operator, each size */
 } TuttiStudy;
 
 /* All zero is what `sim` needs. */

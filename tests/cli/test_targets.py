@@ -218,3 +218,26 @@ def test_workloads_default_to_the_library_too(tutti):
     assert default == theirs != ours
     assert math.isfinite(rounds)
     assert rounds > theirs
+
+
+def test_a_bare_cluster_gets_the_library_with_a_plan_too(tutti, cluster):
+    bare = ("--cluster", cluster(2, 2), "--bytes", "1MiB")
+    tuned = tutti.result("tune", *bare, "--for", "nccl", "-o", "nccl.json")
+    done = tutti("sim", *bare, "--for", "nccl", "--plan", "nccl.json", "--format", "json")
+    assert json.loads(done.stdout)["results"][0]["time_us"] == tuned["time_us"]
+    assert "overrides" not in done.stderr
+    tutti("tune", *bare, "--for", "nccl", "--plan", "nccl.json", "--op", "allgather")
+
+    tutti("tune", *bare, "-o", "own.json")
+    theirs = ("--for", "nccl", "--algo", "vendor")
+    done = tutti("sim", "--plan", "own.json", *theirs, "--format", "json")
+    assert json.loads(done.stdout)["results"] == tutti.results("sim", *bare, *theirs)
+    assert "cluster given" not in done.stderr
+    assert "--for tutti" in tutti.refuses("tune", "--plan", "own.json", "--for", "nccl")
+
+
+def test_a_split_that_is_asked_for_is_obeyed(tutti):
+    call = ("tune", "--cluster", "ascend-910b", "--nodes", 2, "--bytes", "1MiB", "--split", 0.3)
+    row = tutti.result(*call)
+    assert (row["split"], row["deploy"]) == (0.3, "none")
+    assert "cannot be told" in tutti.refuses(*call, "--for", "hccl")

@@ -32,7 +32,9 @@ check_extends (const TuttiStudy *study, const char *path, GError **error)
   const TuttiPlan *plan = study->plan;
   const char *changed = NULL;
 
-  if (!cJSON_Compare (study->cluster->json, plan->cluster->json, TRUE))
+  if (study->has_bare_plan)
+    changed = "use with --for tutti";
+  else if (!cJSON_Compare (study->cluster->json, plan->cluster->json, TRUE))
     changed = "another cluster";
   else if (study->limits.buffer_bytes != plan->buffer_bytes)
     changed = "another --buffer";
