@@ -356,9 +356,9 @@ tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry,
   const TuttiRequest request = { entry->op, TUTTI_INT8, .in_place = options->in_place,
                                  .bytes = (uint64_t) entry->shape.size * choose_chunks (&choice),
                                  .shape = entry->shape };
-  g_autoptr (TuttiJob) job =
-      tutti_job_new (plan->cluster, &request, &choice,
-                     (TuttiLimits){ TUTTI_DEFAULT_BUFFER, plan->deterministic, TUTTI_FOR_TUTTI }, error);
+  g_autoptr (TuttiJob) job = tutti_job_new (
+      plan->cluster, &request, &choice,
+      (TuttiLimits){ TUTTI_DEFAULT_BUFFER, plan->deterministic, TUTTI_FOR_TUTTI }, error);
   g_autoptr (GPtrArray) schedules =
       g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
   g_autoptr (GString) text = g_string_new (NULL);

@@ -241,7 +241,10 @@ tutti_target_deployment (const TuttiSubject *subject, const TuttiRecipe *recipe)
     return recipe->choice.n_settings > 0 ? TUTTI_DEPLOY_TUNER : TUTTI_DEPLOY_NOTHING;
   if (target == TUTTI_FOR_HCCL)
     return hccl_can_run (subject, recipe) ? TUTTI_DEPLOY_EXPORT : TUTTI_DEPLOY_IMPOSSIBLE;
-  return tutti_recipe_is_lowered (recipe) && tutti_rounds_check_size (recipe, &subject->call, NULL)
-             ? TUTTI_DEPLOY_PRELOAD
-             : TUTTI_DEPLOY_IMPOSSIBLE;
+  if (!tutti_recipe_is_lowered (recipe) || !tutti_rounds_check_size (recipe, &subject->call, NULL))
+    return TUTTI_DEPLOY_IMPOSSIBLE;
+  /* NCCL has no function for these, so only tutti's own interfaces can make such a call. */
+  return tutti_operator_lists_blocks (subject->call.op) || subject->call.op == TUTTI_BARRIER
+             ? TUTTI_DEPLOY_PLAN
+             : TUTTI_DEPLOY_PRELOAD;
 }

@@ -21,17 +21,19 @@ typedef struct TuttiModel TuttiModel;
 typedef struct {
   size_t size; /* of this structure, so that it can grow */
   const char *op, *dtype, *redop, *group;
-  const char *algo; /* or a user's .xml or .so file; NULL is the plan's choice, or else the default */
+  const char
+      *algo; /* or a user's .xml or .so file; NULL is the plan's choice, or else the default */
   uint64_t bytes;
   uint64_t loop_bytes; /* 0 is open */
   double split;        /* negative is open */
   int root, in_place;
-  const char *target; /* as --for: "tutti", "nccl", "rccl" or "hccl"; NULL is the cluster's library */
+  const char
+      *target; /* as --for: "tutti", "nccl", "rccl" or "hccl"; NULL is the cluster's library */
 } TuttiQuery;
 
 #define TUTTI_QUERY_INIT                                                                           \
   {                                                                                                \
-    sizeof (TuttiQuery), NULL, NULL, NULL, NULL, NULL, 0, 0, -1, 0, 0, NULL                              \
+    sizeof (TuttiQuery), NULL, NULL, NULL, NULL, NULL, 0, 0, -1, 0, 0, NULL                        \
   }
 
 typedef struct {

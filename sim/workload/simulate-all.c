@@ -168,7 +168,7 @@ start_call (Simulation *sim, TuttiRunningAction *running)
   const TuttiTeam *team = find_team (sim, sim->workload->calls.items[index].communicator,
                                      running->rank, &sibling, &rank);
   TuttiRecipe *recipe = g_hash_table_lookup (sim->recipes, key_of (index, sibling));
-  TuttiCall call;
+  TuttiCall call = { 0 };
 
   if (!make_call (sim, index, rank, team->size, &call))
     return;

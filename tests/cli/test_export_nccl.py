@@ -87,7 +87,9 @@ def test_the_nccl_table_covers_every_size_and_follows_the_plan(tutti):
 
 def test_the_nccl_table_names_what_it_drops(tutti):
     options = ("--cluster", "dgx-a100", "--nodes", 2, "--op", "allreduce,alltoall")
-    tutti("tune", *options, "--bytes", "1MiB", "--algo", "mesh", "--for", "tutti", "-o", "plan.json")
+    tutti(
+        "tune", *options, "--bytes", "1MiB", "--algo", "mesh", "--for", "tutti", "-o", "plan.json"
+    )
     notes = tutti("export", "--plan", "plan.json", "--to", "nccl-tuner").stderr
     assert "NCCL has no mesh" in notes
     assert "no say in this operator" in notes

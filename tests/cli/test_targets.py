@@ -8,6 +8,7 @@ from conftest import ROOT
 
 PRESETS = sorted(path.stem for path in (ROOT / "topologies/presets").glob("*.json"))
 OPERATORS = "allreduce,allgather,reducescatter,broadcast,reduce,alltoall,alltoallv,sendrecv,barrier"
+WAYS = ("library", "preload", "tuner", "export")
 SIZES = "1KiB,1MiB,64MiB"
 
 # Microseconds, and bytes a microsecond.
@@ -106,7 +107,8 @@ def test_the_default_is_the_library_and_no_plan_is_slower(tutti, preset):
     for row, again, library in zip(tuned, planned, theirs, strict=True):
         assert again["time_us"] == row["time_us"] <= library["time_us"] == row["library_us"]
         assert row["speedup"] == pytest.approx(library["time_us"] / row["time_us"])
-        assert row["deploy"] in ("library", "preload", "tuner", "export")
+        lacks_function = row["op"] in ("alltoallv", "sendrecv", "barrier")
+        assert row["deploy"] in (("library", "plan") if lacks_function else WAYS)
         assert (row["deploy"] == "library") == (row["speedup"] == 1)
 
 

@@ -59,8 +59,8 @@ be_rank (gpointer data)
   rank->engine = tutti_engine_new (&rendezvous, job->transport, &error);
   g_assert_no_error (error);
   rank->comm = tutti_comm_new (rank->engine, 0, NULL, 0, timeout_of (job), NULL);
-  rank->cache =
-      tutti_cache_new (rank->comm, team, (TuttiLimits){ RIG_SCRATCH, FALSE, TUTTI_FOR_TUTTI }, rig_choose, rank);
+  rank->cache = tutti_cache_new (
+      rank->comm, team, (TuttiLimits){ RIG_SCRATCH, FALSE, TUTTI_FOR_TUTTI }, rig_choose, rank);
   rank->scratch = scratch;
   rank->choice = tutti_choice_open ();
   rank->shared->rank_main (rank);

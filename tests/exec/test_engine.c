@@ -23,8 +23,9 @@ subgroup_start (Subgroup *group, RigRank *rank, const int *members, int size)
 
   group->comm = tutti_comm_new (rank->engine, 1, members, size, 60, NULL);
   group->team = tutti_team_new (rank->cluster, members, size);
-  group->cache = tutti_cache_new (group->comm, group->team,
-                                  (TuttiLimits){ sizeof group->scratch, FALSE, TUTTI_FOR_TUTTI }, NULL, NULL);
+  group->cache =
+      tutti_cache_new (group->comm, group->team,
+                       (TuttiLimits){ sizeof group->scratch, FALSE, TUTTI_FOR_TUTTI }, NULL, NULL);
   group->input = rank->rank;
   call.rank = tutti_comm_rank (group->comm);
   call.n_ranks = tutti_comm_size (group->comm);

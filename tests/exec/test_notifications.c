@@ -15,8 +15,8 @@ try_ring (RigRank *rank, const int *members, int n_members, uint64_t count)
   g_autoptr (TuttiComm) comm = tutti_comm_new (rank->engine, 1, members, n_members, TIMEOUT, NULL);
   g_autoptr (TuttiTeam) team = tutti_team_new (rank->cluster, members, n_members);
   g_autofree float *data = g_new0 (float, count);
-  g_autoptr (TuttiCache) cache =
-      tutti_cache_new (comm, team, (TuttiLimits){ RIG_SCRATCH, FALSE, TUTTI_FOR_TUTTI }, rig_choose, rank);
+  g_autoptr (TuttiCache) cache = tutti_cache_new (
+      comm, team, (TuttiLimits){ RIG_SCRATCH, FALSE, TUTTI_FOR_TUTTI }, rig_choose, rank);
   const TuttiCall call = { .op = TUTTI_ALLREDUCE,
                            .in_place = TRUE,
                            .count = count,

@@ -13,8 +13,8 @@ TuttiJob *
 job_of (const TuttiCluster *cluster, TuttiRequest request, TuttiChoice choice)
 {
   g_autoptr (GError) error = NULL;
-  TuttiJob *job =
-      tutti_job_new (cluster, &request, &choice, (TuttiLimits){ AMPLE_BUFFER, FALSE, TUTTI_FOR_TUTTI }, &error);
+  TuttiJob *job = tutti_job_new (cluster, &request, &choice,
+                                 (TuttiLimits){ AMPLE_BUFFER, FALSE, TUTTI_FOR_TUTTI }, &error);
 
   assert_no_error (error);
   return job;

@@ -154,7 +154,8 @@ assert_within_bound (const TuttiCluster *cluster, const TuttiRequest *request,
                      const TuttiChoice *choice)
 {
   TuttiJob *job =
-      tutti_job_new (cluster, request, choice, (TuttiLimits){ TUTTI_DEFAULT_BUFFER, FALSE, TUTTI_FOR_TUTTI }, NULL);
+      tutti_job_new (cluster, request, choice,
+                     (TuttiLimits){ TUTTI_DEFAULT_BUFFER, FALSE, TUTTI_FOR_TUTTI }, NULL);
   if (job == NULL)
     return FALSE;
 

@@ -192,8 +192,10 @@ note_deployments (const gboolean *is_used, const char *path)
   if (is_used[TUTTI_DEPLOY_TUNER])
     tutti_note ("tuner: start the job with NCCL_TUNER_PLUGIN=libnccl-tuner-tutti.so TUTTI_PLAN=%s",
                 plan);
-  if (is_used[TUTTI_DEPLOY_PRELOAD] || is_used[TUTTI_DEPLOY_TUNER])
+  if (is_used[TUTTI_DEPLOY_PRELOAD] || is_used[TUTTI_DEPLOY_TUNER]) {
+    tutti_note ("`tutti doctor` gives the full paths of these libraries");
     tutti_note ("to keep only what wins on your GPUs: tutti validate --plan %s -o won.json", plan);
+  }
   if (is_used[TUTTI_DEPLOY_EXPORT])
     tutti_note ("export: HCCL takes one setting for all sizes, so name the call that matters: "
                 "tutti export --plan %s --to hccl --op OP --bytes SIZE --target-version VERSION "
