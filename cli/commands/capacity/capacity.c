@@ -157,13 +157,16 @@ write_plan (Capacity *capacity, TuttiSetup *setup, GError **error)
   g_autoptr (TuttiWorkload) workload =
       tutti_step_graph_write (&best_step (capacity)->training, setup->cluster, 1);
   const TuttiTuneOptions how = { .n_workers = capacity->asked.search.n_workers };
+  gboolean is_deployed[TUTTI_N_DEPLOYMENTS] = { FALSE };
 
   g_clear_pointer (&capacity->study->plan, tutti_plan_free);
   if (!tutti_study_take_calls (capacity->study, setup, workload, error))
     return FALSE;
 
-  g_autoptr (TuttiTable) tuned = tutti_study_tune (capacity->study, &how, capacity->options->output,
-                                                   (gboolean[TUTTI_N_DEPLOYMENTS]){ FALSE }, error);
+  g_autoptr (TuttiTable) tuned =
+      tutti_study_tune (capacity->study, &how, capacity->options->output, is_deployed, error);
+  if (tuned != NULL)
+    tutti_note_deployments (is_deployed, capacity->options->output);
   setup->plan = capacity->study->plan;
   return tuned != NULL;
 }

@@ -182,8 +182,8 @@ write_plan (TuttiStudy *study, Finding *findings, const char *path, GError **err
   return tutti_plan_save (study->plan, path, error);
 }
 
-static void
-note_deployments (const gboolean *is_used, const char *path)
+void
+tutti_note_deployments (const gboolean *is_used, const char *path)
 {
   g_autofree char *plan = path != NULL ? g_shell_quote (path) : g_strdup ("PLAN");
 
@@ -237,7 +237,7 @@ tune (TuttiStudy *study, const TuttiTuneOptions *how, const char *path, const Tu
 
   if (table == NULL || !tutti_table_print (table, options->format, error))
     return FALSE;
-  note_deployments (is_deployed, path);
+  tutti_note_deployments (is_deployed, path);
   return tutti_report_write (&(TuttiReport){ .results = table, .study = study }, options, error);
 }
 
