@@ -23,6 +23,7 @@ enum {
   AIV = 1 << 10,
   RCCL = 1 << 11,
   A2 = 1 << 12,
+  BLACKWELL = 1 << 13,
 };
 
 /* What a figure is a multiple of. */
@@ -105,6 +106,7 @@ static const Prior priors[] = {
   { NCCL | NIC,          "vendor.tree.nic.efficiency",   SHARE, 0.93,     0.8, ONE,      ALONE },
   { NVLS,                "vendor.nvls.launch",           TIME,  18 * US,  0.6, ONE,      ALONE },
   { NVLS,                "vendor.nvls.intra.ramp",       TIME,  15 * US,  0.7, ONE,      ALONE },
+  { NVLS | BLACKWELL,    "vendor.nvls.intra.efficiency", SHARE, 0.72,     0.5, ONE,      ALONE },
   { NVLS,                "vendor.nvls.intra.efficiency", SHARE, 0.83,     0.5, ONE,      ALONE },
   { NVLS | NIC,          "vendor.nvls.nic.latency",      TIME,  25 * US,  1,   ONE,      "nic.latency", 0.7 },
 
@@ -156,7 +158,7 @@ features_of (const TuttiCluster *cluster, gboolean of_vendor, gboolean of_tutti)
          (nccl && on_switch && (generation == TUTTI_HOPPER || generation == TUTTI_BLACKWELL) ? NVLS
                                                                                              : 0) |
          (hccl && on_switch && generation == TUTTI_ASCEND_A3 ? PAIRS : 0) |
-         (hccl && may_be_aiv ? AIV : 0);
+         (hccl && may_be_aiv ? AIV : 0) | (generation == TUTTI_BLACKWELL ? BLACKWELL : 0);
 }
 
 static double

@@ -24,7 +24,7 @@ typedef struct {
   /* In rounds: to launch a group of transfers, more for each of its peers, and to launch a kernel.
    */
   double group, per_peer, kernel;
-  double hidden; /* the share of each latency that the call before has covered */
+  double hidden; /* the share of each latency that other transfers cover */
 } TuttiCosts;
 
 /* A route holds up a message of b bytes for @latency + @ramp * sqrt (b / 1 MiB). */
