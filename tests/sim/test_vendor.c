@@ -135,16 +135,18 @@ test_hccl_selects (G_GNUC_UNUSED void **state)
     uint64_t bytes;
     const char *choice;
   } cases[] = {
-    { 1, TUTTI_ALLREDUCE, 8 * MIB, "mesh-oneshot" },
+    { 1, TUTTI_ALLREDUCE, 64 * KIB, "mesh-oneshot" },
+    { 1, TUTTI_ALLREDUCE, 8 * MIB, "mesh" },
     { 1, TUTTI_ALLREDUCE, 256 * MIB, "mesh" },
     { 1, TUTTI_ALLREDUCE, 512 * MIB, "mesh-chunked" },
     { 1, TUTTI_REDUCE, 8 * MIB, "mesh" },
-    { 2, TUTTI_ALLREDUCE, 32 * MIB, "nhr" },
+    { 2, TUTTI_ALLREDUCE, 64 * KIB, "nhr" },
+    { 2, TUTTI_ALLREDUCE, 32 * MIB, "parallel" },
     { 2, TUTTI_ALLREDUCE, 4 * GIB, "parallel" },
     { 2, TUTTI_ALLREDUCE, 8 * GIB, "sequence" },
-    { 2, TUTTI_ALLGATHER, 16 * MIB, "nhr" },
+    { 2, TUTTI_ALLGATHER, 64 * KIB, "nhr" },
     { 2, TUTTI_ALLGATHER, 32 * MIB, "parallel" },
-    { 2, TUTTI_REDUCESCATTER, 64 * MIB, "nhr" },
+    { 2, TUTTI_REDUCESCATTER, 64 * KIB, "nhr" },
     { 2, TUTTI_REDUCE, 4, "parallel" },
     { 32, TUTTI_REDUCESCATTER, GIB, "parallel" },
   };
@@ -201,6 +203,32 @@ test_times_follow_from_the_fields (G_GNUC_UNUSED void **state)
   /* With NVLS a port carries the data once, and the device's own share a second time. */
   assert_close (vendor_seconds (A100 "intra.bandwidth=450GB/s", TUTTI_ALLREDUCE, GIB),
                 9.0 / 8 * GIB / 450e9, 0.02);
+}
+
+#define RAILS A100 "nic.per_node=8 nic.bandwidth=25GB/s "
+
+/* Each of the eight NICs passes on an eighth of the data once, and filling the chain adds a little.
+ */
+static void
+test_chains_are_pipelined (G_GNUC_UNUSED void **state)
+{
+  const double passing = GIB / (8 * 25e9);
+
+  assert_close (vendor_seconds (RAILS "nodes=4", TUTTI_BROADCAST, GIB), 1.1 * passing, 0.1);
+  assert_close (vendor_seconds (RAILS "nodes=16", TUTTI_REDUCE, GIB), 1.1 * passing, 0.1);
+}
+
+/* A ring of four nodes takes three steps. Half of a step's passing covers its latency. */
+static void
+test_slices_overlap_between_nodes (G_GNUC_UNUSED void **state)
+{
+  const double passing = GIB / 4.0 / 25e9;
+  const char *const thin = "nodes=4 devices_per_node=1 nic.per_node=1 nic.bandwidth=25GB/s";
+  g_autofree char *near = g_strconcat (thin, " vendor.simple.nic.latency=1ms", NULL);
+  g_autofree char *far = g_strconcat (thin, " vendor.simple.nic.latency=1s", NULL);
+
+  assert_close (vendor_seconds (near, TUTTI_ALLGATHER, GIB), 3 * passing, 1e-6);
+  assert_close (vendor_seconds (far, TUTTI_ALLGATHER, GIB), 3 * (1 + passing / 2), 1e-6);
 }
 
 static void
@@ -325,6 +353,8 @@ main (void)
     cmocka_unit_test (test_double_tree_parents),
     cmocka_unit_test (test_hccl_selects),
     cmocka_unit_test (test_times_follow_from_the_fields),
+    cmocka_unit_test (test_chains_are_pipelined),
+    cmocka_unit_test (test_slices_overlap_between_nodes),
     cmocka_unit_test (test_schedules_are_right),
     cmocka_unit_test (test_folded_times_agree),
   };
