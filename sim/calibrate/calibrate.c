@@ -4,10 +4,13 @@
 
 #include "base/core/error.h"
 #include "base/core/workers.h"
+#include "sim/calibrate/determined.h"
 
 /* The most points that a fit sees, that correct it, and that are simulated for its error. */
 enum { MAX_FITTED = 400, MAX_CORRECTING = 200, MAX_REPORTED = 400 };
 enum { MAX_FOLDS = 4, ROUNDS = 2, MESSAGE_SIZE = 400 };
+
+#define SLOW_NIC_STEP (-2.0)
 
 /* A fit to all points but one fold's. */
 typedef struct {
@@ -22,7 +25,7 @@ typedef struct {
   int n_points, n_folds;
   int *folds;                  /* of each point */
   FoldFit fits[MAX_FOLDS + 1]; /* the last in use leaves nothing out */
-  gboolean is_first_round;
+  int round;
 } Calibrator;
 
 typedef struct {
@@ -77,6 +80,22 @@ try_switches (FoldFit *fitted, const TuttiFields *fields, const TuttiPoint *poin
   }
 }
 
+/* HCCL splits its data in steps of the NICs' rate, and a descent does not cross a step. */
+static void
+try_slower_nics (TuttiFit *fit, const TuttiFields *fields, const TuttiPoint *points, int n_points)
+{
+  for (int i = 0; i < fields->n_fields; i++) {
+    if (!g_str_equal (fields->fields[i].path, "nic.efficiency"))
+      continue;
+
+    TuttiFit other = { .guess.switched = fit->guess.switched };
+    other.guess.steps[i] = SLOW_NIC_STEP;
+    tutti_fit (&other, fields, points, n_points, FALSE);
+    if (other.cost < fit->cost)
+      *fit = other;
+  }
+}
+
 static void
 fit_fold (size_t fold, void *result, void *data)
 {
@@ -92,9 +111,13 @@ fit_fold (size_t fold, void *result, void *data)
     points[i] = points[sample_index (i, MAX_FITTED, n)];
   n = MIN (n, MAX_FITTED);
   *fitted = state->fits[fold];
-  tutti_fit (&fitted->fit, &state->fields, points, n, state->is_first_round);
-  if (state->is_first_round)
+  tutti_fit (&fitted->fit, &state->fields, points, n, state->round == 0);
+  if (state->round == 0)
     try_switches (fitted, &state->fields, points, n);
+  if (state->round < ROUNDS && state->fields.cluster->library == TUTTI_LIBRARY_HCCL)
+    try_slower_nics (&fitted->fit, &state->fields, points, n);
+  if (state->round == ROUNDS)
+    tutti_fit_determined (&fitted->fit, &state->fields, points, n);
 }
 
 static gboolean
@@ -106,7 +129,6 @@ fit_folds (Calibrator *state, GError **error)
   if (!tutti_work (&tasks, state->options->n_workers, fits, error))
     return FALSE;
   memcpy (state->fits, fits, tasks.n_tasks * sizeof (FoldFit));
-  state->is_first_round = FALSE;
   return TRUE;
 }
 
@@ -183,9 +205,9 @@ show (const Calibrator *state, int round, const char *label)
 static gboolean
 fit_and_judge (Calibrator *state, TuttiCalibration *calibration, GError **error)
 {
-  for (int round = 0; round <= ROUNDS; round++) {
-    show (state, round, "fitting");
-    if ((round > 0 && !correct (state, error)) || !fit_folds (state, error))
+  for (state->round = 0; state->round <= ROUNDS; state->round++) {
+    show (state, state->round, "fitting");
+    if ((state->round > 0 && !correct (state, error)) || !fit_folds (state, error))
       return FALSE;
   }
   show (state, ROUNDS + 1, "simulating the measurements");
@@ -210,7 +232,7 @@ tutti_calibrate (const TuttiCluster *cluster, const GArray *measurements,
   g_autofree int *folds = g_new0 (int, n);
   g_autoptr (TuttiCalibration) calibration = g_new0 (TuttiCalibration, 1);
   Calibrator state = { options, .points = (TuttiPoint *) points->data, .n_points = n,
-                       .folds = folds, .is_first_round = TRUE };
+                       .folds = folds };
   tutti_fields_list (&state.fields, cluster, measurements);
   calibration->folds = assign_folds (&state);
   calibration->fitted = g_new (double, n);

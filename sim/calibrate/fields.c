@@ -19,12 +19,20 @@ log_ratio (const TuttiFields *fields, const TuttiGuess *guess, int index)
   return CLAMP (led + guess->steps[index] * field->spread, -MAX_LOG_RATIO, MAX_LOG_RATIO);
 }
 
+static gboolean
+keeps_its_own (const TuttiFields *fields, const TuttiGuess *guess, int index)
+{
+  return guess->is_kept[index] && !isnan (fields->fields[index].own);
+}
+
 static double
 value_of (const TuttiFields *fields, const TuttiGuess *guess, int index)
 {
   const TuttiField *field = &fields->fields[index];
   const double value = field->prior * exp (log_ratio (fields, guess, index));
 
+  if (keeps_its_own (fields, guess, index))
+    return field->own;
   if (field->kind == TUTTI_FIELD_SHARE)
     return MAX (MIN_SHARE, value / (value + 1 - field->prior));
   return field->kind == TUTTI_FIELD_TIME ? MIN (value, MAX_SECONDS) : CLAMP (value, 1, 1e15);
@@ -102,7 +110,7 @@ tutti_fields_apply (const TuttiFields *fields, const TuttiGuess *guess, gboolean
                     cJSON_Parse (fields->switches[i].values[guess->switched >> i & 1]), NULL);
   for (int i = 0; i < fields->n_fields; i++) {
     const TuttiField *field = &fields->fields[i];
-    if (!tutti_field_matters (fields, guess, i))
+    if (!tutti_field_matters (fields, guess, i) || keeps_its_own (fields, guess, i))
       continue;
 
     const double value = value_of (fields, guess, i);

@@ -19,6 +19,7 @@ typedef struct {
   double spread; /* the standard deviation of its logarithm; for a share, of its log-odds */
   int leader;    /* an earlier field whose departure from its prior moves this prior, or -1 */
   double pull;   /* by which power */
+  double own;    /* the cluster's own value, or NAN */
 } TuttiField;
 
 /* A field with two values, in JSON. */
@@ -42,6 +43,8 @@ typedef struct {
 typedef struct {
   double steps[TUTTI_MAX_FIELDS]; /* from the prior, in spreads */
   unsigned switched;              /* a bit for each switch that has its second value */
+  /* Those that the measurements do not determine, and that therefore take no step. */
+  gboolean is_kept[TUTTI_MAX_FIELDS];
 } TuttiGuess;
 
 /* Lists the fields of @cluster that the @measurements, of its library or of tutti, depend on. */

@@ -63,7 +63,9 @@ find_slopes (Problem *problem, const TuttiGuess *guess)
   for (int field = 0; field < problem->fields->n_fields; field++) {
     double *slopes = slopes_of (problem, field);
     TuttiGuess probe = *guess;
-    if (problem->is_idle[field])
+    if (guess->is_kept[field])
+      memset (slopes, 0, problem->n_points * sizeof (double));
+    if (guess->is_kept[field] || problem->is_idle[field])
       continue;
 
     probe.steps[field] += PROBE;
@@ -178,9 +180,10 @@ tutti_fit (TuttiFit *fit, const TuttiFields *fields, const TuttiPoint *points, i
     descend (&problem, 4 * TOLERANCE, fit, &normal);
   descend (&problem, TOLERANCE, fit, &normal);
   for (int i = 0; i < normal.n; i++) {
-    double column[MAX_FIELDS] = { 0 };
-    column[i] = 1;
-    solve (&normal, 0, column);
-    fit->left[i] = sqrt (column[i]);
+    memset (fit->covariance[i], 0, sizeof fit->covariance[i]);
+    fit->covariance[i][i] = 1;
+    solve (&normal, 0, fit->covariance[i]);
+    for (int k = 0; k <= i; k++)
+      fit->information[i][k] = fit->information[k][i] = normal.matrix[i][k] - (i == k);
   }
 }

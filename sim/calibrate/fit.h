@@ -8,7 +8,10 @@
 typedef struct {
   TuttiGuess guess;
   double cost;
-  double left[TUTTI_MAX_FIELDS]; /* of each prior's spread, once the measurements are known */
+  /* Of the steps, once the measurements are known. That of the priors is the identity. */
+  double covariance[TUTTI_MAX_FIELDS][TUTTI_MAX_FIELDS];
+  double information[TUTTI_MAX_FIELDS][TUTTI_MAX_FIELDS]; /* its inverse, less the identity */
+  double left[TUTTI_MAX_FIELDS]; /* of each prior's spread; see tutti_fit_determined() */
 } TuttiFit;
 
 /* Moves the steps of @fit's guess, and leaves its switches. With @from_afar it first makes large

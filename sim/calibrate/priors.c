@@ -192,16 +192,17 @@ size_of (const TuttiCluster *cluster, Measure measure)
   }
 }
 
-/* Returns: what the cluster's file gives for @prior, or 0. */
+/* Returns: what the cluster's file gives for @prior, or NAN. */
 static double
 given_value (const TuttiCluster *cluster, const Prior *prior)
 {
   static const TuttiUnit units[] = { [TIME] = TUTTI_SECONDS, [RATE] = TUTTI_BYTES_PER_SECOND };
-  const cJSON *given = tutti_json_given (cluster->json, prior->path);
-  double value = 0;
+  g_autofree char *fast = tutti_path_of_fast_launch (cluster->json, prior->path);
+  const cJSON *given = tutti_json_given (cluster->json, fast != NULL ? fast : prior->path);
+  double value = NAN;
 
   if (cJSON_IsNumber (given))
-    return prior->kind == SHARE ? MIN (given->valuedouble, 0.99) : given->valuedouble;
+    return given->valuedouble;
   if (cJSON_IsString (given) && prior->kind != SHARE)
     tutti_quantity_parse (given->valuestring, units[prior->kind], &value, NULL);
   return value;
@@ -233,13 +234,15 @@ tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, const GArra
       continue;
 
     const double given = given_value (cluster, prior);
+    const double start = prior->kind == SHARE ? MIN (given, 0.99) : given;
     const TuttiField field = { prior->path,
                                prior->kind,
-                               given > 0 ? given
+                               given > 0 ? start
                                          : prior->figure * size_of (cluster, prior->measure),
                                prior->spread,
-                               find_field (fields, prior->leader),
-                               prior->pull };
+                               isnan (given) ? find_field (fields, prior->leader) : -1,
+                               prior->pull,
+                               given };
     g_assert (fields->n_fields < TUTTI_MAX_FIELDS);
     fields->fields[fields->n_fields++] = field;
   }

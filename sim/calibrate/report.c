@@ -1,8 +1,5 @@
 #include "sim/calibrate/report.h"
 
-/* A field counts as determined once the measurements have narrowed its prior to this share. */
-#define DETERMINED 0.7
-
 static void
 clear_field (gpointer field)
 {
@@ -56,8 +53,7 @@ record_sources (cJSON *json, const cJSON *before, const GArray *fields)
     g_autofree char *fast = tutti_path_of_fast_launch (json, field->path);
     const char *path = fast != NULL ? fast : field->path;
 
-    if (field->is_determined || tutti_json_member (sources, path) == NULL ||
-        has_changed (json, before, path))
+    if (field->is_determined || has_changed (json, before, path))
       tutti_json_put (sources, path, cJSON_CreateString (source));
     if (fast != NULL && has_changed (json, before, field->path))
       tutti_json_put (sources, field->path, cJSON_CreateString (source));
@@ -73,7 +69,7 @@ describe_field (const TuttiFields *fields, const TuttiFit *fit, int index)
   const double scale = field->kind == TUTTI_FIELD_SHARE ? 1 - g_ascii_strtod (value, NULL) : 1;
 
   return (TuttiFittedField){ field->path, value, exp (scale * field->spread * fit->left[index]),
-                             fit->left[index] < DETERMINED };
+                             !fit->guess.is_kept[index] };
 }
 
 void

@@ -51,7 +51,7 @@ def test_recovers_known_fields_despite_outliers(tutti, cluster, tmp_path):
     determined = {row["field"] for row in report["fields"] if row["determined"]}
     assert "intra.efficiency" in determined
     sources = json.loads((tmp_path / "fitted.json").read_text())["sources"]
-    assert all(sources[field].startswith("fitted") for field in values)
+    assert all(sources[field].startswith("fitted") for field in determined & set(values))
     assert not any("nic." in field or "p2p" in field for field in determined)
     fit, held_out = report["errors"]
     assert fit["median_percent"] < 2 and held_out["left_out"] == "scale"
@@ -78,6 +78,30 @@ def test_a_fitted_fast_launch_gets_the_source(tutti, cluster, tmp_path, first, s
     assert fitted["device"]["fast_launch"] != "2 us"
     assert fitted["sources"]["device.fast_launch"].startswith("fitted")
     assert fitted["sources"]["device.launch"].startswith(source)
+
+
+def test_sends_alone_leave_the_other_fields_as_the_cluster_has_them(tutti, tmp_path):
+    """They cannot tell the links' own figures from what the library adds to them for sends."""
+    slow = ("vendor.p2p.nic.latency=70us", "vendor.p2p.intra.efficiency=0.7")
+    call = ("--cluster", "dgx-h100", "--algo", "vendor", "--bytes", "1KiB,64KiB,4MiB,1GiB")
+    sends = (*call, "--op", "sendrecv,alltoall", "--set", slow[0], "--set", slow[1])
+    rows = [
+        (row["op"], nodes, 8, row["bytes"], row["time_us"])
+        for nodes in (1, 2)
+        for row in tutti.results("sim", *sends, "--nodes", nodes)
+    ]
+    fit = ("--cluster", "dgx-h100", "--no-cross-validation", "-o", "fitted.json")
+    report = tutti.json("calibrate", *fit, write_csv(tmp_path / "times.csv", rows))
+    assert report["errors"][0]["median_percent"] < 3
+
+    before = json.loads((ROOT / "topologies/presets/dgx-h100.json").read_text())
+    after = json.loads((tmp_path / "fitted.json").read_text())
+    kept = {row["field"] for row in report["fields"] if row["spread"] and not row["determined"]}
+    assert kept >= {"intra.efficiency", "nic.latency", "vendor.nvls.nic.latency"}
+    for field in kept:
+        old, new = (reduce(dict.get, field.split("."), each) for each in (before, after))
+        assert old in (new, None), field
+        assert old is None or after["sources"].get(field) == before["sources"].get(field)
 
 
 def test_results_name_the_choice_and_what_lies_beyond_the_calibration(tutti, cluster, tmp_path):
