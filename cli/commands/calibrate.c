@@ -49,6 +49,30 @@ tabulate_points (const TuttiCalibration *calibration, const GArray *measurements
   return table;
 }
 
+static TuttiTable *
+tabulate_findings (const GArray *findings)
+{
+  TuttiTable *table = tutti_table_new ("findings");
+
+  for (guint i = 0; i < findings->len; i++) {
+    const TuttiFinding *finding = &g_array_index (findings, TuttiFinding, i);
+    tutti_table_add_row (table);
+    tutti_table_text (table, "kind", NULL, tutti_finding_names[finding->kind]);
+    tutti_table_text (table, "op", "op", tutti_operator_names[finding->first->op]);
+    tutti_table_integer (table, "nodes", "nodes", finding->first->nodes);
+    tutti_table_integer (table, "devices_per_node", "of", finding->first->devices_per_node);
+    tutti_table_size (table, "from_bytes", "from", finding->first->bytes);
+    tutti_table_size (table, "to_bytes", "to", finding->last->bytes);
+    tutti_table_integer (table, "points", NULL, finding->n_points);
+    tutti_table_number (table, "time_ratio", "time (x)", finding->ratio, 2);
+    tutti_table_number (table, "link_share", "links (x)", finding->link_share, 2);
+    tutti_table_text (table, "cause", "likely cause", finding->cause);
+    tutti_table_text (table, "file", NULL, finding->first->file);
+    tutti_table_integer (table, "line", NULL, finding->first->line);
+  }
+  return table;
+}
+
 static int
 compare_doubles (gconstpointer a, gconstpointer b)
 {
@@ -105,6 +129,7 @@ print_report (const TuttiCalibration *calibration, const GArray *measurements, T
 {
   g_autoptr (TuttiTable) fields = tabulate_fields (calibration);
   g_autoptr (TuttiTable) points = tabulate_points (calibration, measurements);
+  g_autoptr (TuttiTable) findings = tabulate_findings (calibration->findings);
   g_autoptr (TuttiTable) errors = tutti_table_new ("errors");
 
   add_errors (errors, "fit", NULL, calibration->fitted, measurements);
@@ -113,11 +138,18 @@ print_report (const TuttiCalibration *calibration, const GArray *measurements, T
   if (format == TUTTI_FORMAT_CSV)
     return tutti_table_print (points, format, error);
   if (format == TUTTI_FORMAT_JSON)
-    return tutti_tables_print_json ((TuttiTable *[]){ errors, fields, points, NULL }, error);
+    return tutti_tables_print_json ((TuttiTable *[]){ errors, findings, fields, points, NULL },
+                                    error);
   if (!tutti_table_print (fields, format, error))
     return FALSE;
-  puts ("\nFields that the data did not determine rest on typical values.\n");
-  return tutti_table_print (errors, format, error);
+  puts ("\nFields that the data did not determine keep the cluster's value, or else a typical "
+        "one.\n");
+  if (!tutti_table_print (errors, format, error))
+    return FALSE;
+  if (calibration->findings->len == 0)
+    return TRUE;
+  puts ("\nThese measurements are far from what the hardware should give:");
+  return tutti_table_print_below (findings, error);
 }
 
 static gboolean

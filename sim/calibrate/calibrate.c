@@ -243,6 +243,7 @@ tutti_calibrate (const TuttiCluster *cluster, const GArray *measurements,
   const FoldFit *all = &state.fits[state.n_folds];
   tutti_calibration_report (calibration, &state.fields, &all->fit, all->switch_is_clear,
                             measurements);
+  calibration->findings = tutti_health_check (&state.fields, state.points, n);
   return g_steal_pointer (&calibration);
 }
 
@@ -251,6 +252,7 @@ tutti_calibration_free (TuttiCalibration *calibration)
 {
   cJSON_Delete (calibration->json);
   g_clear_pointer (&calibration->fields, g_array_unref);
+  g_clear_pointer (&calibration->findings, g_array_unref);
   g_free (calibration->fitted);
   g_free (calibration->held_out);
   g_free (calibration);

@@ -1,6 +1,7 @@
 /* Fits a cluster's fields to measured times. docs/internals/calibration.md describes the method. */
 #pragma once
 
+#include "sim/calibrate/health.h"
 #include "sim/calibrate/readers/load.h"
 #include "sim/calibrate/report.h"
 

@@ -1,5 +1,6 @@
 #include "sim/calibrate/points.h"
 
+#include "algos/job/bound.h"
 #include "algos/select/file.h"
 #include "algos/select/resolve.h"
 #include "base/core/arith.h"
@@ -150,6 +151,41 @@ tutti_points_estimate (const TuttiPoint *points, int n, const cJSON *json, doubl
         tutti_team_of_shape (cluster, (TuttiShape){ tutti_cluster_size (cluster), 1 }, 0);
     for (const int scale = points[i].scale; i < n && points[i].scale == scale; i++)
       seconds[i] = estimate_point (&points[i], team, choice_of (points[i].measured));
+  }
+}
+
+/* Calls may overlap, which hides latency. A switch that reduces halves an AllReduce's traffic. */
+static double
+bound_point (const TuttiCluster *cluster, const TuttiMeasurement *measured)
+{
+  g_autoptr (TuttiJob) job = job_at (cluster, measured, NULL);
+  const gboolean has_switch = cluster->nodes > 1 || cluster->intra.kind == TUTTI_INTRA_SWITCH;
+
+  if (job == NULL)
+    return 0;
+  return tutti_bound (job) / (measured->op == TUTTI_ALLREDUCE && has_switch ? 2 : 1);
+}
+
+void
+tutti_points_bound (const TuttiPoint *points, int n, const cJSON *json, double *seconds)
+{
+  static const struct {
+    const char *path, *value;
+  } ideals[] = { { "intra.efficiency", "1" },
+                 { "intra.uplink_efficiency", "1" },
+                 { "nic.efficiency", "1" },
+                 { "intra.latency", "\"0 us\"" },
+                 { "nic.latency", "\"0 us\"" } };
+  g_autoptr (cJSON) ideal = cJSON_Duplicate (json, TRUE);
+
+  for (size_t i = 0; i < G_N_ELEMENTS (ideals); i++)
+    if (tutti_json_given (ideal, ideals[i].path) != NULL)
+      tutti_json_set (ideal, ideals[i].path, cJSON_Parse (ideals[i].value), NULL);
+  for (int i = 0; i < n;) {
+    g_autoptr (TuttiCluster) cluster = cluster_at (ideal, points[i].measured, NULL);
+    g_assert (cluster != NULL);
+    for (const int scale = points[i].scale; i < n && points[i].scale == scale; i++)
+      seconds[i] = bound_point (cluster, points[i].measured);
   }
 }
 

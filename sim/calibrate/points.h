@@ -21,5 +21,8 @@ GArray *tutti_points_new (const TuttiCluster *cluster, const GArray *measurement
 /* Fills @seconds with the estimates for the cluster @json, without the corrections. */
 void tutti_points_estimate (const TuttiPoint *points, int n, const cJSON *json, double *seconds);
 
+/* Fills @seconds with times that no library can beat on the nominal rates of the cluster @json. */
+void tutti_points_bound (const TuttiPoint *points, int n, const cJSON *json, double *seconds);
+
 gboolean tutti_point_simulate (const TuttiPoint *point, const cJSON *json, double *seconds,
                                GError **error);

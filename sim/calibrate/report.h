@@ -11,8 +11,9 @@ typedef struct {
 } TuttiFittedField;
 
 typedef struct {
-  cJSON *json;    /* the fitted description */
-  GArray *fields; /* of TuttiFittedField */
+  cJSON *json;      /* the fitted description */
+  GArray *fields;   /* of TuttiFittedField */
+  GArray *findings; /* of TuttiFinding; they point into the measurements */
   /* Simulated seconds for each measurement, from the fit to all and from a fit without its fold.
    * NAN for those that the sample passed over. */
   double *fitted, *held_out;
