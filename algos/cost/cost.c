@@ -1,27 +1,28 @@
 #include "algos/cost/cost.h"
 
-/* Several rings spread over a mesh's links and a node's NICs; other links they share. */
+#include "topologies/network/tiers.h"
+
+/* Several rings spread over a mesh's links and a domain's NICs; other links they share. */
 static double
 ring_spread (const TuttiCost *cost, TuttiLinkClass class)
 {
   const TuttiCluster *cluster = cost->profile->team->cluster;
-  const int ways = class == TUTTI_LINK_MESH ? cluster->intra.island - 1
-                   : class == TUTTI_LINK_NIC
-                       ? MIN (cluster->nic.per_node, cluster->devices_per_node)
-                       : 1;
+  const int ways = class == TUTTI_LINK_MESH  ? cluster->intra.island - 1
+                   : class == TUTTI_LINK_NIC ? tutti_domain_nic_links (cluster)
+                                             : 1;
   return MAX (1, MIN (cost->rings, ways));
 }
 
 /* Returns: what a round takes of a host's processor. A sum is sent on soon, so its operands in one
  * round are all that must stay in the caches. */
 static double
-processor_seconds (const TuttiCost *cost, gboolean leaves_node, int peers, double bytes,
+processor_seconds (const TuttiCost *cost, gboolean leaves_domain, int peers, double bytes,
                    gboolean reduces)
 {
   const TuttiCluster *cluster = cost->profile->team->cluster;
   const TuttiHost *host = &cluster->host;
   const double each = bytes / MAX (peers, 1);
-  const double handling = tutti_handling_seconds (leaves_node ? &host->nic : &host->intra, each);
+  const double handling = tutti_handling_seconds (leaves_domain ? &host->nic : &host->intra, each);
   /* One message is reduced in place of its copy. The others land in the scratch first. */
   const double summing =
       tutti_time_at (bytes, cost->device->reduce) - tutti_time_at (each, cost->device->copy);
@@ -44,9 +45,9 @@ tutti_cost_rounds (TuttiCost *cost, double n, int distance, double bytes, gboole
   const gboolean on_host = cost->profile->team->cluster->host.cores > 0;
   const double reducing = reduces && !on_host ? tutti_time_at (bytes, cost->device->reduce) : 0;
   const TuttiTransferOverhead *extra =
-      pattern->leaves_node ? &cost->device->between : &cost->device->inside;
+      pattern->leaves_domain ? &cost->device->between : &cost->device->inside;
   /* In rounds, the peers inside a node share the device's channels. */
-  const int streams = device->group > 0 && !pattern->leaves_node ? 1 : MAX (peers, 1);
+  const int streams = device->group > 0 && !pattern->leaves_domain ? 1 : MAX (peers, 1);
   double wire = tutti_time_at (bytes / streams, extra->rate);
 
   for (int class = 0; class < TUTTI_N_LINK_CLASSES; class ++) {
@@ -56,7 +57,7 @@ tutti_cost_rounds (TuttiCost *cost, double n, int distance, double bytes, gboole
     wire = MAX (wire, seconds);
   }
   if (on_host) {
-    const double working = processor_seconds (cost, pattern->leaves_node, peers, bytes, reduces);
+    const double working = processor_seconds (cost, pattern->leaves_domain, peers, bytes, reduces);
     cost->busy[TUTTI_REDUCER] += n * working;
     wire = MAX (wire, working);
   }

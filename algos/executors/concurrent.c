@@ -14,7 +14,7 @@ static gboolean
 has_two_ways (const TuttiTeam *team)
 {
   const TuttiIntraKind kind = team->cluster->intra.kind;
-  return !tutti_team_spans_nodes (team) &&
+  return !tutti_team_spans_domains (team) &&
          (kind == TUTTI_INTRA_UBX || kind == TUTTI_INTRA_PCIE_MIX);
 }
 

@@ -189,7 +189,7 @@ rings_apart (const TuttiStageList *list)
 {
   const TuttiTeam *team = list->profile->team;
 
-  if (list->rings == 1 || (list->per_node == team->size && tutti_team_spans_nodes (team)))
+  if (list->rings == 1 || (list->per_node == team->size && tutti_team_spans_domains (team)))
     return 1;
   return MIN (list->rings, list->per_node);
 }

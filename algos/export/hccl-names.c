@@ -1,5 +1,7 @@
 #include "algos/export/hccl-names.h"
 
+#include "topologies/network/tiers.h"
+
 #define BIT TUTTI_OPERATOR_BIT
 #define AR BIT (TUTTI_ALLREDUCE)
 #define RS BIT (TUTTI_REDUCESCATTER)
@@ -58,8 +60,8 @@ tutti_hccl_form (const TuttiCluster *cluster)
 const char *
 tutti_hccl_name_algo (const TuttiHcclName *name, const TuttiTeam *team)
 {
-  const int per_node = team->cluster->devices_per_node;
-  const gboolean spans_nodes = tutti_team_spans_nodes (team);
+  const int per_node = tutti_domain_size (team->cluster);
+  const gboolean spans_nodes = tutti_team_spans_domains (team);
   gboolean shares_nodes = FALSE;
 
   /* Only the vector cores take a mesh template across nodes. */

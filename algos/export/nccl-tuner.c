@@ -12,6 +12,7 @@
 #include "algos/export/export.h"
 #include "algos/export/nccl-tuning.h"
 #include "base/core/error.h"
+#include "topologies/network/tiers.h"
 
 #include <string.h>
 
@@ -209,12 +210,12 @@ static void
 print_closing_rows (Table *table)
 {
   const TuttiCluster *cluster = table->plan->cluster;
-  Section node = section_for (table, (TuttiShape){ cluster->devices_per_node, 1 });
+  Section node = section_for (table, (TuttiShape){ tutti_domain_size (cluster), 1 });
   Section whole = section_for (table, (TuttiShape){ tutti_cluster_size (cluster), 1 });
 
   node.shape = whole.shape = (TuttiShape){ 0, 0 };
   node.ranks = whole.ranks = whole.nodes = ANY;
-  if (cluster->nodes > 1 && cluster->devices_per_node > 1)
+  if (tutti_has_several_domains (cluster) && tutti_domain_size (cluster) > 1)
     print_section (&node);
   print_section (&whole);
   whole.is_last_resort = TRUE;

@@ -1,5 +1,7 @@
 #include "algos/export/nccl-tuning.h"
 
+#include "topologies/network/tiers.h"
+
 const char *const tutti_nccl_pattern_names[] = { "tree", "ring", "nvls", "nvls_tree", "pat" };
 const char *const tutti_nccl_protocol_names[] = { "ll", "ll128", "simple" };
 
@@ -11,8 +13,7 @@ tutti_nccl_group (const TuttiCluster *cluster, TuttiShape shape)
   TuttiNcclGroup group = { shape, 1, tutti_nccl_machine (cluster, &paths) };
 
   for (int rank = 1; rank < team->size; rank++)
-    group.nodes += team->devices[rank] / cluster->devices_per_node !=
-                   team->devices[rank - 1] / cluster->devices_per_node;
+    group.nodes += !tutti_shares_domain (cluster, team->devices[rank], team->devices[rank - 1]);
   return group;
 }
 

@@ -1,4 +1,4 @@
-/* A cut divides every team into parts: its devices, or its members in each island, node, leaf or
+/* A cut divides every team into parts: its devices, or its members in each island, domain, leaf or
  * pod. Certain bytes must leave and enter each part, whatever the algorithm, and only certain
  * links can carry them. Parts that share links, as sibling teams do, are summed in a pool. */
 #include "algos/job/bound.h"
@@ -8,7 +8,7 @@
 
 #include <math.h>
 
-/* On a torus, a leaf is a node with its links to its neighbours, and a pod half of the torus. A
+/* On a torus, a leaf is a domain with its links to its neighbours, and a pod half of the torus. A
  * pool may also be the devices that share a SHARED_NIC. */
 #define SHARED_NIC TUTTI_TIER_CLUSTER
 
@@ -20,8 +20,8 @@ typedef struct {
  * once. */
 static const Cut cuts[] = {
   { TUTTI_TIER_DEVICE, TUTTI_TIER_DEVICE }, { TUTTI_TIER_DEVICE, SHARED_NIC },
-  { TUTTI_TIER_ISLAND, TUTTI_TIER_ISLAND }, { TUTTI_TIER_ISLAND, TUTTI_TIER_NODE },
-  { TUTTI_TIER_NODE, TUTTI_TIER_NODE },     { TUTTI_TIER_LEAF, TUTTI_TIER_LEAF },
+  { TUTTI_TIER_ISLAND, TUTTI_TIER_ISLAND }, { TUTTI_TIER_ISLAND, TUTTI_TIER_DOMAIN },
+  { TUTTI_TIER_DOMAIN, TUTTI_TIER_DOMAIN }, { TUTTI_TIER_LEAF, TUTTI_TIER_LEAF },
   { TUTTI_TIER_POD, TUTTI_TIER_POD },
 };
 
@@ -42,16 +42,22 @@ typedef struct {
   double crossings; /* bytes that must leave parts in all, whichever parts they leave */
 } CutTotals;
 
+static int
+torus_part_nodes (const TuttiCluster *cluster, TuttiTier tier)
+{
+  return tutti_whole_domains (cluster, tier == TUTTI_TIER_LEAF ? 1 : tutti_torus_half (cluster));
+}
+
 /* Returns: which part of @tier holds @device; never more than @device. */
 static int
 index_in (const TuttiCluster *cluster, TuttiTier tier, int device)
 {
-  const int node = tutti_tier_part (cluster, TUTTI_TIER_NODE, device);
+  const int node = device / cluster->devices_per_node;
 
   if (tier == SHARED_NIC)
     return node * cluster->devices_per_node + tutti_nic_link_of (cluster, device);
-  if (tier > TUTTI_TIER_NODE && tutti_fabric_is_torus (cluster))
-    return tier == TUTTI_TIER_LEAF ? node : node / tutti_torus_half (cluster);
+  if (tier > TUTTI_TIER_DOMAIN && tutti_fabric_is_torus (cluster))
+    return node / torus_part_nodes (cluster, tier);
   return tutti_tier_part (cluster, tier, device);
 }
 
@@ -221,7 +227,7 @@ mesh_bandwidth (const TuttiJob *job, int device, int n_mates)
 static double
 torus_bandwidth (const TuttiCluster *cluster, TuttiTier part, int node)
 {
-  const int span = part == TUTTI_TIER_LEAF ? 1 : tutti_torus_half (cluster);
+  const int span = torus_part_nodes (cluster, part);
   int neighbours[2 * TUTTI_MAX_DIMS];
   double bandwidth = 0;
 
@@ -240,27 +246,27 @@ bandwidth_out (const CutTotals *totals, int device, GHashTable *counted)
   const TuttiTier part = totals->cut.part;
   double bandwidth = 0;
 
-  if (part > TUTTI_TIER_NODE && tutti_fabric_is_torus (cluster))
+  if (part > TUTTI_TIER_DOMAIN && tutti_fabric_is_torus (cluster))
     return device % cluster->devices_per_node == 0
                ? torus_bandwidth (cluster, part, device / cluster->devices_per_node)
                : 0;
   if (company[part] == team)
     return 0;
-  if (part > TUTTI_TIER_NODE)
+  if (part > TUTTI_TIER_DOMAIN)
     return count_once (counted, cluster,
                        part == TUTTI_TIER_LEAF ? TUTTI_LINK_LEAF_UPLINK : TUTTI_LINK_POD_UPLINK,
                        device);
 
   /* A PCIe link that is counted below carries the traffic to the SHARED_NIC too. */
-  if (company[TUTTI_TIER_NODE] < team &&
-      !(part == TUTTI_TIER_DEVICE && company[TUTTI_TIER_NODE] > 1 &&
+  if (company[TUTTI_TIER_DOMAIN] < team &&
+      !(part == TUTTI_TIER_DEVICE && company[TUTTI_TIER_DOMAIN] > 1 &&
         tutti_cluster_has_pcie_ports (cluster)))
     bandwidth += count_once (counted, cluster, TUTTI_LINK_NIC, device);
   if (part == TUTTI_TIER_DEVICE && tutti_cluster_has_mesh (cluster))
     bandwidth += mesh_bandwidth (totals->job, device, company[TUTTI_TIER_ISLAND] - 1);
-  if (part == TUTTI_TIER_DEVICE && company[TUTTI_TIER_NODE] > 1)
+  if (part == TUTTI_TIER_DEVICE && company[TUTTI_TIER_DOMAIN] > 1)
     bandwidth += cluster->intra.pair_bandwidth;
-  if (company[part] == company[TUTTI_TIER_NODE] || cluster->intra.kind == TUTTI_INTRA_MESH)
+  if (company[part] == company[TUTTI_TIER_DOMAIN] || cluster->intra.kind == TUTTI_INTRA_MESH)
     return bandwidth;
   if (part == TUTTI_TIER_ISLAND && cluster->intra.kind == TUTTI_INTRA_PCIE)
     return bandwidth + count_once (counted, cluster, TUTTI_LINK_PCIE_UPLINK, device);
@@ -303,11 +309,11 @@ least_latency (const TuttiJob *job, const Company *company)
 
   for (int device = 0; device < tutti_cluster_size (cluster); device++) {
     const int *in = company[device].in;
-    if (in[tutti_cluster_has_mesh (cluster) ? TUTTI_TIER_ISLAND : TUTTI_TIER_NODE] > 1)
+    if (in[tutti_cluster_has_mesh (cluster) ? TUTTI_TIER_ISLAND : TUTTI_TIER_DOMAIN] > 1)
       least = fmin (least, cluster->intra.latency);
-    if (in[TUTTI_TIER_NODE] > 1 && cluster->intra.bridge_bandwidth > 0)
+    if (in[TUTTI_TIER_DOMAIN] > 1 && cluster->intra.bridge_bandwidth > 0)
       least = fmin (least, cluster->intra.bridge_latency);
-    if (in[TUTTI_TIER_NODE] < job->teams[0]->size)
+    if (in[TUTTI_TIER_DOMAIN] < job->teams[0]->size)
       least = fmin (least, cluster->nic.latency);
   }
   return least;
@@ -323,7 +329,7 @@ tutti_bound (const TuttiJob *job)
     count_company (job->teams[team], company);
   /* The leaves of scattered nodes hold no runs of devices. */
   for (size_t i = 0; i < G_N_ELEMENTS (cuts); i++)
-    if (cuts[i].part <= TUTTI_TIER_NODE || !tutti_fabric_is_scattered (job->cluster))
+    if (cuts[i].part <= TUTTI_TIER_DOMAIN || !tutti_fabric_is_scattered (job->cluster))
       seconds = fmax (seconds, time_across (job, company, cuts[i]));
   return seconds > 0 ? seconds + least_latency (job, company) : 0;
 }

@@ -98,22 +98,27 @@ static void
 add_routes (TuttiTable *table, const TuttiCluster *cluster)
 {
   const int devices = cluster->devices_per_node, rails = tutti_fabric_rails (cluster);
+  const int domain = tutti_domain_size (cluster);
   const int per_leaf = tutti_tier_nodes (cluster, TUTTI_TIER_LEAF);
   const int per_pod = tutti_tier_nodes (cluster, TUTTI_TIER_POD),
             farthest = tutti_torus_farthest (cluster);
 
-  if (cluster->intra.island > 1)
+  if (MIN (cluster->intra.island, devices) > 1)
     add_route (table, cluster, "a neighbour", 1);
   if (cluster->intra.island < devices)
     add_route (table, cluster, "another island", cluster->intra.island);
-  if (cluster->nodes > 1 && per_leaf != 1)
+  if (domain > devices)
     add_route (table, cluster, "another node", devices);
-  if (cluster->nodes > 1 && per_leaf != 1 && rails > 1)
-    add_route (table, cluster, "another rail", devices + (int) tutti_ceil_div (devices, rails));
+  if (!tutti_has_several_domains (cluster))
+    return;
+  if (per_leaf * devices > domain)
+    add_route (table, cluster, domain > devices ? "another domain" : "another node", domain);
+  if (per_leaf * devices > domain && rails > 1)
+    add_route (table, cluster, "another rail", domain + (int) tutti_ceil_div (devices, rails));
   if (per_leaf < per_pod)
-    add_route (table, cluster, "another leaf", per_leaf * devices);
+    add_route (table, cluster, "another leaf", MAX (per_leaf * devices, domain));
   if (per_pod < cluster->nodes)
-    add_route (table, cluster, "another pod", per_pod * devices);
+    add_route (table, cluster, "another pod", MAX (per_pod * devices, domain));
   if (farthest > 1)
     add_route (table, cluster, "the farthest node", farthest * devices);
 }

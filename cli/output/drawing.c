@@ -308,6 +308,9 @@ draw_switches (Picture *picture, Row devices, double from, double y)
   put_caption (picture, is_bridge ? y : (from + y) / 2 - 6, "port of each device",
                is_bridge ? cluster->intra.bridge_bandwidth : cluster->intra.bandwidth,
                is_bridge ? cluster->intra.bridge_latency : cluster->intra.latency);
+  if (cluster->intra.nodes > 1)
+    put_text (picture, "", MARGIN, y + BOX / 2.0, "one switch joins %d nodes",
+              cluster->intra.nodes);
   if (!has_uplinks)
     return y;
   put_box (picture, "node", (LEFT + RIGHT) / 2.0, y + ROW, RIGHT - LEFT - 14, "host", -1);
@@ -336,7 +339,7 @@ draw_node (Picture *picture)
   const double from = y + BOX / 2.0;
   if (n > 1 && tutti_cluster_has_mesh (cluster))
     y += draw_meshes (picture, devices, from);
-  if (n > 1 && cluster->intra.kind != TUTTI_INTRA_MESH)
+  if (tutti_domain_size (cluster) > 1 && cluster->intra.kind != TUTTI_INTRA_MESH)
     y = draw_switches (picture, devices, from, y + ROW);
   picture->y = y + 2 * BOX;
 }
@@ -369,7 +372,7 @@ tutti_cluster_draw (const TuttiCluster *cluster)
   put_text (&picture, "dim", MARGIN, 52,
             "%d × %d devices. Rates are for each direction, and latencies from device to device.",
             cluster->nodes, cluster->devices_per_node);
-  if (cluster->nodes > 1)
+  if (tutti_has_several_domains (cluster))
     (tutti_fabric_is_torus (cluster) ? draw_torus : draw_clos) (&picture);
   draw_node (&picture);
   list_faults (&picture);

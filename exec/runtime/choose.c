@@ -6,6 +6,7 @@
 #include "base/core/log.h"
 #include "base/text/units.h"
 #include "exec/runtime/communicator.h"
+#include "topologies/network/tiers.h"
 
 #define INTERNAL_SCRATCH ((uint64_t) 4 << 20)
 
@@ -45,13 +46,13 @@ select_with (const TuttiChooser *chooser, const TuttiCall *call, const char *alg
 }
 
 static int
-count_nodes (const TuttiTeam *team)
+count_domains (const TuttiTeam *team)
 {
   g_autoptr (GHashTable) nodes = g_hash_table_new (NULL, NULL);
 
   for (int rank = 0; rank < team->size; rank++)
     g_hash_table_add (nodes,
-                      GINT_TO_POINTER (team->devices[rank] / team->cluster->devices_per_node));
+                      GINT_TO_POINTER (tutti_domain_of (team->cluster, team->devices[rank])));
   return (int) g_hash_table_size (nodes);
 }
 
@@ -66,7 +67,7 @@ algorithm_of (const TuttiAlgoSetting *setting, TuttiOperator op, const TuttiTeam
   if (setting->algo != NULL || (inner == NULL && outer == NULL))
     return setting->algo;
 
-  const int n_nodes = count_nodes (team);
+  const int n_nodes = count_domains (team);
   const char *decisive = n_nodes == 1 ? inner : outer;
   const gboolean pipelines = g_strcmp0 (decisive, "pipeline") == 0;
   if (decisive == NULL || op == TUTTI_BARRIER)

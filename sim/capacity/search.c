@@ -4,6 +4,7 @@
 #include "base/core/error.h"
 #include "base/core/workers.h"
 #include "topologies/description/load.h"
+#include "topologies/network/tiers.h"
 
 #include <stdlib.h>
 
@@ -93,20 +94,20 @@ vary_within_stage (Lister *lister, TuttiTraining training)
   }
 }
 
-/* Left open, tensor groups stay inside a node and a context slice stays long. */
+/* Left open, tensor groups stay inside a domain and a context slice stays long. */
 static void
 vary_degrees (Lister *lister)
 {
   const TuttiTraining *wanted = lister->wanted;
   const int n_devices = tutti_cluster_size (lister->cluster),
-            per_node = lister->cluster->devices_per_node;
+            per_domain = tutti_domain_size (lister->cluster);
   const int most_cp =
       wanted->cp == TUTTI_OPEN ? MAX (wanted->length / MIN_CONTEXT_SLICE, 1) : wanted->cp;
   TuttiTraining each = *wanted;
 
   for (each.tp = 1; each.tp <= MAX (wanted->model->heads, 1); each.tp++) {
     if (n_devices % each.tp != 0 ||
-        (wanted->tp == TUTTI_OPEN ? per_node % each.tp != 0 : each.tp != wanted->tp))
+        (wanted->tp == TUTTI_OPEN ? per_domain % each.tp != 0 : each.tp != wanted->tp))
       continue;
     for (each.pp = 1; each.pp <= wanted->model->n_layers; each.pp++) {
       const int rest = n_devices / each.tp / each.pp;

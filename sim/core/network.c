@@ -175,9 +175,9 @@ void
 tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiMessagePath path)
 {
   TuttiEventQueue *events = network->flows->events;
-  const TuttiTransferOverhead *extra =
-      tutti_cluster_shares_node (network->cluster, path.from, path.to) ? &path.costs->inside
-                                                                       : &path.costs->between;
+  const TuttiTransferOverhead *extra = tutti_shares_domain (network->cluster, path.from, path.to)
+                                           ? &path.costs->inside
+                                           : &path.costs->between;
 
   const int n_sharing = extra == &path.costs->inside ? MAX (path.n_sharing, 1) : 1;
 

@@ -5,6 +5,7 @@
 #include "algos/select/argcheck.h"
 #include "base/core/error.h"
 #include "sim/core/host.h"
+#include "topologies/network/tiers.h"
 
 /* Work that a device does by itself. */
 typedef struct {
@@ -110,7 +111,7 @@ start_group (TuttiActiveOp fence)
       continue;
     n_sends++;
     n_inside += op->peer != last_peer &&
-                tutti_cluster_shares_node (cluster, active->device, active->task.devices[op->peer]);
+                tutti_shares_domain (cluster, active->device, active->task.devices[op->peer]);
     last_peer = op->peer;
   }
   active->n_sharing = n_inside;

@@ -68,7 +68,7 @@ respect_tier (TuttiFoldMap *map, int nodes)
   for (int i = 0; i < map->n_digits; i++) {
     if (!is_folded (&map->digits[i]))
       continue;
-    /* A last leaf that is only part full is like no other. */
+    /* A last leaf or domain that is only part full is like no other. */
     const gboolean moves_leaves = span % reach_of (&map->digits[i]) != 0;
     if (moves_leaves && tutti_cluster_size (map->cluster) % span != 0 &&
         !(map->digits[i].independent && span % map->digits[i].place == 0))
@@ -110,6 +110,8 @@ tutti_fold_map (const TuttiCluster *cluster, TuttiShape shape, const TuttiSymmet
   for (int i = 0; i < map.n_digits; i++)
     if (is_folded (&map.digits[i]))
       move_by_multiples (&map, i, cluster->devices_per_node);
+  if (cluster->intra.nodes > 1 && tutti_has_several_domains (cluster))
+    respect_tier (&map, cluster->intra.nodes);
 
   TuttiFoldMap exact = map;
   respect_fabric (&exact);

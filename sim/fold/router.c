@@ -117,7 +117,7 @@ tutti_fold_route (TuttiFoldRouter *router, int from, int to, TuttiLane lane, Tut
   double climbing[N_TIERS] = { 1, 1 };
   int receiver = to, seen_sender = from;
 
-  if (map->averages_fabric && from / per_node != to / per_node)
+  if (map->averages_fabric && !tutti_shares_domain (map->cluster, from, to))
     sample_routes (router, from, to, lane, route, climbing);
   else
     tutti_route (map->cluster, from, to, lane, route);

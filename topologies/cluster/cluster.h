@@ -50,14 +50,15 @@ typedef struct {
   struct {
     TuttiIntraKind kind;
     double bandwidth, latency;
-    int island;    /* devices a mesh or PCIe switch (the last may have fewer); else the node's */
+    int nodes;     /* that one switch joins into a domain; at most the cluster's, and else 1 */
+    int island;    /* devices a mesh or PCIe switch (the last may have fewer); else the domain's */
     double uplink; /* pcie: what one switch's devices share */
     double bridge_bandwidth, bridge_latency; /* pcie-mix, ubx: a device's link between islands */
     double pair_bandwidth;   /* switch: of the link between devices 2i and 2i + 1, or 0 */
     double efficiency, ramp; /* the ramp as in TuttiDelay */
   } intra;
   struct {
-    int per_node; /* 0 only on a single node */
+    int per_node; /* 0 only on a single domain */
     double bandwidth, latency;
     double efficiency, ramp;
   } nic;
@@ -111,12 +112,6 @@ static inline gboolean
 tutti_cluster_has_pcie_ports (const TuttiCluster *cluster)
 {
   return cluster->intra.kind == TUTTI_INTRA_PCIE || cluster->intra.kind == TUTTI_INTRA_PCIE_MIX;
-}
-
-static inline gboolean
-tutti_cluster_shares_node (const TuttiCluster *cluster, int a, int b)
-{
-  return a / cluster->devices_per_node == b / cluster->devices_per_node;
 }
 
 static inline int

@@ -93,17 +93,26 @@ read_intra_efficiency (TuttiReader *intra, TuttiCluster *cluster)
 static void
 read_intra (TuttiReader *top, TuttiCluster *cluster)
 {
-  const gboolean needed = cluster->devices_per_node > 1;
-  TuttiReader *intra = tutti_field_object (
-      top, needed_if (needed, top, "intra", "{\"kind\": \"mesh\", \"bandwidth\": \"28 GB/s\"}"));
+  TuttiReader *intra =
+      tutti_field_object (top, needed_if (cluster->devices_per_node > 1, top, "intra",
+                                          "{\"kind\": \"mesh\", \"bandwidth\": \"28 GB/s\"}"));
+  const int nodes = read_count (intra, "nodes", 1);
+  const gboolean needed = cluster->devices_per_node > 1 || nodes > 1;
   const TuttiIntraKind kind =
       tutti_field_choice (intra, needed_if (needed, intra, "kind", "\"mesh\""),
                           tutti_intra_kind_names, TUTTI_INTRA_MESH);
 
   cluster->intra.kind = kind;
-  cluster->intra.island = cluster->devices_per_node;
+  /* A cluster that was refused for its size must not overflow the domain's. */
+  cluster->intra.nodes =
+      MIN (MIN (nodes, cluster->nodes), TUTTI_MAX_DEVICES / cluster->devices_per_node);
+  cluster->intra.island = tutti_domain_size (cluster);
   read_link (intra, needed, &cluster->intra.bandwidth, &cluster->intra.latency);
   refuse_keys_of_other_kinds (intra, kind);
+  if (nodes > 1 && kind != TUTTI_INTRA_SWITCH)
+    tutti_reader_refuse (
+        intra, "nodes",
+        "only the kind switch joins several nodes; change the kind, or drop the key");
   if (kind == TUTTI_INTRA_PCIE) {
     read_island (intra, "devices_per_switch", has (intra, "uplink"), cluster);
     const gboolean divided = cluster->intra.island < cluster->devices_per_node;
@@ -122,7 +131,7 @@ read_intra (TuttiReader *top, TuttiCluster *cluster)
 static void
 read_nic (TuttiReader *top, TuttiCluster *cluster)
 {
-  const gboolean needed = cluster->nodes > 1;
+  const gboolean needed = tutti_has_several_domains (cluster);
   TuttiReader *nic = tutti_field_object (
       top, needed_if (needed, top, "nic", "{\"per_node\": 1, \"bandwidth\": \"200 Gb/s\"}"));
 

@@ -39,7 +39,7 @@ first_tier (const TuttiTeam *team, TuttiMatcher matcher)
     return tutti_tier_divides (cluster, TUTTI_TIER_POD) ? TUTTI_TIER_POD : TUTTI_TIER_LEAF;
   if (matcher != TUTTI_MATCHER_MULTILEVEL)
     return TUTTI_TIER_ISLAND;
-  return TUTTI_TIER_NODE;
+  return TUTTI_TIER_DOMAIN;
 }
 
 /* A third level pays where it keeps traffic off the next narrower links. */
@@ -48,8 +48,8 @@ second_tier (const TuttiTeam *team, TuttiTier first)
 {
   const TuttiCluster *cluster = team->cluster;
 
-  if (first == TUTTI_TIER_ISLAND && divides (team, TUTTI_TIER_NODE))
-    return TUTTI_TIER_NODE;
+  if (first == TUTTI_TIER_ISLAND && divides (team, TUTTI_TIER_DOMAIN))
+    return TUTTI_TIER_DOMAIN;
   if (first < TUTTI_TIER_LEAF && divides (team, TUTTI_TIER_LEAF) &&
       (tutti_tier_oversubscription (cluster, TUTTI_TIER_LEAF) > 1 ||
        !divides (team, TUTTI_TIER_POD)))
@@ -90,10 +90,10 @@ tutti_match (const TuttiTeam *team, TuttiMatcher matcher, int n_levels, gboolean
   if (n_levels == 3)
     tiers[1] = second_tier (team, tiers[0]);
   /* With no leaves to follow, PCIe switches make the third level. */
-  if (n_levels == 3 && cluster->intra.kind == TUTTI_INTRA_PCIE && tiers[0] == TUTTI_TIER_NODE &&
+  if (n_levels == 3 && cluster->intra.kind == TUTTI_INTRA_PCIE && tiers[0] == TUTTI_TIER_DOMAIN &&
       tiers[1] == TUTTI_TIER_CLUSTER) {
     tiers[0] = TUTTI_TIER_ISLAND;
-    tiers[1] = TUTTI_TIER_NODE;
+    tiers[1] = TUTTI_TIER_DOMAIN;
   }
 
   g_autofree TuttiSlot *keys = g_new0 (TuttiSlot, team->size);

@@ -12,7 +12,7 @@
 typedef struct {
   double seconds[TUTTI_N_LINK_CLASSES]; /* on the busiest link of each class */
   double mean_latency, max_latency, max_ramp;
-  gboolean leaves_node;
+  gboolean leaves_domain;
 } TuttiPattern;
 
 typedef struct {

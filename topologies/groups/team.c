@@ -1,6 +1,7 @@
 #include "topologies/groups/team.h"
 
 #include "base/core/error.h"
+#include "topologies/network/tiers.h"
 
 gboolean
 tutti_shape_parse (const char *text, TuttiShape *shape, GError **error)
@@ -78,12 +79,10 @@ tutti_team_shape (const TuttiTeam *team)
 }
 
 gboolean
-tutti_team_spans_nodes (const TuttiTeam *team)
+tutti_team_spans_domains (const TuttiTeam *team)
 {
-  const int per_node = team->cluster->devices_per_node;
-
   for (int rank = 1; rank < team->size; rank++)
-    if (team->devices[rank] / per_node != team->devices[0] / per_node)
+    if (!tutti_shares_domain (team->cluster, team->devices[rank], team->devices[0]))
       return TRUE;
   return FALSE;
 }

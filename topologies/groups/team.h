@@ -31,7 +31,7 @@ TuttiTeam *tutti_team_of_shape (const TuttiCluster *cluster, TuttiShape shape, i
 /* Returns: the shape that has @team as a sibling; size 0 if its devices are not evenly spaced. */
 TuttiShape tutti_team_shape (const TuttiTeam *team);
 
-gboolean tutti_team_spans_nodes (const TuttiTeam *team);
+gboolean tutti_team_spans_domains (const TuttiTeam *team);
 
 void tutti_team_free (TuttiTeam *team);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiTeam, tutti_team_free)

@@ -198,7 +198,7 @@ cross_switch (const TuttiCluster *cluster, int from, int to, TuttiLane lane, Tut
   } else if (lane == TUTTI_LANE_MULTICAST) {
     route->links[0] = link_of (cluster, TUTTI_LINK_PORT, to, IN);
   } else if (cluster->intra.pair_bandwidth > 0 && lane != TUTTI_LANE_BRIDGE &&
-             (from % devices ^ to % devices) == 1) {
+             from / devices == to / devices && (from % devices ^ to % devices) == 1) {
     route->links[0] = mesh_link (cluster, from, to);
     route->links[0].bandwidth *= cluster->intra.pair_bandwidth / cluster->intra.bandwidth;
   } else {
@@ -207,7 +207,8 @@ cross_switch (const TuttiCluster *cluster, int from, int to, TuttiLane lane, Tut
 }
 
 static void
-route_inside_node (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
+route_inside_domain (const TuttiCluster *cluster, int from, int to, TuttiLane lane,
+                     TuttiRoute *route)
 {
   const int devices = cluster->devices_per_node, island = cluster->intra.island;
   const gboolean near = from % devices / island == to % devices / island;
@@ -324,12 +325,12 @@ void
 tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
 {
   const int devices = cluster->devices_per_node;
-  const gboolean is_inside = tutti_cluster_shares_node (cluster, from, to);
+  const gboolean is_inside = tutti_shares_domain (cluster, from, to);
   const int exit = lane == TUTTI_LANE_RAIL ? from - from % devices + to % devices : from;
 
   route->ramp = is_inside ? cluster->intra.ramp : cluster->nic.ramp;
   if (is_inside)
-    route_inside_node (cluster, from, to, lane, route);
+    route_inside_domain (cluster, from, to, lane, route);
   else if (cluster->fabric.n_dims > 0)
     route_through_torus (cluster, exit, to, route);
   else

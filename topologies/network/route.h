@@ -8,14 +8,14 @@ typedef enum {
   TUTTI_LANE_NEAREST,
   TUTTI_LANE_BRIDGE, /* through the node's switch or PCIe, even inside one mesh island */
   TUTTI_LANE_RAIL,   /* to another node, from the NIC on the receiver's rail (NCCL's PXN) */
-  /* A transfer that a node's switch merges with another, so that it loads one port only. */
+  /* A transfer that a domain's switch merges with another, so that it loads one port only. */
   TUTTI_LANE_SUMMED,    /* the sender's */
   TUTTI_LANE_MULTICAST, /* the receiver's */
   TUTTI_N_LANES
 } TuttiLane;
 
-/* @from and @to differ. Devices of one node never reach each other through NICs. The route holds a
- * failed link only if there is no way round it. */
+/* @from and @to differ. Devices of one domain never reach each other through NICs. The route holds
+ * a failed link only if there is no way round it. */
 void tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route);
 
 /* Returns: the first failed link of @route, or NULL. */

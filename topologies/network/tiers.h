@@ -1,7 +1,8 @@
-/* The nested parts of a cluster. Code outside this folder asks here which leaf, pod or rail a
- * device is on, and never works that out from the description. */
+/* The nested parts of a cluster. Code outside this folder asks here which domain, leaf, pod or
+ * rail a device is on, and never works that out from the description. */
 #pragma once
 
+#include "base/core/arith.h"
 #include "topologies/network/link.h"
 
 /* Each part of a tier is a run of consecutive devices. With rails, a leaf stands for all the leaves
@@ -9,11 +10,52 @@
 typedef enum {
   TUTTI_TIER_DEVICE,
   TUTTI_TIER_ISLAND, /* one mesh, or the devices under one PCIe switch */
-  TUTTI_TIER_NODE,
+  TUTTI_TIER_DOMAIN, /* the devices that need no NIC to reach each other: mostly one node */
   TUTTI_TIER_LEAF,
   TUTTI_TIER_POD,
   TUTTI_TIER_CLUSTER,
 } TuttiTier;
+
+/* Returns: the devices of a domain. The last may hold fewer. */
+static inline int
+tutti_domain_size (const TuttiCluster *cluster)
+{
+  return cluster->intra.nodes * cluster->devices_per_node;
+}
+
+static inline int
+tutti_domain_of (const TuttiCluster *cluster, int device)
+{
+  return device / tutti_domain_size (cluster);
+}
+
+/* Whether a transfer between two devices is "inside". Only what concerns hosts asks for nodes. */
+static inline gboolean
+tutti_shares_domain (const TuttiCluster *cluster, int a, int b)
+{
+  return tutti_domain_of (cluster, a) == tutti_domain_of (cluster, b);
+}
+
+static inline gboolean
+tutti_has_several_domains (const TuttiCluster *cluster)
+{
+  return cluster->nodes > cluster->intra.nodes;
+}
+
+static inline int
+tutti_domain_nic_links (const TuttiCluster *cluster)
+{
+  return cluster->intra.nodes * tutti_nic_links (cluster);
+}
+
+/* Returns: the fewest nodes that make both whole domains and whole runs of @nodes, or else all. */
+static inline int
+tutti_whole_domains (const TuttiCluster *cluster, int nodes)
+{
+  const int64_t n_runs = cluster->intra.nodes / tutti_gcd (nodes, cluster->intra.nodes);
+
+  return (int) MIN (n_runs * nodes, cluster->nodes);
+}
 
 /* Returns: how many nodes one leaf or pod holds, which is all of them if there is no such tier. The
  * last may hold fewer. */
@@ -32,17 +74,19 @@ tutti_tier_divides (const TuttiCluster *cluster, TuttiTier tier)
   return tutti_tier_nodes (cluster, tier) < cluster->nodes;
 }
 
-/* Returns: a number for the part of @tier that holds @device. It is never more than @device. */
+/* Returns: a number for the part of @tier that holds @device. It is never more than @device. Leaves
+ * or pods that share a domain are one part, so that the parts nest. */
 static inline int
 tutti_tier_part (const TuttiCluster *cluster, TuttiTier tier, int device)
 {
-  const int node = device / cluster->devices_per_node;
-
   if (tier == TUTTI_TIER_DEVICE)
     return device;
   if (tier == TUTTI_TIER_ISLAND)
-    return device - device % cluster->devices_per_node % cluster->intra.island;
-  return tier == TUTTI_TIER_NODE ? node : node / tutti_tier_nodes (cluster, tier);
+    return device - device % tutti_domain_size (cluster) % cluster->intra.island;
+  if (tier == TUTTI_TIER_DOMAIN)
+    return tutti_domain_of (cluster, device);
+  return device / cluster->devices_per_node /
+         tutti_whole_domains (cluster, tutti_tier_nodes (cluster, tier));
 }
 
 /* Of the uplinks of a leaf or pod, against what is below them. */
@@ -61,12 +105,13 @@ tutti_tier_costs_time (const TuttiCluster *cluster, TuttiTier tier)
          tutti_tier_oversubscription (cluster, tier) > 1;
 }
 
-/* Returns: the devices of the largest part that repeats: a pod, or else a leaf, or else a node. */
+/* Returns: the devices of the largest part that repeats: a pod, or else a leaf, or else a domain.
+ */
 static inline int
 tutti_fabric_period (const TuttiCluster *cluster)
 {
   const int nodes = MAX (cluster->fabric.nodes_per_pod, cluster->fabric.nodes_per_leaf);
-  return cluster->devices_per_node * CLAMP (nodes, 1, cluster->nodes);
+  return cluster->devices_per_node * tutti_whole_domains (cluster, MAX (nodes, 1));
 }
 
 static inline gboolean
