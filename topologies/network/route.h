@@ -24,6 +24,13 @@ const TuttiLink *tutti_route_failure (const TuttiRoute *route);
 /* Returns: which of its node's NIC links @device uses, unless that has failed. */
 int tutti_nic_link_of (const TuttiCluster *cluster, int device);
 
+static inline gboolean
+tutti_shares_nic (const TuttiCluster *cluster, int a, int b)
+{
+  return a / cluster->devices_per_node == b / cluster->devices_per_node &&
+         tutti_nic_link_of (cluster, a) == tutti_nic_link_of (cluster, b);
+}
+
 /* Returns: the link of @class, which is neither mesh nor torus, on which the traffic of @device
  * goes out. A leaf's uplinks come as one link. */
 TuttiLink tutti_link_above (const TuttiCluster *cluster, TuttiLinkClass class, int device);
