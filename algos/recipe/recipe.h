@@ -17,9 +17,10 @@ typedef struct {
 typedef struct TuttiSymmetry {
   int n_digits; /* of a rank's number, least significant first; 0 if ranks have no pattern */
   TuttiDigit digits[TUTTI_MAX_LEVELS + 1];
-  int tree_root;         /* its value of the thinnable digit */
-  gboolean inexact;      /* ranks are alike only in a reduced schedule with mean slices */
-  gboolean loops_repeat; /* all but the last are alike */
+  int tree_root;            /* its value of the thinnable digit */
+  gboolean inexact;         /* ranks are alike only in a reduced schedule with mean slices */
+  gboolean loops_repeat;    /* all but the last are alike */
+  gboolean ports_are_alike; /* a reduced schedule can sample the ports of a switch */
 } TuttiSymmetry;
 
 /* What will execute the calls: tutti's own engine, or a vendor's library. */
@@ -51,7 +52,7 @@ typedef struct TuttiRecipe {
       *name; /* for results: the algorithm, with its templates unless they are its defaults */
   uint64_t loop_bytes; /* for results: the most in one loop, counted as tutti_call_bytes() counts */
   uint64_t n_loops;
-  uint64_t scratch_bytes; /* what the schedules use; at most the limit */
+  uint64_t scratch_bytes; /* what the schedules use; at most the limit, if they can be run */
   int window;
   TuttiCosts costs;          /* of the devices: the engine's, or those of the vendor's library */
   const char *vendor_choice; /* for results: what that library chose, or NULL */

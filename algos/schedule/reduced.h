@@ -16,12 +16,13 @@ typedef enum {
 } TuttiSymmetryKind;
 
 typedef struct TuttiReducedForm {
-  gboolean evens;         /* all slices get their mean size, and may be laid out in any way */
-  gboolean keeps_layout;  /* but they may not, since a strided message costs more */
-  gboolean joins_cells;   /* but whole cells lie side by side, which keeps all dependencies */
-  gboolean merges;        /* a long ring takes fewer steps, each standing for several */
-  gboolean thins;         /* only the members of tutti_thin_tree_label() take part in the tree */
-  uint64_t skipped_loops; /* just before the last one; a multiple of the window */
+  gboolean evens;          /* all slices get their mean size, and may be laid out in any way */
+  gboolean keeps_layout;   /* but they may not, since a strided message costs more */
+  gboolean joins_cells;    /* but whole cells lie side by side, which keeps all dependencies */
+  gboolean merges;         /* a long ring takes fewer steps, each standing for several */
+  gboolean thins;          /* only the members of tutti_thin_tree_label() take part in the tree */
+  gboolean samples_switch; /* one rank stands for all whose transfers a switch merges */
+  uint64_t skipped_loops;  /* just before the last one; a multiple of the window */
 } TuttiReducedForm;
 
 /* Returns: the steps that a merging reduced schedule takes for a ring's @n_steps. */

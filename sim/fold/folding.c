@@ -19,8 +19,9 @@ typedef struct {
 char *
 tutti_approximations_describe (unsigned approximations)
 {
-  static const char *const names[] = { "mean slices", "repeated loops", "merged steps",
-                                       "thin tree",   "mean fabric",    "late rates" };
+  static const char *const names[] = { "mean slices",   "repeated loops", "merged steps",
+                                       "thin tree",     "mean fabric",    "late rates",
+                                       "sampled switch" };
   GString *text = g_string_new (NULL);
 
   for (size_t i = 0; i < G_N_ELEMENTS (names); i++)
@@ -122,6 +123,7 @@ common_symmetry (const TuttiJob *job)
       common.n_digits = 0;
     common.loops_repeat &= other.loops_repeat && recipe->n_loops == job->recipes[0]->n_loops &&
                            recipe->window == job->recipes[0]->window;
+    common.ports_are_alike &= other.ports_are_alike;
     common.inexact |= other.inexact;
   }
   return common;
@@ -134,6 +136,8 @@ count_ops (Planner *planner)
   const gboolean is_lowered = planner->folding.reduced.keeps_layout;
   const TuttiFolding shortest = { .reduced = { .evens = has_like_ranks (&planner->symmetry),
                                                .keeps_layout = is_lowered,
+                                               .samples_switch =
+                                                   planner->folding.reduced.samples_switch,
                                                .merges = TRUE },
                                   .is_reduced = TRUE };
   g_autoptr (TuttiSchedule) schedule = tutti_folding_schedule (&shortest, planner->job, 0);
@@ -227,6 +231,11 @@ tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget)
   if (budget > TUTTI_QUICK_FOLD_BUDGET)
     keep_small_trees_whole (&planner.symmetry);
   remap (&planner, FALSE);
+  /* This loses next to nothing, and saves nine transfers in ten. */
+  if (planner.symmetry.ports_are_alike && job->cluster->faults == NULL) {
+    planner.folding.is_reduced = planner.folding.reduced.samples_switch = TRUE;
+    planner.folding.approximations = TUTTI_SAMPLED_SWITCH;
+  }
   if (planner.symmetry.n_digits == 0 && !planner.symmetry.loops_repeat)
     return planner.folding;
 

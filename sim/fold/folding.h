@@ -13,6 +13,7 @@ typedef enum {
   TUTTI_THIN_TREE = 1 << 3,
   TUTTI_MEAN_FABRIC = 1 << 4,
   TUTTI_LATE_RATES = 1 << 5, /* slack */
+  TUTTI_SAMPLED_SWITCH = 1 << 6,
 } TuttiApproximation;
 
 /* Returns: (transfer full): such as "mean slices, repeated loops"; NULL for none. */
