@@ -8,6 +8,8 @@
 #define TUTTI_FOLD_BUDGET 1e6
 /* Averaging the fabric is the roughest approximation, so it comes later than the others. */
 #define TUTTI_FABRIC_BUDGET 2e6
+/* Many paths through one switch are slow to solve, so a few stand for all from this share on. */
+#define TUTTI_PATHS_SHARE 0.1
 /* A workload has dozens of distinct calls, so each gets a fraction of a second. */
 #define TUTTI_WORKLOAD_FOLD_BUDGET 3e5
 /* Tuning, calibration and pairs of overlapping calls simulate hundreds of times. A budget up to

@@ -21,6 +21,7 @@ typedef struct TuttiSymmetry {
   gboolean inexact;         /* ranks are alike only in a reduced schedule with mean slices */
   gboolean loops_repeat;    /* all but the last are alike */
   gboolean ports_are_alike; /* a reduced schedule can sample the ports of a switch */
+  gboolean paths_are_alike; /* or a library's paths through it */
 } TuttiSymmetry;
 
 /* What will execute the calls: tutti's own engine, or a vendor's library. */
@@ -55,6 +56,7 @@ typedef struct TuttiRecipe {
   uint64_t scratch_bytes; /* what the schedules use; at most the limit, if they can be run */
   int window;
   TuttiCosts costs;          /* of the devices: the engine's, or those of the vendor's library */
+  TuttiCosts sampled_costs;  /* for a few paths that stand for all (reduced.h) */
   const char *vendor_choice; /* for results: what that library chose, or NULL */
 
   /* For algorithms. */

@@ -22,6 +22,7 @@ typedef struct TuttiReducedForm {
   gboolean merges;         /* a long ring takes fewer steps, each standing for several */
   gboolean thins;          /* only the members of tutti_thin_tree_label() take part in the tree */
   gboolean samples_switch; /* one rank stands for all whose transfers a switch merges */
+  gboolean samples_paths;  /* a few of a library's paths stand for all, at the sampled costs */
   uint64_t skipped_loops;  /* just before the last one; a multiple of the window */
 } TuttiReducedForm;
 

@@ -19,9 +19,9 @@ typedef struct {
 char *
 tutti_approximations_describe (unsigned approximations)
 {
-  static const char *const names[] = { "mean slices",   "repeated loops", "merged steps",
-                                       "thin tree",     "mean fabric",    "late rates",
-                                       "sampled switch" };
+  static const char *const names[] = { "mean slices",    "repeated loops", "merged steps",
+                                       "thin tree",      "mean fabric",    "late rates",
+                                       "sampled switch", "sampled paths" };
   GString *text = g_string_new (NULL);
 
   for (size_t i = 0; i < G_N_ELEMENTS (names); i++)
@@ -124,6 +124,7 @@ common_symmetry (const TuttiJob *job)
     common.loops_repeat &= other.loops_repeat && recipe->n_loops == job->recipes[0]->n_loops &&
                            recipe->window == job->recipes[0]->window;
     common.ports_are_alike &= other.ports_are_alike;
+    common.paths_are_alike &= other.paths_are_alike;
     common.inexact |= other.inexact;
   }
   return common;
@@ -134,17 +135,20 @@ static void
 count_ops (Planner *planner)
 {
   const gboolean is_lowered = planner->folding.reduced.keeps_layout;
-  const TuttiFolding shortest = { .reduced = { .evens = has_like_ranks (&planner->symmetry),
-                                               .keeps_layout = is_lowered,
-                                               .samples_switch =
-                                                   planner->folding.reduced.samples_switch,
-                                               .merges = TRUE },
-                                  .is_reduced = TRUE };
+  const TuttiFolding shortest = {
+    .reduced = { .evens = has_like_ranks (&planner->symmetry),
+                 .keeps_layout = is_lowered,
+                 .samples_switch = planner->folding.reduced.samples_switch,
+                 .samples_paths = planner->folding.reduced.samples_paths,
+                 .merges = TRUE },
+    .is_reduced = TRUE
+  };
   g_autoptr (TuttiSchedule) schedule = tutti_folding_schedule (&shortest, planner->job, 0);
   const TuttiLoop *loop = tutti_schedule_writer (schedule)->n_loops > 0
                               ? tutti_schedule_loop (schedule, 0, NULL)
                               : NULL;
 
+  planner->ops = planner->merged_ops = 0;
   for (uint32_t i = 0; loop != NULL && i < loop->n_ops; i++) {
     const double weight = is_lowered ? 2 + TUTTI_OPS_PER_LOWERED_PIECE *
                                                (double) tutti_op_count_pieces (&loop->ops[i])
@@ -236,13 +240,19 @@ tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget)
     planner.folding.is_reduced = planner.folding.reduced.samples_switch = TRUE;
     planner.folding.approximations = TUTTI_SAMPLED_SWITCH;
   }
-  if (planner.symmetry.n_digits == 0 && !planner.symmetry.loops_repeat)
+  if (planner.symmetry.n_digits == 0 && !planner.symmetry.loops_repeat &&
+      !planner.symmetry.paths_are_alike)
     return planner.folding;
 
   count_ops (&planner);
   /* The argument check of a rooted call has another symmetry, so that fold is not quite exact. */
   if (!planner.symmetry.inexact && !tutti_operator_has_root (job->request.op))
     take_step (&planner, TUTTI_MEAN_SLICES);
+  if (planner.symmetry.paths_are_alike && cost (&planner) > budget * TUTTI_PATHS_SHARE) {
+    planner.folding.is_reduced = planner.folding.reduced.samples_paths = TRUE;
+    planner.folding.approximations |= TUTTI_SAMPLED_PATHS;
+    count_ops (&planner);
+  }
   for (unsigned step = TUTTI_MEAN_SLICES; step < TUTTI_MEAN_FABRIC && cost (&planner) > budget;
        step *= 2)
     take_step (&planner, step);

@@ -14,6 +14,7 @@ typedef enum {
   TUTTI_MEAN_FABRIC = 1 << 4,
   TUTTI_LATE_RATES = 1 << 5, /* slack */
   TUTTI_SAMPLED_SWITCH = 1 << 6,
+  TUTTI_SAMPLED_PATHS = 1 << 7,
 } TuttiApproximation;
 
 /* Returns: (transfer full): such as "mean slices, repeated loops"; NULL for none. */

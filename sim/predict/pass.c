@@ -115,10 +115,12 @@ TuttiSimTask
 tutti_sim_task_of (const TuttiRecipe *recipe, const TuttiTeam *team, TuttiSchedule *schedule,
                    gboolean first_call)
 {
+  const TuttiReducedForm *reduced = tutti_schedule_writer (schedule)->reduced;
+
   return (TuttiSimTask){
     .schedule = schedule,
     .devices = team->devices,
-    .costs = &recipe->costs,
+    .costs = reduced != NULL && reduced->samples_paths ? &recipe->sampled_costs : &recipe->costs,
     .launches_fast = !first_call && can_replay (recipe, tutti_schedule_call (schedule)),
     .is_lowered = tutti_recipe_is_lowered (recipe),
   };
