@@ -10,8 +10,13 @@ PRESETS = [
     "ascend-a3",
     "dgx-a100",
     "dgx-b200",
+    "dgx-b300",
     "dgx-h100",
+    "dgx-h200",
+    "gb200-nvl72",
+    "hgx-h800",
     "mi300x",
+    "mi355x",
     "pcie-box",
 ]
 ISLANDS = {"bandwidth": "56 GB/s", "island": 4, "pcie": {"bandwidth": "32 GB/s"}}
@@ -28,7 +33,9 @@ def figures(section, prefix):
 def test_lists_the_presets(tutti):
     presets = tutti.json("topo")["presets"]
     assert [preset["name"] for preset in presets] == PRESETS
-    assert all(preset["nodes"] * preset["devices_per_node"] <= 32 for preset in presets)
+    sizes = {preset["name"]: preset["nodes"] * preset["devices_per_node"] for preset in presets}
+    assert sizes.pop("gb200-nvl72") == 72
+    assert max(sizes.values()) <= 32
 
 
 @pytest.mark.parametrize("name", PRESETS)
