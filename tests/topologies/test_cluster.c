@@ -131,7 +131,7 @@ presets_load_at_any_size (void **state G_GNUC_UNUSED)
     { 3, 3, NULL }, { 49, 16, NULL }, { 16384, 8, NULL },
   };
 
-  assert_int_equal (g_strv_length ((char **) tutti_preset_names), 8);
+  assert_int_equal (g_strv_length ((char **) tutti_preset_names), 13);
   for (const char *const *name = tutti_preset_names; *name != NULL; name++) {
     for (size_t i = 0; i < G_N_ELEMENTS (sizes); i++) {
       g_autoptr (GError) error = NULL;
