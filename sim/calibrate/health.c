@@ -236,7 +236,7 @@ report_spikes (Checker *checker, PointRun all)
 }
 
 /* Whether a sweep with as many devices a node has the normal rate: at the scale of @slow, or else
- * with its operator on fewer nodes, but more than one. */
+ * with its operator on fewer nodes, that use the network. */
 static gboolean
 is_normal_elsewhere (const Checker *checker, const TuttiMeasurement *slow, gboolean at_its_scale)
 {
@@ -244,22 +244,26 @@ is_normal_elsewhere (const Checker *checker, const TuttiMeasurement *slow, gbool
     const TuttiMeasurement *other = measured_at (checker, checker->sweeps[i].all.first);
     if (checker->sweeps[i].has_normal_rate && other->devices_per_node == slow->devices_per_node &&
         (at_its_scale ? other->nodes == slow->nodes
-                      : other->op == slow->op && other->nodes > 1 && other->nodes < slow->nodes))
+                      : other->op == slow->op &&
+                            checker->points[checker->sweeps[i].all.first].uses_network &&
+                            other->nodes < slow->nodes))
       return TRUE;
   }
   return FALSE;
 }
 
 static const char *
-latency_cause (const Checker *checker, const TuttiMeasurement *late)
+latency_cause (const Checker *checker, int point)
 {
+  const TuttiMeasurement *late = measured_at (checker, point);
+
   for (int i = 0; i < checker->n_sweeps; i++) {
     const TuttiMeasurement *other = measured_at (checker, checker->sweeps[i].all.first);
     if (checker->sweeps[i].has_normal_latency && other->nodes == late->nodes &&
         other->devices_per_node == late->devices_per_node)
       return "other operators have their normal latency, so the library's algorithm is slow";
   }
-  if (late->nodes > 1)
+  if (checker->points[point].uses_network)
     return "the latency is high: sockets are used in place of RDMA, the low-latency protocols are "
            "off, or the hosts are busy";
   return "the latency is high: one thread launches for all devices, the host is busy, or each call "
@@ -291,7 +295,7 @@ static const char *
 network_cause (const Checker *checker, const CheckedSweep *sweep, double share)
 {
   const TuttiMeasurement *slow = measured_at (checker, sweep->all.first);
-  const gboolean may_be_node = slow->devices_per_node > 1 && measured_at (checker, 0)->nodes > 1;
+  const gboolean may_be_node = slow->devices_per_node > 1 && checker->points[0].uses_network;
 
   if (is_normal_elsewhere (checker, slow, TRUE))
     return "other operators have their normal rate, so this traffic congests the fabric, or the "
@@ -321,15 +325,16 @@ report_rate (Checker *checker, const CheckedSweep *sweep)
 {
   const int point = typical_of (checker, longest_of (checker, sweep->all));
   const TuttiMeasurement *slow = measured_at (checker, point);
+  const gboolean uses_network = checker->points[point].uses_network;
   const gboolean is_node =
-      slow->nodes == 1 || (!isnan (checker->node_share) && slow->devices_per_node > 1 &&
-                           over_slowed (checker, point, "intra", checker->node_share) < LOW_RATE);
+      !uses_network || (!isnan (checker->node_share) && slow->devices_per_node > 1 &&
+                        over_slowed (checker, point, "intra", checker->node_share) < LOW_RATE);
   const double ratio = median (checker->over_expected, sweep->slow);
   const double share = explaining_share (checker, point, is_node ? "intra" : "nic");
 
   if (share > LOW_SHARE)
     return;
-  if (slow->nodes == 1)
+  if (!uses_network)
     checker->node_share = share;
   add_finding (checker, is_node ? TUTTI_FINDING_NODE_RATE : TUTTI_FINDING_NETWORK_RATE, sweep->slow,
                ratio, share,
@@ -347,7 +352,7 @@ report_sweep (Checker *checker, const CheckedSweep *sweep)
   if (!is_empty (sweep->late))
     add_finding (checker, TUTTI_FINDING_LATENCY, sweep->late,
                  median (checker->over_expected, sweep->late), NAN,
-                 latency_cause (checker, measured_at (checker, sweep->all.first)));
+                 latency_cause (checker, sweep->all.first));
   report_spikes (checker, sweep->all);
   if (!is_empty (sweep->slow))
     report_rate (checker, sweep);

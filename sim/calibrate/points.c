@@ -88,6 +88,7 @@ check_point (TuttiPoint *point, const TuttiCluster *nominal, GError **error)
 
   if (job == NULL)
     return blame (point->measured, error);
+  point->uses_network = cluster->nodes > cluster->intra.nodes;
   point->calls = tutti_calls_new (&job->request, tutti_cluster_size (cluster), error);
   return point->calls != NULL;
 }

@@ -9,9 +9,10 @@ typedef struct {
   const TuttiMeasurement *measured;
   int index; /* of that measurement */
   TuttiCalls *calls;
-  int scale, sweep;  /* counted from 0 */
-  double weight;     /* in the fit */
-  double correction; /* the simulator's time over the estimate, when they were last compared */
+  int scale, sweep;      /* counted from 0 */
+  gboolean uses_network; /* its nodes are more than one switch joins */
+  double weight;         /* in the fit */
+  double correction;     /* the simulator's time over the estimate, when they were last compared */
 } TuttiPoint;
 
 /* Returns: (transfer full): a TuttiPoint for each, by scale, sweep and size. Refuses a measurement

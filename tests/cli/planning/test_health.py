@@ -19,10 +19,11 @@ def measure(tutti, nodes, *faults, op="allgather", sizes=SIZES):
 
 @pytest.fixture
 def check(tutti, tmp_path):
-    def findings_of(rows):
+    def findings_of(rows, *args):
         lines = ["op,nodes,devices_per_node,bytes,time_us", *(",".join(map(str, r)) for r in rows)]
         (tmp_path / "times.csv").write_text("\n".join(lines) + "\n")
-        return tutti.json("calibrate", *CLUSTER, "--no-cross-validation", "times.csv")["findings"]
+        fit = (*CLUSTER, *args, "--no-cross-validation")
+        return tutti.json("calibrate", *fit, "times.csv")["findings"]
 
     return findings_of
 
@@ -74,6 +75,12 @@ def test_a_node_at_the_rate_of_pcie_is_not_blamed_on_the_network(tutti, check):
         ("node-rate", nodes, 64 * MIB, GIB) for nodes in (1, 2)
     ]
     assert all("PCIe" in each["cause"] for each in findings)
+
+
+def test_nodes_on_one_switch_use_no_network(tutti, check):
+    rows = measure(tutti, 2, "intra.nodes=2", "intra.efficiency=0.3")
+    (finding,) = check(rows, "--set", "intra.nodes=2")
+    assert place_of(finding) == ("node-rate", 2, 64 * MIB, GIB)
 
 
 def test_a_fabric_that_slows_only_more_nodes(tutti, check):
