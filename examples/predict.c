@@ -18,7 +18,7 @@ main (int argc, char **argv)
   TuttiQuery open = TUTTI_QUERY_INIT;
 
   open.op = "allreduce";
-  open.bytes = 16 << 20;
+  open.bytes = 1 << 20;
   TuttiQuery usual = open;
   usual.algo = "vendor";
 

@@ -63,6 +63,13 @@ def tutti(tmp_path, tmp_path_factory):
 
 
 @pytest.fixture
+def unsanitized(tutti):
+    """For a long test that gives many inputs to code which shorter tests run too."""
+    if b"libasan" in tutti.binary.read_bytes():
+        pytest.skip("too long under a sanitizer")
+
+
+@pytest.fixture
 def cluster(tmp_path):
     """Writes a bare cluster of meshes with a NIC a device. Keywords add or replace fields."""
 

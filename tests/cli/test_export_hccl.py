@@ -71,6 +71,7 @@ def count_known_names(settings, takes_executors):
     ],
     ids=lambda options: " ".join(map(str, options)),
 )
+@pytest.mark.usefixtures("unsanitized")
 def test_every_name_is_one_that_the_target_knows(tutti, preset, options):
     call = ("--cluster", preset, "--devices-per-node", 4, "--bytes", "4KiB,16MiB", *options)
     tutti("tune", *call, "--op", OPERATORS, "-o", "plan.json")

@@ -96,7 +96,9 @@ def test_folded_rounds_take_the_time_of_all_ranks(tutti, algo):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_the_default_is_the_library_and_no_plan_is_slower(tutti, preset):
+def test_the_default_is_the_library_and_no_plan_is_slower(tutti, preset, request):
+    if preset not in ("dgx-h100", "ascend-950"):
+        request.getfixturevalue("unsanitized")
     calls = ("--op", OPERATORS, "--bytes", SIZES)
     cluster = ("--cluster", preset, "--nodes", 2, "--devices-per-node", 4)
     theirs = tutti.results("sim", *cluster, *calls, "--algo", "vendor")

@@ -40,7 +40,7 @@ def test_a_program_builds_through_pkg_config_and_agrees_with_the_command(tutti, 
     run("cc", "-o", tmp_path / "predict", ROOT / "examples/predict.c", *flags)
     output = run(tmp_path / "predict", tmp_path / "plan.json", env=env)
 
-    options = ("--cluster", "ascend-910b", "--nodes", 2, "--bytes", "16MiB", "--algo", "parallel")
+    options = ("--cluster", "ascend-910b", "--nodes", 2, "--bytes", "1MiB")
     expected = [tutti.result("sim", *options), tutti.result("sim", "--plan", "plan.json")]
     assert re.findall(r"takes (\S+) us", output) == [f"{row['time_us']:.1f}" for row in expected]
 
@@ -85,4 +85,4 @@ def test_the_manual_and_the_completion_know_the_commands(prefix):
 
     assert complete("tu") == ["tune"]
     assert complete("sim", "--spl") == ["--split"]
-    assert complete("sim", "--cluster", "dgx-h") == ["dgx-h100"]
+    assert complete("sim", "--cluster", "dgx-h") == ["dgx-h100", "dgx-h200"]

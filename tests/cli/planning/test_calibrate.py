@@ -159,6 +159,7 @@ def test_vendor_runs_for_real(tutti, cluster):
 
 
 @pytest.mark.skipif(not MEASURED.is_dir(), reason="the published measurements are absent")
+@pytest.mark.usefixtures("unsanitized")
 def test_predicts_what_it_has_not_seen_on_every_cluster(tutti):
     """The targets are 10 % averaged over clusters, and none above 20 %. They are met from 16 MiB
     up, and missed over all sizes. docs/internals/accuracy.md has the figures."""
@@ -193,6 +194,7 @@ def test_presets_do_not_call_a_fitted_value_assumed():
                 assert not source.startswith("assumed"), (path.name, field)
 
 
+@pytest.mark.usefixtures("unsanitized")
 def test_accuracy_script(tutti, cluster, tmp_path):
     write_csv(tmp_path / "rings.csv", [row for devices in (4, 8) for row in ring_rows(devices)])
     cluster(1, 8, intra=SWITCH, library="nccl").rename(tmp_path / "rings.cluster.json")

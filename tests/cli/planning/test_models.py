@@ -34,6 +34,7 @@ def read(tutti, tmp_path):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.usefixtures("unsanitized")
 def test_counts_as_transformers_does(read, family):
     cases = [case for case in COUNTED if case["config"]["model_type"] == family]
     assert len(cases) >= 4
