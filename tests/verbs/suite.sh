@@ -84,7 +84,8 @@ plan() {
   local cases=(--op "allreduce,allgather" --bytes "4KiB,1MiB") predicted results
   "$tutti" tune --cluster ascend-910b --nodes 2 --devices-per-node 2 "${cases[@]}" \
     -o /tmp/plan.json >/dev/null
-  predicted=$("$tutti" sim --plan /tmp/plan.json "${cases[@]}" --format csv | column schedule_hash)
+  predicted=$("$tutti" sim --for tutti --plan /tmp/plan.json "${cases[@]}" --format csv |
+    column schedule_hash)
   results=$(run_once --plan /tmp/plan.json "${cases[@]}" --transport verbs)
   paste <(echo "$predicted") <(column schedule_hash <<<"$results")
   [ "$(grep -cE '^[0-9a-f]{16}$' <<<"$predicted")" = 4 ]
