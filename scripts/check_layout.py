@@ -34,6 +34,7 @@ SUBFOLDERS = {
     "sim": ". simgrid fold explain core predict tune calibrate workload capacity api",
     "sim/calibrate": "readers .",
     "sim/workload": ". readers",
+    "sim/capacity": ". step",
     "exec": "os memory kernels protocol bootstrap transport engine runtime bench gpu probe api",
     "exec/transport": "core shm tcp verbs .",
     "exec/runtime": "core session .",

@@ -17,12 +17,27 @@ typedef struct {
   double percents[TUTTI_MAX_SEGMENTS];
 } TuttiFusion;
 
+typedef enum { TUTTI_TRAIN_BF16, TUTTI_TRAIN_FP16, TUTTI_TRAIN_FP8 } TuttiPrecision;
+typedef enum {
+  TUTTI_RECOMPUTE_NONE,
+  TUTTI_RECOMPUTE_SELECTIVE,
+  TUTTI_RECOMPUTE_FULL
+} TuttiRecompute;
+typedef enum { TUTTI_FLASH_ATTENTION, TUTTI_UNFUSED_ATTENTION } TuttiAttention;
+typedef enum { TUTTI_1F1B, TUTTI_GPIPE, TUTTI_ZERO_BUBBLE, TUTTI_DUALPIPE } TuttiPipelineKind;
+
+extern const char *const tutti_precision_names[],
+    *const tutti_recompute_names[], *const tutti_attention_names[], *const tutti_pipeline_names[];
+
 typedef struct {
   const TuttiLanguageModel *model;
   int global_batch, length; /* in sequences, and in tokens */
   int tp, cp, dp, pp, ep;   /* expert groups are cut out of a stage's devices */
   int micro_batch, zero;
-  gboolean recomputes;
+  int vpp; /* chunks a stage */
+  /* Numbers of the enumerations above, so that a search can leave them open. */
+  int precision, recompute, attention, schedule;
+  gboolean is_sequence_parallel;
   double skew;
   uint64_t bucket_bytes;
   TuttiFusion fusion; /* with segments, in place of the buckets */
@@ -58,34 +73,3 @@ TuttiShape tutti_training_replicas (const TuttiTraining *training, gboolean of_e
 
 /* The tokens of the busiest device of an expert group, over the mean. */
 double tutti_training_imbalance (const TuttiTraining *training);
-
-/* A layer, or an end of the model, as one device holds it. */
-typedef struct {
-  const TuttiLayer *layer; /* NULL for an end */
-  double parameters[2];    /* the others, and those of routed experts */
-  double activations;      /* bytes that a micro-batch leaves for its backward pass */
-  double seconds[2];       /* forwards: the mixer, and the rest */
-} TuttiPart;
-
-/* Returns: (transfer full): an array of the TuttiPart of @stage, first to last. */
-GArray *tutti_training_parts (const TuttiTraining *training, const TuttiCluster *cluster,
-                              int stage);
-
-/* Consecutive parts whose gradients travel together. */
-typedef struct {
-  int first, last;
-  double bytes[2]; /* as in a part's parameters */
-} TuttiBucket;
-
-/* Returns: (transfer full): an array of TuttiBucket, in the order of the backward pass. */
-GArray *tutti_training_buckets (const TuttiTraining *training, const GArray *parts);
-
-/* Bytes of the fullest device. */
-typedef struct {
-  double weights, gradients, optimizer, activations, total;
-} TuttiMemory;
-
-TuttiMemory tutti_training_memory (const TuttiTraining *training, const TuttiCluster *cluster);
-
-/* Returns: seconds that the step cannot beat, even with free communication. */
-double tutti_training_bound (const TuttiTraining *training, const TuttiCluster *cluster);

@@ -44,7 +44,7 @@ settle_all_but_dp (TuttiTraining *training)
   settle (&training->ep, 1);
   settle (&training->micro_batch, 1);
   settle (&training->zero, 1);
-  settle (&training->recomputes, FALSE);
+  settle (&training->recompute, TUTTI_RECOMPUTE_NONE);
 }
 
 static gboolean
@@ -242,7 +242,12 @@ const TuttiCommand tutti_capacity_command = {
   { "cp", "N", "Context-parallel degree", 0 },
   { "micro-batch", "N", "Sequences a micro-batch (default 1)", 0 },
   { "zero", "0..3", "ZeRO stage; 3 is FSDP (default 1)", 0 },
-  { "recompute", "none|full", "Whether layers run forwards again in the backward pass", 0 },
+  { "recompute", "WHAT", "What runs again in the backward pass: none (default), selective or full", 0 },
+  { "precision", "TYPE", "Of the matrix products: bf16 (default), fp16 or fp8", 0 },
+  { "attention", "KIND", "flash (default) or unfused", 0 },
+  { "sequence-parallel", "on|off", "Whether a tensor group also cuts up norms (default on)", 0 },
+  { "vpp", "N", "Chunks a pipeline stage (default 1)", 0 },
+  { "schedule", "NAME", "Of the pipeline: 1f1b (default), gpipe, zero-bubble or dualpipe", 0 },
   { "skew", "X", "Zipf exponent of the load in an expert group (default 0, even)", 0 },
   { "bucket", "SIZE", "Least gradient bytes a call (default 100MiB)", 0 },
   { "fusion", "auto|PERCENT,...",

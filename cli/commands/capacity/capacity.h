@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options/options.h"
-#include "sim/capacity/search.h"
+#include "sim/capacity/step/search.h"
 
 /* What the command's own options ask for. */
 typedef struct {

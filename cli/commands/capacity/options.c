@@ -80,7 +80,6 @@ read_model (const TuttiOptions *options, TuttiCapacityOptions *asked, GError **e
 static gboolean
 read_layout (const TuttiOptions *options, TuttiTraining *training, GError **error)
 {
-  static const char *const recompute_names[] = { "none", "full", NULL };
   static const char *const names[] = { "tp", "pp", "dp", "ep", "cp", "micro-batch" };
   int *const degrees[] = { &training->tp, &training->pp, &training->dp,
                            &training->ep, &training->cp, &training->micro_batch };
@@ -90,18 +89,41 @@ read_layout (const TuttiOptions *options, TuttiTraining *training, GError **erro
     if (!tutti_own_int (options, names[i], 1, TUTTI_MAX_DEVICES, degrees[i], error))
       return FALSE;
   }
-  training->zero = training->recomputes = TUTTI_OPEN;
+  training->zero = training->recompute = TUTTI_OPEN;
+  training->vpp = 1;
   training->bucket_bytes = TUTTI_DEFAULT_BUCKET;
   if (tutti_option_text (options, "bucket") != NULL &&
       tutti_option_text (options, "fusion") != NULL)
     return tutti_refuse (error, "give --bucket or --fusion, not both");
   return tutti_own_int (options, "zero", 0, 3, &training->zero, error) &&
-         tutti_option_name ("--recompute", tutti_option_text (options, "recompute"),
-                            recompute_names, &training->recomputes, error) &&
+         tutti_own_int (options, "vpp", 1, TUTTI_MAX_DEVICES, &training->vpp, error) &&
          tutti_option_number ("--skew", tutti_option_text (options, "skew"), 0, TUTTI_MAX_SKEW,
                               &training->skew, error) &&
          tutti_option_size ("--bucket", tutti_option_text (options, "bucket"), 0,
                             &training->bucket_bytes, error);
+}
+
+static gboolean
+read_name (const TuttiOptions *options, const char *name, const char *const *names, int *value,
+           GError **error)
+{
+  g_autofree char *option = g_strconcat ("--", name, NULL);
+
+  return tutti_option_name (option, tutti_option_text (options, name), names, value, error);
+}
+
+static gboolean
+read_methods (const TuttiOptions *options, TuttiTraining *training, GError **error)
+{
+  static const char *const switch_names[] = { "off", "on", NULL };
+
+  training->is_sequence_parallel = TRUE;
+  return read_name (options, "recompute", tutti_recompute_names, &training->recompute, error) &&
+         read_name (options, "precision", tutti_precision_names, &training->precision, error) &&
+         read_name (options, "attention", tutti_attention_names, &training->attention, error) &&
+         read_name (options, "schedule", tutti_pipeline_names, &training->schedule, error) &&
+         read_name (options, "sequence-parallel", switch_names, &training->is_sequence_parallel,
+                    error);
 }
 
 gboolean
@@ -115,6 +137,7 @@ tutti_capacity_options_read (const TuttiOptions *options, TuttiCapacityOptions *
        tutti_option_text (options, "dp") == NULL);
   return read_model (options, asked, error) &&
          read_layout (options, &asked->search.wanted, error) &&
+         read_methods (options, &asked->search.wanted, error) &&
          read_fusion (tutti_option_text (options, "fusion"), asked, error) &&
          read_target (options, asked, error) &&
          tutti_own_int (options, "top", 1, MAX_BEST, &asked->search.n_best, error) &&

@@ -31,7 +31,10 @@ add_layout (TuttiTable *table, const TuttiTrainingStep *step)
   tutti_table_integer (table, "dp", "dp", training->dp);
   tutti_table_integer (table, "ep", training->model->n_experts > 0 ? "ep" : NULL, training->ep);
   tutti_table_integer (table, "zero", "zero", training->zero);
-  tutti_table_text (table, "recompute", "recompute", training->recomputes ? "full" : "none");
+  tutti_table_text (table, "recompute", "recompute", tutti_recompute_names[training->recompute]);
+  tutti_table_text (table, "precision", NULL, tutti_precision_names[training->precision]);
+  tutti_table_text (table, "attention", NULL, tutti_attention_names[training->attention]);
+  tutti_table_flag (table, "sequence_parallel", NULL, training->is_sequence_parallel);
   tutti_table_integer (table, "global_batch", NULL, training->global_batch);
   tutti_table_integer (table, "seq_len", NULL, training->length);
   tutti_table_integer (table, "micro_batch", "micro-batch", training->micro_batch);

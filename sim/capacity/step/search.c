@@ -1,4 +1,4 @@
-#include "sim/capacity/search.h"
+#include "sim/capacity/step/search.h"
 
 #include "base/core/arith.h"
 #include "base/core/error.h"
@@ -70,9 +70,9 @@ vary_savings (Lister *lister, TuttiTraining training)
   int most_zero = wanted->zero == TUTTI_OPEN ? 3 : wanted->zero;
 
   lister->n_valid++;
-  for (training.recomputes = FALSE; training.recomputes <= TRUE; training.recomputes++)
+  for (training.recompute = 0; training.recompute <= TUTTI_RECOMPUTE_FULL; training.recompute++)
     for (training.zero = least_zero; training.zero <= most_zero; training.zero++)
-      if (admits (wanted->recomputes, training.recomputes) && add_if_fitting (lister, &training))
+      if (admits (wanted->recompute, training.recompute) && add_if_fitting (lister, &training))
         most_zero = training.zero - 1;
 }
 

@@ -1,4 +1,4 @@
-#include "sim/capacity/step.h"
+#include "sim/capacity/step/step.h"
 
 #include "sim/budgets.h"
 

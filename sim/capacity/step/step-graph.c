@@ -1,4 +1,4 @@
-#include "sim/capacity/step-graph.h"
+#include "sim/capacity/step/step-graph.h"
 
 #include <math.h>
 
@@ -6,7 +6,7 @@ const char *const tutti_role_names[] = { "tp", "cp", "ep", "dp", "edp", "pp", NU
 
 enum { NO_CALL = -1 };
 
-typedef enum { FORWARDS, BACKWARDS } Direction;
+typedef enum { FORWARDS, AGAIN, BACKWARDS } Direction;
 
 /* Indices of the workload's calls, or NO_CALL where a group has one member. */
 typedef struct {
@@ -173,7 +173,11 @@ wait_for (StepGraph *graph, TuttiActionId other)
 static double
 seconds_of (const TuttiPart *part, int half, Direction direction)
 {
-  return part->seconds[half] * (direction == BACKWARDS ? 2 : 1);
+  const TuttiPartCost *costs = part->costs[half];
+
+  return direction == BACKWARDS
+             ? costs[TUTTI_FOR_INPUTS].seconds + costs[TUTTI_FOR_WEIGHTS].seconds
+             : costs[direction == AGAIN ? TUTTI_RECOMPUTING : TUTTI_FORWARDS].seconds;
 }
 
 static const LayerCalls *
@@ -218,13 +222,15 @@ write_part (StepGraph *graph, int index, Direction direction)
   const TuttiPart *part = &g_array_index (graph->parts, TuttiPart, index);
 
   if (part->layer == NULL) {
-    if (part->seconds[1] > 0)
+    if (seconds_of (part, 1, direction) > 0)
       compute (graph, seconds_of (part, 1, direction));
     return;
   }
-  if (direction == FORWARDS || graph->training->recomputes) {
-    write_mixer (graph, part, FORWARDS);
-    write_feed (graph, part, FORWARDS);
+  if (direction == FORWARDS || graph->training->recompute == TUTTI_RECOMPUTE_FULL) {
+    write_mixer (graph, part, direction == FORWARDS ? FORWARDS : AGAIN);
+    write_feed (graph, part, direction == FORWARDS ? FORWARDS : AGAIN);
+  } else if (graph->training->recompute == TUTTI_RECOMPUTE_SELECTIVE) {
+    compute (graph, tutti_part_seconds (part, TUTTI_RECOMPUTING));
   }
   if (direction == BACKWARDS) {
     write_feed (graph, part, BACKWARDS);

@@ -1,12 +1,12 @@
 /* Searches the ways to cut up training, and the size of the cluster. */
 #pragma once
 
-#include "sim/capacity/step.h"
+#include "sim/capacity/step/step.h"
 
 #define TUTTI_OPEN (-1)
 
 typedef struct {
-  TuttiTraining wanted; /* degrees, micro-batch, zero and recomputes may be TUTTI_OPEN */
+  TuttiTraining wanted; /* degrees, micro-batch, zero and recompute may be TUTTI_OPEN */
   int n_best;
   int n_workers;                                        /* 0 is one for each core */
   void (*progress) (double fraction, const char *what); /* may be NULL */

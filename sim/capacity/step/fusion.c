@@ -1,7 +1,7 @@
 /* The first stage ends last, so its gradients decide. With a call's time taken as a straight line
  * in its size, dynamic programming gives the cuts that end soonest, for each number of segments.
  * Those are then simulated. */
-#include "sim/capacity/step.h"
+#include "sim/capacity/step/step.h"
 
 /* Such fractions add up without rounding, and HCCL's Python interface wants exactly 100. */
 #define PERCENT_STEP (1.0 / 16)
@@ -57,14 +57,15 @@ fit_line (const TuttiTraining *training, TuttiTimes *times, gboolean of_experts,
 
 /* Returns: (transfer full): one border more than there are parts. */
 static Border *
-list_borders (const TuttiTraining *training, const GArray *parts)
+list_borders (const GArray *parts)
 {
   Border *borders = g_new0 (Border, parts->len + 1);
 
   for (guint i = 1; i <= parts->len; i++) {
     const TuttiPart *part = &g_array_index (parts, TuttiPart, parts->len - i);
-    borders[i].ready = borders[i - 1].ready +
-                       (part->seconds[0] + part->seconds[1]) * (training->recomputes ? 3 : 2);
+    borders[i].ready = borders[i - 1].ready;
+    for (int phase = TUTTI_FOR_INPUTS; phase < TUTTI_N_PART_PHASES; phase++)
+      borders[i].ready += tutti_part_seconds (part, phase);
     for (int kind = 0; kind < 2; kind++)
       borders[i].bytes[kind] =
           borders[i - 1].bytes[kind] + part->parameters[kind] * TUTTI_NUMBER_BYTES;
@@ -145,7 +146,7 @@ tutti_fusion_tune (const TuttiTraining *training, TuttiTimes *times, TuttiTraini
                    TuttiTrainingStep *by_default, GError **error)
 {
   g_autoptr (GArray) parts = tutti_training_parts (training, times->setup->cluster, 0);
-  g_autofree Border *borders = list_borders (training, parts);
+  g_autofree Border *borders = list_borders (parts);
   const int n_parts = (int) parts->len;
   Line lines[2];
 

@@ -1,7 +1,7 @@
 /* Writes a training step as a workload, with a program for each stage of a 1F1B pipeline. */
 #pragma once
 
-#include "sim/capacity/training.h"
+#include "sim/capacity/step/stages.h"
 #include "sim/workload/workload.h"
 
 typedef enum {

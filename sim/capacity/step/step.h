@@ -1,7 +1,7 @@
 /* Predicts one training step. */
 #pragma once
 
-#include "sim/capacity/step-graph.h"
+#include "sim/capacity/step/step-graph.h"
 #include "sim/workload/replay.h"
 
 /* A plain value, so that workers can hand it back. */
