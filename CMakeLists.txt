@@ -35,6 +35,7 @@ add_subdirectory(exec)
 add_subdirectory(cli)
 add_subdirectory(python)
 add_subdirectory(scripts/bench/speed)
+add_subdirectory(scripts/fit)
 add_subdirectory(packaging)
 
 if(TUTTI_TESTS)

@@ -31,7 +31,7 @@ SUBFOLDERS = {
     "topologies": "cluster network groups presets description import",
     "algos": "call schedule checker cost templates recipe executors alltoall registry vendor rounds"
     " msccl plugin select job export",
-    "sim": ". simgrid fold explain core predict tune calibrate workload capacity api",
+    "sim": ". simgrid fold explain core predict tune calibrate kernels workload capacity api",
     "sim/calibrate": "readers .",
     "sim/workload": ". readers",
     "sim/capacity": ". step",

@@ -6,6 +6,7 @@
 #include "base/text/json.h"
 #include "topologies/cluster/costs.h"
 #include "topologies/cluster/host.h"
+#include "topologies/cluster/kernel-costs.h"
 
 #include <stdint.h>
 
@@ -78,6 +79,7 @@ typedef struct {
     TuttiEngineKind engine; /* the default one; never TUTTI_ENGINE_DEFAULT */
     TuttiCosts costs[TUTTI_N_ENGINES];
     double flops, efficiency, memory;
+    TuttiKernelCosts kernels;
     double bandwidth; /* over all its links; 0 is no limit */
   } device;
   TuttiHost host;

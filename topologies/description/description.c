@@ -279,6 +279,7 @@ read_device (TuttiReader *top, TuttiCluster *cluster)
                                                is_gpu ? TUTTI_ENGINE_FUSED : TUTTI_ENGINE_AICPU);
   cluster->device.flops = tutti_field_positive (device, "flops", TUTTI_FLOPS, 0);
   cluster->device.efficiency = tutti_field_efficiency (device, "efficiency", 1);
+  cluster->device.kernels = tutti_kernel_costs_read (device, cluster->device.efficiency);
   cluster->device.bandwidth = tutti_field_rate (device, "bandwidth", 0);
   cluster->device.memory = tutti_field_positive (device, "memory", TUTTI_BYTES, 0);
 }

@@ -12,3 +12,4 @@ TuttiHost tutti_host_read (TuttiReader *top, int devices_per_node);
 
 /* Call it when the links have been read. */
 void tutti_library_read (TuttiReader *top, TuttiCluster *cluster);
+TuttiKernelCosts tutti_kernel_costs_read (TuttiReader *device, double efficiency);

@@ -1,0 +1,3 @@
+# kernels.py builds it.
+add_executable(fit_kernel_times EXCLUDE_FROM_ALL kernel-times.c)
+target_link_libraries(fit_kernel_times PRIVATE tutti_sim)
