@@ -32,6 +32,12 @@ with (TuttiScope *scope, const char *field, double amount)
   return tutti_scope_flag (scope, field) ? amount : 0;
 }
 
+static int
+read_window (TuttiScope *scope)
+{
+  return (int) tutti_scope_number (scope, "Window", 0, G_MAXINT);
+}
+
 static TuttiMixer
 no_mixer (G_GNUC_UNUSED TuttiScope *scope, G_GNUC_UNUSED double hidden)
 {
@@ -52,10 +58,12 @@ attention (TuttiScope *scope, double hidden)
   return (TuttiMixer){
     (int) heads,
     { hidden * (queries + kv + heads * value), biases + size_or_none (scope, "QkNorms") },
+    { { TUTTI_TO_HEADS, hidden, queries + kv }, { TUTTI_FROM_HEADS, heads * value, hidden } },
     .activations = queries + kv + heads * value,
-    .key_flops = 2 * heads * (key + value),
-    .window = (int) tutti_scope_number (scope, "Window", 0, G_MAXINT),
-    .is_chunked = tutti_scope_flag (scope, "Chunked"),
+    .query_heads = (int) heads,
+    .key_size = key,
+    .value_size = value,
+    .mask = { TRUE, tutti_scope_flag (scope, "Chunked"), read_window (scope) },
     .kv_width = kv,
     .kv_heads = (int) kv_heads,
   };
@@ -80,10 +88,17 @@ latent_attention (TuttiScope *scope, double hidden)
     { hidden * (q_rank + kv + index + index_heads) + (q_rank > 0 ? q_rank : hidden) * queries +
           heads * kv_rank * (key - rotated + value) + heads * value * hidden,
       q_rank + kv_rank + 2 * index + biases },
+    { { TUTTI_COMPRESSING, hidden, kv },
+      { TUTTI_COMPRESSING, hidden, q_rank },
+      { TUTTI_EXPANDING, q_rank > 0 ? q_rank : hidden, queries },
+      { TUTTI_EXPANDING, kv_rank, heads * (key - rotated + value) },
+      { TUTTI_FROM_HEADS, heads * value, hidden } },
     .activations = 2 * heads * (key + value),
-    .key_flops = 2 * heads * (key + value),
+    .query_heads = (int) heads,
+    .key_size = key,
+    .value_size = value,
+    .mask = { TRUE, FALSE, read_window (scope) },
     .index_flops = 2 * index_heads * index,
-    .window = (int) tutti_scope_number (scope, "Window", 0, G_MAXINT),
     .kv_width = kv + index,
     .kv_heads = 1,
   };
@@ -95,11 +110,13 @@ static TuttiMixer
 recurrence (double hidden, double heads, double inputs, double channels, double state_size,
             int n_passes)
 {
-  return (TuttiMixer){ (int) heads,
-                       { hidden * (inputs + channels), 0 },
-                       .activations = inputs + channels,
-                       .state = channels * state_size,
-                       .scan_flops = 2 * n_passes * channels * state_size };
+  return (
+      TuttiMixer){ (int) heads,
+                   { hidden * (inputs + channels), 0 },
+                   { { TUTTI_TO_HEADS, hidden, inputs }, { TUTTI_FROM_HEADS, channels, hidden } },
+                   .activations = inputs + channels,
+                   .state = channels * state_size,
+                   .scan_flops = 2 * n_passes * channels * state_size };
 }
 
 /* Qwen's gated DeltaNet. The delta rule reads the state once more than other recurrences do. */
@@ -178,6 +195,8 @@ attention_and_mamba2 (TuttiScope *scope, double hidden)
   both.heads = tutti_gcd (both.heads, second.heads);
   both.weights.matrices += second.weights.matrices;
   both.weights.vectors += second.weights.vectors;
+  both.projections[2] = second.projections[0];
+  both.projections[3] = second.projections[1];
   both.activations += second.activations;
   both.state = second.state;
   both.scan_flops = second.scan_flops;
@@ -240,8 +259,8 @@ read_feed (TuttiScope *scope, double hidden)
   const int n_matrices = tutti_scope_flag (scope, "Gated") ? 3 : 2;
   const gboolean is_biased = tutti_scope_flag (scope, "MlpBias");
   const double inner = kind == DENSE ? size (scope, "MlpSize") : size_or_none (scope, "SharedSize");
-  TuttiFeedForward feed = { mlp (hidden, inner, n_matrices, is_biased),
-                            .activations = n_matrices * inner };
+  TuttiFeedForward feed = { mlp (hidden, inner, n_matrices, is_biased), inner,
+                            .is_gated = n_matrices == 3 };
   if (kind == DENSE)
     return feed;
 
@@ -250,7 +269,7 @@ read_feed (TuttiScope *scope, double hidden)
   feed.active_experts = (int) tutti_scope_number (scope, "ActiveExperts", 1, feed.n_experts);
   feed.expert = mlp (width, expert, n_matrices, tutti_scope_flag (scope, "ExpertBias"));
   feed.expert_width = width;
-  feed.expert_activations = width + n_matrices * expert;
+  feed.expert_size = expert;
   feed.common.matrices += hidden * feed.n_experts + with (scope, "SharedGate", hidden);
   /* Narrow experts have a projection before and after them. */
   if (width != hidden) {
@@ -274,23 +293,14 @@ tutti_layer_read (TuttiScope *scope)
   return layer;
 }
 
-static double
-mean_tokens_seen (const TuttiMixer *mixer, double length)
-{
-  const double window = mixer->window > 0 ? MIN (mixer->window, length) : length;
-  const double rest = fmod (length, window);
-
-  return mixer->is_chunked ? ((length - rest) * window + rest * rest) / 2 / length
-                           : window - window * window / 2 / length;
-}
-
 double
 tutti_layer_mixer_flops (const TuttiLayer *layer, int length)
 {
   const TuttiMixer *mixer = &layer->mixer;
+  const double key_flops = 2 * mixer->query_heads * (mixer->key_size + mixer->value_size);
 
   return tutti_weights_flops (mixer->weights) + mixer->scan_flops +
-         mixer->key_flops * mean_tokens_seen (mixer, length) + mixer->index_flops * length / 2;
+         key_flops * tutti_mask_tokens_seen (mixer->mask, length) + mixer->index_flops * length / 2;
 }
 
 double

@@ -3,35 +3,47 @@
 #pragma once
 
 #include "sim/capacity/formula.h"
+#include "sim/kernels/kernels.h"
 
 #define TUTTI_MAX_WIDTH (1 << 20)
 #define TUTTI_MAX_WEIGHTS 1e14
+#define TUTTI_MAX_PROJECTIONS 5
 
 /* Parameters, in whole numbers. Matrices cost operations; vectors are biases and norms. */
 typedef struct {
   double matrices, vectors;
 } TuttiWeights;
 
+/* Tensor slices share out the heads. Latent attention first compresses a token, with a matrix that
+ * every slice has whole, and then expands it to the heads. */
+typedef struct {
+  enum { TUTTI_TO_HEADS, TUTTI_FROM_HEADS, TUTTI_COMPRESSING, TUTTI_EXPANDING } kind;
+  double inputs, outputs;
+} TuttiProjection;
+
 typedef struct {
   int heads; /* what tensor slices share out; 0 without a mixer */
   TuttiWeights weights;
+  TuttiProjection projections[TUTTI_MAX_PROJECTIONS]; /* the large matrices among them */
   double activations;
-  /* Attention. A token sees the last @window tokens, or those of its chunk, or all for 0. */
-  double key_flops, index_flops; /* for each token that it sees; for each earlier token */
-  int window;
-  gboolean is_chunked;
-  double kv_width; /* a token's keys and values, compressed if they are */
-  int kv_heads;    /* the most slices that they can be cut into */
+  /* Attention. */
+  int query_heads;
+  double key_size, value_size;
+  TuttiMask mask;
+  double index_flops; /* for each earlier token */
+  double kv_width;    /* a token's keys and values, compressed if they are */
+  int kv_heads;       /* the most slices that they can be cut into */
   /* Recurrence. */
   double state, scan_flops;
 } TuttiMixer;
 
 typedef struct {
   TuttiWeights common; /* a dense MLP, or a router and shared experts; empty without either */
-  double activations;
+  double mlp_size;     /* of that MLP, or of the shared experts together */
+  gboolean is_gated;
   int n_experts, active_experts;
   TuttiWeights expert;
-  double expert_width, expert_activations; /* what a token brings to an expert, and leaves there */
+  double expert_width, expert_size; /* what a token brings to an expert, and becomes there */
 } TuttiFeedForward;
 
 typedef struct {

@@ -128,8 +128,11 @@ def test_zero_stages(step, zero, times):
 def test_recomputing_trades_time_for_memory(step):
     kept, again = (step("--dp", 8, "--recompute", how) for how in ("none", "full"))
     layer, logits = SEQ * 2 * (4 * 1024 + 2 * 1024 + 512 + 3 * 4096), SEQ * 8192 * 4
-    assert kept["activations_gb"] == pytest.approx((8 * layer + logits) / 1e9)
-    assert again["activations_gb"] == pytest.approx((9 * ACTIVATIONS + layer) / 1e9)
+    widest = SEQ * 8192 * 2  # the gradient of the logits, or of the MLP's first product
+    assert kept["activations_gb"] == pytest.approx((8 * layer + logits + widest) / 1e9)
+    assert again["activations_gb"] == pytest.approx(
+        (8 * ACTIVATIONS + logits + layer + widest) / 1e9
+    )
     layers = (TOKEN_FLOPS - 6 * END) / 3 * SEQ * 2 / FLOPS
     assert again["compute_s"] - kept["compute_s"] == pytest.approx(layers)
 
