@@ -21,9 +21,9 @@
 #define TUTTI_OPS_PER_DEVICE 32
 /* Lowering writes a schedule twice more, and piece by piece. */
 #define TUTTI_OPS_PER_LOWERED_PIECE 0.5
-/* A training step with more passes of a micro-batch through a layer, each some 20 actions, is
+/* A training step with more passes of a micro-batch through a chunk, each some 30 actions, is
  * extrapolated from shorter ones. */
-#define TUTTI_MAX_LAYER_PASSES 2e4
+#define TUTTI_MAX_STEP_PASSES 2e3
 
 /* Slack saves solving rates: transfers that share links may miss each other's starts and ends for
  * this share of their duration. */

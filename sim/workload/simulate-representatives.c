@@ -114,7 +114,9 @@ static void
 start_call (Simulation *sim, TuttiRunningAction *running)
 {
   TuttiTiming *timing = sim->timings[running->action->call];
-  TimedAction *timed = start_timed (sim, running, timing != NULL ? timing->alone.seconds : 0);
+  TimedAction *timed =
+      start_timed (sim, running,
+                   timing != NULL ? timing->alone.seconds * (1.0 + running->action->n_repeats) : 0);
 
   if (timing == NULL)
     return;

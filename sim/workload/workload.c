@@ -326,8 +326,9 @@ tutti_workload_volume (const TuttiWorkload *workload, const char *name, unsigned
           tutti_workload_communicator_of (workload, action->call)->name != name ||
           !(operators & TUTTI_OPERATOR_BIT (workload->calls.items[action->call].request.op)))
         continue;
-      own.n_calls++;
-      own.bytes += (double) workload->calls.items[action->call].request.bytes;
+      own.n_calls += 1.0 + action->n_repeats;
+      own.bytes +=
+          (1.0 + action->n_repeats) * (double) workload->calls.items[action->call].request.bytes;
     }
     if (own.bytes > most.bytes || (own.bytes == most.bytes && own.n_calls > most.n_calls))
       most = own;

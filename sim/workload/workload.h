@@ -27,6 +27,7 @@ typedef struct {
   int call;       /* where it is: an index of the workload's calls */
   int peer;       /* the program at the other end of a send or receive */
   uint32_t tag;
+  uint32_t n_repeats;  /* a call is made so many more times; only where one rank stands for all */
   uint32_t rendezvous; /* set by the workload: the same in all actions that make up one call */
 } TuttiAction;
 

@@ -24,6 +24,7 @@ clear_capacity (Capacity *capacity)
   g_clear_pointer (&capacity->steps, g_array_unref);
   tutti_study_free (capacity->study);
   tutti_model_free (capacity->asked.model);
+  g_free (capacity->asked.stage_layers);
 }
 
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC (Capacity, clear_capacity)
@@ -41,6 +42,7 @@ settle_all_but_dp (TuttiTraining *training)
   settle (&training->tp, 1);
   settle (&training->cp, 1);
   settle (&training->pp, 1);
+  settle (&training->vpp, 1);
   settle (&training->ep, 1);
   settle (&training->micro_batch, 1);
   settle (&training->zero, 1);
@@ -150,12 +152,11 @@ predict_best (Capacity *capacity, const TuttiSetup *setup, gboolean tunes_fusion
   return tutti_step_predict (&training, times, best_step (capacity), error);
 }
 
-/* One micro-batch makes every call that the step does. */
 static gboolean
 write_plan (Capacity *capacity, TuttiSetup *setup, GError **error)
 {
   g_autoptr (TuttiWorkload) workload =
-      tutti_step_graph_write (&best_step (capacity)->training, setup->cluster, 1);
+      tutti_step_graph_short (&best_step (capacity)->training, setup->cluster);
   const TuttiTuneOptions how = { .n_workers = capacity->asked.search.n_workers };
   gboolean is_deployed[TUTTI_N_DEPLOYMENTS] = { FALSE };
 
@@ -192,7 +193,7 @@ write_report (Capacity *capacity, GError **error)
   const TuttiSetup setup = tutti_study_setup (study, capacity->options);
   g_autoptr (TuttiTable) table = tutti_steps_table (capacity->steps, NULL, study->cluster);
   g_autoptr (TuttiWorkload) workload =
-      tutti_step_graph_write (&best_step (capacity)->training, study->cluster, 1);
+      tutti_step_graph_short (&best_step (capacity)->training, study->cluster);
 
   if (capacity->options->output == NULL && !tutti_study_take_calls (study, &setup, workload, error))
     return FALSE;
@@ -248,6 +249,10 @@ const TuttiCommand tutti_capacity_command = {
   { "sequence-parallel", "on|off", "Whether a tensor group also cuts up norms (default on)", 0 },
   { "vpp", "N", "Chunks a pipeline stage (default 1)", 0 },
   { "schedule", "NAME", "Of the pipeline: 1f1b (default), gpipe, zero-bubble or dualpipe", 0 },
+  { "stage-layers", "N,...", "The layers of each stage, or of each chunk (default: balanced)", 0 },
+  { "etp", "N", "Slices of an expert (default: what of tp is not in ep)", 0 },
+  { "shards", "N", "Replicas that share out what ZeRO shards (default: all)", 0 },
+  { "overlap", "GROUP,...", "Whose calls run beside computation: all, none, or some of tp, cp, ep, dp and pp", 0 },
   { "skew", "X", "Zipf exponent of the load in an expert group (default 0, even)", 0 },
   { "bucket", "SIZE", "Least gradient bytes a call (default 100MiB)", 0 },
   { "fusion", "auto|PERCENT,...",

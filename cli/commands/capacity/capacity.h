@@ -7,6 +7,7 @@
 /* What the command's own options ask for. */
 typedef struct {
   TuttiLanguageModel *model;
+  int *stage_layers;
   TuttiLayoutSearch search;
   gboolean searches, tunes_fusion;
   double target; /* seconds a step; 0 for none */

@@ -89,14 +89,15 @@ read_layout (const TuttiOptions *options, TuttiTraining *training, GError **erro
     if (!tutti_own_int (options, names[i], 1, TUTTI_MAX_DEVICES, degrees[i], error))
       return FALSE;
   }
-  training->zero = training->recompute = TUTTI_OPEN;
-  training->vpp = 1;
+  training->zero = training->recompute = training->vpp = TUTTI_OPEN;
   training->bucket_bytes = TUTTI_DEFAULT_BUCKET;
   if (tutti_option_text (options, "bucket") != NULL &&
       tutti_option_text (options, "fusion") != NULL)
     return tutti_refuse (error, "give --bucket or --fusion, not both");
   return tutti_own_int (options, "zero", 0, 3, &training->zero, error) &&
          tutti_own_int (options, "vpp", 1, TUTTI_MAX_DEVICES, &training->vpp, error) &&
+         tutti_own_int (options, "etp", 1, TUTTI_MAX_DEVICES, &training->expert_tp, error) &&
+         tutti_own_int (options, "shards", 1, TUTTI_MAX_DEVICES, &training->shards, error) &&
          tutti_option_number ("--skew", tutti_option_text (options, "skew"), 0, TUTTI_MAX_SKEW,
                               &training->skew, error) &&
          tutti_option_size ("--bucket", tutti_option_text (options, "bucket"), 0,
@@ -126,6 +127,64 @@ read_methods (const TuttiOptions *options, TuttiTraining *training, GError **err
                     error);
 }
 
+static gboolean
+read_stage_layers (const char *text, TuttiCapacityOptions *asked, GError **error)
+{
+  TuttiTraining *training = &asked->search.wanted;
+
+  if (text == NULL)
+    return TRUE;
+
+  g_auto (GStrv) items =
+      tutti_option_list ("--stage-layers", (char *[]){ (char *) text, NULL }, error);
+  if (items == NULL)
+    return FALSE;
+  training->n_stage_layers = (int) g_strv_length (items);
+  training->stage_layers = asked->stage_layers = g_new0 (int, training->n_stage_layers);
+  for (int i = 0; i < training->n_stage_layers; i++)
+    if (!tutti_option_int ("--stage-layers", items[i], 0, training->model->n_layers,
+                           &asked->stage_layers[i], error))
+      return FALSE;
+  return TRUE;
+}
+
+/* Stacks that lack flash attention are older than these overlaps too. Whoever cuts the gradients
+ * into buckets means them to overlap. */
+static unsigned
+default_overlaps (const TuttiOptions *options, const TuttiTraining *training)
+{
+  if (training->attention == TUTTI_FLASH_ATTENTION)
+    return ~0U;
+  return tutti_option_text (options, "bucket") != NULL ||
+                 tutti_option_text (options, "fusion") != NULL || training->zero == 3
+             ? 1U << TUTTI_DP
+             : 0;
+}
+
+static gboolean
+read_overlaps (const TuttiOptions *options, TuttiTraining *training, GError **error)
+{
+  static const char *const names[] = { "all", "none", "tp", "cp", "ep", "dp", "pp", NULL };
+  static const unsigned bits[] = {
+    ~0U, 0, 1U << TUTTI_TP, 1U << TUTTI_CP, 1U << TUTTI_EP, 1U << TUTTI_DP, 1U << TUTTI_PP
+  };
+  const char *text = tutti_option_text (options, "overlap");
+
+  if (text == NULL) {
+    training->overlaps = default_overlaps (options, training);
+    return TRUE;
+  }
+
+  g_auto (GStrv) items = tutti_option_list ("--overlap", (char *[]){ (char *) text, NULL }, error);
+  for (char **item = items; item != NULL && *item != NULL; item++) {
+    int index = 0;
+    if (!tutti_option_name ("--overlap", *item, names, &index, error))
+      return FALSE;
+    training->overlaps |= bits[index];
+  }
+  return items != NULL;
+}
+
 gboolean
 tutti_capacity_options_read (const TuttiOptions *options, TuttiCapacityOptions *asked,
                              GError **error)
@@ -138,6 +197,8 @@ tutti_capacity_options_read (const TuttiOptions *options, TuttiCapacityOptions *
   return read_model (options, asked, error) &&
          read_layout (options, &asked->search.wanted, error) &&
          read_methods (options, &asked->search.wanted, error) &&
+         read_overlaps (options, &asked->search.wanted, error) &&
+         read_stage_layers (tutti_option_text (options, "stage-layers"), asked, error) &&
          read_fusion (tutti_option_text (options, "fusion"), asked, error) &&
          read_target (options, asked, error) &&
          tutti_own_int (options, "top", 1, MAX_BEST, &asked->search.n_best, error) &&

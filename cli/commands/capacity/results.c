@@ -15,11 +15,38 @@ describe_fusion (const TuttiFusion *fusion)
 }
 
 static void
+add_pipeline (TuttiTable *table, const TuttiTraining *training, const TuttiCluster *cluster)
+{
+  g_autoptr (TuttiStages) stages = tutti_stages_new (training, cluster);
+  g_autoptr (GString) text = g_string_new (NULL);
+  cJSON *layers = cJSON_CreateArray ();
+
+  for (int i = 0; i < training->pp * training->vpp; i++) {
+    const int n_layers = tutti_stages_count_layers (stages, i);
+    cJSON_AddItemToArray (layers, cJSON_CreateNumber (n_layers));
+    g_string_append_printf (text, "%s%d", i > 0 ? "," : "", n_layers);
+  }
+  tutti_table_text (table, "schedule", NULL, tutti_pipeline_names[training->schedule]);
+  tutti_table_json (table, "stage_layers", NULL, layers, text->str);
+}
+
+static char *
+describe_overlaps (const TuttiTraining *training)
+{
+  GString *text = g_string_new (NULL);
+
+  for (TuttiRole role = 0; role < TUTTI_N_ROLES; role++)
+    if (role != TUTTI_EDP && tutti_training_overlaps (training, role))
+      g_string_append_printf (text, "%s%s", text->len > 0 ? "," : "", tutti_role_names[role]);
+  return g_string_free (text->len > 0 ? text : g_string_assign (text, "none"), FALSE);
+}
+
+static void
 add_layout (TuttiTable *table, const TuttiTrainingStep *step)
 {
   const TuttiTraining *training = &step->training;
   const TuttiFusion *fusion = &training->fusion;
-  g_autofree char *percents = describe_fusion (fusion);
+  g_autofree char *percents = describe_fusion (fusion), *overlaps = describe_overlaps (training);
 
   tutti_table_text (table, "model", NULL, training->model->name);
   tutti_table_integer (table, "nodes", "nodes", step->nodes);
@@ -28,9 +55,14 @@ add_layout (TuttiTable *table, const TuttiTrainingStep *step)
   tutti_table_integer (table, "tp", "tp", training->tp);
   tutti_table_integer (table, "cp", "cp", training->cp);
   tutti_table_integer (table, "pp", "pp", training->pp);
+  tutti_table_integer (table, "vpp", "vpp", training->vpp);
   tutti_table_integer (table, "dp", "dp", training->dp);
   tutti_table_integer (table, "ep", training->model->n_experts > 0 ? "ep" : NULL, training->ep);
+  tutti_table_integer (table, "etp", NULL,
+                       training->model->n_experts > 0 ? tutti_training_expert_tp (training) : 1);
   tutti_table_integer (table, "zero", "zero", training->zero);
+  tutti_table_integer (table, "shards", NULL, tutti_training_shards (training, FALSE).size);
+  tutti_table_text (table, "overlap", NULL, overlaps);
   tutti_table_text (table, "recompute", "recompute", tutti_recompute_names[training->recompute]);
   tutti_table_text (table, "precision", NULL, tutti_precision_names[training->precision]);
   tutti_table_text (table, "attention", NULL, tutti_attention_names[training->attention]);
@@ -67,6 +99,7 @@ add_times (TuttiTable *table, const TuttiTrainingStep *step, const TuttiCluster 
   tutti_table_number (table, "tokens_per_s", "tokens/s", tokens / step->seconds, 0);
   tutti_table_number (table, "mfu", TUTTI_IF_ROOM ("MFU"), flops / peak / step->seconds, 3);
   tutti_table_number (table, "compute_s", NULL, step->compute, 3);
+  tutti_table_number (table, "host_s", NULL, step->host, 3);
   tutti_table_number (table, "bubble_s", NULL, step->bubble, 3);
   tutti_table_number (table, "exposed_comm_s", TUTTI_IF_ROOM ("exposed (s)"), exposed, 3);
 }
@@ -109,8 +142,9 @@ list_assumptions (const TuttiTraining *training)
 
   g_ptr_array_add (texts, g_strdup ("computation runs at the device's flops times its efficiency, "
                                     "and the optimizer takes no time"));
-  if (training->pp > 1)
-    g_ptr_array_add (texts, g_strdup ("the stages share the work of the output layer evenly"));
+  if (training->schedule == TUTTI_DUALPIPE)
+    g_ptr_array_add (texts,
+                     g_strdup ("the two copies of a chunk add up their gradients in no time"));
   if (training->ep > 1 && training->skew == 0)
     g_ptr_array_add (texts, g_strdup ("all experts get equally many tokens"));
   if (training->ep > 1 && training->skew > 0)
@@ -133,7 +167,9 @@ print_parts (const TuttiTrainingStep *step, GError **error)
 {
   g_autoptr (TuttiTable) table = tutti_table_new ("parts");
 
-  add_part (table, "compute", step->compute, step);
+  add_part (table, "compute", step->compute - step->host, step);
+  if (step->host > 0)
+    add_part (table, "waiting for the host", step->host, step);
   if (step->training.pp > 1)
     add_part (table, "pipeline bubble", step->bubble, step);
   for (TuttiRole role = 0; role < TUTTI_N_ROLES; role++) {
@@ -185,6 +221,7 @@ tutti_steps_table (const GArray *steps, const TuttiTrainingStep *by_default,
 
     tutti_table_add_row (table);
     add_layout (table, step);
+    add_pipeline (table, &step->training, cluster);
     add_times (table, step, cluster);
     if (i == 0 && by_default != NULL)
       tutti_table_number (table, "default_fusion_step_s", NULL, by_default->seconds, 3);

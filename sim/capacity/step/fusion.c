@@ -1,4 +1,4 @@
-/* The first stage ends last, so its gradients decide. With a call's time taken as a straight line
+/* The first chunk ends last, so its gradients decide. With a call's time taken as a straight line
  * in its size, dynamic programming gives the cuts that end soonest, for each number of segments.
  * Those are then simulated. */
 #include "sim/capacity/step/step.h"
@@ -57,18 +57,19 @@ fit_line (const TuttiTraining *training, TuttiTimes *times, gboolean of_experts,
 
 /* Returns: (transfer full): one border more than there are parts. */
 static Border *
-list_borders (const GArray *parts)
+list_borders (const TuttiStages *stages, int n_parts)
 {
-  Border *borders = g_new0 (Border, parts->len + 1);
+  Border *borders = g_new0 (Border, n_parts + 1);
 
-  for (guint i = 1; i <= parts->len; i++) {
-    const TuttiPart *part = &g_array_index (parts, TuttiPart, parts->len - i);
+  for (int i = 1; i <= n_parts; i++) {
+    const TuttiPart *part = stages->parts[n_parts - i];
     borders[i].ready = borders[i - 1].ready;
     for (int phase = TUTTI_FOR_INPUTS; phase < TUTTI_N_PART_PHASES; phase++)
       borders[i].ready += tutti_part_seconds (part, phase);
     for (int kind = 0; kind < 2; kind++)
       borders[i].bytes[kind] =
-          borders[i - 1].bytes[kind] + part->parameters[kind] * TUTTI_NUMBER_BYTES;
+          borders[i - 1].bytes[kind] +
+          part->parameters[kind] * tutti_parameter_bytes (stages->training).reduced;
   }
   return borders;
 }
@@ -145,9 +146,9 @@ gboolean
 tutti_fusion_tune (const TuttiTraining *training, TuttiTimes *times, TuttiTrainingStep *best,
                    TuttiTrainingStep *by_default, GError **error)
 {
-  g_autoptr (GArray) parts = tutti_training_parts (training, times->setup->cluster, 0);
-  g_autofree Border *borders = list_borders (parts);
-  const int n_parts = (int) parts->len;
+  g_autoptr (TuttiStages) stages = tutti_stages_new (training, times->setup->cluster);
+  const int n_parts = stages->chunks[0].last + 1;
+  g_autofree Border *borders = list_borders (stages, n_parts);
   Line lines[2];
 
   by_default->seconds = INFINITY;

@@ -3,6 +3,7 @@
 #include "base/core/arith.h"
 #include "base/core/error.h"
 #include "base/core/workers.h"
+#include "sim/capacity/step/outline.h"
 #include "topologies/description/load.h"
 #include "topologies/network/tiers.h"
 
@@ -55,7 +56,7 @@ add_if_fitting (Lister *lister, const TuttiTraining *training)
     return FALSE;
 
   const TuttiTrainingStep step = { *training,
-                                   .seconds = tutti_training_bound (training, lister->cluster) };
+                                   .seconds = tutti_step_bound (training, lister->cluster, NULL) };
   if (step.seconds <= lister->limit)
     g_array_append_val (lister->steps, step);
   return TRUE;
@@ -76,6 +77,20 @@ vary_savings (Lister *lister, TuttiTraining training)
         most_zero = training.zero - 1;
 }
 
+/* Left open, a stage is cut into chunks only where the fullest stage divides evenly. */
+static void
+vary_chunks (Lister *lister, TuttiTraining training)
+{
+  const int wanted = lister->wanted->vpp;
+  const int a_stage = (training.model->n_layers + training.pp - 1) / training.pp;
+
+  for (int vpp = 1; vpp <= (wanted == TUTTI_OPEN && training.pp > 1 ? a_stage : 1); vpp++) {
+    training.vpp = wanted == TUTTI_OPEN ? vpp : wanted;
+    if (a_stage % vpp == 0 && tutti_training_check (&training, NULL))
+      vary_savings (lister, training);
+  }
+}
+
 static void
 vary_within_stage (Lister *lister, TuttiTraining training)
 {
@@ -88,8 +103,7 @@ vary_within_stage (Lister *lister, TuttiTraining training)
     for (int size = 1; size <= (wanted->micro_batch == TUTTI_OPEN ? MAX_MICRO_BATCH : 1);
          size *= 2) {
       training.micro_batch = wanted->micro_batch == TUTTI_OPEN ? size : wanted->micro_batch;
-      if (tutti_training_check (&training, NULL))
-        vary_savings (lister, training);
+      vary_chunks (lister, training);
     }
   }
 }
@@ -109,7 +123,7 @@ vary_degrees (Lister *lister)
     if (n_devices % each.tp != 0 ||
         (wanted->tp == TUTTI_OPEN ? per_domain % each.tp != 0 : each.tp != wanted->tp))
       continue;
-    for (each.pp = 1; each.pp <= wanted->model->n_layers; each.pp++) {
+    for (each.pp = 1; each.pp <= wanted->model->n_layers + 2; each.pp++) {
       const int rest = n_devices / each.tp / each.pp;
       if (!admits (wanted->pp, each.pp) || n_devices / each.tp % each.pp != 0)
         continue;

@@ -1,35 +1,94 @@
 #include "sim/capacity/step/stages.h"
 
 #include <math.h>
+#include <string.h>
 
-/* The last stage holds the head, but every stage gets an equal share of its work. */
-static TuttiPart
-head_share (const TuttiTraining *training, const TuttiCluster *cluster, int stage)
+static const TuttiPart *
+keep_part (TuttiStages *stages, TuttiPart part)
 {
-  const TuttiPart head = tutti_head_part (training, cluster);
-  TuttiPart part = stage == training->pp - 1 ? head : (TuttiPart){ 0 };
-
-  for (int phase = 0; phase < TUTTI_N_PART_PHASES; phase++)
-    part.costs[TUTTI_FEED][phase].seconds = head.costs[TUTTI_FEED][phase].seconds / training->pp;
-  return part;
+  g_ptr_array_add (stages->distinct_parts, g_memdup2 (&part, sizeof part));
+  return stages->distinct_parts->pdata[stages->distinct_parts->len - 1];
 }
 
-GArray *
-tutti_training_parts (const TuttiTraining *training, const TuttiCluster *cluster, int stage)
+/* Padding may make equal layers differ, which costs only time. */
+static gboolean
+layers_match (const void *a, const void *b)
 {
-  const TuttiLanguageModel *model = training->model;
-  const TuttiPart embedding = tutti_embedding_part (training, cluster);
-  const TuttiPart head = head_share (training, cluster, stage);
-  GArray *parts = g_array_new (FALSE, FALSE, sizeof (TuttiPart));
+  return memcmp (a, b, sizeof (TuttiLayer)) == 0;
+}
 
-  if (stage == 0)
-    g_array_append_val (parts, embedding);
-  for (int layer = stage * model->n_layers / training->pp;
-       layer < (stage + 1) * model->n_layers / training->pp; layer++) {
-    const TuttiPart part = tutti_layer_part (training, cluster, &model->layers[layer]);
-    g_array_append_val (parts, part);
+static void
+list_parts (TuttiStages *stages, const TuttiCluster *cluster)
+{
+  const TuttiTraining *training = stages->training;
+  const TuttiLayer *layers = training->model->layers;
+
+  stages->parts[0] = keep_part (stages, tutti_embedding_part (training, cluster));
+  for (int i = 0; i < training->model->n_layers; i++)
+    stages->parts[i + 1] =
+        i > 0 && layers_match (&layers[i], &layers[i - 1])
+            ? stages->parts[i]
+            : keep_part (stages, tutti_layer_part (training, cluster, &layers[i]));
+  stages->parts[stages->n_parts - 1] = keep_part (stages, tutti_head_part (training, cluster));
+}
+
+static double
+all_seconds (const TuttiPart *part)
+{
+  double seconds = 0;
+
+  for (TuttiPartPhase phase = 0; phase < TUTTI_N_PART_PHASES; phase++)
+    seconds += tutti_part_seconds (part, phase);
+  return seconds;
+}
+
+/* Gives each layer to the place that has least to do. A tie goes to the later one, which holds
+ * fewer micro-batches. */
+static void
+deal_layers (int n_layers, int n_places, int stride, int *counts, double first, double last)
+{
+  for (; n_layers > 0; n_layers--) {
+    double least = INFINITY;
+    int best = 0;
+
+    for (int i = 0; i < n_places * stride; i += stride) {
+      const double load =
+          counts[i] + (i == 0 ? first : 0) + (i + stride == n_places * stride ? last : 0);
+      if (load <= least) {
+        least = load;
+        best = i;
+      }
+    }
+    counts[best]++;
   }
-  return g_array_append_val (parts, head);
+}
+
+/* Layers that divide are shared out equally, as frameworks do. Others are balanced with the ends
+ * of the model: first over the stages, and then over each stage's chunks. */
+static void
+count_layers (const TuttiStages *stages, int *counts)
+{
+  const TuttiTraining *training = stages->training;
+  const int n_layers = training->model->n_layers, pp = training->pp, vpp = training->vpp;
+  double first = 0, last = 0, mean = 0;
+
+  if (n_layers % (pp * vpp) != 0) {
+    for (int i = 1; i <= n_layers; i++)
+      mean += all_seconds (stages->parts[i]) / n_layers;
+    /* The embedding's weights count for something, however quick it is. */
+    first = MAX (all_seconds (stages->parts[0]) / mean, 0.01);
+    last = all_seconds (stages->parts[n_layers + 1]) / mean;
+  }
+  if (training->n_stage_layers > 0)
+    memcpy (counts, training->stage_layers, training->n_stage_layers * sizeof *counts);
+  else
+    deal_layers (n_layers, pp, 1, counts, first, last);
+  for (int stage = 0; stage < pp && training->n_stage_layers <= pp; stage++) {
+    const int n_own = counts[stage];
+    counts[stage] = 0;
+    deal_layers (n_own, vpp, pp, counts + stage, stage == 0 ? first : 0,
+                 stage == pp - 1 ? last : 0);
+  }
 }
 
 static double
@@ -39,111 +98,100 @@ bytes_of (const TuttiPart *part)
 }
 
 /* A segment ends at the border between parts that is nearest to its percentage. */
-GArray *
-tutti_training_buckets (const TuttiTraining *training, const GArray *parts)
+static void
+fill_buckets (const TuttiStages *stages, TuttiChunk *chunk)
 {
-  const TuttiFusion *fusion = &training->fusion;
-  const TuttiPart *all = (const TuttiPart *) parts->data;
-  GArray *buckets = g_array_new (FALSE, FALSE, sizeof (TuttiBucket));
-  TuttiBucket open = { .last = (int) parts->len - 1 };
-  double total = 0, passed = 0, border = fusion->percents[0];
+  const TuttiFusion *fusion = &stages->training->fusion;
+  const TuttiPart *const *parts = stages->parts;
+  TuttiBucket open = { .last = chunk->last };
+  double total = 0, passed = 0, in_open = 0, border = fusion->percents[0];
   int segment = 0;
 
-  for (guint i = 0; i < parts->len; i++)
-    total += bytes_of (&all[i]);
-  for (open.first = open.last; open.first >= 0; open.first--) {
+  chunk->buckets = g_array_new (FALSE, FALSE, sizeof (TuttiBucket));
+  for (int i = chunk->first; i <= chunk->last; i++)
+    total += bytes_of (parts[i]);
+  for (open.first = open.last; open.first >= chunk->first; open.first--) {
+    const gboolean has_more = open.first > chunk->first;
+
     for (int i = 0; i < 2; i++)
-      open.bytes[i] += all[open.first].parameters[i] * TUTTI_NUMBER_BYTES;
-    passed += bytes_of (&all[open.first]);
+      open.parameters[i] += parts[open.first]->parameters[i];
+    passed += bytes_of (parts[open.first]);
+    in_open += bytes_of (parts[open.first]);
 
     const double reach =
-        open.first > 0 ? 100 * (passed + bytes_of (&all[open.first - 1]) / 2) / total : INFINITY;
+        has_more ? 100 * (passed + bytes_of (parts[open.first - 1]) / 2) / total : INFINITY;
     const gboolean is_full = fusion->n_segments > 0
                                  ? reach >= border
-                                 : open.bytes[0] + open.bytes[1] >= (double) training->bucket_bytes;
-    if (open.first > 0 && (!is_full || passed == 0))
+                                 : in_open >= (double) stages->training->bucket_bytes;
+    if (has_more && (!is_full || passed == 0))
       continue;
-    g_array_append_val (buckets, open);
+    g_array_append_val (chunk->buckets, open);
     open = (TuttiBucket){ open.first, .last = open.first - 1 };
+    in_open = 0;
     while (border <= reach && ++segment < fusion->n_segments)
       border += fusion->percents[segment];
   }
-  return buckets;
 }
 
-static double
-activation_bytes (const GArray *parts, int n_in_flight)
+TuttiStages *
+tutti_stages_new (const TuttiTraining *training, const TuttiCluster *cluster)
 {
-  double kept = 0, passing = 0;
+  const int n_parts = training->model->n_layers + 2, n_chunks = training->pp * training->vpp;
+  g_autofree int *counts = g_new0 (int, n_chunks);
+  TuttiStages *stages = g_new (TuttiStages, 1);
 
-  for (const TuttiPart *part = (const TuttiPart *) parts->data;
-       part < (const TuttiPart *) parts->data + parts->len; part++) {
-    kept += part->activations;
-    passing = MAX (passing, part->workspace);
+  *stages = (TuttiStages){ training,
+                           tutti_training_pipeline (training),
+                           n_parts,
+                           g_new (const TuttiPart *, n_parts),
+                           g_new (TuttiChunk, n_chunks),
+                           g_ptr_array_new_with_free_func (g_free) };
+  list_parts (stages, cluster);
+  count_layers (stages, counts);
+  for (int i = 0, first = 0; i < n_chunks; first = stages->chunks[i++].last + 1) {
+    stages->chunks[i] =
+        (TuttiChunk){ first, .last = first + counts[i] + (i == 0) + (i == n_chunks - 1) - 1 };
+    fill_buckets (stages, &stages->chunks[i]);
   }
-  return kept * n_in_flight + passing;
+  return stages;
 }
 
-static TuttiMemory
-stage_memory (const TuttiTraining *training, const TuttiCluster *cluster, int stage)
+void
+tutti_stages_free (TuttiStages *stages)
 {
-  g_autoptr (GArray) parts = tutti_training_parts (training, cluster, stage);
-  g_autoptr (GArray) buckets = tutti_training_buckets (training, parts);
-  double whole = 0, shard = 0, largest = 0;
-
-  for (guint i = 0; i < buckets->len; i++) {
-    const double *bytes = g_array_index (buckets, TuttiBucket, i).bytes;
-    whole += bytes[0] + bytes[1];
-    shard += bytes[0] / tutti_training_replicas (training, FALSE).size +
-             bytes[1] / tutti_training_replicas (training, TRUE).size;
-    largest = MAX (largest, bytes[0] + bytes[1]);
-  }
-
-  /* Of what is sharded, one bucket is in use and another on its way. */
-  const double sharded = MIN (shard + 2 * largest, whole);
-  const TuttiParameterBytes each = tutti_parameter_bytes (training);
-  TuttiMemory memory = {
-    .weights = (training->zero >= 3 ? sharded : whole) / TUTTI_NUMBER_BYTES * each.weight,
-    .gradients = (training->zero >= 2 ? sharded : whole) / TUTTI_NUMBER_BYTES * each.gradient,
-    .optimizer = (training->zero >= 1 ? shard : whole) / TUTTI_NUMBER_BYTES * each.optimizer,
-    .activations = activation_bytes (
-        parts, MIN (training->pp - stage, tutti_training_micro_batches (training))),
-  };
-  memory.total = memory.weights + memory.gradients + memory.optimizer + memory.activations;
-  return memory;
+  for (int i = 0; i < tutti_pipeline_chunks (&stages->pipeline); i++)
+    g_array_unref (stages->chunks[i].buckets);
+  g_ptr_array_unref (stages->distinct_parts);
+  g_free (stages->chunks);
+  g_free (stages->parts);
+  g_free (stages);
 }
 
-TuttiMemory
-tutti_training_memory (const TuttiTraining *training, const TuttiCluster *cluster)
+int
+tutti_stages_count_layers (const TuttiStages *stages, int chunk)
 {
-  TuttiMemory most = { 0 };
-
-  for (int stage = 0; stage < training->pp; stage++) {
-    const TuttiMemory memory = stage_memory (training, cluster, stage);
-    if (memory.total > most.total)
-      most = memory;
-  }
-  return most;
+  return MIN (stages->chunks[chunk].last, stages->n_parts - 2) -
+         MAX (stages->chunks[chunk].first, 1) + 1;
 }
 
-/* A stage does all of its work after the first micro-batch has reached it, and before the last has
- * returned. */
 double
-tutti_training_bound (const TuttiTraining *training, const TuttiCluster *cluster)
+tutti_stages_shard (const TuttiStages *stages, const double parameters[2])
 {
-  double before = 0, most = 0;
+  return parameters[0] / tutti_training_shards (stages->training, FALSE).size +
+         parameters[1] / tutti_training_shards (stages->training, TRUE).size;
+}
 
-  for (int stage = 0; stage < training->pp; stage++) {
-    g_autoptr (GArray) parts = tutti_training_parts (training, cluster, stage);
-    double own = 0;
+double
+tutti_stages_updated (const TuttiStages *stages, int stage)
+{
+  double own[2] = { 0, 0 };
 
-    for (guint i = 0; i < parts->len; i++) {
-      const TuttiPart *part = &g_array_index (parts, TuttiPart, i);
-      for (int phase = 0; phase < TUTTI_N_PART_PHASES; phase++)
-        own += tutti_part_seconds (part, phase);
-    }
-    most = MAX (most, before + own * tutti_training_micro_batches (training));
-    before += own;
-  }
-  return most;
+  for (int i = 0, chunk; (chunk = tutti_pipeline_held (&stages->pipeline, stage, i)) >= 0; i++)
+    for (int part = stages->chunks[chunk].first; part <= stages->chunks[chunk].last; part++)
+      for (int kind = 0; kind < 2; kind++)
+        own[kind] += stages->parts[part]->parameters[kind];
+  if (stages->training->zero == 0)
+    return own[0] + own[1];
+  /* DualPipe's two copies of a chunk are replicas too. */
+  return tutti_stages_shard (stages, own) / (stages->pipeline.kind == TUTTI_DUALPIPE ? 2 : 1);
 }

@@ -1,27 +1,37 @@
-/* What each stage of a pipeline holds. */
+/* How a model is cut into the chunks of a pipeline, and their gradients into buckets. */
 #pragma once
 
 #include "sim/capacity/parts.h"
 
-/* Returns: (transfer full): an array of the TuttiPart of @stage, first to last. */
-GArray *tutti_training_parts (const TuttiTraining *training, const TuttiCluster *cluster,
-                              int stage);
-
 /* Consecutive parts whose gradients travel together. */
 typedef struct {
   int first, last;
-  double bytes[2]; /* as in a part's parameters */
+  double parameters[2]; /* as in a part */
 } TuttiBucket;
 
-/* Returns: (transfer full): an array of TuttiBucket, in the order of the backward pass. */
-GArray *tutti_training_buckets (const TuttiTraining *training, const GArray *parts);
-
-/* Bytes of the fullest device. */
 typedef struct {
-  double weights, gradients, optimizer, activations, total;
-} TuttiMemory;
+  int first, last; /* parts; none if @last is before @first */
+  GArray *buckets; /* of TuttiBucket, in the order of the backward pass */
+} TuttiChunk;
 
-TuttiMemory tutti_training_memory (const TuttiTraining *training, const TuttiCluster *cluster);
+typedef struct {
+  const TuttiTraining *training;
+  TuttiPipeline pipeline;
+  int n_parts;
+  const TuttiPart **parts; /* the embedding, the layers and the head; equal layers share one */
+  TuttiChunk *chunks;
+  GPtrArray *distinct_parts;
+} TuttiStages;
 
-/* Returns: seconds that the step cannot beat, even with free communication. */
-double tutti_training_bound (const TuttiTraining *training, const TuttiCluster *cluster);
+/* Borrows @training, which is checked. */
+TuttiStages *tutti_stages_new (const TuttiTraining *training, const TuttiCluster *cluster);
+void tutti_stages_free (TuttiStages *stages);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiStages, tutti_stages_free)
+
+int tutti_stages_count_layers (const TuttiStages *stages, int chunk);
+
+/* Returns: those of @parameters that one device keeps if they are sharded. */
+double tutti_stages_shard (const TuttiStages *stages, const double parameters[2]);
+
+/* Returns: the parameters whose optimizer's state a device of @stage keeps. */
+double tutti_stages_updated (const TuttiStages *stages, int stage);

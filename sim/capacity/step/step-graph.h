@@ -1,24 +1,15 @@
-/* Writes a training step as a workload, with a program for each stage of a 1F1B pipeline. */
+/* Writes a training step as a workload, with a program for each stage of the pipeline. */
 #pragma once
 
 #include "sim/capacity/step/stages.h"
 #include "sim/workload/workload.h"
 
-typedef enum {
-  TUTTI_TP,
-  TUTTI_CP,
-  TUTTI_EP,
-  TUTTI_DP,
-  TUTTI_EDP,
-  TUTTI_PP,
-  TUTTI_N_ROLES
-} TuttiRole;
+/* The step follows @pipeline, whatever the batch. Its communicators are named by their roles. With
+ * @merges, one action stands for equal calls of a pass. Gives in @host_wait the most seconds by
+ * which a stage's host takes longer than its device. */
+TuttiWorkload *tutti_step_graph_write (const TuttiStages *stages, const TuttiPipeline *pipeline,
+                                       const TuttiCluster *cluster, gboolean merges,
+                                       double *host_wait);
 
-/* The names of the workload's communicators. */
-extern const char *const tutti_role_names[];
-
-TuttiShape tutti_role_shape (const TuttiTraining *training, TuttiRole role);
-
-/* The step has @n_micro_batches, whatever the batch. */
-TuttiWorkload *tutti_step_graph_write (const TuttiTraining *training, const TuttiCluster *cluster,
-                                       int n_micro_batches);
+/* Returns: (transfer full): a short step, which makes every call that the real one does. */
+TuttiWorkload *tutti_step_graph_short (const TuttiTraining *training, const TuttiCluster *cluster);

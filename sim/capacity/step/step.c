@@ -3,21 +3,34 @@
 #include "sim/budgets.h"
 
 static gboolean
-replay_step (const TuttiTraining *training, TuttiTimes *times, int n_micro_batches,
+is_exact (const TuttiTimes *times)
+{
+  return !times->estimates && times->setup->fold == TUTTI_FOLD_OFF;
+}
+
+static gboolean
+replay_step (const TuttiStages *stages, const TuttiPipeline *pipeline, TuttiTimes *times,
              TuttiTrainingStep *step, GError **error)
 {
   const TuttiCluster *cluster = times->setup->cluster;
-  g_autoptr (TuttiWorkload) workload = tutti_step_graph_write (training, cluster, n_micro_batches);
+  double host_wait;
+  g_autoptr (TuttiWorkload) workload =
+      tutti_step_graph_write (stages, pipeline, cluster, !is_exact (times), &host_wait);
   g_autoptr (TuttiReplay) replay =
       tutti_workload_check (workload, error) ? tutti_replay (workload, times, error) : NULL;
 
   if (replay == NULL)
     return FALSE;
-  *step = (TuttiTrainingStep){ *training,
+
+  const double compute = pipeline->n_stages == 1
+                             ? replay->free_seconds
+                             : MIN (replay->compute_seconds + host_wait, replay->free_seconds);
+  *step = (TuttiTrainingStep){ *stages->training,
                                cluster->nodes,
                                replay->seconds,
-                               replay->compute_seconds,
-                               MAX (replay->free_seconds - replay->compute_seconds, 0),
+                               compute,
+                               replay->free_seconds - compute,
+                               host_wait > 0 ? MAX (compute - replay->compute_seconds, 0) : 0,
                                .limit = replay->limit,
                                .shortcuts = replay->shortcuts };
   for (int role = 0; role < TUTTI_N_ROLES; role++) {
@@ -43,6 +56,7 @@ extrapolate (TuttiTrainingStep *step, const TuttiTrainingStep *shorter, int n_mo
 
   extend (&step->seconds, shorter->seconds, n_more);
   extend (&step->compute, shorter->compute, n_more);
+  extend (&step->host, shorter->host, n_more);
   extend (&step->bubble, shorter->bubble, n_more);
   step->bubble = MAX (step->bubble, 0);
   step->seconds = MAX (step->seconds, step->compute + step->bubble);
@@ -58,23 +72,32 @@ extrapolate (TuttiTrainingStep *step, const TuttiTrainingStep *shorter, int n_mo
   step->shortcuts |= TUTTI_REPEATED_MICRO_BATCHES;
 }
 
-/* A full pipeline repeats itself once for as many micro-batches as it has stages. */
+/* Passes that move weights or gradients are written bucket by bucket. */
+static double
+count_passes (const TuttiTraining *training)
+{
+  return (double) tutti_training_micro_batches (training) *
+         (tutti_training_frees_gradients (training) ? training->model->n_layers
+                                                    : training->pp * training->vpp);
+}
+
 gboolean
 tutti_step_predict (const TuttiTraining *training, TuttiTimes *times, TuttiTrainingStep *step,
                     GError **error)
 {
-  const int all = tutti_training_micro_batches (training), period = training->pp;
-  const int few = 2 * period + all % period;
-  const gboolean is_affordable =
-      !times->estimates && (times->setup->fold == TUTTI_FOLD_OFF ||
-                            (double) all * training->model->n_layers <= TUTTI_MAX_LAYER_PASSES);
+  g_autoptr (TuttiStages) stages = tutti_stages_new (training, times->setup->cluster);
+  int n_periods;
+  TuttiPipeline pipeline = tutti_pipeline_shorten (&stages->pipeline, &n_periods);
   TuttiTrainingStep shorter;
 
-  if (is_affordable || all <= 2 * few + period)
-    return replay_step (training, times, all, step, error);
-  if (!replay_step (training, times, few, &shorter, error) ||
-      !replay_step (training, times, few + period, step, error))
+  if (n_periods == 0 || is_exact (times) ||
+      (!times->estimates && count_passes (training) <= TUTTI_MAX_STEP_PASSES))
+    return replay_step (stages, &stages->pipeline, times, step, error);
+  if (!replay_step (stages, &pipeline, times, &shorter, error))
     return FALSE;
-  extrapolate (step, &shorter, (all - few) / period - 1);
+  pipeline.n_micro_batches += pipeline.n_stages;
+  if (!replay_step (stages, &pipeline, times, step, error))
+    return FALSE;
+  extrapolate (step, &shorter, n_periods - 1);
   return TRUE;
 }

@@ -1,6 +1,7 @@
 /* Predicts one training step. */
 #pragma once
 
+#include "sim/capacity/step/memory.h"
 #include "sim/capacity/step/step-graph.h"
 #include "sim/workload/replay.h"
 
@@ -10,6 +11,7 @@ typedef struct {
   int nodes;
   double seconds;
   double compute, bubble; /* with all that is exposed, they make up the step */
+  double host;            /* the part of @compute in which the device waits for its host */
   struct {
     TuttiVolume volume;
     double exposed;

@@ -2,9 +2,12 @@
 #include "base/core/error.h"
 #include "base/text/names.h"
 #include "base/text/rows.h"
+#include "sim/workload/pipeline.h"
 #include "sim/workload/readers/readers.h"
 
 #include <string.h>
+
+#include <math.h>
 
 enum { N_FIELDS = 12, FIRST_PHASE_FIELD = 2, FIELDS_A_PHASE = 3, NO_CALL = -1 };
 
@@ -111,6 +114,13 @@ read_header (Reader *reader, GError **error)
   return TRUE;
 }
 
+static TuttiPipeline
+pipeline_of (const Reader *reader)
+{
+  return (TuttiPipeline){ TUTTI_1F1B, (int) reader->keys[KEY_PP], (int) reader->keys[KEY_VPP],
+                          (int) reader->keys[KEY_GA] };
+}
+
 static gboolean
 make_groups (Reader *reader, GError **error)
 {
@@ -123,6 +133,10 @@ make_groups (Reader *reader, GError **error)
                          "tensor groups of %d, expert groups of %d and %d stages do not divide %d "
                          "ranks; change all_gpus, or without it the number of nodes",
                          tp, ep, pp, n);
+
+  const TuttiPipeline pipeline = pipeline_of (reader);
+  if (pp > 1 && !tutti_pipeline_check (&pipeline, error))
+    return FALSE;
 
   const TuttiShape shapes[N_GROUPS] = {
     { tp, 1 }, { n / tp / pp, tp }, { ep, tp }, { n / tp / pp / ep, tp * ep }, { pp, n / pp }
@@ -236,6 +250,18 @@ add_time (Reader *reader, TuttiActionKind kind, double seconds, TuttiActionId af
   return tutti_workload_add (reader->workload, 0, (TuttiAction){ kind, .seconds = seconds }, after);
 }
 
+/* Returns: how long a stage with so much to compute waits for the others. */
+static double
+find_bubble (const TuttiPipeline *pipeline, double forwards, double backwards)
+{
+  const double n_passes = (double) pipeline->n_micro_batches * pipeline->vpp;
+  g_autofree TuttiPassSeconds *seconds = g_new (TuttiPassSeconds, tutti_pipeline_chunks (pipeline));
+
+  for (int i = 0; i < tutti_pipeline_chunks (pipeline); i++)
+    seconds[i] = (TuttiPassSeconds){ { forwards / n_passes, backwards / n_passes } };
+  return fmax (tutti_pipeline_time (pipeline, seconds, NULL) - forwards - backwards, 0);
+}
+
 /* The rows are one stage's. */
 static TuttiActionId
 add_pipeline (Reader *reader)
@@ -245,18 +271,18 @@ add_pipeline (Reader *reader)
                                  ? tutti_workload_plain_call (reader->workload, PP, TUTTI_SENDRECV,
                                                               reader->keys[KEY_PP_BYTES])
                                  : NO_CALL;
-  double seconds = 0;
+  const TuttiPipeline pipeline = pipeline_of (reader);
+  double seconds[2] = { 0, 0 };
 
   for (guint i = 0; i < reader->rows->len; i++)
     for (Phase phase = 0; phase < N_PHASES; phase++)
-      seconds += g_array_index (reader->rows, Row, i).seconds[phase];
-  tutti_workload_assume (reader->workload,
-                         "one stage stands for the pipeline, with a bubble of (pp "
-                         "- 1) / (ga x vpp) of its computation");
+      seconds[phase != FORWARD] += g_array_index (reader->rows, Row, i).seconds[phase];
+  tutti_workload_assume (
+      reader->workload,
+      "one stage stands for the pipeline, with the bubble that 1F1B gives equal stages");
 
   TuttiActionId last =
-      add_time (reader, TUTTI_ACTION_DELAY,
-                seconds * (double) (reader->keys[KEY_PP] - 1) / (double) n_chunks, 0);
+      add_time (reader, TUTTI_ACTION_DELAY, find_bubble (&pipeline, seconds[0], seconds[1]), 0);
   for (uint64_t i = 0; i < MIN (2 * n_chunks, TUTTI_MAX_ACTIONS); i++)
     last = add_call (reader, stage_transfer, last);
   return last;

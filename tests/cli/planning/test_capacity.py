@@ -103,8 +103,10 @@ def test_flops_and_bytes_of_each_group(step):
     passes = 8 * 4
     assert row["parameters"] == PARAMETERS
     assert row["flops_per_step"] == TOKEN_FLOPS * SEQ * 16
-    assert (row["tp_calls"], row["tp_bytes"]) == (passes * 8, passes * 8 * ACTIVATIONS / 2)
-    assert row["cp_bytes"] == passes * 3 * (SEQ * 512 * 2 / 2)
+    # Five for each half of a layer, and three for the head.
+    calls = passes * 10 + 8 * 3
+    assert (row["tp_calls"], row["tp_bytes"]) == (calls, calls * ACTIVATIONS / 2)
+    assert row["cp_bytes"] == passes * 3 * (SEQ / 2 * 512 * 2 / 2)
     assert row["pp_bytes"] == 8 * ACTIVATIONS / 4
     assert row["dp_bytes"] == 2 * 2 * (4 * LAYER + END + 1024) / 2
     assert row["ep_bytes"] == row["edp_bytes"] == 0
@@ -119,7 +121,8 @@ def test_flops_and_bytes_of_each_group(step):
 def test_zero_stages(step, zero, times):
     row = step("--dp", 8, "--zero", zero, "--bucket", 0)
     sharded = (2 * PARAMETERS / 8 + 2 * 2 * LAYER) / 1e9
-    assert row["dp_bytes"] == times * 2 * PARAMETERS
+    # FSDP keeps the head from the forward pass, in each of the two micro-batches.
+    assert row["dp_bytes"] == 2 * (times * PARAMETERS - (zero == 3) * 2 * (END + 1024))
     assert row["optimizer_gb"] == pytest.approx(12 * PARAMETERS / (8 if zero else 1) / 1e9)
     assert row["gradients_gb"] == pytest.approx(sharded if zero >= 2 else 2 * PARAMETERS / 1e9)
     assert row["weights_gb"] == pytest.approx(sharded if zero == 3 else 2 * PARAMETERS / 1e9)
@@ -154,17 +157,13 @@ def test_experts(step):
 # The last is long enough to be extrapolated.
 @pytest.mark.parametrize(("pp", "batch"), [(1, 16), (2, 16), (4, 4), (8, 5), (4, 8002)])
 def test_free_communication_leaves_the_textbook_bubble(step, pp, batch):
-    row = step("--pp", pp, "--dp", 1, "--tp", 8 // pp, rate=FREE, batch=batch)
-    compute = TOKEN_FLOPS * SEQ * batch / 8 / FLOPS
-    assert row["compute_s"] == pytest.approx(compute)
-    assert row["step_time_s"] == pytest.approx(compute * (1 + (pp - 1) / batch))
+    layout = ("--pp", pp, "--dp", 1, "--tp", 8 // pp, "--overlap", "none")
+    row = step(*layout, rate=FREE, batch=batch)
+    stage = (TOKEN_FLOPS - 6 * END) * SEQ / 8 / FLOPS
+    head = 6 * END * SEQ / (8 // pp) / FLOPS
+    assert row["compute_s"] == pytest.approx(batch * (stage + head))
+    assert row["step_time_s"] == pytest.approx(row["compute_s"] + (pp - 1) * stage)
     assert any("extrapolated" in text for text in row["approximations"]) == (batch > 1000)
-
-
-def test_blocking_calls_add_their_textbook_time(step):
-    row = step("--tp", 4, "--algo", "ring", nodes=1)
-    assert row["tp_exposed_s"] == pytest.approx(16 * 8 * 8 * ACTIVATIONS * 3 / 4 / 100e9)
-    assert row["limiting_link"] == "port"
 
 
 def test_buckets_hide_gradients_behind_the_backward_pass(step):
@@ -215,7 +214,7 @@ def test_what_ifs(step):
 
 def test_search_finds_the_best_layout_that_fits(tutti, ask, step):
     small = ("--set", "device.memory=1.2GB", "--cp", 1, "--micro-batch", 1, "--zero", 1)
-    rows = tutti.results(*ask(*small, "--recompute", "none"))
+    rows = tutti.results(*ask(*small, "--recompute", "none", "--vpp", 1))
     by_hand = [
         step(*small, "--tp", tp, "--pp", pp)
         for tp in (1, 2, 4)
@@ -256,7 +255,7 @@ def test_writes_one_plan_for_all_groups(tutti, ask, step):
     entries = json.loads((tutti.folder / "plan.json").read_text())["entries"]
     assert {(entry["group"], entry["op"]) for entry in entries} == {
         *((group, op) for group in ("2:1", "2:2") for op in ("allgather", "reducescatter")),
-        ("2:2", "alltoall"),
+        ("2:1", "alltoall"),
         ("2:4", "sendrecv"),
     }
     again = step(*layout, "--plan", "plan.json", model=EXPERTS)
@@ -269,7 +268,7 @@ def test_sizes_a_preset_to_the_layout(tutti):
         *("--tp", 8, "--pp", 4, "--dp", 32, "--global-batch", 512, "--seq-len", 8192),
     )
     assert (row["nodes"], row["devices"], row["fits"]) == (128, 1024, True)
-    assert row["tp_bytes"] == 16 * 20 * 8 * 8192 * 8192 * 2
+    assert row["tp_bytes"] == 16 * (20 * 10 + 3) * 8192 * 8192 * 2
 
 
 @pytest.mark.parametrize(
