@@ -6,8 +6,8 @@ static int
 show (const char *what, const TuttiAnswer *answer)
 {
   if (answer != NULL)
-    printf ("%s: %s takes %.1f us; the bound is %.1f us\n", what, answer->algo, answer->time_us,
-            answer->bound_us);
+    printf ("%s: %s takes %.1f us (%.1f to %.1f); the bound is %.1f us\n", what, answer->algo,
+            answer->time_us, answer->time_low_us, answer->time_high_us, answer->bound_us);
   return answer != NULL;
 }
 

@@ -88,7 +88,7 @@ list_choices (const TuttiWorkload *workload, const TuttiReplay *replay)
 
 static gboolean
 print_replay (const TuttiOptions *options, const TuttiWorkload *workload, const TuttiReplay *replay,
-              GError **error)
+              TuttiTimeInterval interval, GError **error)
 {
   g_autoptr (TuttiTable) table = tutti_results_new ();
   g_autoptr (TuttiTable) calls = list_calls (workload, replay);
@@ -102,10 +102,12 @@ print_replay (const TuttiOptions *options, const TuttiWorkload *workload, const 
   tutti_table_integer (table, "ranks", "ranks", workload->n_ranks);
   add_counts (table, workload);
   tutti_table_number (table, "time_us", "time (us)", replay->seconds * 1e6, 2);
+  tutti_results_show_interval (table, interval);
   tutti_table_number (table, "compute_us", "compute (us)", replay->compute_seconds * 1e6, 2);
   tutti_table_number (table, "exposed_comm_us", "exposed (us)",
                       MAX (replay->seconds - replay->free_seconds, 0) * 1e6, 2);
   tutti_results_caveats (table, replay->limit, replay->shortcuts, texts);
+  tutti_results_interval (table, interval);
   if (options->format == TUTTI_FORMAT_JSON) {
     g_autoptr (TuttiTable) choices = list_choices (workload, replay);
     tutti_table_nest (table, calls);
@@ -140,7 +142,8 @@ run_replay (TuttiOptions *options, GError **error)
   g_autoptr (TuttiTimes) times = tutti_times_new (&setup, FALSE);
   tutti_progress (0, "replaying");
   g_autoptr (TuttiReplay) replay = tutti_replay (workload, times, error);
-  return replay != NULL && print_replay (options, workload, replay, error);
+  return replay != NULL && print_replay (options, workload, replay,
+                                         tutti_replay_interval (replay, workload, times), error);
 }
 
 const TuttiCommand tutti_replay_command = {

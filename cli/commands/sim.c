@@ -18,11 +18,13 @@ simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how,
   g_autoptr (TuttiJob) job = tutti_study_job (study, index, error);
   if (job == NULL || !tutti_simulate (job, how, &prediction, error))
     return FALSE;
+
+  const TuttiErrorSources sources = tutti_error_sources (job, &prediction);
   tutti_engine_warn (job);
   tutti_results_begin (table, job);
-  tutti_results_time (table, job, prediction.seconds);
+  tutti_results_predicted_time (table, job, &sources);
   tutti_results_bound (table, job);
-  tutti_results_end_prediction (table, job, &prediction);
+  tutti_results_end_prediction (table, job, &prediction, &sources);
   if (how->explainer != NULL)
     tutti_results_explain (table, job, how->explainer, format, explanations);
   return TRUE;

@@ -33,7 +33,7 @@ add_extrapolation (TuttiTable *table, const TuttiJob *job)
     if (!g_strv_contains ((const char *const *) operators, tutti_operator_names[job->request.op]))
       beyond[n] = "op";
   }
-  tutti_table_names (table, "beyond_calibration", TUTTI_IF_ROOM ("beyond calibration"), beyond);
+  tutti_table_names (table, "beyond_calibration", TUTTI_IF_ROOM ("beyond"), beyond);
 }
 
 static void
@@ -75,6 +75,46 @@ tutti_results_begin (TuttiTable *table, const TuttiJob *job)
 }
 
 void
+tutti_results_show_interval (TuttiTable *table, TuttiTimeInterval interval)
+{
+  tutti_table_range (table, "interval", "80 % interval", interval.low * 1e6, interval.high * 1e6);
+}
+
+void
+tutti_results_interval (TuttiTable *table, TuttiTimeInterval interval)
+{
+  tutti_table_number (table, "time_low_us", NULL, interval.low * 1e6, 2);
+  tutti_table_number (table, "time_high_us", NULL, interval.high * 1e6, 2);
+}
+
+static void
+add_time (TuttiTable *table, double seconds)
+{
+  tutti_table_number (table, "time_us", "time (us)", seconds * 1e6, 2);
+}
+
+static void
+add_bandwidths (TuttiTable *table, const TuttiRequest *request, double seconds)
+{
+  const uint64_t bytes = request->bytes;
+  const double rate = bytes > 0 ? (double) bytes / seconds / 1e9 : 0;
+  const double factor = tutti_operator_bus_factor (request->op, request->shape.size);
+
+  tutti_table_number (table, "algbw_gbs", TUTTI_IF_WIDE ("algbw (GB/s)"), rate, 2);
+  tutti_table_number (table, "busbw_gbs", TUTTI_IF_ROOM ("busbw (GB/s)"),
+                      factor > 0 ? rate * factor : 0, 2);
+}
+
+void
+tutti_results_predicted_time (TuttiTable *table, const TuttiJob *job,
+                              const TuttiErrorSources *sources)
+{
+  add_time (table, sources->seconds);
+  tutti_results_show_interval (table, tutti_time_interval (&job->cluster->uncertainty, sources));
+  add_bandwidths (table, &job->request, sources->seconds);
+}
+
+void
 tutti_results_time (TuttiTable *table, const TuttiJob *job, double seconds)
 {
   tutti_results_request_time (table, &job->request, seconds);
@@ -83,14 +123,8 @@ tutti_results_time (TuttiTable *table, const TuttiJob *job, double seconds)
 void
 tutti_results_request_time (TuttiTable *table, const TuttiRequest *request, double seconds)
 {
-  const uint64_t bytes = request->bytes;
-  const double rate = bytes > 0 ? (double) bytes / seconds / 1e9 : 0;
-  const double factor = tutti_operator_bus_factor (request->op, request->shape.size);
-
-  tutti_table_number (table, "time_us", "time (us)", seconds * 1e6, 2);
-  tutti_table_number (table, "algbw_gbs", TUTTI_IF_WIDE ("algbw (GB/s)"), rate, 2);
-  tutti_table_number (table, "busbw_gbs", TUTTI_IF_ROOM ("busbw (GB/s)"),
-                      factor > 0 ? rate * factor : 0, 2);
+  add_time (table, seconds);
+  add_bandwidths (table, request, seconds);
 }
 
 static void
@@ -165,11 +199,14 @@ tutti_results_bound (TuttiTable *table, const TuttiJob *job)
 
 void
 tutti_results_end_prediction (TuttiTable *table, const TuttiJob *job,
-                              const TuttiPrediction *prediction)
+                              const TuttiPrediction *prediction, const TuttiErrorSources *sources)
 {
   g_autofree char *approximations = tutti_approximations_describe (prediction->approximations);
 
   tutti_results_end (table, job, prediction->hash);
   tutti_table_integer (table, "simulated_ranks", NULL, prediction->n_simulated);
   tutti_table_text (table, "approximations", "approximations", approximations);
+  tutti_results_interval (table, tutti_time_interval (&job->cluster->uncertainty, sources));
+  tutti_table_number (table, "latency_share", NULL, sources->latency_share, 2);
+  tutti_table_flag (table, "leaves_domain", NULL, sources->leaves_domain);
 }

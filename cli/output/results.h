@@ -4,7 +4,7 @@
 
 #include "algos/job/job.h"
 #include "cli/output/table.h"
-#include "sim/predict/simulate.h"
+#include "sim/predict/interval.h"
 
 static inline TuttiTable *
 tutti_results_new (void)
@@ -22,6 +22,14 @@ void tutti_results_begin_request (TuttiTable *table, const TuttiRequest *request
 void tutti_results_time (TuttiTable *table, const TuttiJob *job, double seconds);
 void tutti_results_request_time (TuttiTable *table, const TuttiRequest *request, double seconds);
 
+/* The same for a prediction, with its interval in the table. */
+void tutti_results_predicted_time (TuttiTable *table, const TuttiJob *job,
+                                   const TuttiErrorSources *sources);
+
+/* An interval: as the table's one column, and as the two fields of CSV and JSON. */
+void tutti_results_show_interval (TuttiTable *table, TuttiTimeInterval interval);
+void tutti_results_interval (TuttiTable *table, TuttiTimeInterval interval);
+
 /* The rest of the call, which tutti_results_end() gives for a job. */
 void tutti_results_call (TuttiTable *table, const TuttiRequest *request, int nodes,
                          int devices_per_node);
@@ -31,6 +39,7 @@ void tutti_results_end (TuttiTable *table, const TuttiJob *job, uint64_t hash);
 
 void tutti_results_bound (TuttiTable *table, const TuttiJob *job);
 
-/* tutti_results_end(), after saying how the prediction was folded. */
+/* tutti_results_end(), with how the prediction was folded and how sure it is. */
 void tutti_results_end_prediction (TuttiTable *table, const TuttiJob *job,
-                                   const TuttiPrediction *prediction);
+                                   const TuttiPrediction *prediction,
+                                   const TuttiErrorSources *sources);

@@ -24,7 +24,7 @@ static gboolean shows_all;
 typedef struct {
   char *key, *heading;
   Visibility visibility;
-  gboolean is_numeric;
+  gboolean is_numeric, is_only_shown;
   GArray *cells; /* up to the last row that set one */
 } Column;
 
@@ -242,6 +242,16 @@ tutti_table_number (TuttiTable *table, const char *key, const char *heading, dou
     tutti_table_text (table, key, heading, NULL);
 }
 
+void
+tutti_table_range (TuttiTable *table, const char *key, const char *heading, double low, double high)
+{
+  const int decimals = low >= 100 ? 0 : low >= 1 ? 1 : 2;
+  const Cell cell = { .shown = g_strdup_printf ("%.*f..%.*f", decimals, low, decimals, high) };
+  Column *column = set_cell (table, key, heading, cell);
+
+  column->is_numeric = column->is_only_shown = TRUE;
+}
+
 static Cell
 cell_at (const Column *column, guint row)
 {
@@ -374,7 +384,8 @@ write_csv (const TuttiTable *table, GString *out)
       const Column *column = table->columns->pdata[i];
       g_autofree char *header = line == 0 ? quote_for_csv (column->key) : NULL;
       const char *text = line == 0 ? header : cell_at (column, line - 1).csv;
-      g_string_append_printf (out, "%s%s", i > 0 ? "," : "", text != NULL ? text : "");
+      if (!column->is_only_shown)
+        g_string_append_printf (out, "%s%s", i > 0 ? "," : "", text != NULL ? text : "");
     }
     g_string_append_c (out, '\n');
   }

@@ -48,6 +48,10 @@ void tutti_table_size (TuttiTable *table, const char *key, const char *heading, 
 void tutti_table_number (TuttiTable *table, const char *key, const char *heading, double value,
                          int decimals);
 
+/* Two numbers in one column, which only the table has. */
+void tutti_table_range (TuttiTable *table, const char *key, const char *heading, double low,
+                        double high);
+
 /* @names ends with NULL. */
 void tutti_table_names (TuttiTable *table, const char *key, const char *heading,
                         const char *const *names);

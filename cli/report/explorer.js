@@ -32,9 +32,15 @@ function listLines(rows, { x, lines, measure }) {
     return drawn.map((i) => line(isShared ? name : `${name}, ${groups[i][0]}`, all[i],
       isShared ? "#52606d" : colour(i), { borderWidth: 1.5, backgroundColor: "#fff", ...style }));
   };
+  const bands = groups.flatMap(([, members], i) => {
+    const [low, high] = ["time_low_us", "time_high_us"]
+      .map((key) => pointsOf(members, (row) => atTime(row, measure, key)));
+    return low.length > 0 ? band(low, high, colour(i)) : [];
+  });
   return [...own,
     ...references("bound", "bound_us", { borderDash: [7, 4], pointRadius: 2 }),
-    ...references("HCCL's default split", "hccl_default_us", { borderDash: [2, 3], pointRadius: 2 })];
+    ...references("HCCL's default split", "hccl_default_us", { borderDash: [2, 3], pointRadius: 2 }),
+    ...bands];
 }
 
 function plotLines(parent, rows, view) {
@@ -43,7 +49,7 @@ function plotLines(parent, rows, view) {
   const datasets = listLines(rows, view);
   const isLogarithmic = view.measure === "time_us" && view.x === "bytes";
   const describe = ({ dataset, raw }) => (
-    `${dataset.label}: ${formatNumber(raw.y)} ${raw.row.algo_used ?? raw.row.algo ?? ""}`);
+    `${dataset.label ?? "end of the 80 % interval"}: ${formatNumber(raw.y)} ${raw.row.algo_used ?? raw.row.algo ?? ""}`);
   if (!areNumbers) datasets.forEach(({ data }) => data.forEach((p) => { p.x = String(p.x); }));
   return addChart(parent, 340, {
     type: "line",
@@ -56,6 +62,7 @@ function plotLines(parent, rows, view) {
         y: titled(label(view.measure), isLogarithmic ? { type: "logarithmic" } : { min: 0 }),
       },
       plugins: {
+        legend: { labels: { filter: isNoBand } },
         tooltip: { callbacks: { title: ([p]) => formatValue(view.x, p.raw.x), label: describe } },
       },
     },
@@ -104,6 +111,9 @@ function addExplorer(cards, rows, axes) {
       add(card, "p", "", `Only the first ${MOST_LINES} lines are drawn.`);
     }
     chart = plotLines(card, kept, view);
+    if (chart.data.datasets.some(({ isBand }) => isBand)) {
+      add(card, "p", "", "A band is the 80 % interval for a real cluster.");
+    }
   }
   redraw();
 }

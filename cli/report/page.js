@@ -1,7 +1,7 @@
 // The sections of a report, from its data.
 
 const CALL_FIELDS = ["op", "bytes", "ranks", "group", "algo", "algo_used", "split", "loop_bytes",
-  "time_us", "busbw_gbs", "bound_us", "speedup", "correct"];
+  "time_us", "time_low_us", "time_high_us", "busbw_gbs", "bound_us", "speedup", "gain", "correct"];
 const LAYOUT = ["tp", "cp", "pp", "dp", "ep", "zero", "micro_batch"];
 const STEP_FIELDS = ["model", "nodes", ...LAYOUT, "recompute", "step_time_s", "tokens_per_s", "mfu",
   "memory_gb", "fits", "limiting_link"];
@@ -89,10 +89,12 @@ function addMeasured(main, rows) {
       plugins: { legend: { labels: { filter: (item) => item.datasetIndex < groups.length } } },
     },
   });
+  const bands = groups.flatMap(([, members], i) => band(...["time_low_us", "time_high_us"]
+    .map((key) => members.map((row) => ({ x: row.bytes, y: row[key] }))), colour(i)));
   const cards = addCards(main, "Predicted against measured");
-  plot(addCard(cards, "Time", "Lines are predicted, and dots are measured."),
+  plot(addCard(cards, "Time", "Lines are predicted, with their 80 % band. Dots are measured."),
     [...series((row) => row.time_us, { pointRadius: 0 }),
-      ...series((row) => row.measured_us, { showLine: false })],
+      ...series((row) => row.measured_us, { showLine: false }), ...bands],
     titled(label("time_us"), { type: "logarithmic" }));
   plot(addCard(cards, "Error", `Over ${rows.length} measurements it is ${mean.toFixed(1)} % on `
     + `average, and ${most(errors).toFixed(1)} % at most.`),

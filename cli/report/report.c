@@ -45,8 +45,11 @@ list_calls (const TuttiStudy *study, const TuttiSimOptions *how)
     TuttiPrediction prediction;
     if (job == NULL || !tutti_simulate (job, how, &prediction, NULL))
       continue;
+
+    const TuttiErrorSources sources = tutti_error_sources (job, &prediction);
     tutti_results_begin (table, job);
     tutti_results_time (table, job, prediction.seconds);
+    tutti_results_interval (table, tutti_time_interval (&job->cluster->uncertainty, &sources));
     tutti_results_bound (table, job);
   }
   return tutti_table_rows (table);
@@ -70,10 +73,10 @@ list_measured (const TuttiOptions *options, const TuttiCluster *cluster, GError 
   for (guint i = 0; points != NULL && i < points->len; i++) {
     const TuttiPoint *point = &g_array_index (points, TuttiPoint, i);
     const TuttiMeasurement *measured = point->measured;
-    double seconds = 0;
+    TuttiErrorSources predicted;
 
     tutti_progress ((double) i / points->len, "predicting the measurements");
-    if (!tutti_point_simulate (point, cluster->json, &seconds, error))
+    if (!tutti_point_simulate (point, cluster->json, &predicted, error))
       return NULL;
     tutti_table_add_row (table);
     tutti_table_text (table, "op", NULL, tutti_operator_names[measured->op]);
@@ -82,7 +85,8 @@ list_measured (const TuttiOptions *options, const TuttiCluster *cluster, GError 
     tutti_table_integer (table, "devices_per_node", NULL, measured->devices_per_node);
     tutti_table_size (table, "bytes", NULL, measured->bytes);
     tutti_table_number (table, "measured_us", NULL, measured->seconds * 1e6, 0);
-    tutti_table_number (table, "time_us", NULL, seconds * 1e6, 0);
+    tutti_table_number (table, "time_us", NULL, predicted.seconds * 1e6, 0);
+    tutti_results_interval (table, tutti_time_interval (&cluster->uncertainty, &predicted));
   }
   return points != NULL ? tutti_table_rows (table) : NULL;
 }

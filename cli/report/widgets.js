@@ -8,6 +8,7 @@ const LABELS = new Map(Object.entries({
   bytes: "size", time_us: "time (µs)", bound_us: "bound (µs)", busbw_gbs: "bus bandwidth (GB/s)",
   algbw_gbs: "algorithm bandwidth (GB/s)", step_time_s: "step (s)", tokens_per_s: "tokens a second",
   memory_gb: "memory (GB)", exposed_comm_s: "exposed communication (s)", loop_bytes: "loop",
+  time_low_us: "80 % from (µs)", time_high_us: "80 % to (µs)",
 }));
 const SHOWN_ROWS = 500;
 
@@ -72,6 +73,14 @@ function addChart(parent, height, config) {
   plot.style.height = `${height}px`;
   return new Chart(add(plot, "canvas"), config);
 }
+
+// Two datasets with no line, and the area between them shaded. Legends leave them out.
+function band(low, high, shade) {
+  const edge = { isBand: true, borderWidth: 0, pointRadius: 0, pointHitRadius: 0, order: 1 };
+  return [{ ...edge, data: low }, { ...edge, data: high, fill: "-1", backgroundColor: `${shade}26` }];
+}
+
+const isNoBand = (item, data) => !data.datasets[item.datasetIndex].isBand;
 
 function addSelect(parent, name, texts, chosen, onChange) {
   const select = add(add(parent, "label", "", name), "select");

@@ -36,12 +36,14 @@ typedef struct {
     sizeof (TuttiQuery), NULL, NULL, NULL, NULL, NULL, 0, 0, -1, 0, 0, NULL                        \
   }
 
+/* The library owns it, and later versions add fields at its end. */
 typedef struct {
   const char *algo;
   double split; /* negative if the algorithm has none */
   uint64_t bytes, loop_bytes, loops;
   double time_us, bound_us;
-  uint64_t schedule_hash; /* may be 0 above 256 ranks */
+  uint64_t schedule_hash;           /* may be 0 above 256 ranks */
+  double time_low_us, time_high_us; /* the 80 % interval for a real cluster's time */
 } TuttiAnswer;
 
 const char *tutti_version (void);

@@ -45,7 +45,10 @@ def simulate(
     report: _Path | None = None,
     **options: Any,
 ) -> Results:
-    """Predicts collectives: a row for each group, operator and size."""
+    """Predicts collectives: a row for each group, operator and size.
+
+    `time_low_us` and `time_high_us` are the ends of an 80 % interval round `time_us`.
+    """
     return run(["sim"], _keywords(dict(locals())))
 
 

@@ -165,6 +165,8 @@ predict (TuttiModel *model, const TuttiJob *job, GError **error)
     return FALSE;
 
   const TuttiRecipe *recipe = job->recipes[0];
+  const TuttiErrorSources sources = tutti_error_sources (job, &prediction);
+  const TuttiTimeInterval interval = tutti_time_interval (&job->cluster->uncertainty, &sources);
   model->answer = (TuttiAnswer){
     .algo = g_intern_string (recipe->name),
     .split = isnan (recipe->choice.split) ? -1 : recipe->choice.split,
@@ -174,6 +176,8 @@ predict (TuttiModel *model, const TuttiJob *job, GError **error)
     .time_us = prediction.seconds * 1e6,
     .bound_us = tutti_bound (job) * 1e6,
     .schedule_hash = prediction.hash,
+    .time_low_us = interval.low * 1e6,
+    .time_high_us = interval.high * 1e6,
   };
   return TRUE;
 }

@@ -5,6 +5,7 @@
 #include "base/core/error.h"
 #include "base/core/workers.h"
 #include "sim/calibrate/determined.h"
+#include "sim/calibrate/uncertainty.h"
 
 /* The most points that a fit sees, that correct it, and that are simulated for its error. */
 enum { MAX_FITTED = 400, MAX_CORRECTING = 200, MAX_REPORTED = 400 };
@@ -25,11 +26,12 @@ typedef struct {
   int n_points, n_folds;
   int *folds;                  /* of each point */
   FoldFit fits[MAX_FOLDS + 1]; /* the last in use leaves nothing out */
+  TuttiErrorSources *sources;  /* by measurement: of its last simulation, with the fit to all */
   int round;
 } Calibrator;
 
 typedef struct {
-  double seconds;
+  TuttiErrorSources predicted;
   char fault[MESSAGE_SIZE];
 } Simulated;
 
@@ -144,7 +146,7 @@ simulate_one (size_t task, void *result, void *data)
   *simulated = (Simulated){ 0 };
   if (!tutti_point_simulate (&state->points[i],
                              sample->clusters[sample->held_out ? state->folds[i] : state->n_folds],
-                             &simulated->seconds, &error))
+                             &simulated->predicted, &error))
     g_strlcpy (simulated->fault, error->message, sizeof simulated->fault);
 }
 
@@ -167,8 +169,10 @@ simulate (const Calibrator *state, int most, gboolean held_out, double *seconds,
   for (size_t task = 0; done && task < tasks.n_tasks; task++) {
     if (results[task].fault[0] != '\0')
       return tutti_refuse (error, "%s", results[task].fault);
-    seconds[state->points[sample_index ((int) task, most, state->n_points)].index] =
-        results[task].seconds;
+    const int index = state->points[sample_index ((int) task, most, state->n_points)].index;
+    seconds[index] = results[task].predicted.seconds;
+    if (!held_out)
+      state->sources[index] = results[task].predicted;
   }
   return done;
 }
@@ -230,9 +234,10 @@ tutti_calibrate (const TuttiCluster *cluster, const GArray *measurements,
     return NULL;
 
   g_autofree int *folds = g_new0 (int, n);
+  g_autofree TuttiErrorSources *sources = g_new0 (TuttiErrorSources, n);
   g_autoptr (TuttiCalibration) calibration = g_new0 (TuttiCalibration, 1);
   Calibrator state = { options, .points = (TuttiPoint *) points->data, .n_points = n,
-                       .folds = folds };
+                       .folds = folds, .sources = sources };
   tutti_fields_list (&state.fields, cluster, measurements);
   calibration->folds = assign_folds (&state);
   calibration->fitted = g_new (double, n);
@@ -243,6 +248,7 @@ tutti_calibrate (const TuttiCluster *cluster, const GArray *measurements,
   const FoldFit *all = &state.fits[state.n_folds];
   tutti_calibration_report (calibration, &state.fields, &all->fit, all->switch_is_clear,
                             measurements);
+  tutti_calibration_add_uncertainty (calibration, state.points, n, sources);
   calibration->findings = tutti_health_check (&state.fields, state.points, n);
   return g_steal_pointer (&calibration);
 }

@@ -191,7 +191,8 @@ tutti_points_bound (const TuttiPoint *points, int n, const cJSON *json, double *
 }
 
 gboolean
-tutti_point_simulate (const TuttiPoint *point, const cJSON *json, double *seconds, GError **error)
+tutti_point_simulate (const TuttiPoint *point, const cJSON *json, TuttiErrorSources *predicted,
+                      GError **error)
 {
   g_autoptr (TuttiCluster) cluster = cluster_at (json, point->measured, error);
   g_autoptr (TuttiJob) job = job_at (cluster, point->measured, error);
@@ -203,6 +204,6 @@ tutti_point_simulate (const TuttiPoint *point, const cJSON *json, double *second
 
   if (job == NULL || !tutti_simulate (job, &options, &prediction, error))
     return blame (point->measured, error);
-  *seconds = prediction.seconds;
+  *predicted = tutti_error_sources (job, &prediction);
   return TRUE;
 }

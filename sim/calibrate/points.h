@@ -4,6 +4,7 @@
 
 #include "algos/call/request.h"
 #include "sim/calibrate/readers/measurements.h"
+#include "sim/predict/interval.h"
 
 typedef struct {
   const TuttiMeasurement *measured;
@@ -25,5 +26,5 @@ void tutti_points_estimate (const TuttiPoint *points, int n, const cJSON *json, 
 /* Fills @seconds with times that no library can beat on the nominal rates of the cluster @json. */
 void tutti_points_bound (const TuttiPoint *points, int n, const cJSON *json, double *seconds);
 
-gboolean tutti_point_simulate (const TuttiPoint *point, const cJSON *json, double *seconds,
-                               GError **error);
+gboolean tutti_point_simulate (const TuttiPoint *point, const cJSON *json,
+                               TuttiErrorSources *predicted, GError **error);

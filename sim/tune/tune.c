@@ -27,7 +27,8 @@ typedef enum { LIBRARY, FORCED, OWN, N_RIVALS } Rival;
 typedef struct {
   Rival winner; /* N_RIVALS if none could be simulated */
   TuttiPrediction prediction;
-  double library_seconds, to_beat;
+  TuttiErrorSources library;
+  double to_beat;
 } Verdict;
 
 typedef struct {
@@ -104,7 +105,7 @@ open_contest (Tuner *tuner, size_t index, GError **error)
       tuner->limits.target == TUTTI_FOR_HCCL ? tuning->wanted.engine : TUTTI_ENGINE_DEFAULT);
   Contest *contest = &tuner->contests[index];
 
-  contest->verdict = (Verdict){ N_RIVALS, .library_seconds = NAN, .to_beat = INFINITY };
+  contest->verdict = (Verdict){ N_RIVALS, .library.seconds = NAN, .to_beat = INFINITY };
   contest->leader = find_leader (tuner, index);
   if (tuner->cluster->library != TUTTI_LIBRARY_NONE &&
       tutti_library_may_serve (&open, op, tuner->limits)) {
@@ -144,14 +145,19 @@ take_finalists (const Tuner *tuner, Contest *contest, GError **error)
   return TRUE;
 }
 
+/* @sources may be NULL. */
 static gboolean
 simulate (const Tuner *tuner, size_t index, const TuttiChoice *choice, TuttiPrediction *prediction,
-          GError **error)
+          TuttiErrorSources *sources, GError **error)
 {
   g_autoptr (TuttiJob) job =
       tutti_job_new (tuner->cluster, &tuner->tunings[index].request, choice, tuner->limits, error);
 
-  return job != NULL && tutti_simulate (job, &tuner->options->sim, prediction, error);
+  if (job == NULL || !tutti_simulate (job, &tuner->options->sim, prediction, error))
+    return FALSE;
+  if (sources != NULL)
+    *sources = tutti_error_sources (job, prediction);
+  return TRUE;
 }
 
 /* Simulates the choices that the contest has got since its last verdict. Sizes usually ascend, so
@@ -173,10 +179,9 @@ judge (size_t task, void *result, void *data)
 
     if (contest->choices[rival].algo == NULL ||
         (search != NULL && tutti_search_best (search)->seconds > verdict->to_beat) ||
-        !simulate (tuner, index, &contest->choices[rival], &prediction, NULL))
+        !simulate (tuner, index, &contest->choices[rival], &prediction,
+                   rival == LIBRARY ? &verdict->library : NULL, NULL))
       continue;
-    if (rival == LIBRARY)
-      verdict->library_seconds = prediction.seconds;
     if ((rival != LIBRARY || contest->library_competes) && prediction.seconds < verdict->to_beat) {
       verdict->winner = rival;
       verdict->prediction = prediction;
@@ -234,10 +239,10 @@ choose_winners (Tuner *tuner, GError **error)
 
     tuning->choice = contest->choices[verdict->winner < N_RIVALS ? verdict->winner : fallback];
     tuning->prediction = verdict->prediction;
-    tuning->library_seconds = verdict->library_seconds;
+    tuning->library = verdict->library;
     /* A worker cannot hand back its error. */
     if (verdict->winner == N_RIVALS &&
-        !simulate (tuner, i, &tuning->choice, &tuning->prediction, error))
+        !simulate (tuner, i, &tuning->choice, &tuning->prediction, NULL, error))
       return FALSE;
   }
   return TRUE;

@@ -1,6 +1,7 @@
 /* Finds the fastest algorithm, templates, split and loop by simulation. */
 #pragma once
 
+#include "sim/predict/interval.h"
 #include "sim/tune/searches.h"
 
 typedef struct {
@@ -10,7 +11,7 @@ typedef struct {
   TuttiChoice choice;
   TuttiChoice general;        /* if that is `vendor`, the best for tutti's own engine; else open */
   TuttiPrediction prediction; /* of the choice, as `sim` gives it */
-  double library_seconds;     /* of the library's own collective; NAN if the target has none */
+  TuttiErrorSources library;  /* its own collective; of NAN seconds if the target has none */
   int n_simulations;
 } TuttiTuning;
 

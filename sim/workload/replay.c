@@ -124,6 +124,7 @@ tutti_replay_free (TuttiReplay *replay)
 {
   g_clear_pointer (&replay->calls, g_array_unref);
   g_free (replay->exposed);
+  g_free (replay->sources);
   g_free (replay);
 }
 
@@ -138,4 +139,39 @@ tutti_replay_exposed (const TuttiReplay *replay, const TuttiWorkload *workload, 
         operators & TUTTI_OPERATOR_BIT (workload->calls.items[i].request.op))
       sum += replay->exposed[i];
   return sum;
+}
+
+static TuttiErrorSources
+sources_of_call (const TuttiReplay *replay, const TuttiWorkload *workload, const TuttiTimes *times,
+                 size_t call)
+{
+  const TuttiTiming *timing =
+      g_hash_table_lookup (times->timings, &workload->calls.items[call].request);
+
+  if (replay->sources != NULL)
+    return replay->sources[call];
+  return timing != NULL && timing->job != NULL ? tutti_error_sources (timing->job, &timing->alone)
+                                               : (TuttiErrorSources){ 0 };
+}
+
+/* The calls share one cluster, so their errors do not average out. */
+TuttiTimeInterval
+tutti_replay_interval (const TuttiReplay *replay, const TuttiWorkload *workload,
+                       const TuttiTimes *times)
+{
+  TuttiTimeInterval total = { replay->seconds, replay->seconds };
+
+  for (size_t i = 0; i < workload->calls.length; i++) {
+    if (replay->exposed[i] == 0)
+      continue;
+
+    const TuttiErrorSources sources = sources_of_call (replay, workload, times, i);
+    const TuttiTimeInterval own =
+        tutti_time_interval (&times->setup->cluster->uncertainty, &sources);
+    if (sources.seconds > 0) {
+      total.low -= replay->exposed[i] * (1 - own.low / sources.seconds);
+      total.high += replay->exposed[i] * (own.high / sources.seconds - 1);
+    }
+  }
+  return total;
 }

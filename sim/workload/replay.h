@@ -1,6 +1,7 @@
 /* Predicts how long a workload takes. docs/reference/workloads.md describes the model. */
 #pragma once
 
+#include "sim/predict/interval.h"
 #include "sim/workload/times.h"
 #include "sim/workload/workload.h"
 
@@ -22,7 +23,8 @@ typedef struct {
   double *exposed;        /* for each call, its part of what communication adds */
   TuttiLinkClass limit;   /* the busiest links of the calls that add most */
   unsigned shortcuts;
-  GArray *calls; /* of TuttiReplayedCall; one that is repeated is listed once */
+  GArray *calls;              /* of TuttiReplayedCall; one that is repeated is listed once */
+  TuttiErrorSources *sources; /* for each call, if every rank ran it; else NULL */
 } TuttiReplay;
 
 /* With a program a rank, or with folding off, every rank runs every call on one world. Otherwise
@@ -34,3 +36,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiReplay, tutti_replay_free)
 /* Sums over the calls that tutti_workload_volume() would count. */
 double tutti_replay_exposed (const TuttiReplay *replay, const TuttiWorkload *workload,
                              const char *name, unsigned operators);
+
+/* The 80 % interval of the whole time, given the @times of the replay. Computation counts as exact.
+ */
+TuttiTimeInterval tutti_replay_interval (const TuttiReplay *replay, const TuttiWorkload *workload,
+                                         const TuttiTimes *times);

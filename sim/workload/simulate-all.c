@@ -19,6 +19,7 @@ typedef struct {
   GHashTable *active;    /* ActiveCall, by running action */
   GHashTable *first_end; /* the action that came first to a message, by rendezvous and place */
   TuttiReplayedCall *replayed; /* by rendezvous */
+  TuttiErrorSources *sources;  /* by call */
   GError *fault;
 } Simulation;
 
@@ -92,6 +93,10 @@ run_call (Simulation *sim, TuttiRunningAction *running, TuttiRecipe *recipe, gbo
   g_hash_table_insert (sim->active, running, active);
   if (active->schedule == NULL)
     return;
+
+  TuttiErrorSources *sources = &sim->sources[running->action->call];
+  if (sources->seconds == 0)
+    *sources = tutti_error_sources_estimate (recipe, call);
 
   TuttiSimTask task = tutti_sim_task_of (recipe, recipe->team, active->schedule, FALSE);
   task.context = running->action->rendezvous;
@@ -317,8 +322,9 @@ tutti_simulate_all_ranks (const TuttiWorkload *workload, const TuttiSetup *setup
   g_autoptr (GHashTable) first_end = g_hash_table_new (NULL, NULL);
   g_autofree TuttiReplayedCall *replayed =
       g_new0 (TuttiReplayedCall, workload->rendezvous->len + 1);
-  Simulation sim = { workload, setup,  NULL,      calls,    teams, recipes,
-                     rounds,   active, first_end, replayed, NULL };
+  replay->sources = g_new0 (TuttiErrorSources, workload->calls.length + 1);
+  Simulation sim = { workload, setup,  NULL,      calls,    teams,           recipes,
+                     rounds,   active, first_end, replayed, replay->sources, NULL };
   const gboolean ran = run (&sim, replay, error);
 
   for (size_t i = 0; i < workload->calls.length; i++)

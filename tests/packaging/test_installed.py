@@ -43,6 +43,7 @@ def test_a_program_builds_through_pkg_config_and_agrees_with_the_command(tutti, 
     options = ("--cluster", "ascend-910b", "--nodes", 2, "--bytes", "1MiB")
     expected = [tutti.result("sim", *options), tutti.result("sim", "--plan", "plan.json")]
     assert re.findall(r"takes (\S+) us", output) == [f"{row['time_us']:.1f}" for row in expected]
+    assert all(f"({r['time_low_us']:.1f} to {r['time_high_us']:.1f})" in output for r in expected)
 
 
 def test_a_program_builds_through_cmake(prefix, tmp_path):

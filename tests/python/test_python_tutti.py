@@ -25,6 +25,7 @@ def test_simulate(package):
         PAIR, op="sendrecv", bytes=[1e6, "2MB"], set={"nic.latency": "7 us", "faults": []}, root=0
     )
     assert [row["time_us"] for row in rows] == pytest.approx([1007, 2007])
+    assert all(row["time_low_us"] <= row["time_us"] < row["time_high_us"] for row in rows)
     assert package.simulate(PAIR, bytes=8, in_place=True)[0]["in_place"] is True
     with pytest.raises(ValueError, match="did you mean --nodes"):
         package.simulate(PAIR, node=2)

@@ -7,6 +7,7 @@
 #include "topologies/cluster/costs.h"
 #include "topologies/cluster/host.h"
 #include "topologies/cluster/kernel-costs.h"
+#include "topologies/cluster/uncertainty.h"
 
 #include <stdint.h>
 
@@ -86,6 +87,7 @@ typedef struct {
   TuttiLibrary library;
   TuttiVendor vendor;
   TuttiCalibrated calibrated;
+  TuttiUncertainty uncertainty;
   GHashTable *faults; /* read through faults.h; NULL if no part is slow or has failed */
   cJSON *json;        /* the description, with any overrides applied */
 } TuttiCluster;

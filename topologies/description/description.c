@@ -328,6 +328,7 @@ tutti_description_read (cJSON *json, const char *name, GError **error)
   read_device (top, cluster);
   cluster->host = tutti_host_read (top, cluster->devices_per_node);
   tutti_faults_read (top, cluster);
+  cluster->uncertainty = tutti_uncertainty_read (top);
   read_sources (top);
   return tutti_reader_finish (top, error) ? g_steal_pointer (&cluster) : NULL;
 }

@@ -2,6 +2,7 @@
 #include "base/text/exact.h"
 #include "base/text/units.h"
 #include "cli/commands/sweep/sweep.h"
+#include "cli/output/results.h"
 
 #include <math.h>
 
@@ -15,10 +16,11 @@ static const struct {
   { "algo", "algo", 0 },
   { "algo_used", "algo used", 0 },
   { "time_us", "time (us)", 2 },
-  { "algbw_gbs", TUTTI_IF_ROOM ("algbw (GB/s)"), 2 },
+  { "algbw_gbs", TUTTI_IF_MORE_ROOM ("algbw (GB/s)"), 2 },
   { "busbw_gbs", "busbw (GB/s)", 2 },
-  { "bound_us", "bound (us)", 2 },
+  { "bound_us", TUTTI_IF_ROOM ("bound (us)"), 2 },
   { "speedup", "speedup", 2 },
+  { "gain", "gain", 0 },
   { "correct", "correct", 0 },
   { "step_time_s", "step (s)", 3 },
   { "tokens_per_s", "tokens/s", 0 },
@@ -145,6 +147,16 @@ count_decimals (const cJSON *value)
   return decimals;
 }
 
+static void
+show_interval (TuttiTable *table, const cJSON *row)
+{
+  const double low = cJSON_GetNumberValue (cJSON_GetObjectItem (row, "time_low_us"));
+  const double high = cJSON_GetNumberValue (cJSON_GetObjectItem (row, "time_high_us"));
+
+  if (isfinite (low) && isfinite (high))
+    tutti_results_show_interval (table, (TuttiTimeInterval){ low / 1e6, high / 1e6 });
+}
+
 /* @row is NULL for a point that failed. */
 static void
 add_row (TuttiTable *table, const GArray *columns, guint point, const cJSON *row)
@@ -163,6 +175,8 @@ add_row (TuttiTable *table, const GArray *columns, guint point, const cJSON *row
     g_autofree char *key = g_strconcat (field->string, namesake != NULL ? "_used" : "", NULL);
     if (namesake == NULL || namesake->is_changed)
       put_field (table, key, field);
+    if (g_str_equal (key, "time_us"))
+      show_interval (table, row);
   }
 }
 

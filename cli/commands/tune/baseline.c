@@ -6,7 +6,8 @@
 #define DEFAULT_SPLIT 0.5
 
 typedef struct {
-  double seconds, formula_split;
+  TuttiErrorSources predicted;
+  double formula_split;
 } Baseline;
 
 /* Leaves @trial as it is if the job is refused. */
@@ -31,7 +32,8 @@ try_split (const TuttiStudy *study, const TuttiTuning *tuned, double split,
   g_autoptr (TuttiJob) job =
       tutti_job_new (study->cluster, &tuned->request, &choice, study->limits, &fault);
   if (job != NULL && tutti_simulate (job, &quickly, &prediction, &fault)) {
-    *trial = (Baseline){ prediction.seconds, tutti_parallel_port_split (job->recipes[0]) };
+    *trial = (Baseline){ tutti_error_sources (job, &prediction),
+                         tutti_parallel_port_split (job->recipes[0]) };
   } else if (!g_error_matches (fault, TUTTI_ERROR, TUTTI_ERROR_INPUT)) {
     g_propagate_error (error, g_steal_pointer (&fault));
     return FALSE;
@@ -39,32 +41,50 @@ try_split (const TuttiStudy *study, const TuttiTuning *tuned, double split,
   return TRUE;
 }
 
+static void
+add_gain (TuttiTable *table, const TuttiCluster *cluster, const TuttiErrorSources *before,
+          const TuttiErrorSources *after)
+{
+  const double speedup = before->seconds / after->seconds;
+  const double within =
+      isfinite (speedup) ? tutti_ratio_uncertainty (&cluster->uncertainty, before, after) : NAN;
+
+  tutti_table_number (table, "speedup", "speed-up (x)", speedup, 2);
+  tutti_table_number (table, "speedup_uncertainty", TUTTI_IF_WIDE ("within (x)"), within, 2);
+  tutti_table_text (table, "gain", "gain",
+                    !(speedup > 1)     ? NULL
+                    : speedup > within ? "clear"
+                                       : "unsure");
+}
+
 gboolean
 tutti_baseline_add (TuttiTable *table, const TuttiStudy *study, const TuttiTuning *tuned,
-                    const TuttiSimOptions *how, GError **error)
+                    const TuttiErrorSources *sources, const TuttiSimOptions *how, GError **error)
 {
-  Baseline by_default = { NAN, NAN };
+  const Baseline none = { { .seconds = NAN }, NAN };
+  Baseline by_default = none;
 
   if (!tutti_target_is_gpu (study->limits.target) &&
       !try_split (study, tuned, DEFAULT_SPLIT, how, &by_default, error))
     return FALSE;
 
   const double split = by_default.formula_split;
-  Baseline formula = { split == DEFAULT_SPLIT ? by_default.seconds : NAN, split };
+  Baseline formula = split == DEFAULT_SPLIT ? by_default : none;
   if (isfinite (split) && split != DEFAULT_SPLIT &&
       !try_split (study, tuned, split, how, &formula, error))
     return FALSE;
   tutti_table_number (table, "hccl_default_us", TUTTI_IF_WIDE ("HCCL 0.5 (us)"),
-                      by_default.seconds * 1e6, 2);
+                      by_default.predicted.seconds * 1e6, 2);
   tutti_table_number (table, "hccl_formula_split", TUTTI_IF_WIDE ("formula"), split, 3);
   tutti_table_number (table, "hccl_formula_us", TUTTI_IF_WIDE ("HCCL formula (us)"),
-                      formula.seconds * 1e6, 2);
+                      formula.predicted.seconds * 1e6, 2);
   tutti_table_number (table, "library_us", TUTTI_IF_ROOM ("library (us)"),
-                      tuned->library_seconds * 1e6, 2);
+                      tuned->library.seconds * 1e6, 2);
 
-  const double before = study->limits.target != TUTTI_FOR_TUTTI
-                            ? tuned->library_seconds
-                            : fmin (by_default.seconds, formula.seconds);
-  tutti_table_number (table, "speedup", "speed-up (x)", before / tuned->prediction.seconds, 2);
+  const Baseline *faster =
+      formula.predicted.seconds < by_default.predicted.seconds ? &formula : &by_default;
+  add_gain (table, study->cluster,
+            study->limits.target != TUTTI_FOR_TUTTI ? &tuned->library : &faster->predicted,
+            sources);
   return TRUE;
 }

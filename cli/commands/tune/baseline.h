@@ -7,4 +7,5 @@
 
 /* Adds those times and the speed-up to the row of @tuned. */
 gboolean tutti_baseline_add (TuttiTable *table, const TuttiStudy *study, const TuttiTuning *tuned,
-                             const TuttiSimOptions *how, GError **error);
+                             const TuttiErrorSources *sources, const TuttiSimOptions *how,
+                             GError **error);

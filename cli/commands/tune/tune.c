@@ -84,11 +84,13 @@ report (const TuttiStudy *study, const TuttiTuning *tuning, const TuttiSimOption
     .sample = { request->bytes, job->request.bytes, tuning->choice, tuning->general,
                 prediction->seconds },
   };
+
+  const TuttiErrorSources sources = tutti_error_sources (job, prediction);
   tutti_engine_warn (job);
   tutti_results_begin (table, job);
-  tutti_results_time (table, job, prediction->seconds);
+  tutti_results_predicted_time (table, job, &sources);
   tutti_results_bound (table, job);
-  if (!tutti_baseline_add (table, study, tuning, how, error))
+  if (!tutti_baseline_add (table, study, tuning, &sources, how, error))
     return FALSE;
 
   const TuttiSubject subject = { job->teams[0], tutti_calls_get (job->calls, 0),
@@ -97,9 +99,10 @@ report (const TuttiStudy *study, const TuttiTuning *tuning, const TuttiSimOption
   is_deployed[deployment] = TRUE;
   tutti_table_text (table, "deploy", study->limits.target != TUTTI_FOR_TUTTI ? "deploy" : NULL,
                     tutti_deployment_names[deployment]);
-  tutti_results_end_prediction (table, job, prediction);
+  tutti_results_end_prediction (table, job, prediction, &sources);
+  tutti_table_demote (table, "bound_us");
   if (study->limits.target != TUTTI_FOR_TUTTI) {
-    tutti_table_demote (table, "bound_us");
+    tutti_table_demote (table, "vendor_choice");
     tutti_table_demote (table, "loop_bytes");
     tutti_table_demote (table, "approximations");
   }

@@ -133,7 +133,10 @@ def test_reports_load_with_no_console_error(tutti, cluster, tmp_path):
     assert "Tokens a second against tp" in seen["layouts"]["headings"]
 
     results = data_of(tmp_path / "sim.html")["output"]["results"]
-    assert dict(seen["sim"]["lines"]) == {
+    *lines, (_, fastest), (_, slowest) = seen["sim"]["lines"]
+    for band, end in ((fastest, "time_low_us"), (slowest, "time_high_us")):
+        assert band == pytest.approx([1.5 * row["bytes"] / row[end] / 1e3 for row in results])
+    assert dict(lines) == {
         "predicted": [row["busbw_gbs"] for row in results],
         "bound": pytest.approx([1.5 * row["bytes"] / row["bound_us"] / 1e3 for row in results]),
     }
