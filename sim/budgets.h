@@ -12,6 +12,12 @@
 #define TUTTI_PATHS_SHARE 0.1
 /* A workload has dozens of distinct calls, so each gets a fraction of a second. */
 #define TUTTI_WORKLOAD_FOLD_BUDGET 3e5
+/* A training step should answer in a fraction of a second. On a fabric with no contention, a call
+ * that is still larger than the second number takes its closed form. A pair of calls above the
+ * third is not run together, on any fabric. */
+#define TUTTI_BRIEF_FOLD_BUDGET 6e4
+#define TUTTI_BRIEF_OPS 2e4
+#define TUTTI_BRIEF_OVERLAP_OPS 1e4
 /* Tuning, calibration and pairs of overlapping calls simulate hundreds of times. A budget up to
  * this one also accepts the 5 % that thinning a small tree can cost. */
 #define TUTTI_QUICK_FOLD_BUDGET 5e4

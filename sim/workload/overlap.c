@@ -79,10 +79,10 @@ run_sides (const TuttiFoldMap *map, Side *sides, int n_sides, TuttiOutcome *outc
 }
 
 /* Judges by the first loop of the first device. */
-static double
-count_ops (const Side *side, const TuttiFoldMap *map)
+double
+tutti_job_count_ops (const TuttiJob *job, const TuttiFolding *folding, const TuttiFoldMap *map)
 {
-  g_autoptr (TuttiSchedule) schedule = tutti_folding_schedule (&side->folding, side->job, 0);
+  g_autoptr (TuttiSchedule) schedule = tutti_folding_schedule (folding, job, 0);
   const uint64_t n_loops = tutti_schedule_writer (schedule)->n_loops;
   const TuttiLoop *loop = n_loops > 0 ? tutti_schedule_loop (schedule, 0, NULL) : NULL;
 
@@ -132,9 +132,14 @@ measure_speeds (const TuttiFoldMap *map, Side sides[2], const double n_ops[2], d
 static gboolean
 overlap (const TuttiTiming *const timings[2], TuttiSlowdown slowdowns[2], GError **error)
 {
+  const double most_ops = timings[0]->is_brief ? TUTTI_BRIEF_OVERLAP_OPS : TUTTI_MAX_OVERLAP_OPS;
   Side sides[2];
   double speeds[2];
 
+  if ((timings[0]->alone.approximations | timings[1]->alone.approximations) & TUTTI_CLOSED_FORMS) {
+    sum_link_use (timings, slowdowns);
+    return TRUE;
+  }
   for (int i = 0; i < 2; i++) {
     sides[i] = (Side){ timings[i]->job,
                        tutti_folding_choose (timings[i]->job, TUTTI_QUICK_FOLD_BUDGET,
@@ -145,8 +150,9 @@ overlap (const TuttiTiming *const timings[2], TuttiSlowdown slowdowns[2], GError
   }
 
   const TuttiFoldMap map = tutti_fold_common (&sides[0].folding.map, &sides[1].folding.map);
-  const double n_ops[] = { count_ops (&sides[0], &map), count_ops (&sides[1], &map) };
-  if (MAX (n_ops[0], n_ops[1]) > TUTTI_MAX_OVERLAP_OPS) {
+  const double n_ops[] = { tutti_job_count_ops (sides[0].job, &sides[0].folding, &map),
+                           tutti_job_count_ops (sides[1].job, &sides[1].folding, &map) };
+  if (MAX (n_ops[0], n_ops[1]) > most_ops) {
     sum_link_use (timings, slowdowns);
     return TRUE;
   }
@@ -159,13 +165,19 @@ overlap (const TuttiTiming *const timings[2], TuttiSlowdown slowdowns[2], GError
   return TRUE;
 }
 
+static gboolean
+transfers (const TuttiTiming *timing)
+{
+  return timing->alone.n_transfers > 0 || timing->alone.approximations & TUTTI_CLOSED_FORMS;
+}
+
 const TuttiSlowdown *
 tutti_timing_beside (TuttiTiming *timing, TuttiTiming *other, GError **error)
 {
   static const TuttiSlowdown none = { 1, 0 };
   TuttiSlowdown slowdowns[2];
 
-  if (timing->job == NULL || timing->alone.n_transfers == 0 || other->alone.n_transfers == 0)
+  if (timing->job == NULL || !transfers (timing) || !transfers (other))
     return &none;
   if (!g_hash_table_contains (timing->slowdowns, other)) {
     if (!overlap ((const TuttiTiming *[]){ timing, other }, slowdowns, error))

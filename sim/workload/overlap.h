@@ -9,6 +9,7 @@ typedef enum {
   TUTTI_PAIRED_CALLS = 1 << 17,
   TUTTI_SUMMED_LINK_USE = 1 << 18,
   TUTTI_REPEATED_MICRO_BATCHES = 1 << 19,
+  TUTTI_CLOSED_FORMS = 1 << 20,
 } TuttiShortcut;
 
 typedef struct {
@@ -16,6 +17,7 @@ typedef struct {
   TuttiJob *job; /* NULL for an estimate */
   TuttiPrediction alone;
   GHashTable *slowdowns;
+  gboolean is_brief; /* as in TuttiTimes */
 } TuttiTiming;
 
 typedef struct {
@@ -25,3 +27,7 @@ typedef struct {
 
 /* Returns: (transfer none): how much longer @timing takes while @other runs too. */
 const TuttiSlowdown *tutti_timing_beside (TuttiTiming *timing, TuttiTiming *other, GError **error);
+
+/* Returns: about how many operations @job takes on the stand-ins of @map. */
+double tutti_job_count_ops (const TuttiJob *job, const TuttiFolding *folding,
+                            const TuttiFoldMap *map);

@@ -6,7 +6,9 @@
 #include "base/text/names.h"
 #include "base/text/units.h"
 #include "sim/budgets.h"
+#include "topologies/network/tiers.h"
 
+#include <math.h>
 #include <string.h>
 
 TuttiChoice
@@ -53,6 +55,8 @@ tutti_shortcuts_describe (unsigned shortcuts, GPtrArray *list)
     { TUTTI_SUMMED_LINK_USE,
       "a pair too large to simulate together slows down by its summed use of a class of links" },
     { TUTTI_REPEATED_MICRO_BATCHES, "the step is extrapolated from two with fewer micro-batches" },
+    { TUTTI_CLOSED_FORMS,
+      "calls too large to simulate quickly take their algorithm's closed form" },
   };
   g_autofree char *folds = tutti_approximations_describe (shortcuts % TUTTI_ONE_RANK);
 
@@ -97,10 +101,10 @@ tutti_times_new (const TuttiSetup *setup, gboolean estimates)
 {
   TuttiTimes *times = g_new (TuttiTimes, 1);
 
-  *times =
-      (TuttiTimes){ setup, estimates,
-                    g_hash_table_new_full (hash_request, requests_equal, NULL, free_timing),
-                    g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) tutti_team_free) };
+  *times = (TuttiTimes){ setup, estimates,
+                         g_hash_table_new_full (hash_request, requests_equal, NULL, free_timing),
+                         g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) tutti_team_free),
+                         FALSE };
   return times;
 }
 
@@ -137,15 +141,69 @@ estimate (TuttiTimes *times, TuttiTiming *timing, const TuttiCalls *calls, GErro
   return recipe != NULL;
 }
 
+/* Whether no link carries less than the devices behind it can send. */
+static gboolean
+is_uncontended (const TuttiCluster *cluster)
+{
+  for (TuttiTier tier = TUTTI_TIER_LEAF; tier <= TUTTI_TIER_POD; tier++)
+    if (tutti_tier_oversubscription (cluster, tier) > 1)
+      return FALSE;
+  return tutti_cluster_is_even (cluster) && !tutti_fabric_is_torus (cluster) &&
+         (cluster->intra.kind == TUTTI_INTRA_SWITCH || cluster->intra.kind == TUTTI_INTRA_MESH) &&
+         tutti_nic_links (cluster) == cluster->devices_per_node;
+}
+
+/* A call between domains keeps the NICs busy. Within one, each device passes on the whole buffer.
+ */
+static void
+take_closed_form (TuttiTiming *timing)
+{
+  const TuttiJob *job = timing->job;
+  const TuttiCluster *cluster = job->cluster;
+  const TuttiCall call = tutti_calls_get (job->calls, 0);
+  const TuttiShape shape = timing->request.shape;
+  const int domain = tutti_domain_size (cluster);
+  const double bytes = (double) timing->request.bytes * (call.op == TUTTI_ALLREDUCE ? 2 : 1);
+  TuttiPrediction *alone = &timing->alone;
+
+  for (guint i = 0; i < job->distinct_recipes->len; i++)
+    alone->seconds =
+        MAX (alone->seconds, tutti_recipe_estimate (job->distinct_recipes->pdata[i], &call));
+  alone->approximations = TUTTI_CLOSED_FORMS;
+  alone->link_use[TUTTI_LINK_NIC] = domain % (shape.size * shape.stride) != 0;
+  if (shape.stride < domain)
+    alone->link_use[tutti_cluster_has_mesh (cluster) ? TUTTI_LINK_MESH : TUTTI_LINK_PORT] =
+        MIN (bytes / cluster->intra.bandwidth / alone->seconds, 0.95);
+}
+
+/* The closed form of an exchange takes a group to lie evenly over its domains. */
+static gboolean
+is_worth_simulating (const TuttiJob *job)
+{
+  const TuttiFolding folding =
+      tutti_folding_choose (job, TUTTI_BRIEF_FOLD_BUDGET, TUTTI_BRIEF_FOLD_BUDGET);
+  const TuttiCall call = tutti_calls_get (job->calls, 0);
+  const gboolean is_exchange = call.op == TUTTI_ALLTOALL;
+
+  return tutti_job_count_ops (job, &folding, &folding.map) <=
+             (is_exchange ? TUTTI_WORKLOAD_FOLD_BUDGET : TUTTI_BRIEF_OPS) ||
+         call.op == TUTTI_ALLTOALLV || !isfinite (tutti_recipe_estimate (job->recipes[0], &call));
+}
+
 static gboolean
 simulate (const TuttiSetup *setup, TuttiTiming *timing, GError **error)
 {
   const TuttiSelector selector = selector_for (setup, timing->request.op);
   const gboolean is_exact = tutti_cluster_is_even (setup->cluster) ||
                             tutti_cluster_size (setup->cluster) <= TUTTI_MAX_EXACT_DEVICES;
+  const gboolean is_brief = timing->is_brief && is_uncontended (setup->cluster);
   const TuttiSimOptions options = { .slack = is_exact ? 0 : TUTTI_UNEVEN_SLACK,
                                     .may_add_slack = TRUE,
-                                    .fold_budget = TUTTI_WORKLOAD_FOLD_BUDGET,
+                                    .fold_budget = is_brief ? TUTTI_BRIEF_FOLD_BUDGET
+                                                            : TUTTI_WORKLOAD_FOLD_BUDGET,
+                                    .fabric_budget = is_brief           ? TUTTI_BRIEF_FOLD_BUDGET
+                                                     : timing->is_brief ? TUTTI_WORKLOAD_FOLD_BUDGET
+                                                                        : 0,
                                     .skips_hash = !setup->wants_hashes };
   TuttiSelection selection;
 
@@ -153,7 +211,12 @@ simulate (const TuttiSetup *setup, TuttiTiming *timing, GError **error)
     return FALSE;
   timing->job =
       tutti_job_new (setup->cluster, &timing->request, &selection.choice, setup->limits, error);
-  return timing->job != NULL && tutti_simulate (timing->job, &options, &timing->alone, error);
+  if (timing->job == NULL)
+    return FALSE;
+  if (!is_brief || is_worth_simulating (timing->job))
+    return tutti_simulate (timing->job, &options, &timing->alone, error);
+  take_closed_form (timing);
+  return TRUE;
 }
 
 TuttiTiming *
@@ -164,8 +227,8 @@ tutti_times_get (TuttiTimes *times, const TuttiRequest *request, GError **error)
   if (timing != NULL)
     return timing;
   timing = g_new (TuttiTiming, 1);
-  *timing =
-      (TuttiTiming){ *request, .slowdowns = g_hash_table_new_full (NULL, NULL, NULL, g_free) };
+  *timing = (TuttiTiming){ *request, .slowdowns = g_hash_table_new_full (NULL, NULL, NULL, g_free),
+                           .is_brief = times->is_brief };
 
   g_autoptr (TuttiCalls) calls = tutti_calls_new (request, request->shape.size, error);
   if (calls != NULL && (times->estimates ? estimate (times, timing, calls, error)

@@ -29,6 +29,9 @@ typedef struct {
   gboolean estimates;
   GHashTable *timings; /* by request */
   GHashTable *teams;   /* by shape, for the level profiles that they keep */
+  /* Set before the first call: large calls take their algorithm's closed form where no group is in
+   * another's way, and only small pairs are simulated together. */
+  gboolean is_brief;
 } TuttiTimes;
 
 /* Borrows @setup. With @estimates nothing is simulated, and calls do not slow each other. */

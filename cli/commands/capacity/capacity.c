@@ -6,6 +6,7 @@
 #include "cli/commands/tune/tune.h"
 #include "cli/output/console.h"
 #include "cli/report/report.h"
+#include "sim/capacity/step/placement.h"
 
 /* Where the search for a cluster's size ends, unless --nodes says. */
 enum { MAX_SEARCHED_DEVICES = 32768 };
@@ -80,6 +81,25 @@ best_step (const Capacity *capacity)
   return &g_array_index (capacity->steps, TuttiTrainingStep, 0);
 }
 
+static gboolean
+place_job (Capacity *capacity, GError **error)
+{
+  TuttiStudy *study = capacity->study;
+  const int whole = study->cluster->intra.nodes, used = tutti_placement_nodes (study->cluster);
+
+  if (used == whole || capacity->asked.search.fills_domains || study->plan != NULL)
+    return TRUE;
+
+  TuttiCluster *placed = tutti_placement_cluster (study->cluster, error);
+  if (placed == NULL)
+    return FALSE;
+  tutti_note ("the job takes %d of the %d nodes of each domain; --set intra.nodes=%d fills them",
+              used, whole, whole);
+  tutti_cluster_free (study->cluster);
+  study->cluster = placed;
+  return TRUE;
+}
+
 /* Leaves the step unpredicted. */
 static gboolean
 take_layout (Capacity *capacity, GError **error)
@@ -87,7 +107,7 @@ take_layout (Capacity *capacity, GError **error)
   TuttiTraining *training = &capacity->asked.search.wanted;
 
   settle_all_but_dp (training);
-  if (!settle_size (capacity, error))
+  if (!settle_size (capacity, error) || !place_job (capacity, error))
     return FALSE;
 
   const double needed = tutti_training_memory (training, capacity->study->cluster).total;
@@ -118,15 +138,19 @@ search_nodes (Capacity *capacity, const TuttiSetup *setup, GError **error)
   if (capacity->steps != NULL && asked->search.skips_sizes)
     tutti_note ("many sizes fell short, so not all were tried; a smaller one may also do");
   return capacity->steps != NULL &&
-         tutti_study_resize (capacity->study, best_step (capacity)->nodes, per_node, error);
+         tutti_study_resize (capacity->study, best_step (capacity)->nodes, per_node, error) &&
+         place_job (capacity, error);
 }
 
 static gboolean
 find_layouts (Capacity *capacity, GError **error)
 {
-  const TuttiSetup setup = tutti_study_setup (capacity->study, capacity->options);
   TuttiLayoutSearch *search = &capacity->asked.search;
 
+  if (capacity->asked.searches && capacity->asked.target == 0 && !place_job (capacity, error))
+    return FALSE;
+
+  const TuttiSetup setup = tutti_study_setup (capacity->study, capacity->options);
   search->progress = tutti_progress;
   if (capacity->asked.target > 0)
     return search_nodes (capacity, &setup, error);

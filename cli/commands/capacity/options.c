@@ -190,6 +190,8 @@ tutti_capacity_options_read (const TuttiOptions *options, TuttiCapacityOptions *
                              GError **error)
 {
   asked->search.n_best = DEFAULT_BEST;
+  for (char **setting = options->settings; setting != NULL && *setting != NULL; setting++)
+    asked->search.fills_domains |= g_str_has_prefix (*setting, "intra.nodes");
   asked->searches =
       tutti_option_text (options, "search") != NULL ||
       (tutti_option_text (options, "tp") == NULL && tutti_option_text (options, "pp") == NULL &&

@@ -168,7 +168,7 @@ print_parts (const TuttiTrainingStep *step, GError **error)
   g_autoptr (TuttiTable) table = tutti_table_new ("parts");
 
   add_part (table, "compute", step->compute - step->host, step);
-  if (step->host > 0)
+  if (step->host > step->seconds / 2000)
     add_part (table, "waiting for the host", step->host, step);
   if (step->training.pp > 1)
     add_part (table, "pipeline bubble", step->bubble, step);

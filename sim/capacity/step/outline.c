@@ -7,7 +7,7 @@
 static double
 call_seconds (TuttiTimes *times, const TuttiRequest *request)
 {
-  if (times == NULL || request->bytes == 0)
+  if (request->bytes == 0)
     return 0;
 
   const TuttiTiming *timing = tutti_times_get (times, request, NULL);
@@ -75,9 +75,9 @@ time_replicas (const TuttiStages *stages, gboolean of_experts, TuttiTimes *times
 }
 
 double
-tutti_step_bound (const TuttiTraining *training, const TuttiCluster *cluster, TuttiTimes *times)
+tutti_step_bound (const TuttiTraining *training, TuttiTimes *times)
 {
-  g_autoptr (TuttiStages) stages = tutti_stages_new (training, cluster);
+  g_autoptr (TuttiStages) stages = tutti_stages_new (training, times->setup->cluster);
   const double replicas =
       fmax (time_replicas (stages, FALSE, times), time_replicas (stages, TRUE, times));
 

@@ -5,10 +5,8 @@
 #include "sim/capacity/training.h"
 #include "sim/workload/times.h"
 
-/* Returns: seconds that the step cannot beat; infinite if a call cannot be timed. Without @times,
- * calls are free. */
-double tutti_step_bound (const TuttiTraining *training, const TuttiCluster *cluster,
-                         TuttiTimes *times);
+/* Returns: seconds that the step cannot beat; infinite if a call cannot be timed. */
+double tutti_step_bound (const TuttiTraining *training, TuttiTimes *times);
 
 /* Returns: (transfer full): an array of the TuttiTimedPass of a step that follows @pipeline. */
 GArray *tutti_step_timeline (const TuttiTraining *training, const TuttiPipeline *pipeline,

@@ -4,17 +4,19 @@
 #include "base/core/error.h"
 #include "base/core/workers.h"
 #include "sim/capacity/step/outline.h"
+#include "sim/capacity/step/placement.h"
 #include "topologies/description/load.h"
 #include "topologies/network/tiers.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 /* An estimate may be this much slower than the simulation. */
 #define ESTIMATE_MARGIN 1.1
 
 enum {
-  ESTIMATES_A_ROUND = 64,
-  MAX_ESTIMATES = 1024,
+  ESTIMATES_A_ROUND = 32,
+  MAX_ESTIMATES = 256,
   MIN_SIMULATED = 5,
   MAX_MICRO_BATCH = 8,
   MIN_CONTEXT_SLICE = 1024
@@ -24,8 +26,10 @@ enum {
 enum { SIZES_IN_A_ROW = 32 };
 
 typedef struct {
+  const TuttiLayoutSearch *search;
   const TuttiTraining *wanted;
   const TuttiCluster *cluster;
+  TuttiTimes *estimates;
   double limit;  /* seconds */
   GArray *steps; /* of TuttiTrainingStep, with a bound for its time */
   int n_valid;
@@ -56,7 +60,7 @@ add_if_fitting (Lister *lister, const TuttiTraining *training)
     return FALSE;
 
   const TuttiTrainingStep step = { *training,
-                                   .seconds = tutti_step_bound (training, lister->cluster, NULL) };
+                                   .seconds = tutti_step_bound (training, lister->estimates) };
   if (step.seconds <= lister->limit)
     g_array_append_val (lister->steps, step);
   return TRUE;
@@ -127,6 +131,9 @@ vary_degrees (Lister *lister)
       const int rest = n_devices / each.tp / each.pp;
       if (!admits (wanted->pp, each.pp) || n_devices / each.tp % each.pp != 0)
         continue;
+      if (lister->search->progress != NULL)
+        lister->search->progress (log (each.tp) / log (2.0 * MAX (per_domain, each.tp)),
+                                  "listing layouts");
       for (each.cp = 1; each.cp <= MIN (most_cp, rest); each.cp++) {
         each.dp = rest / each.cp;
         if (rest % each.cp == 0 && admits (wanted->cp, each.cp) && admits (wanted->dp, each.dp))
@@ -144,10 +151,13 @@ compare_steps (const void *a, const void *b)
 }
 
 static Lister
-list_layouts (const TuttiTraining *wanted, const TuttiCluster *cluster, double limit)
+list_layouts (const TuttiLayoutSearch *search, TuttiTimes *estimates, double limit)
 {
-  Lister lister = { wanted, cluster, limit, g_array_new (FALSE, FALSE, sizeof (TuttiTrainingStep)),
-                    0,      INFINITY };
+  Lister lister = {
+    search,    &search->wanted, estimates->setup->cluster,
+    estimates, limit,           g_array_new (FALSE, FALSE, sizeof (TuttiTrainingStep)),
+    0,         INFINITY
+  };
 
   vary_degrees (&lister);
   g_array_sort (lister.steps, compare_steps);
@@ -188,10 +198,8 @@ predict_all (const TuttiLayoutSearch *search, TuttiTimes *times, TuttiTrainingSt
 
 /* Estimates @steps in the order of their bounds, until none that is left can be among the best. */
 static gboolean
-keep_best_estimates (TuttiLayoutSearch *search, const TuttiSetup *setup, GArray *steps,
-                     GError **error)
+keep_best_estimates (TuttiLayoutSearch *search, TuttiTimes *times, GArray *steps, GError **error)
 {
-  g_autoptr (TuttiTimes) times = tutti_times_new (setup, TRUE);
   const guint n_best = MAX (search->n_best, MIN_SIMULATED);
   guint n_done = 0;
 
@@ -249,11 +257,12 @@ check_found (const Lister *lister, GError **error)
 GArray *
 tutti_search_layouts (TuttiLayoutSearch *search, const TuttiSetup *setup, GError **error)
 {
-  const Lister lister = list_layouts (&search->wanted, setup->cluster, INFINITY);
+  g_autoptr (TuttiTimes) estimates = tutti_times_new (setup, TRUE);
+  const Lister lister = list_layouts (search, estimates, INFINITY);
   g_autoptr (GArray) steps = lister.steps;
 
   search->n_fitting = (int) steps->len;
-  if (!check_found (&lister, error) || !keep_best_estimates (search, setup, steps, error) ||
+  if (!check_found (&lister, error) || !keep_best_estimates (search, estimates, steps, error) ||
       !simulate_best (search, setup, steps, error))
     return NULL;
   return g_steal_pointer (&steps);
@@ -264,17 +273,21 @@ static GArray *
 try_nodes (TuttiLayoutSearch *search, const TuttiSetup *base, int nodes, double target,
            GError **error)
 {
-  g_autoptr (TuttiCluster) cluster = tutti_cluster_from_json (
+  g_autoptr (TuttiCluster) sized = tutti_cluster_from_json (
       base->cluster->json, &(TuttiClusterOverrides){ .nodes = nodes }, error);
+  g_autoptr (TuttiCluster) cluster = sized == NULL || search->fills_domains
+                                         ? g_steal_pointer (&sized)
+                                         : tutti_placement_cluster (sized, error);
   TuttiSetup setup = *base;
 
   if (cluster == NULL)
     return NULL;
   setup.cluster = cluster;
 
-  g_autoptr (GArray) steps = list_layouts (&search->wanted, cluster, target).steps;
+  g_autoptr (TuttiTimes) estimates = tutti_times_new (&setup, TRUE);
+  g_autoptr (GArray) steps = list_layouts (search, estimates, target).steps;
   search->n_fitting = (int) steps->len;
-  if (!keep_best_estimates (search, &setup, steps, error))
+  if (!keep_best_estimates (search, estimates, steps, error))
     return NULL;
   if (steps->len > 0 && tutti_step_at (steps, 0)->seconds <= target * ESTIMATE_MARGIN &&
       !simulate_best (search, &setup, steps, error))

@@ -6,7 +6,8 @@
 #define TUTTI_OPEN (-1)
 
 typedef struct {
-  TuttiTraining wanted; /* degrees, micro-batch, vpp, zero and recompute may be TUTTI_OPEN */
+  TuttiTraining wanted;   /* degrees, micro-batch, vpp, zero and recompute may be TUTTI_OPEN */
+  gboolean fills_domains; /* else each size that is tried is placed as in placement.h */
   int n_best;
   int n_workers;                                        /* 0 is one for each core */
   void (*progress) (double fraction, const char *what); /* may be NULL */

@@ -90,6 +90,7 @@ tutti_step_predict (const TuttiTraining *training, TuttiTimes *times, TuttiTrain
   TuttiPipeline pipeline = tutti_pipeline_shorten (&stages->pipeline, &n_periods);
   TuttiTrainingStep shorter;
 
+  times->is_brief = TRUE;
   if (n_periods == 0 || is_exact (times) ||
       (!times->estimates && count_passes (training) <= TUTTI_MAX_STEP_PASSES))
     return replay_step (stages, &stages->pipeline, times, step, error);

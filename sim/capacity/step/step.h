@@ -20,7 +20,7 @@ typedef struct {
   unsigned shortcuts;
 } TuttiTrainingStep;
 
-/* @training is checked, and takes all devices of the cluster of @times. */
+/* @training is checked, and takes all devices of the cluster of @times, which become brief. */
 gboolean tutti_step_predict (const TuttiTraining *training, TuttiTimes *times,
                              TuttiTrainingStep *step, GError **error);
 
