@@ -53,6 +53,11 @@ on_done (TuttiWorld *world, void *data)
   Simulation *sim = tutti_walker_data (running->walker);
   ActiveCall *active = g_hash_table_lookup (sim->active, running);
 
+  const double overtime = tutti_walker_overtime (running, tutti_world_now (world));
+  if (overtime > 0) {
+    tutti_world_after (world, overtime, on_done, running);
+    return;
+  }
   if (active != NULL && --active->n_tasks > 0)
     return;
   g_hash_table_remove (sim->active, running);

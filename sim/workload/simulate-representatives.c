@@ -79,10 +79,15 @@ deliver (Simulation *sim, Message *message)
 static void
 on_end (TuttiEvent *event)
 {
-  g_autofree TimedAction *timed = TUTTI_OWNER (TimedAction, end, event);
+  TimedAction *timed = TUTTI_OWNER (TimedAction, end, event);
   TuttiRunningAction *running = timed->running;
   Simulation *sim = tutti_walker_data (running->walker);
+  const double overtime = tutti_walker_overtime (running, sim->events.now);
 
+  if (overtime > 0) {
+    tutti_events_set (&sim->events, event, sim->events.now + overtime);
+    return;
+  }
   g_queue_unlink (&sim->timed, &timed->in_simulation);
   if (timed->timing != NULL) {
     g_queue_unlink (&sim->calls[running->rank], &timed->in_program);
@@ -90,6 +95,7 @@ on_end (TuttiEvent *event)
   }
   if (running->action->kind == TUTTI_ACTION_SEND)
     deliver (sim, &sim->messages[running->action->rendezvous]);
+  g_free (timed);
   tutti_walker_finish (running, sim->events.now);
 }
 

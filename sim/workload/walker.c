@@ -2,6 +2,9 @@
 
 #include "base/core/error.h"
 
+/* As a share of the action. Overtime is slowed in its turn, so this ends a geometric series. */
+#define NEGLIGIBLE_OVERTIME 1e-3
+
 enum { N_UNITS = TUTTI_ACTION_HOST + 1 };
 
 /* The actions that wait for action i are followers[first[i]] up to followers[first[i + 1] - 1]. */
@@ -20,6 +23,8 @@ typedef struct {
   TuttiRunningAction *actions;
   size_t n_left;
   Unit units[N_UNITS];
+  int n_calls, last_call; /* under way; the latest to start */
+  double in_calls, since; /* seconds of the device's action with a call under way, up to @since */
 } RankState;
 
 struct TuttiWalker {
@@ -31,6 +36,7 @@ struct TuttiWalker {
   RankState *ranks;
   TuttiRunningAction *last;
   double now;
+  double *slowed; /* for each call, the seconds that it has cost the mean device */
 };
 
 static Followers
@@ -73,9 +79,13 @@ tutti_walker_new (const TuttiWorkload *workload, int n_ranks, TuttiActionFunc st
 {
   TuttiWalker *walker = g_new (TuttiWalker, 1);
 
-  *walker = (TuttiWalker){ workload, start,
-                           data,     g_new (Followers, workload->n_programs),
-                           n_ranks,  .ranks = g_new0 (RankState, n_ranks) };
+  *walker = (TuttiWalker){ workload,
+                           start,
+                           data,
+                           g_new (Followers, workload->n_programs),
+                           n_ranks,
+                           .ranks = g_new0 (RankState, n_ranks),
+                           .slowed = g_new0 (double, workload->calls.length) };
   for (int i = 0; i < workload->n_programs; i++)
     walker->followers[i] = find_followers (&workload->programs[i]);
   for (int i = 0; i < n_ranks; i++)
@@ -95,6 +105,7 @@ tutti_walker_free (TuttiWalker *walker)
     for (int unit = 0; unit < N_UNITS; unit++)
       g_sequence_free (walker->ranks[i].units[unit].ready);
   }
+  g_free (walker->slowed);
   g_free (walker->followers);
   g_free (walker->ranks);
   g_free (walker);
@@ -107,10 +118,43 @@ tutti_walker_data (const TuttiWalker *walker)
 }
 
 static void
+catch_up (RankState *rank, double now)
+{
+  rank->in_calls += rank->n_calls > 0 ? now - rank->since : 0;
+  rank->since = now;
+}
+
+double
+tutti_walker_overtime (TuttiRunningAction *running, double now)
+{
+  TuttiWalker *walker = running->walker;
+  RankState *rank = &walker->ranks[running->rank];
+
+  if (running->action->kind != TUTTI_ACTION_DEVICE)
+    return 0;
+  catch_up (rank, now);
+
+  const double lost = rank->in_calls * walker->workload->call_share;
+  if (lost <= running->action->seconds * NEGLIGIBLE_OVERTIME)
+    return 0;
+  rank->in_calls = 0;
+  walker->slowed[rank->last_call] += lost / walker->n_ranks;
+  return lost;
+}
+
+static void
 start_action (TuttiRunningAction *running)
 {
   TuttiWalker *walker = running->walker;
+  RankState *rank = &walker->ranks[running->rank];
 
+  catch_up (rank, walker->now);
+  if (running->action->kind == TUTTI_ACTION_DEVICE)
+    rank->in_calls = 0;
+  if (running->action->kind == TUTTI_ACTION_CALL) {
+    rank->n_calls++;
+    rank->last_call = running->action->call;
+  }
   running->started = walker->now;
   running->cause = walker->last;
   walker->start (running, walker->data);
@@ -167,6 +211,8 @@ tutti_walker_finish (TuttiRunningAction *running, double now)
 
   walker->now = now;
   walker->last = running;
+  catch_up (rank, now);
+  rank->n_calls -= running->action->kind == TUTTI_ACTION_CALL;
   rank->n_left--;
   if ((int) running->action->kind < N_UNITS)
     rank->units[running->action->kind].is_busy = FALSE;
@@ -196,6 +242,8 @@ tutti_walker_close (const TuttiWalker *walker, double *seconds, double *on_path,
        end = running->started, running = running->cause)
     if (tutti_action_communicates (running->action))
       on_path[running->action->call] += end - running->started;
+  for (size_t i = 0; i < walker->workload->calls.length; i++)
+    on_path[i] += walker->slowed[i];
   *seconds = walker->now;
   return TRUE;
 }

@@ -30,10 +30,14 @@ void *tutti_walker_data (const TuttiWalker *walker);
 void tutti_walker_begin (TuttiWalker *walker);
 void tutti_walker_finish (TuttiRunningAction *running, double now);
 
+/* Ask when the time of @running is up. Returns: the seconds that it needs on top, because calls
+ * have slowed its device since it started or was last asked about; 0 once it may finish. */
+double tutti_walker_overtime (TuttiRunningAction *running, double now);
+
 /* A receive that was waiting when @send started spent that time because of the send. */
 void tutti_walker_blame (TuttiRunningAction *recv, TuttiRunningAction *send);
 
 /* Gives the time of the last end, and adds to @on_path the seconds that each call takes of the
- * chain of waits that leads there. Refuses if actions are left. */
+ * chain of waits that leads there, or from computation. Refuses if actions are left. */
 gboolean tutti_walker_close (const TuttiWalker *walker, double *seconds, double *on_path,
                              GError **error);

@@ -69,6 +69,7 @@ typedef struct {
   GPtrArray *assumptions; /* static text: where the reader had to depart from a file */
   char *warning;          /* what is wrong with a file that could be read all the same; or NULL */
   size_t n_actions;
+  double call_share; /* of a device's speed, which it loses while one of its calls is under way */
   /* For matching. */
   GHashTable *call_indices, *channels;
   GArray *rendezvous;

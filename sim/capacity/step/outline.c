@@ -27,8 +27,11 @@ pass_seconds (const TuttiStages *stages, const TuttiChunk *chunk, TuttiPassKind 
   double seconds = work.device;
   for (size_t i = 0; i < work.calls.length; i++) {
     const TuttiPassCall *call = &work.calls.items[i];
-    if (call->role != TUTTI_EP || !hides_experts)
-      seconds += call->count * MAX (call_seconds (times, &call->request) - call->beside, 0);
+    const double own = call_seconds (times, &call->request);
+    const double slowed = own * tutti_call_share (stages->cluster);
+
+    seconds += call->count *
+               (call->role == TUTTI_EP && hides_experts ? 0 : fmax (own - call->beside, slowed));
   }
   return MAX (seconds, work.host);
 }

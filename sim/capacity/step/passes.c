@@ -1,12 +1,9 @@
 /* The calls are those of Megatron-LM, and the further overlaps those of Transformer Engine. */
 #include "sim/capacity/step/passes.h"
 
-#include <math.h>
+#include "topologies/network/tiers.h"
 
-/* The share of a device's cores that is kept for overlapped calls. Transformer Engine's default is
- * 16 of an H100's 132, and DeepSeek-V3 gave 20 to its experts' calls. */
-#define TENSOR_CALL_CORES (16.0 / 132)
-#define EXPERT_CALL_CORES (20.0 / 132)
+#include <math.h>
 
 /* The share of a half's products that take gathered tokens: 1/2 to 3/4 in common layers. The others
  * give the partial sums. */
@@ -16,6 +13,7 @@ typedef struct {
   TuttiPassWork *work;
   const TuttiTraining *training;
   const TuttiPart *part;
+  int domain_size;
   int count; /* of equal parts */
   TuttiHalf half;
 } HalfWriter;
@@ -90,20 +88,16 @@ gather_request (const HalfWriter *writer)
                              tutti_hidden_bytes (training) / (is_cast ? 2 : 1));
 }
 
-/* The product is cut into a piece for each slice, and all pieces but one run beside the call, on
- * the cores that it leaves. Only layers do that. */
+/* The product is cut into a piece for each slice, and all pieces but one run beside the call.
+ * Only layers do that. */
 static void
 add_pipelined (const HalfWriter *writer, TuttiRequest request, double product)
 {
   const int tp = writer->training->tp;
   const gboolean overlaps =
       tutti_training_overlaps (writer->training, TUTTI_TP) && writer->part->layer != NULL;
-  const double beside = overlaps ? product * (tp - 1) / tp : 0;
-  /* Gathering is left to the copy engines. */
-  const double slowed = beside / (request.op == TUTTI_ALLGATHER ? 1 : 1 - TENSOR_CALL_CORES);
 
-  writer->work->device += (slowed - beside) * writer->count;
-  add_call (writer, TUTTI_TP, request, 1, slowed);
+  add_call (writer, TUTTI_TP, request, 1, overlaps ? product * (tp - 1) / tp : 0);
 }
 
 /* The embedding only gives partial sums, and the head only takes tokens. */
@@ -168,7 +162,31 @@ add_context_ring (const HalfWriter *writer, TuttiPartPhase phase)
             training->cp - 1, attention / training->cp);
 }
 
-/* Tokens go to their experts and back, beside the shared experts. The slices of an expert pool the
+/* Between domains tokens travel as in DeepEP: once to each domain that has any of their experts.
+ * Returns: the copies of a token, on average. */
+static double
+count_copies (const HalfWriter *writer, double n_domains)
+{
+  const int k = writer->part->layer->feed.active_experts;
+
+  if (n_domains <= 1 || n_domains >= writer->training->ep)
+    return k;
+  return n_domains * (1 - pow (1 - 1 / n_domains, k));
+}
+
+static void
+add_exchange (const HalfWriter *writer, double bytes, double beside)
+{
+  const TuttiTraining *training = writer->training;
+  TuttiRequest request = tutti_step_request (training->skew > 0 ? TUTTI_ALLTOALLV : TUTTI_ALLTOALL,
+                                             tutti_role_shape (training, TUTTI_EP), bytes);
+
+  request.skew = training->skew;
+  add_call (writer, TUTTI_EP, request, 1, beside);
+}
+
+/* Tokens go to their experts and back, beside the shared experts. DeepEP sends them there in fp8.
+ * The slices of an expert pool the
  * tokens that they got. */
 static void
 add_expert_calls (const HalfWriter *writer, TuttiPartPhase phase)
@@ -176,16 +194,18 @@ add_expert_calls (const HalfWriter *writer, TuttiPartPhase phase)
   const TuttiTraining *training = writer->training;
   const TuttiFeedForward *feed = &writer->part->layer->feed;
   const TuttiShape slices = { tutti_training_expert_tp (training), 1 };
-  const double sent = tutti_training_tokens (training) / training->tp * feed->active_experts *
-                      feed->expert_width * TUTTI_NUMBER_BYTES;
-  const double pooled = sent * slices.size * tutti_training_imbalance (training);
+  const double a_copy =
+      tutti_training_tokens (training) / training->tp * feed->expert_width * TUTTI_NUMBER_BYTES;
+  const double n_domains = (double) training->ep * slices.size / writer->domain_size;
+  const double sent = a_copy * count_copies (writer, n_domains);
+  const double pooled =
+      a_copy * feed->active_experts * slices.size * tutti_training_imbalance (training);
+  const gboolean is_cast = training->precision == TUTTI_TRAIN_FP8 && n_domains > 1;
   const double shared =
       tutti_training_overlaps (training, TUTTI_EP) ? cost_of (writer, phase)->independent : 0;
-  TuttiRequest exchange = tutti_step_request (training->skew > 0 ? TUTTI_ALLTOALLV : TUTTI_ALLTOALL,
-                                              tutti_role_shape (training, TUTTI_EP), sent);
 
-  exchange.skew = training->skew;
-  add_call (writer, TUTTI_EP, exchange, 2, shared / 2);
+  add_exchange (writer, is_cast ? sent / 2 : sent, shared / 2);
+  add_exchange (writer, sent, shared / 2);
   add_call (writer, TUTTI_TP, tutti_step_request (TUTTI_ALLGATHER, slices, pooled), 1, 0);
   add_call (writer, TUTTI_TP, tutti_step_request (TUTTI_REDUCESCATTER, slices, pooled), 1, 0);
 }
@@ -242,7 +262,8 @@ tutti_pass_work_add (TuttiPassWork *work, const TuttiStages *stages, TuttiPassKi
                      int last)
 {
   while (first <= last) {
-    HalfWriter writer = { work, stages->training, stages->parts[first], .count = 1 };
+    HalfWriter writer = { work, stages->training, stages->parts[first],
+                          tutti_domain_size (stages->cluster), .count = 1 };
 
     while (first + writer.count <= last && stages->parts[first + writer.count] == writer.part)
       writer.count++;
@@ -278,11 +299,10 @@ tutti_pass_work_join (TuttiPassWork *work, const TuttiTraining *training)
     }
   }
 
-  const double alone = tutti_pass_work_alone (work), slowed = alone / (1 - EXPERT_CALL_CORES);
-  work->device += bytes > 0 ? slowed - alone : 0;
+  const double alone = tutti_pass_work_alone (work);
   for (size_t i = 0; i < work->calls.length; i++)
     if (calls[i].role == TUTTI_EP)
-      calls[i].beside = slowed * (double) calls[i].request.bytes / bytes;
+      calls[i].beside = alone * (double) calls[i].request.bytes / bytes;
 }
 
 void

@@ -18,8 +18,9 @@ layers_match (const void *a, const void *b)
 }
 
 static void
-list_parts (TuttiStages *stages, const TuttiCluster *cluster)
+list_parts (TuttiStages *stages)
 {
+  const TuttiCluster *cluster = stages->cluster;
   const TuttiTraining *training = stages->training;
   const TuttiLayer *layers = training->model->layers;
 
@@ -141,12 +142,13 @@ tutti_stages_new (const TuttiTraining *training, const TuttiCluster *cluster)
   TuttiStages *stages = g_new (TuttiStages, 1);
 
   *stages = (TuttiStages){ training,
+                           cluster,
                            tutti_training_pipeline (training),
                            n_parts,
                            g_new (const TuttiPart *, n_parts),
                            g_new (TuttiChunk, n_chunks),
                            g_ptr_array_new_with_free_func (g_free) };
-  list_parts (stages, cluster);
+  list_parts (stages);
   count_layers (stages, counts);
   for (int i = 0, first = 0; i < n_chunks; first = stages->chunks[i++].last + 1) {
     stages->chunks[i] =

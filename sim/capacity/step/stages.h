@@ -16,6 +16,7 @@ typedef struct {
 
 typedef struct {
   const TuttiTraining *training;
+  const TuttiCluster *cluster;
   TuttiPipeline pipeline;
   int n_parts;
   const TuttiPart **parts; /* the embedding, the layers and the head; equal layers share one */
@@ -23,7 +24,7 @@ typedef struct {
   GPtrArray *distinct_parts;
 } TuttiStages;
 
-/* Borrows @training, which is checked. */
+/* Borrows both. @training is checked. */
 TuttiStages *tutti_stages_new (const TuttiTraining *training, const TuttiCluster *cluster);
 void tutti_stages_free (TuttiStages *stages);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiStages, tutti_stages_free)

@@ -19,7 +19,6 @@ typedef struct {
   const TuttiStages *stages;
   const TuttiTraining *training;
   const TuttiPipeline *pipeline;
-  const TuttiCluster *cluster;
   TuttiWorkload *workload;
   gboolean merges;
   /* Of the stage that is being written. */
@@ -323,7 +322,7 @@ end_stage (StepGraph *graph)
   for (int i = 0; i < 2; i++)
     wait_for_bucket (graph, graph->sums[i]);
   start_time (graph, TUTTI_ACTION_DEVICE,
-              tutti_optimizer_seconds (training, graph->cluster,
+              tutti_optimizer_seconds (training, graph->stages->cluster,
                                        tutti_stages_updated (graph->stages, graph->stage)));
 }
 
@@ -351,21 +350,21 @@ write_stage (StepGraph *graph)
 }
 
 TuttiWorkload *
-tutti_step_graph_write (const TuttiStages *stages, const TuttiPipeline *pipeline,
-                        const TuttiCluster *cluster, gboolean merges, double *host_wait)
+tutti_step_graph_write (const TuttiStages *stages, const TuttiPipeline *pipeline, gboolean merges,
+                        double *host_wait)
 {
   const TuttiTraining *training = stages->training;
   g_autofree ChunkState *chunks = g_new0 (ChunkState, tutti_pipeline_chunks (pipeline));
   StepGraph graph = { stages,
                       training,
                       pipeline,
-                      cluster,
                       tutti_workload_new ("training",
                                           tutti_training_stage_size (training) * training->pp,
                                           training->pp),
                       merges,
                       .chunks = chunks };
 
+  graph.workload->call_share = tutti_call_share (stages->cluster);
   *host_wait = 0;
   for (graph.stage = 0; graph.stage < training->pp; graph.stage++) {
     write_stage (&graph);
@@ -383,5 +382,5 @@ tutti_step_graph_short (const TuttiTraining *training, const TuttiCluster *clust
   const TuttiPipeline shorter = tutti_pipeline_shorten (&stages->pipeline, &n_periods);
   double host_wait;
 
-  return tutti_step_graph_write (stages, &shorter, cluster, TRUE, &host_wait);
+  return tutti_step_graph_write (stages, &shorter, TRUE, &host_wait);
 }

@@ -8,8 +8,7 @@
  * @merges, one action stands for equal calls of a pass. Gives in @host_wait the most seconds by
  * which a stage's host takes longer than its device. */
 TuttiWorkload *tutti_step_graph_write (const TuttiStages *stages, const TuttiPipeline *pipeline,
-                                       const TuttiCluster *cluster, gboolean merges,
-                                       double *host_wait);
+                                       gboolean merges, double *host_wait);
 
 /* Returns: (transfer full): a short step, which makes every call that the real one does. */
 TuttiWorkload *tutti_step_graph_short (const TuttiTraining *training, const TuttiCluster *cluster);

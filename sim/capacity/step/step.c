@@ -15,7 +15,7 @@ replay_step (const TuttiStages *stages, const TuttiPipeline *pipeline, TuttiTime
   const TuttiCluster *cluster = times->setup->cluster;
   double host_wait;
   g_autoptr (TuttiWorkload) workload =
-      tutti_step_graph_write (stages, pipeline, cluster, !is_exact (times), &host_wait);
+      tutti_step_graph_write (stages, pipeline, !is_exact (times), &host_wait);
   g_autoptr (TuttiReplay) replay =
       tutti_workload_check (workload, error) ? tutti_replay (workload, times, error) : NULL;
 

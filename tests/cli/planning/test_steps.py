@@ -89,7 +89,7 @@ def test_tensor_calls_without_sequence_parallelism(step):
     assert quick["tp_exposed_s"] == pytest.approx(17 * all_reduce / 1e13)
 
 
-def test_user_buffers_hide_tensor_calls_and_cost_cores(step):
+def test_user_buffers_hide_tensor_calls(step):
     plain, fused = (
         step("--tp", 4, *RING, "--overlap", which, batch=1, **switch(1e13))
         for which in ("none", "tp")
@@ -97,8 +97,39 @@ def test_user_buffers_hide_tensor_calls_and_cost_cores(step):
     gather = 3 / 4 * ACTIVATIONS / 1e13
     assert plain["tp_exposed_s"] == pytest.approx((8 * 6 + 3) * gather)
     assert fused["tp_exposed_s"] == pytest.approx(3 * gather)
-    beside = 8 * 0.4 * PRODUCTS / 4 * 3 / 4
-    assert fused["compute_s"] - plain["compute_s"] == pytest.approx(beside * 16 / (132 - 16))
+
+
+@pytest.mark.parametrize("fold", ["auto", "off"])
+def test_nccl_slows_the_computation_beside_it(step, fold):
+    def exposed(library, overlap):
+        layout = ("--cp", 4, *RING, "--zero", 0, "--overlap", overlap, "--fold", fold)
+        return step(*layout, batch=1, library=library, **switch(1e11))["cp_exposed_s"]
+
+    assert exposed("nccl", "cp") == pytest.approx(0.2 * exposed("nccl", "none"), rel=0.05)
+    assert exposed("hccl", "cp") == pytest.approx(0, abs=1e-9)
+
+
+def test_a_token_crosses_to_a_node_once(step):
+    model = EXPERTS | {"num_experts_per_tok": 4}
+    inside, across, cast = (
+        step("--dp", 8, *options, model=model, batch=8)["ep_bytes"]
+        for options in (("--ep", 4), ("--ep", 8), ("--ep", 8, "--precision", "fp8"))
+    )
+    assert inside == 8 * 4 * 4 * ACTIVATIONS
+    assert across == 8 * 4 * 2 * (1 - 1 / 2**4) * ACTIVATIONS
+    assert cast == across * 3 / 4
+
+
+def test_groups_stay_within_part_filled_racks(tutti):
+    job = ("capacity", "--cluster", "gb200-nvl72", "--model", "deepseek-v3", "--pp", 2)
+    job += ("--dp", 64, "--ep", 64, "--global-batch", 128)
+    placed, packed = tutti.result(*job), tutti.result(*job, "--set", "intra.nodes=18")
+    assert (placed["limiting_link"], packed["limiting_link"]) == ("port", "nic")
+
+
+def test_a_large_ring_takes_its_closed_form(step):
+    row = step("--dp", 1024, "--zero", 0, "--fusion", 100, *RING, nodes=1024, devices=1, batch=1024)
+    assert row["dp_exposed_s"] == pytest.approx(2 * PARAMETERS * 2 * 1023 / 1024 / 25e9, rel=0.01)
 
 
 def test_the_context_ring_runs_beside_attention(step):
