@@ -2,7 +2,7 @@
 
 const CALL_FIELDS = ["op", "bytes", "ranks", "group", "algo", "algo_used", "split", "loop_bytes",
   "time_us", "time_low_us", "time_high_us", "busbw_gbs", "bound_us", "speedup", "gain", "correct"];
-const LAYOUT = ["tp", "cp", "pp", "dp", "ep", "zero", "micro_batch"];
+const LAYOUT = ["tp", "cp", "pp", "vpp", "dp", "ep", "zero", "micro_batch"];
 const STEP_FIELDS = ["model", "nodes", ...LAYOUT, "recompute", "step_time_s", "tokens_per_s", "mfu",
   "memory_gb", "fits", "limiting_link"];
 const TRACKS = ["send", "recv", "local"];
@@ -101,9 +101,33 @@ function addMeasured(main, rows) {
   series(errorOf), titled("predicted over measured (%)"));
 }
 
-function addLayouts(cards, rows) {
+function addPipeline(cards, best, passes) {
+  const shown = distinct(passes, "micro_batch").length;
+  const card = addCard(cards, "The pipeline", `${best.schedule}, with ${shown} of the first layout's `
+    + `${best.micro_batches} micro-batches, and without the calls between stages and replicas. `
+    + "Every other chunk of a stage is paler.", "wide");
+  const lane = (stage) => `stage ${stage}`;
+  const isPale = ({ chunk }) => Math.floor(chunk / (best.schedule === "dualpipe" ? best.pp / 2 : best.pp)) % 2;
+  const datasets = [...groupBy(passes, (pass) => pass.kind)].map(([kind, own], i) => ({
+    label: kind, grouped: false, borderSkipped: false, borderWidth: shown <= 32 ? 0.5 : 0, borderColor: "white",
+    barPercentage: 1, backgroundColor: ({ raw }) => colour(i) + (raw && isPale(raw.pass) ? "90" : ""),
+    data: own.map((pass) => ({ x: [pass.start_s, pass.end_s], y: lane(pass.stage), pass })),
+  }));
+  const describe = ({ raw: { pass } }) => `${pass.kind}: micro-batch ${pass.micro_batch}, chunk ${pass.chunk}`;
+  addChart(card, 100 + 20 * best.pp, {
+    type: "bar",
+    data: { labels: Array.from({ length: best.pp }, (_, stage) => lane(stage)), datasets },
+    options: {
+      indexAxis: "y",
+      scales: { x: titled("seconds", { min: 0 }) },
+      plugins: { tooltip: { callbacks: { label: describe } } },
+    },
+  });
+}
+
+function addLayouts(cards, rows, passes) {
   const names = rows.map((row) => LAYOUT.filter((key) => row[key] > 1 || key === "zero")
-    .map((key) => `${key} ${row[key]}`).join(", ") + (row.recompute === "full" ? ", recompute" : ""));
+    .map((key) => `${key} ${row[key]}`).join(", ") + (row.recompute === "none" ? "" : `, ${row.recompute} recompute`));
   const series = (keys, nameOf) => keys.filter((key) => rows.some((row) => row[key] > 0))
     .map((key) => [nameOf(key), rows.map((row) => row[key])]);
   const exposed = Object.keys(rows[0]).filter((key) => key.endsWith("_exposed_s"));
@@ -112,6 +136,7 @@ function addLayouts(cards, rows) {
     + `${formatNumber(best.step_time_s)} s a step, ${formatNumber(best.tokens_per_s)} tokens a second.`,
   "wide"), names, series(["compute_s", "bubble_s", ...exposed],
     (key) => key.slice(0, -2).replace(/(.*)_exposed/, "exposed $1")), "seconds", { stacked: true });
+  if (passes?.length > 0) addPipeline(cards, best, passes);
   addBars(addCard(cards, "Memory of a device", "", "wide"), names,
     series(["weights_gb", "gradients_gb", "optimizer_gb", "activations_gb"], (key) => key.slice(0, -3)),
     "GB", { stacked: true });
@@ -140,7 +165,7 @@ function addReport(main, data) {
   if (good.length < rows.length) {
     add(main, "p", "", `${rows.length - good.length} of ${rows.length} points failed; see the table.`);
   }
-  if (data.calls) addLayouts(addCards(main), rows);
+  if (data.calls) addLayouts(addCards(main), rows, data.passes);
   else if (good.length > 0) addCurves(addCards(main), good, data.axes);
   if (data.calls?.length > 0) {
     const cards = addCards(main, "The first layout's calls, each on its own");

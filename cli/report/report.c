@@ -164,6 +164,8 @@ tutti_report_write (const TuttiReport *report, const TuttiOptions *options, GErr
   add_command (data, "command", options->argv, NULL);
   add_command (data, "point", report->point, "--format=json");
   cJSON_AddRawToObject (data, "output", results);
+  if (report->passes != NULL)
+    cJSON_AddItemToObject (data, "passes", tutti_table_rows (report->passes));
   if (report->axes != NULL)
     cJSON_AddItemToObject (
         data, "axes",

@@ -12,6 +12,7 @@ typedef struct {
   const TuttiStudy *study;
   gboolean lists_calls; /* the results are not those of the study's cases, so add these */
   gboolean first_call;
+  const TuttiTable *passes; /* of a pipeline; or NULL */
 } TuttiReport;
 
 /* Does nothing unless @options ask for a report. */

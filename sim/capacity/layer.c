@@ -267,6 +267,7 @@ read_feed (TuttiScope *scope, double hidden)
   const double expert = size (scope, "ExpertSize"), width = size (scope, "ExpertWidth");
   feed.n_experts = (int) tutti_scope_number (scope, "Experts", 1, MAX_EXPERTS);
   feed.active_experts = (int) tutti_scope_number (scope, "ActiveExperts", 1, feed.n_experts);
+  feed.active_groups = (int) tutti_scope_number (scope, "ActiveGroups", 0, MAX_EXPERTS);
   feed.expert = mlp (width, expert, n_matrices, tutti_scope_flag (scope, "ExpertBias"));
   feed.expert_width = width;
   feed.expert_size = expert;

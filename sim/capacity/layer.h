@@ -42,6 +42,7 @@ typedef struct {
   double mlp_size;     /* of that MLP, or of the shared experts together */
   gboolean is_gated;
   int n_experts, active_experts;
+  int active_groups; /* the most groups of experts that a token may go to; 0 for any */
   TuttiWeights expert;
   double expert_width, expert_size; /* what a token brings to an expert, and becomes there */
 } TuttiFeedForward;

@@ -5,6 +5,7 @@
 #include "sim/budgets.h"
 #include "sim/fold/map.h"
 #include "sim/predict/pass.h"
+#include "topologies/network/tiers.h"
 
 /* A call that queues behind the other's long messages all but stands still. */
 #define MIN_SPEED 0.01
@@ -78,15 +79,25 @@ run_sides (const TuttiFoldMap *map, Side *sides, int n_sides, TuttiOutcome *outc
   return tutti_world_run (world, outcome, error);
 }
 
-/* Judges by the first loop of the first device. */
-double
-tutti_job_count_ops (const TuttiJob *job, const TuttiFolding *folding, const TuttiFoldMap *map)
+static double
+count_own_ops (const TuttiJob *job, const TuttiFolding *folding, int device)
 {
-  g_autoptr (TuttiSchedule) schedule = tutti_folding_schedule (folding, job, 0);
+  g_autoptr (TuttiSchedule) schedule = tutti_folding_schedule (folding, job, device);
   const uint64_t n_loops = tutti_schedule_writer (schedule)->n_loops;
   const TuttiLoop *loop = n_loops > 0 ? tutti_schedule_loop (schedule, 0, NULL) : NULL;
 
-  return (loop != NULL ? loop->n_ops + 1.0 : 1.0) * (double) n_loops * tutti_fold_count (map);
+  return (loop != NULL ? loop->n_ops + 1.0 : 1.0) * (double) n_loops;
+}
+
+/* Judges by the first loop at both ends of the first domain. A group at its end may reach into the
+ * next, and then has more to do. */
+double
+tutti_job_count_ops (const TuttiJob *job, const TuttiFolding *folding, const TuttiFoldMap *map)
+{
+  const int last = tutti_domain_size (job->cluster) - 1;
+
+  return fmax (count_own_ops (job, folding, 0), count_own_ops (job, folding, last)) *
+         tutti_fold_count (map);
 }
 
 static void

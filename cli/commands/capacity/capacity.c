@@ -218,14 +218,15 @@ write_report (Capacity *capacity, GError **error)
   g_autoptr (TuttiTable) table = tutti_steps_table (capacity->steps, NULL, study->cluster);
   g_autoptr (TuttiWorkload) workload =
       tutti_step_graph_short (&best_step (capacity)->training, study->cluster);
+  g_autoptr (TuttiTable) passes = tutti_passes_table (&best_step (capacity)->training, &setup);
 
   if (capacity->options->output == NULL && !tutti_study_take_calls (study, &setup, workload, error))
     return FALSE;
   if (!tutti_study_follow_plan (study, TRUE, error))
     return FALSE;
   return tutti_report_write (
-      &(TuttiReport){ .results = table, .study = study, .lists_calls = TRUE }, capacity->options,
-      error);
+      &(TuttiReport){ .results = table, .study = study, .lists_calls = TRUE, .passes = passes },
+      capacity->options, error);
 }
 
 static gboolean

@@ -23,3 +23,7 @@ TuttiTable *tutti_steps_table (const GArray *steps, const TuttiTrainingStep *by_
                                const TuttiCluster *cluster);
 gboolean tutti_steps_print (const GArray *steps, const TuttiTrainingStep *by_default,
                             const TuttiCluster *cluster, TuttiFormat format, GError **error);
+
+/* Returns: (transfer full): the passes of a step that is just long enough to show how its pipeline
+ * runs; NULL if it has no pipeline, or too large a one to draw. */
+TuttiTable *tutti_passes_table (const TuttiTraining *training, const TuttiSetup *setup);

@@ -163,15 +163,17 @@ add_context_ring (const HalfWriter *writer, TuttiPartPhase phase)
 }
 
 /* Between domains tokens travel as in DeepEP: once to each domain that has any of their experts.
+ * A router that limits a token to some groups of experts is taken to group them by domain.
  * Returns: the copies of a token, on average. */
 static double
 count_copies (const HalfWriter *writer, double n_domains)
 {
-  const int k = writer->part->layer->feed.active_experts;
+  const TuttiFeedForward *feed = &writer->part->layer->feed;
+  const double open = feed->active_groups > 0 ? MIN (feed->active_groups, n_domains) : n_domains;
 
   if (n_domains <= 1 || n_domains >= writer->training->ep)
-    return k;
-  return n_domains * (1 - pow (1 - 1 / n_domains, k));
+    return feed->active_experts;
+  return open * (1 - pow (1 - 1 / open, feed->active_experts));
 }
 
 static void

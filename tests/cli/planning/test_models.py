@@ -149,8 +149,9 @@ def test_each_kind_of_layer_makes_its_own_calls(read):
     config |= {"moe_latent_size": 64, "n_routed_experts": 4, "num_experts_per_tok": 3}
     row = read(config, "--tp", 2, "--cp", 2, "--dp", 2, "--ep", 4, "--global-batch", 2)
     keys, states = SEQ * 2 * 64 * 2, 2 * (8 * 32 * 16 // 2) * 2
-    assert row["tp_calls"] == 5 * 4
-    assert row["cp_bytes"] == 3 * (keys + 2 * states)
+    # Five for each half without experts, and five for the two ends.
+    assert row["tp_calls"] == 5 * 4 + 5
+    assert row["cp_bytes"] == 3 * (keys + 2 * states) / 2
     assert row["ep_bytes"] == 4 * SEQ // 4 * 3 * 64 * 2
 
 

@@ -110,7 +110,8 @@ def test_reports_load_with_no_console_error(tutti, cluster, tmp_path):
         "tune": ("tune", "--bytes", "1KiB,1MiB"),
         "sweep": ("sweep", "--algo", f"parallel,{name}", "--set", f'name=a,"{name}"')
         + ("--split", "0,1", "--loop", "1KiB,4KiB", "--bytes", "8KiB"),
-        "capacity": ("capacity", "--model", "llama3-8b", "--tp", 2, "--global-batch", 4),
+        "capacity": ("capacity", "--model", "llama3-8b", "--tp", 2, "--global-batch", 4)
+        + ("--pp", 2, "--vpp", 2),
         "layouts": ("sweep", "capacity", "--model", "llama3-8b", "--tp", "1,2", "--seq-len", 64)
         + ("--global-batch", 4),
     }
@@ -127,6 +128,7 @@ def test_reports_load_with_no_console_error(tutti, cluster, tmp_path):
         headings = " ".join(seen[kind]["headings"])
         for part in ("Bus bandwidth against", "Split by loop", "Link use", "Timeline"):
             assert part in headings, kind
+    assert "The pipeline" in seen["capacity"]["headings"]
     assert name in seen["sweep"]["text"]
     assert "Split by loop, as swept" in seen["sweep"]["headings"]
     assert "Over 2 measurements" in seen["sim"]["text"]

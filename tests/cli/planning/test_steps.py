@@ -120,6 +120,13 @@ def test_a_token_crosses_to_a_node_once(step):
     assert cast == across * 3 / 4
 
 
+def test_deepseek_sends_a_token_to_four_nodes_at_most(tutti):
+    job = ("capacity", "--cluster", "hgx-h800", "--model", "deepseek-v3", "--dp", 64, "--ep", 64)
+    row = tutti.result(*job, "--global-batch", 64, "--seq-len", 4096)
+    copies = 4 * (1 - (3 / 4) ** 8)
+    assert row["ep_bytes"] == pytest.approx(58 * 4 * copies * 4096 * 7168 * 2)
+
+
 def test_groups_stay_within_part_filled_racks(tutti):
     job = ("capacity", "--cluster", "gb200-nvl72", "--model", "deepseek-v3", "--pp", 2)
     job += ("--dp", 64, "--ep", 64, "--global-batch", 128)
