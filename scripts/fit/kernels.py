@@ -135,7 +135,9 @@ def main() -> None:
     for device, (preset, *borrowers) in PRESETS.items():
         own = [kernel for kernel in kernels if kernel.device == device]
         errors = errors_left_out(program, own).values()
-        print(f"| {device} |", " | ".join(f"{np.median(e):.1f} %" if e else "" for e in errors), "|")
+        print(
+            f"| {device} |", " | ".join(f"{np.median(e):.1f} %" if e else "" for e in errors), "|"
+        )
         if args.write:
             constants = fit(program, own)
             device_constants.write(preset, constants, SOURCE)

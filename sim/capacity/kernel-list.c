@@ -47,6 +47,8 @@ static void
 add_traffic (TuttiKernelList *list, TuttiPartPhase phase, double bytes, int n_kernels,
              unsigned flags)
 {
+  if (list->training->has_native_kernels)
+    bytes *= list->model.costs->native.traffic;
   if (n_kernels > 0 && bytes > 0)
     tutti_list_add (list, phase,
                     n_kernels * tutti_elementwise_seconds (&list->model, bytes / n_kernels),
@@ -78,6 +80,11 @@ tutti_list_product (TuttiKernelList *list, double count, double rows, double inp
     return;
   for (TuttiPartPhase phase = 0; phase < G_N_ELEMENTS (products); phase++)
     tutti_list_add (list, phase, tutti_product_seconds (&list->model, products[phase]), 1, flags);
+  /* PyTorch's selective policy keeps the output of every other product. */
+  if (list->training->has_native_kernels && !is_recomputed (list, flags) &&
+      is_recomputed (list, TUTTI_IS_SELECTED))
+    tutti_list_add (list, TUTTI_RECOMPUTING,
+                    tutti_product_seconds (&list->model, products[TUTTI_FORWARDS]) / 2, 0.5, flags);
   list->widest = MAX (list->widest, count * rows * outputs * TUTTI_NUMBER_BYTES);
   if (!is_fp8)
     return;

@@ -1,8 +1,27 @@
 /* Adds up the kernels of half a layer, or of an end of the model, in all phases of training. */
 #pragma once
 
-#include "sim/capacity/parts.h"
+#include "sim/capacity/training.h"
 #include "sim/kernels/kernels.h"
+
+/* The backward pass finds the gradients of the inputs, and those of the weights. */
+typedef enum {
+  TUTTI_FORWARDS,
+  TUTTI_FOR_INPUTS,
+  TUTTI_FOR_WEIGHTS,
+  TUTTI_RECOMPUTING,
+  TUTTI_N_PART_PHASES
+} TuttiPartPhase;
+
+typedef struct {
+  double seconds; /* of the device; includes the next two */
+  /* Matrix products that follow or precede a tensor group's call, and can run beside it. */
+  double projections;
+  /* What can run beside a context or expert group's call: attention itself in the mixer, and
+   * shared experts in the rest. */
+  double independent;
+  double host; /* seconds to issue the kernels */
+} TuttiPartCost;
 
 typedef struct {
   const TuttiTraining *training;

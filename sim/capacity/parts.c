@@ -1,6 +1,6 @@
 /* Layers as lists of kernels, fused as far as Megatron and its like fuse them. Unfused attention
  * stands for the recipe of its time, which also has dropout and an unfused loss. */
-#include "sim/capacity/kernel-list.h"
+#include "sim/capacity/parts.h"
 
 /* A parameter's fp32 copy and Adam's two moments; and one probability of the loss. */
 enum { OPTIMIZER_BYTES = 12, LOGIT_BYTES = 4 };
@@ -101,7 +101,9 @@ add_attention (TuttiKernelList *list, const TuttiMixer *mixer)
   /* A probability, its dropout's mask, and what the dropout leaves. */
   enum { SCORE_BYTES = 5 };
   const TuttiTraining *training = list->training;
-  const unsigned flags = TUTTI_IS_INDEPENDENT | TUTTI_IS_SELECTED;
+  const gboolean is_portable = training->has_native_kernels && !is_unfused (list);
+  const unsigned flags = TUTTI_IS_INDEPENDENT | (is_portable ? 0 : TUTTI_IS_SELECTED);
+  const double speed = is_portable ? list->model.costs->native.attention : 1;
   const double heads = (double) mixer->query_heads / training->tp;
   const int n_pieces = is_unfused (list) ? 1 : training->cp;
   /* A context slice meets the keys of each slice in a kernel of its own. */
@@ -114,9 +116,9 @@ add_attention (TuttiKernelList *list, const TuttiMixer *mixer)
                                             ? tutti_unfused_attention_seconds (&list->model, shape)
                                             : tutti_fused_attention_seconds (&list->model, shape);
 
-  tutti_list_add (list, TUTTI_FORWARDS, seconds.forwards,
+  tutti_list_add (list, TUTTI_FORWARDS, seconds.forwards / speed,
                   is_unfused (list) ? TUTTI_UNFUSED_FORWARD_KERNELS : 2 * n_pieces, flags);
-  tutti_list_add (list, TUTTI_FOR_INPUTS, seconds.backwards,
+  tutti_list_add (list, TUTTI_FOR_INPUTS, seconds.backwards / speed,
                   is_unfused (list) ? TUTTI_UNFUSED_BACKWARD_KERNELS : 3 * n_pieces, flags);
   if (is_unfused (list)) {
     const double scores = list->tokens * heads * training->length;
@@ -176,7 +178,9 @@ add_mlp (TuttiKernelList *list, const TuttiFeedForward *feed, double count, doub
   tutti_list_product (list, count, rows, inner, width, flags);
   if (feed->common.vectors > 0)
     tutti_list_elementwise (list, bias, numbers + count * rows * width, 0);
-  tutti_list_keep (list, n_inputs * numbers * TUTTI_NUMBER_BYTES, 0);
+  tutti_list_keep (list, n_inputs * numbers * TUTTI_NUMBER_BYTES / 2, 0);
+  tutti_list_keep (list, n_inputs * numbers * TUTTI_NUMBER_BYTES / 2,
+                   list->training->has_native_kernels ? TUTTI_IS_SELECTED : 0);
   tutti_list_keep (list, numbers * operand_bytes (list), if_cheap (list));
 }
 
@@ -195,6 +199,15 @@ add_experts (TuttiKernelList *list, const TuttiFeedForward *feed)
     tutti_list_elementwise (list, permutation, received * feed->expert_width, 0);
   add_mlp (list, feed, n_own, received / n_own, feed->expert_width, feed->expert_size / slices, 0);
   tutti_list_keep (list, received * feed->expert_width * operand_bytes (list), 0);
+
+  /* The host must read each expert's count of tokens, so it cannot work ahead: the device waits
+   * while it issues the expert's two products, and their casts. */
+  const int n_products = 2 * n_own,
+            n_casts = training->precision == TUTTI_TRAIN_FP8 ? n_products : 0;
+  for (TuttiPartPhase phase = 0; phase <= TUTTI_FOR_WEIGHTS; phase++) {
+    const int n_kernels = n_products + (phase == TUTTI_FOR_WEIGHTS ? 0 : n_casts);
+    tutti_list_add (list, phase, tutti_issue_seconds (&list->model, n_kernels), n_kernels, 0);
+  }
 }
 
 static void
@@ -255,6 +268,12 @@ tutti_embedding_part (const TuttiTraining *training, const TuttiCluster *cluster
   return without_recomputing (part);
 }
 
+static double
+count_logits (const TuttiTraining *training)
+{
+  return tutti_training_tokens (training) * training->model->vocabulary / training->tp;
+}
+
 TuttiPart
 tutti_head_part (const TuttiTraining *training, const TuttiCluster *cluster)
 {
@@ -262,23 +281,40 @@ tutti_head_part (const TuttiTraining *training, const TuttiCluster *cluster)
   const double shared = training->pp == 1 ? model->tied : 0;
   TuttiPart part = { .parameters[0] = (tutti_weights_count (model->head) - shared) / training->tp };
   TuttiKernelList list = tutti_kernel_list (training, cluster, part.costs[TUTTI_FEED]);
-  const double logits = list.tokens * model->vocabulary / training->tp;
+  const double logits = count_logits (training);
 
   tutti_list_elementwise (&list, norm, list.own_tokens * model->hidden, 0);
   tutti_list_product (&list, 1, list.tokens, model->hidden,
                       model->head.matrices / model->hidden / training->tp,
                       TUTTI_IS_PROJECTION | TUTTI_STAYS_16_BIT);
   tutti_list_elementwise (&list, is_unfused (&list) ? unfused_loss : fused_loss, logits, 0);
-  part.activations = logits * LOGIT_BYTES;
+  part.activations = logits * (training->has_native_kernels ? TUTTI_NUMBER_BYTES : LOGIT_BYTES);
   part.workspace = logits * TUTTI_NUMBER_BYTES;
   return without_recomputing (part);
 }
 
-TuttiParameterBytes
-tutti_parameter_bytes (const TuttiTraining *training G_GNUC_UNUSED)
+/* PyTorch's loss copies the logits, twice in fp32. The allocator keeps such blocks, but
+ * only while there is room, and a job that has none fuses its loss. */
+double
+tutti_reserved_bytes (const TuttiTraining *training, const TuttiCluster *cluster, double needed)
 {
-  return (TuttiParameterBytes){ TUTTI_NUMBER_BYTES, TUTTI_NUMBER_BYTES, OPTIMIZER_BYTES,
-                                TUTTI_NUMBER_BYTES, TUTTI_NUMBER_BYTES };
+  const double fixed = cluster->device.reserved_memory;
+  const double room = floor (cluster->device.memory - needed - fixed) - 1;
+  const double cached = training->has_native_kernels
+                            ? (2 * LOGIT_BYTES + TUTTI_NUMBER_BYTES) * count_logits (training)
+                            : 0;
+
+  return fixed + (cluster->device.memory > 0 ? CLAMP (room, 0, cached) : cached);
+}
+
+/* Between a pipeline's micro-batches, PyTorch's FSDP adds up gradients in fp32. */
+TuttiParameterBytes
+tutti_parameter_bytes (const TuttiTraining *training)
+{
+  const double gradient = training->has_native_kernels && training->pp > 1 ? 4 : TUTTI_NUMBER_BYTES;
+
+  return (TuttiParameterBytes){ TUTTI_NUMBER_BYTES, gradient, OPTIMIZER_BYTES, TUTTI_NUMBER_BYTES,
+                                TUTTI_NUMBER_BYTES };
 }
 
 /* The host waits for the gradients' norm, so here it cannot work ahead. */

@@ -1,29 +1,10 @@
 /* What a layer, or an end of the model, costs and holds on one device, for one micro-batch. */
 #pragma once
 
-#include "sim/capacity/training.h"
-
-/* The backward pass finds the gradients of the inputs, and those of the weights. */
-typedef enum {
-  TUTTI_FORWARDS,
-  TUTTI_FOR_INPUTS,
-  TUTTI_FOR_WEIGHTS,
-  TUTTI_RECOMPUTING,
-  TUTTI_N_PART_PHASES
-} TuttiPartPhase;
+#include "sim/capacity/kernel-list.h"
 
 /* Calls go between the halves of a layer. An end of the model has only the second. */
 typedef enum { TUTTI_MIXER, TUTTI_FEED, TUTTI_N_HALVES } TuttiHalf;
-
-typedef struct {
-  double seconds; /* of the device; includes the next two */
-  /* Matrix products that follow or precede a tensor group's call, and can run beside it. */
-  double projections;
-  /* What can run beside a context or expert group's call: attention itself in the mixer, and
-   * shared experts in the rest. */
-  double independent;
-  double host; /* seconds to issue the kernels */
-} TuttiPartCost;
 
 typedef struct {
   const TuttiLayer *layer; /* NULL for an end */
@@ -55,3 +36,8 @@ TuttiParameterBytes tutti_parameter_bytes (const TuttiTraining *training);
 /* For a device that updates @n_parameters. */
 double tutti_optimizer_seconds (const TuttiTraining *training, const TuttiCluster *cluster,
                                 double n_parameters);
+
+/* What a device holds beside the @needed bytes of tensors: the driver's context, the libraries'
+ * buffers, and the allocator's cache. */
+double tutti_reserved_bytes (const TuttiTraining *training, const TuttiCluster *cluster,
+                             double needed);

@@ -49,8 +49,9 @@ typedef struct {
   /* Numbers of the enumerations above, so that a search can leave them open. */
   int precision, recompute, attention, schedule;
   gboolean is_sequence_parallel;
-  int expert_tp, shards; /* 0 for the default */
-  unsigned overlaps;     /* a bit for each role whose calls run beside computation where they can */
+  gboolean has_native_kernels; /* PyTorch's own, in place of those of Transformer Engine */
+  int expert_tp, shards;       /* 0 for the default */
+  unsigned overlaps; /* a bit for each role whose calls run beside computation where they can */
   const int *stage_layers; /* for each stage, or else for each chunk; none to balance them */
   int n_stage_layers;
   double skew;

@@ -80,8 +80,10 @@ typedef struct {
     TuttiEngineKind engine; /* the default one; never TUTTI_ENGINE_DEFAULT */
     TuttiCosts costs[TUTTI_N_ENGINES];
     double flops, efficiency, memory;
+    double reserved_memory;
     TuttiKernelCosts kernels;
-    double bandwidth; /* over all its links; 0 is no limit */
+    TuttiErrorRange step_interval; /* of a whole training step */
+    double bandwidth;              /* over all its links; 0 is no limit */
   } device;
   TuttiHost host;
   TuttiLibrary library;

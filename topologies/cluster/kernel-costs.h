@@ -14,4 +14,7 @@ typedef struct {
   struct {
     double efficiency, cast, start, tile;
   } row_scaled;
+  struct {
+    double traffic, attention;
+  } native;
 } TuttiKernelCosts;

@@ -280,8 +280,10 @@ read_device (TuttiReader *top, TuttiCluster *cluster)
   cluster->device.flops = tutti_field_positive (device, "flops", TUTTI_FLOPS, 0);
   cluster->device.efficiency = tutti_field_efficiency (device, "efficiency", 1);
   cluster->device.kernels = tutti_kernel_costs_read (device, cluster->device.efficiency);
+  cluster->device.step_interval = tutti_step_interval_read (device);
   cluster->device.bandwidth = tutti_field_rate (device, "bandwidth", 0);
   cluster->device.memory = tutti_field_positive (device, "memory", TUTTI_BYTES, 0);
+  cluster->device.reserved_memory = (double) tutti_field_size (device, "reserved_memory", 0);
 }
 
 /* One text, or a text for each field's path. */

@@ -16,3 +16,4 @@ TuttiUncertainty tutti_uncertainty_read (TuttiReader *top);
 /* Call it when the links have been read. */
 void tutti_library_read (TuttiReader *top, TuttiCluster *cluster);
 TuttiKernelCosts tutti_kernel_costs_read (TuttiReader *device, double efficiency);
+TuttiErrorRange tutti_step_interval_read (TuttiReader *device);

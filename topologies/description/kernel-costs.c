@@ -5,7 +5,6 @@
 #define MAX_FACTOR 1000
 #define MAX_SOFTMAX 1e6
 
-/* Relative to the efficiency of bf16 products, so it may be above 1. */
 static double
 read_factor (TuttiReader *reader, const char *key, double fallback)
 {
@@ -18,6 +17,7 @@ tutti_kernel_costs_read (TuttiReader *device, double efficiency)
   TuttiReader *kernels = tutti_field_object (device, "kernels");
   TuttiReader *attention = tutti_field_object (kernels, "attention");
   TuttiReader *row_scaled = tutti_field_object (kernels, "row_scaled");
+  TuttiReader *native = tutti_field_object (kernels, "native");
   TuttiKernelCosts costs;
 
   costs.fp8_flops = tutti_field_positive (device, "fp8_flops", TUTTI_FLOPS, 0);
@@ -42,5 +42,8 @@ tutti_kernel_costs_read (TuttiReader *device, double efficiency)
   costs.row_scaled.cast = tutti_field_number (row_scaled, "cast", 0, MAX_FACTOR, 3);
   costs.row_scaled.start = tutti_field_time (row_scaled, "start", costs.start);
   costs.row_scaled.tile = tutti_field_time (row_scaled, "tile", costs.tile);
+
+  costs.native.traffic = read_factor (native, "traffic", 1);
+  costs.native.attention = tutti_field_efficiency (native, "attention", 1);
   return costs;
 }

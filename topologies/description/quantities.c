@@ -3,7 +3,6 @@
 /* Wide enough for any what-if, and narrow enough that no predicted time overflows. */
 #define MIN_RATE 1.0
 #define MAX_RATE 1e24
-#define MIN_EFFICIENCY 0.001
 
 double
 tutti_field_positive (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback)
@@ -36,5 +35,5 @@ tutti_field_time (TuttiReader *reader, const char *key, double fallback)
 double
 tutti_field_efficiency (TuttiReader *reader, const char *key, double fallback)
 {
-  return tutti_field_number (reader, key, MIN_EFFICIENCY, 1, fallback);
+  return tutti_field_number (reader, key, TUTTI_MIN_EFFICIENCY, 1, fallback);
 }

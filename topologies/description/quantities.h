@@ -3,6 +3,8 @@
 
 #include "base/text/reader.h"
 
+#define TUTTI_MIN_EFFICIENCY 0.001
+
 #define TUTTI_MAX_SECONDS 3600.0
 
 double tutti_field_positive (TuttiReader *reader, const char *key, TuttiUnit unit, double fallback);

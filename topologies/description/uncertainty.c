@@ -31,3 +31,13 @@ tutti_uncertainty_read (TuttiReader *top)
   read.beyond = tutti_field_number (reader, "beyond", 1, MAX_FACTOR, read.beyond);
   return read;
 }
+
+TuttiErrorRange
+tutti_step_interval_read (TuttiReader *device)
+{
+  /* Assumed, for a device whose steps were never compared with real ones. */
+  TuttiErrorRange range = { 0.7, 1.6 };
+
+  read_range (tutti_field_object (device, "step_interval"), &range);
+  return range;
+}

@@ -7,6 +7,7 @@
 #include "cli/output/console.h"
 #include "cli/report/report.h"
 #include "sim/capacity/step/placement.h"
+#include "sim/capacity/step/step-fit.h"
 
 /* Where the search for a cluster's size ends, unless --nodes says. */
 enum { MAX_SEARCHED_DEVICES = 32768 };
@@ -66,7 +67,11 @@ settle_size (Capacity *capacity, GError **error)
   }
 
   const double needed = replica * training->dp;
-  if (needed > TUTTI_MAX_DEVICES || (needed != n_devices && !is_open))
+  /* A fit is made to predict other sizes. */
+  const gboolean follows_job = capacity->options->nodes == NULL &&
+                               capacity->options->plan == NULL &&
+                               tutti_step_was_fitted (capacity->study->cluster);
+  if (needed > TUTTI_MAX_DEVICES || (needed != n_devices && !is_open && !follows_job))
     return tutti_refuse (error,
                          "tp %d x cp %d x pp %d x dp %d is %.0f devices, but the cluster has %d; "
                          "change those or --nodes",
@@ -100,15 +105,37 @@ place_job (Capacity *capacity, GError **error)
   return TRUE;
 }
 
+/* As little as makes the layout fit, and none if nothing does. */
+static void
+choose_recomputation (TuttiTraining *training, const TuttiCluster *cluster)
+{
+  const double room = cluster->device.memory;
+  TuttiTraining trial = *training;
+
+  for (trial.recompute = 0; room > 0 && trial.recompute <= TUTTI_RECOMPUTE_FULL;
+       trial.recompute++) {
+    if (tutti_training_memory (&trial, cluster).total > room)
+      continue;
+    if (trial.recompute != TUTTI_RECOMPUTE_NONE)
+      tutti_note ("this layout needs --recompute %s to fit, so that is taken",
+                  tutti_recompute_names[trial.recompute]);
+    training->recompute = trial.recompute;
+    return;
+  }
+}
+
 /* Leaves the step unpredicted. */
 static gboolean
 take_layout (Capacity *capacity, GError **error)
 {
   TuttiTraining *training = &capacity->asked.search.wanted;
+  const gboolean may_recompute = training->recompute == TUTTI_OPEN;
 
   settle_all_but_dp (training);
   if (!settle_size (capacity, error) || !place_job (capacity, error))
     return FALSE;
+  if (may_recompute)
+    choose_recomputation (training, capacity->study->cluster);
 
   const double needed = tutti_training_memory (training, capacity->study->cluster).total;
   const double room = capacity->study->cluster->device.memory;
@@ -242,7 +269,14 @@ run_capacity (TuttiOptions *options, GError **error)
   if (capacity.study->cluster->device.flops == 0)
     return tutti_refuse (error, "the cluster does not say how fast a device computes; add "
                                 "device.flops, as in --set 'device.flops=989 TFLOP/s'");
-  return find_layouts (&capacity, error) && refine_best (&capacity, error) &&
+
+  /* A fitted file keeps whole nodes and domains, whatever part of them the timed job takes. */
+  g_autoptr (cJSON) description = cJSON_Duplicate (capacity.study->cluster->json, TRUE);
+  return find_layouts (&capacity, error) &&
+         (capacity.asked.fit_path == NULL ||
+          tutti_measured_step_fit (&capacity.asked, options, description, capacity.study,
+                                   best_step (&capacity), error)) &&
+         refine_best (&capacity, error) &&
          tutti_steps_print (capacity.steps,
                             capacity.asked.tunes_fusion ? &capacity.by_default : NULL,
                             capacity.study->cluster, capacity.options->format, error) &&
@@ -271,6 +305,7 @@ const TuttiCommand tutti_capacity_command = {
   { "recompute", "WHAT", "What runs again in the backward pass: none (default), selective or full", 0 },
   { "precision", "TYPE", "Of the matrix products: bf16 (default), fp16 or fp8", 0 },
   { "attention", "KIND", "flash (default) or unfused", 0 },
+  { "kernels", "fused|native", "Transformer Engine's, or PyTorch's own (the default with --zero 3)", 0 },
   { "sequence-parallel", "on|off", "Whether a tensor group also cuts up norms (default on)", 0 },
   { "vpp", "N", "Chunks a pipeline stage (default 1)", 0 },
   { "schedule", "NAME", "Of the pipeline: 1f1b (default), gpipe, zero-bubble or dualpipe", 0 },
@@ -282,6 +317,8 @@ const TuttiCommand tutti_capacity_command = {
   { "bucket", "SIZE", "Least gradient bytes a call (default 100MiB)", 0 },
   { "fusion", "auto|PERCENT,...",
     "Instead, segments for set_split_strategy_by_size; auto tunes them", 0 },
+  { "measured-step", "TIME", "How long a step of this layout really took, for --fit", 0 },
+  { "fit", "FILE", "Write a cluster file whose device is fitted to that step", 0 },
   { "top", "N", "Layouts that a search lists (default 5)", 0 },
   { "target-step", "TIME", "Find the fewest nodes, up to --nodes, whose step is this short", 0 },
   { "target-tokens", "N", "The same for so many tokens a second", 0 },

@@ -117,9 +117,13 @@ static gboolean
 read_methods (const TuttiOptions *options, TuttiTraining *training, GError **error)
 {
   static const char *const switch_names[] = { "off", "on", NULL };
+  static const char *const kernel_names[] = { "fused", "native", NULL };
 
+  /* Those who ask for FSDP mostly run PyTorch's own layers under it. */
+  training->has_native_kernels = training->zero == 3;
   training->is_sequence_parallel = TRUE;
   return read_name (options, "recompute", tutti_recompute_names, &training->recompute, error) &&
+         read_name (options, "kernels", kernel_names, &training->has_native_kernels, error) &&
          read_name (options, "precision", tutti_precision_names, &training->precision, error) &&
          read_name (options, "attention", tutti_attention_names, &training->attention, error) &&
          read_name (options, "schedule", tutti_pipeline_names, &training->schedule, error) &&
@@ -148,13 +152,14 @@ read_stage_layers (const char *text, TuttiCapacityOptions *asked, GError **error
   return TRUE;
 }
 
-/* Stacks that lack flash attention are older than these overlaps too. Whoever cuts the gradients
+/* Stacks that lack flash attention are older than these overlaps too, and PyTorch's own layers wait
+ * for their tensor group. Whoever cuts the gradients
  * into buckets means them to overlap. */
 static unsigned
 default_overlaps (const TuttiOptions *options, const TuttiTraining *training)
 {
   if (training->attention == TUTTI_FLASH_ATTENTION)
-    return ~0U;
+    return training->has_native_kernels ? ~(1U << TUTTI_TP) : ~0U;
   return tutti_option_text (options, "bucket") != NULL ||
                  tutti_option_text (options, "fusion") != NULL || training->zero == 3
              ? 1U << TUTTI_DP
@@ -202,7 +207,7 @@ tutti_capacity_options_read (const TuttiOptions *options, TuttiCapacityOptions *
          read_overlaps (options, &asked->search.wanted, error) &&
          read_stage_layers (tutti_option_text (options, "stage-layers"), asked, error) &&
          read_fusion (tutti_option_text (options, "fusion"), asked, error) &&
-         read_target (options, asked, error) &&
+         read_target (options, asked, error) && tutti_measured_step_read (options, asked, error) &&
          tutti_own_int (options, "top", 1, MAX_BEST, &asked->search.n_best, error) &&
          tutti_own_int (options, "jobs", 1, TUTTI_MAX_WORKERS, &asked->search.n_workers, error);
 }

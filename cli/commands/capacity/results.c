@@ -67,6 +67,7 @@ add_layout (TuttiTable *table, const TuttiTrainingStep *step)
   tutti_table_text (table, "precision", NULL, tutti_precision_names[training->precision]);
   tutti_table_text (table, "attention", NULL, tutti_attention_names[training->attention]);
   tutti_table_flag (table, "sequence_parallel", NULL, training->is_sequence_parallel);
+  tutti_table_text (table, "kernels", NULL, training->has_native_kernels ? "native" : "fused");
   tutti_table_integer (table, "global_batch", NULL, training->global_batch);
   tutti_table_integer (table, "seq_len", NULL, training->length);
   tutti_table_integer (table, "micro_batch", "micro-batch", training->micro_batch);
@@ -86,6 +87,7 @@ add_times (TuttiTable *table, const TuttiTrainingStep *step, const TuttiCluster 
   const TuttiLanguageModel *model = training->model;
   const double tokens = (double) training->global_batch * training->length;
   const double flops = tokens * tutti_model_token_flops (model, training->length);
+  const TuttiErrorRange range = cluster->device.step_interval;
   const double peak = cluster->device.flops * tutti_training_stage_size (training) * training->pp;
   double exposed = 0;
 
@@ -96,6 +98,10 @@ add_times (TuttiTable *table, const TuttiTrainingStep *step, const TuttiCluster 
                        (uint64_t) tutti_model_active_parameters (model));
   tutti_table_number (table, "flops_per_step", NULL, flops, 0);
   tutti_table_number (table, "step_time_s", "step (s)", step->seconds, 3);
+  tutti_table_number (table, "step_time_low_s", NULL, step->seconds * range.low, 3);
+  tutti_table_number (table, "step_time_high_s", NULL, step->seconds * range.high, 3);
+  tutti_table_range (table, "interval", TUTTI_IF_ROOM ("80 % interval"), step->seconds * range.low,
+                     step->seconds * range.high);
   tutti_table_number (table, "tokens_per_s", "tokens/s", tokens / step->seconds, 0);
   tutti_table_number (table, "mfu", TUTTI_IF_ROOM ("MFU"), flops / peak / step->seconds, 3);
   tutti_table_number (table, "compute_s", NULL, step->compute, 3);
@@ -128,6 +134,7 @@ add_memory (TuttiTable *table, const TuttiTrainingStep *step, const TuttiCluster
   tutti_table_number (table, "gradients_gb", NULL, memory.gradients / 1e9, 1);
   tutti_table_number (table, "optimizer_gb", NULL, memory.optimizer / 1e9, 1);
   tutti_table_number (table, "activations_gb", NULL, memory.activations / 1e9, 1);
+  tutti_table_number (table, "reserved_gb", NULL, memory.reserved / 1e9, 1);
   if (cluster->device.memory > 0)
     tutti_table_flag (table, "fits", "fits", memory.total <= cluster->device.memory);
   else
@@ -136,12 +143,19 @@ add_memory (TuttiTable *table, const TuttiTrainingStep *step, const TuttiCluster
 
 /* Returns: (transfer full): what the model of a step leaves out, before any simulation. */
 static GPtrArray *
-list_assumptions (const TuttiTraining *training)
+list_assumptions (const TuttiTraining *training, const TuttiCluster *cluster)
 {
+  const TuttiKernelCosts *kernels = &cluster->device.kernels;
   GPtrArray *texts = g_ptr_array_new_with_free_func (g_free);
 
-  g_ptr_array_add (texts, g_strdup ("computation runs at the device's flops times its efficiency, "
-                                    "and the optimizer takes no time"));
+  g_ptr_array_add (texts, g_strdup (training->has_native_kernels
+                                        ? "the kernels are PyTorch's own (--kernels native)"
+                                        : "the kernels are fused, as in Megatron and NeMo"));
+  if (kernels->memory_bandwidth == 0)
+    g_ptr_array_add (texts, g_strdup ("without device.memory_bandwidth, element-wise kernels and "
+                                      "the optimizer move their bytes in no time"));
+  if (training->precision == TUTTI_TRAIN_FP8 && kernels->fp8_flops == 0)
+    g_ptr_array_add (texts, g_strdup ("without device.fp8_flops, fp8 is no faster than bf16"));
   if (training->schedule == TUTTI_DUALPIPE)
     g_ptr_array_add (texts,
                      g_strdup ("the two copies of a chunk add up their gradients in no time"));
@@ -188,12 +202,13 @@ print_parts (const TuttiTrainingStep *step, GError **error)
 }
 
 static gboolean
-print_details (const TuttiTrainingStep *step, const TuttiTrainingStep *by_default, GError **error)
+print_details (const TuttiTrainingStep *step, const TuttiTrainingStep *by_default,
+               const TuttiCluster *cluster, GError **error)
 {
   const TuttiTraining *training = &step->training;
   const TuttiLanguageModel *model = training->model;
   g_autofree char *percents = describe_fusion (&training->fusion);
-  g_autoptr (GPtrArray) texts = list_assumptions (training);
+  g_autoptr (GPtrArray) texts = list_assumptions (training, cluster);
 
   if (!print_parts (step, error))
     return FALSE;
@@ -201,6 +216,9 @@ print_details (const TuttiTrainingStep *step, const TuttiTrainingStep *by_defaul
           "replica.\n",
           tutti_model_parameters (model) / 1e9, training->global_batch, training->length,
           tutti_training_micro_batches (training));
+  printf ("A real step takes %.3f to %.3f s in 80 %% of cases.\n",
+          step->seconds * cluster->device.step_interval.low,
+          step->seconds * cluster->device.step_interval.high);
   if (by_default != NULL)
     printf ("set_split_strategy_by_size([%s]); with HCCL's default a step takes %.3f s.\n",
             percents, by_default->seconds);
@@ -217,7 +235,7 @@ tutti_steps_table (const GArray *steps, const TuttiTrainingStep *by_default,
 
   for (guint i = 0; i < steps->len; i++) {
     const TuttiTrainingStep *step = tutti_step_at (steps, i);
-    g_autoptr (GPtrArray) texts = list_assumptions (&step->training);
+    g_autoptr (GPtrArray) texts = list_assumptions (&step->training, cluster);
 
     tutti_table_add_row (table);
     add_layout (table, step);
@@ -240,5 +258,5 @@ tutti_steps_print (const GArray *steps, const TuttiTrainingStep *by_default,
 
   return tutti_table_print (table, format, error) &&
          (format != TUTTI_FORMAT_TABLE ||
-          print_details (tutti_step_at (steps, 0), by_default, error));
+          print_details (tutti_step_at (steps, 0), by_default, cluster, error));
 }

@@ -51,5 +51,7 @@ tutti_training_memory (const TuttiTraining *training, const TuttiCluster *cluste
     if (memory.total > most.total)
       most = memory;
   }
+  most.reserved = tutti_reserved_bytes (training, cluster, most.total);
+  most.total += most.reserved;
   return most;
 }

@@ -5,7 +5,7 @@
 
 /* Bytes of the fullest device. */
 typedef struct {
-  double weights, gradients, optimizer, activations, total;
+  double weights, gradients, optimizer, activations, reserved, total;
 } TuttiMemory;
 
 TuttiMemory tutti_training_memory (const TuttiTraining *training, const TuttiCluster *cluster);

@@ -216,7 +216,7 @@ def test_search_finds_the_best_layout_that_fits(tutti, ask, step):
     small = ("--set", "device.memory=1.2GB", "--cp", 1, "--micro-batch", 1, "--zero", 1)
     rows = tutti.results(*ask(*small, "--recompute", "none", "--vpp", 1))
     by_hand = [
-        step(*small, "--tp", tp, "--pp", pp)
+        step(*small, "--recompute", "none", "--tp", tp, "--pp", pp)
         for tp in (1, 2, 4)
         for pp in (1, 2, 4, 8)
         if tp * pp <= 8
