@@ -28,8 +28,8 @@ tutti_pipeline_peak (const TuttiPipeline *pipeline, int stage, const double *kep
 }
 
 typedef struct {
-  GArray *order;
-  guint next;
+  TuttiStagePass *order;
+  gsize length, next;
   double now;
 } StageClock;
 
@@ -49,11 +49,14 @@ end_of (const Timer *timer, const TuttiStagePass *pass, int chunk)
                       (pass->kind != TUTTI_PASS_FORWARD)];
 }
 
-/* Returns: whether the stage's next pass had its input, and has run. */
+/* Returns: whether the stage had a next pass with its input, and has run it. */
 static gboolean
 run_next (const Timer *timer, StageClock *clock, int stage)
 {
-  const TuttiStagePass *first = &g_array_index (clock->order, TuttiStagePass, clock->next);
+  if (clock->next == clock->length)
+    return FALSE;
+
+  const TuttiStagePass *first = &clock->order[clock->next];
   const TuttiStagePass *last = first + first->joins_next;
   double start = clock->now, seconds = 0;
 
@@ -92,20 +95,21 @@ walk_time (const TuttiPipeline *pipeline, const TuttiPassSeconds *seconds, GArra
 
   for (size_t i = 0; i < n_ends; i++)
     ends[i] = -1;
-  for (int stage = 0; stage < p; stage++)
-    clocks[stage].order = tutti_pipeline_order (pipeline, stage);
+  for (int stage = 0; stage < p; stage++) {
+    g_autoptr (GArray) order = tutti_pipeline_order (pipeline, stage);
+    clocks[stage].order = g_array_steal (order, &clocks[stage].length);
+  }
   for (gboolean has_moved = TRUE; has_moved;) {
     has_moved = FALSE;
     for (int i = 0; i < 2 * p; i++) {
       const int stage = MIN (i, 2 * p - 1 - i);
-      while (clocks[stage].next < clocks[stage].order->len &&
-             run_next (&timer, &clocks[stage], stage))
+      while (run_next (&timer, &clocks[stage], stage))
         has_moved = TRUE;
     }
   }
   for (int stage = 0; stage < p; stage++) {
     end = MAX (end, clocks[stage].now);
-    g_array_unref (clocks[stage].order);
+    g_free (clocks[stage].order);
   }
   return end;
 }

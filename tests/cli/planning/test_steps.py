@@ -201,7 +201,9 @@ def test_only_interleaved_sends_are_hidden(step):
 
     assert exposed_a_micro_batch() == pytest.approx(2 * send, rel=0.01)
     assert exposed_a_micro_batch("--vpp", 2) < send / 10
-    assert exposed_a_micro_batch("--vpp", 2, "--overlap", "none") == pytest.approx(4 * send, rel=0.01)
+    assert exposed_a_micro_batch("--vpp", 2, "--overlap", "none") == pytest.approx(
+        4 * send, rel=0.01
+    )
 
 
 def test_a_search_interleaves_where_the_bubble_is_large(tutti, ask):
