@@ -60,7 +60,6 @@ tutti_hccl_form (const TuttiCluster *cluster)
 const char *
 tutti_hccl_name_algo (const TuttiHcclName *name, const TuttiTeam *team)
 {
-  const int per_node = tutti_domain_size (team->cluster);
   const gboolean spans_nodes = tutti_team_spans_domains (team);
   gboolean shares_nodes = FALSE;
 
@@ -70,7 +69,8 @@ tutti_hccl_name_algo (const TuttiHcclName *name, const TuttiTeam *team)
                ? NULL
                : name->ours;
   for (int rank = 1; rank < team->size; rank++)
-    shares_nodes |= team->devices[rank] / per_node == team->devices[rank - 1] / per_node;
+    shares_nodes |=
+        tutti_shares_domain (team->cluster, team->devices[rank], team->devices[rank - 1]);
   return !spans_nodes ? NULL : shares_nodes ? name->ours : name->ours_flat;
 }
 

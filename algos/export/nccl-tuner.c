@@ -267,6 +267,14 @@ tutti_export_nccl_tuner (const TuttiPlan *plan, const TuttiExportOptions *option
     tutti_export_note (notes, NULL,
                        "the plan's cluster does not name nccl or rccl as its "
                        "library, so the channel counts are guesses");
+  if (tutti_nodes_differ_in_size (plan->cluster)) {
+    g_set_error (
+        error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
+        "the plan's nodes differ in size, so the counts of nodes and ranks in a tuner's table "
+        "cannot name its groups; "
+        "start the job with NCCL_TUNER_PLUGIN=libnccl-tuner-tutti.so and TUTTI_PLAN instead");
+    return NULL;
+  }
   if (plan->entries->len == 0) {
     g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "the plan has no entries");
     return NULL;

@@ -52,10 +52,10 @@ torus_part_nodes (const TuttiCluster *cluster, TuttiTier tier)
 static int
 index_in (const TuttiCluster *cluster, TuttiTier tier, int device)
 {
-  const int node = device / cluster->devices_per_node;
+  const int node = tutti_node_of (cluster, device);
 
   if (tier == SHARED_NIC)
-    return node * cluster->devices_per_node + tutti_nic_link_of (cluster, device);
+    return tutti_first_device (cluster, node) + tutti_nic_link_of (cluster, device);
   if (tier > TUTTI_TIER_DOMAIN && tutti_fabric_is_torus (cluster))
     return node / torus_part_nodes (cluster, tier);
   return tutti_tier_part (cluster, tier, device);
@@ -212,7 +212,7 @@ mesh_bandwidth (const TuttiJob *job, int device, int n_mates)
   TuttiRoute route;
 
   if (cluster->faults == NULL)
-    return n_mates * cluster->intra.bandwidth;
+    return n_mates * tutti_node_spec (cluster, tutti_node_of (cluster, device)).intra_bandwidth;
   for (int peer = first; n_mates > 0; peer++) {
     if (peer == device || tutti_job_team (job, peer) != tutti_job_team (job, device))
       continue;
@@ -247,8 +247,8 @@ bandwidth_out (const CutTotals *totals, int device, GHashTable *counted)
   double bandwidth = 0;
 
   if (part > TUTTI_TIER_DOMAIN && tutti_fabric_is_torus (cluster))
-    return device % cluster->devices_per_node == 0
-               ? torus_bandwidth (cluster, part, device / cluster->devices_per_node)
+    return tutti_local_device (cluster, device) == 0
+               ? torus_bandwidth (cluster, part, tutti_node_of (cluster, device))
                : 0;
   if (company[part] == team)
     return 0;

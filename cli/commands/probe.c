@@ -9,6 +9,7 @@
 #include "cli/output/console.h"
 #include "exec/bootstrap/launcher.h"
 #include "exec/os/machine.h"
+#include "topologies/description/load.h"
 
 typedef struct {
   const char *output;
@@ -107,10 +108,12 @@ probe_locally (Job *job, GError **error)
   const int n_ranks = (int) MIN (wanted, G_MAXINT);
   int per_node = n_ranks;
 
-  return tutti_option_output ("-o", job->output, error) &&
-         tutti_ranks_check_count (n_ranks, error) && divide (job, n_ranks, &per_node, error) &&
-         tutti_ranks_start (n_ranks / per_node, per_node, &job->settings, probe_as_rank, job,
-                            error);
+  if (!tutti_option_output ("-o", job->output, error) ||
+      !tutti_ranks_check_count (n_ranks, error) || !divide (job, n_ranks, &per_node, error))
+    return FALSE;
+
+  g_autoptr (TuttiCluster) hosts = tutti_cluster_of_hosts (n_ranks / per_node, per_node, error);
+  return hosts != NULL && tutti_ranks_start (hosts, &job->settings, probe_as_rank, job, error);
 }
 
 static gboolean

@@ -70,13 +70,18 @@ add_fields (TuttiTable *table, const cJSON *object, const char *prefix, const cJ
   }
 }
 
+/* @place is the number that the far end would have if all nodes were of the largest size. */
 static void
-add_route (TuttiTable *table, const TuttiCluster *cluster, const char *between, int to)
+add_route (TuttiTable *table, const TuttiCluster *cluster, const char *between, int place)
 {
+  const int node = place / cluster->devices_per_node, local = place % cluster->devices_per_node;
+  const int to = tutti_first_device (cluster, node) + local;
   g_autoptr (GString) links = g_string_new (NULL);
   double narrowest = G_MAXDOUBLE;
   TuttiRoute route;
 
+  if (local >= tutti_node_spec (cluster, node).devices)
+    return;
   tutti_route (cluster, 0, to, TUTTI_LANE_NEAREST, &route);
   for (int i = 0; i < route.n_links; i++) {
     narrowest = MIN (narrowest, route.links[i].has_failed ? 0 : route.links[i].bandwidth);
@@ -121,6 +126,39 @@ add_routes (TuttiTable *table, const TuttiCluster *cluster)
     add_route (table, cluster, "another pod", MAX (per_pod * devices, domain));
   if (farthest > 1)
     add_route (table, cluster, "the farthest node", farthest * devices);
+}
+
+static void
+add_range (TuttiTable *table, const char *key, int first, int last)
+{
+  g_autofree char *text = g_strdup_printf (last > first ? "%d..%d" : "%d", first, last);
+
+  tutti_table_text (table, key, key, text);
+}
+
+/* A row for each run of nodes that are alike. */
+static gboolean
+print_nodes (const TuttiCluster *cluster, GError **error)
+{
+  g_autoptr (TuttiTable) table = tutti_table_new ("nodes");
+
+  for (int first = 0, last = 0; first < cluster->nodes; first = ++last) {
+    const TuttiNodeSpec *specs = cluster->unlike->specs, *spec = &specs[first];
+    while (last + 1 < cluster->nodes && tutti_node_specs_equal (spec, &specs[last + 1]))
+      last++;
+    tutti_table_add_row (table);
+    add_range (table, "nodes", first, last);
+    add_range (table, "ranks", tutti_first_device (cluster, first),
+               tutti_first_device (cluster, last + 1) - 1);
+    tutti_table_integer (table, "devices", "devices", spec->devices);
+    tutti_table_number (table, "intra_gbs", "intra (GB/s)", spec->intra_bandwidth / 1e9, 2);
+    tutti_table_integer (table, "nics", "NICs", spec->nics);
+    tutti_table_number (table, "nic_gbs", "each (GB/s)", spec->nic_bandwidth / 1e9, 2);
+    tutti_table_number (table, "compute", "compute (x)", spec->speeds.compute, 2);
+    tutti_table_number (table, "reduce", "reduce (x)", spec->speeds.reduce, 2);
+    tutti_table_number (table, "copy", "copy (x)", spec->speeds.copy, 2);
+  }
+  return tutti_table_print_below (table, error);
 }
 
 /* The group on @level whose first member is at @place. */
@@ -206,7 +244,8 @@ show (const TuttiCluster *cluster, const TuttiTable *groups, TuttiFormat format,
   if (format == TUTTI_FORMAT_CSV)
     return TRUE;
   add_routes (routes, cluster);
-  return (tutti_cluster_size (cluster) == 1 || tutti_table_print_below (routes, error)) &&
+  return (cluster->unlike == NULL || print_nodes (cluster, error)) &&
+         (tutti_cluster_size (cluster) == 1 || tutti_table_print_below (routes, error)) &&
          (groups == NULL || tutti_table_print_below (groups, error));
 }
 

@@ -60,7 +60,7 @@ bind_to_share (int rank, int n_ranks)
 
 /* A job whose ranks are all children of this process. */
 typedef struct {
-  int per_node;
+  const TuttiCluster *cluster;
   TuttiEngineMain engine_main;
   void *data;
   const TuttiRankSettings *settings;
@@ -74,7 +74,8 @@ run_local_rank (int rank, void *data, GError **error)
   const LocalJob *job = data;
   const TuttiTransport *transport = job->settings->transport;
   const gboolean one_host = transport != NULL && transport->local;
-  g_autofree char *host = g_strdup_printf ("node %d", one_host ? 0 : rank / job->per_node);
+  g_autofree char *host =
+      g_strdup_printf ("node %d", one_host ? 0 : tutti_node_of (job->cluster, rank));
   TuttiRendezvous rendezvous = job->rendezvous;
 
   bind_to_share (rank, rendezvous.n_ranks);
@@ -100,12 +101,12 @@ tutti_ranks_check_count (int n_ranks, GError **error)
 }
 
 gboolean
-tutti_ranks_start (int nodes, int per_node, const TuttiRankSettings *settings,
+tutti_ranks_start (const TuttiCluster *cluster, const TuttiRankSettings *settings,
                    TuttiEngineMain engine_main, void *data, GError **error)
 {
-  const int n_ranks = nodes * per_node;
+  const int n_ranks = tutti_cluster_size (cluster);
   g_autofree char *token = tutti_token_draw (error);
-  LocalJob job = { per_node, engine_main, data, .settings = settings,
+  LocalJob job = { cluster, engine_main, data, .settings = settings,
                    .rendezvous = { .n_ranks = n_ranks,
                                    .server = tutti_address_loopback (),
                                    .one_machine = TRUE,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "exec/runtime/core/peers.h"
+#include "topologies/cluster/nodes.h"
 
 #define TUTTI_DEFAULT_TIMEOUT 120
 
@@ -29,8 +30,8 @@ typedef gboolean (*TuttiEngineMain) (TuttiEngine *engine, void *data, GError **e
 /* Refuses more ranks than tutti_ranks_start() may be given. */
 gboolean tutti_ranks_check_count (int n_ranks, GError **error);
 
-/* Runs @engine_main in a child process for each rank. */
-gboolean tutti_ranks_start (int nodes, int per_node, const TuttiRankSettings *settings,
+/* Runs @engine_main in a child process for each device of @cluster, whose nodes become hosts. */
+gboolean tutti_ranks_start (const TuttiCluster *cluster, const TuttiRankSettings *settings,
                             TuttiEngineMain engine_main, void *data, GError **error);
 
 /* Runs it here, as one of a launcher's ranks, which must all give the same short @terms. */

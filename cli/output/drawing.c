@@ -9,7 +9,7 @@
 
 enum { WIDTH = 1000, LEFT = 230, RIGHT = 980, MARGIN = 20, BOX = 26, ROW = 78, LINE = 17 };
 enum { SHOWN_PODS = 2, SHOWN_LEAVES = 4, SHOWN_NODES = 12, SHOWN_DEVICES = 16, SHOWN_TORUS = 8 };
-enum { SHOWN_RAILS = 8, SHOWN_FAULTS = 8 };
+enum { SHOWN_RAILS = 8, SHOWN_ENTRIES = 8 };
 
 static const char style[] =
     "text{font:12px sans-serif;fill:#1f2933}.title{font-size:18px;font-weight:bold}"
@@ -258,7 +258,7 @@ draw_nics (Picture *picture, Row devices, double y)
 
     const double x = (middle (devices, first) + middle (devices, end - 1)) / 2;
     put_box (picture, "nic", x, y, MIN ((end - first) * pitch (devices) - 14, 80), "NIC",
-             tutti_first_nic (cluster, link));
+             tutti_first_nic (tutti_node_spec (cluster, 0), link));
     for (int device = first; device < end; device++)
       put_link (picture, "", x, y + BOX / 2.0, middle (devices, device), y + ROW - BOX / 2.0);
   }
@@ -345,37 +345,55 @@ draw_node (Picture *picture)
 }
 
 static void
-list_faults (Picture *picture)
+list_entries (Picture *picture, const char *key, const char *title)
 {
-  const cJSON *faults = tutti_json_member (picture->cluster->json, "faults");
-  const int n_faults = cJSON_GetArraySize (faults);
+  const cJSON *entries = tutti_json_member (picture->cluster->json, key);
+  const int n_entries = cJSON_GetArraySize (entries);
 
-  for (int i = 0; i < MIN (n_faults, SHOWN_FAULTS + 1); i++) {
-    char *printed = cJSON_PrintUnformatted (cJSON_GetArrayItem (faults, i));
-    if (i < SHOWN_FAULTS)
-      put_text (picture, "", MARGIN, picture->y, "slow or failed: %s", printed);
+  for (int i = 0; i < MIN (n_entries, SHOWN_ENTRIES + 1); i++) {
+    char *printed = cJSON_PrintUnformatted (cJSON_GetArrayItem (entries, i));
+    if (i < SHOWN_ENTRIES)
+      put_text (picture, "", MARGIN, picture->y, "%s: %s", title, printed);
     else
-      put_text (picture, "", MARGIN, picture->y, "and %d more", n_faults - SHOWN_FAULTS);
+      put_text (picture, "", MARGIN, picture->y, "and %d more", n_entries - SHOWN_ENTRIES);
     cJSON_free (printed);
     picture->y += LINE;
   }
 }
 
-char *
-tutti_cluster_draw (const TuttiCluster *cluster)
+/* Returns: a shallow copy in which all nodes are like those that no range names. */
+static TuttiCluster
+without_ranges (const TuttiCluster *cluster)
 {
+  TuttiCluster plain = *cluster;
+
+  if (cluster->unlike != NULL) {
+    plain.nic.per_node = cluster->unlike->common.nics;
+    plain.nic.bandwidth = cluster->unlike->common.nic_bandwidth;
+    plain.intra.bandwidth = cluster->unlike->common.intra_bandwidth;
+    plain.unlike = NULL;
+  }
+  return plain;
+}
+
+char *
+tutti_cluster_draw (const TuttiCluster *whole)
+{
+  const TuttiCluster plain = without_ranges (whole), *cluster = &plain;
   g_autoptr (GString) links = g_string_new (NULL);
   g_autoptr (GString) boxes = g_string_new (NULL);
   Picture picture = { cluster, links, boxes, 92 };
 
   put_text (&picture, "title", MARGIN, 32, "%s", cluster->name);
   put_text (&picture, "dim", MARGIN, 52,
-            "%d × %d devices. Rates are for each direction, and latencies from device to device.",
-            cluster->nodes, cluster->devices_per_node);
+            "%d × %d devices%s. Rates are for each direction, and latencies from device to device.",
+            cluster->nodes, cluster->devices_per_node,
+            whole->unlike != NULL ? ", but for the nodes listed below" : "");
   if (tutti_has_several_domains (cluster))
     (tutti_fabric_is_torus (cluster) ? draw_torus : draw_clos) (&picture);
   draw_node (&picture);
-  list_faults (&picture);
+  list_entries (&picture, "node_ranges", "nodes that differ");
+  list_entries (&picture, "faults", "slow or failed");
   return g_strdup_printf ("<svg xmlns='http://www.w3.org/2000/svg' width='%d' height='%.0f' "
                           "viewBox='0 0 %d %.0f'>\n<style>%s</style>\n"
                           "<rect class='paper' width='100%%' height='100%%'/>\n%s%s</svg>\n",

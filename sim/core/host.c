@@ -60,7 +60,7 @@ processor_of (TuttiWorld *world, int number)
 void
 tutti_host_place (TuttiWorld *world, int device, TuttiHop *hops)
 {
-  const int first = device - device % world->network.cluster->devices_per_node;
+  const int first = device - tutti_local_device (world->network.cluster, device);
 
   hops[0].resource = &processor_of (world, device)->time;
   hops[1].resource = &processor_of (world, first)->cores;
@@ -159,9 +159,10 @@ use_operands (TuttiActiveOp end, double bytes)
 static gboolean
 stays_in_node (TuttiActiveOp end)
 {
-  const int per_node = cluster_of (end)->devices_per_node;
+  const TuttiCluster *cluster = cluster_of (end);
 
-  return end.active->device / per_node == end.active->task.devices[end.op->peer] / per_node;
+  return tutti_node_of (cluster, end.active->device) ==
+         tutti_node_of (cluster, end.active->task.devices[end.op->peer]);
 }
 
 static const TuttiHandling *

@@ -41,9 +41,11 @@ tutti_world_new (const TuttiCluster *cluster, const TuttiWorldOptions *options)
   if (world->options.fold != NULL && tutti_fold_count_moves (world->options.fold) > 1)
     world->network.router = tutti_fold_router_new (world->options.fold);
   world->devices = g_new0 (TuttiSimDevice, tutti_cluster_size (cluster));
-  for (int i = 0; i < tutti_cluster_size (cluster); i++)
-    world->devices[i].reducer.capacity = world->devices[i].copier.capacity =
-        tutti_device_factor (cluster, i);
+  for (int i = 0; i < tutti_cluster_size (cluster); i++) {
+    const TuttiDeviceSpeeds speeds = tutti_device_speeds (cluster, i);
+    world->devices[i].reducer.capacity = speeds.reduce;
+    world->devices[i].copier.capacity = speeds.copy;
+  }
   return world;
 }
 

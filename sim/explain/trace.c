@@ -3,6 +3,7 @@
 #include "base/core/error.h"
 #include "base/core/list.h"
 #include "base/text/file.h"
+#include "topologies/cluster/nodes.h"
 
 #include <errno.h>
 #include <glib/gstdio.h>
@@ -103,7 +104,7 @@ claim_track (TuttiTrace *trace, const TuttiSlice *slice, double start, double en
   if (!process->is_named) {
     open_event (trace, 'M', slice->device, 0);
     fprintf (trace->file, ",\"name\":\"process_name\",\"args\":{\"name\":\"device %d (node %d)\"}}",
-             slice->device, slice->device / trace->cluster->devices_per_node);
+             slice->device, tutti_node_of (trace->cluster, slice->device));
     process->is_named = TRUE;
   }
   while (index < process->busy_until[slice->track].length &&

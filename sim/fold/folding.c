@@ -236,7 +236,7 @@ tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget)
     keep_small_trees_whole (&planner.symmetry);
   remap (&planner, FALSE);
   /* This loses next to nothing, and saves nine transfers in ten. */
-  if (planner.symmetry.ports_are_alike && job->cluster->faults == NULL) {
+  if (planner.symmetry.ports_are_alike && tutti_nodes_are_alike (job->cluster)) {
     planner.folding.is_reduced = planner.folding.reduced.samples_switch = TRUE;
     planner.folding.approximations = TUTTI_SAMPLED_SWITCH;
   }

@@ -6,10 +6,10 @@
 double
 tutti_slowest_device (const TuttiCluster *cluster, int first, int count)
 {
-  double least = 1;
+  double least = tutti_device_speeds (cluster, first).compute;
 
-  for (int device = first; cluster->faults != NULL && device < first + count; device++)
-    least = MIN (least, tutti_device_factor (cluster, device));
+  for (int device = first; !tutti_nodes_are_alike (cluster) && device < first + count; device++)
+    least = MIN (least, tutti_device_speeds (cluster, device).compute);
   return least;
 }
 

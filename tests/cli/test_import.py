@@ -359,7 +359,6 @@ def test_a_preset_gives_the_rest(tutti, imported):
         ("SwitchName=a Nodes=n[1-3", "no list of ranges"),
         ("SwitchName=a Nodes=n\nSwitchName=b Switches=c", "line 2: there is no other switch"),
         ("SwitchName=a Nodes=n\nSwitchName=a Nodes=m", "given twice"),
-        (rank_table(4, 2), "all alike"),
         (SIMAI.rpartition("7 8")[0], "counts 10 links, but 9 follow"),
     ],
     ids=lambda value: value[:20],

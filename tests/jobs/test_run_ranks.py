@@ -67,6 +67,11 @@ def only_result(ranks):
     return row
 
 
+def test_hosts_of_unequal_size_stay_nodes(start):
+    row = only_result(start_ranks(start, 5, "--bytes", "1KiB", "--iters", 1))
+    assert (row["nodes"], row["devices_per_node"]) == (3, 2)
+
+
 @pytest.mark.parametrize("victim", [0, 3])
 def test_a_killed_rank_ends_the_run(start, victim):
     parent, ranks = start_family(start)

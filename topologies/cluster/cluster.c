@@ -9,6 +9,12 @@ tutti_cluster_free (TuttiCluster *cluster)
 {
   if (cluster == NULL)
     return;
+  if (cluster->unlike != NULL) {
+    g_free (cluster->unlike->specs);
+    g_free (cluster->unlike->first_device);
+    g_free (cluster->unlike->node_of);
+    g_free (cluster->unlike);
+  }
   g_free (cluster->name);
   g_free (cluster->fabric.slots);
   g_clear_pointer (&cluster->faults, g_hash_table_unref);

@@ -45,10 +45,35 @@ extern const char *const tutti_intra_kind_names[];
 extern const char *const tutti_library_names[];
 extern const char *const tutti_engine_names[];
 
+/* Of a device's rates, against those of the cluster's `device`. */
+typedef struct {
+  double compute, reduce, copy;
+} TuttiDeviceSpeeds;
+
+/* All in which one node may differ from another. */
+typedef struct {
+  int devices, nics;
+  double nic_bandwidth, intra_bandwidth;
+  TuttiDeviceSpeeds speeds;
+} TuttiNodeSpec;
+
+typedef struct {
+  TuttiNodeSpec common; /* of the nodes that no range names */
+  TuttiNodeSpec *specs; /* by node */
+  int *first_device;    /* by node, and one more */
+  int *node_of;         /* by device; NULL if every node has devices_per_node */
+  /* Of the NICs of any node, which the fabric is built for. */
+  int most_links;
+  double most_link_bandwidth, most_node_bandwidth;
+} TuttiUnlikeNodes;
+
 typedef struct {
   char *name;
   int nodes;
-  int devices_per_node;
+  int devices_per_node; /* no node has more */
+  /* Read through nodes.h; NULL if all nodes are alike. Otherwise intra.bandwidth, nic.per_node,
+   * nic.bandwidth and device.memory are the least of any node, which is what libraries plan for. */
+  TuttiUnlikeNodes *unlike;
   struct {
     TuttiIntraKind kind;
     double bandwidth, latency;
@@ -97,13 +122,19 @@ typedef struct {
 void tutti_cluster_free (TuttiCluster *cluster);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiCluster, tutti_cluster_free)
 
+static inline gboolean
+tutti_nodes_are_alike (const TuttiCluster *cluster)
+{
+  return cluster->faults == NULL && cluster->unlike == NULL;
+}
+
 /* Whether every node has the same links and rates, and no route depends on chance. The last leaf or
  * pod may still hold fewer nodes, with uplinks in proportion, and a torus is even too: there it is
  * a shift along a dimension, not of the nodes' numbers, that maps routes on to routes. */
 static inline gboolean
 tutti_cluster_is_even (const TuttiCluster *cluster)
 {
-  return cluster->faults == NULL && cluster->fabric.ecmp_uplinks == 0 &&
+  return tutti_nodes_are_alike (cluster) && cluster->fabric.ecmp_uplinks == 0 &&
          cluster->fabric.slots == NULL;
 }
 
@@ -123,5 +154,6 @@ tutti_cluster_has_pcie_ports (const TuttiCluster *cluster)
 static inline int
 tutti_cluster_size (const TuttiCluster *cluster)
 {
-  return cluster->nodes * cluster->devices_per_node;
+  return cluster->unlike != NULL ? cluster->unlike->first_device[cluster->nodes]
+                                 : cluster->nodes * cluster->devices_per_node;
 }

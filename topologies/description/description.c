@@ -1,6 +1,7 @@
 #include "topologies/description/description.h"
 
 #include "base/core/arith.h"
+#include "topologies/description/node-ranges.h"
 #include "topologies/description/quantities.h"
 #include "topologies/network/faults.h"
 #include "topologies/network/torus.h"
@@ -282,8 +283,12 @@ read_device (TuttiReader *top, TuttiCluster *cluster)
   cluster->device.kernels = tutti_kernel_costs_read (device, cluster->device.efficiency);
   cluster->device.step_interval = tutti_step_interval_read (device);
   cluster->device.bandwidth = tutti_field_rate (device, "bandwidth", 0);
-  cluster->device.memory = tutti_field_positive (device, "memory", TUTTI_BYTES, 0);
   cluster->device.reserved_memory = (double) tutti_field_size (device, "reserved_memory", 0);
+
+  /* The ranges of nodes may have set the least. */
+  const double memory = tutti_field_positive (device, "memory", TUTTI_BYTES, 0);
+  if (cluster->device.memory == 0)
+    cluster->device.memory = memory;
 }
 
 /* One text, or a text for each field's path. */
@@ -325,6 +330,7 @@ tutti_description_read (cJSON *json, const char *name, GError **error)
   read_size (top, cluster);
   read_intra (top, cluster);
   read_nic (top, cluster);
+  tutti_node_ranges_read (top, cluster);
   read_fabric (top, cluster);
   tutti_library_read (top, cluster);
   read_device (top, cluster);

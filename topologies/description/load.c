@@ -5,6 +5,7 @@
 #include "base/text/names.h"
 #include "base/text/reader.h"
 #include "topologies/description/description.h"
+#include "topologies/description/node-ranges.h"
 #include "topologies/network/torus.h"
 #include "topologies/presets/presets.h"
 
@@ -12,17 +13,6 @@
 
 #define MAX_FILE_BYTES (16 << 20)
 #define OVERRIDDEN "set on the command line"
-
-int
-tutti_description_count (const cJSON *json, const char *path)
-{
-  gint64 count = 0;
-
-  return tutti_json_integer (tutti_json_at (json, path), &count) && count >= 1 &&
-                 count <= TUTTI_MAX_DEVICES
-             ? (int) count
-             : 0;
-}
 
 /* A preset's source no longer vouches for a field that was changed. */
 static void
@@ -69,6 +59,7 @@ resize_nodes (cJSON *json, int devices)
   put_count (json, "devices_per_node", devices);
   if (before == 0 || devices < 1)
     return;
+  tutti_node_ranges_resize (json, before, devices);
   if (nics > 0)
     change_count (json, "nic.per_node", (double) tutti_ceil_div (nics * devices, before));
   for (size_t i = 0; i < G_N_ELEMENTS (island_paths); i++)
@@ -109,8 +100,10 @@ read_changed (const cJSON *description, const char *name, const TuttiClusterOver
   g_autoptr (cJSON) json = cJSON_Duplicate (description, TRUE);
 
   if (overrides != NULL && cJSON_IsObject (json)) {
-    if (overrides->nodes != 0)
+    if (overrides->nodes != 0) {
       put_count (json, "nodes", overrides->nodes);
+      tutti_node_ranges_trim (json, overrides->nodes);
+    }
     if (tutti_torus_refit (tutti_json_member (json, "fabric"), overrides->nodes))
       disown (json, "fabric.dims");
     if (overrides->devices_per_node != 0)
@@ -158,6 +151,19 @@ TuttiCluster *
 tutti_cluster_from_json (const cJSON *json, const TuttiClusterOverrides *overrides, GError **error)
 {
   return read_named (json, "cluster", overrides, error);
+}
+
+TuttiCluster *
+tutti_cluster_with_sizes (const cJSON *json, const int *sizes, int nodes, GError **error)
+{
+  g_autoptr (cJSON) sized = cJSON_Duplicate (json, TRUE);
+  int most = 1;
+
+  for (int node = 0; node < nodes; node++)
+    most = MAX (most, sizes[node]);
+  resize_nodes (sized, most);
+  tutti_node_ranges_add_sizes (sized, sizes, nodes, most);
+  return tutti_cluster_from_json (sized, &(TuttiClusterOverrides){ .nodes = nodes }, error);
 }
 
 TuttiCluster *

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "topologies/cluster/cluster.h"
+#include "topologies/description/quantities.h"
 
 /* Changes from the command line. Zero and NULL leave the description as it is. */
 typedef struct {
@@ -16,8 +17,9 @@ TuttiCluster *tutti_cluster_from_json (const cJSON *json, const TuttiClusterOver
                                        GError **error);
 TuttiCluster *tutti_cluster_parse (const char *text, GError **error);
 
+/* The cluster of @json, with @nodes that have so many devices each. */
+TuttiCluster *tutti_cluster_with_sizes (const cJSON *json, const int *sizes, int nodes,
+                                        GError **error);
+
 /* Host memory and Ethernet at default rates, for jobs that name no cluster. */
 TuttiCluster *tutti_cluster_of_hosts (int hosts, int ranks_per_host, GError **error);
-
-/* Returns: the count at @path of a description, or 0 if it holds no valid one. */
-int tutti_description_count (const cJSON *json, const char *path);

@@ -1,5 +1,7 @@
 #include "topologies/description/quantities.h"
 
+#include "topologies/cluster/cluster.h"
+
 /* Wide enough for any what-if, and narrow enough that no predicted time overflows. */
 #define MIN_RATE 1.0
 #define MAX_RATE 1e24
@@ -36,4 +38,15 @@ double
 tutti_field_efficiency (TuttiReader *reader, const char *key, double fallback)
 {
   return tutti_field_number (reader, key, TUTTI_MIN_EFFICIENCY, 1, fallback);
+}
+
+int
+tutti_description_count (const cJSON *json, const char *path)
+{
+  gint64 count = 0;
+
+  return tutti_json_integer (tutti_json_at (json, path), &count) && count >= 1 &&
+                 count <= TUTTI_MAX_DEVICES
+             ? (int) count
+             : 0;
 }

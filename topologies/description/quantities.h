@@ -11,3 +11,6 @@ double tutti_field_positive (TuttiReader *reader, const char *key, TuttiUnit uni
 double tutti_field_rate (TuttiReader *reader, const char *key, double fallback);
 double tutti_field_time (TuttiReader *reader, const char *key, double fallback);
 double tutti_field_efficiency (TuttiReader *reader, const char *key, double fallback);
+
+/* Returns: the count at @path of a description, or 0 if it holds no valid one. */
+int tutti_description_count (const cJSON *json, const char *path);

@@ -46,13 +46,30 @@ tutti_shape_locate (TuttiShape shape, int device, int *sibling, int *rank)
   *rank = device % tile / shape.stride;
 }
 
+static void
+find_runs (TuttiTeam *team)
+{
+  int run = 0;
+
+  team->run_of = g_new0 (int, team->size);
+  team->run_starts = g_new0 (int, team->size + 1);
+  for (int rank = 1; rank < team->size; rank++) {
+    if (!tutti_shares_domain (team->cluster, team->devices[rank], team->devices[rank - 1]))
+      team->run_starts[++run] = rank;
+    team->run_of[rank] = run;
+  }
+  team->run_starts[run + 1] = team->size;
+}
+
 TuttiTeam *
 tutti_team_new (const TuttiCluster *cluster, const int *devices, int size)
 {
   TuttiTeam *team = g_new (TuttiTeam, 1);
 
   *team = (TuttiTeam){ cluster, size, g_memdup2 (devices, size * sizeof *devices),
-                       g_new0 (GHashTable *, 1) };
+                       .profiles = g_new0 (GHashTable *, 1) };
+  if (tutti_nodes_differ_in_size (cluster))
+    find_runs (team);
   return team;
 }
 
@@ -95,5 +112,7 @@ tutti_team_free (TuttiTeam *team)
   g_clear_pointer (team->profiles, g_hash_table_unref);
   g_free (team->profiles);
   g_free (team->devices);
+  g_free (team->run_of);
+  g_free (team->run_starts);
   g_free (team);
 }

@@ -13,6 +13,9 @@ typedef struct {
   const TuttiCluster *cluster; /* borrowed */
   int size;
   int *devices;
+  /* Only where nodes differ in size, else NULL. A run is consecutive ranks in one domain. */
+  int *run_of;           /* by rank */
+  int *run_starts;       /* the first rank of each, and then @size */
   GHashTable **profiles; /* a cache that profile.c fills, so a team serves one thread at a time */
 } TuttiTeam;
 

@@ -28,6 +28,9 @@ void tutti_import_drop (TuttiImport *import, const char *path);
 /* Changes devices_per_node as the option does. */
 gboolean tutti_import_resize (TuttiImport *import, int devices, GError **error);
 
+/* Sets the number of nodes, and gives each its own number of devices. */
+gboolean tutti_import_node_sizes (TuttiImport *import, const int *sizes, int nodes, GError **error);
+
 /* Returns: whether the base or a file has given @path. */
 gboolean tutti_import_knows (const TuttiImport *import, const char *path);
 

@@ -1,4 +1,5 @@
 #include "base/text/file.h"
+#include "topologies/description/node-ranges.h"
 #include "topologies/import/import-private.h"
 
 #include <string.h>
@@ -193,13 +194,31 @@ tutti_import_resize (TuttiImport *import, int devices, GError **error)
 {
   const TuttiClusterOverrides overrides = { .devices_per_node = devices };
 
-  if (tutti_import_knows (import, "devices_per_node")) {
+  /* A file about one node leaves the smaller nodes of a rank table as they are. */
+  if (tutti_import_knows (import, "devices_per_node") &&
+      devices != tutti_description_count (import->json, "devices_per_node")) {
     g_autoptr (TuttiCluster) resized = tutti_cluster_from_json (import->json, &overrides, error);
     if (resized == NULL)
       return FALSE;
     adopt (import, resized);
   }
   tutti_import_number (import, "devices_per_node", devices);
+  return TRUE;
+}
+
+gboolean
+tutti_import_node_sizes (TuttiImport *import, const int *sizes, int nodes, GError **error)
+{
+  int most = 1;
+
+  for (int node = 0; node < nodes; node++)
+    most = MAX (most, sizes[node]);
+  if (!tutti_import_resize (import, most, error))
+    return FALSE;
+  tutti_import_number (import, "nodes", nodes);
+  tutti_node_ranges_trim (import->json, nodes);
+  tutti_node_ranges_resize (import->json, most, most);
+  tutti_node_ranges_add_sizes (import->json, sizes, nodes, most);
   return TRUE;
 }
 

@@ -6,6 +6,7 @@
 /* Each maps a name to the set of its members' names. */
 typedef struct {
   GHashTable *devices_of_server, *servers_of_pod;
+  GPtrArray *servers; /* their names, as they first appear */
 } Census;
 
 typedef struct {
@@ -60,6 +61,9 @@ take_census (Census *census, const cJSON *json, const char *outer_server, const 
   g_autofree char *pod = label_of (json, "super_pod_id", outer_pod);
   g_autofree char *device = label_of (json, "device_id", NULL);
 
+  if (server != NULL && device != NULL &&
+      !g_hash_table_contains (census->devices_of_server, server))
+    g_ptr_array_add (census->servers, g_strdup (server));
   if (server != NULL && device != NULL)
     add_member (census->devices_of_server, server, device);
   if (server != NULL && pod != NULL)
@@ -70,14 +74,14 @@ take_census (Census *census, const cJSON *json, const char *outer_server, const 
 }
 
 static gboolean
-put_servers (TuttiImport *import, int n_servers, int n_each, GError **error)
+put_servers (TuttiImport *import, const int *sizes, int n_servers, GError **error)
 {
-  tutti_import_remark (import, "a rank table: %d ranks on %d servers", n_servers * n_each,
-                       n_servers);
-  if (!tutti_import_resize (import, n_each, error))
-    return FALSE;
-  tutti_import_number (import, "nodes", n_servers);
-  return TRUE;
+  int n_ranks = 0;
+
+  for (int server = 0; server < n_servers; server++)
+    n_ranks += sizes[server];
+  tutti_import_remark (import, "a rank table: %d ranks on %d servers", n_ranks, n_servers);
+  return tutti_import_node_sizes (import, sizes, n_servers, error);
 }
 
 static void
@@ -94,20 +98,21 @@ put_super_pods (TuttiImport *import, Sizes pods)
 
 /* Such as vllm-ascend's prefill_device_list and decode_device_list, or a server_group_list. */
 static gboolean
-read_other_table (TuttiImport *import, const cJSON *json, Sizes servers, GError **error)
+read_other_table (TuttiImport *import, const cJSON *json, const Census *census, GError **error)
 {
-  if (servers.count == 0 && tutti_json_member (json, "peer_list") != NULL)
+  const int n_servers = (int) census->servers->len;
+  g_autofree int *sizes = g_new (int, n_servers);
+
+  if (n_servers == 0 && tutti_json_member (json, "peer_list") != NULL)
     return tutti_refuse (error,
                          "this is the topology file of one Ascend server, which has no "
                          "rates; import the rank table, with ascend-950 as the base cluster");
-  if (servers.count == 0)
+  if (n_servers == 0)
     return tutti_refuse (error, "this rank table lists nothing with a server_id and a device_id");
-  if (servers.least != servers.most)
-    return tutti_refuse (error,
-                         "this rank table's servers have %d to %d devices; the nodes of a cluster "
-                         "are all alike",
-                         servers.least, servers.most);
-  if (!put_servers (import, servers.count, servers.most, error))
+  for (int i = 0; i < n_servers; i++)
+    sizes[i] = (int) g_hash_table_size (
+        g_hash_table_lookup (census->devices_of_server, census->servers->pdata[i]));
+  if (!put_servers (import, sizes, n_servers, error))
     return FALSE;
   tutti_import_remark (import, "it is not in a form that libhccl reads; the devices of all its "
                                "lists become one cluster, numbered server by server");
@@ -138,14 +143,7 @@ read_hccl_table (TuttiImport *import, const char *text, GError **error)
     sizes[table->ranks[rank].server]++;
     is_in_order &= rank == 0 || table->ranks[rank].server >= table->ranks[rank - 1].server;
   }
-  for (int rank = 0; rank < table->n_ranks; rank++)
-    if (sizes[table->ranks[rank].server] != sizes[0])
-      return tutti_refuse (error,
-                           "the server of rank 0 has %d ranks, and that of rank %d has %d; the "
-                           "nodes of a cluster are all alike",
-                           sizes[0], rank, sizes[table->ranks[rank].server]);
-
-  if (!put_servers (import, table->n_servers, sizes[0], error))
+  if (!put_servers (import, sizes, table->n_servers, error))
     return FALSE;
   if (!is_in_order)
     tutti_import_remark (import, "ranks are renumbered server by server");
@@ -158,11 +156,13 @@ tutti_import_ranks (TuttiImport *import, const char *text, GError **error)
   g_autoptr (cJSON) json = tutti_json_parse_bounded (text, TUTTI_MAX_TABLE_VALUES, error);
   g_autoptr (GHashTable) devices_of_server = sets_new ();
   g_autoptr (GHashTable) servers_of_pod = sets_new ();
+  g_autoptr (GPtrArray) servers = g_ptr_array_new_with_free_func (g_free);
+  Census census = { devices_of_server, servers_of_pod, servers };
 
   if (json == NULL || (is_hccls (json) && !read_hccl_table (import, text, error)))
     return FALSE;
-  take_census (&(Census){ devices_of_server, servers_of_pod }, json, NULL, NULL);
-  if (!is_hccls (json) && !read_other_table (import, json, sizes_of (devices_of_server), error))
+  take_census (&census, json, NULL, NULL);
+  if (!is_hccls (json) && !read_other_table (import, json, &census, error))
     return FALSE;
   put_super_pods (import, sizes_of (servers_of_pod));
   if (tutti_json_member (json, "rank_list") != NULL)

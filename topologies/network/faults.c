@@ -81,6 +81,12 @@ read_node (const Entry *entry)
   return read_index (entry, "node", entry->cluster->nodes);
 }
 
+static int
+count_devices (const Entry *entry, int node)
+{
+  return tutti_node_spec (entry->cluster, node).devices;
+}
+
 static void
 read_ends (const Entry *entry, int count, int ends[2])
 {
@@ -92,10 +98,12 @@ read_ends (const Entry *entry, int count, int ends[2])
 static void
 read_device (const Entry *entry)
 {
-  const int devices = entry->cluster->devices_per_node;
-  const int device = tutti_field_json (entry->reader, "node") != NULL
-                         ? read_node (entry) * devices + read_index (entry, entry->key, devices)
-                         : read_index (entry, entry->key, tutti_cluster_size (entry->cluster));
+  const gboolean names_node = tutti_field_json (entry->reader, "node") != NULL;
+  const int node = names_node ? read_node (entry) : 0;
+  const int device =
+      tutti_first_device (entry->cluster, node) +
+      read_index (entry, entry->key,
+                  names_node ? count_devices (entry, node) : tutti_cluster_size (entry->cluster));
 
   claim (entry, device);
   slow (entry, device, 1);
@@ -109,7 +117,7 @@ read_mesh (const Entry *entry)
   int ends[2] = { 0 };
 
   expect (entry, tutti_cluster_has_mesh (cluster), "mesh links");
-  read_ends (entry, cluster->devices_per_node, ends);
+  read_ends (entry, count_devices (entry, node), ends);
   expect (entry, ends[0] / cluster->intra.island == ends[1] / cluster->intra.island,
           "mesh links between islands");
   for (int i = 0; i < 2; i++)
@@ -120,19 +128,21 @@ static void
 read_port (const Entry *entry)
 {
   expect (entry, entry->cluster->intra.kind != TUTTI_INTRA_MESH, "ports; name a \"mesh\" link");
-  const int port = read_index (entry, entry->key, entry->cluster->devices_per_node);
-  slow_link (entry, (TuttiLinkPlace){ TUTTI_LINK_PORT, read_node (entry), .part = port });
+  const int node = read_node (entry),
+            port = read_index (entry, entry->key, count_devices (entry, node));
+  slow_link (entry, (TuttiLinkPlace){ TUTTI_LINK_PORT, node, .part = port });
 }
 
 static void
 read_pcie_uplink (const Entry *entry)
 {
   const TuttiCluster *cluster = entry->cluster;
-  const int switches = (int) tutti_ceil_div (cluster->devices_per_node, cluster->intra.island);
+  const int node = read_node (entry);
+  const int switches = (int) tutti_ceil_div (count_devices (entry, node), cluster->intra.island);
 
   expect (entry, cluster->intra.uplink > 0, "PCIe uplinks");
   const int which = read_index (entry, entry->key, switches);
-  slow_link (entry, (TuttiLinkPlace){ TUTTI_LINK_PCIE_UPLINK, read_node (entry), .part = which });
+  slow_link (entry, (TuttiLinkPlace){ TUTTI_LINK_PCIE_UPLINK, node, .part = which });
 }
 
 static void
@@ -141,13 +151,14 @@ read_nic (const Entry *entry)
   const TuttiCluster *cluster = entry->cluster;
 
   expect (entry, cluster->nic.per_node > 0, "NICs");
-  TuttiLinkPlace place = { TUTTI_LINK_NIC, read_node (entry),
-                           .part = read_index (entry, entry->key, cluster->nic.per_node) };
+  TuttiLinkPlace place = { TUTTI_LINK_NIC, .unit = read_node (entry) };
+  const TuttiNodeSpec node = tutti_node_spec (cluster, place.unit);
+  place.part = read_index (entry, entry->key, node.nics);
   claim (entry, tutti_link_id (place));
   /* The inverse of tutti_first_nic(). */
-  place.part = (int) (((place.part + 1LL) * MAX (tutti_nic_links (cluster), 1) - 1) /
-                      MAX (cluster->nic.per_node, 1));
-  slow (entry, tutti_link_id (place), tutti_nics_in_link (cluster, place.part));
+  place.part =
+      (int) (((place.part + 1LL) * MAX (tutti_node_nic_links (node), 1) - 1) / MAX (node.nics, 1));
+  slow (entry, tutti_link_id (place), tutti_nics_in_link (node, place.part));
 }
 
 static int
@@ -168,7 +179,7 @@ read_leaf (const Entry *entry)
   TuttiLinkPlace place = { TUTTI_LINK_LEAF_UPLINK,
                            .unit = read_run (entry, cluster->fabric.nodes_per_leaf) };
   if (cluster->fabric.rail_optimized)
-    place.part = read_index (entry, "rail", tutti_nic_links (cluster));
+    place.part = read_index (entry, "rail", tutti_most_nic_links (cluster));
   if (uplinks > 0) {
     slow (entry, tutti_link_id (place), uplinks);
     place.peer = 1 + read_index (entry, "uplink", uplinks);

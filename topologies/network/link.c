@@ -41,8 +41,9 @@ tutti_link_at (const TuttiCluster *cluster, TuttiLinkPlace place, double bandwid
 static char *
 describe_nic (const TuttiCluster *cluster, TuttiLinkPlace place, const char *way)
 {
-  const int first = tutti_first_nic (cluster, place.part);
-  const int last = first + tutti_nics_in_link (cluster, place.part) - 1;
+  const TuttiNodeSpec node = tutti_node_spec (cluster, place.unit);
+  const int first = tutti_first_nic (node, place.part);
+  const int last = first + tutti_nics_in_link (node, place.part) - 1;
 
   return last > first
              ? g_strdup_printf ("nics %d to %d of node %d, %s", first, last, place.unit, way)
@@ -106,4 +107,13 @@ double
 tutti_device_factor (const TuttiCluster *cluster, int device)
 {
   return factor_of (cluster, device);
+}
+
+TuttiDeviceSpeeds
+tutti_device_speeds (const TuttiCluster *cluster, int device)
+{
+  const TuttiDeviceSpeeds own = tutti_node_spec (cluster, tutti_node_of (cluster, device)).speeds;
+  const double factor = tutti_device_factor (cluster, device);
+
+  return (TuttiDeviceSpeeds){ factor * own.compute, factor * own.reduce, factor * own.copy };
 }

@@ -1,7 +1,7 @@
 /* The links of a cluster, and the ids that tell them apart. */
 #pragma once
 
-#include "topologies/cluster/cluster.h"
+#include "topologies/cluster/nodes.h"
 
 typedef enum {
   TUTTI_LINK_MESH,        /* from one device to one other */
@@ -43,24 +43,37 @@ TuttiLink tutti_link_at (const TuttiCluster *cluster, TuttiLinkPlace place, doub
 /* Returns: (transfer full): such as "nic 3 of node 1, out". */
 char *tutti_link_describe (const TuttiCluster *cluster, uint64_t id);
 
-/* A node has this many NIC links. With rails, link i of every node is on rail i. */
+static inline int
+tutti_node_nic_links (TuttiNodeSpec node)
+{
+  return MIN (node.nics, node.devices);
+}
+
+/* A node has this many NIC links, unless its nodes differ: then libraries count on this many. */
 static inline int
 tutti_nic_links (const TuttiCluster *cluster)
 {
   return MIN (cluster->nic.per_node, cluster->devices_per_node);
 }
 
+/* With rails, link i of every node is on rail i. A node with fewer links spreads them evenly. */
+static inline int
+tutti_most_nic_links (const TuttiCluster *cluster)
+{
+  return cluster->unlike != NULL ? cluster->unlike->most_links : tutti_nic_links (cluster);
+}
+
 /* NIC link @link is made of the NICs from this one up to the next link's first. */
 static inline int
-tutti_first_nic (const TuttiCluster *cluster, int link)
+tutti_first_nic (TuttiNodeSpec node, int link)
 {
-  return (int) ((int64_t) link * cluster->nic.per_node / MAX (tutti_nic_links (cluster), 1));
+  return (int) ((int64_t) link * node.nics / MAX (tutti_node_nic_links (node), 1));
 }
 
 static inline int
-tutti_nics_in_link (const TuttiCluster *cluster, int link)
+tutti_nics_in_link (TuttiNodeSpec node, int link)
 {
-  return tutti_first_nic (cluster, link + 1) - tutti_first_nic (cluster, link);
+  return tutti_first_nic (node, link + 1) - tutti_first_nic (node, link);
 }
 
 #define TUTTI_MAX_TORUS_HOPS 1024
@@ -78,6 +91,9 @@ typedef struct {
 double tutti_link_factor (const TuttiCluster *cluster, TuttiLinkPlace place);
 
 double tutti_device_factor (const TuttiCluster *cluster, int device);
+
+/* Those of its node, times that factor. */
+TuttiDeviceSpeeds tutti_device_speeds (const TuttiCluster *cluster, int device);
 
 /* An entry of the cluster's faults: a part that is made of @width equal ones, which have lost @lost
  * of them between them. */

@@ -13,32 +13,41 @@ make_link (const TuttiCluster *cluster, TuttiLinkClass class, Direction directio
                         bandwidth);
 }
 
+static TuttiNodeSpec
+node_round (const TuttiCluster *cluster, int device)
+{
+  return tutti_node_spec (cluster, tutti_node_of (cluster, device));
+}
+
 static TuttiLink
 mesh_link (const TuttiCluster *cluster, int from, int to)
 {
-  const int devices = cluster->devices_per_node;
-  const TuttiLinkPlace place = { TUTTI_LINK_MESH, from / devices, from % devices,
-                                 .peer = to % devices };
+  const TuttiLinkPlace place = { TUTTI_LINK_MESH, tutti_node_of (cluster, from),
+                                 tutti_local_device (cluster, from),
+                                 .peer = tutti_local_device (cluster, to) };
 
-  return tutti_link_at (cluster, place, cluster->intra.bandwidth);
+  return tutti_link_at (cluster, place, node_round (cluster, from).intra_bandwidth);
 }
 
 int
 tutti_nic_link_of (const TuttiCluster *cluster, int device)
 {
-  const int devices = cluster->devices_per_node;
+  const TuttiNodeSpec node = node_round (cluster, device);
 
-  return (int) ((int64_t) (device % devices) * tutti_nic_links (cluster) / devices);
+  return (int) ((int64_t) tutti_local_device (cluster, device) * tutti_node_nic_links (node) /
+                node.devices);
 }
 
 /* Returns: the NIC link of @device, or the next of its node that works. */
 static int
 nic_link_in_use (const TuttiCluster *cluster, int device)
 {
-  const int own = tutti_nic_link_of (cluster, device), links = tutti_nic_links (cluster);
+  const int own = tutti_nic_link_of (cluster, device);
+  const int links =
+      cluster->faults != NULL ? tutti_node_nic_links (node_round (cluster, device)) : 0;
 
-  for (int i = 0; cluster->faults != NULL && i < links; i++) {
-    const TuttiLinkPlace place = { TUTTI_LINK_NIC, device / cluster->devices_per_node,
+  for (int i = 0; i < links; i++) {
+    const TuttiLinkPlace place = { TUTTI_LINK_NIC, tutti_node_of (cluster, device),
                                    .part = (own + i) % links };
     if (tutti_link_factor (cluster, place) > 0)
       return place.part;
@@ -46,17 +55,38 @@ nic_link_in_use (const TuttiCluster *cluster, int device)
   return own;
 }
 
-static double
-nic_bandwidth (const TuttiCluster *cluster, int link)
+static int
+rail_of (const TuttiCluster *cluster, int device)
 {
-  return tutti_nics_in_link (cluster, link) * cluster->nic.bandwidth;
+  const int64_t link = nic_link_in_use (cluster, device);
+
+  if (cluster->unlike == NULL)
+    return (int) link;
+  return (int) (link * cluster->unlike->most_links /
+                MAX (tutti_node_nic_links (node_round (cluster, device)), 1));
+}
+
+static double
+nic_bandwidth (TuttiNodeSpec node, int link)
+{
+  return tutti_nics_in_link (node, link) * node.nic_bandwidth;
+}
+
+/* Returns: what the uplinks are sized by for each node: its NICs on @rail, or all if that is -1. */
+static double
+downlink_bandwidth (const TuttiCluster *cluster, int rail)
+{
+  if (cluster->unlike != NULL)
+    return rail >= 0 ? cluster->unlike->most_link_bandwidth : cluster->unlike->most_node_bandwidth;
+  return rail >= 0 ? nic_bandwidth (tutti_node_spec (cluster, 0), rail)
+                   : cluster->nic.per_node * cluster->nic.bandwidth;
 }
 
 /* Returns: the place of @device's node in the fabric. */
 static int
 slot_of (const TuttiCluster *cluster, int device)
 {
-  const int node = device / cluster->devices_per_node;
+  const int node = tutti_node_of (cluster, device);
 
   return cluster->fabric.slots != NULL ? cluster->fabric.slots[node] : node;
 }
@@ -71,9 +101,8 @@ uplink (const TuttiCluster *cluster, TuttiLinkClass class, int device, int spine
   const gboolean is_rail = !is_pod && cluster->fabric.rail_optimized;
   const int span = tutti_tier_nodes (cluster, is_pod ? TUTTI_TIER_POD : TUTTI_TIER_LEAF);
   const int run = slot_of (cluster, device) / span, nodes = MIN (span, cluster->nodes - run * span);
-  const int rail = is_rail ? nic_link_in_use (cluster, device) : 0;
-  const double each =
-      is_rail ? nic_bandwidth (cluster, rail) : cluster->nic.per_node * cluster->nic.bandwidth;
+  const int rail = is_rail ? rail_of (cluster, device) : 0;
+  const double each = downlink_bandwidth (cluster, is_rail ? rail : -1);
   const double ratio = cluster->fabric.oversubscription *
                        (is_pod ? cluster->fabric.pod_oversubscription : 1) *
                        (spine > 0 ? cluster->fabric.ecmp_uplinks : 1);
@@ -85,19 +114,21 @@ uplink (const TuttiCluster *cluster, TuttiLinkClass class, int device, int spine
 static TuttiLink
 link_of (const TuttiCluster *cluster, TuttiLinkClass class, int device, Direction direction)
 {
-  const int node = device / cluster->devices_per_node, local = device % cluster->devices_per_node;
+  const int node = tutti_node_of (cluster, device),
+            local = device - tutti_first_device (cluster, node);
+  const TuttiNodeSpec spec = tutti_node_spec (cluster, node);
   const double bridge = cluster->intra.bridge_bandwidth;
 
   switch (class) {
   case TUTTI_LINK_PORT:
     return make_link (cluster, class, direction, node, local,
-                      bridge > 0 ? bridge : cluster->intra.bandwidth);
+                      bridge > 0 ? bridge : spec.intra_bandwidth);
   case TUTTI_LINK_PCIE_UPLINK:
     return make_link (cluster, class, direction, node, local / cluster->intra.island,
                       cluster->intra.uplink);
   case TUTTI_LINK_NIC: {
     const int link = nic_link_in_use (cluster, device);
-    return make_link (cluster, class, direction, node, link, nic_bandwidth (cluster, link));
+    return make_link (cluster, class, direction, node, link, nic_bandwidth (spec, link));
   }
   default:
     return uplink (cluster, class, device, 0, direction);
@@ -155,9 +186,9 @@ cross_mesh (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
 static gboolean
 relay_in_mesh (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
 {
-  const int local = from % cluster->devices_per_node, island = cluster->intra.island;
+  const int local = tutti_local_device (cluster, from), island = cluster->intra.island;
   const int first = from - local % island;
-  const int size = MIN (island, cluster->devices_per_node - (local - local % island));
+  const int size = MIN (island, node_round (cluster, from).devices - (local - local % island));
 
   route->latency = 2 * cluster->intra.latency;
   route->n_links = 2;
@@ -189,8 +220,6 @@ route_inside_island (const TuttiCluster *cluster, int from, int to, TuttiLane la
 static void
 cross_switch (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
 {
-  const int devices = cluster->devices_per_node;
-
   route->latency = cluster->intra.latency;
   route->n_links = 1;
   if (lane == TUTTI_LANE_SUMMED) {
@@ -198,9 +227,11 @@ cross_switch (const TuttiCluster *cluster, int from, int to, TuttiLane lane, Tut
   } else if (lane == TUTTI_LANE_MULTICAST) {
     route->links[0] = link_of (cluster, TUTTI_LINK_PORT, to, IN);
   } else if (cluster->intra.pair_bandwidth > 0 && lane != TUTTI_LANE_BRIDGE &&
-             from / devices == to / devices && (from % devices ^ to % devices) == 1) {
+             tutti_node_of (cluster, from) == tutti_node_of (cluster, to) &&
+             (tutti_local_device (cluster, from) ^ tutti_local_device (cluster, to)) == 1) {
     route->links[0] = mesh_link (cluster, from, to);
-    route->links[0].bandwidth *= cluster->intra.pair_bandwidth / cluster->intra.bandwidth;
+    route->links[0].bandwidth *=
+        cluster->intra.pair_bandwidth / node_round (cluster, from).intra_bandwidth;
   } else {
     climb (cluster, from, to, TUTTI_LINK_PORT, TUTTI_LINK_PORT, route);
   }
@@ -210,8 +241,9 @@ static void
 route_inside_domain (const TuttiCluster *cluster, int from, int to, TuttiLane lane,
                      TuttiRoute *route)
 {
-  const int devices = cluster->devices_per_node, island = cluster->intra.island;
-  const gboolean near = from % devices / island == to % devices / island;
+  const int island = cluster->intra.island;
+  const gboolean near =
+      tutti_local_device (cluster, from) / island == tutti_local_device (cluster, to) / island;
 
   if (cluster->intra.kind == TUTTI_INTRA_SWITCH) {
     cross_switch (cluster, from, to, lane, route);
@@ -263,8 +295,7 @@ route_through_switches (const TuttiCluster *cluster, int from, int to, TuttiRout
   if (per_pod > 0 && a / per_pod != b / per_pod)
     highest = TUTTI_LINK_POD_UPLINK;
   else if ((per_leaf > 0 && a / per_leaf != b / per_leaf) ||
-           (cluster->fabric.rail_optimized &&
-            nic_link_in_use (cluster, from) != nic_link_in_use (cluster, to)))
+           (cluster->fabric.rail_optimized && rail_of (cluster, from) != rail_of (cluster, to)))
     highest = TUTTI_LINK_LEAF_UPLINK;
   climb (cluster, from, to, TUTTI_LINK_NIC, highest, route);
   if (highest != TUTTI_LINK_NIC)
@@ -284,10 +315,9 @@ route_through_torus (const TuttiCluster *cluster, int from, int to, TuttiRoute *
 
 /* Returns: the first of a node's devices that use its NIC link @link. */
 static int
-first_user_of_nic (const TuttiCluster *cluster, int link)
+first_user_of_nic (TuttiNodeSpec node, int link)
 {
-  return (int) tutti_ceil_div ((int64_t) link * cluster->devices_per_node,
-                               tutti_nic_links (cluster));
+  return (int) tutti_ceil_div ((int64_t) link * node.devices, tutti_node_nic_links (node));
 }
 
 /* The links between @device and the NIC of @exit, a device of its node. A NIC hangs on the PCIe
@@ -296,10 +326,10 @@ static void
 add_pcie_links (const TuttiCluster *cluster, int device, int exit, Direction direction,
                 TuttiRoute *route)
 {
-  const int local = device % cluster->devices_per_node, island = cluster->intra.island;
-  const int link = nic_link_in_use (cluster, exit), first = first_user_of_nic (cluster, link);
-  const gboolean is_on_host =
-      first / island != (first_user_of_nic (cluster, link + 1) - 1) / island;
+  const TuttiNodeSpec node = node_round (cluster, device);
+  const int local = tutti_local_device (cluster, device), island = cluster->intra.island;
+  const int link = nic_link_in_use (cluster, exit), first = first_user_of_nic (node, link);
+  const gboolean is_on_host = first / island != (first_user_of_nic (node, link + 1) - 1) / island;
 
   route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_PORT, device, direction);
   if (cluster->intra.kind != TUTTI_INTRA_PCIE || (!is_on_host && first / island == local / island))
@@ -313,20 +343,29 @@ add_pcie_links (const TuttiCluster *cluster, int device, int exit, Direction dir
 static void
 add_device_limit (const TuttiCluster *cluster, int device, Direction direction, TuttiRoute *route)
 {
-  const int devices = cluster->devices_per_node;
-  const TuttiLinkPlace place = { TUTTI_LINK_PORT, device / devices, device % devices, .peer = 1,
+  const TuttiLinkPlace place = { TUTTI_LINK_PORT, tutti_node_of (cluster, device),
+                                 tutti_local_device (cluster, device), .peer = 1,
                                  .is_inward = direction == IN };
 
   route->links[route->n_links++] =
       (TuttiLink){ tutti_link_id (place), TUTTI_LINK_PORT, .bandwidth = cluster->device.bandwidth };
 }
 
+/* Returns: the device of @from's node that has the same place there as @to in its own. */
+static int
+counterpart (const TuttiCluster *cluster, int from, int to)
+{
+  const int64_t place = tutti_local_device (cluster, to);
+
+  return from - tutti_local_device (cluster, from) +
+         (int) (place * node_round (cluster, from).devices / node_round (cluster, to).devices);
+}
+
 void
 tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
 {
-  const int devices = cluster->devices_per_node;
   const gboolean is_inside = tutti_shares_domain (cluster, from, to);
-  const int exit = lane == TUTTI_LANE_RAIL ? from - from % devices + to % devices : from;
+  const int exit = lane == TUTTI_LANE_RAIL ? counterpart (cluster, from, to) : from;
 
   route->ramp = is_inside ? cluster->intra.ramp : cluster->nic.ramp;
   if (is_inside)

@@ -27,7 +27,7 @@ int tutti_nic_link_of (const TuttiCluster *cluster, int device);
 static inline gboolean
 tutti_shares_nic (const TuttiCluster *cluster, int a, int b)
 {
-  return a / cluster->devices_per_node == b / cluster->devices_per_node &&
+  return tutti_node_of (cluster, a) == tutti_node_of (cluster, b) &&
          tutti_nic_link_of (cluster, a) == tutti_nic_link_of (cluster, b);
 }
 

@@ -16,7 +16,7 @@ typedef enum {
   TUTTI_TIER_CLUSTER,
 } TuttiTier;
 
-/* Returns: the devices of a domain. The last may hold fewer. */
+/* Returns: the devices of a domain. The last may hold fewer, and so may one with smaller nodes. */
 static inline int
 tutti_domain_size (const TuttiCluster *cluster)
 {
@@ -26,7 +26,9 @@ tutti_domain_size (const TuttiCluster *cluster)
 static inline int
 tutti_domain_of (const TuttiCluster *cluster, int device)
 {
-  return device / tutti_domain_size (cluster);
+  return tutti_nodes_differ_in_size (cluster)
+             ? tutti_node_of (cluster, device) / cluster->intra.nodes
+             : device / tutti_domain_size (cluster);
 }
 
 /* Whether a transfer between two devices is "inside". Only what concerns hosts asks for nodes. */
@@ -81,11 +83,14 @@ tutti_tier_part (const TuttiCluster *cluster, TuttiTier tier, int device)
 {
   if (tier == TUTTI_TIER_DEVICE)
     return device;
-  if (tier == TUTTI_TIER_ISLAND)
-    return device - device % tutti_domain_size (cluster) % cluster->intra.island;
+  if (tier == TUTTI_TIER_ISLAND) {
+    const int first =
+        tutti_first_device (cluster, tutti_domain_of (cluster, device) * cluster->intra.nodes);
+    return device - (device - first) % cluster->intra.island;
+  }
   if (tier == TUTTI_TIER_DOMAIN)
     return tutti_domain_of (cluster, device);
-  return device / cluster->devices_per_node /
+  return tutti_node_of (cluster, device) /
          tutti_whole_domains (cluster, tutti_tier_nodes (cluster, tier));
 }
 
@@ -106,11 +111,14 @@ tutti_tier_costs_time (const TuttiCluster *cluster, TuttiTier tier)
 }
 
 /* Returns: the devices of the largest part that repeats: a pod, or else a leaf, or else a domain.
- */
+ * Among unlike nodes nothing repeats. */
 static inline int
 tutti_fabric_period (const TuttiCluster *cluster)
 {
   const int nodes = MAX (cluster->fabric.nodes_per_pod, cluster->fabric.nodes_per_leaf);
+
+  if (cluster->unlike != NULL)
+    return tutti_cluster_size (cluster);
   return cluster->devices_per_node * tutti_whole_domains (cluster, MAX (nodes, 1));
 }
 
@@ -124,7 +132,7 @@ tutti_fabric_has_rails (const TuttiCluster *cluster)
 static inline int
 tutti_fabric_rails (const TuttiCluster *cluster)
 {
-  return cluster->fabric.rail_optimized ? tutti_nic_links (cluster) : 1;
+  return cluster->fabric.rail_optimized ? tutti_most_nic_links (cluster) : 1;
 }
 
 static inline gboolean

@@ -46,8 +46,10 @@ tutti_torus_read (TuttiReader *fabric, gboolean is_ring, TuttiCluster *cluster)
                          longest_way, TUTTI_MAX_TORUS_HOPS);
   cluster->fabric.n_dims = n_dims;
   if (cluster->fabric.link_bandwidth == 0)
-    cluster->fabric.link_bandwidth = cluster->nic.per_node * cluster->nic.bandwidth /
-                                     MAX (tutti_torus_neighbours (cluster, 0, neighbours), 1);
+    cluster->fabric.link_bandwidth =
+        (cluster->unlike != NULL ? cluster->unlike->most_node_bandwidth
+                                 : cluster->nic.per_node * cluster->nic.bandwidth) /
+        MAX (tutti_torus_neighbours (cluster, 0, neighbours), 1);
 }
 
 gboolean

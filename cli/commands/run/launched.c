@@ -6,8 +6,8 @@ TuttiStudy *
 tutti_run_launched_study (const TuttiEngine *engine, const TuttiOptions *options,
                           TuttiStudyRules rules, GError **error)
 {
-  const int n_ranks = tutti_engine_size (engine), per_host = tutti_ranks_per_host (engine);
-  g_autoptr (TuttiCluster) hosts = tutti_cluster_of_hosts (n_ranks / per_host, per_host, error);
+  const int n_ranks = tutti_engine_size (engine);
+  g_autoptr (TuttiCluster) hosts = tutti_cluster_of_job (engine, NULL, error);
 
   rules.cluster = hosts;
   rules.quiet = tutti_engine_rank (engine) != 0;

@@ -56,9 +56,8 @@ run_locally (const TuttiOptions *options, const TuttiRunSettings *settings, GErr
 
   return study != NULL && tutti_ranks_check_count (tutti_cluster_size (study->cluster), error) &&
          tutti_run_check_cases (study, NULL, error) &&
-         tutti_ranks_start (study->cluster->nodes, study->cluster->devices_per_node,
-                            &settings->ranks, run_local_rank, &(Run){ options, settings, study },
-                            error);
+         tutti_ranks_start (study->cluster, &settings->ranks, run_local_rank,
+                            &(Run){ options, settings, study }, error);
 }
 
 static gboolean

@@ -4,6 +4,7 @@
 #include "base/text/names.h"
 #include "cli/output/console.h"
 #include "sim/workload/readers/load.h"
+#include "topologies/cluster/nodes.h"
 #include "topologies/description/load.h"
 #include "topologies/presets/presets.h"
 
@@ -54,6 +55,12 @@ tutti_study_fit (TuttiStudy *study, int n_ranks, GError **error)
 {
   const int per_node = MIN (study->cluster->devices_per_node, n_ranks);
 
+  if (tutti_nodes_differ_in_size (study->cluster))
+    return n_ranks == tutti_cluster_size (study->cluster) ||
+           tutti_refuse (error,
+                         "the job has %d ranks, and the cluster %d, on nodes of different sizes; "
+                         "change the job, --nodes or node_ranges",
+                         n_ranks, tutti_cluster_size (study->cluster));
   if (n_ranks % per_node != 0)
     return tutti_refuse (
         error, "%d ranks do not fill whole nodes of %d devices; change --devices-per-node", n_ranks,
@@ -77,6 +84,8 @@ make_room (TuttiStudy *study, const TuttiOptions *options, int n_ranks, GError *
     return tutti_refuse (error,
                          "the workload has %d ranks, and the cluster only %d; use --nodes %d",
                          n_ranks, n_devices, (n_ranks + per_node - 1) / per_node);
+  if (tutti_nodes_differ_in_size (study->cluster))
+    return n_ranks < n_devices || tutti_study_fit (study, n_ranks, error);
   if (n_ranks > per_node && n_ranks % per_node != 0)
     return tutti_study_resize (study, n_ranks / per_node + 1, per_node, error);
   return tutti_study_fit (study, n_ranks, error);

@@ -1,5 +1,7 @@
 #include "exec/api/nccl/places.h"
 
+#include "topologies/cluster/nodes.h"
+
 typedef struct {
   const TuttiGpuLocation *locations;
   int n_ranks, n_hosts;
@@ -43,9 +45,10 @@ team_on_hosts (const TuttiCluster *cluster, const Layout *layout, int node_strid
 
   for (int rank = 0; rank < layout->n_ranks; rank++) {
     const int slot = by_device ? layout->locations[rank].device : layout->orders[rank];
-    if (slot < 0 || slot >= cluster->devices_per_node)
+    const int node = layout->hosts[rank] * node_stride;
+    if (slot < 0 || node >= cluster->nodes || slot >= tutti_node_spec (cluster, node).devices)
       return NULL;
-    places[rank] = layout->hosts[rank] * node_stride * cluster->devices_per_node + slot;
+    places[rank] = tutti_first_device (cluster, node) + slot;
   }
   return team_at (cluster, places, layout->n_ranks);
 }

@@ -1,5 +1,7 @@
 #include "exec/runtime/core/peers.h"
 
+#include "topologies/description/load.h"
+
 #define SCRATCH_BYTES ((uint64_t) 1 << 20)
 
 TuttiPeers *
@@ -65,4 +67,30 @@ tutti_ranks_per_host (const TuttiEngine *engine)
                                        tutti_engine_card (engine, rank - rank % per_host)->host)
       return 1;
   return per_host;
+}
+
+TuttiCluster *
+tutti_cluster_of_job (const TuttiEngine *engine, const TuttiCluster *like, GError **error)
+{
+  const int n_ranks = tutti_engine_size (engine);
+  g_autofree int *sizes = g_new0 (int, n_ranks);
+  int nodes = 0, most = 1;
+
+  for (int rank = 0; rank < n_ranks; rank++) {
+    nodes += rank == 0 ||
+             tutti_engine_card (engine, rank)->host != tutti_engine_card (engine, rank - 1)->host;
+    sizes[nodes - 1]++;
+    most = MAX (most, sizes[nodes - 1]);
+  }
+
+  g_autoptr (TuttiCluster) hosts =
+      like == NULL ? tutti_cluster_of_hosts (nodes, most, error) : NULL;
+  if (like == NULL && hosts == NULL)
+    return NULL;
+
+  TuttiCluster *cluster =
+      tutti_cluster_with_sizes ((like != NULL ? like : hosts)->json, sizes, nodes, error);
+  g_prefix_error (error, "as %d nodes of %s%d ranks: ", nodes,
+                  nodes * most > n_ranks ? "up to " : "", most);
+  return cluster;
 }

@@ -23,5 +23,10 @@ gboolean tutti_peers_barrier (TuttiPeers *peers, GError **error);
 /* Leaves in each of @n @values the largest that any rank has there. */
 gboolean tutti_peers_max (TuttiPeers *peers, double *values, int n, GError **error);
 
+/* Returns: (transfer full): @like, or default hosts if that is NULL, with a node for each run of
+ * consecutive ranks on one host. */
+TuttiCluster *tutti_cluster_of_job (const TuttiEngine *engine, const TuttiCluster *like,
+                                    GError **error);
+
 /* Returns: how many consecutive ranks each host holds, or 1 if that varies. */
 int tutti_ranks_per_host (const TuttiEngine *engine);

@@ -92,16 +92,12 @@ check_addresses (const TuttiEngine *engine, const TuttiCommConfig *config, GErro
 static gboolean
 settle_own_cluster (TuttiSession *session, GError **error)
 {
-  const int n_ranks = tutti_engine_size (session->engine);
-  const int per_node = tutti_ranks_per_host (session->engine);
-  const TuttiClusterOverrides shape = { .nodes = n_ranks / per_node, .devices_per_node = per_node };
-
   if (session->own_cluster == NULL) {
-    session->own_cluster = tutti_cluster_of_hosts (shape.nodes, per_node, error);
-  } else if (tutti_cluster_size (session->own_cluster) != n_ranks) {
+    session->own_cluster = tutti_cluster_of_job (session->engine, NULL, error);
+  } else if (tutti_cluster_size (session->own_cluster) != tutti_engine_size (session->engine)) {
     g_autoptr (TuttiCluster) given = session->own_cluster;
-    session->own_cluster = tutti_cluster_from_json (given->json, &shape, error);
-    g_prefix_error (error, "TUTTI_CLUSTER, as %d nodes of %d ranks: ", shape.nodes, per_node);
+    session->own_cluster = tutti_cluster_of_job (session->engine, given, error);
+    g_prefix_error (error, "TUTTI_CLUSTER, ");
   }
   session->cluster = session->own_cluster;
   return session->cluster != NULL;
