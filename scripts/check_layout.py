@@ -34,7 +34,7 @@ SUBFOLDERS = {
     "sim": ". simgrid fold explain core predict tune calibrate kernels workload capacity api",
     "sim/calibrate": "readers .",
     "sim/workload": ". readers",
-    "sim/capacity": ". step",
+    "sim/capacity": ". step serving budget",
     "exec": "os memory kernels protocol bootstrap transport engine runtime bench gpu probe api",
     "exec/transport": "core shm tcp verbs .",
     "exec/runtime": "core session .",

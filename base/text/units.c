@@ -106,7 +106,10 @@ time_scale (const char *name)
     { "ms msec millisecond milliseconds", -1e3 },
     { "us usec \u00b5s \u03bcs \u00b5sec \u03bcsec microsecond microseconds", -1e6 },
     { "ns nsec nanosecond nanoseconds", -1e9 },
-    { "min", 60 },
+    { "min minute minutes", 60 },
+    { "h hr hour hours", 3600 },
+    { "d day days", 86400 },
+    { "y yr year years", 365.25 * 86400 },
   };
 
   for (size_t i = 0; i < G_N_ELEMENTS (times); i++)

@@ -20,7 +20,7 @@ typedef enum {
                         TUTTI_OPTIONS_PLAN | TUTTI_OPTIONS_FORMAT,
 } TuttiOptionGroups;
 
-#define TUTTI_MAX_OWN_OPTIONS 64
+#define TUTTI_MAX_OWN_OPTIONS 128
 
 enum { TUTTI_EXIT_BAD_INPUT = 2 };
 

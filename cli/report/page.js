@@ -4,7 +4,10 @@ const CALL_FIELDS = ["op", "bytes", "ranks", "group", "algo", "algo_used", "spli
   "time_us", "time_low_us", "time_high_us", "busbw_gbs", "bound_us", "speedup", "gain", "correct"];
 const LAYOUT = ["tp", "cp", "pp", "vpp", "dp", "ep", "zero", "micro_batch"];
 const STEP_FIELDS = ["model", "nodes", ...LAYOUT, "recompute", "step_time_s", "tokens_per_s", "mfu",
-  "memory_gb", "fits", "limiting_link"];
+  "memory_gb", "fits", "limiting_link", "goodput", "days", "energy_kwh", "cost", "on_front"];
+const SERVING_FIELDS = ["model", "devices", "tp", "pp", "dp", "ep", "batch", "first_token_s", "token_time_s",
+  "tokens_per_s", "tokens_per_s_per_device", "prefill_instances", "kv_gb", "memory_gb", "fits",
+  "cost_per_million_tokens"];
 const TRACKS = ["send", "recv", "local"];
 const MOST_LANES = 40;
 
@@ -144,12 +147,48 @@ function addLayouts(cards, rows, passes) {
   best.approximations.forEach((text) => add(list, "li", "", text));
 }
 
+// A step's error moves days and cost together, so an interval is a slanted line.
+function addFront(cards, rows) {
+  const pointOf = (row) => ({ x: row.days, y: row.cost, row });
+  const clusters = [...groupBy(rows, (row) => row.cluster)];
+  const dots = clusters.map(([name, own], i) => (
+    { label: name, data: own.map(pointOf), backgroundColor: colour(i), pointRadius: 5 }));
+  const front = { label: "front", data: rows.filter((row) => row.on_front).map(pointOf), showLine: true,
+    borderColor: "#52606d", backgroundColor: "#fff", borderWidth: 1.5, pointRadius: 8 };
+  const intervals = clusters.flatMap(([, own], i) => own.map((row) => ({
+    isBand: true, showLine: true, borderColor: `${colour(i)}40`, pointRadius: 0, pointHitRadius: 0,
+    data: [{ x: row.days_low, y: row.cost_low, row }, { x: row.days_high, y: row.cost_high, row }],
+  })));
+  const describe = ({ raw: { row } }) => `${row.cluster}, ${row.devices} devices: `
+    + `${formatNumber(row.days, 3)} days, ${formatNumber(row.cost)}`;
+  addChart(addCard(cards, "Cost against time", "Each dot is a cluster at one size, with its 80 % interval. "
+    + "Nothing is both quicker and cheaper than a dot on the front.", "wide"), 420, {
+    type: "scatter",
+    data: { datasets: [...dots, front, ...intervals] },
+    options: {
+      scales: { x: titled("days", { type: "logarithmic" }), y: titled("cost") },
+      plugins: { legend: { labels: { filter: isNoBand } }, tooltip: { callbacks: { label: describe } } },
+    },
+  });
+}
+
+function addInstances(cards, rows) {
+  const names = rows.map((row) => ["tp", "pp", "dp", "ep", "batch"].filter((key) => row[key] > 1 || key === "tp")
+    .map((key) => `${key} ${row[key]}`).join(", "));
+  const series = (...keys) => keys.map((key) => [key.replace(/_gb$/, ""), rows.map((row) => row[key])]);
+  for (const key of ["tokens_per_s_per_device", "token_time_s"]) {
+    addBars(addCard(cards, key === "token_time_s" ? "Latency" : "Throughput"), names, series(key), label(key));
+  }
+  addBars(addCard(cards, "Memory of a device", "", "wide"), names,
+    series("weights_gb", "kv_gb", "activations_gb", "reserved_gb"), "GB", { stacked: true });
+}
+
 // Beside a sweep's own axes, a command may give several rows a point.
 function addCurves(cards, rows, swept = []) {
   const points = groupBy(rows, (row) => JSON.stringify(swept.map((key) => row[key])));
   const varies = (key) => [...points.values()].some((members) => distinct(members, key).length > 1);
   const axes = [...new Set([...swept, ...["bytes", "op", "group"].filter(varies)])];
-  if ("step_time_s" in rows[0]) rows = [...points.values()].map(([best]) => best);
+  if ("tokens_per_s" in rows[0]) rows = [...points.values()].map(([best]) => best);
   addExplorer(cards, rows, axes.length === 0 && "bytes" in rows[0] ? ["bytes"] : axes);
   if (swept.includes("split") && swept.includes("loop") && "time_us" in rows[0]) {
     addSweptHeatMap(cards, rows, axes);
@@ -166,6 +205,8 @@ function addReport(main, data) {
     add(main, "p", "", `${rows.length - good.length} of ${rows.length} points failed; see the table.`);
   }
   if (data.calls) addLayouts(addCards(main), rows, data.passes);
+  else if (!data.axes && "on_front" in rows[0]) addFront(addCards(main), rows);
+  else if (!data.axes && "token_time_s" in rows[0]) addInstances(addCards(main), rows);
   else if (good.length > 0) addCurves(addCards(main), good, data.axes);
   if (data.calls?.length > 0) {
     const cards = addCards(main, "The first layout's calls, each on its own");
@@ -181,7 +222,9 @@ function addReport(main, data) {
   data.details?.forEach((detail) => addDetail(main, detail));
 
   const cards = addCards(main, "Details");
-  const fields = rows.some((row) => "step_time_s" in row) ? STEP_FIELDS : CALL_FIELDS;
+  const has = (key) => rows.some((row) => key in row);
+  const fields = has("on_front") ? ["cluster", "devices", ...STEP_FIELDS]
+    : has("step_time_s") ? STEP_FIELDS : has("token_time_s") ? SERVING_FIELDS : CALL_FIELDS;
   addTable(cards, "Results", rows, [...data.axes ?? [], ...fields, "error"]);
   if (data.picture) {
     const image = add(addCard(cards, "Cluster", "", "wide"), "img");

@@ -8,7 +8,8 @@ const LABELS = new Map(Object.entries({
   bytes: "size", time_us: "time (µs)", bound_us: "bound (µs)", busbw_gbs: "bus bandwidth (GB/s)",
   algbw_gbs: "algorithm bandwidth (GB/s)", step_time_s: "step (s)", tokens_per_s: "tokens a second",
   memory_gb: "memory (GB)", exposed_comm_s: "exposed communication (s)", loop_bytes: "loop",
-  time_low_us: "80 % from (µs)", time_high_us: "80 % to (µs)",
+  time_low_us: "80 % from (µs)", time_high_us: "80 % to (µs)", first_token_s: "first token (s)",
+  token_time_s: "a token (s)", tokens_per_s_per_device: "tokens a second and device", kv_gb: "KV cache (GB)",
 }));
 const SHOWN_ROWS = 500;
 

@@ -69,7 +69,9 @@ tutti_list_product (TuttiKernelList *list, double count, double rows, double inp
 {
   const gboolean is_fp8 =
       list->training->precision == TUTTI_TRAIN_FP8 && !(flags & TUTTI_STAYS_16_BIT);
-  const TuttiProductKind kind = is_fp8 ? TUTTI_PRODUCT_FP8 : TUTTI_PRODUCT_16_BIT;
+  const gboolean is_served = list->training->serving.is_on;
+  const TuttiProductKind fp8_kind = is_served ? TUTTI_PRODUCT_ROW_SCALED : TUTTI_PRODUCT_FP8;
+  const TuttiProductKind kind = is_fp8 ? fp8_kind : TUTTI_PRODUCT_16_BIT;
   const TuttiProduct products[] = {
     [TUTTI_FORWARDS] = { count, rows, outputs, inputs, kind, FALSE },
     [TUTTI_FOR_INPUTS] = { count, rows, inputs, outputs, kind, FALSE },
@@ -86,7 +88,7 @@ tutti_list_product (TuttiKernelList *list, double count, double rows, double inp
     tutti_list_add (list, TUTTI_RECOMPUTING,
                     tutti_product_seconds (&list->model, products[TUTTI_FORWARDS]) / 2, 0.5, flags);
   list->widest = MAX (list->widest, count * rows * outputs * TUTTI_NUMBER_BYTES);
-  if (!is_fp8)
+  if (kind != TUTTI_PRODUCT_FP8)
     return;
   flags &= ~(unsigned) TUTTI_IS_PROJECTION;
   add_traffic (list, TUTTI_FORWARDS, count * rows * inputs * cast.forwards, cast.n_forwards, flags);

@@ -2,6 +2,8 @@
  * stands for the recipe of its time, which also has dropout and an unfused loss. */
 #include "sim/capacity/parts.h"
 
+#include "sim/capacity/cache.h"
+
 /* A parameter's fp32 copy and Adam's two moments; and one probability of the loss. */
 enum { OPTIMIZER_BYTES = 12, LOGIT_BYTES = 4 };
 /* Clearing a gradient, its norm and its clipping; Adam's reading and writing; the new weight. */
@@ -155,7 +157,9 @@ add_mixer (TuttiKernelList *list, const TuttiMixer *mixer)
 
   add_frame (list);
   add_projections (list, mixer);
-  if (mixer->query_heads > 0)
+  if (list->training->serving.context > 0)
+    tutti_list_cache (list, mixer);
+  else if (mixer->query_heads > 0)
     add_attention (list, mixer);
   add_operations (list,
                   tokens * (mixer->scan_flops + mixer->index_flops * list->training->length / 2));
@@ -184,6 +188,18 @@ add_mlp (TuttiKernelList *list, const TuttiFeedForward *feed, double count, doub
   tutti_list_keep (list, numbers * operand_bytes (list), if_cheap (list));
 }
 
+/* A few tokens reach only some of a device's @n_own experts, and the others' weights are not read.
+ * Returns: how many on the busiest device, which the rest wait for. */
+static double
+count_touched (const TuttiTraining *training, const TuttiFeedForward *feed, int n_own,
+               double tokens)
+{
+  const double chance = 1 - pow (1 - (double) feed->active_experts / feed->n_experts, tokens);
+  const double above_mean = sqrt (2 * log (training->ep) * n_own * chance * (1 - chance));
+
+  return CLAMP (n_own * chance + above_mean, 1, MIN (n_own, tokens * feed->active_experts));
+}
+
 /* Tokens are sorted once for their devices, and once more there for their experts. */
 static void
 add_experts (TuttiKernelList *list, const TuttiFeedForward *feed)
@@ -192,13 +208,19 @@ add_experts (TuttiKernelList *list, const TuttiFeedForward *feed)
   const int slices = tutti_training_expert_tp (training), n_own = feed->n_experts / training->ep;
   const double tokens = list->tokens / training->tp, sent = tokens * feed->active_experts;
   const double received = sent * tutti_training_imbalance (training) * slices;
+  const double touched = training->serving.is_on
+                             ? count_touched (training, feed, n_own, tokens * slices * training->ep)
+                             : n_own;
 
   tutti_list_elementwise (list, routing, tokens * feed->n_experts, 0);
   tutti_list_elementwise (list, permutation, sent * feed->expert_width, 0);
   if (n_own > 1 && training->ep * slices > 1)
     tutti_list_elementwise (list, permutation, received * feed->expert_width, 0);
-  add_mlp (list, feed, n_own, received / n_own, feed->expert_width, feed->expert_size / slices, 0);
+  add_mlp (list, feed, touched, received / touched, feed->expert_width, feed->expert_size / slices,
+           0);
   tutti_list_keep (list, received * feed->expert_width * operand_bytes (list), 0);
+  if (training->serving.is_on)
+    return;
 
   /* The host must read each expert's count of tokens, so it cannot work ahead: the device waits
    * while it issues the expert's two products, and their casts. */
@@ -268,10 +290,17 @@ tutti_embedding_part (const TuttiTraining *training, const TuttiCluster *cluster
   return without_recomputing (part);
 }
 
+/* A server needs the logits of a sequence's last token only. */
+static double
+count_scored (const TuttiTraining *training)
+{
+  return training->serving.is_on ? training->micro_batch : tutti_training_tokens (training);
+}
+
 static double
 count_logits (const TuttiTraining *training)
 {
-  return tutti_training_tokens (training) * training->model->vocabulary / training->tp;
+  return count_scored (training) * training->model->vocabulary / training->tp;
 }
 
 TuttiPart
@@ -284,7 +313,7 @@ tutti_head_part (const TuttiTraining *training, const TuttiCluster *cluster)
   const double logits = count_logits (training);
 
   tutti_list_elementwise (&list, norm, list.own_tokens * model->hidden, 0);
-  tutti_list_product (&list, 1, list.tokens, model->hidden,
+  tutti_list_product (&list, 1, count_scored (training), model->hidden,
                       model->head.matrices / model->hidden / training->tp,
                       TUTTI_IS_PROJECTION | TUTTI_STAYS_16_BIT);
   tutti_list_elementwise (&list, is_unfused (&list) ? unfused_loss : fused_loss, logits, 0);

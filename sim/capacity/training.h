@@ -57,6 +57,11 @@ typedef struct {
   double skew;
   uint64_t bucket_bytes;
   TuttiFusion fusion; /* with segments, in place of the buckets */
+  /* A served model makes only forward passes, of @length new tokens a sequence. */
+  struct {
+    gboolean is_on, has_fp8_cache;
+    double context; /* the tokens that are cached already; 0 for a prompt */
+  } serving;
 } TuttiTraining;
 
 /* Refuses degrees that do not divide what they cut. */

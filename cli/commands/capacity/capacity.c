@@ -242,7 +242,8 @@ write_report (Capacity *capacity, GError **error)
 {
   TuttiStudy *study = capacity->study;
   const TuttiSetup setup = tutti_study_setup (study, capacity->options);
-  g_autoptr (TuttiTable) table = tutti_steps_table (capacity->steps, NULL, study->cluster);
+  g_autoptr (TuttiTable) table =
+      tutti_steps_table (capacity->steps, NULL, study->cluster, &capacity->asked.budget);
   g_autoptr (TuttiWorkload) workload =
       tutti_step_graph_short (&best_step (capacity)->training, study->cluster);
   g_autoptr (TuttiTable) passes = tutti_passes_table (&best_step (capacity)->training, &setup);
@@ -263,12 +264,13 @@ run_capacity (TuttiOptions *options, GError **error)
 
   if (!tutti_capacity_options_read (options, &capacity.asked, error))
     return FALSE;
+  if (tutti_option_text (options, "serve") != NULL)
+    return tutti_serve_run (options, &capacity.asked, error);
+  if (tutti_option_text (options, "compare") != NULL)
+    return tutti_compare_run (options, &capacity.asked, error);
   capacity.study = tutti_workload_study (capacity.options, error);
-  if (capacity.study == NULL)
+  if (capacity.study == NULL || !tutti_device_check (capacity.study->cluster, error))
     return FALSE;
-  if (capacity.study->cluster->device.flops == 0)
-    return tutti_refuse (error, "the cluster does not say how fast a device computes; add "
-                                "device.flops, as in --set 'device.flops=989 TFLOP/s'");
 
   /* A fitted file keeps whole nodes and domains, whatever part of them the timed job takes. */
   g_autoptr (cJSON) description = cJSON_Duplicate (capacity.study->cluster->json, TRUE);
@@ -277,17 +279,18 @@ run_capacity (TuttiOptions *options, GError **error)
           tutti_measured_step_fit (&capacity.asked, options, description, capacity.study,
                                    best_step (&capacity), error)) &&
          refine_best (&capacity, error) &&
-         tutti_steps_print (capacity.steps,
-                            capacity.asked.tunes_fusion ? &capacity.by_default : NULL,
-                            capacity.study->cluster, capacity.options->format, error) &&
+         tutti_steps_print (
+             capacity.steps, capacity.asked.tunes_fusion ? &capacity.by_default : NULL,
+             capacity.study->cluster, &capacity.asked.budget, capacity.options->format, error) &&
          (capacity.options->report == NULL || write_report (&capacity, error));
 }
 
 const TuttiCommand tutti_capacity_command = {
   .name = "capacity",
-  .brief = "predict a training step, and search its layout",
+  .brief = "predict training or serving, its layout and its cost",
   .summary = "Predict a training step, or search its layout or its cluster's size. -o writes a "
-             "plan for all of its groups.",
+             "plan for all of its groups. --tokens adds the days and the cost of a run, and --serve "
+             "predicts serving.",
   .groups = TUTTI_OPTIONS_WORKLOAD | TUTTI_OPTIONS_OUTPUT | TUTTI_OPTIONS_REPORT,
   .own = {
   { "model", "NAME|FILE",
@@ -322,6 +325,31 @@ const TuttiCommand tutti_capacity_command = {
   { "top", "N", "Layouts that a search lists (default 5)", 0 },
   { "target-step", "TIME", "Find the fewest nodes, up to --nodes, whose step is this short", 0 },
   { "target-tokens", "N", "The same for so many tokens a second", 0 },
+  { "tokens", "N", "The tokens of the whole run, such as 15T, for its days and cost", 0 },
+  { "hourly-price", "X", "The price of a device for an hour", 0 },
+  { "price", "X", "Instead, the price to buy a device, with its share of nodes and network", 0 },
+  { "lifetime", "TIME", "Over which --price is written off (default 4y)", 0 },
+  { "power", "WATTS", "What a device draws, with its share of nodes, network and cooling", 0 },
+  { "energy-price", "X", "The price of a kWh", 0 },
+  { "device-mtbf", "TIME", "The mean time between failures of one device, such as 50000h", 0 },
+  { "node-mtbf", "TIME", "The same for one node", 0 },
+  { "storage-rate", "RATE", "At which the whole job writes or reads a checkpoint", 0 },
+  { "checkpoint-time", "TIME", "Instead, how long a checkpoint stops the job", 0 },
+  { "checkpoint-interval", "TIME", "The work between checkpoints (default: the best)", 0 },
+  { "restart", "TIME", "From a failure until the job reads its checkpoint (default 10min)", 0 },
+  { "compare", "CLUSTER,...", "Search these for cost against time; prices and power may be lists too", 0 },
+  { "devices", "N,...", "The sizes for --compare", 0 },
+  { "serve", NULL, "Predict serving in place of training", 0 },
+  { "batch", "N", "Sequences served at once (default: the most that fit and meet the limits)", 0 },
+  { "input-len", "N", "Tokens of a prompt (default 1024)", 0 },
+  { "output-len", "N", "Tokens of an answer (default 256)", 0 },
+  { "kv-precision", "TYPE", "Of the KV cache: bf16 (default), fp16 or fp8", 0 },
+  { "max-first-token", "TIME", "The limit for the first token of a prompt that meets no queue", 0 },
+  { "max-token-time", "TIME", "The limit for each further token", 0 },
+  { "disaggregate", NULL, "Prefill in a pool of its own; --tp, --ep and so on are then for decode", 0 },
+  { "prefill-tp", "N", "--tp for that pool (default: searched)", 0 },
+  { "prefill-ep", "N", "--ep for it", 0 },
+  { "prefill-pp", "N", "--pp for it", 0 },
 TUTTI_JOBS_OPTION,
   { "search", NULL, "Search what the options leave open; the default without --tp, --pp and --dp", 0 },
   },

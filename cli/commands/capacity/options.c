@@ -191,6 +191,58 @@ read_overlaps (const TuttiOptions *options, TuttiTraining *training, GError **er
 }
 
 gboolean
+tutti_options_refuse_any (const TuttiOptions *options, const char *names, const char *why,
+                          GError **error)
+{
+  g_auto (GStrv) words = g_strsplit (names, " ", -1);
+
+  for (char **name = words; *name != NULL; name++)
+    if (tutti_option_text (options, *name) != NULL)
+      return tutti_refuse (error, "--%s %s", *name, why);
+  return TRUE;
+}
+
+gboolean
+tutti_own_quantity (const TuttiOptions *options, const char *name, TuttiUnit unit, double *value,
+                    GError **error)
+{
+  const char *text = tutti_option_text (options, name);
+
+  if (text == NULL)
+    return TRUE;
+  if (!tutti_quantity_parse (text, unit, value, error))
+    return tutti_fail_at (error, "--%s: ", name);
+  return *value > 0 || tutti_refuse (error, "--%s must be more than 0", name);
+}
+
+gboolean
+tutti_device_check (const TuttiCluster *cluster, GError **error)
+{
+  return cluster->device.flops > 0 ||
+         tutti_refuse (error, "the cluster does not say how fast a device computes; add "
+                              "device.flops, as in --set 'device.flops=989 TFLOP/s'");
+}
+
+/* No option is silently ignored. */
+static gboolean
+check_mode (const TuttiOptions *options, GError **error)
+{
+  if (tutti_option_text (options, "serve") != NULL)
+    return tutti_options_refuse_any (
+        options,
+        "cp micro-batch zero recompute attention kernels sequence-parallel vpp schedule shards "
+        "overlap bucket fusion measured-step fit target-step target-tokens tokens device-mtbf "
+        "node-mtbf storage-rate checkpoint-time checkpoint-interval restart compare devices",
+        "is for training, so it cannot go with --serve", error);
+  return tutti_options_refuse_any (options,
+                                   "batch input-len output-len kv-precision max-first-token "
+                                   "max-token-time disaggregate prefill-tp prefill-ep prefill-pp",
+                                   "needs --serve", error) &&
+         (tutti_option_text (options, "compare") != NULL ||
+          tutti_options_refuse_any (options, "devices", "needs --compare", error));
+}
+
+gboolean
 tutti_capacity_options_read (const TuttiOptions *options, TuttiCapacityOptions *asked,
                              GError **error)
 {
@@ -201,7 +253,8 @@ tutti_capacity_options_read (const TuttiOptions *options, TuttiCapacityOptions *
       tutti_option_text (options, "search") != NULL ||
       (tutti_option_text (options, "tp") == NULL && tutti_option_text (options, "pp") == NULL &&
        tutti_option_text (options, "dp") == NULL);
-  return read_model (options, asked, error) &&
+  return check_mode (options, error) && read_model (options, asked, error) &&
+         tutti_budget_read (options, &asked->budget, error) &&
          read_layout (options, &asked->search.wanted, error) &&
          read_methods (options, &asked->search.wanted, error) &&
          read_overlaps (options, &asked->search.wanted, error) &&

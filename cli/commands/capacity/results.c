@@ -203,7 +203,7 @@ print_parts (const TuttiTrainingStep *step, GError **error)
 
 static gboolean
 print_details (const TuttiTrainingStep *step, const TuttiTrainingStep *by_default,
-               const TuttiCluster *cluster, GError **error)
+               const TuttiCluster *cluster, const TuttiBudget *budget, GError **error)
 {
   const TuttiTraining *training = &step->training;
   const TuttiLanguageModel *model = training->model;
@@ -222,41 +222,52 @@ print_details (const TuttiTrainingStep *step, const TuttiTrainingStep *by_defaul
   if (by_default != NULL)
     printf ("set_split_strategy_by_size([%s]); with HCCL's default a step takes %.3f s.\n",
             percents, by_default->seconds);
+  tutti_budget_print (budget, step, cluster);
   tutti_shortcuts_describe (step->shortcuts, texts);
   tutti_caveats_print (texts);
   return TRUE;
 }
 
+void
+tutti_step_fields (TuttiTable *table, const TuttiTrainingStep *step,
+                   const TuttiTrainingStep *by_default, const TuttiCluster *cluster,
+                   const TuttiBudget *budget)
+{
+  g_autoptr (GPtrArray) texts = list_assumptions (&step->training, cluster);
+
+  add_layout (table, step);
+  add_pipeline (table, &step->training, cluster);
+  add_times (table, step, cluster);
+  if (by_default != NULL)
+    tutti_table_number (table, "default_fusion_step_s", NULL, by_default->seconds, 3);
+  add_roles (table, step);
+  add_memory (table, step, cluster);
+  tutti_budget_fields (table, budget, step, cluster);
+  tutti_results_caveats (table, step->limit, step->shortcuts, texts);
+}
+
 TuttiTable *
 tutti_steps_table (const GArray *steps, const TuttiTrainingStep *by_default,
-                   const TuttiCluster *cluster)
+                   const TuttiCluster *cluster, const TuttiBudget *budget)
 {
   TuttiTable *table = tutti_results_new ();
 
   for (guint i = 0; i < steps->len; i++) {
-    const TuttiTrainingStep *step = tutti_step_at (steps, i);
-    g_autoptr (GPtrArray) texts = list_assumptions (&step->training, cluster);
-
     tutti_table_add_row (table);
-    add_layout (table, step);
-    add_pipeline (table, &step->training, cluster);
-    add_times (table, step, cluster);
-    if (i == 0 && by_default != NULL)
-      tutti_table_number (table, "default_fusion_step_s", NULL, by_default->seconds, 3);
-    add_roles (table, step);
-    add_memory (table, step, cluster);
-    tutti_results_caveats (table, step->limit, step->shortcuts, texts);
+    tutti_step_fields (table, tutti_step_at (steps, i), i == 0 ? by_default : NULL, cluster,
+                       budget);
   }
   return table;
 }
 
 gboolean
 tutti_steps_print (const GArray *steps, const TuttiTrainingStep *by_default,
-                   const TuttiCluster *cluster, TuttiFormat format, GError **error)
+                   const TuttiCluster *cluster, const TuttiBudget *budget, TuttiFormat format,
+                   GError **error)
 {
-  g_autoptr (TuttiTable) table = tutti_steps_table (steps, by_default, cluster);
+  g_autoptr (TuttiTable) table = tutti_steps_table (steps, by_default, cluster, budget);
 
   return tutti_table_print (table, format, error) &&
          (format != TUTTI_FORMAT_TABLE ||
-          print_details (tutti_step_at (steps, 0), by_default, cluster, error));
+          print_details (tutti_step_at (steps, 0), by_default, cluster, budget, error));
 }

@@ -161,6 +161,14 @@ void
 tutti_results_caveats (TuttiTable *table, TuttiLinkClass limit, unsigned shortcuts,
                        GPtrArray *texts)
 {
+  tutti_table_text (table, "limiting_link", TUTTI_IF_ROOM ("limited by"),
+                    limit != TUTTI_NO_LINK ? tutti_link_class_names[limit] : NULL);
+  tutti_results_approximations (table, shortcuts, texts);
+}
+
+void
+tutti_results_approximations (TuttiTable *table, unsigned shortcuts, GPtrArray *texts)
+{
   g_autoptr (GString) joined = g_string_new (NULL);
   cJSON *list = cJSON_CreateArray ();
 
@@ -169,8 +177,6 @@ tutti_results_caveats (TuttiTable *table, TuttiLinkClass limit, unsigned shortcu
     cJSON_AddItemToArray (list, cJSON_CreateString (texts->pdata[i]));
     g_string_append_printf (joined, "%s%s", i > 0 ? "; " : "", (const char *) texts->pdata[i]);
   }
-  tutti_table_text (table, "limiting_link", TUTTI_IF_ROOM ("limited by"),
-                    limit != TUTTI_NO_LINK ? tutti_link_class_names[limit] : NULL);
   tutti_table_json (table, "approximations", NULL, list, joined->str);
 }
 

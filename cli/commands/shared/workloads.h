@@ -37,5 +37,8 @@ gboolean tutti_study_take_calls (TuttiStudy *study, const TuttiSetup *setup,
 void tutti_results_caveats (TuttiTable *table, TuttiLinkClass limit, unsigned shortcuts,
                             GPtrArray *texts);
 
+/* Only the latter column. */
+void tutti_results_approximations (TuttiTable *table, unsigned shortcuts, GPtrArray *texts);
+
 /* For people to read, below the tables. */
 void tutti_caveats_print (const GPtrArray *texts);

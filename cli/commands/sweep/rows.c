@@ -23,7 +23,14 @@ static const struct {
   { "gain", "gain", 0 },
   { "correct", "correct", 0 },
   { "step_time_s", "step (s)", 3 },
+  { "first_token_s", "first token (s)", 3 },
+  { "token_time_s", "token (s)", 4 },
   { "tokens_per_s", "tokens/s", 0 },
+  { "tokens_per_s_per_device", "a device", 0 },
+  { "checkpoint_interval_s", TUTTI_IF_ROOM ("checkpoints (s)"), 0 },
+  { "goodput", "goodput", 3 },
+  { "days", "days", 1 },
+  { "cost", "cost", 0 },
 };
 
 typedef struct {

@@ -27,6 +27,7 @@ inherit_options (TuttiCommand *sweep, TuttiGrid *grid)
 {
   g_autoptr (GArray) all = tutti_command_options (grid->command);
 
+  g_assert (N_OWN_OPTIONS + all->len < TUTTI_MAX_OWN_OPTIONS);
   g_ptr_array_add (grid->arguments, g_strdup ("--format=json"));
   sweep->groups |= grid->command->groups & TUTTI_OPTIONS_ARGUMENTS;
   sweep->groups |= grid->command == &tutti_sim_command ? TUTTI_OPTIONS_MEASURED : 0;

@@ -217,12 +217,21 @@ add_calls (const HalfWriter *writer, TuttiPassKind kind, TuttiPartPhase phase, g
 {
   const TuttiLayer *layer = writer->part->layer;
   const gboolean opens = layer != NULL || !is_first, closes = layer != NULL || is_first;
+  const TuttiTraining *training = writer->training;
+  const gboolean has_experts =
+      layer != NULL && writer->half == TUTTI_FEED && layer->feed.n_experts > 0;
+  /* In a server each slice has all of its group's tokens, and the group sums the results. So tokens
+   * travel only if some of their experts are in other groups. */
+  const gboolean travels =
+      !training->serving.is_on || training->ep * tutti_training_expert_tp (training) > training->tp;
 
   if (layer != NULL && writer->half == TUTTI_MIXER)
     add_context_ring (writer, phase);
-  if (layer != NULL && writer->half == TUTTI_FEED && layer->feed.n_experts > 0)
+  if (has_experts && travels)
     add_expert_calls (writer, phase);
-  else if (phase == TUTTI_FOR_INPUTS)
+  if (has_experts && !training->serving.is_on)
+    return;
+  if (phase == TUTTI_FOR_INPUTS)
     add_tensor_backwards (writer, kind, opens, closes);
   else
     add_tensor_forwards (writer, phase, opens, closes);

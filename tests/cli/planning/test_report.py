@@ -117,11 +117,18 @@ def test_reports_load_with_no_console_error(tutti, cluster, tmp_path):
     }
     for kind, words in commands.items():
         tutti(*words, "--cluster", path, "--report", f"{kind}.html", status=int(kind == "sweep"))
-    seen = visit(tmp_path, commands)
+    job = ("capacity", "--model", "llama3-8b")
+    tutti(*job, "--serve", "--cluster", "dgx-h100", "--report", "serve.html")
+    offers = ("--compare", "dgx-h100", "--devices", "4,8", "--tokens", "1T", "--hourly-price", 2)
+    tutti(*job, *offers, "--tp", 4, "--pp", 1, "--cp", 1, "--report", "front.html")
+    seen = visit(tmp_path, [*commands, "serve", "front"])
 
+    assert "Throughput" in seen["serve"]["headings"]
+    costs = [row["cost"] for row in data_of(tmp_path / "front.html")["output"]["results"]]
+    assert seen["front"]["lines"][0] == ["dgx-h100", costs]
     for kind, page in seen.items():
         assert all(page["painted"]), kind
-        assert page["images"] == ([] if kind == "layouts" else [1000])
+        assert page["images"] == ([] if kind in ("layouts", "serve", "front") else [1000])
     for kind in ("sim", "tune", "capacity"):
         assert HOSTILE in seen[kind]["text"]
     for kind in ("sim", "tune", "sweep", "capacity"):
