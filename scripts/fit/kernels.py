@@ -30,7 +30,7 @@ PRESETS = {
     "gb200": ["gb200-nvl72"],
 }
 # In the order of fitting, with first guesses. Each kind builds on the constants before it.
-CONSTANTS = {
+CONSTANTS: dict[str, dict[str, float]] = {
     "bf16": {"burst_efficiency": 0.8, "memory_efficiency": 0.8, "start": 3, "tile": 1},
     "fp8": {f"row_scaled.{k}": v for k, v in dict(efficiency=1, cast=10, start=2, tile=4).items()},
     "attention": {

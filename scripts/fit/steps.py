@@ -50,12 +50,13 @@ class Prior:
 
 
 PRIORS = {
-    "efficiency": Prior(0.88, 0.1, 0.07),  # times the burst's
+    "efficiency": Prior(0.88, 0.1, 0.08),  # times the burst's
     "kernels.fp8_efficiency": Prior(1, 0.1, 0.05),
+    "kernels.clock_spread": Prior(0.025, 0.5, 0.1),
     "kernels.issue": Prior(25, 0.5, 0.2),
-    "kernels.attention.backward": Prior(2.8, 0.15, 0.05),
+    "kernels.attention.backward": Prior(2.6, 0.06, 0.03),  # five products against two
     "kernels.native.traffic": Prior(2, 0.4, 0.1),
-    "kernels.native.attention": Prior(0.6, 0.2, 0.1),
+    "kernels.native.attention": Prior(0.5, 0.2, 0.25),
 }
 UNKNOWNS = [(key, group) for key in PRIORS for group in ("common", *GENERATIONS)]
 
@@ -132,7 +133,7 @@ def settings_without(source: str, points: list[Slopes]) -> dict[str, list[str]]:
     unknowns = fit([point for point in points if point.source != source])
     return {
         preset: [device_constants.setting(*each) for each in constants_of(preset, unknowns).items()]
-        for preset in {point.preset for point in points if point.source == source}
+        for preset in PRESETS
     }
 
 
@@ -146,10 +147,12 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         runs = training_runs.read_runs(args.runs, args.sample)
+        # A pipeline of unknown schedule would blame the device for its bubble.
+        runs = [run for run in runs if run["pp"] == "1" or run["vpp"]]
         points = [measure_slopes(args.tutti, run, Path(folder)) for run in runs]
 
     if args.left_out:
-        sources = {point.source for point in points}
+        sources = {run["source"] for run in training_runs.read_runs(args.runs)}
         args.left_out.write_text(json.dumps({s: settings_without(s, points) for s in sources}))
     unknowns = fit(points)
     for preset in PRESETS:

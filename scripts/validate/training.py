@@ -14,9 +14,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from statistics import mean, median
 
-from training_runs import Planner, Prediction, Run, by_source, grouped, preset_of, read_runs
+from training_runs import Planner, Prediction, Run, by_source, grouped, preset_of, read_runs, spread
 
 ROOT = Path(__file__).resolve().parents[2]
+N_TIMED, N_OTHERS = 9, 8
 RANKED_SOURCE = "vtrain-multi"
 # For each source and preset, the settings of a fit that left the source out.
 LeftOut = dict[str, dict[str, list[str]]]
@@ -34,13 +35,14 @@ def settings_for(run: Run, left_out: LeftOut) -> list[str]:
 
 
 def after_one_step(planner: Planner, runs: list[Run], left_out: LeftOut) -> list[Prediction]:
-    """Fits to the middle run of each source and accelerator, and predicts the others."""
+    """Fits in turn to a few runs of each source and accelerator, and predicts others of those."""
     file, predictions = planner.folder / "fitted.json", []
     for own in grouped(runs, lambda run: (run["source"], run["accelerator"])).values():
-        timed = own[len(own) // 2]
-        fit = ["--measured-step", f"{timed['step_time_s']}s", "--fit", str(file)]
-        planner.predict(timed, settings_for(timed, left_out) + fit)
-        predictions += [planner.predict(run, file=file) for run in own if run is not timed]
+        for timed in spread(own, N_TIMED):
+            fit = ["--measured-step", f"{timed['step_time_s']}s", "--fit", str(file)]
+            planner.predict(timed, settings_for(timed, left_out) + fit)
+            others = spread([run for run in own if run is not timed], N_OTHERS)
+            predictions += [planner.predict(run, file=file) for run in others]
     return predictions
 
 
@@ -65,7 +67,7 @@ def print_errors(predictions: list[Prediction], fitted: list[Prediction]) -> Non
     before, after = (mean(map(median_error, g.values())) if g else "" for g in (sources, refits))
     n_fitting = sum(each.result["fits"] for each in predictions)
     print_table(
-        "Source | Runs | Median error | Predicted / measured | Worst | After one step | Said to fit",
+        "Source | Runs | Median error | Predicted / measured | Worst | After one step | Fits",
         [*rows, ["all; errors are means", len(predictions), before, "", "", after, n_fitting]],
     )
 

@@ -10,7 +10,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import mean, median
 from typing import Any, TypeVar
 
 TIMEOUT_SECONDS = 120
@@ -61,12 +60,13 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list
     return dict(groups)
 
 
+def spread(items: list[Item], most: int) -> list[Item]:
+    count = min(most, len(items))
+    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
+
+
 def by_source(predictions: Iterable[Prediction]) -> dict[str, list[Prediction]]:
     return grouped(predictions, lambda each: each.run["source"])
-
-
-def mean_of_medians(predictions: Iterable[Prediction]) -> float:
-    return mean(median(each.error for each in own) for own in by_source(predictions).values())
 
 
 def preset_of(run: Run) -> str:
@@ -77,11 +77,7 @@ def read_runs(path: Path, sample: int | None = None) -> list[Run]:
     """At most `sample` runs of each source and preset, spread evenly over its rows."""
     with path.open(newline="", encoding="utf-8-sig") as file:
         groups = grouped(csv.DictReader(file), lambda run: (run["source"], preset_of(run)))
-    runs = []
-    for own in groups.values():
-        count = min(sample or len(own), len(own))
-        runs += [own[(2 * i + 1) * len(own) // (2 * count)] for i in range(count)]
-    return runs
+    return [run for own in groups.values() for run in spread(own, sample or len(own))]
 
 
 def config_of(run: Run) -> dict[str, Any]:

@@ -8,8 +8,9 @@ TuttiKernelList
 tutti_kernel_list (const TuttiTraining *training, const TuttiCluster *cluster, TuttiPartCost *costs)
 {
   const double tokens = tutti_training_tokens (training);
+  const double n_devices = (double) tutti_training_stage_size (training) * training->pp;
 
-  return (TuttiKernelList){ training, tutti_kernel_model (cluster, TUTTI_SUSTAINED), costs, tokens,
+  return (TuttiKernelList){ training, tutti_kernel_model_of_job (cluster, n_devices), costs, tokens,
                             .own_tokens =
                                 tokens / (training->is_sequence_parallel ? training->tp : 1) };
 }
@@ -47,7 +48,7 @@ static void
 add_traffic (TuttiKernelList *list, TuttiPartPhase phase, double bytes, int n_kernels,
              unsigned flags)
 {
-  if (list->training->has_native_kernels)
+  if (list->training->has_native_kernels && !(flags & TUTTI_STAYS_FUSED))
     bytes *= list->model.costs->native.traffic;
   if (n_kernels > 0 && bytes > 0)
     tutti_list_add (list, phase,

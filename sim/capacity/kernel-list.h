@@ -41,6 +41,7 @@ enum {
   TUTTI_IS_INDEPENDENT = 2,
   TUTTI_IS_SELECTED = 4, /* selective recomputation runs it again */
   TUTTI_STAYS_16_BIT = 8,
+  TUTTI_STAYS_FUSED = 16, /* among native kernels too */
 };
 
 /* Adds @n_kernels that take @seconds together. */

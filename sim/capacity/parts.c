@@ -8,6 +8,8 @@
 enum { OPTIMIZER_BYTES = 12, LOGIT_BYTES = 4 };
 /* Clearing a gradient, its norm and its clipping; Adam's reading and writing; the new weight. */
 enum { UPDATE_BYTES = 12 + 2 * OPTIMIZER_BYTES + 4, UPDATE_KERNELS = 200 };
+/* Saving and restoring the random state and the graph costs the host as much as these would. */
+enum { CHECKPOINT_KERNELS = 4 };
 
 static const TuttiElementwise norm = { 4, 8, 1, 2 }, residual = { 6, 6, 1, 1 };
 static const TuttiElementwise dropout = { 1, 5, 0, 1 }, bias = { 0, 2, 0, 1 };
@@ -60,6 +62,8 @@ add_frame (TuttiKernelList *list)
     tutti_list_elementwise (list, dropout, numbers, 0);
     tutti_list_keep (list, numbers, 0);
   }
+  if (list->training->recompute == TUTTI_RECOMPUTE_FULL)
+    tutti_list_add (list, TUTTI_FORWARDS, 0, CHECKPOINT_KERNELS, 0);
 }
 
 /* The small matrices that have no shape of their own in the layer, taken as one. */
@@ -139,7 +143,7 @@ add_attention (TuttiKernelList *list, const TuttiMixer *mixer)
 static void
 add_operations (TuttiKernelList *list, double flops)
 {
-  const double seconds = flops / (list->model.flops * list->model.costs->attention.efficiency);
+  const double seconds = flops / MIN (list->model.flops, list->model.attention_flops);
 
   if (flops == 0)
     return;
@@ -316,7 +320,8 @@ tutti_head_part (const TuttiTraining *training, const TuttiCluster *cluster)
   tutti_list_product (&list, 1, count_scored (training), model->hidden,
                       model->head.matrices / model->hidden / training->tp,
                       TUTTI_IS_PROJECTION | TUTTI_STAYS_16_BIT);
-  tutti_list_elementwise (&list, is_unfused (&list) ? unfused_loss : fused_loss, logits, 0);
+  tutti_list_elementwise (&list, is_unfused (&list) ? unfused_loss : fused_loss, logits,
+                          TUTTI_STAYS_FUSED);
   part.activations = logits * (training->has_native_kernels ? TUTTI_NUMBER_BYTES : LOGIT_BYTES);
   part.workspace = logits * TUTTI_NUMBER_BYTES;
   return without_recomputing (part);

@@ -17,7 +17,22 @@ tutti_kernel_model (const TuttiCluster *cluster, TuttiClock clock)
   const double flops = cluster->device.flops * efficiency;
 
   return (TuttiKernelModel){ flops, costs->fp8_flops > 0 ? costs->fp8_flops * efficiency : flops,
+                             cluster->device.flops * costs->burst_efficiency *
+                                 costs->attention.efficiency,
                              costs->memory_bandwidth * costs->memory_efficiency, costs };
+}
+
+/* The largest of n normal values lies about sqrt (2 ln n) deviations above their mean. */
+TuttiKernelModel
+tutti_kernel_model_of_job (const TuttiCluster *cluster, double n_devices)
+{
+  TuttiKernelModel model = tutti_kernel_model (cluster, TUTTI_SUSTAINED);
+  const double slower = 1 + model.costs->clock_spread * sqrt (2 * log (n_devices));
+
+  model.flops /= slower;
+  model.fp8_flops /= slower;
+  model.attention_flops /= slower;
+  return model;
 }
 
 static double
@@ -111,12 +126,15 @@ tutti_mask_tokens_seen (TuttiMask mask, double length)
   return mask.is_causal ? window - window * window / 2 / length : window;
 }
 
-/* A score takes two products on the matrix units, and meanwhile an exponential on the others. */
+/* A score takes two products on the matrix units, and meanwhile an exponential on the others. That
+ * draws less power than a plain product, so the limit is only a cap on its rate. */
 static double
 score_seconds (const TuttiKernelModel *model, double key_size, double value_size)
 {
-  return hypot (2 * (key_size + value_size), model->costs->attention.softmax) /
-         (model->flops * model->costs->attention.efficiency);
+  const double flops = 2 * (key_size + value_size);
+
+  return MAX (hypot (flops, model->costs->attention.softmax) / model->attention_flops,
+              flops / model->flops);
 }
 
 /* A core takes a tile of queries through all of its keys. Tiles differ in length, so they form no

@@ -9,11 +9,14 @@ typedef enum { TUTTI_SUSTAINED, TUTTI_BURST } TuttiClock;
 
 /* With the rates that are reached at one clock. */
 typedef struct {
-  double flops, fp8_flops, bandwidth;
+  double flops, fp8_flops, attention_flops, bandwidth;
   const TuttiKernelCosts *costs; /* the cluster's */
 } TuttiKernelModel;
 
 TuttiKernelModel tutti_kernel_model (const TuttiCluster *cluster, TuttiClock clock);
+
+/* For the slowest of @n_devices, for which all others of a job wait. */
+TuttiKernelModel tutti_kernel_model_of_job (const TuttiCluster *cluster, double n_devices);
 
 typedef enum {
   TUTTI_PRODUCT_16_BIT,

@@ -52,6 +52,36 @@ only_a_lone_kernel_has_the_burst_clock (void **state G_GNUC_UNUSED)
 }
 
 static void
+the_power_limit_only_caps_attention (void **state G_GNUC_UNUSED)
+{
+  static const struct {
+    const char *settings;
+    double flops;
+  } cases[] = {
+    { "device.kernels.burst_efficiency=1 device.kernels.attention.efficiency=0.4", 0.8 * FLOPS },
+    { "device.kernels.burst_efficiency=1 device.kernels.attention.efficiency=0.8", FLOPS }
+  };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (cases); i++) {
+    g_autoptr (TuttiCluster) cluster = device_with (cases[i].settings);
+    const TuttiKernelModel model = tutti_kernel_model (cluster, TUTTI_SUSTAINED);
+    const TuttiAttentionShape shape = { 1, 1, 100, 100, 25, .value_size = 25 };
+
+    assert_close (tutti_fused_attention_seconds (&model, shape).forwards, 1e6 / cases[i].flops,
+                  1e-9);
+  }
+}
+
+static void
+a_job_waits_for_its_slowest_device (void **state G_GNUC_UNUSED)
+{
+  g_autoptr (TuttiCluster) cluster = device_with ("device.kernels.clock_spread=0.05");
+
+  assert_close (tutti_kernel_model_of_job (cluster, 1).flops, FLOPS, 1e-9);
+  assert_close (tutti_kernel_model_of_job (cluster, exp (8)).flops, FLOPS / 1.2, 1e-9);
+}
+
+static void
 a_partial_wave_costs_a_whole_one (void **state G_GNUC_UNUSED)
 {
   const double wave = 2.0 * 1280 * 1280 * 64 / FLOPS;
@@ -111,6 +141,8 @@ main (void)
   const struct CMUnitTest tests[] = {
     cmocka_unit_test (a_bare_device_has_one_rate),
     cmocka_unit_test (only_a_lone_kernel_has_the_burst_clock),
+    cmocka_unit_test (the_power_limit_only_caps_attention),
+    cmocka_unit_test (a_job_waits_for_its_slowest_device),
     cmocka_unit_test (a_partial_wave_costs_a_whole_one),
     cmocka_unit_test (a_thin_product_waits_for_its_weight),
     cmocka_unit_test (fused_attention_skips_what_is_masked),

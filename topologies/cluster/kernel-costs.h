@@ -6,7 +6,7 @@
 typedef struct {
   double fp8_flops, memory_bandwidth;
   int cores;
-  double burst_efficiency, fp8_efficiency, memory_efficiency;
+  double burst_efficiency, fp8_efficiency, memory_efficiency, clock_spread;
   double issue, start, tile, decode_start;
   struct {
     double efficiency, softmax, start, tile, backward;

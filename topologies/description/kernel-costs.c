@@ -27,6 +27,7 @@ tutti_kernel_costs_read (TuttiReader *device, double efficiency)
   costs.burst_efficiency = tutti_field_efficiency (kernels, "burst_efficiency", efficiency);
   costs.fp8_efficiency = read_factor (kernels, "fp8_efficiency", 1);
   costs.memory_efficiency = tutti_field_efficiency (kernels, "memory_efficiency", 1);
+  costs.clock_spread = tutti_field_number (kernels, "clock_spread", 0, 1, 0);
   costs.issue = tutti_field_time (kernels, "issue", 0);
   costs.start = tutti_field_time (kernels, "start", 0);
   costs.tile = tutti_field_time (kernels, "tile", 0);

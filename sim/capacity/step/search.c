@@ -301,11 +301,11 @@ fewest_nodes (const TuttiTraining *training, const TuttiCluster *cluster, double
 {
   const double flops = tutti_model_token_flops (training->model, training->length) *
                        training->length * training->global_batch;
+  const TuttiKernelModel model = tutti_kernel_model (cluster, TUTTI_SUSTAINED);
+  const double fp8 =
+      training->precision == TUTTI_TRAIN_FP8 ? model.fp8_flops * model.costs->fp8_efficiency : 0;
 
-  return ceil (
-      flops / target /
-          (cluster->device.flops * cluster->device.efficiency * cluster->devices_per_node) -
-      1e-9);
+  return ceil (flops / target / (MAX (model.flops, fp8) * cluster->devices_per_node) - 1e-9);
 }
 
 GArray *

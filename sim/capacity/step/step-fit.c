@@ -4,27 +4,28 @@
  * benchmarks determine it far better. */
 #include "sim/capacity/step/step-fit.h"
 
-#include "base/text/units.h"
 #include "topologies/description/quantities.h"
 
 enum { ARITHMETIC, MEMORY, HOST, N_CONSTANTS, MAX_TRIALS = 16 };
 
 /* Standard deviations of logarithms: of what slows all three, and of what slows each alone. */
-#define COMMON_DOUBT 0.15
-static const double own_doubts[N_CONSTANTS] = { 0.08, 0.2, 0.4 };
+#define COMMON_DOUBT 0.12
+static const double own_doubts[N_CONSTANTS] = { 0.08, 0.2, 0.6 };
 
 #define SOURCE "fitted to one measured step"
 #define PROBE 0.05
 #define TOLERANCE 1e-4
-/* 80 % of the other runs of a source and device lie between these multiples of the prediction. */
-#define FITTED_LOW 0.9
-#define FITTED_HIGH 1.12
+/* The interval, in logarithms. The timed step may have had a cause of its own, so the interval also
+ * reaches some way back towards the prediction before the fit. */
+#define FITTED_DOUBT 0.1
+#define MAX_REACH_BACK 0.16
 
 typedef struct {
   const TuttiTraining *training;
   const TuttiCluster *given;
   TuttiCluster trial; /* shares all that the given one points to */
   TuttiTimes *times;
+  double log_before; /* of the step on the given cluster */
 } StepFit;
 
 /* Gives the logarithm of the step, with each constant slower by its own logarithm. */
@@ -40,6 +41,8 @@ try_slowed (StepFit *fit, const double *direction, double distance, double *log_
     factors[i] = exp (direction[i] * distance);
   fit->trial.device.efficiency =
       CLAMP (fit->given->device.efficiency / factors[ARITHMETIC], TUTTI_MIN_EFFICIENCY, 1);
+  fit->trial.device.kernels.burst_efficiency =
+      CLAMP (given->burst_efficiency / factors[ARITHMETIC], TUTTI_MIN_EFFICIENCY, 1);
   fit->trial.device.kernels.memory_efficiency =
       CLAMP (given->memory_efficiency / factors[MEMORY], TUTTI_MIN_EFFICIENCY, 1);
   fit->trial.device.kernels.issue = MIN (given->issue * factors[HOST], 1);
@@ -83,6 +86,7 @@ solve (StepFit *fit, double target, GError **error)
 
   if (!find_direction (fit, direction, &reached, error))
     return FALSE;
+  fit->log_before = reached;
   for (int trial = 0; trial < MAX_TRIALS; trial++) {
     const double before = reached;
     double next = distance + (target - reached) / slope;
@@ -120,28 +124,34 @@ rounded (double value)
 }
 
 static void
-record_fit (const TuttiCluster *fitted, cJSON *description)
+record_fit (const TuttiCluster *fitted, double back, cJSON *description)
 {
   static const char interval[] = "tutti's errors on published runs, after a fit to one step";
   const TuttiKernelCosts *kernels = &fitted->device.kernels;
-  g_autofree char *issue =
-      tutti_quantity_format (round (kernels->issue * 1e9) / 1e9, TUTTI_SECONDS);
+  char number[G_ASCII_DTOSTR_BUF_SIZE];
+  g_autofree char *issue = g_strconcat (
+      g_ascii_formatd (number, sizeof number, "%.3f", kernels->issue * 1e6), " us", NULL);
 
   record (description, "device.efficiency", rounded (fitted->device.efficiency), SOURCE);
+  if (tutti_json_given (description, "device.kernels.burst_efficiency") != NULL)
+    record (description, "device.kernels.burst_efficiency", rounded (kernels->burst_efficiency),
+            SOURCE);
   if (kernels->memory_bandwidth > 0)
     record (description, "device.kernels.memory_efficiency", rounded (kernels->memory_efficiency),
             SOURCE);
   if (kernels->issue > 0)
     record (description, "device.kernels.issue", cJSON_CreateString (issue), SOURCE);
-  record (description, "device.step_interval.low", rounded (FITTED_LOW), interval);
-  record (description, "device.step_interval.high", rounded (FITTED_HIGH), interval);
+  record (description, "device.step_interval.low", rounded (exp (MIN (back, 0) - FITTED_DOUBT)),
+          interval);
+  record (description, "device.step_interval.high", rounded (exp (MAX (back, 0) + FITTED_DOUBT)),
+          interval);
 }
 
 gboolean
 tutti_step_fit (const TuttiTraining *training, const TuttiSetup *setup, double seconds,
                 cJSON *description, GError **error)
 {
-  StepFit fit = { training, setup->cluster, *setup->cluster, NULL };
+  StepFit fit = { training, setup->cluster, *setup->cluster, NULL, 0 };
   TuttiSetup on_trial = *setup;
 
   /* No call depends on the three constants, so all trials share the calls' times. */
@@ -150,7 +160,8 @@ tutti_step_fit (const TuttiTraining *training, const TuttiSetup *setup, double s
   fit.times = times;
   if (!solve (&fit, log (seconds), error))
     return FALSE;
-  record_fit (&fit.trial, description);
+  record_fit (&fit.trial, CLAMP (fit.log_before - log (seconds), -MAX_REACH_BACK, MAX_REACH_BACK),
+              description);
   return TRUE;
 }
 
