@@ -73,6 +73,9 @@ list_fitting (const TuttiServingSearch *search, const TuttiCluster *cluster, GEr
   const TuttiTraining *wanted = &search->wanted.layout;
   double least_memory = INFINITY;
 
+  if (wanted->ep > 1 && wanted->model->n_experts == 0)
+    return tutti_refuse_null (error, "ep %d needs a model with experts, and %s has none",
+                              wanted->ep, wanted->model->name);
   for (int pp = 1; pp <= wanted->model->n_layers && layouts->len == 0; pp++)
     if (admits (wanted->pp, pp))
       list_layouts (search, cluster, pp, layouts, &least_memory);

@@ -187,6 +187,7 @@ def test_prices_and_the_names_of_training(tutti):
         (("--zero", 3), "--zero is for training"),
         (("--seq-len", 5), "--seq-len means --input-len"),
         (("--prefill-tp", 2), "needs --disaggregate"),
+        (("--ep", 2), "needs a model with experts"),
         (("--tp", 3), "does not divide"),
         (("--tp", 8, "--pp", 4), "32 devices, but the cluster has 16"),
         (("--tp", 1, "--dp", 12), "do not fill whole nodes"),
