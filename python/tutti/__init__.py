@@ -91,7 +91,7 @@ def capacity(
     report: _Path | None = None,
     **options: Any,
 ) -> Results:
-    """Predicts a training step, or with `serve=True` serving: a row for each layout, the best first."""
+    """Predicts a training step, or serving (`serve=True`): a row a layout, the best first."""
     return run(["capacity"], _keywords(dict(locals())))
 
 
