@@ -28,7 +28,7 @@ LAYERS = {
 # Each subfolder may use those before it. "." is the top level of the folder itself.
 SUBFOLDERS = {
     "base": "core text",
-    "topologies": "cluster network groups presets description import",
+    "topologies": "cluster network groups presets description generate import",
     "algos": "call schedule checker cost templates recipe executors alltoall registry vendor rounds"
     " msccl plugin select job export",
     "sim": ". simgrid fold explain core predict tune calibrate kernels workload capacity api",

@@ -55,7 +55,8 @@
  * keep something of every operation. */
 #define TUTTI_MAX_HELD_OPS 1e7
 #define TUTTI_MAX_RECORDED_OPS 5e6
-/* The links of all routes then take some 2 GB. Only the long routes of a torus come near it. */
+/* The links of all routes then take some 2 GB. Only the long routes of a torus or graph reach it.
+ */
 #define TUTTI_MAX_HELD_HOPS 50000000
 /* The rates that the solver may give out: some seconds' worth to begin with, and some minutes'
  * worth in step with the progress made. */

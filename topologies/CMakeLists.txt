@@ -1,7 +1,10 @@
 pkg_check_modules(LIBXML2 REQUIRED IMPORTED_TARGET GLOBAL libxml-2.0)
 pkg_check_modules(YAML REQUIRED IMPORTED_TARGET GLOBAL yaml-0.1)
+pkg_check_modules(IGRAPH REQUIRED IMPORTED_TARGET GLOBAL igraph>=0.10)
 
-tutti_layer(topologies tutti_base PkgConfig::LIBXML2 PkgConfig::YAML)
+tutti_layer(topologies tutti_base PkgConfig::LIBXML2 PkgConfig::YAML PkgConfig::IGRAPH)
+# The run-time libraries never call network/max-flow.c, and so must not load igraph and its BLAS.
+target_link_options(tutti_topologies INTERFACE LINKER:--as-needed)
 
 # Each presets/NAME.json is built in as the preset NAME.
 file(GLOB presets CONFIGURE_DEPENDS presets/*.json)

@@ -3,6 +3,8 @@
  * links can carry them. Parts that share links, as sibling teams do, are summed in a pool. */
 #include "algos/job/bound.h"
 
+#include "algos/job/crossing.h"
+#include "algos/job/graph-bound.h"
 #include "topologies/network/route.h"
 #include "topologies/network/torus.h"
 
@@ -25,10 +27,6 @@ static const Cut cuts[] = {
   { TUTTI_TIER_POD, TUTTI_TIER_POD },
 };
 
-typedef struct {
-  double out, in;
-} Bytes;
-
 /* How many of a device's team, itself included, are in its part of each tier. */
 typedef struct {
   int in[TUTTI_TIER_CLUSTER];
@@ -38,8 +36,8 @@ typedef struct {
   const TuttiJob *job;
   const Company *company; /* by device */
   Cut cut;
-  Bytes *pools;     /* by the pool's index */
-  double crossings; /* bytes that must leave parts in all, whichever parts they leave */
+  TuttiCrossing *pools; /* by the pool's index */
+  double crossings;     /* bytes that must leave parts in all, whichever parts they leave */
 } CutTotals;
 
 static int
@@ -85,51 +83,7 @@ count_company (const TuttiTeam *team, Company *company)
   }
 }
 
-/* The elements of the blocks that belong to the ranks @first to @end - 1. */
-static double
-elements_of (const TuttiCall *call, int first, int end)
-{
-  const TuttiBlock *blocks = call->op == TUTTI_ALLGATHERV ? call->recvs : call->sends;
-  double elements = 0;
-
-  if (!tutti_operator_lists_blocks (call->op))
-    return (double) call->count * (end - first);
-  for (int rank = first; rank < end; rank++)
-    elements += (double) blocks[rank].count;
-  return elements;
-}
-
-/* The elements that must cross the edge of the ranks @first to @end - 1, which are not all.
- * @all is the elements of all ranks' blocks. Reducing merges contributions, never elements. */
-static Bytes
-elements_across (const TuttiCall *call, int first, int end, double all)
-{
-  const double vector = (double) call->count, own = elements_of (call, first, end);
-  const gboolean has_root = first <= call->root && call->root < end;
-
-  switch (call->op) {
-  case TUTTI_ALLREDUCE:
-    return (Bytes){ vector, vector };
-  case TUTTI_REDUCE:
-    return has_root ? (Bytes){ .in = vector } : (Bytes){ .out = vector };
-  case TUTTI_BROADCAST:
-    return has_root ? (Bytes){ .out = vector } : (Bytes){ .in = vector };
-  case TUTTI_SCATTER:
-    return has_root ? (Bytes){ .out = all - own } : (Bytes){ .in = own };
-  case TUTTI_ALLGATHER:
-  case TUTTI_ALLGATHERV:
-    return (Bytes){ .out = own, .in = all - own };
-  case TUTTI_REDUCESCATTER:
-  case TUTTI_REDUCESCATTERV:
-    return (Bytes){ .out = all - own, .in = own };
-  case TUTTI_ALLTOALL:
-    return (Bytes){ (all - own) * (end - first), (all - own) * (end - first) };
-  default:
-    return (Bytes){ 0, 0 };
-  }
-}
-
-static Bytes *
+static TuttiCrossing *
 pool_of (const CutTotals *totals, int device)
 {
   return &totals->pools[index_in (totals->job->cluster, totals->cut.pool, device)];
@@ -139,13 +93,15 @@ static void
 add_collective (CutTotals *totals, const TuttiTeam *team, const TuttiCall *call)
 {
   const double size = (double) tutti_dtype_size (call->dtype);
-  const double all = elements_of (call, 0, team->size);
+  const double all = tutti_elements_of (call, 0, team->size);
   int parts = 0;
 
   for (int first = 0, end; first < team->size; first = end, parts++) {
     end = part_end (team, totals->cut.part, first);
-    const Bytes elements = elements_across (call, first, end, all);
-    Bytes *pool = pool_of (totals, team->devices[first]);
+    const TuttiRankSet ranks = { end - first, first <= call->root && call->root < end,
+                                 tutti_elements_of (call, first, end) };
+    const TuttiCrossing elements = tutti_elements_across (call, ranks, all);
+    TuttiCrossing *pool = pool_of (totals, team->devices[first]);
     pool->out += elements.out * size;
     pool->in += elements.in * size;
   }
@@ -159,7 +115,7 @@ static void
 add_exchange (CutTotals *totals, const TuttiTeam *team)
 {
   g_autofree int *parts = g_new (int, team->size);
-  g_autofree Bytes **pools = g_new (Bytes *, team->size);
+  g_autofree TuttiCrossing **pools = g_new (TuttiCrossing *, team->size);
 
   for (int rank = 0; rank < team->size; rank++) {
     parts[rank] = index_in (team->cluster, totals->cut.part, team->devices[rank]);
@@ -184,7 +140,7 @@ add_team (CutTotals *totals, const TuttiTeam *team)
 
   if (totals->company[team->devices[0]].in[totals->cut.part] == team->size)
     return;
-  if (call.op == TUTTI_ALLTOALLV || call.op == TUTTI_ALLTOALLVC || call.op == TUTTI_SENDRECV)
+  if (tutti_operator_lists_pairs (call.op))
     add_exchange (totals, team);
   else
     add_collective (totals, team, &call);
@@ -277,7 +233,7 @@ static double
 time_across (const TuttiJob *job, const Company *company, Cut cut)
 {
   const int devices = tutti_cluster_size (job->cluster);
-  g_autofree Bytes *pools = g_new0 (Bytes, devices);
+  g_autofree TuttiCrossing *pools = g_new0 (TuttiCrossing, devices);
   g_autoptr (GHashTable) counted =
       g_hash_table_new_full (g_int64_hash, g_int64_equal, g_free, NULL);
   CutTotals totals = { .job = job, .company = company, .cut = cut, .pools = pools };
@@ -286,7 +242,7 @@ time_across (const TuttiJob *job, const Company *company, Cut cut)
   for (int team = 0; team < job->n_teams; team++)
     add_team (&totals, job->teams[team]);
   for (int device = 0; device < devices;) {
-    const Bytes *pool = pool_of (&totals, device);
+    const TuttiCrossing *pool = pool_of (&totals, device);
     double bandwidth = 0;
     for (; device < devices && pool_of (&totals, device) == pool; device++)
       bandwidth += bandwidth_out (&totals, device, counted);
@@ -322,6 +278,9 @@ least_latency (const TuttiJob *job, const Company *company)
 double
 tutti_bound (const TuttiJob *job)
 {
+  if (job->cluster->graph != NULL)
+    return tutti_graph_bound (job);
+
   g_autofree Company *company = g_new0 (Company, tutti_cluster_size (job->cluster));
   double seconds = 0;
 

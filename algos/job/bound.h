@@ -4,5 +4,5 @@
 #include "algos/job/job.h"
 
 /* Returns: seconds that no algorithm can beat if it reduces only at devices and passes data only
- * through a team's own ranks. Zero if no byte has to move. */
+ * through a team's own ranks, or on a graph through any vertex. Zero if no byte has to move. */
 double tutti_bound (const TuttiJob *job);

@@ -27,7 +27,11 @@ fold_range (uint64_t hash, TuttiRange range)
 uint64_t
 tutti_op_hash (const TuttiOp *op, uint64_t hash)
 {
-  hash = fold (hash, (uint64_t) (op->peer + 1) << 16 | op->lane << 8 | op->kind);
+  const TuttiLane lane = MIN (op->lane, TUTTI_N_LANES);
+
+  hash = fold (hash, (uint64_t) (op->peer + 1) << 16 | lane << 8 | op->kind);
+  if (tutti_lane_names_path (op->lane))
+    hash = fold (hash, op->lane);
   hash = fold_range (fold (hash, op->tag), op->target);
   for (uint32_t i = 0; i < op->n_sources; i++)
     hash = fold_range (hash, op->sources[i]);

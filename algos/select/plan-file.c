@@ -190,7 +190,8 @@ read_head (TuttiReader *top, const cJSON *json, GError **error)
   }
   if (!cJSON_IsObject (description)) {
     g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, "%s",
-                 tutti_json_member (json, "nodes") != NULL
+                 tutti_json_member (json, "nodes") != NULL ||
+                         tutti_json_member (json, "graph") != NULL
                      ? "this is a cluster file, not a plan; `tutti tune` makes a plan for it"
                      : "cluster: a plan needs its cluster's description under this key");
     return NULL;

@@ -1,5 +1,5 @@
-/* tutti topo: lists the presets, or imports, draws or shows one cluster's fields, links and groups
- * of ranks. */
+/* tutti topo: lists the presets, or imports, generates, draws or shows one cluster's fields, links
+ * and groups of ranks. */
 #include "base/core/arith.h"
 #include "base/core/error.h"
 #include "base/text/file.h"
@@ -10,6 +10,7 @@
 #include "cli/output/console.h"
 #include "cli/output/drawing.h"
 #include "topologies/description/load.h"
+#include "topologies/generate/generate.h"
 #include "topologies/groups/matcher.h"
 #include "topologies/import/import.h"
 #include "topologies/network/route.h"
@@ -42,24 +43,30 @@ list_presets (TuttiFormat format, GError **error)
   return tutti_table_print (table, format, error);
 }
 
-/* A row for each value under @object, whose own path is @prefix. */
+/* A row for each value under @object, whose own path is @prefix. Unless it is to be @whole, it
+ * only counts a graph's links. */
 static void
-add_fields (TuttiTable *table, const cJSON *object, const char *prefix, const cJSON *sources)
+add_fields (TuttiTable *table, const cJSON *object, const char *prefix, const cJSON *sources,
+            gboolean whole)
 {
   const cJSON *field;
 
   cJSON_ArrayForEach (field, object) {
     g_autofree char *path = g_strconcat (prefix, *prefix != '\0' ? "." : "", field->string, NULL);
     if (cJSON_IsObject (field) && field != sources) {
-      add_fields (table, field, path, sources);
+      add_fields (table, field, path, sources, whole);
     } else if (!cJSON_IsObject (field) && !cJSON_IsNull (field)) {
       char *printed = cJSON_PrintUnformatted (field);
+      g_autofree char *count = g_strdup_printf ("a list of %d", cJSON_GetArraySize (field));
+      const gboolean is_long =
+          !whole && cJSON_IsArray (field) && tutti_names_equal (prefix, "graph");
       /* Long text goes in the last column, where it widens no other row. */
       const gboolean is_prose = field == sources || field == tutti_json_member (object, "notes");
       tutti_table_add_row (table);
       tutti_table_text (table, "field", "field", path);
       tutti_table_text (table, "value", "value",
                         is_prose                 ? ""
+                        : is_long                ? count
                         : cJSON_IsString (field) ? field->valuestring
                                                  : printed);
       const char *source =
@@ -126,6 +133,28 @@ add_routes (TuttiTable *table, const TuttiCluster *cluster)
     add_route (table, cluster, "another pod", MAX (per_pod * devices, domain));
   if (farthest > 1)
     add_route (table, cluster, "the farthest node", farthest * devices);
+}
+
+static void
+add_graph (TuttiTable *table, const TuttiCluster *cluster)
+{
+  const TuttiGraph *graph = cluster->graph;
+  double least = G_MAXDOUBLE, most = 0;
+
+  for (int device = 0; device < graph->n_devices; device++) {
+    double rate = 0;
+    for (int i = graph->first_out[device]; i < graph->first_out[device + 1]; i++)
+      rate += graph->edges[i].link.bandwidth;
+    least = MIN (least, rate);
+    most = MAX (most, rate);
+  }
+  tutti_table_add_row (table);
+  tutti_table_integer (table, "ranks", "ranks", graph->n_devices);
+  tutti_table_integer (table, "edges", "one-way links", graph->n_edges);
+  tutti_table_integer (table, "diameter", "diameter (hops)",
+                       tutti_graph_diameter (graph, G_MAXINT));
+  tutti_table_number (table, "least_gbs", "least out of a device (GB/s)", least / 1e9, 2);
+  tutti_table_number (table, "most_gbs", "most (GB/s)", most / 1e9, 2);
 }
 
 static void
@@ -238,12 +267,13 @@ show (const TuttiCluster *cluster, const TuttiTable *groups, TuttiFormat format,
     g_autofree char *text = tutti_json_print (cluster->json);
     return tutti_console_print (text, error);
   }
-  add_fields (fields, cluster->json, "", tutti_json_member (cluster->json, "sources"));
+  add_fields (fields, cluster->json, "", tutti_json_member (cluster->json, "sources"),
+              format == TUTTI_FORMAT_CSV);
   if (!tutti_table_print (fields, format, error))
     return FALSE;
   if (format == TUTTI_FORMAT_CSV)
     return TRUE;
-  add_routes (routes, cluster);
+  (cluster->graph != NULL ? add_graph : add_routes) (routes, cluster);
   return (cluster->unlike == NULL || print_nodes (cluster, error)) &&
          (tutti_cluster_size (cluster) == 1 || tutti_table_print_below (routes, error)) &&
          (groups == NULL || tutti_table_print_below (groups, error));
@@ -306,23 +336,60 @@ import_cluster (const TuttiOptions *options, GError **error)
   return cluster;
 }
 
+static TuttiCluster *
+generate_cluster (const TuttiOptions *options, GError **error)
+{
+  char **words = options->arguments;
+  TuttiClusterOverrides overrides = { .settings = options->settings };
+
+  if (g_strv_length (words) < 2 || g_strv_length (words) > 3 || options->cluster != NULL)
+    return tutti_refuse_null (error,
+                              "name a network and its sizes, as in `tutti topo generate torus "
+                              "4x4x4`, and no --cluster");
+
+  TuttiGeneratorSpec spec = { words[1], words[2], tutti_option_text (options, "bandwidth"),
+                              tutti_option_text (options, "latency"), 0 };
+  if (!tutti_own_int (options, "per-switch", 1, TUTTI_MAX_GRAPH_DEVICES, &spec.per_switch, error) ||
+      !tutti_options_size (options, &overrides, error))
+    return NULL;
+
+  g_autoptr (cJSON) json = tutti_generate (&spec, error);
+  return json != NULL ? tutti_cluster_from_json (json, &overrides, error) : NULL;
+}
+
+static gboolean
+check_generator_options (const TuttiOptions *options, GError **error)
+{
+  static const char *const names[] = { "bandwidth", "latency", "per-switch" };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (names); i++)
+    if (tutti_option_text (options, names[i]) != NULL)
+      return tutti_refuse (error, "--%s belongs to `tutti topo generate`; --set changes a field",
+                           names[i]);
+  return TRUE;
+}
+
 static gboolean
 run_topo (TuttiOptions *options, GError **error)
 {
   const gboolean matches = tutti_option_text (options, "matcher") != NULL ||
                            tutti_option_text (options, "levels") != NULL;
-  const gboolean imports = is_import (options);
+  const gboolean generates = g_strcmp0 (options->arguments[0], "generate") == 0;
+  const gboolean makes = generates || is_import (options);
 
-  if (!imports && g_strv_length (options->arguments) + (options->cluster != NULL) > 1)
+  if (!generates && !check_generator_options (options, error))
+    return FALSE;
+  if (!makes && g_strv_length (options->arguments) + (options->cluster != NULL) > 1)
     return tutti_refuse (error, "name one cluster, with --cluster or without");
-  if (!imports && options->cluster == NULL)
+  if (!makes && options->cluster == NULL)
     options->cluster = g_strdup (options->arguments[0]);
   if (options->cluster == NULL && options->nodes == NULL && options->devices_per_node == NULL &&
-      options->settings == NULL && options->output == NULL && !matches && !imports)
+      options->settings == NULL && options->output == NULL && !matches && !makes)
     return list_presets (options->format, error);
 
-  g_autoptr (TuttiCluster) cluster =
-      imports ? import_cluster (options, error) : tutti_options_cluster (options, NULL, error);
+  g_autoptr (TuttiCluster) cluster = generates ? generate_cluster (options, error)
+                                     : makes   ? import_cluster (options, error)
+                                               : tutti_options_cluster (options, NULL, error);
   if (cluster == NULL)
     return FALSE;
   g_autoptr (TuttiTable) groups = matches ? list_groups (cluster, options, error) : NULL;
@@ -337,18 +404,22 @@ run_topo (TuttiOptions *options, GError **error)
 const TuttiCommand tutti_topo_command = {
 .name = "topo",
 .brief = "list the preset clusters, or show one",
-.arguments = "[NAME|FILE | import FILE...]",
+.arguments = "[NAME|FILE | import FILE... | generate NETWORK SIZES]",
     .summary =
         "List the presets, or show a cluster. --format json prints its file, and -o writes that;\n"
         "-o FILE.svg draws it. It imports ASTRA-sim network files, NCCL topology XML, the output "
         "of\n"
         "`nvidia-smi topo -m`, Slurm's topology.conf, rank tables and SimAI topologies; --cluster\n"
-        "then gives what they leave unsaid.",
+        "then gives what they leave unsaid. It generates a torus, mesh, hypercube, hyperx,\n"
+ "dragonfly, fat-tree or rails, as in `tutti topo generate torus 4x4x4`.",
     .groups = TUTTI_OPTIONS_CLUSTER | TUTTI_OPTIONS_FORMAT | TUTTI_OPTIONS_OUTPUT |
               TUTTI_OPTIONS_ARGUMENTS,
 .own = {
     { "matcher", "NAME", "Show the groups of multilevel, ubx, pcie-mix or squeeze-2d", 0 },
     { "levels", "N", "Show them on 2 (default) or 3 levels", 0 },
+    { "bandwidth", "RATE,...", "Generate links of these rates, tier by tier", 0 },
+    { "latency", "TIME,...", "And of these latencies (default 1us)", 0 },
+    { "per-switch", "N", "Generate switches of N devices, not direct links", 0 },
 },
 .run = run_topo,
 };

@@ -1,9 +1,13 @@
 #include "cli/output/explain.h"
 
+#include "algos/job/graph-bound.h"
 #include "base/text/units.h"
+#include "topologies/network/cluster-graph.h"
 
 /* A table sums a longer path by label; JSON has it all. */
-enum { SHOWN_LINKS = 10, SHOWN_STEPS = 24 };
+enum { SHOWN_LINKS = 10, SHOWN_STEPS = 24, SHOWN_VERTICES = 6 };
+
+#define CUT_HEADING "the cut that sets the bound"
 
 static const char *const cause_headings[TUTTI_N_CAUSES] = {
   [TUTTI_CAUSE_SHARING] = "slowed by sharing",
@@ -114,6 +118,65 @@ tabulate_classes (const TuttiClassUse *classes)
   return table;
 }
 
+/* Names the side of the cut that has fewer vertices. */
+static void
+add_set (TuttiTable *table, const TuttiGraph *graph, const gboolean *has)
+{
+  cJSON *vertices = cJSON_CreateArray (), *links = cJSON_CreateArray ();
+  int n_inside = 0, n_named = 0;
+
+  for (int vertex = 0; vertex < graph->n_vertices; vertex++)
+    n_inside += has[vertex];
+
+  const gboolean is_out = 2 * n_inside <= graph->n_vertices;
+  g_autoptr (GString) text = g_string_new (is_out ? "out of" : "into");
+  for (int vertex = 0; vertex < graph->n_vertices; vertex++) {
+    if (has[vertex] != is_out)
+      continue;
+    cJSON_AddItemToArray (vertices, cJSON_CreateString (tutti_vertex_name (graph, vertex)));
+    if (++n_named <= SHOWN_VERTICES)
+      g_string_append_printf (text, "%s %s", n_named > 1 ? "," : "",
+                              tutti_vertex_name (graph, vertex));
+  }
+  if (n_named > SHOWN_VERTICES)
+    g_string_append_printf (text, " and %d more", n_named - SHOWN_VERTICES);
+  for (const TuttiEdge *edge = graph->edges; edge < graph->edges + graph->n_edges; edge++) {
+    const char *ends[] = { tutti_vertex_name (graph, edge->from),
+                           tutti_vertex_name (graph, edge->to) };
+    if (has[edge->from] && !has[edge->to])
+      cJSON_AddItemToArray (links, cJSON_CreateStringArray (ends, 2));
+  }
+
+  g_autofree char *n_links = g_strdup_printf ("%d", cJSON_GetArraySize (links));
+  tutti_table_text (table, "kind", NULL, is_out ? "out" : "in");
+  tutti_table_json (table, "vertices", CUT_HEADING, vertices, text->str);
+  tutti_table_json (table, "links", "links", links, n_links);
+}
+
+static TuttiTable *
+tabulate_cut (const TuttiJob *job)
+{
+  TuttiTable *table = tutti_table_new ("bound_cut");
+  const TuttiGraphCut cut = tutti_graph_cut (job);
+
+  if (cut.kind == TUTTI_CUT_NONE)
+    return table;
+  tutti_table_add_row (table);
+  if (cut.kind == TUTTI_CUT_SET) {
+    add_set (table, tutti_cluster_graph (job->cluster), cut.has);
+  } else {
+    g_autofree char *parts = g_strdup_printf ("between %d parts, to reduce and back", cut.n_parts);
+    tutti_table_text (table, "kind", NULL, cut.kind == TUTTI_CUT_PARTS ? "parts" : "hops");
+    tutti_table_text (table, "description", CUT_HEADING,
+                      cut.kind == TUTTI_CUT_PARTS ? parts
+                                                  : "all links, for each hop of each block");
+  }
+  tutti_table_size (table, "bytes", "bytes", (uint64_t) MIN (cut.bytes, 0x1p63));
+  tutti_table_number (table, "bandwidth_gbs", "bandwidth (GB/s)", cut.bandwidth / 1e9, 2);
+  tutti_table_number (table, "time_us", "time (us)", cut.bytes / cut.bandwidth * 1e6, 2);
+  return table;
+}
+
 /* These two take over @table. */
 static void
 append_table (GString *text, TuttiTable *table)
@@ -146,6 +209,8 @@ tutti_results_explain (TuttiTable *results, const TuttiJob *job, const TuttiExpl
     nest_table (results, tabulate_path (explanation.path, G_MAXUINT));
     nest_table (results, tabulate_links (explanation.links, job->cluster));
     nest_table (results, tabulate_classes (explanation.classes));
+    if (job->cluster->graph != NULL)
+      nest_table (results, tabulate_cut (job));
   } else if (format == TUTTI_FORMAT_TABLE) {
     g_autofree char *size = tutti_size_format (job->request.bytes);
     g_string_append_printf (text, "\n%s of %s:\n", tutti_operator_names[job->request.op], size);
@@ -153,5 +218,7 @@ tutti_results_explain (TuttiTable *results, const TuttiJob *job, const TuttiExpl
     append_table (text, tabulate_path (explanation.path, SHOWN_STEPS));
     append_table (text, tabulate_links (explanation.links, job->cluster));
     append_table (text, tabulate_classes (explanation.classes));
+    if (job->cluster->graph != NULL)
+      append_table (text, tabulate_cut (job));
   }
 }

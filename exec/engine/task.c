@@ -127,7 +127,8 @@ start_transfer (TuttiTask *task, const TuttiOp *op)
 {
   TuttiComm *comm = task->comm;
   TuttiConnection *connection =
-      tutti_connection_on (comm->engine, comm->members[op->peer], op->lane);
+      tutti_connection_on (comm->engine, comm->members[op->peer],
+                           tutti_lane_names_path (op->lane) ? TUTTI_LANE_NEAREST : op->lane);
   TuttiPendingOp *pending = op_new (task, op);
 
   pending->key =

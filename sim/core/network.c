@@ -11,33 +11,46 @@ typedef struct {
   TuttiResource resource;
 } Link;
 
+typedef struct {
+  TuttiFlow flow;
+  TuttiSimConnection *connection;
+} Way;
+
 struct TuttiSimConnection {
   TuttiEntry entry;
   TuttiNetwork *network;
   TuttiDelay delay;
   TuttiMessage *first, *last; /* the first is passing */
-  TuttiFlow flow;
-  TuttiHop hops[];
+  double top_rate;
+  int n_ways, n_passing;
+  Way ways[]; /* each carries an equal share of a message */
 };
 
 static void
 pass_first (TuttiSimConnection *connection)
 {
-  connection->first->departure =
-      connection->network->flows->events->now - connection->first->latency;
-  for (int i = 0; i < connection->flow.n_hops; i++) {
-    connection->hops[i].resource->carried += connection->first->work;
-    connection->hops[i].resource->bytes += connection->first->bytes;
+  TuttiMessage *message = connection->first;
+  const double share = 1.0 / connection->n_ways;
+
+  message->departure = connection->network->flows->events->now - message->latency;
+  connection->n_passing = connection->n_ways;
+  for (Way *way = connection->ways; way < connection->ways + connection->n_ways; way++) {
+    for (int i = 0; i < way->flow.n_hops; i++) {
+      way->flow.hops[i].resource->carried += share * message->work;
+      way->flow.hops[i].resource->bytes += share * message->bytes;
+    }
+    tutti_flow_start (&way->flow, share * message->work);
   }
-  tutti_flow_start (&connection->flow, connection->first->work);
 }
 
 static void
 on_passed (TuttiFlow *flow)
 {
-  TuttiSimConnection *connection = TUTTI_OWNER (TuttiSimConnection, flow, flow);
+  TuttiSimConnection *connection = TUTTI_OWNER (Way, flow, flow)->connection;
   TuttiMessage *message = connection->first;
 
+  if (--connection->n_passing > 0)
+    return;
   connection->first = message->next;
   if (connection->first != NULL)
     pass_first (connection);
@@ -47,7 +60,7 @@ on_passed (TuttiFlow *flow)
 double
 tutti_message_uncontended_seconds (const TuttiMessage *message)
 {
-  return message->work / message->connection->flow.top_rate;
+  return message->work / message->connection->top_rate;
 }
 
 static void
@@ -84,7 +97,8 @@ check_route (const TuttiNetwork *network, int from, int to, const TuttiRoute *ro
 {
   const TuttiLink *failed = tutti_route_failure (route);
 
-  if (tutti_fabric_is_torus (network->cluster) && network->n_hops > TUTTI_MAX_HELD_HOPS)
+  if ((tutti_fabric_is_torus (network->cluster) || network->cluster->graph != NULL) &&
+      network->n_hops > TUTTI_MAX_HELD_HOPS)
     return tutti_refuse (error,
                          "this job is too large to simulate: its routes cross more than %d "
                          "million links in all; use fewer ranks, or an algorithm with fewer peers",
@@ -107,9 +121,56 @@ key_of (TuttiMessagePath path, double top_rate)
   } limit = { (float) top_rate };
   const uint64_t channel = top_rate > 0 ? path.channel : 0;
 
-  return (TuttiIndexKey){ channel << 40 | (uint64_t) path.overtakes << 39 |
-                              (uint64_t) path.lane << 32 | path.from,
-                          (uint64_t) limit.bits << 32 | path.to };
+  return (TuttiIndexKey){ channel << 41 | (uint64_t) path.overtakes << 40 |
+                              (uint64_t) path.from << 20 | path.to,
+                          (uint64_t) limit.bits << 32 | path.lane };
+}
+
+/* @limit, unless it is NULL, is one more resource on the way. */
+static gboolean
+add_way (TuttiSimConnection *connection, TuttiMessagePath path, int number, TuttiResource *limit)
+{
+  TuttiNetwork *network = connection->network;
+  TuttiRoute route;
+
+  if (network->router != NULL)
+    tutti_fold_route (network->router, path.from, path.to, path.lane, &route);
+  else
+    tutti_route_way (network->cluster, path.from, path.to, path.lane, number, &route);
+  if (*network->fault != NULL || !check_route (network, path.from, path.to, &route, network->fault))
+    return FALSE;
+  network->n_hops += route.n_links;
+
+  const int n_hops = route.n_links + (limit != NULL);
+  TuttiHop *hops = tutti_arena_alloc (network->arena, n_hops * sizeof *hops);
+  for (int i = 0; i < n_hops; i++)
+    hops[i].resource = i < route.n_links ? resource_of (network, &route.links[i]) : limit;
+  connection->delay = (TuttiDelay){ MAX (connection->delay.latency, route.latency), route.ramp };
+  connection->ways[number].connection = connection;
+  tutti_flow_init (&connection->ways[number].flow, network->flows, hops, n_hops, on_passed);
+  return TRUE;
+}
+
+/* Returns: the rate of a message alone, whose ways may share resources. */
+static double
+rate_alone (const TuttiSimConnection *connection)
+{
+  const Way *end = connection->ways + connection->n_ways;
+  double rate = G_MAXDOUBLE;
+
+  if (connection->n_ways == 1)
+    return connection->ways->flow.top_rate;
+
+  g_autoptr (GHashTable) counts = g_hash_table_new (NULL, NULL);
+  for (const Way *way = connection->ways; way < end; way++) {
+    for (int i = 0; i < way->flow.n_hops; i++) {
+      TuttiResource *resource = way->flow.hops[i].resource;
+      const int count = GPOINTER_TO_INT (g_hash_table_lookup (counts, resource)) + 1;
+      g_hash_table_insert (counts, resource, GINT_TO_POINTER (count));
+      rate = MIN (rate, resource->capacity * connection->n_ways / count);
+    }
+  }
+  return rate;
 }
 
 /* @top_rate is 0 if only the links limit it.
@@ -120,27 +181,21 @@ connection_of (TuttiNetwork *network, TuttiMessagePath path, double top_rate)
   const TuttiIndexKey key = key_of (path, top_rate);
   TuttiSimConnection *connection =
       (TuttiSimConnection *) tutti_index_find (&network->connections, key);
-  TuttiRoute route;
+  TuttiResource *limit = NULL;
 
   if (connection != NULL)
     return connection;
-  if (network->router != NULL)
-    tutti_fold_route (network->router, path.from, path.to, path.lane, &route);
-  else
-    tutti_route (network->cluster, path.from, path.to, path.lane, &route);
-  if (*network->fault != NULL || !check_route (network, path.from, path.to, &route, network->fault))
-    return NULL;
-  network->n_hops += route.n_links;
-
-  const int n_hops = route.n_links + (top_rate > 0);
-  connection = tutti_arena_alloc (network->arena, sizeof *connection + n_hops * sizeof (TuttiHop));
-  *connection = (TuttiSimConnection){ .network = network, .delay = { route.latency, route.ramp } };
-  for (int i = 0; i < route.n_links; i++)
-    connection->hops[i].resource = resource_of (network, &route.links[i]);
   if (top_rate > 0)
-    connection->hops[route.n_links].resource = tutti_arena_copy (
-        network->arena, &(TuttiResource){ .capacity = top_rate }, sizeof (TuttiResource));
-  tutti_flow_init (&connection->flow, network->flows, connection->hops, n_hops, on_passed);
+    limit = tutti_arena_copy (network->arena, &(TuttiResource){ .capacity = top_rate },
+                              sizeof (TuttiResource));
+
+  const int n_ways = tutti_route_ways (network->cluster, path.from, path.to, path.lane);
+  connection = tutti_arena_alloc (network->arena, sizeof *connection + n_ways * sizeof (Way));
+  *connection = (TuttiSimConnection){ .network = network, .n_ways = n_ways };
+  for (int way = 0; way < n_ways; way++)
+    if (!add_way (connection, path, way, limit))
+      return NULL;
+  connection->top_rate = rate_alone (connection);
   tutti_index_add (&network->connections, &connection->entry, key);
   return connection;
 }

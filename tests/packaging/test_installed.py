@@ -70,7 +70,7 @@ def test_doctor_finds_the_libraries_for_nccl_which_export_only_its_names(prefix,
     assert {"part": part, "available": True, "detail": str(library)} in findings
     exported = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
     assert exported and all(name.startswith("nccl") for name in exported)
-    assert not re.search("simgrid|ibverbs|libnccl.so", run("ldd", library))
+    assert not re.search("simgrid|igraph|ibverbs|libnccl.so", run("ldd", library))
     assert part != "preload" or "libstdc++" not in run("ldd", library)
 
 

@@ -4,6 +4,15 @@ const char *const tutti_intra_kind_names[] = { "mesh", "switch", "pcie", "pcie-m
 const char *const tutti_engine_names[] = { "aicpu", "ccu", "aiv", "rounds", "fused", NULL };
 const char *const tutti_library_names[] = { "none", "nccl", "rccl", "hccl", NULL };
 
+TuttiCluster *
+tutti_cluster_new (void)
+{
+  TuttiCluster *cluster = g_new0 (TuttiCluster, 1);
+
+  cluster->attached = g_new0 (GData *, 1);
+  return cluster;
+}
+
 void
 tutti_cluster_free (TuttiCluster *cluster)
 {
@@ -15,6 +24,8 @@ tutti_cluster_free (TuttiCluster *cluster)
     g_free (cluster->unlike->node_of);
     g_free (cluster->unlike);
   }
+  g_datalist_clear (cluster->attached);
+  g_free ((void *) cluster->attached);
   g_free (cluster->name);
   g_free (cluster->fabric.slots);
   g_clear_pointer (&cluster->faults, g_hash_table_unref);

@@ -74,6 +74,9 @@ typedef struct {
   /* Read through nodes.h; NULL if all nodes are alike. Otherwise intra.bandwidth, nic.per_node,
    * nic.bandwidth and device.memory are the least of any node, which is what libraries plan for. */
   TuttiUnlikeNodes *unlike;
+  /* NULL unless the file lists its links. Then `intra` and `nic` only sum up rank 0's routes. */
+  const struct TuttiGraph *graph;
+  const GPtrArray *vertex_names; /* that graph's */
   struct {
     TuttiIntraKind kind;
     double bandwidth, latency;
@@ -100,6 +103,8 @@ typedef struct {
     int *slots; /* where in the fabric each node hangs; NULL if they hang in order */
     int n_dims, dims[TUTTI_MAX_DIMS]; /* of a torus, which has no leaves; else none */
     double link_bandwidth;            /* between two neighbours of a torus */
+    gboolean spreads;                 /* a graph's messages over equal paths, or else hashes them */
+    struct TuttiRouteTables *route_tables; /* of a graph */
   } fabric;
   struct {
     TuttiEngineKind engine; /* the default one; never TUTTI_ENGINE_DEFAULT */
@@ -117,15 +122,18 @@ typedef struct {
   TuttiUncertainty uncertainty;
   GHashTable *faults; /* read through faults.h; NULL if no part is slow or has failed */
   cJSON *json;        /* the description, with any overrides applied */
+  GData **attached;   /* what later layers work out from it, which is freed with it */
 } TuttiCluster;
 
+/* Returns: a cluster with every field zero. */
+TuttiCluster *tutti_cluster_new (void);
 void tutti_cluster_free (TuttiCluster *cluster);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiCluster, tutti_cluster_free)
 
 static inline gboolean
 tutti_nodes_are_alike (const TuttiCluster *cluster)
 {
-  return cluster->faults == NULL && cluster->unlike == NULL;
+  return cluster->faults == NULL && cluster->unlike == NULL && cluster->graph == NULL;
 }
 
 /* Whether every node has the same links and rates, and no route depends on chance. The last leaf or

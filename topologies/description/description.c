@@ -1,6 +1,7 @@
 #include "topologies/description/description.h"
 
 #include "base/core/arith.h"
+#include "topologies/description/graph-form.h"
 #include "topologies/description/node-ranges.h"
 #include "topologies/description/quantities.h"
 #include "topologies/network/faults.h"
@@ -317,25 +318,36 @@ read_size (TuttiReader *top, TuttiCluster *cluster)
                          cluster->nodes, cluster->devices_per_node, TUTTI_MAX_DEVICES);
 }
 
+static void
+read_nodes (TuttiReader *top, TuttiCluster *cluster)
+{
+  read_size (top, cluster);
+  read_intra (top, cluster);
+  read_nic (top, cluster);
+  tutti_node_ranges_read (top, cluster);
+  read_fabric (top, cluster);
+  tutti_faults_read (top, cluster);
+}
+
 TuttiCluster *
 tutti_description_read (cJSON *json, const char *name, GError **error)
 {
-  g_autoptr (TuttiCluster) cluster = g_new0 (TuttiCluster, 1);
+  g_autoptr (TuttiCluster) cluster = tutti_cluster_new ();
   g_autoptr (TuttiReader) top = tutti_reader_new (json);
 
   cluster->json = json;
   tutti_field_integer (top, "version", 1, 1, 1);
   cluster->name = g_strdup (tutti_field_text (top, "name", name));
   tutti_field_text (top, "notes", NULL);
-  read_size (top, cluster);
-  read_intra (top, cluster);
-  read_nic (top, cluster);
-  tutti_node_ranges_read (top, cluster);
-  read_fabric (top, cluster);
+  if (has (top, "graph"))
+    tutti_graph_form_read (top, cluster);
+  else
+    read_nodes (top, cluster);
   tutti_library_read (top, cluster);
+  /* A graph's switches do not reduce. */
+  cluster->vendor.methods[TUTTI_METHOD_NVLS].disabled |= cluster->graph != NULL;
   read_device (top, cluster);
   cluster->host = tutti_host_read (top, cluster->devices_per_node);
-  tutti_faults_read (top, cluster);
   cluster->uncertainty = tutti_uncertainty_read (top);
   read_sources (top);
   return tutti_reader_finish (top, error) ? g_steal_pointer (&cluster) : NULL;

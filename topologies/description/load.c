@@ -46,6 +46,18 @@ change_count (cJSON *json, const char *path, double count)
   put_count (json, path, count);
 }
 
+static gboolean
+is_graph (const cJSON *json)
+{
+  return tutti_json_given (json, "graph") != NULL;
+}
+
+void
+tutti_description_set_nodes (cJSON *json, int nodes)
+{
+  put_count (json, is_graph (json) ? "graph.nodes" : "nodes", nodes);
+}
+
 static void
 resize_nodes (cJSON *json, int devices)
 {
@@ -56,7 +68,7 @@ resize_nodes (cJSON *json, int devices)
       before == 1 && cJSON_IsObject (nic) && !tutti_json_member (nic, "per_node");
   const uint64_t nics = implied ? 1 : tutti_description_count (json, "nic.per_node");
 
-  put_count (json, "devices_per_node", devices);
+  put_count (json, is_graph (json) ? "graph.devices_per_node" : "devices_per_node", devices);
   if (before == 0 || devices < 1)
     return;
   tutti_node_ranges_resize (json, before, devices);
@@ -101,7 +113,7 @@ read_changed (const cJSON *description, const char *name, const TuttiClusterOver
 
   if (overrides != NULL && cJSON_IsObject (json)) {
     if (overrides->nodes != 0) {
-      put_count (json, "nodes", overrides->nodes);
+      tutti_description_set_nodes (json, overrides->nodes);
       tutti_node_ranges_trim (json, overrides->nodes);
     }
     if (tutti_torus_refit (tutti_json_member (json, "fabric"), overrides->nodes))
@@ -157,10 +169,13 @@ TuttiCluster *
 tutti_cluster_with_sizes (const cJSON *json, const int *sizes, int nodes, GError **error)
 {
   g_autoptr (cJSON) sized = cJSON_Duplicate (json, TRUE);
-  int most = 1;
+  int most = 1, n_ranks = 0;
 
-  for (int node = 0; node < nodes; node++)
+  for (int node = 0; node < nodes; n_ranks += sizes[node++])
     most = MAX (most, sizes[node]);
+  /* A graph's nodes are of one size. */
+  if (is_graph (json) && n_ranks < nodes * most)
+    return tutti_cluster_from_json (json, &(TuttiClusterOverrides){ n_ranks, 1, NULL }, error);
   resize_nodes (sized, most);
   tutti_node_ranges_add_sizes (sized, sizes, nodes, most);
   return tutti_cluster_from_json (sized, &(TuttiClusterOverrides){ .nodes = nodes }, error);

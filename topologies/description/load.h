@@ -17,6 +17,9 @@ TuttiCluster *tutti_cluster_from_json (const cJSON *json, const TuttiClusterOver
                                        GError **error);
 TuttiCluster *tutti_cluster_parse (const char *text, GError **error);
 
+/* Changes the number of nodes in the description @json, of either form. */
+void tutti_description_set_nodes (cJSON *json, int nodes);
+
 /* The cluster of @json, with @nodes that have so many devices each. */
 TuttiCluster *tutti_cluster_with_sizes (const cJSON *json, const int *sizes, int nodes,
                                         GError **error);

@@ -60,9 +60,9 @@ tally_route (Tally *tally, const TuttiRoute *route, double bytes, double n_peers
         link->class == TUTTI_LINK_LEAF_UPLINK || link->class == TUTTI_LINK_POD_UPLINK;
     *seconds += bytes * (link->class == TUTTI_LINK_MESH ? 1 : n_peers) *
                 (is_uplink ? tally->nodes_a_sample : 1) / link->bandwidth;
-    pattern->leaves_domain |= link->class == TUTTI_LINK_NIC;
     pattern->seconds[link->class] = MAX (pattern->seconds[link->class], *seconds);
   }
+  pattern->leaves_domain |= route->leaves_domain;
   pattern->mean_latency += (route->latency - pattern->mean_latency) / ++tally->n_routes;
   pattern->max_latency = MAX (pattern->max_latency, route->latency);
   pattern->max_ramp = MAX (pattern->max_ramp, route->ramp);

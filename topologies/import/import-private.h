@@ -4,6 +4,7 @@
 #include "base/core/error.h"
 #include "base/text/pattern.h"
 #include "base/text/units.h"
+#include "topologies/description/link-list.h"
 #include "topologies/import/import.h"
 
 gboolean tutti_import_astra (TuttiImport *import, const char *text, GError **error);

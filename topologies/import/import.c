@@ -104,20 +104,10 @@ tutti_import_number (TuttiImport *import, const char *path, double value)
   tutti_import_put (import, path, cJSON_CreateNumber (value));
 }
 
-/* Twelve digits hide the rounding of the arithmetic that gave @value. */
-static char *
-format_quantity (double value, TuttiUnit unit)
-{
-  char digits[G_ASCII_DTOSTR_BUF_SIZE];
-
-  g_ascii_formatd (digits, sizeof digits, "%.12g", value);
-  return tutti_quantity_format (g_ascii_strtod (digits, NULL), unit);
-}
-
 void
 tutti_import_quantity (TuttiImport *import, const char *path, double value, TuttiUnit unit)
 {
-  g_autofree char *text = format_quantity (value, unit);
+  g_autofree char *text = tutti_quantity_format_rounded (value, unit);
 
   tutti_import_put (import, path, cJSON_CreateString (text));
 }
@@ -165,7 +155,7 @@ tutti_import_assume (TuttiImport *import, const char *path, const char *value, c
 void
 tutti_import_assume_rate (TuttiImport *import, const char *path, double rate, const char *why)
 {
-  g_autofree char *text = format_quantity (rate, TUTTI_BYTES_PER_SECOND);
+  g_autofree char *text = tutti_quantity_format_rounded (rate, TUTTI_BYTES_PER_SECOND);
 
   tutti_import_assume (import, path, text, why);
 }

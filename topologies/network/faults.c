@@ -215,6 +215,42 @@ read_torus (const Entry *entry)
     slow_link (entry, (TuttiLinkPlace){ TUTTI_LINK_TORUS, ends[i], .part = ends[1 - i] });
 }
 
+static void
+read_link (const Entry *entry)
+{
+  const TuttiGraph *graph = entry->cluster->graph;
+  const cJSON *names = tutti_field_json (entry->reader, entry->key);
+  int ends[2] = { -1, -1 };
+
+  for (int i = 0; i < 2 && cJSON_IsArray (names) && cJSON_GetArraySize (names) == 2; i++) {
+    const char *name = cJSON_GetStringValue (cJSON_GetArrayItem (names, i));
+    ends[i] = name != NULL ? tutti_graph_find_vertex (graph, name) : -1;
+  }
+  if (ends[0] < 0 || ends[1] < 0) {
+    tutti_reader_refuse (entry->reader, entry->key,
+                         "name two of the graph's devices or switches, as in [\"d0\", \"s1\"]");
+    return;
+  }
+  expect (entry,
+          tutti_graph_find_edge (graph, ends[0], ends[1]) >= 0 ||
+              tutti_graph_find_edge (graph, ends[1], ends[0]) >= 0,
+          "link between those two");
+  for (int i = 0; i < 2; i++)
+    slow_link (entry, (TuttiLinkPlace){ TUTTI_LINK_GRAPH, ends[i], .part = ends[1 - i] });
+}
+
+static void
+read_switch (const Entry *entry)
+{
+  const TuttiGraph *graph = entry->cluster->graph;
+  const int first = tutti_graph_find_vertex (graph, "s0");
+
+  expect (entry, first >= 0, "switches");
+  if (first >= 0)
+    slow_link (entry, tutti_switch_place (
+                          first + read_index (entry, entry->key, graph->n_vertices - first)));
+}
+
 static double
 read_factor (TuttiReader *reader)
 {
@@ -231,14 +267,29 @@ read_factor (TuttiReader *reader)
 static void
 read_entry (Entry entry)
 {
+  enum { NODES = 1, GRAPH = 2 };
   static const struct {
     const char *key;
     void (*read) (const Entry *entry);
+    unsigned forms;
   } kinds[] = {
-    { "device", read_device }, { "mesh", read_mesh },   { "port", read_port },
-    { "nic", read_nic },       { "leaf", read_leaf },   { "pcie_uplink", read_pcie_uplink },
-    { "pod", read_pod },       { "torus", read_torus },
+    { "device", read_device, NODES | GRAPH },
+    { "mesh", read_mesh, NODES },
+    { "port", read_port, NODES },
+    { "nic", read_nic, NODES },
+    { "leaf", read_leaf, NODES },
+    { "pcie_uplink", read_pcie_uplink, NODES },
+    { "pod", read_pod, NODES },
+    { "torus", read_torus, NODES },
+    { "link", read_link, GRAPH },
+    { "switch", read_switch, GRAPH },
   };
+  const unsigned form = entry.cluster->graph != NULL ? GRAPH : NODES;
+  const char *advice =
+      form == GRAPH
+          ? "name a device, link or switch, as in {\"link\": [\"d0\", \"s1\"], \"factor\": 0.5}"
+          : "name a device, mesh, port, pcie_uplink, nic, leaf, pod or torus, as in "
+            "{\"node\": 1, \"nic\": 3, \"factor\": 0.5}";
 
   entry.factor = read_factor (entry.reader);
   for (size_t i = 0; i < G_N_ELEMENTS (kinds); i++) {
@@ -248,12 +299,14 @@ read_entry (Entry entry)
       tutti_reader_refuse (entry.reader, kinds[i].key, "an entry names one part, and this has a %s",
                            entry.key);
     entry.key = kinds[i].key;
-    kinds[i].read (&entry);
+    if (kinds[i].forms & form)
+      kinds[i].read (&entry);
+    else
+      tutti_reader_refuse (entry.reader, entry.key, "this cluster is %s graph; %s",
+                           form == GRAPH ? "a" : "no", advice);
   }
   if (entry.key == NULL)
-    tutti_reader_refuse (entry.reader, NULL,
-                         "name a device, mesh, port, pcie_uplink, nic, leaf, pod or torus, as in "
-                         "{\"node\": 1, \"nic\": 3, \"factor\": 0.5}");
+    tutti_reader_refuse (entry.reader, NULL, "%s", advice);
 }
 
 void

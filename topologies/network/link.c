@@ -3,12 +3,14 @@
 #define TOKEN_BANDWIDTH 1.0
 
 const char *const tutti_link_class_names[] = {
-  "mesh", "port", "pcie-uplink", "nic", "leaf-uplink", "pod-uplink", "torus", NULL,
+  "mesh", "port", "pcie-uplink", "nic", "leaf-uplink", "pod-uplink", "torus", "graph", NULL,
 };
 
 enum { FIELD_BITS = 20, FIELD_MASK = (1 << FIELD_BITS) - 1, CLASS_SHIFT = 3 * FIELD_BITS + 1 };
 G_STATIC_ASSERT (TUTTI_MAX_DEVICES <= 1 << FIELD_BITS);
-G_STATIC_ASSERT (TUTTI_N_LINK_CLASSES < 1 << (64 - CLASS_SHIFT));
+/* The class is stored as one more, so that no id is a device's number. The last wraps round to 0,
+ * but a graph's link has two ends that are not both vertex 0, which keeps its id large too. */
+G_STATIC_ASSERT (TUTTI_LINK_GRAPH + 1 == 1 << (64 - CLASS_SHIFT));
 
 uint64_t
 tutti_link_id (TuttiLinkPlace place)
@@ -22,7 +24,7 @@ tutti_link_id (TuttiLinkPlace place)
 TuttiLinkPlace
 tutti_link_place (uint64_t id)
 {
-  return (TuttiLinkPlace){ .class = (id >> CLASS_SHIFT) - 1,
+  return (TuttiLinkPlace){ .class = (id - ((uint64_t) 1 << CLASS_SHIFT)) >> CLASS_SHIFT,
                            .unit = (int) (id >> (2 * FIELD_BITS + 1) & FIELD_MASK),
                            .part = (int) (id >> (FIELD_BITS + 1) & FIELD_MASK),
                            .peer = (int) (id >> 1 & FIELD_MASK),
@@ -82,6 +84,9 @@ tutti_link_describe (const TuttiCluster *cluster, uint64_t id)
     return describe_leaf_uplink (cluster, place, way);
   case TUTTI_LINK_TORUS:
     return g_strdup_printf ("torus link from node %d to %d", place.unit, place.part);
+  case TUTTI_LINK_GRAPH:
+    return g_strdup_printf ("link from %s to %s", (char *) cluster->vertex_names->pdata[place.unit],
+                            (char *) cluster->vertex_names->pdata[place.part]);
   default:
     return g_strdup_printf ("uplinks of pod %d, %s", place.unit, way);
   }
@@ -96,11 +101,23 @@ factor_of (const TuttiCluster *cluster, uint64_t id)
   return fault != NULL ? 1 - fault->lost / fault->width : 1;
 }
 
+static double
+switch_factor (const TuttiCluster *cluster, int vertex)
+{
+  return vertex < tutti_cluster_size (cluster)
+             ? 1
+             : factor_of (cluster, tutti_link_id (tutti_switch_place (vertex)));
+}
+
 double
 tutti_link_factor (const TuttiCluster *cluster, TuttiLinkPlace place)
 {
   place.is_inward = FALSE;
-  return factor_of (cluster, tutti_link_id (place));
+
+  const double own = factor_of (cluster, tutti_link_id (place));
+  if (place.class != TUTTI_LINK_GRAPH)
+    return own;
+  return own * switch_factor (cluster, place.unit) * switch_factor (cluster, place.part);
 }
 
 double

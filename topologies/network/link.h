@@ -11,6 +11,7 @@ typedef enum {
   TUTTI_LINK_LEAF_UPLINK,
   TUTTI_LINK_POD_UPLINK,
   TUTTI_LINK_TORUS, /* from one node to a neighbour */
+  TUTTI_LINK_GRAPH, /* from the vertex `unit` of a cluster's graph to the vertex `part` */
   TUTTI_N_LINK_CLASSES
 } TuttiLinkClass;
 
@@ -31,7 +32,7 @@ typedef struct {
   int part; /* the mesh sender, port, PCIe switch, NIC link or rail; on a torus, the neighbour */
   int peer; /* the mesh receiver; 1 + one of a leaf's hashed uplinks; for a port, 1 if it stands for
                the device's limit over all its links */
-  gboolean is_inward; /* towards the devices; never for a mesh or torus link */
+  gboolean is_inward; /* towards the devices; never for a mesh, torus or graph link */
 } TuttiLinkPlace;
 
 uint64_t tutti_link_id (TuttiLinkPlace place);
@@ -82,9 +83,17 @@ tutti_nics_in_link (TuttiNodeSpec node, int link)
 /* Large, for a torus's sake: a place to work in, of which only @n_links links are touched. */
 typedef struct {
   double latency, ramp; /* as in TuttiDelay */
+  gboolean leaves_domain;
   int n_links;
   TuttiLink links[TUTTI_MAX_ROUTE];
 } TuttiRoute;
+
+/* Stands for all the links of a graph's switch, in its faults. */
+static inline TuttiLinkPlace
+tutti_switch_place (int vertex)
+{
+  return (TuttiLinkPlace){ TUTTI_LINK_GRAPH, vertex, .part = vertex };
+}
 
 /* A factor scales a part's rates, and 0 means that it has failed. It is the same in both
  * directions. For a link made of several, the mean of theirs. */

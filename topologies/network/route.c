@@ -1,16 +1,16 @@
 #include "topologies/network/route.h"
 
 #include "base/core/arith.h"
+#include "topologies/network/route-private.h"
+#include "topologies/network/shortest.h"
 #include "topologies/network/torus.h"
 
-typedef enum { OUT, IN } Direction;
-
 static TuttiLink
-make_link (const TuttiCluster *cluster, TuttiLinkClass class, Direction direction, int unit,
-           int part, double bandwidth)
+make_link (const TuttiCluster *cluster, TuttiLinkClass class, TuttiLinkDirection direction,
+           int unit, int part, double bandwidth)
 {
-  return tutti_link_at (cluster, (TuttiLinkPlace){ class, unit, part, 0, direction == IN },
-                        bandwidth);
+  return tutti_link_at (
+      cluster, (TuttiLinkPlace){ class, unit, part, 0, direction == TUTTI_INWARD }, bandwidth);
 }
 
 static TuttiNodeSpec
@@ -19,14 +19,16 @@ node_round (const TuttiCluster *cluster, int device)
   return tutti_node_spec (cluster, tutti_node_of (cluster, device));
 }
 
-static TuttiLink
-mesh_link (const TuttiCluster *cluster, int from, int to)
+TuttiLink
+tutti_mesh_link (const TuttiCluster *cluster, int from, int to)
 {
   const TuttiLinkPlace place = { TUTTI_LINK_MESH, tutti_node_of (cluster, from),
                                  tutti_local_device (cluster, from),
                                  .peer = tutti_local_device (cluster, to) };
+  const double pair = cluster->intra.pair_bandwidth;
 
-  return tutti_link_at (cluster, place, node_round (cluster, from).intra_bandwidth);
+  return tutti_link_at (cluster, place,
+                        pair > 0 ? pair : node_round (cluster, from).intra_bandwidth);
 }
 
 int
@@ -82,37 +84,37 @@ downlink_bandwidth (const TuttiCluster *cluster, int rail)
                    : cluster->nic.per_node * cluster->nic.bandwidth;
 }
 
-/* Returns: the place of @device's node in the fabric. */
-static int
-slot_of (const TuttiCluster *cluster, int device)
+int
+tutti_slot_of (const TuttiCluster *cluster, int device)
 {
   const int node = tutti_node_of (cluster, device);
 
   return cluster->fabric.slots != NULL ? cluster->fabric.slots[node] : node;
 }
 
-/* The uplinks of the leaf or pod that @device hangs on. @spine is 0 for all of them, or 1 + one of
- * a leaf's hashed uplinks. */
-static TuttiLink
-uplink (const TuttiCluster *cluster, TuttiLinkClass class, int device, int spine,
-        Direction direction)
+TuttiLink
+tutti_uplink (const TuttiCluster *cluster, TuttiLinkClass class, int device, int spine,
+              TuttiLinkDirection direction)
 {
   const gboolean is_pod = class == TUTTI_LINK_POD_UPLINK;
   const gboolean is_rail = !is_pod && cluster->fabric.rail_optimized;
   const int span = tutti_tier_nodes (cluster, is_pod ? TUTTI_TIER_POD : TUTTI_TIER_LEAF);
-  const int run = slot_of (cluster, device) / span, nodes = MIN (span, cluster->nodes - run * span);
+  const int run = tutti_slot_of (cluster, device) / span,
+            nodes = MIN (span, cluster->nodes - run * span);
   const int rail = is_rail ? rail_of (cluster, device) : 0;
   const double each = downlink_bandwidth (cluster, is_rail ? rail : -1);
   const double ratio = cluster->fabric.oversubscription *
                        (is_pod ? cluster->fabric.pod_oversubscription : 1) *
                        (spine > 0 ? cluster->fabric.ecmp_uplinks : 1);
 
-  return tutti_link_at (cluster, (TuttiLinkPlace){ class, run, rail, spine, direction == IN },
+  return tutti_link_at (cluster,
+                        (TuttiLinkPlace){ class, run, rail, spine, direction == TUTTI_INWARD },
                         nodes * each / ratio);
 }
 
-static TuttiLink
-link_of (const TuttiCluster *cluster, TuttiLinkClass class, int device, Direction direction)
+TuttiLink
+tutti_link_of (const TuttiCluster *cluster, TuttiLinkClass class, int device,
+               TuttiLinkDirection direction)
 {
   const int node = tutti_node_of (cluster, device),
             local = device - tutti_first_device (cluster, node);
@@ -131,14 +133,14 @@ link_of (const TuttiCluster *cluster, TuttiLinkClass class, int device, Directio
     return make_link (cluster, class, direction, node, link, nic_bandwidth (spec, link));
   }
   default:
-    return uplink (cluster, class, device, 0, direction);
+    return tutti_uplink (cluster, class, device, 0, direction);
   }
 }
 
 TuttiLink
 tutti_link_above (const TuttiCluster *cluster, TuttiLinkClass class, int device)
 {
-  return link_of (cluster, class, device, OUT);
+  return tutti_link_of (cluster, class, device, TUTTI_OUTWARD);
 }
 
 const TuttiLink *
@@ -159,8 +161,8 @@ climb (const TuttiCluster *cluster, int from, int to, TuttiLinkClass lowest, Tut
 
   route->n_links = 2 * height;
   for (int i = 0; i < height; i++) {
-    route->links[i] = link_of (cluster, lowest + i, from, OUT);
-    route->links[route->n_links - 1 - i] = link_of (cluster, lowest + i, to, IN);
+    route->links[i] = tutti_link_of (cluster, lowest + i, from, TUTTI_OUTWARD);
+    route->links[route->n_links - 1 - i] = tutti_link_of (cluster, lowest + i, to, TUTTI_INWARD);
   }
 }
 
@@ -178,7 +180,7 @@ cross_mesh (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
 {
   route->latency = cluster->intra.latency;
   route->n_links = 1;
-  route->links[0] = mesh_link (cluster, from, to);
+  route->links[0] = tutti_mesh_link (cluster, from, to);
   return !route->links[0].has_failed;
 }
 
@@ -194,8 +196,8 @@ relay_in_mesh (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
   route->n_links = 2;
   for (int i = 1; i < size; i++) {
     const int relay = first + (MAX (from, to) - first + i) % size;
-    route->links[0] = mesh_link (cluster, from, relay);
-    route->links[1] = mesh_link (cluster, relay, to);
+    route->links[0] = tutti_mesh_link (cluster, from, relay);
+    route->links[1] = tutti_mesh_link (cluster, relay, to);
     if (relay != MIN (from, to) && tutti_route_failure (route) == NULL)
       return TRUE;
   }
@@ -223,15 +225,13 @@ cross_switch (const TuttiCluster *cluster, int from, int to, TuttiLane lane, Tut
   route->latency = cluster->intra.latency;
   route->n_links = 1;
   if (lane == TUTTI_LANE_SUMMED) {
-    route->links[0] = link_of (cluster, TUTTI_LINK_PORT, from, OUT);
+    route->links[0] = tutti_link_of (cluster, TUTTI_LINK_PORT, from, TUTTI_OUTWARD);
   } else if (lane == TUTTI_LANE_MULTICAST) {
-    route->links[0] = link_of (cluster, TUTTI_LINK_PORT, to, IN);
+    route->links[0] = tutti_link_of (cluster, TUTTI_LINK_PORT, to, TUTTI_INWARD);
   } else if (cluster->intra.pair_bandwidth > 0 && lane != TUTTI_LANE_BRIDGE &&
              tutti_node_of (cluster, from) == tutti_node_of (cluster, to) &&
              (tutti_local_device (cluster, from) ^ tutti_local_device (cluster, to)) == 1) {
-    route->links[0] = mesh_link (cluster, from, to);
-    route->links[0].bandwidth *=
-        cluster->intra.pair_bandwidth / node_round (cluster, from).intra_bandwidth;
+    route->links[0] = tutti_mesh_link (cluster, from, to);
   } else {
     climb (cluster, from, to, TUTTI_LINK_PORT, TUTTI_LINK_PORT, route);
   }
@@ -273,8 +273,9 @@ hash_on_to_spine (const TuttiCluster *cluster, int from, int to, TuttiRoute *rou
     if (draw <= highest)
       continue;
 
-    const TuttiLink out = uplink (cluster, TUTTI_LINK_LEAF_UPLINK, from, spine, OUT);
-    const TuttiLink in = uplink (cluster, TUTTI_LINK_LEAF_UPLINK, to, spine, IN);
+    const TuttiLink out =
+        tutti_uplink (cluster, TUTTI_LINK_LEAF_UPLINK, from, spine, TUTTI_OUTWARD);
+    const TuttiLink in = tutti_uplink (cluster, TUTTI_LINK_LEAF_UPLINK, to, spine, TUTTI_INWARD);
     const gboolean works = !out.has_failed && !in.has_failed;
     if (works || highest == 0) {
       *up = out;
@@ -288,7 +289,7 @@ hash_on_to_spine (const TuttiCluster *cluster, int from, int to, TuttiRoute *rou
 static void
 route_through_switches (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
 {
-  const int a = slot_of (cluster, from), b = slot_of (cluster, to);
+  const int a = tutti_slot_of (cluster, from), b = tutti_slot_of (cluster, to);
   const int per_leaf = cluster->fabric.nodes_per_leaf, per_pod = cluster->fabric.nodes_per_pod;
   TuttiLinkClass highest = TUTTI_LINK_NIC;
 
@@ -307,10 +308,10 @@ static void
 route_through_torus (const TuttiCluster *cluster, int from, int to, TuttiRoute *route)
 {
   route->n_links = 1;
-  route->links[0] = link_of (cluster, TUTTI_LINK_NIC, from, OUT);
-  tutti_torus_route (cluster, slot_of (cluster, from), slot_of (cluster, to), route);
+  route->links[0] = tutti_link_of (cluster, TUTTI_LINK_NIC, from, TUTTI_OUTWARD);
+  tutti_torus_route (cluster, tutti_slot_of (cluster, from), tutti_slot_of (cluster, to), route);
   route->latency = cluster->nic.latency + (route->n_links - 2) * cluster->fabric.hop_latency;
-  route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_NIC, to, IN);
+  route->links[route->n_links++] = tutti_link_of (cluster, TUTTI_LINK_NIC, to, TUTTI_INWARD);
 }
 
 /* Returns: the first of a node's devices that use its NIC link @link. */
@@ -320,35 +321,45 @@ first_user_of_nic (TuttiNodeSpec node, int link)
   return (int) tutti_ceil_div ((int64_t) link * node.devices, tutti_node_nic_links (node));
 }
 
-/* The links between @device and the NIC of @exit, a device of its node. A NIC hangs on the PCIe
- * switch of its devices, or on the host if they have several. */
-static void
-add_pcie_links (const TuttiCluster *cluster, int device, int exit, Direction direction,
-                TuttiRoute *route)
+/* A NIC hangs on the PCIe switch of its devices, or on the host if they have several. */
+int
+tutti_nic_pcie_switch (const TuttiCluster *cluster, int device)
 {
   const TuttiNodeSpec node = node_round (cluster, device);
-  const int local = tutti_local_device (cluster, device), island = cluster->intra.island;
-  const int link = nic_link_in_use (cluster, exit), first = first_user_of_nic (node, link);
-  const gboolean is_on_host = first / island != (first_user_of_nic (node, link + 1) - 1) / island;
+  const int link = nic_link_in_use (cluster, device), island = cluster->intra.island;
+  const int first = first_user_of_nic (node, link) / island;
 
-  route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_PORT, device, direction);
-  if (cluster->intra.kind != TUTTI_INTRA_PCIE || (!is_on_host && first / island == local / island))
-    return;
-  route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_PCIE_UPLINK, device, direction);
-  if (!is_on_host)
-    route->links[route->n_links++] = link_of (cluster, TUTTI_LINK_PCIE_UPLINK,
-                                              device - local + first, direction == OUT ? IN : OUT);
+  return first == (first_user_of_nic (node, link + 1) - 1) / island ? first : -1;
 }
 
+/* The links between @device and the NIC of @exit, a device of its node. */
 static void
-add_device_limit (const TuttiCluster *cluster, int device, Direction direction, TuttiRoute *route)
+add_pcie_links (const TuttiCluster *cluster, int device, int exit, TuttiLinkDirection direction,
+                TuttiRoute *route)
+{
+  const int local = tutti_local_device (cluster, device), island = cluster->intra.island;
+  const int nic_switch = tutti_nic_pcie_switch (cluster, exit);
+
+  route->links[route->n_links++] = tutti_link_of (cluster, TUTTI_LINK_PORT, device, direction);
+  if (cluster->intra.kind != TUTTI_INTRA_PCIE || nic_switch == local / island)
+    return;
+  route->links[route->n_links++] =
+      tutti_link_of (cluster, TUTTI_LINK_PCIE_UPLINK, device, direction);
+  if (nic_switch >= 0)
+    route->links[route->n_links++] =
+        tutti_link_of (cluster, TUTTI_LINK_PCIE_UPLINK, device - local + nic_switch * island,
+                       direction == TUTTI_OUTWARD ? TUTTI_INWARD : TUTTI_OUTWARD);
+}
+
+TuttiLink
+tutti_device_limit (const TuttiCluster *cluster, int device, TuttiLinkDirection direction)
 {
   const TuttiLinkPlace place = { TUTTI_LINK_PORT, tutti_node_of (cluster, device),
                                  tutti_local_device (cluster, device), .peer = 1,
-                                 .is_inward = direction == IN };
+                                 .is_inward = direction == TUTTI_INWARD };
 
-  route->links[route->n_links++] =
-      (TuttiLink){ tutti_link_id (place), TUTTI_LINK_PORT, .bandwidth = cluster->device.bandwidth };
+  return (TuttiLink){ tutti_link_id (place), TUTTI_LINK_PORT,
+                      .bandwidth = cluster->device.bandwidth };
 }
 
 /* Returns: the device of @from's node that has the same place there as @to in its own. */
@@ -361,10 +372,10 @@ counterpart (const TuttiCluster *cluster, int from, int to)
          (int) (place * node_round (cluster, from).devices / node_round (cluster, to).devices);
 }
 
-void
-tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
+static void
+route_among_nodes (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
 {
-  const gboolean is_inside = tutti_shares_domain (cluster, from, to);
+  const gboolean is_inside = !route->leaves_domain;
   const int exit = lane == TUTTI_LANE_RAIL ? counterpart (cluster, from, to) : from;
 
   route->ramp = is_inside ? cluster->intra.ramp : cluster->nic.ramp;
@@ -375,11 +386,38 @@ tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, Tutt
   else
     route_through_switches (cluster, exit, to, route);
   if (!is_inside && tutti_cluster_has_pcie_ports (cluster)) {
-    add_pcie_links (cluster, from, exit, OUT, route);
-    add_pcie_links (cluster, to, to, IN, route);
+    add_pcie_links (cluster, from, exit, TUTTI_OUTWARD, route);
+    add_pcie_links (cluster, to, to, TUTTI_INWARD, route);
   }
+}
+
+int
+tutti_route_ways (const TuttiCluster *cluster, int from, int to, TuttiLane lane)
+{
+  return cluster->graph == NULL || tutti_lane_names_path (lane)
+             ? 1
+             : tutti_shortest_ways (cluster, from, to);
+}
+
+void
+tutti_route_way (const TuttiCluster *cluster, int from, int to, TuttiLane lane, int way,
+                 TuttiRoute *route)
+{
+  route->leaves_domain = !tutti_shares_domain (cluster, from, to);
+  if (tutti_lane_names_path (lane) && tutti_named_route_find (cluster, from, to, lane, route))
+    return;
+  if (cluster->graph != NULL)
+    tutti_shortest_route (cluster, from, to, way, route);
+  else
+    route_among_nodes (cluster, from, to, lane, route);
   if (cluster->device.bandwidth > 0 && lane != TUTTI_LANE_MULTICAST)
-    add_device_limit (cluster, from, OUT, route);
+    route->links[route->n_links++] = tutti_device_limit (cluster, from, TUTTI_OUTWARD);
   if (cluster->device.bandwidth > 0 && lane != TUTTI_LANE_SUMMED)
-    add_device_limit (cluster, to, IN, route);
+    route->links[route->n_links++] = tutti_device_limit (cluster, to, TUTTI_INWARD);
+}
+
+void
+tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route)
+{
+  tutti_route_way (cluster, from, to, lane, 0, route);
 }

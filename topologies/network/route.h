@@ -11,12 +11,25 @@ typedef enum {
   /* A transfer that a domain's switch merges with another, so that it loads one port only. */
   TUTTI_LANE_SUMMED,    /* the sender's */
   TUTTI_LANE_MULTICAST, /* the receiver's */
-  TUTTI_N_LANES
+  TUTTI_N_LANES,
+  /* All from there on name paths: see tutti_lane_of_path(). */
+  TUTTI_LAST_PATH_LANE = G_MAXINT
 } TuttiLane;
+
+static inline gboolean
+tutti_lane_names_path (TuttiLane lane)
+{
+  return lane >= TUTTI_N_LANES;
+}
 
 /* @from and @to differ. Devices of one domain never reach each other through NICs. The route holds
  * a failed link only if there is no way round it. */
 void tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route);
+
+/* A graph may spread a message over several ways, in equal shares. tutti_route() gives way 0. */
+int tutti_route_ways (const TuttiCluster *cluster, int from, int to, TuttiLane lane);
+void tutti_route_way (const TuttiCluster *cluster, int from, int to, TuttiLane lane, int way,
+                      TuttiRoute *route);
 
 /* Returns: the first failed link of @route, or NULL. */
 const TuttiLink *tutti_route_failure (const TuttiRoute *route);
@@ -31,6 +44,6 @@ tutti_shares_nic (const TuttiCluster *cluster, int a, int b)
          tutti_nic_link_of (cluster, a) == tutti_nic_link_of (cluster, b);
 }
 
-/* Returns: the link of @class, which is neither mesh nor torus, on which the traffic of @device
- * goes out. A leaf's uplinks come as one link. */
+/* Returns: the link of @class, which is no mesh, torus or graph link, on which the traffic of
+ * @device goes out. A leaf's uplinks come as one link. */
 TuttiLink tutti_link_above (const TuttiCluster *cluster, TuttiLinkClass class, int device);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/core/arith.h"
-#include "topologies/network/link.h"
+#include "topologies/network/graph.h"
 
 /* Each part of a tier is a run of consecutive devices. With rails, a leaf stands for all the leaves
  * of its nodes. Placement moves nodes between leaves for routes only. */
@@ -111,13 +111,13 @@ tutti_tier_costs_time (const TuttiCluster *cluster, TuttiTier tier)
 }
 
 /* Returns: the devices of the largest part that repeats: a pod, or else a leaf, or else a domain.
- * Among unlike nodes nothing repeats. */
+ * Among unlike nodes, and in a graph, nothing repeats. */
 static inline int
 tutti_fabric_period (const TuttiCluster *cluster)
 {
   const int nodes = MAX (cluster->fabric.nodes_per_pod, cluster->fabric.nodes_per_leaf);
 
-  if (cluster->unlike != NULL)
+  if (cluster->unlike != NULL || cluster->graph != NULL)
     return tutti_cluster_size (cluster);
   return cluster->devices_per_node * tutti_whole_domains (cluster, MAX (nodes, 1));
 }
@@ -148,12 +148,15 @@ tutti_fabric_is_scattered (const TuttiCluster *cluster)
   return cluster->fabric.slots != NULL;
 }
 
-/* Returns: at least the number of a torus's links or of hashed uplinks, in one direction. */
+/* Returns: at least the number of a graph's or torus's links or of hashed uplinks, in one
+ * direction. */
 static inline size_t
 tutti_fabric_count_links (const TuttiCluster *cluster)
 {
   const size_t n_leaves = cluster->nodes / tutti_tier_nodes (cluster, TUTTI_TIER_LEAF) + 1;
 
+  if (cluster->graph != NULL)
+    return cluster->graph->n_edges;
   return n_leaves * tutti_fabric_rails (cluster) * cluster->fabric.ecmp_uplinks +
          (size_t) cluster->nodes * cluster->fabric.n_dims;
 }

@@ -73,7 +73,7 @@ tutti_measured_step_fit (const TuttiCapacityOptions *asked, const TuttiOptions *
       !tutti_step_fit (&training, &setup, asked->measured, description, error))
     return FALSE;
 
-  tutti_json_put (description, "nodes", cJSON_CreateNumber (study->cluster->nodes));
+  tutti_description_set_nodes (description, study->cluster->nodes);
 
   /* The job may use only a part of each node or domain, so it takes only the device. */
   g_autoptr (TuttiCluster) fitted = tutti_cluster_from_json (description, NULL, error);

@@ -1,0 +1,16 @@
+/* Routes on a cluster that is given as a graph. The shortest paths have the fewest links, and among
+ * those the widest ones, by their rates before any fault. */
+#pragma once
+
+#include "topologies/network/graph.h"
+
+#define TUTTI_MAX_WAYS 16
+
+/* Call it once, when the graph and its faults have been read. */
+void tutti_shortest_prepare (TuttiCluster *cluster);
+
+/* Returns: over how many paths, in equal shares, the cluster sends a message. */
+int tutti_shortest_ways (const TuttiCluster *cluster, int from, int to);
+
+void tutti_shortest_route (const TuttiCluster *cluster, int from, int to, int way,
+                           TuttiRoute *route);
