@@ -9,6 +9,7 @@
 #include "cli/options/values.h"
 #include "cli/output/console.h"
 #include "cli/output/drawing.h"
+#include "topologies/description/graph-form.h"
 #include "topologies/description/load.h"
 #include "topologies/generate/generate.h"
 #include "topologies/groups/matcher.h"
@@ -309,6 +310,17 @@ is_import (const TuttiOptions *options)
   return text != NULL && tutti_import_recognises (text);
 }
 
+static gboolean
+changes_nodes (const TuttiClusterOverrides *overrides)
+{
+  for (char **setting = overrides->settings; setting != NULL && *setting != NULL; setting++) {
+    g_autofree char *key = g_strndup (*setting, strcspn (*setting, ".="));
+    if (tutti_names_find (tutti_node_form_keys, g_strstrip (key), "key", NULL) >= 0)
+      return TRUE;
+  }
+  return overrides->nodes != 0 || overrides->devices_per_node != 0;
+}
+
 /* Reads them over any --cluster, and says what was found, left out and assumed. */
 static TuttiCluster *
 import_cluster (const TuttiOptions *options, GError **error)
@@ -325,7 +337,8 @@ import_cluster (const TuttiOptions *options, GError **error)
        (base = tutti_cluster_load (options->cluster, NULL, error)) == NULL))
     return NULL;
 
-  g_autoptr (TuttiImport) import = tutti_import_new (base);
+  g_autoptr (TuttiImport) import =
+      tutti_import_new (base, paths[1] == NULL && !changes_nodes (&overrides));
   for (; *paths != NULL; paths++)
     if (!tutti_import_read (import, *paths, error))
       return NULL;

@@ -127,13 +127,13 @@ def imported(tutti, tmp_path):
 CASES = {
     "astra switch and ring": (
         astra("Switch, Ring", "8, 4", "400, 50", "900, 1000"),
-        {"nodes": 4, "intra.bandwidth": 400 * GIB, "intra.latency": 1.8e-6, "fabric.dims": [4]},
-        "8 NPUs to a neighbour become one",
+        {"graph.devices": 32, "graph.switches": 4, "graph.devices_per_node": 8},
+        "kept as a graph",
     ),
     "astra block lists": (
-        "---\ntopology:\n- 'Ring'\n- Ring\nnpus_count: [4,\n 8]\nbandwidth: [9,8]\nlatency: [1,1]",
+        "---\ntopology:\n- 'Ring'\n- Ring\nnpus_count: [4,\n 8]\nbandwidth: [8,8]\nlatency: [1,1]",
         {"nodes": 32, "fabric.dims": [4, 8], "fabric.link_bandwidth": 8 * GIB},
-        "the rings differ",
+        "32 NPUs",
     ),
     "astra flow style": (
         "{topology: [Switch], npus_count: [8], bandwidth: [400], latency: [900]}",
@@ -146,11 +146,6 @@ CASES = {
         {"nodes": 32, "fabric.link_bandwidth": 50 * GIB, "fabric.hop_latency": 7e-9},
         "Ring 4 x Ring 8",
     ),
-    "astra tiers": (
-        astra("FullyConnected, Switch, Switch", "4, 2, 3", "100, 50, 10", "1, 500, 1000"),
-        {"intra.kind": "mesh", "fabric.oversubscription": 5, "fabric.hop_latency": 500e-9},
-        "24 NPUs",
-    ),
     "nccl switch": (
         nccl(lambda i: nvlink("a", 5, "0x068000") + nvlink("b", 7, "0x068000")),
         {"intra.kind": "switch", "intra.bandwidth": 12 * 20e9, "nic.bandwidth": 12.5e9},
@@ -160,11 +155,6 @@ CASES = {
         nccl(lambda i: nvlink(i ^ 2, 12)),
         {"intra.kind": "pcie-mix", "intra.island": 2, "intra.pcie.bandwidth": 24e9},
         "renumbered",
-    ),
-    "nccl ring": (
-        nccl(lambda i: nvlink((i + 1) % 4, 3) + nvlink((i - 1) % 4, 3)),
-        {"intra.kind": "mesh", "intra.bandwidth": 2 * 60e9 / 3},
-        "an even mesh with the same 120 GB/s",
     ),
     "nccl pcie": (
         nccl(lambda i: ""),
@@ -269,6 +259,52 @@ def test_a_format(imported, case):
     assert {path: field(cluster, path) for path in fields} == fields
     assert remark in said
     assert imported("\ufeff" + text.replace("\n", "\r\n")) == (cluster, said)
+
+
+NCCL_RING = nccl(lambda i: nvlink((i + 1) % 4, 3) + nvlink((i - 1) % 4, 3))
+ASTRA_TIERS = astra("FullyConnected, Switch, Switch", "4, 2, 3", "100, 50, 10", "1, 500, 1000")
+SLOW_GPU = SIMAI.replace("3 7 200Gbps", "3 7 100Gbps")
+
+
+@pytest.mark.parametrize(
+    ("text", "n_links", "ends", "rate"),
+    [
+        (ASTRA_TIERS, 24 * 3 // 2 + 24 + 24, ("d9", "s13"), 10 * GIB),
+        (astra("Ring, Ring", "4, 8", "9, 8", "1, 1"), 2 * 32, ("d29", "d1"), 8 * GIB),
+        (NCCL_RING, 4, ("d0", "d3"), 60e9),
+        (smi("GPU0 X NV1 NV2", "GPU1 NV1 X SYS", "GPU2 NV2 SYS X"), 2, ("d0", "d2"), 50e9),
+        (SLOW_GPU, 10, ("d3", "s3"), 12.5e9),
+        (SIMAI.replace("7 8 100Gbps", "7 8 50Gbps"), 10, ("s3", "s4"), 6.25e9),
+        (SIMAI.replace("1 6 2", "1 7 2").replace("3 7 2", "3 6 2"), 10, ("d3", "s2"), 25e9),
+        ("3 2 0 0 2 H100\n\n0 1 8Gbps 1us 0\n1 2 8Gbps 1us 0", 2, ("d1", "d2"), 1e9),
+    ],
+    ids="tiers rings nccl smi slow-gpu slow-leaf crossed direct".split(),
+)
+def test_links_that_do_not_fit_like_nodes_are_kept(imported, text, n_links, ends, rate):
+    links = imported(text)[0]["graph"]["links"]
+    (link,) = (link for link in links if (link["from"], link["to"]) == ends)
+    assert (len(links), field(link, "bandwidth")) == (n_links, rate)
+
+
+@pytest.mark.parametrize(
+    ("text", "nodes", "fields", "remark"),
+    [
+        (
+            astra("Switch, Ring", "8, 4", "400, 50", "900, 1000"),
+            4,
+            {"intra.bandwidth": 400 * GIB, "intra.latency": 1.8e-6, "fabric.dims": [4]},
+            "8 NPUs to a neighbour become one",
+        ),
+        (ASTRA_TIERS, 6, {"fabric.oversubscription": 5, "fabric.hop_latency": 500e-9}, "tiers"),
+        (NCCL_RING, 2, {"intra.bandwidth": 2 * 60e9 / 3}, "an even mesh with the same 120 GB/s"),
+        (SLOW_GPU, 2, {"nic.bandwidth": 25e9}, "GPU 0 and its leaf stand for all"),
+    ],
+    ids="ring tiers nccl simai".split(),
+)
+def test_a_number_of_nodes_asks_for_like_nodes(imported, text, nodes, fields, remark):
+    cluster, said = imported(text, options=("--nodes", nodes))
+    assert {path: field(cluster, path) for path in fields} == fields
+    assert remark in said
 
 
 def test_an_astra_ring_takes_its_textbook_time(tutti, imported):

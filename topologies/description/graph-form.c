@@ -4,15 +4,16 @@
 #include "topologies/network/faults.h"
 #include "topologies/network/shortest.h"
 
+const char *const tutti_node_form_keys[] = {
+  "nodes", "devices_per_node", "node_ranges", "intra", "nic", "fabric", NULL,
+};
+
 static void
 refuse_other_form (TuttiReader *top)
 {
-  static const char *const keys[] = { "nodes", "devices_per_node", "intra",
-                                      "nic",   "fabric",           "node_ranges" };
-
-  for (size_t i = 0; i < G_N_ELEMENTS (keys); i++)
-    if (tutti_field_json (top, keys[i]) != NULL)
-      tutti_reader_refuse (top, keys[i],
+  for (const char *const *key = tutti_node_form_keys; *key != NULL; key++)
+    if (tutti_field_json (top, *key) != NULL)
+      tutti_reader_refuse (top, *key,
                            "this cluster is a graph, which takes the place of nodes, "
                            "devices_per_node, node_ranges, intra, nic and fabric; drop the key");
 }

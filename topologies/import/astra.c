@@ -1,5 +1,6 @@
 /* The network file of ASTRA-sim's analytical back end: four YAML lists, with an entry for each
- * dimension. The first dimension becomes the node, and the others the fabric. */
+ * dimension. The first dimension becomes the node, and the others the fabric, or else all become
+ * a graph. */
 #include "base/text/names.h"
 #include "topologies/import/import-private.h"
 #include "topologies/import/yaml.h"
@@ -240,6 +241,57 @@ put_dimensions (TuttiImport *import, const Dimension *dimensions, int n, int n_r
   return TRUE;
 }
 
+/* A torus of one kind of link does, and so does a node whose NPUs each have a link to a switch. */
+static gboolean
+fits_like_nodes (const Dimension *dimensions, int n)
+{
+  gboolean is_torus = are_rings (dimensions, n);
+
+  for (int i = 1; i < n; i++)
+    is_torus &= dimensions[i].bandwidth == dimensions->bandwidth &&
+                dimensions[i].latency == dimensions->latency;
+  return is_torus || ((is_mesh (dimensions) || dimensions->shape == SWITCH) &&
+                      (n == 1 || (n == 2 && dimensions[1].shape == SWITCH)));
+}
+
+/* Joins the NPUs that lie @stride apart from @first on. A switch takes the number @next_switch. */
+static void
+add_row (TuttiLinkList *list, const Dimension *row, int first, int stride, int *next_switch)
+{
+  for (int a = 0; a < row->count; a++) {
+    const int npu = first + a * stride;
+    if (row->shape == SWITCH)
+      tutti_link_list_add (list, npu, *next_switch, row->bandwidth, row->latency);
+    else if (!is_mesh (row))
+      tutti_link_list_add (list, npu, first + (a + 1) % row->count * stride, row->bandwidth,
+                           row->latency);
+    for (int b = a + 1; b < row->count && is_mesh (row); b++)
+      tutti_link_list_add (list, npu, first + b * stride, row->bandwidth, row->latency);
+  }
+  *next_switch += row->shape == SWITCH;
+}
+
+static gboolean
+put_graph (TuttiImport *import, const Dimension *dimensions, int n, int n_ranks)
+{
+  double n_switches = 0, n_links = 0;
+  int next_switch = n_ranks;
+  TuttiLinkList list;
+
+  for (const Dimension *row = dimensions; row < dimensions + n; row++) {
+    n_switches += row->shape == SWITCH ? (double) n_ranks / row->count : 0;
+    n_links += n_ranks * (is_mesh (row) ? (row->count - 1) / 2.0 : 1);
+  }
+  if (!tutti_import_start_graph (import, &list, n_ranks, n_switches, n_links))
+    return FALSE;
+  for (int i = 0, stride = 1; i < n; stride *= dimensions[i++].count)
+    for (int first = 0; first < n_ranks; first++)
+      if (first / stride % dimensions[i].count == 0)
+        add_row (&list, &dimensions[i], first, stride, &next_switch);
+  tutti_import_put_graph (import, &list, dimensions->count);
+  return TRUE;
+}
+
 gboolean
 tutti_import_astra (TuttiImport *import, const char *text, GError **error)
 {
@@ -261,5 +313,8 @@ tutti_import_astra (TuttiImport *import, const char *text, GError **error)
   }
   tutti_import_remark (import, "an ASTRA-sim network, whose GB/s are 2^30 B/s: %d NPUs, %s",
                        (int) n_ranks, shapes->str);
+  if (!fits_like_nodes (network.dimensions, n) &&
+      put_graph (import, network.dimensions, n, (int) n_ranks))
+    return TRUE;
   return put_dimensions (import, network.dimensions, n, (int) n_ranks, error);
 }

@@ -43,6 +43,14 @@ void tutti_import_assume (TuttiImport *import, const char *path, const char *val
                           const char *why);
 void tutti_import_assume_rate (TuttiImport *import, const char *path, double rate, const char *why);
 
+/* For links that do not fit like nodes. Returns: whether they may be kept as a graph, in which case
+ * @list has been started. */
+gboolean tutti_import_start_graph (TuttiImport *import, TuttiLinkList *list, double n_devices,
+                                   double n_switches, double n_links);
+
+/* Finishes @list, which takes the place of all that the file and the base say of nodes. */
+void tutti_import_put_graph (TuttiImport *import, TuttiLinkList *list, int devices_per_node);
+
 /* What the file holds, or what of that the cluster cannot. */
 void tutti_import_remark (TuttiImport *import, const char *format, ...) G_GNUC_PRINTF (2, 3);
 

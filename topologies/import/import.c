@@ -1,4 +1,5 @@
 #include "base/text/file.h"
+#include "topologies/description/graph-form.h"
 #include "topologies/description/node-ranges.h"
 #include "topologies/import/import-private.h"
 
@@ -12,6 +13,7 @@ struct TuttiImport {
   char *file; /* the name of the one being read */
   GPtrArray *remarks;
   cJSON *assumed; /* for each path, its entry in `sources` */
+  gboolean may_be_graph;
 };
 
 static gboolean read_own (TuttiImport *import, const char *text, GError **error);
@@ -172,6 +174,28 @@ tutti_import_remark (TuttiImport *import, const char *format, ...)
   g_ptr_array_add (import->remarks, g_strdup_printf ("%s: %s", import->file, valid));
 }
 
+gboolean
+tutti_import_start_graph (TuttiImport *import, TuttiLinkList *list, double n_devices,
+                          double n_switches, double n_links)
+{
+  if (!import->may_be_graph)
+    return FALSE;
+  if (n_links <= TUTTI_MAX_GRAPH_LINKS &&
+      tutti_link_list_start (list, n_devices, n_switches, NULL)) {
+    tutti_import_remark (import, "its links do not fit like nodes, so they are kept as a graph; "
+                                 "--nodes gives the nearest cluster of like nodes instead");
+    return TRUE;
+  }
+  tutti_import_remark (import, "its links do not fit like nodes, and are too many for a graph");
+  return FALSE;
+}
+
+void
+tutti_import_put_graph (TuttiImport *import, TuttiLinkList *list, int devices_per_node)
+{
+  tutti_import_put (import, "graph", tutti_link_list_finish (list, devices_per_node));
+}
+
 static void
 adopt (TuttiImport *import, const TuttiCluster *cluster)
 {
@@ -235,6 +259,11 @@ assume_if_missing (TuttiImport *import, const char *path, const char *value)
 static void
 complete (TuttiImport *import)
 {
+  if (tutti_json_given (import->json, "graph") != NULL) {
+    for (const char *const *key = tutti_node_form_keys; *key != NULL; key++)
+      tutti_import_drop (import, *key);
+    return;
+  }
   assume_if_missing (import, "nodes", "1");
   assume_if_missing (import, "devices_per_node", "8");
   if (tutti_description_count (import->json, "devices_per_node") > 1) {
@@ -254,7 +283,7 @@ complete (TuttiImport *import)
 }
 
 TuttiImport *
-tutti_import_new (const TuttiCluster *base)
+tutti_import_new (const TuttiCluster *base, gboolean may_be_graph)
 {
   TuttiImport *import = g_new (TuttiImport, 1);
 
@@ -263,6 +292,7 @@ tutti_import_new (const TuttiCluster *base)
                          : cJSON_Parse ("{\"version\": 1, \"name\": null, \"notes\": null}"),
     .remarks = g_ptr_array_new_with_free_func (g_free),
     .assumed = cJSON_CreateObject (),
+    .may_be_graph = may_be_graph,
   };
   return import;
 }
@@ -294,6 +324,10 @@ tutti_import_read (TuttiImport *import, const char *path, GError **error)
                          path);
   g_free (import->file);
   import->file = g_filename_display_basename (path);
+  if (formats[format].read != read_own && tutti_json_given (import->json, "graph") != NULL) {
+    tutti_import_remark (import, "no file can add to a graph, so the earlier one is dropped");
+    tutti_import_drop (import, "graph");
+  }
   if (!formats[format].read (import, text, error))
     return tutti_fail_at (error, "%s: ", path);
   if (formats[format].read != read_own) {

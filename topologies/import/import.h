@@ -9,8 +9,9 @@
 
 typedef struct TuttiImport TuttiImport;
 
-/* @base, which may be NULL, gives what no file says. */
-TuttiImport *tutti_import_new (const TuttiCluster *base);
+/* @base, which may be NULL, gives what no file says. If it @may_be_graph, links that do not fit
+ * like nodes are kept as a graph, to which no further file can add. */
+TuttiImport *tutti_import_new (const TuttiCluster *base, gboolean may_be_graph);
 void tutti_import_free (TuttiImport *import);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiImport, tutti_import_free)
 

@@ -118,10 +118,52 @@ even_out (TuttiImport *import, const TuttiImportedNode *node, const int *island_
   return slowest < fastest ? round (least_total / (island_size - 1) / 1e6) * 1e6 : slowest;
 }
 
+static gboolean
+are_meshes_even (const TuttiImportedNode *node, const int *island_of)
+{
+  double rate = -1;
+
+  for (int a = 0; a < node->n_devices; a++) {
+    for (int b = 0; b < node->n_devices; b++) {
+      if (a == b || island_of[a] != island_of[b])
+        continue;
+      if (rate >= 0 && node->direct[a][b] != rate)
+        return FALSE;
+      rate = node->direct[a][b];
+    }
+  }
+  return TRUE;
+}
+
+/* Several islands are joined by one PCIe switch, as in the kind pcie-mix. */
+static gboolean
+put_graph (TuttiImport *import, const TuttiImportedNode *node, gboolean has_islands)
+{
+  const int n = node->n_devices;
+  TuttiLinkList list;
+
+  if (tutti_import_knows (import, "nodes") ||
+      !tutti_import_start_graph (import, &list, n, has_islands, n * n))
+    return FALSE;
+  for (int a = 0; a < n; a++) {
+    for (int b = a + 1; b < n; b++)
+      if (MAX (node->direct[a][b], node->direct[b][a]) > 0)
+        tutti_link_list_add (&list, a, b, MAX (node->direct[a][b], node->direct[b][a]), 0);
+    if (has_islands)
+      tutti_link_list_add (&list, a, n, node->pcie, 0);
+  }
+  tutti_import_put_graph (import, &list, n);
+  tutti_import_remark (import,
+                       "the graph is one node, without its NICs, and no file gives latencies");
+  if (node->why_links != NULL)
+    tutti_import_remark (import, "its rates are assumed: %s", node->why_links);
+  return TRUE;
+}
+
 static void
 put_meshes (TuttiImport *import, const TuttiImportedNode *node)
 {
-  int island_of[TUTTI_MAX_NODE_DEVICES];
+  int island_of[TUTTI_MAX_NODE_DEVICES] = { 0 };
 
   for (int device = 0; device < node->n_devices; device++)
     island_of[device] = -1;
@@ -134,6 +176,9 @@ put_meshes (TuttiImport *import, const TuttiImportedNode *node)
     put_pcie (import, node);
     return;
   }
+  if (!are_meshes_even (node, island_of) &&
+      put_graph (import, node, islands.largest < node->n_devices))
+    return;
   tutti_import_kind (import, "intra", islands.largest < node->n_devices ? "pcie-mix" : "mesh");
   put_link_rate (import, even_out (import, node, island_of, islands.largest), node->why_links);
   if (islands.largest == node->n_devices)

@@ -1,5 +1,5 @@
 /* SimAI's topology text: counts, the switches' ids, and a link a line. GPUs come first, then
- * NVSwitches. The links of GPU 0 and of its leaf stand for all. */
+ * NVSwitches. Where all are alike, the links of GPU 0 and of its leaf stand for all. */
 #include "topologies/import/import-private.h"
 
 enum { N_IDS, PER_SERVER, N_NVSWITCHES, N_SWITCHES, N_LINKS, N_COUNTS };
@@ -42,8 +42,8 @@ read_counts (Graph *graph, char **words, GError **error)
       return FALSE;
   graph->first_switch = counts[N_IDS] - counts[N_SWITCHES];
   graph->n_gpus = graph->first_switch - counts[N_NVSWITCHES];
-  return (graph->n_gpus > 0 && counts[PER_SERVER] > 0 && graph->n_gpus % counts[PER_SERVER] == 0) ||
-         tutti_refuse (error, "%d GPUs do not fill servers of %d", graph->n_gpus,
+  return (graph->n_gpus > 0 && counts[PER_SERVER] > 0) ||
+         tutti_refuse (error, "it counts %d GPUs, in servers of %d", graph->n_gpus,
                        counts[PER_SERVER]);
 }
 
@@ -92,6 +92,8 @@ read_graph (Graph *graph, const char *text, GError **error)
     g_auto (GStrv) words = tutti_text_words (lines[i], " \t");
     if (words[0] == NULL)
       continue;
+    /* Without switches, their line is empty. */
+    n_read += n_read == 1 && graph->n_gpus == graph->counts[N_IDS];
     if (n_read == 0 && g_strv_length (words) < N_COUNTS)
       return tutti_refuse (error, "line %d: it needs %d counts", i + 1, N_COUNTS);
     if (!(n_read == 0   ? read_counts (graph, words, error)
@@ -107,6 +109,14 @@ read_graph (Graph *graph, const char *text, GError **error)
                        graph->counts[N_LINKS], graph->links->len);
 }
 
+static void
+add_link (Bundle *bundle, const Link *link, int peer)
+{
+  bundle->rate += link->rate;
+  bundle->delay = MAX (bundle->delay, link->delay);
+  bundle->first_peer = bundle->n_links++ == 0 ? peer : bundle->first_peer;
+}
+
 /* The links between @id and the ids from @first up to @end. */
 static Bundle
 bundle_of (const Graph *graph, int id, int first, int end)
@@ -116,11 +126,8 @@ bundle_of (const Graph *graph, int id, int first, int end)
   for (guint i = 0; i < graph->links->len; i++) {
     const Link *link = &g_array_index (graph->links, Link, i);
     const int peer = link->low == id ? link->high : link->high == id ? link->low : -1;
-    if (peer < first || peer >= end)
-      continue;
-    bundle.rate += link->rate;
-    bundle.delay = MAX (bundle.delay, link->delay);
-    bundle.first_peer = bundle.n_links++ == 0 ? peer : bundle.first_peer;
+    if (peer >= first && peer < end)
+      add_link (&bundle, link, peer);
   }
   return bundle;
 }
@@ -150,6 +157,92 @@ put_fabric (TuttiImport *import, const Graph *graph, Bundle nic)
     tutti_import_remark (import, "a GPU's links to %d leaves become one", nic.n_links);
 }
 
+/* A GPU's links to NVSwitches, and to leaves; or a leaf's to GPUs, and to other switches. */
+typedef struct {
+  Bundle inner, outer;
+} Bundles;
+
+static gboolean
+bundles_equal (Bundle a, Bundle b)
+{
+  return a.rate == b.rate && a.delay == b.delay && a.n_links == b.n_links;
+}
+
+/* Returns: whether each NVSwitch serves one server, and only leaves and spines are joined else. */
+static gboolean
+sum_links (const Graph *graph, Bundles *sums)
+{
+  const Link *links = (const Link *) graph->links->data;
+  const int per_server = graph->counts[PER_SERVER];
+  gboolean fits = TRUE;
+
+  for (guint i = 0; i < graph->links->len; i++) {
+    const int low = links[i].low, high = links[i].high;
+    const gboolean is_inner = high < graph->first_switch;
+    add_link (is_inner ? &sums[low].inner : &sums[low].outer, &links[i], high);
+    add_link (low < graph->n_gpus ? &sums[high].inner : &sums[high].outer, &links[i], low);
+    fits &= high >= graph->n_gpus && (low < graph->n_gpus || low >= graph->first_switch) &&
+            (!is_inner || sums[high].inner.first_peer / per_server == low / per_server);
+  }
+  for (guint i = 0; i < graph->links->len; i++)
+    if (links[i].low >= graph->first_switch)
+      fits &= (sums[links[i].low].inner.n_links > 0) != (sums[links[i].high].inner.n_links > 0);
+  return fits;
+}
+
+/* Whether GPU 0 and its leaf are like all others, and every spine joins all leaves. */
+static gboolean
+fits_like_nodes (const Graph *graph)
+{
+  const int n_ids = graph->counts[N_IDS], per_server = graph->counts[PER_SERVER];
+  g_autofree Bundles *sums = g_new0 (Bundles, n_ids + 1);
+
+  if (!sum_links (graph, sums) || graph->n_gpus % per_server != 0 ||
+      (per_server > 1 && sums[0].inner.n_links == 0))
+    return FALSE;
+  for (int gpu = 0; gpu < graph->n_gpus; gpu++)
+    if (!bundles_equal (sums[gpu].inner, sums[0].inner) ||
+        !bundles_equal (sums[gpu].outer, sums[0].outer) ||
+        sums[gpu].inner.first_peer != sums[gpu - gpu % per_server].inner.first_peer)
+      return FALSE;
+  if (sums[0].outer.n_links != 1)
+    return sums[0].outer.n_links == 0 && graph->n_gpus == per_server;
+
+  const Bundles leaf = sums[sums[0].outer.first_peer];
+  const int rails =
+      per_server > 1 && sums[1].outer.first_peer != sums[0].outer.first_peer ? per_server : 1;
+  const int span = leaf.inner.n_links * rails, n_leaves = graph->n_gpus / leaf.inner.n_links;
+  gboolean fits = span % per_server == 0 && graph->n_gpus % span == 0 &&
+                  (n_leaves == 1 || leaf.outer.n_links > 0);
+  for (int gpu = 0; gpu < graph->n_gpus && fits; gpu++) {
+    const int own = sums[gpu].outer.first_peer;
+    fits = own == sums[gpu - gpu % span + gpu % rails].outer.first_peer &&
+           bundles_equal (sums[own].inner, leaf.inner) &&
+           bundles_equal (sums[own].outer, leaf.outer);
+  }
+  for (int id = graph->first_switch; id < n_ids; id++)
+    fits &= sums[id].inner.n_links > 0 || sums[id].outer.n_links % MAX (n_leaves, 1) == 0;
+  return fits;
+}
+
+static gboolean
+put_graph (TuttiImport *import, const Graph *graph)
+{
+  const int per_server = graph->counts[PER_SERVER];
+  TuttiLinkList list;
+
+  if (!tutti_import_start_graph (import, &list, graph->n_gpus, graph->counts[N_IDS] - graph->n_gpus,
+                                 graph->links->len))
+    return FALSE;
+  for (guint i = 0; i < graph->links->len; i++) {
+    const Link *link = &g_array_index (graph->links, Link, i);
+    tutti_link_list_add (&list, link->low, link->high, link->rate, link->delay);
+  }
+  tutti_import_put_graph (import, &list, graph->n_gpus % per_server == 0 ? per_server : 1);
+  tutti_import_remark (import, "no packet is lost");
+  return TRUE;
+}
+
 gboolean
 tutti_import_simai (TuttiImport *import, const char *text, GError **error)
 {
@@ -162,10 +255,15 @@ tutti_import_simai (TuttiImport *import, const char *text, GError **error)
   const int *counts = graph.counts, n_servers = graph.n_gpus / counts[PER_SERVER];
   const Bundle port = bundle_of (&graph, 0, graph.n_gpus, graph.first_switch);
   const Bundle nic = bundle_of (&graph, 0, graph.first_switch, counts[N_IDS]);
-  if ((counts[PER_SERVER] > 1 && port.rate == 0) || (n_servers > 1 && nic.rate == 0))
-    return tutti_refuse (error, "GPU 0 needs a link to an NVSwitch, and one to a leaf");
   tutti_import_remark (import, "a SimAI topology: %d GPUs, %d NVSwitches, %d switches, %d links",
                        graph.n_gpus, counts[N_NVSWITCHES], counts[N_SWITCHES], counts[N_LINKS]);
+  if (!fits_like_nodes (&graph) && put_graph (import, &graph))
+    return TRUE;
+  if (graph.n_gpus % counts[PER_SERVER] != 0)
+    return tutti_refuse (error, "%d GPUs do not fill servers of %d", graph.n_gpus,
+                         counts[PER_SERVER]);
+  if ((counts[PER_SERVER] > 1 && port.rate == 0) || (n_servers > 1 && nic.rate == 0))
+    return tutti_refuse (error, "GPU 0 needs a link to an NVSwitch, and one to a leaf");
   tutti_import_remark (import, "GPU 0 and its leaf stand for all, and no packet is lost");
   tutti_import_number (import, "nodes", n_servers);
   tutti_import_number (import, "devices_per_node", counts[PER_SERVER]);
