@@ -9,6 +9,7 @@
 #include "cli/options/values.h"
 #include "cli/output/console.h"
 #include "cli/output/drawing.h"
+#include "cli/output/platform.h"
 #include "topologies/description/graph-form.h"
 #include "topologies/description/load.h"
 #include "topologies/generate/generate.h"
@@ -283,11 +284,14 @@ show (const TuttiCluster *cluster, const TuttiTable *groups, TuttiFormat format,
 static gboolean
 save (const TuttiCluster *cluster, const char *path, GError **error)
 {
-  if (!tutti_has_extension (path, ".svg"))
+  const gboolean is_picture = tutti_has_extension (path, ".svg");
+
+  if (!is_picture && !tutti_has_extension (path, ".xml"))
     return tutti_json_save (cluster->json, path, error);
 
-  g_autofree char *picture = tutti_cluster_draw (cluster);
-  return tutti_file_replace (path, picture, strlen (picture), error);
+  g_autofree char *text =
+      is_picture ? tutti_cluster_draw (cluster) : tutti_cluster_platform (cluster, error);
+  return text != NULL && tutti_file_replace (path, text, strlen (text), error);
 }
 
 /* Whether the arguments are other tools' files, or "import" and those. */
@@ -420,11 +424,10 @@ const TuttiCommand tutti_topo_command = {
 .arguments = "[NAME|FILE | import FILE... | generate NETWORK SIZES]",
     .summary =
         "List the presets, or show a cluster. --format json prints its file, and -o writes that;\n"
-        "-o FILE.svg draws it. It imports ASTRA-sim network files, NCCL topology XML, the output "
-        "of\n"
-        "`nvidia-smi topo -m`, Slurm's topology.conf, rank tables and SimAI topologies; --cluster\n"
-        "then gives what they leave unsaid. It generates a torus, mesh, hypercube, hyperx,\n"
- "dragonfly, fat-tree or rails, as in `tutti topo generate torus 4x4x4`.",
+        "-o FILE.svg draws it, and -o FILE.xml writes a SimGrid platform. It imports those, ASTRA-sim\n"
+        "network files, NCCL topology XML, the output of `nvidia-smi topo -m`, Slurm's topology.conf,\n"
+        "rank tables and SimAI topologies; --cluster then gives what they leave unsaid. It generates a\n"
+        "torus, mesh, hypercube, hyperx, dragonfly, fat-tree or rails: `topo generate torus 4x4x4`.",
     .groups = TUTTI_OPTIONS_CLUSTER | TUTTI_OPTIONS_FORMAT | TUTTI_OPTIONS_OUTPUT |
               TUTTI_OPTIONS_ARGUMENTS,
 .own = {

@@ -32,8 +32,8 @@ put_end (const TuttiLinkList *list, cJSON *link, const char *key, int vertex)
   cJSON_AddStringToObject (link, key, name);
 }
 
-void
-tutti_link_list_add (TuttiLinkList *list, int a, int b, double bandwidth, double latency)
+static void
+add (TuttiLinkList *list, int a, int b, double bandwidth, double latency, gboolean is_one_way)
 {
   if (++list->n_links > TUTTI_MAX_GRAPH_LINKS)
     return;
@@ -45,7 +45,28 @@ tutti_link_list_add (TuttiLinkList *list, int a, int b, double bandwidth, double
   put_end (list, link, "to", b);
   cJSON_AddStringToObject (link, "bandwidth", rate);
   cJSON_AddStringToObject (link, "latency", time);
+  if (is_one_way)
+    cJSON_AddTrueToObject (link, "one_way");
   cJSON_AddItemToArray (list->links, link);
+}
+
+void
+tutti_link_list_add (TuttiLinkList *list, int a, int b, double bandwidth, double latency)
+{
+  add (list, a, b, bandwidth, latency, FALSE);
+}
+
+void
+tutti_link_list_add_graph (TuttiLinkList *list, const TuttiGraph *graph)
+{
+  for (int i = 0; i < graph->n_edges; i++) {
+    const TuttiEdge *edge = &graph->edges[i];
+    const int back = tutti_graph_find_edge (graph, edge->to, edge->from);
+    const gboolean is_one_way = back < 0 || graph->edges[back].latency != edge->latency ||
+                                graph->edges[back].link.bandwidth != edge->link.bandwidth;
+    if (is_one_way || edge->from < edge->to)
+      add (list, edge->from, edge->to, edge->link.bandwidth, edge->latency, is_one_way);
+  }
 }
 
 gboolean

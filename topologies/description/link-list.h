@@ -17,6 +17,7 @@ gboolean tutti_link_list_start (TuttiLinkList *list, double n_devices, double n_
 
 /* Past the limit, links are only counted, and the check fails. */
 void tutti_link_list_add (TuttiLinkList *list, int a, int b, double bandwidth, double latency);
+void tutti_link_list_add_graph (TuttiLinkList *list, const TuttiGraph *graph);
 gboolean tutti_link_list_check (const TuttiLinkList *list, GError **error);
 
 /* Call it in any case. Returns: (transfer full): the value of `graph`. */

@@ -9,6 +9,7 @@
 
 gboolean tutti_import_astra (TuttiImport *import, const char *text, GError **error);
 gboolean tutti_import_nccl (TuttiImport *import, const char *text, GError **error);
+gboolean tutti_import_platform (TuttiImport *import, const char *text, GError **error);
 gboolean tutti_import_ranks (TuttiImport *import, const char *text, GError **error);
 gboolean tutti_import_simai (TuttiImport *import, const char *text, GError **error);
 gboolean tutti_import_slurm (TuttiImport *import, const char *text, GError **error);

@@ -26,6 +26,7 @@ static const struct {
   { "\"\\w*(server|group|rank|device|peer)_?list\"\\s*:", tutti_import_ranks },
   { "(^|[{,])\\h*[\"']?npus_count[\"']?\\h*:", tutti_import_astra },
   { "\\A(?>\\s*(//|```).*){0,99}\\s*\\{", read_own },
+  { "<platform[\\s>]", tutti_import_platform },
   { "\\A\\s*<", tutti_import_nccl },
   { "^[^#\\r\\n]*\\b(Switch|Block|Ring)Name\\h*=", tutti_import_slurm },
   { "^\\h*[\"']?topology[\"']?\\h*:", tutti_import_astra },
@@ -318,10 +319,11 @@ tutti_import_read (TuttiImport *import, const char *path, GError **error)
   if (text[strspn (text, " \t\r\n")] == '\0')
     return tutti_refuse (error, "%s: the file is empty", path);
   if (format < 0)
-    return tutti_refuse (error,
-                         "%s: not an ASTRA-sim network file, NCCL topology XML, `nvidia-smi topo "
-                         "-m` output, Slurm topology.conf, rank table or SimAI topology",
-                         path);
+    return tutti_refuse (
+        error,
+        "%s: not an ASTRA-sim network file, NCCL topology XML, `nvidia-smi topo "
+        "-m` output, Slurm topology.conf, rank table, SimAI topology or SimGrid platform",
+        path);
   g_free (import->file);
   import->file = g_filename_display_basename (path);
   if (formats[format].read != read_own && tutti_json_given (import->json, "graph") != NULL) {

@@ -2,15 +2,11 @@
  * with, which are already below the nominal ones. */
 #include "base/core/arith.h"
 #include "topologies/import/import-private.h"
+#include "topologies/import/xml.h"
 
-#include <libxml/parser.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { MAX_BYTES = 8 << 20 };
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC (xmlDoc, xmlFreeDoc)
 
 typedef struct {
   const xmlNode *pci, *gpu; /* the latter is NULL in hints */
@@ -31,36 +27,19 @@ typedef struct {
   GError *error;
 } Machine;
 
-static gboolean
-is_element (const xmlNode *node, const char *name)
-{
-  return node->type == XML_ELEMENT_NODE && xmlStrcasecmp (node->name, (const xmlChar *) name) == 0;
-}
-
 static const xmlNode *
 first_child (const xmlNode *node, const char *name)
 {
-  for (node = node->children; node != NULL && !is_element (node, name);)
+  for (node = node->children; node != NULL && !tutti_xml_is (node, name);)
     node = node->next;
   return node;
-}
-
-/* Returns: "" if it is absent. */
-static const char *
-attribute (const xmlNode *node, const char *name)
-{
-  for (const xmlAttr *each = node->properties; each != NULL; each = each->next)
-    if (xmlStrcasecmp (each->name, (const xmlChar *) name) == 0 && each->children != NULL &&
-        each->children->content != NULL)
-      return (const char *) each->children->content;
-  return "";
 }
 
 /* Returns: 0 if it is absent. */
 static double
 number_of (Machine *machine, const xmlNode *node, const char *name)
 {
-  const char *text = attribute (node, name);
+  const char *text = tutti_xml_attribute (node, name);
   char *end = NULL;
   const double value = g_ascii_strtod (text, &end);
 
@@ -76,13 +55,13 @@ number_of (Machine *machine, const xmlNode *node, const char *name)
 static gboolean
 has_class (const xmlNode *node, const char *name, const char *prefix)
 {
-  return g_ascii_strncasecmp (attribute (node, name), prefix, strlen (prefix)) == 0;
+  return g_ascii_strncasecmp (tutti_xml_attribute (node, name), prefix, strlen (prefix)) == 0;
 }
 
 static double
 pcie_rate (Machine *machine, const xmlNode *pci)
 {
-  const double transfers = g_ascii_strtod (attribute (pci, "link_speed"), NULL);
+  const double transfers = g_ascii_strtod (tutti_xml_attribute (pci, "link_speed"), NULL);
   const double width = number_of (machine, pci, "link_width");
   const double a_lane = transfers == 2.5                    ? 0.1875
                         : transfers == 5                    ? 0.375
@@ -106,7 +85,7 @@ add_nic (Machine *machine, const xmlNode *nic, double pcie)
   Port port = { .pcie = pcie };
 
   for (const xmlNode *net = nic != NULL ? nic->children : NULL; net != NULL; net = net->next) {
-    if (!is_element (net, "net"))
+    if (!tutti_xml_is (net, "net"))
       continue;
     port.speed = number_of (machine, net, "speed") * 1e6 / 8;
     port.is_direct = number_of (machine, net, "gdr") > 0;
@@ -121,9 +100,9 @@ static void
 walk (Machine *machine, const xmlNode *parent, Gpu above)
 {
   for (const xmlNode *node = parent->children; node != NULL; node = node->next) {
-    if (is_element (node, "nic") && is_element (parent, "cpu"))
+    if (tutti_xml_is (node, "nic") && tutti_xml_is (parent, "cpu"))
       add_nic (machine, node, 0);
-    if (!is_element (node, "pci"))
+    if (!tutti_xml_is (node, "pci"))
       continue;
 
     Gpu here = { node, first_child (node, "gpu"), above.pcie_switch,
@@ -134,7 +113,7 @@ walk (Machine *machine, const xmlNode *parent, Gpu above)
     else if (first_child (node, "nic") != NULL || has_class (node, "class", "0x02"))
       add_nic (machine, first_child (node, "nic"), here.pcie);
     else if (first_child (node, "pci") == NULL)
-      machine->n_unknown += *attribute (node, "class") == '\0';
+      machine->n_unknown += *tutti_xml_attribute (node, "class") == '\0';
     else if (above.pcie_switch < 0)
       here = (Gpu){ .pcie_switch = machine->n_switches++, .pcie = INFINITY, .uplink = here.pcie };
     walk (machine, node, here);
@@ -144,8 +123,9 @@ walk (Machine *machine, const xmlNode *parent, Gpu above)
 static double
 link_rate (Machine *machine, const xmlNode *gpu, const xmlNode *link)
 {
-  if (is_element (link, "xgmi")) {
-    const char *chip = attribute (gpu, "gcn") + strspn (attribute (gpu, "gcn"), "gfx");
+  if (tutti_xml_is (link, "xgmi")) {
+    const char *chip =
+        tutti_xml_attribute (gpu, "gcn") + strspn (tutti_xml_attribute (gpu, "gcn"), "gfx");
     return g_str_has_prefix (chip, "94") || g_str_has_prefix (chip, "95")     ? 48e9
            : g_str_has_prefix (chip, "90a") || g_str_has_prefix (chip, "910") ? 36e9
                                                                               : 24e9;
@@ -163,8 +143,9 @@ static int
 find_device (const Machine *machine, const char *bus_id)
 {
   for (guint i = 0; i < machine->devices->len; i++)
-    if (g_ascii_strcasecmp (attribute (g_array_index (machine->devices, Gpu, i).pci, "busid"),
-                            bus_id) == 0)
+    if (g_ascii_strcasecmp (
+            tutti_xml_attribute (g_array_index (machine->devices, Gpu, i).pci, "busid"), bus_id) ==
+        0)
       return (int) i;
   return -1;
 }
@@ -175,16 +156,16 @@ add_device (Machine *machine, int index, TuttiImportedNode *node)
   const Gpu *device = &g_array_index (machine->devices, Gpu, index);
 
   node->pcie_switch[index] = device->pcie_switch;
-  if (*attribute (device->pci, "link_speed") == '\0')
+  if (*tutti_xml_attribute (device->pci, "link_speed") == '\0')
     node->why_pcie = "the file gives no link_speed, and NCCL then reckons with PCIe 3";
   node->pcie = least_of (node->pcie, device->pcie);
   node->uplink = device->uplink > 0 ? least_of (node->uplink, device->uplink) : node->uplink;
   for (const xmlNode *link = device->gpu != NULL ? device->gpu->children : NULL; link != NULL;
        link = link->next) {
-    if (!is_element (link, "nvlink") && !is_element (link, "xgmi"))
+    if (!tutti_xml_is (link, "nvlink") && !tutti_xml_is (link, "xgmi"))
       continue;
     const double rate = number_of (machine, link, "count") * link_rate (machine, device->gpu, link);
-    const int peer = find_device (machine, attribute (link, "target"));
+    const int peer = find_device (machine, tutti_xml_attribute (link, "target"));
     machine->n_links++;
     if (has_class (link, "tclass", "0x068000"))
       node->port[index] += rate;
@@ -199,8 +180,8 @@ static int
 compare_devices (const void *a, const void *b)
 {
   const xmlNode *x = ((const Gpu *) a)->gpu, *y = ((const Gpu *) b)->gpu;
-  const long first = x != NULL ? strtol (attribute (x, "dev"), NULL, 10) : G_MAXLONG;
-  const long second = y != NULL ? strtol (attribute (y, "dev"), NULL, 10) : G_MAXLONG;
+  const long first = x != NULL ? strtol (tutti_xml_attribute (x, "dev"), NULL, 10) : G_MAXLONG;
+  const long second = y != NULL ? strtol (tutti_xml_attribute (y, "dev"), NULL, 10) : G_MAXLONG;
 
   return TUTTI_COMPARE (first, second);
 }
@@ -281,9 +262,10 @@ walk_first_host (TuttiImport *import, Machine *machine, const xmlNode *system)
   gboolean has_others = FALSE;
 
   for (const xmlNode *cpu = first; cpu != NULL; cpu = cpu->next) {
-    if (!is_element (cpu, "cpu"))
+    if (!tutti_xml_is (cpu, "cpu"))
       continue;
-    if (!g_str_equal (attribute (cpu, "host_hash"), attribute (first, "host_hash"))) {
+    if (!g_str_equal (tutti_xml_attribute (cpu, "host_hash"),
+                      tutti_xml_attribute (first, "host_hash"))) {
       has_others = TRUE;
       continue;
     }
@@ -362,23 +344,12 @@ read_system (TuttiImport *import, const xmlNode *system, GError **error)
 gboolean
 tutti_import_nccl (TuttiImport *import, const char *text, GError **error)
 {
-  const int options = XML_PARSE_NONET | XML_PARSE_NOERROR | XML_PARSE_NOWARNING |
-                      XML_PARSE_IGNORE_ENC | XML_PARSE_BIG_LINES;
+  g_autoptr (xmlDoc) document = tutti_xml_parse (text, error);
+  if (document == NULL)
+    return FALSE;
 
-  if (strlen (text) > MAX_BYTES)
-    return tutti_refuse (error, "larger than the limit of 8 MiB for a topology in XML");
-  if (strstr (text, "<!ENTITY") != NULL)
-    return tutti_refuse (error, "a topology file declares no entities; remove its DOCTYPE");
-
-  g_autoptr (xmlDoc) document = xmlReadMemory (text, (int) strlen (text), NULL, "UTF-8", options);
   const xmlNode *root = xmlDocGetRootElement (document);
-  if (root == NULL) {
-    const xmlError *fault = xmlGetLastError ();
-    g_autofree char *why = g_strdup (fault != NULL ? fault->message : "");
-    return tutti_refuse (error, "line %d: not well-formed XML: %s", fault != NULL ? fault->line : 1,
-                         g_strchomp (g_strdelimit (why, "\n", ' ')));
-  }
-  if (!is_element (root, "system"))
+  if (!tutti_xml_is (root, "system"))
     return tutti_refuse (error,
                          "its root is <%.40s>, but that of a topology, which NCCL_TOPO_DUMP_FILE "
                          "gives, is <system>",

@@ -148,6 +148,13 @@ def test_a_switch_as_a_graph_trains_as_fast_as_a_node(tutti, graph, cluster):
     assert steps[0] == approx(steps[1], rel=0.02)
 
 
+def test_a_workload_replays(tutti, graph, tmp_path):
+    layer = "layer -1 0 NONE 0 0 NONE 0 0 ALLREDUCE 100000000 0"
+    (tmp_path / "work.txt").write_text(f"DATA\n1\n{layer}\n")
+    options = ("--cluster", graph(4, ring(4, one_way=True)), "--algo", "ring")
+    assert tutti.result("replay", "work.txt", *options)["time_us"] == approx(2 * 3 / 4 * 4000)
+
+
 def test_a_job_may_take_the_first_devices(tutti, graph):
     options = ("--cluster", graph(6, ring(6, one_way=True, latency="1 ms")), "--op", "sendrecv")
     rows = tutti.results("sweep", *options, "--bytes", "1KB", "--nodes", "2,6")
