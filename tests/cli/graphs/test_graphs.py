@@ -155,6 +155,12 @@ def test_a_workload_replays(tutti, graph, tmp_path):
     assert tutti.result("replay", "work.txt", *options)["time_us"] == approx(2 * 3 / 4 * 4000)
 
 
+def test_calibrate_needs_nodes(tutti, graph, tmp_path):
+    (tmp_path / "m.csv").write_text("op,nodes,devices_per_node,bytes,time_us\nallreduce,4,1,64,9\n")
+    path = graph(4, ring(4), {"library": "nccl"})
+    assert "a cluster of nodes" in tutti.refuses("calibrate", "m.csv", "--cluster", path)
+
+
 def test_a_job_may_take_the_first_devices(tutti, graph):
     options = ("--cluster", graph(6, ring(6, one_way=True, latency="1 ms")), "--op", "sendrecv")
     rows = tutti.results("sweep", *options, "--bytes", "1KB", "--nodes", "2,6")
