@@ -6,15 +6,20 @@ tutti_layer(topologies tutti_base PkgConfig::LIBXML2 PkgConfig::YAML PkgConfig::
 # The run-time libraries never call network/max-flow.c, and so must not load igraph and its BLAS.
 target_link_options(tutti_topologies INTERFACE LINKER:--as-needed)
 
-# Each presets/NAME.json is built in as the preset NAME.
-file(GLOB presets CONFIGURE_DEPENDS presets/*.json)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${presets})
-foreach(preset ${presets})
-  get_filename_component(name ${preset} NAME_WE)
-  file(READ ${preset} bytes HEX)
-  string(REGEX REPLACE "(..)" "\\\\x\\1" bytes ${bytes})
-  string(APPEND preset_names "  \"${name}\",\n")
-  string(APPEND preset_texts "  \"${bytes}\",\n")
-endforeach()
-configure_file(presets/presets.c.in presets.c @ONLY)
-target_sources(tutti_topologies PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/presets.c)
+# Builds in each FOLDER/NAME.json, as the text of NAME in tutti_KIND_names and tutti_KIND_texts.
+function(build_in kind folder)
+  file(GLOB files CONFIGURE_DEPENDS ${folder}/*.json)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  foreach(file ${files})
+    get_filename_component(name ${file} NAME_WE)
+    file(READ ${file} bytes HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes ${bytes})
+    string(APPEND names "  \"${name}\",\n")
+    string(APPEND texts "  \"${bytes}\",\n")
+  endforeach()
+  configure_file(presets/presets.c.in ${kind}.c @ONLY)
+  target_sources(tutti_topologies PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${kind}.c)
+endfunction()
+
+build_in(preset presets)
+build_in(fitted presets/costs)

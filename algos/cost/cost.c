@@ -40,15 +40,15 @@ tutti_cost_rounds (TuttiCost *cost, double n, int distance, double bytes, gboole
   const int size = cost->profile->layout->levels[cost->level].widest;
   const int peers = distance == TUTTI_TO_ALL ? size - 1 : MAX (cost->rings, 1);
   const TuttiCosts *device = cost->device;
+  const double per_peer = device->per_peer + pattern->leaves_domain * device->per_far_peer;
   const double issuing =
-      peers * (2 * device->operation + device->per_peer) + device->group + reduces * device->kernel;
+      peers * (2 * device->operation + per_peer) + device->group + reduces * device->kernel;
   const gboolean on_host = cost->profile->team->cluster->host.cores > 0;
   const double reducing = reduces && !on_host ? tutti_time_at (bytes, cost->device->reduce) : 0;
   const TuttiTransferOverhead *extra =
       pattern->leaves_domain ? &cost->device->between : &cost->device->inside;
-  /* In rounds, the peers inside a node share the device's channels. */
-  const int streams = device->group > 0 && !pattern->leaves_domain ? 1 : MAX (peers, 1);
-  double wire = tutti_time_at (bytes / streams, extra->rate);
+  const double each = bytes / MAX (peers, 1);
+  double wire = tutti_time_at (each, tutti_transfer_rate (extra, each));
 
   for (int class = 0; class < TUTTI_N_LINK_CLASSES; class ++) {
     const double seconds =
@@ -66,8 +66,7 @@ tutti_cost_rounds (TuttiCost *cost, double n, int distance, double bytes, gboole
   /* Over many rounds the data passes fast and slow hops in turn. */
   const TuttiDelay delay = { n > 1 ? pattern->mean_latency : pattern->max_latency,
                              pattern->max_ramp };
-  const double moving =
-      issuing + tutti_transfer_latency (cost->device, extra, delay, bytes / MAX (peers, 1)) + wire;
+  const double moving = issuing + tutti_transfer_latency (cost->device, extra, delay, each) + wire;
   cost->seconds += n * (moving + reducing);
   cost->turn += n * moving + (n - 1) * reducing;
 }

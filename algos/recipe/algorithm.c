@@ -1,4 +1,5 @@
 #include "algos/recipe/algorithm.h"
+#include "algos/channels/sends.h"
 #include "algos/templates/template.h"
 #include "base/core/arith.h"
 #include "base/core/error.h"
@@ -97,19 +98,23 @@ settle_parameters (TuttiRecipe *recipe, GError **error)
 
 /* A round is one call of the library's sends and receives, and pays what such a call does. */
 static TuttiCosts
-costs_of_rounds (const TuttiCluster *cluster)
+costs_of_rounds (const TuttiTeam *team)
 {
+  const TuttiCluster *cluster = team->cluster;
   const TuttiCosts *device = &cluster->device.costs[TUTTI_ENGINE_ROUNDS];
   const TuttiMethod *p2p = &cluster->vendor.methods[TUTTI_METHOD_P2P];
-
-  return (TuttiCosts){ .floor = device->floor,
+  TuttiCosts costs = { .floor = device->floor,
                        .reduce = device->reduce,
                        .copy = device->copy,
                        .inside = p2p->inside,
                        .between = p2p->between,
                        .group = device->launch + p2p->launch,
                        .per_peer = p2p->per_peer,
+                       .per_far_peer = p2p->proxy,
                        .kernel = device->launch };
+
+  tutti_nccl_share_channels (team, &costs);
+  return costs;
 }
 
 /* A GPU has no AICPU, which is the engine of any plan that was made with no library in mind. */
@@ -132,7 +137,7 @@ settle_choice (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
   if (choice->matcher == TUTTI_MATCHER_DEFAULT)
     choice->matcher = tutti_matcher_default (cluster);
   choice->engine = settle_engine (recipe);
-  recipe->costs = choice->engine == TUTTI_ENGINE_ROUNDS ? costs_of_rounds (cluster)
+  recipe->costs = choice->engine == TUTTI_ENGINE_ROUNDS ? costs_of_rounds (recipe->team)
                                                         : cluster->device.costs[choice->engine];
   if (choice->split < 0 || choice->split > 1)
     return tutti_refuse (error, "the split must be from 0 to 1, not %g", choice->split);

@@ -7,6 +7,7 @@
 #include "cli/output/results.h"
 #include "cli/report/report.h"
 #include "sim/predict/simulate.h"
+#include "topologies/description/fitted.h"
 
 static gboolean
 simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how, TuttiTable *table,
@@ -30,6 +31,20 @@ simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how,
   return TRUE;
 }
 
+static void
+note_missing_costs (const TuttiStudy *study)
+{
+  const TuttiCluster *cluster = study->cluster;
+
+  if (tutti_target_is_gpu (study->limits.target) &&
+      cluster->device.costs[TUTTI_ENGINE_FUSED].launch == 0 &&
+      tutti_json_given (cluster->json, "costs") == NULL &&
+      tutti_fitted_costs_name (cluster) != NULL)
+    tutti_note ("this cluster has no costs of its library, so real calls take longer; for those "
+                "measured elsewhere, add \"costs\": \"%s\" to its file",
+                tutti_fitted_costs_name (cluster));
+}
+
 static gboolean
 run_sim (TuttiOptions *options, GError **error)
 {
@@ -49,6 +64,7 @@ run_sim (TuttiOptions *options, GError **error)
                          "--op and one size in --bytes",
                          study->cases->len);
 
+  note_missing_costs (study);
   g_autoptr (TuttiTable) table = tutti_results_new ();
   g_autoptr (GString) explanations = g_string_new (NULL);
   for (guint i = 0; i < study->cases->len; i++) {

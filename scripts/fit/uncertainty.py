@@ -12,7 +12,6 @@ that adds beyond a cluster's own calibration. Other scripts can call `derive_and
 
 import argparse
 import csv
-import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,9 +26,9 @@ Points: TypeAlias = NDArray[Any]
 DEFAULT_FILE = Path(__file__).resolve().parents[2] / "topologies/cluster/uncertainty.c"
 LONG_BYTES = 16 << 20
 SENDS = ("alltoall", "alltoallv", "alltoallvc", "sendrecv")
-TAIL = 0.1
-ERRORS = np.geomspace(0.01, 2.5, 80)
-POWERS = np.linspace(1, 3, 9)
+INSIDE = 0.8
+# Rows with a smaller or larger share of latency show the errors of bandwidth or of latency alone.
+MOSTLY_BANDWIDTH, MOSTLY_LATENCY = 0.25, 0.6
 COVERED_SCALES = 0.95
 # No published measurement gives these two.
 OWN_ALGORITHMS = 1.15
@@ -84,34 +83,34 @@ def spread(points: Points, latency: Vector, bandwidth: Vector, sends: float) -> 
     return np.asarray(power * np.hypot(share * latency, (1 - share) * bandwidth))
 
 
-def fit_end(points: Points, sign: int, sends: float) -> tuple[Vector, float]:
-    """The two errors with the least pinball loss, which is what a quantile minimises."""
-    errors, losses = np.full(2, ERRORS[0]), np.zeros(1)
-    for part in (0, 1) * 4:
-        tried = np.tile(errors, (len(ERRORS), 1))
-        tried[:, part] = ERRORS
-        past = sign * points["error"] - spread(points, tried[:, :1], tried[:, 1:], sends)
-        losses = np.maximum((1 - TAIL) * past, -TAIL * past) @ points["weight"]
-        errors = tried[losses.argmin()]
-    return errors, float(losses.min())
-
-
 def weighted_quantile(values: Vector, weights: Vector, share: float) -> float:
     order = np.argsort(values)
     return float(values[order][np.searchsorted(np.cumsum(weights[order]), share * weights.sum())])
 
 
+def shortest_interval(points: Points) -> list[float]:
+    """A cluster is far slower than predicted more often than far faster, so the tails differ."""
+    windows = [
+        [weighted_quantile(points["error"], points["weight"], low + part) for part in (0, INSIDE)]
+        for low in np.linspace(0.1, 0.9, 17) * (1 - INSIDE)
+    ]
+    low, high = min(windows, key=lambda ends: ends[1] - ends[0])
+    return [max(-low, 0), max(high, 0)]
+
+
 def derive(points: Points) -> Uncertainty:
     nodes = int(weighted_quantile(points["nodes"], points["weight"], COVERED_SCALES))
-    found = []
-    for sends in POWERS:
-        ends = [
-            fit_end(points[points["between"] == between], sign, sends)
-            for between, sign in itertools.product((False, True), (-1, 1))
-        ]
-        errors = np.array([each for each, _ in ends]).reshape(2, 2, 2)
-        found.append((sum(loss for _, loss in ends), Uncertainty(errors, sends, nodes)))
-    return min(found, key=lambda each: each[0])[1]
+    points = points[points["nodes"] <= nodes]  # larger scales have their own widening
+    parts = (points["share"] > MOSTLY_LATENCY, points["share"] < MOSTLY_BANDWIDTH)
+    errors = [
+        np.transpose([shortest_interval(points[part & reach]) for part in parts])
+        for reach in (~points["between"], points["between"])
+    ]
+    of_sends, of_others = (
+        weighted_quantile(abs(each["error"]), each["weight"], 0.5)
+        for each in (points[points["sends"]], points[~points["sends"]])
+    )
+    return Uncertainty(np.array(errors), max(1, of_sends / of_others), nodes)
 
 
 def validate(points: Points) -> str:

@@ -105,6 +105,9 @@ tutti_fields_apply (const TuttiFields *fields, const TuttiGuess *guess, gboolean
 {
   cJSON *json = cJSON_Duplicate (fields->cluster->json, TRUE);
 
+  /* The measurements show where the library changes its method. */
+  if (fields->for_vendor && fields->cluster->vendor.is_monotonic)
+    tutti_json_set (json, "vendor.monotonic", cJSON_CreateFalse (), NULL);
   for (int i = 0; i < fields->n_switches; i++)
     tutti_json_set (json, fields->switches[i].path,
                     cJSON_Parse (fields->switches[i].values[guess->switched >> i & 1]), NULL);

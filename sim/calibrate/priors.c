@@ -1,9 +1,11 @@
-/* What calibration believes before it has seen a measurement. The figures are typical of published
- * sweeps and of NCCL's own model; a value in the cluster file takes the place of its figure. */
+/* What calibration believes before it has seen a measurement. For NCCL and RCCL that is the costs
+ * fitted to other clusters, and otherwise figures typical of published sweeps. A value in the
+ * cluster file takes their place. */
 #include "sim/calibrate/fields.h"
 
 #include "base/text/units.h"
 #include "sim/calibrate/readers/measurements.h"
+#include "topologies/description/fitted.h"
 
 #define US 1e-6
 #define GBS 1e9
@@ -21,13 +23,11 @@ enum {
   NVLS = 1 << 8,
   PAIRS = 1 << 9,
   AIV = 1 << 10,
-  RCCL = 1 << 11,
-  A2 = 1 << 12,
-  BLACKWELL = 1 << 13,
+  A2 = 1 << 11,
 };
 
 /* What a figure is a multiple of. */
-typedef enum { ONE, CORE, LINK, DEVICE, NIC_LINK, HOP } Measure;
+typedef enum { ONE, FITTED, LINK, DEVICE, NIC_LINK } Measure;
 
 typedef struct {
   unsigned needs;
@@ -47,21 +47,62 @@ typedef struct {
 /* The first that applies to a path counts. */
 /* clang-format off */
 static const Prior priors[] = {
+  { NCCL | INTRA,        "intra.efficiency",             SHARE, 1,        0.4, FITTED,   ALONE },
+  { UPLINK,              "intra.uplink_efficiency",      SHARE, 1,        1,   FITTED,   ALONE },
+  { NCCL | INTRA,        "intra.latency",                TIME,  1,        0.5, FITTED,   ALONE },
+  { NCCL | NIC,          "nic.efficiency",               SHARE, 1,        0.8, FITTED,   ALONE },
+  { NCCL | NIC,          "nic.latency",                  TIME,  1,        0.8, FITTED,   ALONE },
+  { NCCL,                "device.launch",                TIME,  1,        0.6, FITTED,   ALONE },
+  { NCCL | INTRA,        "vendor.ll.intra.rate",         RATE,  1,        0.5, FITTED,   ALONE },
+  { NCCL | INTRA,        "vendor.ll.copy",               RATE,  1,        0.4, FITTED,   "vendor.ll.intra.rate", 0.5 },
+  { NCCL | INTRA,        "vendor.ll.intra.ramp",         TIME,  1,        0.8, FITTED,   ALONE },
+  { NCCL | UPLINK,       "vendor.ll.intra.efficiency",   SHARE, 1,        0.6, FITTED,   ALONE },
+  { NCCL | NIC,          "vendor.ll.nic.rate",           RATE,  1,        0.7, FITTED,   ALONE },
+  { NCCL | NIC,          "vendor.ll.nic.ramp",           TIME,  1,        1,   FITTED,   ALONE },
+  { NCCL,                "vendor.simple.launch",         TIME,  1,        0.6, FITTED,   ALONE },
+  { NCCL | INTRA,        "vendor.simple.intra.latency",  TIME,  1,        0.4, FITTED,   "intra.latency", 0.5 },
+  { NCCL | INTRA,        "vendor.simple.intra.ramp",     TIME,  1,        0.6, FITTED,   ALONE },
+  { NCCL | INTRA,        "vendor.simple.intra.rate",     RATE,  1,        0.25, FITTED,   ALONE },
+  { NCCL | INTRA,        "vendor.simple.copy",           RATE,  1,        0.2, FITTED,   "vendor.simple.intra.rate", 0.7 },
+  { NCCL | NIC,          "vendor.simple.nic.latency",    TIME,  1,        0.6, FITTED,   "nic.latency", 0.5 },
+  { NCCL | NIC,          "vendor.simple.nic.ramp",       TIME,  1,        1,   FITTED,   ALONE },
+  { NCCL | NIC,          "vendor.simple.nic.rate",       RATE,  1,        0.4, FITTED,   ALONE },
+  { LL128,               "vendor.ll128.launch",          TIME,  1,        0.6, FITTED,   ALONE },
+  { LL128 | INTRA,       "vendor.ll128.intra.latency",   TIME,  1,        0.5, FITTED,   "intra.latency", 0.5 },
+  { LL128 | INTRA,       "vendor.ll128.intra.rate",      RATE,  1,        0.3, FITTED,   "vendor.simple.intra.rate", 0.5 },
+  { LL128 | INTRA,       "vendor.ll128.copy",            RATE,  1,        0.3, FITTED,   "vendor.ll128.intra.rate", 0.7 },
+  { LL128 | NIC,         "vendor.ll128.nic.latency",     TIME,  1,        0.8, FITTED,   "nic.latency", 0.7 },
+  { LL128 | NIC,         "vendor.ll128.nic.rate",        RATE,  1,        0.6, FITTED,   ALONE },
+  { NCCL | INTRA | NIC,  "vendor.ll.proxy",              TIME,  1,        0.7, FITTED,   ALONE },
+  { NCCL | INTRA | NIC,  "vendor.simple.proxy",          TIME,  1,        0.6, FITTED,   ALONE },
+  { LL128 | INTRA | NIC, "vendor.ll128.proxy",           TIME,  1,        0.6, FITTED,   "vendor.simple.proxy", 0.5 },
+  { NCCL | NIC,          "vendor.tree.nic.latency",      TIME,  1,        0.7, FITTED,   "nic.latency", 0.5 },
+  { NCCL | NIC,          "vendor.tree.nic.ramp",         TIME,  1,        1,   FITTED,   ALONE },
+  { NCCL | NIC,          "vendor.tree.nic.efficiency",   SHARE, 1,        0.8, FITTED,   ALONE },
+  { NVLS,                "vendor.nvls.launch",           TIME,  1,        0.5, FITTED,   ALONE },
+  { NVLS,                "vendor.nvls.copy",             RATE,  1,        0.4, FITTED,   ALONE },
+  { NVLS,                "vendor.nvls.intra.efficiency", SHARE, 1,        0.5, FITTED,   ALONE },
+  { NVLS | NIC,          "vendor.nvls.nic.latency",      TIME,  1,        0.7, FITTED,   "nic.latency", 0.5 },
+  { NCCL,                "vendor.p2p.launch",            TIME,  1,        0.8, FITTED,   ALONE },
+  { NCCL,                "vendor.p2p.per_peer",          TIME,  1,        0.6, FITTED,   ALONE },
+  { NCCL | NIC,          "vendor.p2p.proxy",             TIME,  1,        0.6, FITTED,   ALONE },
+  { NCCL | INTRA,        "vendor.p2p.intra.channel",     RATE,  1,        0.3, FITTED,   "vendor.simple.intra.rate", 0.5 },
+  { NCCL | INTRA,        "vendor.p2p.intra.efficiency",  SHARE, 1,        1.3, FITTED,   ALONE },
+  { NCCL | NIC,          "vendor.p2p.nic.latency",       TIME,  1,        0.8, FITTED,   "nic.latency", 0.5 },
+  { NCCL | NIC,          "vendor.p2p.nic.ramp",          TIME,  1,        1,   FITTED,   ALONE },
+  { NCCL | NIC,          "vendor.p2p.nic.channel",       RATE,  1,        0.5, FITTED,   ALONE },
+  { NCCL | NIC,          "vendor.p2p.nic.efficiency",    SHARE, 1,        1,   FITTED,   ALONE },
+
   { OWN | INTRA,         "intra.bandwidth",              RATE,  1,        1.5, LINK,     ALONE },
   { OWN | NIC,           "nic.bandwidth",                RATE,  1,        1.5, NIC_LINK, ALONE },
-  { NCCL | INTRA,        "intra.efficiency",             SHARE, 0.8,      0.6, ONE,      ALONE },
   { HCCL | INTRA,        "intra.efficiency",             SHARE, 0.7,      0.6, ONE,      ALONE },
-  { UPLINK,              "intra.uplink_efficiency",      SHARE, 0.5,      1,   ONE,      ALONE },
   { PAIRS,               "intra.pair_bandwidth",         RATE,  8.0 / 7,  0.1, LINK,     ALONE },
   { INTRA,               "intra.latency",                TIME,  1 * US,   0.7, ONE,      ALONE },
   { COSTS | INTRA,       "intra.ramp",                   TIME,  0.5 * US, 1.5, ONE,      ALONE },
-  { NCCL | NIC,          "nic.efficiency",               SHARE, 0.92,     0.8, ONE,      ALONE },
   { HCCL | NIC,          "nic.efficiency",               SHARE, 0.85,     0.8, ONE,      ALONE },
   { NIC,                 "nic.latency",                  TIME,  3 * US,   0.8, ONE,      ALONE },
   { COSTS | NIC,         "nic.ramp",                     TIME,  3 * US,   1.5, ONE,      ALONE },
 
-  { RCCL,                "device.launch",                TIME,  10 * US,  0.6, ONE,      ALONE },
-  { NCCL,                "device.launch",                TIME,  4.5 * US, 0.6, ONE,      ALONE },
   { OWN,                 "device.launch",                TIME,  2 * US,   1.5, ONE,      ALONE },
   { HCCL,                "device.launch",                TIME,  25 * US,  1.2, ONE,      ALONE },
   { HCCL,                "device.engines.aicpu.floor",   TIME,  70 * US,  1,   ONE,      "device.launch", 1 },
@@ -81,48 +122,10 @@ static const Prior priors[] = {
   { HCCL | PAIRS,        "vendor.ring.intra.efficiency", SHARE, 0.75,     0.8, ONE,      ALONE },
   { HCCL | PAIRS,        "vendor.ring.intra.latency",    TIME,  3 * US,   1,   ONE,      ALONE },
 
-  { NCCL | INTRA,        "vendor.ll.intra.rate",         RATE,  10 * GBS, 0.7, CORE,     ALONE },
-  { NCCL | NIC,          "vendor.ll.nic.rate",           RATE,  1.5 * GBS, 1,  ONE,      ALONE },
-  { NCCL | INTRA,        "vendor.ll.intra.ramp",         TIME,  1.5 * US, 1.5, ONE,      ALONE },
-  { NCCL | NIC,          "vendor.ll.nic.ramp",           TIME,  10 * US,  1.5, ONE,      ALONE },
-  { NCCL,                "vendor.simple.launch",         TIME,  7 * US,   0.8, ONE,      ALONE },
-  { NCCL | INTRA,        "vendor.simple.intra.latency",  TIME,  2.8 * US, 0.6, HOP,      "intra.latency", 0.5 },
-  { NCCL | INTRA,        "vendor.simple.intra.ramp",     TIME,  1 * US,   1,   ONE,      ALONE },
-  { NCCL | INTRA,        "vendor.simple.intra.rate",     RATE,  24 * GBS, 0.4, CORE,     ALONE },
-  { NCCL | INTRA,        "vendor.simple.copy",           RATE,  50 * GBS, 0.6, CORE,     ALONE },
-  { NCCL | NIC,          "vendor.simple.nic.latency",    TIME,  25 * US,  1,   ONE,      "nic.latency", 0.7 },
-  { NCCL | NIC,          "vendor.simple.nic.ramp",       TIME,  10 * US,  1.2, ONE,      ALONE },
-  { NCCL | NIC,          "vendor.simple.nic.rate",       RATE,  30 * GBS, 0.5, CORE,     ALONE },
-  { LL128,               "vendor.ll128.launch",          TIME,  5 * US,   0.8, ONE,      ALONE },
-  { LL128 | INTRA,       "vendor.ll128.intra.latency",   TIME,  1 * US,   0.6, ONE,      "intra.latency", 0.5 },
-  { LL128 | INTRA,       "vendor.ll128.intra.rate",      RATE,  20 * GBS, 0.5, CORE,     "vendor.simple.intra.rate", 0.5 },
-  { LL128 | NIC,         "vendor.ll128.nic.latency",     TIME,  5 * US,   1,   ONE,      "nic.latency", 0.7 },
-  { LL128 | NIC,         "vendor.ll128.nic.rate",        RATE,  15 * GBS, 0.7, CORE,     ALONE },
-  { NCCL | INTRA | NIC,  "vendor.ll.proxy",              TIME,  0.4 * US, 1,   ONE,      ALONE },
-  { NCCL | INTRA | NIC,  "vendor.simple.proxy",          TIME,  3 * US,   0.8, ONE,      ALONE },
-  { LL128 | INTRA | NIC, "vendor.ll128.proxy",           TIME,  2 * US,   0.8, ONE,      "vendor.simple.proxy", 0.5 },
-  { NCCL | NIC,          "vendor.tree.nic.latency",      TIME,  1.5 * US, 1,   ONE,      ALONE },
-  { NCCL | NIC,          "vendor.tree.nic.ramp",         TIME,  20 * US,  1.5, ONE,      ALONE },
-  { NCCL | NIC,          "vendor.tree.nic.efficiency",   SHARE, 0.93,     0.8, ONE,      ALONE },
-  { NVLS,                "vendor.nvls.launch",           TIME,  18 * US,  0.6, ONE,      ALONE },
-  { NVLS,                "vendor.nvls.intra.ramp",       TIME,  15 * US,  0.7, ONE,      ALONE },
-  { NVLS | BLACKWELL,    "vendor.nvls.intra.efficiency", SHARE, 0.72,     0.5, ONE,      ALONE },
-  { NVLS,                "vendor.nvls.intra.efficiency", SHARE, 0.83,     0.5, ONE,      ALONE },
-  { NVLS | NIC,          "vendor.nvls.nic.latency",      TIME,  25 * US,  1,   ONE,      "nic.latency", 0.7 },
-
-  { NCCL,                "vendor.p2p.launch",            TIME,  0.5 * US, 1.2, ONE,      ALONE },
   { HCCL,                "vendor.p2p.launch",            TIME,  4 * US,   1,   ONE,      ALONE },
-  { NCCL,                "vendor.p2p.per_peer",          TIME,  0.4 * US, 0.8, ONE,      ALONE },
   { HCCL,                "vendor.p2p.per_peer",          TIME,  0.5 * US, 1,   ONE,      ALONE },
-  { NCCL | INTRA,        "vendor.p2p.intra.rate",        RATE,  0.77,     0.5, DEVICE,   ALONE },
   { HCCL | INTRA,        "vendor.p2p.intra.rate",        RATE,  0.75,     0.4, DEVICE,   ALONE },
-  { NCCL | INTRA,        "vendor.p2p.intra.ramp",        TIME,  11 * US,  0.8, ONE,      ALONE },
-  { NCCL | INTRA,        "vendor.p2p.intra.efficiency",  SHARE, 0.94,     0.8, ONE,      ALONE },
   { HCCL | INTRA,        "vendor.p2p.intra.efficiency",  SHARE, 0.88,     0.8, ONE,      ALONE },
-  { NCCL | NIC,          "vendor.p2p.nic.latency",       TIME,  25 * US,  1,   ONE,      "nic.latency", 0.5 },
-  { NCCL | NIC,          "vendor.p2p.nic.ramp",          TIME,  15 * US,  1.2, ONE,      ALONE },
-  { NCCL | NIC,          "vendor.p2p.nic.rate",          RATE,  25 * GBS, 0.5, CORE,     ALONE },
-  { NCCL | NIC,          "vendor.p2p.nic.efficiency",    SHARE, 0.92,     1.2, ONE,      ALONE },
   { HCCL | NIC,          "vendor.p2p.nic.efficiency",    SHARE, 0.85,     1.2, ONE,      ALONE },
 };
 
@@ -131,7 +134,7 @@ static const struct {
   TuttiSwitch what;
 } switches[] = {
   { HCCL,        { "device.engine",        { "\"aicpu\"", "\"aiv\"" }, 5, "aiv.", 0 } },
-  { LL128 | NIC, { "vendor.ll128.enabled", { "true", "false" },        5, ".ll128.", 1 } },
+  { LL128 | NIC, { "vendor.ll128.nic.enabled", { "true", "false" },    5, ".ll128.nic.", 1 } },
   { NVLS,        { "vendor.nvls.enabled",  { "true", "false" },        5, ".nvls.", 1 } },
   { NCCL | NIC,  { "vendor.cpu",           { "\"intel\"", "\"amd\"" }, 2, NULL, 0 } },
 };
@@ -151,32 +154,24 @@ features_of (const TuttiCluster *cluster, gboolean of_vendor, gboolean of_tutti)
                               cluster->device.engine == TUTTI_ENGINE_AIV;
 
   return (nccl ? NCCL : 0) | (hccl && generation == TUTTI_ASCEND_910B ? A2 : 0) |
-         (nccl && generation == TUTTI_CDNA ? RCCL : 0) | (hccl ? HCCL : 0) |
-         (hccl || of_tutti ? COSTS : 0) | (of_vendor ? 0 : OWN) | (intra ? INTRA : 0) |
-         (cluster->nic.per_node > 0 ? NIC : 0) | (cluster->intra.uplink > 0 ? UPLINK : 0) |
+         (hccl ? HCCL : 0) | (hccl || of_tutti ? COSTS : 0) | (of_vendor ? 0 : OWN) |
+         (intra ? INTRA : 0) | (cluster->nic.per_node > 0 ? NIC : 0) |
+         (cluster->intra.uplink > 0 ? UPLINK : 0) |
          (nccl && cluster->intra.kind != TUTTI_INTRA_PCIE ? LL128 : 0) |
          (nccl && on_switch && (generation == TUTTI_HOPPER || generation == TUTTI_BLACKWELL) ? NVLS
                                                                                              : 0) |
          (hccl && on_switch && generation == TUTTI_ASCEND_A3 ? PAIRS : 0) |
-         (hccl && may_be_aiv ? AIV : 0) | (generation == TUTTI_BLACKWELL ? BLACKWELL : 0);
+         (hccl && may_be_aiv ? AIV : 0);
 }
 
 static double
 size_of (const TuttiCluster *cluster, Measure measure)
 {
-  /* How fast one of a GPU's cores moves data, beside Hopper's. */
-  static const double cores[] = { [TUTTI_VOLTA] = 0.55,
-                                  [TUTTI_AMPERE] = 0.75,
-                                  [TUTTI_HOPPER] = 1,
-                                  [TUTTI_BLACKWELL] = 1.3,
-                                  [TUTTI_CDNA] = 1.3 };
   const double link = cluster->intra.bandwidth / cluster->intra.efficiency;
   const double nic = cluster->nic.bandwidth / cluster->nic.efficiency;
   const gboolean is_pcie = cluster->intra.kind == TUTTI_INTRA_PCIE;
 
   switch (measure) {
-  case CORE:
-    return cores[cluster->vendor.generation] * (is_pcie ? 0.6 : 1);
   case LINK:
     return link;
   case DEVICE:
@@ -185,20 +180,18 @@ size_of (const TuttiCluster *cluster, Measure measure)
                                                               : 1));
   case NIC_LINK:
     return nic;
-  case HOP:
-    return is_pcie ? 1.5 : 1;
   default:
     return 1;
   }
 }
 
-/* Returns: what the cluster's file gives for @prior, or NAN. */
+/* Returns: what the description @json gives for @prior, or NAN. */
 static double
-given_value (const TuttiCluster *cluster, const Prior *prior)
+given_value (const cJSON *json, const Prior *prior)
 {
   static const TuttiUnit units[] = { [TIME] = TUTTI_SECONDS, [RATE] = TUTTI_BYTES_PER_SECOND };
-  g_autofree char *fast = tutti_path_of_fast_launch (cluster->json, prior->path);
-  const cJSON *given = tutti_json_given (cluster->json, fast != NULL ? fast : prior->path);
+  g_autofree char *fast = tutti_path_of_fast_launch (json, prior->path);
+  const cJSON *given = tutti_json_given (json, fast != NULL ? fast : prior->path);
   double value = NAN;
 
   if (cJSON_IsNumber (given))
@@ -228,17 +221,23 @@ tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, const GArra
   }
 
   const unsigned features = features_of (cluster, of_vendor, of_tutti);
+  g_autoptr (cJSON) fitted = tutti_fitted_costs_of (cluster);
   *fields = (TuttiFields){ .cluster = cluster, .for_vendor = of_vendor };
   for (const Prior *prior = priors; prior < priors + G_N_ELEMENTS (priors); prior++) {
     if ((prior->needs & ~features) != 0 || find_field (fields, prior->path) >= 0)
       continue;
 
-    const double given = given_value (cluster, prior);
+    const double given = given_value (cluster->json, prior);
+    const double usual = prior->measure == FITTED
+                             ? given_value (fitted, prior)
+                             : prior->figure * size_of (cluster, prior->measure);
+    if (isnan (usual))
+      continue;
+
     const double start = prior->kind == SHARE ? MIN (given, 0.99) : given;
     const TuttiField field = { prior->path,
                                prior->kind,
-                               given > 0 ? start
-                                         : prior->figure * size_of (cluster, prior->measure),
+                               given > 0 ? start : usual,
                                prior->spread,
                                isnan (given) ? find_field (fields, prior->leader) : -1,
                                prior->pull,

@@ -234,10 +234,8 @@ tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiMessagePa
                                            ? &path.costs->inside
                                            : &path.costs->between;
 
-  const int n_sharing = extra == &path.costs->inside ? MAX (path.n_sharing, 1) : 1;
-
-  message->connection =
-      connection_of (network, path, extra->rate * (1 + extra->overhead) / n_sharing);
+  message->connection = connection_of (
+      network, path, tutti_transfer_rate (extra, message->bytes) * (1 + extra->overhead));
   if (message->connection == NULL)
     return;
   message->latency_spent.fire = on_latency_spent;

@@ -50,7 +50,6 @@ typedef struct {
   int channel;
   const TuttiCosts *costs; /* the sender's */
   gboolean overtakes;      /* it does not queue behind the other messages of its lane */
-  int n_sharing;           /* inside a node: how many peers share the rate of one transfer; or 0 */
 } TuttiMessagePath;
 
 /* @message has its bytes and steps, and is otherwise zero. It arrives later, from an event. */

@@ -97,25 +97,20 @@ kernel_seconds (TuttiActiveOp fence)
   return fence.active->task.costs->kernel * ceil ((double) n_pieces / TUTTI_KERNEL_PIECES);
 }
 
-/* Also divides the device's channels among the group's sends inside the node. */
 static double
 start_group (TuttiActiveOp fence)
 {
-  TuttiActiveTask *active = fence.active;
-  const TuttiCluster *cluster = active->world->network.cluster;
+  const TuttiActiveTask *active = fence.active;
   const TuttiCosts *costs = active->task.costs;
-  int n_sends = 0, n_inside = 0, last_peer = -1;
+  double sending = 0, receiving = 0;
 
   for (const TuttiOp *op = fence.op + 1; op <= fence.op + fence.op->n_launched; op++) {
-    if (op->kind != TUTTI_OP_SEND)
-      continue;
-    n_sends++;
-    n_inside += op->peer != last_peer &&
-                tutti_shares_domain (cluster, active->device, active->task.devices[op->peer]);
-    last_peer = op->peer;
+    const gboolean is_near = tutti_shares_domain (active->world->network.cluster, active->device,
+                                                  active->task.devices[op->peer]);
+    *(op->kind == TUTTI_OP_SEND ? &sending : &receiving) +=
+        costs->per_peer + (is_near ? 0 : costs->per_far_peer);
   }
-  active->n_sharing = n_inside;
-  return costs->group + costs->per_peer * MAX (n_sends, (int) fence.op->n_launched - n_sends);
+  return costs->group + MAX (sending, receiving);
 }
 
 /* Returns: how long @end's own work takes on a device that does nothing else. */
@@ -237,8 +232,7 @@ enter_network (TuttiTransfer *transfer)
                                   send.op->lane,
                                   (int) (send.op->tag >> TUTTI_CHANNEL_SHIFT),
                                   send.active->task.costs,
-                                  send.active->task.is_argcheck,
-                                  send.active->n_sharing };
+                                  send.active->task.is_argcheck };
 
   tutti_network_send (&send.active->world->network, &transfer->message, path);
 }

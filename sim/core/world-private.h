@@ -27,7 +27,6 @@ typedef struct {
   TuttiEvent wake; /* ends the launch, or the issuing of @issued */
   const TuttiOp *issued;
   gboolean is_busy; /* launching or issuing */
-  int n_sharing;    /* in rounds: the peers inside the node that the current group sends to */
 } TuttiActiveTask;
 
 /* One end of a transfer; zero until it is posted. */

@@ -160,6 +160,16 @@ simulate (const Tuner *tuner, size_t index, const TuttiChoice *choice, TuttiPred
   return TRUE;
 }
 
+/* On GPUs a gain must also exceed one launch, since that of tutti's kernel is only assumed. */
+static double
+time_to_beat (const Tuner *tuner, double library)
+{
+  if (!tutti_target_is_gpu (tuner->limits.target))
+    return library / MIN_GAIN_ON_ASCEND;
+  return MIN (library / MIN_GAIN_ON_GPUS,
+              library - tuner->cluster->device.costs[TUTTI_ENGINE_ROUNDS].launch);
+}
+
 /* Simulates the choices that the contest has got since its last verdict. Sizes usually ascend, so
  * going backwards starts the longest simulations first. */
 static void
@@ -168,8 +178,6 @@ judge (size_t task, void *result, void *data)
   const Tuner *tuner = data;
   const size_t index = tuner->n_tunings - 1 - task;
   const Contest *contest = &tuner->contests[index];
-  const double least_gain =
-      tutti_target_is_gpu (tuner->limits.target) ? MIN_GAIN_ON_GPUS : MIN_GAIN_ON_ASCEND;
   Verdict *verdict = result;
 
   *verdict = contest->verdict;
@@ -185,7 +193,8 @@ judge (size_t task, void *result, void *data)
     if ((rival != LIBRARY || contest->library_competes) && prediction.seconds < verdict->to_beat) {
       verdict->winner = rival;
       verdict->prediction = prediction;
-      verdict->to_beat = prediction.seconds / (rival == LIBRARY ? least_gain : 1);
+      verdict->to_beat =
+          rival == LIBRARY ? time_to_beat (tuner, prediction.seconds) : prediction.seconds;
     }
   }
 }

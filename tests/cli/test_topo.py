@@ -43,9 +43,9 @@ def test_every_figure_of_a_preset_shows_its_source(tutti, name):
     preset = tutti.json("topo", name)
     sections = ("intra", "nic", "fabric", "device", "vendor")
     paths = {path for key in sections for path in figures(preset.get(key, {}), key)}
-    assert paths - {"vendor.cpu"} == set(preset["sources"]) - {"vendor.cpu"}
+    assert paths == set(preset["sources"]) - {"calibrated"}
     shown = tutti("topo", "--cluster", name, "--wide").stdout
-    assert all(source in shown for source in preset["sources"].values())
+    assert all(source in shown for source in map(preset["sources"].get, paths))
 
 
 def test_a_written_cluster_loads_again_with_its_overrides(tutti, tmp_path):

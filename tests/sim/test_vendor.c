@@ -187,11 +187,12 @@ test_times_follow_from_the_fields (G_GNUC_UNUSED void **state)
                 sent / (24 * 5e9), 1e-6);
   assert_close (vendor_seconds (A100 "device.bandwidth=100GB/s", TUTTI_ALLREDUCE, GIB),
                 sent / 100e9, 1e-6);
+  /* Half of a step's passing overlaps a long latency, in 13 of the 14 steps. */
   assert_close (vendor_seconds (A100 "intra.ramp=1ms", TUTTI_ALLREDUCE, GIB),
-                14e-3 * sqrt (128) + sent / 300e9, 1e-6);
+                14e-3 * sqrt (128) + sent / 300e9 * 15 / 28, 1e-6);
   assert_close (vendor_seconds (A100 "vendor.simple.intra.latency=1ms vendor.simple.launch=2ms",
                                 TUTTI_ALLREDUCE, GIB),
-                16e-3 + sent / 300e9, 1e-6);
+                16e-3 + sent / 300e9 * 15 / 28, 1e-6);
   assert_close (vendor_seconds (A100 "device.floor=1s", TUTTI_ALLREDUCE, GIB), 1, 0);
   /* LL spends half of the link on flags. */
   assert_close (vendor_seconds (A100 "name=ll", TUTTI_ALLGATHER, 8 * KIB), 2 * 7.0 * KIB / 300e9,
@@ -218,7 +219,8 @@ test_chains_are_pipelined (G_GNUC_UNUSED void **state)
   assert_close (vendor_seconds (RAILS "nodes=16", TUTTI_REDUCE, GIB), 1.1 * passing, 0.1);
 }
 
-/* A ring of four nodes takes three steps. Half of a step's passing covers its latency. */
+/* A ring of four nodes takes three steps. Half of a step's passing covers its latency, but
+ * not in the last step. */
 static void
 test_slices_overlap_between_nodes (G_GNUC_UNUSED void **state)
 {
@@ -227,8 +229,8 @@ test_slices_overlap_between_nodes (G_GNUC_UNUSED void **state)
   g_autofree char *near = g_strconcat (thin, " vendor.simple.nic.latency=1ms", NULL);
   g_autofree char *far = g_strconcat (thin, " vendor.simple.nic.latency=1s", NULL);
 
-  assert_close (vendor_seconds (near, TUTTI_ALLGATHER, GIB), 3 * passing, 1e-6);
-  assert_close (vendor_seconds (far, TUTTI_ALLGATHER, GIB), 3 * (1 + passing / 2), 1e-6);
+  assert_close (vendor_seconds (near, TUTTI_ALLGATHER, GIB), 3 * passing + 1e-3, 1e-6);
+  assert_close (vendor_seconds (far, TUTTI_ALLGATHER, GIB), 3 + 2 * passing, 1e-6);
 }
 
 static void

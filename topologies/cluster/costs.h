@@ -5,11 +5,21 @@
 #include <math.h>
 #include <stdint.h>
 
+/* A send takes a channel for each @least_part bytes, up to its @fair share. It doubles them, up to
+ * the @most, while each would have more than @most_part. */
+typedef struct {
+  int fair, most;
+  double least_part, most_part;
+  double chunk; /* what a channel passes on at a time */
+} TuttiSendChannels;
+
 /* What a transfer pays, inside a node or between nodes. */
 typedef struct {
   double latency, ramp; /* beside the route's (TuttiDelay) */
   double rate;          /* the most that it moves in a second */
   double overhead;      /* further bytes of the links' time for each of its own */
+  double channel;       /* the rate of each of its @channels, if it has any */
+  TuttiSendChannels channels;
 } TuttiTransferOverhead;
 
 typedef struct {
@@ -21,9 +31,9 @@ typedef struct {
   double reduce; /* bytes folded in a second, shared by a device's operations */
   double copy;
   TuttiTransferOverhead inside, between;
-  /* In rounds: to launch a group of transfers, more for each of its peers, and to launch a kernel.
-   */
-  double group, per_peer, kernel;
+  /* In rounds: to launch a group of transfers, more for each of its peers, more again for each in
+   * another node, and to launch a kernel. */
+  double group, per_peer, per_far_peer, kernel;
   double hidden; /* the share of each latency that other transfers cover */
 } TuttiCosts;
 
@@ -32,14 +42,12 @@ typedef struct {
   double latency, ramp;
 } TuttiDelay;
 
-static inline double
-tutti_transfer_latency (const TuttiCosts *costs, const TuttiTransferOverhead *extra,
-                        TuttiDelay delay, double bytes)
-{
-  const double ramp = (delay.ramp + extra->ramp) * sqrt (bytes) / 1024;
+double tutti_transfer_latency (const TuttiCosts *costs, const TuttiTransferOverhead *extra,
+                               TuttiDelay delay, double bytes);
 
-  return (delay.latency + extra->latency + ramp) * (1 - costs->hidden);
-}
+/* Returns: the most that a transfer of @bytes moves in a second, or 0 if only its links limit it.
+ */
+double tutti_transfer_rate (const TuttiTransferOverhead *extra, double bytes);
 
 typedef enum {
   TUTTI_VOLTA,
@@ -71,15 +79,17 @@ extern const char *const tutti_method_names[];
 
 /* Rates are those of one channel. */
 typedef struct {
-  gboolean disabled;
+  gboolean disabled, disabled_between; /* anywhere; in a team that spans nodes */
   double launch, per_peer, copy;
-  double proxy; /* latency of a step inside a node, in a ring that spans nodes */
+  /* What the host's thread that drives the NIC adds: to a step inside a node, in a ring that spans
+   * nodes; and to a group of sends, for each peer in another node. */
+  double proxy;
   TuttiTransferOverhead inside, between;
 } TuttiMethod;
 
 typedef struct {
   TuttiGeneration generation;
-  gboolean amd_cpu;
+  gboolean amd_cpu, is_monotonic;
   TuttiMethod methods[TUTTI_N_METHODS];
 } TuttiVendor;
 

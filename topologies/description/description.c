@@ -1,6 +1,7 @@
 #include "topologies/description/description.h"
 
 #include "base/core/arith.h"
+#include "topologies/description/fitted.h"
 #include "topologies/description/graph-form.h"
 #include "topologies/description/node-ranges.h"
 #include "topologies/description/quantities.h"
@@ -339,6 +340,7 @@ tutti_description_read (cJSON *json, const char *name, GError **error)
   tutti_field_integer (top, "version", 1, 1, 1);
   cluster->name = g_strdup (tutti_field_text (top, "name", name));
   tutti_field_text (top, "notes", NULL);
+  tutti_fitted_costs_add (top, json);
   if (has (top, "graph"))
     tutti_graph_form_read (top, cluster);
   else

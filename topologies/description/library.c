@@ -56,14 +56,15 @@ library_of (TuttiGeneration generation)
 }
 
 static TuttiTransferOverhead
-read_overhead (TuttiReader *extra)
+read_overhead (TuttiReader *extra, TuttiMethodKind kind)
 {
   const double latency = tutti_field_time (extra, "latency", 0);
   const double ramp = tutti_field_time (extra, "ramp", 0);
   const double rate = tutti_field_rate (extra, "rate", 0);
+  const double efficiency = tutti_field_efficiency (extra, "efficiency", 1);
+  const double channel = kind == TUTTI_METHOD_P2P ? tutti_field_rate (extra, "channel", 0) : 0;
 
-  return (TuttiTransferOverhead){ latency, ramp, rate,
-                                  1 / tutti_field_efficiency (extra, "efficiency", 1) - 1 };
+  return (TuttiTransferOverhead){ latency, ramp, rate, 1 / efficiency - 1, .channel = channel };
 }
 
 static void
@@ -73,13 +74,17 @@ read_method (TuttiReader *reader, TuttiMethodKind kind, TuttiMethod *method)
     method->disabled = !tutti_field_flag (reader, "enabled", TRUE);
   if (kind == TUTTI_METHOD_P2P)
     method->per_peer = tutti_field_time (reader, "per_peer", 0);
-  if (kind <= TUTTI_METHOD_SIMPLE)
+  if (kind <= TUTTI_METHOD_SIMPLE || kind == TUTTI_METHOD_P2P)
     method->proxy = tutti_field_time (reader, "proxy", 0);
-  if (kind == TUTTI_METHOD_SIMPLE)
+  if (kind <= TUTTI_METHOD_NVLS)
     method->copy = tutti_field_rate (reader, "copy", 0);
   method->launch = tutti_field_time (reader, "launch", 0);
-  method->inside = read_overhead (tutti_field_object (reader, "intra"));
-  method->between = read_overhead (tutti_field_object (reader, "nic"));
+  method->inside = read_overhead (tutti_field_object (reader, "intra"), kind);
+
+  TuttiReader *nic = tutti_field_object (reader, "nic");
+  method->between = read_overhead (nic, kind);
+  if (kind == TUTTI_METHOD_LL128)
+    method->disabled_between = !tutti_field_flag (nic, "enabled", TRUE);
 }
 
 static void
@@ -96,6 +101,7 @@ read_vendor (TuttiReader *vendor, TuttiCluster *cluster)
                          tutti_library_names[cluster->library]);
   cluster->vendor.generation = generation;
   cluster->vendor.amd_cpu = tutti_field_choice (vendor, "cpu", cpus, 0) == 1;
+  cluster->vendor.is_monotonic = tutti_field_flag (vendor, "monotonic", FALSE);
   for (int kind = 0; kind < TUTTI_N_METHODS; kind++)
     read_method (tutti_field_object (vendor, tutti_method_names[kind]), kind,
                  &cluster->vendor.methods[kind]);

@@ -56,7 +56,7 @@ tutti_whole_domains (const TuttiCluster *cluster, int nodes)
 {
   const int64_t n_runs = cluster->intra.nodes / tutti_gcd (nodes, cluster->intra.nodes);
 
-  return (int) MIN (n_runs * nodes, cluster->nodes);
+  return (int) CLAMP (n_runs * nodes, 1, MAX (cluster->nodes, 1));
 }
 
 /* Returns: how many nodes one leaf or pod holds, which is all of them if there is no such tier. The

@@ -159,14 +159,14 @@ def test_the_script_recovers_the_quantiles_of_known_errors(tmp_path):
     for i in range(2400):
         share, between = i % 2, i // 2 % 2
         error = draw.uniform(-1, 1) * (0.5 if share else 0.1) * (1 + between)
-        case = f"c{i % 3},allreduce,2,{64 if share else 1 << 30}"
+        case = f"c{i % 3},{'allreduce' if i % 5 else 'alltoall'},2,{64 if share else 1 << 30}"
         lines.append(f"{case},{math.exp(error)},1,0,Ring,{share},{between == 1}")
     (tmp_path / "p.csv").write_text("\n".join(lines))
     command = [sys.executable, ROOT / "scripts/fit/uncertainty.py", "p.csv", "-o", "default.c"]
     table = subprocess.check_output(command, cwd=tmp_path, text=True, timeout=120)
 
-    # The tenth and ninetieth percentile of a uniform error lie at 0.8 of its limit.
+    # Eight tenths of a uniform error take up 0.8 of its range.
     pairs = re.findall(r"{ (\S+), (\S+) }", (tmp_path / "default.c").read_text())
-    found = [abs(math.log(float(factor))) for pair in pairs for factor in pair]
-    assert found == approx([0.4, 0.4, 0.08, 0.08, 0.8, 0.8, 0.16, 0.16], rel=0.12)
+    found = [math.log(float(high) / float(low)) for low, high in pairs]
+    assert found == approx([0.8, 0.16, 1.6, 0.32], rel=0.12)
     assert int(table.splitlines()[-1].split("|")[2]) == approx(80, abs=4)

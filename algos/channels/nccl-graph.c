@@ -1,6 +1,6 @@
 /* What NCCL's search of the topology would find, by a rule of thumb that gives the results in its
  * public logs: the highest listed speed that the links allow, and as many channels as fit. */
-#include "algos/vendor/nccl-model.h"
+#include "algos/channels/nccl-graph.h"
 
 #include "base/core/arith.h"
 
@@ -130,9 +130,11 @@ tutti_nccl_machine (const TuttiCluster *cluster, const TuttiPaths *paths)
     .same_channels = paths->n_possible == 1,
   };
   const double rate = device_rate (cluster, &machine);
+  const TuttiMethod *ll128 = &cluster->vendor.methods[TUTTI_METHOD_LL128];
   const int nics_each = MAX (1, cluster->nic.per_node / cluster->devices_per_node);
 
-  machine.has_ll128 = machine.has_nvlink && !cluster->vendor.methods[TUTTI_METHOD_LL128].disabled;
+  machine.has_ll128 =
+      machine.has_nvlink && !ll128->disabled && !(ll128->disabled_between && paths->nodes > 1);
   if (paths->nodes == 1)
     search_one_node (&machine, rate);
   else
