@@ -51,7 +51,9 @@ def plot(predictions: Predictions, path: Path) -> None:
         axes = figure.add_subplot(n_rows, COLUMNS, index + 1)
         axes.set(title=name, xlabel="bytes", ylabel="time (µs)", xscale="log", yscale="log")
         for _, group in itertools.groupby(rows, sweep_of):
-            sweep = [[float(row[key]) for key in ("bytes", "predicted_us", "time_us")] for row in group]
+            sweep = [
+                [float(row[key]) for key in ("bytes", "predicted_us", "time_us")] for row in group
+            ]
             sizes, predicted, measured = zip(*sweep, strict=True)
             (line,) = axes.plot(sizes, predicted, linewidth=1)
             axes.plot(sizes, measured, ".", markersize=4, color=line.get_color())

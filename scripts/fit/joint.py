@@ -100,7 +100,7 @@ class Member:
     def correct(self) -> None:
         costs = self.costs(self.steps)
         simulated = [float(row["time_us"]) for row in self.cluster.simulate(costs)]
-        self.corrections = simulated / self.cluster.estimate(costs)
+        self.corrections = np.array(simulated) / self.cluster.estimate(costs)
 
 
 class Fit:
@@ -131,7 +131,9 @@ class Fit:
     def doubts(self, kind: str) -> Vector:
         """For each field of a kind, the share of its prior's spread that the measurements leave."""
         information = scipy.linalg.block_diag(*self.informations)
-        seen = np.linalg.solve(np.eye(len(information)) + information @ self.covariance(), information)
+        seen = np.linalg.solve(
+            np.eye(len(information)) + information @ self.covariance(), information
+        )
         shared = self.shared_with(kind)
         prior = np.diag(LIBRARY + kind_covariance(kind))
         return np.asarray(np.sqrt(1 - np.diag(shared @ seen @ shared.T) / prior))

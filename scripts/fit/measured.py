@@ -9,13 +9,13 @@ import json
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Json = dict[str, Any]
-Vector = NDArray[np.float64]
+Vector: TypeAlias = NDArray[np.float64]
 Row = dict[str, str]
 
 LONG_BYTES = 16 << 20

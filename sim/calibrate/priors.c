@@ -228,16 +228,16 @@ tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, const GArra
       continue;
 
     const double given = given_value (cluster->json, prior);
-    const double usual = prior->measure == FITTED
-                             ? given_value (fitted, prior)
-                             : prior->figure * size_of (cluster, prior->measure);
-    if (isnan (usual))
+    const double typical = prior->measure == FITTED
+                               ? given_value (fitted, prior)
+                               : prior->figure * size_of (cluster, prior->measure);
+    if (isnan (typical))
       continue;
 
     const double start = prior->kind == SHARE ? MIN (given, 0.99) : given;
     const TuttiField field = { prior->path,
                                prior->kind,
-                               given > 0 ? start : usual,
+                               given > 0 ? start : typical,
                                prior->spread,
                                isnan (given) ? find_field (fields, prior->leader) : -1,
                                prior->pull,
