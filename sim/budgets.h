@@ -46,6 +46,11 @@
 #define TUTTI_ADDED_SLACK 0.01
 #define TUTTI_SLOW_RATES 3e6
 #define TUTTI_SLOW_RATES_PER_OP 100
+/* In a library's uneven exchange every transfer ends at its own time, but the busiest links stay
+ * full and set the result. It therefore takes much more slack, and sooner. */
+#define TUTTI_EXCHANGE_SLACK_PER_RANK 7e-4
+#define TUTTI_EXCHANGE_SLACK 0.2
+#define TUTTI_EXCHANGE_RATES 1e5
 
 /* A job past one of these limits is refused. */
 

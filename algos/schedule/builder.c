@@ -235,8 +235,9 @@ add_op (TuttiBuilder *builder, TuttiOp op)
 static uint64_t
 next_tag (TuttiBuilder *builder, TuttiPeer peer, gboolean sending)
 {
+  /* The table hashes only a key's low 32 bits, so the channel must show in them. */
   const gpointer key =
-      GSIZE_TO_POINTER ((gsize) peer.channel << 32 | (gsize) peer.rank << 1 | sending);
+      GSIZE_TO_POINTER ((gsize) peer.rank << 17 | (gsize) peer.channel << 1 | sending);
   const uint64_t earlier = GPOINTER_TO_SIZE (g_hash_table_lookup (builder->sequences, key));
 
   g_hash_table_insert (builder->sequences, key, GSIZE_TO_POINTER (earlier + 1));
@@ -439,6 +440,8 @@ tutti_builder_write (TuttiBuilder *builder, uint64_t index, TuttiOpId first_open
     return FALSE;
   }
   stored->loop = (TuttiLoop){ stored->ops.items, stored->ops.length, 0 };
+  if (index > 0 && builder->writer->hashes_one_loop)
+    return TRUE;
   for (size_t i = 0; i < stored->ops.length; i++)
     stored->loop.hash = tutti_op_hash (&stored->ops.items[i], stored->loop.hash);
   return TRUE;

@@ -81,12 +81,17 @@ find_node (TuttiCursor *cursor, TuttiOpId id)
 {
   if (G_LIKELY (id >= cursor->newest->first_id))
     return &cursor->newest->nodes.items[id - cursor->newest->first_id];
-  for (uint32_t age = cursor->n_admitted - cursor->n_retired; age-- > 0;) {
-    Slot *slot = slot_at (cursor, age);
-    if (id >= slot->first_id)
-      return &slot->nodes.items[id - slot->first_id];
-  }
-  return NULL;
+
+  /* A chain has up to a thousand loops in flight. */
+  uint32_t age = 0, span = cursor->n_admitted - cursor->n_retired;
+  if (span == 0 || id < slot_at (cursor, 0)->first_id)
+    return NULL;
+  for (; span > 1; span -= span / 2)
+    if (slot_at (cursor, age + span / 2)->first_id <= id)
+      age += span / 2;
+
+  Slot *slot = slot_at (cursor, age);
+  return &slot->nodes.items[id - slot->first_id];
 }
 
 static void

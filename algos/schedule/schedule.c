@@ -147,7 +147,9 @@ tutti_schedule_hash (TuttiSchedule *schedule, uint64_t *hash, GError **error)
 {
   *hash = tutti_schedule_hash_seed (schedule);
   for (uint64_t index = 0; index < schedule->writer.n_loops; index++) {
-    const TuttiLoop *loop = tutti_schedule_loop (schedule, index, error);
+    const TuttiLoop *loop = index > 0 && schedule->writer.hashes_one_loop
+                                ? &(const TuttiLoop){ 0 }
+                                : tutti_schedule_loop (schedule, index, error);
     if (loop == NULL)
       return FALSE;
     *hash = tutti_mix (*hash, loop->hash);

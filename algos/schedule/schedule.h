@@ -70,6 +70,8 @@ typedef struct {
   GDestroyNotify free_state;
   const struct TuttiReducedForm *reduced; /* NULL for a real schedule (folding.h) */
   uint64_t subdivision; /* a reduced schedule may count in such parts of an element; else 0 */
+  /* The hash then only counts the later loops, which must follow from the first. */
+  gboolean hashes_one_loop;
 } TuttiWriter;
 
 typedef struct TuttiSchedule TuttiSchedule;

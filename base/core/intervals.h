@@ -13,9 +13,11 @@ typedef struct {
 typedef struct {
   TuttiStretch *stretches;
   size_t length, capacity;
+  size_t gap; /* the free room lies after this many stretches, where the next is likely to go */
 } TuttiIntervals;
 
-/* Makes stretches start at @start and at @end, and gives the indices of those two. */
+/* Makes stretches start at @start and at @end, and gives the places of those two in the array.
+ * The stretches between them lie in a row. */
 void tutti_intervals_isolate (TuttiIntervals *intervals, uint64_t start, uint64_t end,
                               size_t *first, size_t *last);
 

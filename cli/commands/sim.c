@@ -1,4 +1,5 @@
 #include "base/core/error.h"
+#include "base/core/workers.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/commands/shared/engines.h"
 #include "cli/options/study.h"
@@ -9,15 +10,65 @@
 #include "sim/predict/simulate.h"
 #include "topologies/description/fitted.h"
 
-static gboolean
-simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how, TuttiTable *table,
-               TuttiFormat format, GString *explanations, GError **error)
-{
-  TuttiPrediction prediction;
+/* A smaller cluster is not worth a fork, and a larger one can take gigabytes for each call. */
+enum { MIN_DEVICES_FOR_WORKERS = 65, MAX_DEVICES_FOR_WORKERS = 512 };
 
-  tutti_study_progress (study, index, 0);
+typedef struct {
+  const TuttiStudy *study;
+  const TuttiSimOptions *how;
+} Sweep;
+
+typedef struct {
+  TuttiPrediction prediction;
+  gboolean is_known;
+} Answer;
+
+/* A case that fails here is simulated again by the caller, which reports why. */
+static void
+answer_case (size_t index, void *result, void *data)
+{
+  const Sweep *sweep = data;
+  Answer *answer = result;
+  g_autoptr (TuttiJob) job = tutti_study_job (sweep->study, index, NULL);
+
+  answer->is_known = job != NULL && tutti_simulate (job, sweep->how, &answer->prediction, NULL);
+}
+
+static void
+show_progress (size_t n_done, void *data)
+{
+  const TuttiStudy *study = ((const Sweep *) data)->study;
+
+  tutti_study_progress (study, MIN (n_done, study->cases->len - 1), 0);
+}
+
+static gboolean
+answer_on_all_cores (Sweep *sweep, const TuttiOptions *options, Answer *answers, GError **error)
+{
+  const int n_devices = tutti_cluster_size (sweep->study->cluster);
+  const TuttiTaskSet tasks = { sweep->study->cases->len, sizeof *answers, answer_case,
+                               show_progress, .data = sweep };
+  int n_workers = 0;
+
+  if (!tutti_own_int (options, "jobs", 1, TUTTI_MAX_WORKERS, &n_workers, error))
+    return FALSE;
+  if (n_workers == 0 &&
+      (n_devices < MIN_DEVICES_FOR_WORKERS || n_devices > MAX_DEVICES_FOR_WORKERS))
+    n_workers = 1;
+  return n_workers == 1 || tasks.n_tasks == 1 || tutti_work (&tasks, n_workers, answers, error);
+}
+
+static gboolean
+simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how,
+               const Answer *answer, TuttiTable *table, TuttiFormat format, GString *explanations,
+               GError **error)
+{
+  TuttiPrediction prediction = answer->prediction;
+
+  if (!answer->is_known)
+    tutti_study_progress (study, index, 0);
   g_autoptr (TuttiJob) job = tutti_study_job (study, index, error);
-  if (job == NULL || !tutti_simulate (job, how, &prediction, error))
+  if (job == NULL || (!answer->is_known && !tutti_simulate (job, how, &prediction, error)))
     return FALSE;
 
   const TuttiErrorSources sources = tutti_error_sources (job, &prediction);
@@ -65,12 +116,16 @@ run_sim (TuttiOptions *options, GError **error)
                          study->cases->len);
 
   note_missing_costs (study);
+  g_autofree Answer *answers = g_new0 (Answer, study->cases->len);
+  if (!explain && !answer_on_all_cores (&(Sweep){ study, &how }, options, answers, error))
+    return FALSE;
+
   g_autoptr (TuttiTable) table = tutti_results_new ();
   g_autoptr (GString) explanations = g_string_new (NULL);
   for (guint i = 0; i < study->cases->len; i++) {
     g_autoptr (TuttiExplainer) explainer = explain ? tutti_explainer_new (study->cluster) : NULL;
     how.explainer = explainer;
-    if (!simulate_case (study, i, &how, table, options->format, explanations, error))
+    if (!simulate_case (study, i, &how, &answers[i], table, options->format, explanations, error))
       return FALSE;
   }
   return tutti_table_print (table, options->format, error) &&
@@ -90,6 +145,7 @@ const TuttiCommand tutti_sim_command = {
     { "trace", "FILE", "Write a timeline for ui.perfetto.dev", 0 },
     { "explain", NULL, "Show the busiest links, the critical path and where its time goes", 0 },
     { "first-call", NULL, "Time a first call, with no fast launch", 0 },
+    { "jobs", "N", "Calls at once (default: one a core for 65 to 512 devices)", 'j' },
 },
 .run = run_sim,
 };

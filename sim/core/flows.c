@@ -16,7 +16,9 @@ is_saturated (const TuttiResource *resource)
 static void
 settle_within (TuttiFlows *flows, double seconds)
 {
-  flows->deadline = MIN (flows->deadline, flows->events->now + seconds);
+  const double now = flows->events->now;
+
+  flows->deadline = MIN (flows->deadline, now + MAX (seconds, flows->patience * now));
 }
 
 static void

@@ -37,6 +37,7 @@ typedef struct {
   TuttiEventQueue *events;
   TuttiSolver *solver;
   double slack;    /* the share of a flow's duration for which others may miss its start or end */
+  double patience; /* the share of the time so far for which any change may be missed */
   double deadline; /* by when rates must be corrected; INFINITY if they are right */
   TuttiResource *first_joined; /* those that got a flow since the last settling */
   double settled;              /* when that was */

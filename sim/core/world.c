@@ -93,10 +93,18 @@ tutti_world_now (const TuttiWorld *world)
 static void
 add_slack_if_slow (TuttiWorld *world)
 {
-  if (world->options.may_add_slack &&
-      (double) world->flows.n_rates_solved >
-          TUTTI_SLOW_RATES + TUTTI_SLOW_RATES_PER_OP * (double) world->outcome.n_ops)
+  const double n_rates = (double) world->flows.n_rates_solved;
+
+  if (!world->options.may_add_slack)
+    return;
+  if (world->options.exchanging_ranks > 0 && n_rates > TUTTI_EXCHANGE_RATES) {
+    world->flows.slack =
+        MAX (world->flows.slack, MIN (TUTTI_EXCHANGE_SLACK, TUTTI_EXCHANGE_SLACK_PER_RANK *
+                                                                world->options.exchanging_ranks));
+    world->flows.patience = 1 / (world->options.exchanging_ranks * world->options.n_loops);
+  } else if (n_rates > TUTTI_SLOW_RATES + TUTTI_SLOW_RATES_PER_OP * (double) world->outcome.n_ops) {
     world->flows.slack = MAX (world->flows.slack, TUTTI_ADDED_SLACK);
+  }
 }
 
 static gboolean

@@ -37,8 +37,9 @@ typedef struct {
   double give_up_after; /* simulated seconds; 0 is never */
   double slack;         /* as in TuttiSimOptions */
   gboolean may_add_slack;
-  uint64_t expected_ops;    /* lets a run that would take hours be refused after seconds */
-  const TuttiFoldMap *fold; /* start tasks on its stand-ins only; NULL is no folding */
+  double exchanging_ranks, n_loops; /* of a library's uneven exchange; else no ranks */
+  uint64_t expected_ops;            /* lets a run that would take hours be refused after seconds */
+  const TuttiFoldMap *fold;         /* start tasks on its stand-ins only; NULL is no folding */
 } TuttiWorldOptions;
 
 typedef struct {

@@ -156,6 +156,15 @@ start_call (TuttiWorld *world, const TuttiJob *job, const TuttiJob *check,
   }
 }
 
+static gboolean
+is_uneven_exchange (const TuttiJob *job)
+{
+  const TuttiOperator op = job->request.op;
+
+  return job->recipes[0]->vendor_choice != NULL && tutti_operator_lists_blocks (op) &&
+         op != TUTTI_SENDRECV;
+}
+
 gboolean
 tutti_simulate_pass (const TuttiJob *job, const TuttiJob *check, const TuttiFolding *folding,
                      const TuttiSimOptions *options, TuttiOutcome *outcome, GError **error)
@@ -172,12 +181,16 @@ tutti_simulate_pass (const TuttiJob *job, const TuttiJob *check, const TuttiFold
   if (options->trace_path != NULL && (trace = tutti_trace_new (job->cluster, error)) == NULL)
     return FALSE;
 
+  const gboolean hurries = options->fold != TUTTI_FOLD_OFF && is_uneven_exchange (job);
   const TuttiSliceSink to_trace = { tutti_trace_add, trace };
   const TuttiWorldOptions world_options = { .slices = trace != NULL ? to_trace : options->slices,
                                             .explainer = options->explainer,
                                             .give_up_after = options->give_up_after,
                                             .slack = options->slack,
                                             .may_add_slack = options->may_add_slack,
+                                            .exchanging_ranks =
+                                                hurries ? job->request.shape.size : 0,
+                                            .n_loops = (double) MAX (job->recipes[0]->n_loops, 1),
                                             .expected_ops = (uint64_t) size.ops,
                                             .fold = &folding->map };
   g_autoptr (TuttiWorld) world = tutti_world_new (job->cluster, &world_options);

@@ -14,7 +14,7 @@ def test_a_long_broadcast_takes_at_most_twice_the_allreduce(tutti, nodes):
     assert broadcast["bound_us"] < broadcast["time_us"] <= 2 * allreduce["time_us"]
 
 
-def test_twice_the_bytes_are_not_faster(tutti):
+def test_twice_the_bytes_are_not_faster(tutti, unsanitized):
     """The script's own defaults cover more, and take minutes."""
     command = [sys.executable, ROOT / "scripts/validate/monotonic.py", "--tutti", tutti.binary]
     command += ["--nodes", "1,2", "--bytes", "64KiB..128MiB"]
@@ -97,3 +97,33 @@ def test_a_method_that_is_slower_than_the_next_at_twice_the_size_gives_way(tutti
     call = ("sim", "--cluster", path, "--bytes", "64KiB")
     assert tutti.result(*call)["vendor_choice"] == "Ring/LL"
     assert tutti.result(*call, "--set", "vendor.monotonic=true")["time_us"] < 1000
+
+
+def test_an_uneven_exchange_with_late_rates_agrees_with_the_exact_one(tutti):
+    call = ("sim", "--cluster", "gb200-nvl72", "--nodes", 10, "--op", "alltoallv")
+    call += ("--bytes", "1GiB")
+    quick, exact = tutti.result(*call), tutti.result(*call, "--fold", "off")
+    assert "late rates" in quick["approximations"] and not exact["approximations"]
+    assert quick["time_us"] == pytest.approx(exact["time_us"], rel=0.02)
+
+
+def test_calls_on_several_cores_give_the_same_rows_and_refusals(tutti):
+    call = ("sim", "--cluster", "dgx-h100", "--op", "allreduce,alltoall", "--bytes", "1KiB,1MiB")
+    assert tutti.results(*call, "--jobs", 3) == tutti.results(*call, "--jobs", 1)
+    refused = subprocess.run(
+        [tutti.binary, *call, "--jobs=3", "--root=99", "--op=broadcast"],
+        capture_output=True, text=True, timeout=60, check=False,
+    )  # fmt: skip
+    assert refused.returncode == 2 and "99" in refused.stderr
+
+
+def test_the_hash_of_a_wide_domain_is_that_of_the_proved_schedule(tutti):
+    call = ("--cluster", "gb200-nvl72", "--nodes", 5, "--op", "reducescatter", "--bytes", "80KiB")
+    rows = [
+        tutti.result(command, *call, "--loop", loop)
+        for loop in ("20KiB", "10KiB")
+        for command in ("sim", "verify")
+    ]
+    hashes = [row["schedule_hash"] for row in rows]
+    assert rows[0]["loops"] > 1
+    assert hashes[0] == hashes[1] != hashes[2] == hashes[3]
