@@ -185,7 +185,9 @@ def test_buckets_hide_gradients_behind_the_backward_pass(step):
         (("--tp", 2, "--ep", 4, "--bucket", 0), EXPERTS),
     ],
 )
-def test_shortcuts_agree_with_every_rank_on_one_fabric(step, layout, model):
+def test_shortcuts_agree_with_every_rank_on_one_fabric(step, layout, model, request):
+    if "--zero" in layout:
+        request.getfixturevalue("unsanitized")
     brief, full = (
         step(*layout, "--fold", fold, nodes=4, batch=8, model=model) for fold in ("auto", "off")
     )
