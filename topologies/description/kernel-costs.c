@@ -2,13 +2,12 @@
 
 #include "topologies/description/quantities.h"
 
-#define MAX_FACTOR 1000
 #define MAX_SOFTMAX 1e6
 
 static double
 read_factor (TuttiReader *reader, const char *key, double fallback)
 {
-  return tutti_field_number (reader, key, 1.0 / MAX_FACTOR, MAX_FACTOR, fallback);
+  return tutti_field_number (reader, key, 1.0 / TUTTI_MAX_FACTOR, TUTTI_MAX_FACTOR, fallback);
 }
 
 TuttiKernelCosts
@@ -40,7 +39,7 @@ tutti_kernel_costs_read (TuttiReader *device, double efficiency)
   costs.attention.backward = read_factor (attention, "backward", 2);
 
   costs.row_scaled.efficiency = read_factor (row_scaled, "efficiency", 1);
-  costs.row_scaled.cast = tutti_field_number (row_scaled, "cast", 0, MAX_FACTOR, 3);
+  costs.row_scaled.cast = tutti_field_number (row_scaled, "cast", 0, TUTTI_MAX_FACTOR, 3);
   costs.row_scaled.start = tutti_field_time (row_scaled, "start", costs.start);
   costs.row_scaled.tile = tutti_field_time (row_scaled, "tile", costs.tile);
 

@@ -4,6 +4,7 @@
 #include "base/text/reader.h"
 
 #define TUTTI_MIN_EFFICIENCY 0.001
+#define TUTTI_MAX_FACTOR 1000
 
 #define TUTTI_MAX_SECONDS 3600.0
 

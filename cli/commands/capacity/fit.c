@@ -6,8 +6,7 @@
 #include "cli/output/console.h"
 #include "sim/capacity/step/step-fit.h"
 
-/* A fit that leaves the step further off, or moves the efficiency by a larger factor, is doubtful.
- */
+/* A fit that leaves the step further off, or moves it by a larger factor, is doubtful. */
 #define MAX_MISS 0.01
 #define MAX_PLAUSIBLE_FACTOR 2
 
@@ -47,15 +46,15 @@ check_possible (const TuttiTraining *training, const TuttiCluster *cluster, doub
 }
 
 static void
-note_fit (const TuttiCapacityOptions *asked, double before, double after, double predicted)
+note_fit (const TuttiCapacityOptions *asked, double unfitted, double predicted)
 {
-  tutti_note ("wrote %s, with device.efficiency %.3f in place of %.3f", asked->fit_path, after,
-              before);
+  tutti_note ("wrote %s, on which this step takes %.3f s in place of %.3f s", asked->fit_path,
+              predicted, unfitted);
   if (fabs (predicted / asked->measured - 1) > MAX_MISS)
     tutti_note ("warning: the nearest that any such device comes is %.3f s; check the layout and "
                 "the network",
                 predicted);
-  else if (MAX (before / after, after / before) > MAX_PLAUSIBLE_FACTOR)
+  else if (MAX (unfitted / predicted, predicted / unfitted) > MAX_PLAUSIBLE_FACTOR)
     tutti_note ("warning: so large a change suggests another cause; check the layout, and the "
                 "network with `tutti calibrate`");
 }
@@ -66,7 +65,7 @@ tutti_measured_step_fit (const TuttiCapacityOptions *asked, const TuttiOptions *
                          GError **error)
 {
   const TuttiTraining training = step->training;
-  const double before = study->cluster->device.efficiency;
+  const double unfitted = step->seconds;
   const TuttiSetup setup = tutti_study_setup (study, options);
 
   if (!check_possible (&training, study->cluster, asked->measured, error) ||
@@ -85,6 +84,6 @@ tutti_measured_step_fit (const TuttiCapacityOptions *asked, const TuttiOptions *
   if (!tutti_step_predict (&training, times, step, error) ||
       !tutti_json_save (description, asked->fit_path, error))
     return FALSE;
-  note_fit (asked, before, fitted->device.efficiency, step->seconds);
+  note_fit (asked, unfitted, step->seconds);
   return TRUE;
 }

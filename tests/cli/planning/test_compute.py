@@ -131,7 +131,8 @@ def test_a_fit_finds_the_efficiency_and_serves_other_sizes(tutti, ask, step):
     fitted = step("--dp", 8, "--measured-step", f"{timed}s", "--fit", "mine.json", rate=FREE)
     assert fitted["step_time_s"] == pytest.approx(timed, rel=1e-3)
     device = json.loads((tutti.folder / "mine.json").read_text())["device"]
-    assert device["efficiency"] == pytest.approx(0.4, rel=1e-3)
+    attention = device["kernels"]["attention"]["efficiency"]
+    assert device["efficiency"] * attention < 0.4 < device["efficiency"] < 0.5
 
     other = tutti.result(*ask("--dp", 16), "--cluster", "mine.json")
     assert other["step_time_s"] == pytest.approx(timed / 2, rel=1e-3)
@@ -142,7 +143,7 @@ def test_a_fit_finds_the_efficiency_and_serves_other_sizes(tutti, ask, step):
     assert wide[0] < narrow[0] < 1 < narrow[1] < wide[1]
 
 
-@pytest.mark.parametrize(("length", "moved"), [(128, "issue"), (32768, "efficiency")])
+@pytest.mark.parametrize(("length", "moved"), [(128, "issue"), (131072, "attention")])
 def test_a_fit_moves_most_what_bounds_the_step(tutti, ask, length, moved):
     known = settings(memory_bandwidth="2TB/s", kernels__issue="20us")
     words = ask("--dp", 1, "--seq-len", length, *known, **ALONE)
@@ -151,8 +152,33 @@ def test_a_fit_moves_most_what_bounds_the_step(tutti, ask, length, moved):
     device = json.loads((tutti.folder / "mine.json").read_text())["device"]
     issue = float(device["kernels"]["issue"].removesuffix(" us"))
     factors = {"efficiency": 0.5 / device["efficiency"], "issue": issue / 20}
+    attention = device["kernels"].get("attention", {"efficiency": 1})
+    factors["attention"] = factors["efficiency"] / attention["efficiency"]
     assert max(factors, key=factors.get) == moved
     assert factors[moved] == pytest.approx(1.5, rel=0.1)
+
+
+@pytest.mark.parametrize("factor", [2.5, 6])
+def test_a_slow_native_stack_is_not_blamed_on_the_device(tutti, factor):
+    job = ("capacity", "--model", "llama3-8b", "--dp", 8, "--global-batch", 8, "--cluster")
+
+    def seconds(cluster, zero):
+        return tutti.result(*job, cluster, "--zero", zero)["step_time_s"]
+
+    timed = factor * seconds("dgx-h100", 3)
+    done = tutti(*job, "dgx-h100", "--zero", 3, "--measured-step", f"{timed}s", "--fit", "my.json")
+    assert "suggests another cause" in done.stderr
+    assert seconds("my.json", 3) == pytest.approx(timed, rel=1e-3)
+    assert seconds("my.json", 1) == pytest.approx(seconds("dgx-h100", 1), rel=0.05)
+
+
+@pytest.mark.parametrize("factor", [0.8, 1.3, 3])
+@pytest.mark.parametrize("options", [(), ("--zero", 3), ("--precision", "fp8")])
+def test_a_fitted_file_gives_the_timed_step(tutti, options, factor):
+    job = ("capacity", "--model", "llama3-8b", "--tp", 2, "--dp", 1, "--global-batch", 4, *options)
+    timed = factor * tutti.result(*job, "--cluster", "dgx-h100")["step_time_s"]
+    tutti(*job, "--cluster", "dgx-h100", "--measured-step", f"{timed}s", "--fit", "my.json")
+    assert tutti.result(*job, "--cluster", "my.json")["step_time_s"] == pytest.approx(timed, 1e-3)
 
 
 def test_a_fit_that_no_device_reaches_says_so(tutti, ask):
