@@ -2,9 +2,10 @@
 """Fits the constants that only training runs determine. Needs numpy and scipy.
 
 It predicts a sample of runs.csv, again with each constant moved a little, and fits to those slopes.
-So the presets should be near the answer already: if they move far, run it again. Each source weighs
-the same, and a prior holds what the runs leave open. --left-out writes, for each source, the
-settings of a fit without it, which scripts/validate/training.py takes.
+So the presets should be near the answer already: if they move far, run it again. The runs of one
+source and accelerator share an offset, which is fitted and then dropped. So the constants follow
+mostly from how those runs differ, and a prior holds what they leave open. --left-out writes, for
+each source, the settings of a fit without it, which scripts/validate/training.py takes.
 """
 
 from __future__ import annotations
@@ -27,8 +28,10 @@ sys.path.append(str(device_constants.ROOT / "scripts/validate"))
 training_runs = importlib.import_module("training_runs")
 
 STEP = 0.1
-# How far a source's step is off for reasons of its own, and the same for the robust loss.
-SOURCE_DOUBT = 0.06
+# How far all runs of a source and accelerator are off together, and how far each is by itself.
+SOURCE_DOUBT, RUN_DOUBT = 0.06, 0.05
+# A source's runs are near duplicates, so together they count as no more than so many.
+MAX_INDEPENDENT_RUNS = 8
 # Presets of one generation share their constants. The last has no runs, and takes the common ones.
 GENERATIONS = {
     "ampere": ["dgx-a100"],
@@ -64,6 +67,7 @@ UNKNOWNS = [(key, group) for key in PRIORS for group in ("common", *GENERATIONS)
 @dataclass(frozen=True)
 class Slopes:
     source: str
+    accelerator: str
     preset: str
     miss: float  # the logarithm of predicted over measured, with the preset as it is
     by_key: dict[str, float]
@@ -72,8 +76,8 @@ class Slopes:
 def prior_of(preset: str, key: str) -> float:
     if key == "efficiency":
         return PRIORS[key].value * device_constants.read(preset, "kernels.burst_efficiency")
-    # FlashAttention 2 is the best that Ampere has, and only later NVIDIA devices have better.
-    if key == "kernels.native.attention" and PRESETS[preset] not in ("hopper", "blackwell"):
+    # FlashAttention 2 is the best that Ampere has, and on Blackwell PyTorch's stacks call cuDNN.
+    if key == "kernels.native.attention" and PRESETS[preset] != "hopper":
         return 0.9
     return PRIORS[key].value
 
@@ -99,16 +103,18 @@ def measure_slopes(program: Path, run: dict[str, str], folder: Path) -> Slopes:
         value = device_constants.read(preset, key) * math.exp(-STEP)
         moved = planner.predict(run, ["--set", device_constants.setting(key, value)])
         slopes[key] = math.log(base.ratio / moved.ratio) / STEP
-    return Slopes(run["source"], preset, math.log(base.ratio), slopes)
+    return Slopes(run["source"], run["accelerator"], preset, math.log(base.ratio), slopes)
 
 
 def fit(points: list[Slopes]) -> np.ndarray:
     counts = Counter(point.source for point in points)
-    weights = np.array([counts[point.source] ** -0.5 for point in points])
+    weights = np.array([min(1, MAX_INDEPENDENT_RUNS / counts[p.source]) ** 0.5 for p in points])
+    stacks = sorted({(point.source, point.accelerator) for point in points})
+    stack_of = [stacks.index((point.source, point.accelerator)) for point in points]
     doubts = [
         PRIORS[key].common_doubt if group == "common" else PRIORS[key].own_doubt
         for key, group in UNKNOWNS
-    ]
+    ] + [SOURCE_DOUBT] * len(stacks)
     now = {(p, key): device_constants.read(p, key) for p in PRESETS for key in PRIORS}
 
     def residuals(unknowns: np.ndarray) -> np.ndarray:
@@ -121,12 +127,12 @@ def fit(points: list[Slopes]) -> np.ndarray:
             )
             for point in points
         ]
-        scaled = np.array(misses) / SOURCE_DOUBT
+        scaled = (np.array(misses) + unknowns[len(UNKNOWNS) :][stack_of]) / RUN_DOUBT
         # Its square grows only linearly, so that a run with a cause of its own cannot dominate.
         robust = scaled * np.sqrt(2 / (np.sqrt(1 + scaled**2) + 1))
         return np.concatenate([weights * robust, unknowns / doubts])
 
-    return np.array(least_squares(residuals, np.zeros(len(UNKNOWNS))).x)
+    return np.array(least_squares(residuals, np.zeros(len(doubts))).x[: len(UNKNOWNS)])
 
 
 def settings_without(source: str, points: list[Slopes]) -> dict[str, list[str]]:

@@ -9,6 +9,8 @@ from __future__ import annotations
 import argparse
 import importlib
 import json
+import math
+import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
@@ -72,14 +74,33 @@ def print_errors(predictions: list[Prediction], fitted: list[Prediction]) -> Non
     )
 
 
-def print_interval(name: str, predictions: list[Prediction]) -> None:
-    """Each source weighs the same."""
+def interval_of(predictions: list[Prediction]) -> tuple[float, float]:
+    """Where 80 % of measured over predicted steps lie, if each source weighs the same."""
     sources = by_source(predictions).values()
     points = sorted(
         (1 / each.ratio, 1 / len(own) / len(sources)) for own in sources for each in own
     )
     shares = [sum(weight for _, weight in points[: i + 1]) for i in range(len(points))]
     low, high = (next(p[0] for p, s in zip(points, shares) if s >= end) for end in (0.1, 0.9))
+    return low, high
+
+
+def write_interval(predictions: list[Prediction]) -> None:
+    """A preset without runs keeps the default, which is wider."""
+    sys.path.append(str(ROOT / "scripts/fit"))
+    write = importlib.import_module("device_constants").write
+    low, high = interval_of(predictions)
+    values = {
+        "step_interval.low": math.floor(100 * low) / 100,
+        "step_interval.high": math.ceil(100 * high) / 100,
+    }
+    source = "the errors on published training runs, each source left out of the fit"
+    for preset in {preset_of(each.run) for each in predictions}:
+        write(preset, values, source)
+
+
+def print_interval(name: str, predictions: list[Prediction]) -> None:
+    low, high = interval_of(predictions)
     covered = mean(
         mean(
             p.result["step_time_low_s"]
@@ -87,7 +108,7 @@ def print_interval(name: str, predictions: list[Prediction]) -> None:
             <= p.result["step_time_high_s"]
             for p in own
         )
-        for own in sources
+        for own in by_source(predictions).values()
     )
     print(f"\n{name}, 80 % of steps take {low:.2f} to {high:.2f} times the prediction,", end=" ")
     print(f"and the printed interval holds {100 * covered:.0f} %.")
@@ -138,7 +159,10 @@ def main() -> None:
     parser.add_argument("--left-out", type=Path, help="as scripts/fit/steps.py writes it")
     parser.add_argument("--one-step", action="store_true", help="also try --measured-step")
     parser.add_argument("--plot", type=Path)
+    parser.add_argument("--write", action="store_true", help="rewrite the presets' step_interval")
     args = parser.parse_args()
+    if args.write and not args.left_out:
+        parser.error("--write needs --left-out, since errors on fitted runs are too small")
     runs = read_runs(args.runs, args.sample)
     left_out = json.loads(args.left_out.read_text()) if args.left_out else {}
 
@@ -154,6 +178,8 @@ def main() -> None:
         print_interval("After one step", fitted)
     walls = [each.wall_seconds for each in predictions]
     print(f"\nPredictions took {median(walls):.2f} s in the median, {max(walls):.1f} s at most.")
+    if args.write:
+        write_interval(predictions)
     if args.plot:
         plot(predictions, args.plot)
 
