@@ -65,11 +65,11 @@ tutti_measured_step_fit (const TuttiCapacityOptions *asked, const TuttiOptions *
                          GError **error)
 {
   const TuttiTraining training = step->training;
-  const double unfitted = step->seconds;
   const TuttiSetup setup = tutti_study_setup (study, options);
+  double unfitted;
 
   if (!check_possible (&training, study->cluster, asked->measured, error) ||
-      !tutti_step_fit (&training, &setup, asked->measured, description, error))
+      !tutti_step_fit (&training, &setup, asked->measured, description, &unfitted, error))
     return FALSE;
 
   tutti_description_set_nodes (description, study->cluster->nodes);

@@ -22,7 +22,7 @@ typedef struct {
 
 #define FIELD(name) "device." #name, offsetof (TuttiCluster, device.name)
 #define LEAST TUTTI_MIN_EFFICIENCY
-#define COMMON 0.06
+#define COMMON 0.08
 
 static const Constant constants[] = {
   { FIELD (efficiency), RATE, LEAST, 1, 0.04, COMMON, FALSE },
@@ -30,8 +30,8 @@ static const Constant constants[] = {
   { FIELD (kernels.issue), TIME, 1e-9, 1, 0.5, COMMON, FALSE },
   { FIELD (kernels.attention.efficiency), RATE, LEAST, 2, 0.15, 0, FALSE },
   { FIELD (kernels.fp8_efficiency), RATE, LEAST, 2, 0.1, 0, FALSE },
-  { FIELD (kernels.native.traffic), COST, 0.5, TUTTI_MAX_FACTOR, 0.6, 0, TRUE },
-  { FIELD (kernels.native.attention), RATE, LEAST, 1, 0.3, 0, TRUE },
+  { FIELD (kernels.native.traffic), COST, 0.5, TUTTI_MAX_FACTOR, 0.4, 0, TRUE },
+  { FIELD (kernels.native.attention), RATE, LEAST, 1, 0.1, 0, TRUE },
 };
 
 enum { N_CONSTANTS = G_N_ELEMENTS (constants), N_ROUNDS = 3, MAX_TRIALS = 24 };
@@ -42,8 +42,8 @@ enum { N_CONSTANTS = G_N_ELEMENTS (constants), N_ROUNDS = 3, MAX_TRIALS = 24 };
 #define MAX_DISTANCE 100
 /* The interval, in logarithms. The timed step may have had a cause of its own, so the interval also
  * reaches some way back towards the prediction before the fit. */
-#define FITTED_DOUBT 0.1
-#define MAX_REACH_BACK 0.16
+#define FITTED_DOUBT 0.14
+#define MAX_REACH_BACK 0.07
 
 /* The logarithm of how much slower each constant is. */
 typedef struct {
@@ -245,7 +245,7 @@ record_fit (const StepFit *fit, double back, cJSON *description)
 
 gboolean
 tutti_step_fit (const TuttiTraining *training, const TuttiSetup *setup, double seconds,
-                cJSON *description, GError **error)
+                cJSON *description, double *unfitted, GError **error)
 {
   StepFit fit = { training, setup->cluster, *setup->cluster, NULL, 0 };
   TuttiSetup on_trial = *setup;
@@ -257,6 +257,7 @@ tutti_step_fit (const TuttiTraining *training, const TuttiSetup *setup, double s
   fit.times = times;
   if (!solve (&fit, log (seconds), &log_before, error))
     return FALSE;
+  *unfitted = exp (log_before);
   record_fit (&fit, CLAMP (log_before - log (seconds), -MAX_REACH_BACK, MAX_REACH_BACK),
               description);
   return TRUE;

@@ -176,8 +176,11 @@ def test_a_slow_native_stack_is_not_blamed_on_the_device(tutti, factor):
 @pytest.mark.parametrize("options", [(), ("--zero", 3), ("--precision", "fp8")])
 def test_a_fitted_file_gives_the_timed_step(tutti, options, factor):
     job = ("capacity", "--model", "llama3-8b", "--tp", 2, "--dp", 1, "--global-batch", 4, *options)
-    timed = factor * tutti.result(*job, "--cluster", "dgx-h100")["step_time_s"]
-    tutti(*job, "--cluster", "dgx-h100", "--measured-step", f"{timed}s", "--fit", "my.json")
+    before = tutti.result(*job, "--cluster", "dgx-h100")["step_time_s"]
+    timed = factor * before
+    done = tutti(*job, "--cluster", "dgx-h100", "--measured-step", f"{timed}s", "--fit", "my.json")
+    assert f"in place of {before:.3f} s" in done.stderr
+    assert ("warning: so large" in done.stderr) == (factor > 2)
     assert tutti.result(*job, "--cluster", "my.json")["step_time_s"] == pytest.approx(timed, 1e-3)
 
 
