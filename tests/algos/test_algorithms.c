@@ -9,6 +9,13 @@
 #include "tests/cluster-builder.h"
 #include "topologies/description/load.h"
 
+/* A sanitizer makes each case several times as slow. */
+#ifdef __SANITIZE_ADDRESS__
+#define THINNING 4
+#else
+#define THINNING 1
+#endif
+
 #define PICK(random, ...)                                                                          \
   ((int[]){ __VA_ARGS__ })[g_rand_int_range (random, 0, G_N_ELEMENTS (((int[]){ __VA_ARGS__ })))]
 
@@ -217,7 +224,7 @@ random_algorithm (GRand *random, TuttiOperator op, TuttiChoice *choice)
 static void
 test_random_compositions (void **state G_GNUC_UNUSED)
 {
-  const int n_cases = 4000;
+  const int n_cases = 4000 / THINNING;
   g_autoptr (GRand) random = g_rand_new_with_seed (2);
   int n_proved = 0;
 
@@ -268,7 +275,7 @@ check_with_some_in_place (const Case *c, const TuttiCluster *cluster, GRand *ran
 static void
 test_ranks_need_not_all_be_in_place (void **state G_GNUC_UNUSED)
 {
-  const int n_cases = 600;
+  const int n_cases = 600 / THINNING;
   g_autoptr (GRand) random = g_rand_new_with_seed (4);
   int n_proved = 0;
 

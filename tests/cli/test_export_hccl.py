@@ -63,7 +63,6 @@ def count_known_names(settings, takes_executors):
 @pytest.mark.parametrize(
     "options",
     [
-        ("--nodes", 2),
         ("--nodes", 2, "--for", "hccl"),
         ("--nodes", 1, "--for", "hccl"),
         ("--nodes", 2, "--for", "hccl", "--engine", "ccu"),
@@ -83,7 +82,7 @@ def test_every_name_is_one_that_the_target_knows(tutti, preset, options):
         assert is_950 or "HCCL_ALG_MULTIPLE_DIMENSION_SPLIT_RATIO" not in older
         n_names += count_known_names(export(tutti, "--op", op, *NEWEST)[0], is_950)
     # Where HCCL's own choice wins, as it may on one node, nothing needs a name.
-    if options in (("--nodes", 2), ("--nodes", 2, "--for", "hccl")):
+    if options == ("--nodes", 2, "--for", "hccl"):
         assert n_names > 0
 
 

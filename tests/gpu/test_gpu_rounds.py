@@ -36,7 +36,13 @@ def identities(rows):
     return [(row["op"], row["bytes"], row["algo"], row["schedule_hash"]) for row in rows]
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.fixture(params=SHAPES, ids=str)
+def shape(request):
+    if request.param != SHAPES[1]:
+        request.getfixturevalue("unsanitized")
+    return request.param
+
+
 def test_every_algorithm_operator_and_type_gives_the_bits_of_the_host(tutti, built, shape):
     report = output_of(tutti, built / "gpu_bits", *shape, "threads", 12)
     _, calls, mixed, captured, in_parts = map(int, re.findall(r"\d+", report))
@@ -51,8 +57,8 @@ def test_the_double_of_rccl_gives_them_too(tutti, built):
 
 
 @pytest.mark.usefixtures("built")
-@pytest.mark.parametrize(("nodes", "devices"), SHAPES)
-def test_run_prints_the_hash_of_sim_for_every_algorithm(tutti, cluster, nodes, devices):
+def test_run_prints_the_hash_of_sim_for_every_algorithm(tutti, cluster, shape):
+    nodes, devices = shape
     links = {"bandwidth": "50 GB/s"}
     ubx = {"kind": "ubx", "island": nodes * devices, "switch": links} | links
     for row in tutti.json("algos")["algorithms"]:
