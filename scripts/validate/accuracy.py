@@ -165,13 +165,8 @@ def plot(path: Path, what: str, clusters: dict[str, Predictions]) -> None:
     figure.savefig(path, dpi=80)
 
 
-def has_cluster(tutti: Path, path: Path) -> bool:
-    """If it has none that tutti can read, tutti says why on standard error."""
-    try:
-        run(tutti, "topo", path.with_suffix(".cluster.json"))
-    except subprocess.CalledProcessError:
-        return False
-    return True
+def has_cluster(path: Path) -> bool:
+    return path.with_suffix(".cluster.json").exists()
 
 
 def main() -> None:
@@ -183,7 +178,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=2, help="clusters at once")
     options = parser.parse_args()
     paths = sorted(options.folder.glob(f"{options.only}.csv"))
-    paths = [path for path in paths if has_cluster(options.tutti.resolve(), path)]
+    paths = [path for path in paths if has_cluster(path)]
     if not paths:
         parser.error(f"{options.folder} holds no {options.only}.csv")
     with ThreadPoolExecutor(options.jobs) as pool:

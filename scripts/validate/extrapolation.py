@@ -19,7 +19,7 @@ def compare(tutti: Path, path: Path) -> tuple[str, list[float | None]] | None:
     scale = min(points, key=lambda point: point.nodes * point.devices_per_node).scale
     seen = [point for point in points if point.scale == scale]
     unseen = [point for point in points if point.scale != scale]
-    if not unseen or not accuracy.has_cluster(tutti, path):
+    if not unseen or not accuracy.has_cluster(path):
         return None
     before: accuracy.Predictions = {}
     for sweep in accuracy.group(unseen, lambda point: point.sweep).values():
