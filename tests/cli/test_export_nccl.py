@@ -56,7 +56,7 @@ def test_a_group_that_the_plan_does_not_name_keeps_nccls_choice(tutti):
     rows = table(tutti)
     for group, nodes, ranks in [("8", 1, 8), ("4:8", 4, 4), ("16", 2, 16)]:
         options = ("--group", group, "--algo", "vendor", "--bytes", "1KiB,1MiB,1GiB")
-        for own in tutti.results("sim", *cluster, *options):
+        for own in tutti.results("sim", *cluster, *options, "--set", "vendor.monotonic=false"):
             algo, protocol, _ = search(rows, "allreduce", own["bytes"], nodes, ranks)
             assert own["vendor_choice"].lower() == f"{algo}/{protocol}".replace("_", "")
 
