@@ -30,6 +30,8 @@ def start(tutti):
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             encoding="utf-8",
+            # A stopped process in an orphaned group gets SIGHUP when another test's rank ends.
+            start_new_session=True,
         )
         processes.append(process)
         return process
