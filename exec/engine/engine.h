@@ -70,6 +70,10 @@ const GError *tutti_comm_error (const TuttiComm *comm);
 /* Takes in any messages, and gives FALSE if the communicator has failed or lost a member. */
 gboolean tutti_comm_check (TuttiComm *comm, GError **error);
 
+/* Returns: whether a sendrecv message of @peer waits, whose receive has not started. It knows of
+ * large ones only from tasks that await their receivers. Makes no progress. */
+gboolean tutti_comm_probe (const TuttiComm *comm, int peer);
+
 /* Sets the RDMA traffic class and service level of this rank's traffic to the members, in place of
  * HCCL_RDMA_TC and HCCL_RDMA_SL. Either may be TUTTI_UNCHANGED. Like the choice of NICs, it holds
  * for all communicators that share those connections. */

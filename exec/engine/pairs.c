@@ -121,3 +121,27 @@ tutti_pairing_tag (const TuttiPairing *pairing, const TuttiOp *op)
   return g_array_index (pairing->tags, uint64_t, op->id - 1) +
          (op->kind == TUTTI_OP_SEND ? first->sent : first->received) * BLOCK_OP;
 }
+
+gboolean
+tutti_pairing_has_begun (const TuttiComm *comm, int peer, const TuttiKey *key)
+{
+  return key->tag / BLOCK_OP < comm->pairs[peer].received;
+}
+
+gboolean
+tutti_comm_probe (const TuttiComm *comm, int peer)
+{
+  const TuttiUnexpected *unexpected;
+
+  if (peer == comm->rank)
+    return FALSE;
+  /* A connection opens once both ends want it. */
+  tutti_connection_to (comm->engine, comm->members[peer]);
+  TUTTI_FOREACH_LANE (connection, comm->engine, comm->members[peer])
+    TAILQ_FOREACH (unexpected, &connection->unexpected_sends, entry) {
+      const TuttiKey *key = &unexpected->frame.key;
+      if (key->comm == comm->id && key->sequence == 0 && !tutti_pairing_has_begun (comm, peer, key))
+        return TRUE;
+    }
+  return FALSE;
+}

@@ -273,6 +273,8 @@ TuttiPairing *tutti_pairing_new (TuttiSchedule *schedule);
 void tutti_pairing_free (TuttiPairing *pairing);
 void tutti_pairing_start (TuttiPairing *pairing, TuttiComm *comm, const TuttiCall *call);
 uint64_t tutti_pairing_tag (const TuttiPairing *pairing, const TuttiOp *op);
+/* Returns: whether the receive has started that takes @peer's sendrecv message @key. */
+gboolean tutti_pairing_has_begun (const TuttiComm *comm, int peer, const TuttiKey *key);
 
 /* connection.c */
 gboolean tutti_connections_listen (TuttiEngine *engine, GError **error);

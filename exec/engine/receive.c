@@ -77,13 +77,26 @@ tutti_receive_post (TuttiConnection *connection, TuttiPendingOp *pending)
   }
 }
 
+/* A large message's receive asks for it by itself, and its DATA may overtake its RTS. */
+static gboolean
+is_needless (const TuttiConnection *connection, const TuttiFrame *frame)
+{
+  if (frame->kind != TUTTI_FRAME_RTS || frame->size <= connection->eager_bytes)
+    return FALSE;
+
+  const TuttiComm *comm = tutti_comm_find (connection->engine, frame->key.comm);
+  const int peer = comm != NULL ? tutti_comm_rank_of (comm, connection->rank) : -1;
+  return peer >= 0 && frame->key.sequence == 0 && tutti_pairing_has_begun (comm, peer, &frame->key);
+}
+
 static void
 on_send (TuttiConnection *connection, const TuttiFrame *frame, const void *payload)
 {
   TuttiPendingOp *pending = tutti_connection_find (connection, TUTTI_EXPECTED, &frame->key);
 
   if (pending == NULL) {
-    tutti_unexpected_keep (connection, frame, payload);
+    if (!is_needless (connection, frame))
+      tutti_unexpected_keep (connection, frame, payload);
     return;
   }
   meet (connection, pending, frame, payload);

@@ -221,7 +221,7 @@ tutti_send_post (TuttiConnection *connection, TuttiPendingOp *pending)
     connection->credit -= tutti_eager_cost (pending->bytes);
     pending->eager = TRUE;
     queue = TUTTI_SENDABLE;
-  } else if (small) {
+  } else if (small || pending->task->awaits_receivers) {
     /* Credit may be held by messages whose receives need this one first. */
     announce (connection, pending);
   }

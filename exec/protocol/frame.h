@@ -2,7 +2,8 @@
  *
  * A message of up to its transport's eager size goes in one EAGER frame, if the sender has credit.
  * Any other waits for the receiver's CTS and then goes in DATA frames. A receiver sends CTS
- * unasked for a large message, and in answer to RTS for a small one. */
+ * unasked for a large message, and in answer to RTS for a small one. A program's own sends have an
+ * RTS at any size, so that a receiver can see who is waiting. */
 #pragma once
 
 #include "exec/protocol/signature.h"

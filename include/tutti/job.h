@@ -20,6 +20,10 @@ HcclResult tutti_job_root_info (HcclRootInfo *info);
 /* Gives the caller's index among those of @comm's ranks that share its host, and their number. */
 HcclResult tutti_job_local_rank (HcclComm comm, uint32_t *local_rank, uint32_t *local_size);
 
+/* As MPI_Iprobe(), for all ranks at once. Sets @is_sending[r] to 1 if rank r waits in an HcclSend()
+ * to the caller whose HcclRecv() has not started, and else to 0. Fails if @comm has lost a rank. */
+HcclResult tutti_job_probe (HcclComm comm, uint8_t *is_sending);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -28,6 +28,7 @@ _PARAMETERS = {
     "HcclCommInitRootInfoConfig": "rprpp",
     "tutti_job_join": "p",
     "tutti_job_local_rank": "ppp",
+    "tutti_job_probe": "pp",
     "HcclCreateSubCommConfig": "prpnrpp",
     "HcclCommDestroy": "p",
     "HcclGetRankId": "pp",

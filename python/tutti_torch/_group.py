@@ -2,38 +2,35 @@
 
 from __future__ import annotations
 
-import atexit
-import threading
-import weakref
-from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from ctypes import c_uint64
 from datetime import timedelta
-from functools import partial, wraps
+from functools import wraps
 from typing import Any, ParamSpec
 
 import torch
 import torch.distributed as dist
 
-from tutti_torch import _job, _tags
-from tutti_torch._gpu import Gpu
-from tutti_torch._gpu_queue import GpuCall, GpuWork
-from tutti_torch._lane import Ending, Lane, call, enter
-from tutti_torch._tensors import Staging, extent, reducible_type, reduction, starts, unit
-from tutti_torch._work import Tensors, TuttiWork
-
-_LAST_CALLS_SECONDS = 0.6  # as HcclCommDestroy gives those that it knows of
-_MAX_UNCLAIMED = 16
+from tutti_torch import _sparse
+from tutti_torch._base import AnyWork
+from tutti_torch._gpu_queue import GpuWork
+from tutti_torch._messages import GroupWithMessages
+from tutti_torch._monitor import Monitor
+from tutti_torch._tensors import (
+    Staging,
+    bitwise,
+    blocks,
+    check_alike,
+    check_total,
+    extent,
+    only,
+    reducible_type,
+    reduction,
+    unit,
+)
+from tutti_torch._work import Tensors
 
 _P = ParamSpec("_P")
-AnyWork = TuttiWork | GpuWork
-
-
-def _only(items: Sequence[Any]) -> Any:
-    if len(items) != 1:
-        raise RuntimeError(f"tutti takes one tensor a call, not {len(items)}")
-    return items[0]
 
 
 def _op(options: Any) -> dist.ReduceOp:
@@ -43,28 +40,6 @@ def _op(options: Any) -> dist.ReduceOp:
 
 def _root(options: Any) -> int:
     return int(getattr(options, "rootRank", options or 0))
-
-
-def _blocks(counts: Sequence[int], scale: int) -> tuple[object, object]:
-    array = c_uint64 * len(counts)
-    scaled = [count * scale for count in counts]
-    return array(*scaled), array(*starts(scaled))
-
-
-def _check_total(tensor: torch.Tensor, count: int, name: str) -> None:
-    if tensor.numel() != count:
-        raise RuntimeError(f"the {name} has {tensor.numel()} elements, where {count} are needed")
-
-
-def _check_alike(tensors: Sequence[torch.Tensor], like: torch.Tensor, n_tensors: int) -> None:
-    if len(tensors) != n_tensors or any(tensor.dtype != like.dtype for tensor in tensors):
-        raise RuntimeError(f"this call needs {n_tensors} tensors of {like.dtype} there")
-
-
-def _is_tagged(tensors: Tensors, tag: int) -> bool:
-    if tag != 0 and _only(tensors).is_cuda:
-        raise RuntimeError("messages between GPUs are matched in order, and cannot have a tag")
-    return tag != 0
 
 
 def _collective(method: Callable[_P, AnyWork]) -> Callable[_P, AnyWork]:
@@ -86,79 +61,19 @@ def _collective(method: Callable[_P, AnyWork]) -> Callable[_P, AnyWork]:
     return counted
 
 
-class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
+class ProcessGroupTutti(GroupWithMessages):
     def __init__(self, store: dist.Store, rank: int, size: int, timeout: timedelta) -> None:
-        super().__init__(rank, size)
-        self._rank, self._size, self._name = rank, size, ""
-        self._comm, self._tagged_comm = _job.join(store, rank, size, timeout)
-        self._gpu = Gpu(store, rank, size, timeout)
-        # Sends and receives must not wait behind each other, or behind collectives.
-        self._lanes: dict[object, Lane] = {None: Lane()}
-        self._inboxes: dict[int, _tags.Inbox] = {}
-        self._unclaimed: deque[AnyWork] = deque(maxlen=_MAX_UNCLAIMED)
-        self._lock = threading.Lock()
-        _open_groups.add(self)
-
-    def getBackendName(self) -> str:  # noqa: N802 (torch's name)
-        return "tutti"
-
-    def setGroupName(self, name: str) -> None:  # noqa: N802
-        self._name = name
-
-    def getGroupName(self) -> str:  # noqa: N802
-        return self._name
-
-    def shutdown(self) -> None:
-        if self._lanes:
-            enter()
-            lanes, self._lanes = self._lanes, {}
-            for lane in lanes.values():
-                lane.flush(_LAST_CALLS_SECONDS)
-            for comm in (self._tagged_comm, self._comm):
-                call("HcclCommDestroy", comm)
-                comm.value = None  # for the calls that lanes have yet to make
-            for lane in lanes.values():
-                lane.close()
-            self._gpu.close(_LAST_CALLS_SECONDS)
-
-    def __del__(self) -> None:
-        with suppress(RuntimeError, AttributeError):
-            self.shutdown()
-
-    def _check_open(self) -> None:
-        if not self._lanes:
-            raise RuntimeError("this process group has been destroyed")
-
-    def _lane(self, way: object) -> Lane:
-        self._check_open()
-        enter()
-        return self._lanes.get(way) or self._lanes.setdefault(way, Lane())
-
-    def _work(self, ending: Ending | GpuCall, results: Tensors) -> AnyWork:
-        """Older torch forgets a work's Python half unless Python holds it until C++ waits."""
-        work = (
-            GpuWork(ending, results) if isinstance(ending, GpuCall) else TuttiWork(ending, results)
-        )
-        with self._lock:
-            while self._unclaimed and self._unclaimed[0].is_claimed:
-                self._unclaimed.popleft()
-            self._unclaimed.append(work)
-        return work
-
-    def _start(
-        self, staging: Staging, results: Tensors, name: str, *arguments: object, way: object = None
-    ) -> AnyWork:
-        if staging.held and staging.held[0].is_cuda:
-            self._check_open()
-            return self._work(self._gpu.start(staging, name, *arguments), results)
-        lane = self._lane(way)
-        issue = partial(call, name, *arguments, self._comm, lane.stream)
-        ending = lane.start(staging.starts, issue, staging.finishes, staging.held)
-        return self._work(ending, results)
+        super().__init__(store, rank, size, timeout)
+        self._monitor, self._timeout = Monitor(store, rank, size), timeout
 
     def _reduce_in_place(
         self, staging: Staging, results: Tensors, data: torch.Tensor, options: Any
     ) -> AnyWork:
+        if combine := bitwise(data, _op(options)):
+            data = staging.target(data)
+            return self._gather_all(
+                staging, results, staging.combined(data, combine, self._size), data
+            )
         data = staging.target(data, reducible_type(data, _op(options)))
         staging.average(data, _op(options), self._size)
         what = (*extent(data), reduction(data, _op(options)))
@@ -166,18 +81,24 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
 
     @_collective
     def allreduce(self, tensors: Tensors, opts: Any = None) -> AnyWork:
-        return self._reduce_in_place(Staging(), tensors, _only(tensors), opts)
+        if not only(tensors).is_cuda and tensors[0].is_sparse and _op(opts) == dist.ReduceOp.SUM:
+            ending = _sparse.all_reduce(self._comm, self._lane(None), tensors[0], self._size)
+            return self._work(ending, tensors, "sparse_all_reduce")
+        return self._reduce_in_place(Staging(), tensors, tensors[0], opts)
 
     @_collective
     def allreduce_coalesced(self, tensors: Tensors, opts: Any = None) -> AnyWork:
         staging = Staging()
-        _check_alike(tensors, tensors[0], len(tensors))
+        check_alike(tensors, tensors[0], len(tensors))
         return self._reduce_in_place(staging, tensors, staging.joined_targets(tensors, True), opts)
 
     @_collective
     def reduce(self, tensors: Tensors, opts: Any = None) -> AnyWork:
         staging = Staging()
-        data = staging.target(_only(tensors), reducible_type(tensors[0], _op(opts)))
+        if bitwise(only(tensors), _op(opts)):
+            total = tensors[0] if self._rank == _root(opts) else staging.joined_sources(tensors)
+            return self._reduce_in_place(staging, tensors, total, opts)
+        data = staging.target(tensors[0], reducible_type(tensors[0], _op(opts)))
         if self._rank == _root(opts):
             staging.average(data, _op(opts), self._size)
         what = (*extent(data), reduction(data, _op(opts)), _root(opts))
@@ -186,29 +107,40 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
     @_collective
     def broadcast(self, tensors: Tensors, opts: Any = None) -> AnyWork:
         staging = Staging()
-        data = staging.target(_only(tensors))
+        data = staging.target(only(tensors))
         what = (data.data_ptr(), *extent(data), _root(opts))
         return self._start(staging, tensors, "HcclBroadcast", *what)
 
     def _gather_all(
         self, staging: Staging, results: Tensors, whole: torch.Tensor, mine: torch.Tensor
     ) -> AnyWork:
-        _check_alike([whole], mine, 1)
-        _check_total(whole, mine.numel() * self._size, "output")
+        check_alike([whole], mine, 1)
+        check_total(whole, mine.numel() * self._size, "output")
         buffers = (staging.source(mine).data_ptr(), whole.data_ptr())
         return self._start(staging, results, "HcclAllGather", *buffers, *extent(mine))
 
     @_collective
     def allgather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> AnyWork:
-        staging, results, mine = Staging(), _only(outputs), _only(inputs)
-        _check_alike(results, mine, self._size)
+        staging, results, mine = Staging(), only(outputs), only(inputs)
+        check_alike(results, mine, self._size)
         whole, counts = staging.joined_targets(results), [part.numel() for part in results]
         if len(set(counts)) == 1:
             return self._gather_all(staging, results, whole, mine)
         dtype, scale = unit(mine)
         sent = (staging.source(mine).data_ptr(), mine.numel() * scale)
-        received = (whole.data_ptr(), *_blocks(counts, scale))
+        received = (whole.data_ptr(), *blocks(counts, scale))
         return self._start(staging, results, "HcclAllGatherV", *sent, *received, dtype)
+
+    @_collective
+    def allgather_coalesced(
+        self, outputs: list[Tensors], inputs: Tensors, opts: Any = None
+    ) -> AnyWork:
+        staging, results = Staging(), [part for parts in outputs for part in parts]
+        check_alike([*inputs, *results], inputs[0], (1 + self._size) * len(inputs))
+        for part, like in zip(results, inputs * self._size):
+            check_total(part, like.numel(), "output")
+        mine = staging.joined_sources(inputs)
+        return self._gather_all(staging, results, staging.joined_targets(results), mine)
 
     @_collective
     def _allgather_base(
@@ -226,20 +158,35 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
     def _reduce_and_scatter(
         self, staging: Staging, output: torch.Tensor, input: torch.Tensor, opts: Any
     ) -> AnyWork:
-        _check_alike([input], output, 1)
-        _check_total(input, output.numel() * self._size, "input")
+        check_alike([input], output, 1)
+        check_total(input, output.numel() * self._size, "input")
+        if bitwise(output, _op(opts)):
+            whole = staging.joined_sources([input])
+            return self._reduce_whole(staging, output, whole, self._rank * output.numel(), opts)
         mine = staging.target(output, reducible_type(output, _op(opts)))
         staging.average(mine, _op(opts), self._size)
         buffers = (staging.source(input, mine.dtype).data_ptr(), mine.data_ptr())
         what = (*extent(mine), reduction(mine, _op(opts)))
         return self._start(staging, [output], "HcclReduceScatter", *buffers, *what)
 
+    def _reduce_whole(
+        self, staging: Staging, output: torch.Tensor, whole: torch.Tensor, start: int, opts: Any
+    ) -> AnyWork:
+        """For what neither HCCL nor NCCL scatters: all ranks get the whole, and keep their part."""
+        mine = staging.target(output)
+        part = whole[start : start + mine.numel()].view(mine.shape)
+        staging.finishes.insert(0, lambda: mine.data.copy_(part))
+        return self._reduce_in_place(staging, [output], whole, opts)
+
     @_collective
     def reduce_scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> AnyWork:
-        staging = Staging()
-        _check_alike(_only(inputs), _only(outputs), self._size)
-        whole = staging.joined_sources(_only(inputs))
-        return self._reduce_and_scatter(staging, _only(outputs), whole, opts)
+        staging, mine, counts = Staging(), only(outputs), [part.numel() for part in only(inputs)]
+        check_alike(inputs[0], mine, self._size)
+        whole = staging.joined_sources(inputs[0])
+        if len(set(counts)) == 1:
+            return self._reduce_and_scatter(staging, mine, whole, opts)
+        check_total(mine, counts[self._rank], "output")
+        return self._reduce_whole(staging, mine, whole, sum(counts[: self._rank]), opts)
 
     @_collective
     def allgather_into_tensor_coalesced(
@@ -275,14 +222,14 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         sent: tuple[torch.Tensor, Sequence[int]],
         received: tuple[torch.Tensor, Sequence[int]],
     ) -> AnyWork:
-        _check_alike([sent[0]], received[0], 1)
+        check_alike([sent[0]], received[0], 1)
         dtype, scale = unit(sent[0])
         arguments: list[object] = []
         for name, (tensor, counts) in (("input", sent), ("output", received)):
             if len(counts) != self._size:
                 raise RuntimeError(f"the {name} has {len(counts)} parts for {self._size} ranks")
-            _check_total(tensor, sum(counts), name)
-            arguments += [tensor.data_ptr(), *_blocks(counts, scale), dtype]
+            check_total(tensor, sum(counts), name)
+            arguments += [tensor.data_ptr(), *blocks(counts, scale), dtype]
         return self._start(staging, results, "HcclAlltoAllV", *arguments)
 
     @_collective
@@ -297,8 +244,8 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         staging = Staging()
         source, target = staging.source(input), staging.target(output)
         if not output_rows and not input_rows:
-            _check_alike([target], source, 1)
-            _check_total(target, source.numel() // self._size * self._size, "output")
+            check_alike([target], source, 1)
+            check_total(target, source.numel() // self._size * self._size, "output")
             count, dtype = extent(source)
             block = (count // self._size, dtype)
             buffers = (source.data_ptr(), *block, target.data_ptr(), *block)
@@ -314,26 +261,37 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
     @_collective
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Any = None) -> AnyWork:
         staging = Staging()
-        _check_alike([*inputs, *outputs], inputs[0], 2 * self._size)
+        check_alike([*inputs, *outputs], inputs[0], 2 * self._size)
         sent = (staging.joined_sources(inputs), [part.numel() for part in inputs])
         received = (staging.joined_targets(outputs), [part.numel() for part in outputs])
         return self._exchange(staging, outputs, sent, received)
 
     @_collective
     def gather(self, outputs: list[Tensors], inputs: Tensors, opts: Any = None) -> AnyWork:
-        mine = _only(inputs)
+        mine = only(inputs)
         nothing = [mine.new_empty(0)] * self._size
         to_root = [mine if rank == _root(opts) else nothing[0] for rank in range(self._size)]
-        return self.alltoall(_only(outputs) if self._rank == _root(opts) else nothing, to_root)
+        return self.alltoall(only(outputs) if self._rank == _root(opts) else nothing, to_root)
+
+    @_collective
+    def gather_into_tensor(
+        self, output: torch.Tensor, input: torch.Tensor, opts: Any = None
+    ) -> AnyWork:
+        staging, count, root = Staging(), input.numel(), _root(opts)
+        sent = [count * (rank == root) for rank in range(self._size)]
+        received = [count * (self._rank == root)] * self._size
+        source = staging.source(input)
+        whole = staging.target(output) if self._rank == root else input.new_empty(0)
+        return self._exchange(staging, [output], (source, sent), (whole, received))
 
     @_collective
     def scatter(self, outputs: Tensors, inputs: list[Tensors], opts: Any = None) -> AnyWork:
         staging, source = Staging(), None
-        mine = staging.target(_only(outputs))
+        mine = staging.target(only(outputs))
         if self._rank == _root(opts):
-            _check_alike(_only(inputs), mine, self._size)
-            whole = staging.joined_sources(_only(inputs))
-            _check_total(whole, mine.numel() * self._size, "input")
+            check_alike(only(inputs), mine, self._size)
+            whole = staging.joined_sources(only(inputs))
+            check_total(whole, mine.numel() * self._size, "input")
             source = whole.data_ptr()
         what = (source, mine.data_ptr(), *extent(mine), _root(opts))
         return self._start(staging, outputs, "HcclScatter", *what)
@@ -342,41 +300,14 @@ class ProcessGroupTutti(dist.ProcessGroup):  # type: ignore[misc]
         self._gpu.drain()
         return self._start(Staging(), [], "HcclBarrier")
 
-    def send(self, tensors: Tensors, dst: int, tag: int = 0) -> AnyWork:
-        if _is_tagged(tensors, tag):
-            lane = self._lane(("tagged to", dst))
-            ending = _tags.send(self._tagged_comm, lane, _only(tensors), dst, tag)
-            return self._work(ending, tensors)
-        staging = Staging()
-        data = staging.source(_only(tensors))
-        what = (data.data_ptr(), *extent(data), dst)
-        return self._start(staging, tensors, "HcclSend", *what, way=("to", dst))
-
-    def recv(self, tensors: Tensors, src: int, tag: int = 0) -> AnyWork:
-        if _is_tagged(tensors, tag):
-            lane = self._lane(("tagged from", src))
-            inbox = self._inboxes.setdefault(src, _tags.Inbox(self._tagged_comm, lane, src))
-            return self._work(inbox.receive(_only(tensors), tag), tensors)
-        staging = Staging()
-        data = staging.target(_only(tensors))
-        what = (data.data_ptr(), *extent(data), src)
-        return self._start(staging, tensors, "HcclRecv", *what, way=("from", src))
-
-    def recv_anysource(self, tensors: Tensors, tag: int = 0) -> AnyWork:
-        raise RuntimeError("tutti cannot receive from any rank; give src")
+    def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
+        seconds = (self._timeout if timeout is None else timeout).total_seconds()
+        self._monitor.barrier(seconds, wait_all_ranks)
 
     # Their names in newer versions of torch.
     all_gather_single = _allgather_base
     reduce_scatter_single = _reduce_scatter_base
     all_to_all_single = alltoall_base
-
-
-_open_groups: weakref.WeakSet[ProcessGroupTutti] = weakref.WeakSet()
-
-
-@atexit.register
-def _leave() -> None:
-    """A rank that just exits would look lost to peers that are still in their last call."""
-    for group in list(_open_groups):
-        with suppress(RuntimeError):
-            group.shutdown()
+    all_gather_single_coalesced = allgather_into_tensor_coalesced
+    reduce_scatter_single_coalesced = reduce_scatter_tensor_coalesced
+    gather_single = gather_into_tensor

@@ -72,7 +72,7 @@ def join(store: dist.Store, rank: int, size: int, timeout: timedelta) -> tuple[c
     """Returns the group's communicator, and a second one for its tagged messages."""
     global _world, _world_rank
     enter()
-    if dist.is_initialized() and dist.get_backend().lower() == "tutti":
+    if dist.is_initialized() and dist.group.WORLD.name() == "tutti":
         return _join_subgroup(store, rank, size, timeout)
     comm = _join_apart(store, rank, size, timeout)
     if not dist.is_initialized():

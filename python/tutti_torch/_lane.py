@@ -20,7 +20,8 @@ def call(name: str, *arguments: object) -> None:
     try:
         _library.call(name, *arguments)
     except ValueError as error:
-        raise RuntimeError(str(error)) from None
+        hint = "; the timeout of the process group sets this limit" * ("timed out" in str(error))
+        raise RuntimeError(f"{error}{hint}") from None
 
 
 def enter() -> None:
@@ -41,6 +42,7 @@ class Ending:
 
     def __init__(self) -> None:
         self._outcome: futures.Future[None] = futures.Future()
+        self.source: int | None = None  # of a receive
 
     def outcome(self) -> futures.Future[None]:
         return self._outcome
@@ -51,7 +53,7 @@ class Ending:
     def has_ended(self) -> bool:
         return self._outcome.done()
 
-    def settle(self, error: Exception | None) -> None:
+    def settle(self, error: BaseException | None) -> None:
         if error is None:
             self._outcome.set_result(None)
         else:
@@ -147,6 +149,16 @@ class Lane:
                 return self._stage(mark.wait, finishes)
             self._marks.append(mark)
             return mark
+
+    def start_aside(self, calls: Step) -> Ending:
+        """For a step that makes several calls, and waits for them."""
+        with self._lock:
+            return self._stage(calls, ())
+
+    def is_idle(self) -> bool:
+        with self._lock:
+            last = self._marks[-1] if self._marks else self._last_staged
+            return last is None or last.has_ended()
 
     def _stage(self, transfer: Step, finishes: Sequence[Step]) -> Ending:
         earlier, self._marks = self._marks, deque()

@@ -5,7 +5,8 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from ctypes import c_int64, c_void_p
+from collections.abc import Callable
+from ctypes import byref, c_int64, c_uint8, c_uint32, c_void_p
 from typing import TypeVar
 
 import torch
@@ -20,6 +21,15 @@ Item = TypeVar("Item")
 
 def _size(tensor: torch.Tensor) -> int:
     return int(tensor.numel() * tensor.element_size())
+
+
+def senders(comm: c_void_p) -> list[int]:
+    """The ranks that wait in a send to this one, whose receive has not started."""
+    size = c_uint32()
+    call("HcclGetRankSize", comm, byref(size))
+    is_sending = (c_uint8 * size.value)()
+    call("tutti_job_probe", comm, is_sending)
+    return [rank for rank, flag in enumerate(is_sending) if flag]
 
 
 def send(comm: c_void_p, lane: Lane, tensor: torch.Tensor, peer: int, tag: int) -> Ending:
@@ -50,6 +60,7 @@ class Inbox:
         self._lock = threading.Lock()
         self._posted: dict[int, deque[tuple[torch.Tensor, Ending]]] = {}
         self._arrived: dict[int, deque[torch.Tensor]] = {}
+        self._is_fetching = False
 
     def receive(self, tensor: torch.Tensor, tag: int) -> Ending:
         check_dense(tensor)
@@ -57,7 +68,7 @@ class Inbox:
         with self._lock:
             self._posted.setdefault(tag, deque()).append((tensor, ending))
             self._match(tag)
-        self._lane.run_aside(self._serve_posted)
+        self._lane.run_aside(lambda: self._serve(self._awaits_message))
         return ending
 
     def _match(self, tag: int) -> None:
@@ -88,11 +99,25 @@ class Inbox:
         with self._lock:
             return bool(self._posted)
 
-    def _serve_posted(self) -> None:
+    def holds(self, tag: int) -> bool:
+        with self._lock:
+            return tag in self._arrived
+
+    def fetch(self) -> None:
+        """Takes in the messages that the peer is sending, although no receive is posted."""
+        if not self._is_fetching:
+            self._is_fetching = True
+            self._lane.run_aside(self._serve_waiting)
+
+    def _serve_waiting(self) -> None:
+        self._serve(lambda: self._peer in senders(self._comm))
+        self._is_fetching = False
+
+    def _serve(self, goes_on: Callable[[], bool]) -> None:
         header = Header()
         try:
             enter()
-            while self._awaits_message():
+            while goes_on():
                 self._read(header, HEADER_BYTES)
                 tag, n_bytes = header
                 message = torch.empty(n_bytes, dtype=torch.uint8)

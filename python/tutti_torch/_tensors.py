@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from ctypes import c_uint64
+from functools import partial, reduce
 from itertools import accumulate
+from typing import Any
 
 import torch
 from torch.distributed import ReduceOp
@@ -32,6 +34,18 @@ _REDUCTIONS = (
     (ReduceOp.MAX, _MAX),
     (ReduceOp.MIN, _MIN),
 )
+_BITWISE = (
+    (ReduceOp.BAND, torch.bitwise_and),
+    (ReduceOp.BOR, torch.bitwise_or),
+    (ReduceOp.BXOR, torch.bitwise_xor),
+)
+Combine = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
+
+
+def only(items: Sequence[Any]) -> Any:
+    if len(items) != 1:
+        raise RuntimeError(f"tutti takes one tensor a call, not {len(items)}")
+    return items[0]
 
 
 def _is_short_on_gpu(tensor: torch.Tensor) -> bool:
@@ -61,6 +75,13 @@ def reduction(tensor: torch.Tensor, op: ReduceOp) -> int:
     return code
 
 
+def bitwise(tensor: torch.Tensor, op: ReduceOp) -> Combine | None:
+    """The function for a reduction that HCCL lacks, but that the tensor's type has."""
+    if tensor.is_floating_point() or tensor.is_complex():
+        return None
+    return next((combine for theirs, combine in _BITWISE if op == theirs), None)
+
+
 def reducible_type(tensor: torch.Tensor, op: ReduceOp) -> torch.dtype:
     """A wider type where HCCL does not reduce the tensor's own."""
     if _is_short_on_gpu(tensor):
@@ -72,8 +93,21 @@ def reducible_type(tensor: torch.Tensor, op: ReduceOp) -> torch.dtype:
     return tensor.dtype
 
 
-def starts(counts: Sequence[int]) -> list[int]:
-    return [0, *accumulate(counts)][:-1]
+def blocks(counts: Sequence[int], scale: int) -> tuple[object, object]:
+    """The counts and displacements of a V operator."""
+    array = c_uint64 * len(counts)
+    scaled = [count * scale for count in counts]
+    return array(*scaled), array(*[0, *accumulate(scaled)][:-1])
+
+
+def check_total(tensor: torch.Tensor, count: int, name: str) -> None:
+    if tensor.numel() != count:
+        raise RuntimeError(f"the {name} has {tensor.numel()} elements, where {count} are needed")
+
+
+def check_alike(tensors: Sequence[torch.Tensor], like: torch.Tensor, n_tensors: int) -> None:
+    if len(tensors) != n_tensors or any(tensor.dtype != like.dtype for tensor in tensors):
+        raise RuntimeError(f"this call needs {n_tensors} tensors of {like.dtype} there")
 
 
 def check_dense(tensor: torch.Tensor) -> None:
@@ -127,6 +161,12 @@ class Staging:
         if op == ReduceOp.AVG:
             rounding = None if total.is_floating_point() else "trunc"
             self.finishes.insert(0, lambda: total.data.div_(size, rounding_mode=rounding))
+
+    def combined(self, total: torch.Tensor, combine: Combine, size: int) -> torch.Tensor:
+        """Room for every rank's operand, which are then combined into `total`."""
+        operands = self._buffer((size, *total.shape), total.dtype)
+        self.finishes.insert(0, lambda: total.data.copy_(reduce(combine, operands)))
+        return operands
 
     def _joined(self, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
         for tensor in tensors:

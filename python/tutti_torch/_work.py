@@ -39,6 +39,16 @@ class TuttiWork(Work):  # type: ignore[misc]
     def is_success(self) -> bool:
         return self.is_completed() and self._ending.outcome().exception() is None
 
+    def exception(self) -> BaseException | None:
+        return self._ending.outcome().exception() if self.is_completed() else None
+
+    def source_rank(self) -> int:
+        if self._ending.source is None:
+            raise RuntimeError("only a receive that has met its send has a source")
+        return self._ending.source
+
+    _source_rank = source_rank
+
     def result(self) -> Tensors:
         return self._results
 

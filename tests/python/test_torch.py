@@ -58,7 +58,8 @@ def test_every_call(torchrun):
 def test_calls_in_flight(torchrun):
     checks = ["tags", "a_barrier_ends_earlier_calls", "calls_see_earlier_results"]
     checks += ["unusual_tensors", "collectives_inside_callbacks", "power_sgd", "a_wait_times_out"]
-    checks += ["several_tensors_a_call", "a_refused_call_is_counted"]
+    checks += ["several_tensors_a_call", "a_refused_call_is_counted", "any_source"]
+    checks += ["reductions_that_hccl_lacks", "monitored_barrier_and_profile"]
     done = torchrun(
         2, ROOT / "tests/python/programs/torch_ordering.py", *checks, "a_dead_peer_fails_ddp"
     )

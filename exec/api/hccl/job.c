@@ -86,3 +86,19 @@ tutti_job_local_rank (HcclComm comm, uint32_t *local_rank, uint32_t *local_size)
   }
   return HCCL_SUCCESS;
 }
+
+HcclResult
+tutti_job_probe (HcclComm comm, uint8_t *is_sending)
+{
+  TuttiCommunicator *self = TUTTI_REQUIRE_COMM (comm);
+  TUTTI_REQUIRE (is_sending, HCCL_E_PTR);
+
+  TUTTI_LOCK_DEVICE (self->device);
+  TUTTI_TRY (tutti_hccl_comm (__func__, comm, &self));
+
+  const HcclResult result = TUTTI_RESULT (tutti_comm_check, self->core);
+  for (int rank = 0; rank < self->size; rank++)
+    is_sending[rank] = tutti_comm_probe (self->core, rank);
+  tutti_streams_advance (self->device);
+  return result;
+}

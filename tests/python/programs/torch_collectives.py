@@ -92,9 +92,10 @@ def overlapping(rank):
 
 def faults(rank):
     with pytest.raises(RuntimeError, match="cannot reduce"):
-        dist.all_reduce(full(1, dtype=torch.int32), dist.ReduceOp.BXOR)
+        dist.all_reduce(full(1), dist.ReduceOp.BXOR)
+    group = dist.new_group()  # Its failure must not reach a rank that is still in an earlier call.
     with pytest.raises(RuntimeError, match="count"):
-        dist.all_reduce(full(1, 100000 + rank))
+        dist.all_reduce(full(1, 100000 + rank), group=group)
 
 
 dist.init_process_group("tutti", timeout=timedelta(seconds=60))

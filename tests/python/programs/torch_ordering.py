@@ -42,6 +42,51 @@ def tags(rank):
         dist.recv(full(0), 0, tag=4)
 
 
+def any_source(rank):
+    """Large messages wait for their receive in another way than small ones."""
+    for tag, count in ((0, 4), (0, 1 << 18), (7, 4), (0, 4)):
+        if rank == 1:
+            [dist.send(full(value, count), 0, tag=tag) for value in (1, 2, 3)]
+            continue
+        parts = [full(0, count) for _ in range(3)]
+        named = dist.irecv(parts[0], 1, tag=tag)
+        unnamed = dist.irecv(parts[1], tag=tag)
+        assert dist.recv(parts[2], tag=tag) == 1
+        assert named.wait() and unnamed.wait() and unnamed._source_rank() == 1
+        assert [int(part[-1]) for part in parts] == [1, 2, 3]
+    group = dist.new_group(timeout=timedelta(seconds=0.2))
+    if rank == 0:
+        with pytest.raises(RuntimeError, match=r"any rank timed out after 0\.2 s"):
+            dist.recv(full(0), group=group)
+
+
+def reductions_that_hccl_lacks(rank):
+    for op, result in (("BAND", 4), ("BOR", 7), ("BXOR", 3)):
+        op, mine = getattr(dist.ReduceOp, op), torch.tensor([[5, 6][rank]] * 4)
+        everywhere, at_root, part = mine.clone(), mine.clone(), torch.zeros(2, dtype=torch.int64)
+        dist.all_reduce(everywhere, op), dist.reduce(at_root, 1, op)
+        dist.reduce_scatter(part, list(mine.chunk(2)), op)
+        assert (everywhere.tolist(), part.tolist()) == ([result] * 4, [result] * 2)
+        assert (at_root.tolist(), mine[0]) == ([[5, result][rank]] * 4, 5 + rank)
+    uneven = full(0, rank + 1)
+    dist.reduce_scatter(uneven, [full(rank + 1, 1), full(4 * rank, 2)], dist.ReduceOp.AVG)
+    assert uneven.tolist() == [[1.5], [2, 2]][rank]
+    sparse = torch.sparse_coo_tensor([[0, 2 + rank, 0]], [[1.0, 2]] * 3, (4, 2))
+    dist.all_reduce(sparse)
+    assert sparse.to_dense().tolist() == [[4, 8], [0, 0], [1, 2], [1, 2]]
+
+
+def monitored_barrier_and_profile(rank):
+    group = dist.new_group()
+    group.monitored_barrier(timedelta(seconds=60))
+    with torch.autograd.profiler.profile() as profile:
+        dist.all_reduce(full(1))
+    assert [event.name for event in profile.function_events].count("tutti:all_reduce") == 1
+    if rank == 0:
+        with pytest.raises(RuntimeError, match="Rank 1 failed to pass"):
+            group.monitored_barrier(timedelta(seconds=0.01))
+
+
 def a_barrier_ends_earlier_calls(rank):
     parts, mean = [full(0), full(0)], full(4 * rank)
     dist.all_gather(parts, full(rank + 1), async_op=True)
