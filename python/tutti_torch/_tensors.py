@@ -77,7 +77,7 @@ def reduction(tensor: torch.Tensor, op: ReduceOp) -> int:
 
 def bitwise(tensor: torch.Tensor, op: ReduceOp) -> Combine | None:
     """The function for a reduction that HCCL lacks, but that the tensor's type has."""
-    if tensor.is_floating_point() or tensor.is_complex():
+    if tensor.is_floating_point() or tensor.dtype.is_complex:
         return None
     return next((combine for theirs, combine in _BITWISE if op == theirs), None)
 
