@@ -24,25 +24,17 @@ look_up (Compiler *compiler, void *handle, gboolean is_hip)
   return has_all;
 }
 
-/* The newest that the driver can follow comes first. NVIDIA's Python packages lie side by side. */
+/* The newest that the driver can follow comes first. */
 static GStrv
 list_names (gboolean is_hip, int cuda_major)
 {
   g_autoptr (GStrvBuilder) names = g_strv_builder_new ();
-  g_autofree char *near =
-      g_path_get_dirname (tutti_nccl ()->path != NULL ? tutti_nccl ()->path : "/");
 
   for (int major = is_hip ? 7 : cuda_major; major >= (is_hip ? 5 : 11); major--) {
     g_autofree char *name =
         is_hip ? g_strdup_printf ("libhiprtc.so.%d", major)
                : g_strdup_printf ("libnvrtc.so.%d%s", major, major == 11 ? ".2" : "");
-    g_autofree char *packaged = major > 12
-                                    ? g_strdup_printf ("%s/../../cu%d/lib/%s", near, major, name)
-                                    : g_strdup_printf ("%s/../../cuda_nvrtc/lib/%s", near, name);
-    g_autofree char *beside = g_build_filename (near, name, NULL);
     g_strv_builder_add (names, name);
-    g_strv_builder_add (names, beside);
-    g_strv_builder_add (names, packaged);
   }
   g_strv_builder_add (names, is_hip ? "libhiprtc.so" : "libnvrtc.so");
   return g_strv_builder_end (names);

@@ -3,6 +3,7 @@
 #include "base/core/settings.h"
 
 #include <dlfcn.h>
+#include <glob.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -39,23 +40,66 @@ open_local (const char *path, GString *tried)
   return handle;
 }
 
+static TuttiNccl loaded;
+
+static void
+add_matches (GStrvBuilder *folders, const char *root, const char *pattern)
+{
+  g_autoptr (GString) whole = g_string_new (NULL);
+  glob_t found;
+
+  for (const char *letter = root; *letter != '\0'; letter++)
+    g_string_append_printf (whole, strchr ("*?[\\", *letter) != NULL ? "\\%c" : "%c", *letter);
+  if (glob (g_string_append (whole, pattern)->str, 0, NULL, &found) != 0)
+    return;
+  for (size_t i = 0; i < found.gl_pathc; i++)
+    g_strv_builder_add (folders, found.gl_pathv[i]);
+  globfree (&found);
+}
+
+/* Most machines have NCCL only as one of the Python packages that PyTorch brings, which lie side by
+ * side. What goes with the library that is loaded comes first. */
+static GStrv
+list_folders (gboolean for_rccl)
+{
+  static const char packages[] = "/lib/python3*/*-packages/nvidia/*/lib";
+  g_autoptr (GStrvBuilder) folders = g_strv_builder_new ();
+  g_autofree char *python = g_find_program_in_path ("python3");
+  const char *root = tutti_setting (for_rccl ? "ROCM_PATH" : "CUDA_HOME");
+
+  if (loaded.path != NULL) {
+    g_autofree char *near = g_path_get_dirname (loaded.path);
+    g_strv_builder_add (folders, near);
+    add_matches (folders, near, "/../../../nvidia/*/lib");
+  }
+  if (root == NULL)
+    root = for_rccl ? "/opt/rocm" : "/usr/local/cuda";
+  add_matches (folders, root, "/lib64");
+  add_matches (folders, root, "/lib");
+  if (!for_rccl && python != NULL) {
+    g_autofree char *prefix = g_canonicalize_filename ("../..", python);
+    g_autofree char *own = g_build_filename (g_get_home_dir (), ".local", NULL);
+    add_matches (folders, prefix, packages);
+    add_matches (folders, own, packages);
+    add_matches (folders, "/usr/local", packages);
+  }
+  return g_strv_builder_end (folders);
+}
+
 void *
 tutti_gpu_open (const char *override, const char *const *names, gboolean for_rccl, GString *tried)
 {
-  static const char *const folders[] = { "lib64", "lib", NULL };
-  const char *root = tutti_setting (for_rccl ? "ROCM_PATH" : "CUDA_HOME");
   const char *chosen = tutti_setting (override);
   void *handle = NULL;
 
   if (chosen != NULL)
     return open_local (chosen, tried);
-  for (const char *const *name = names; handle == NULL && *name != NULL; name++)
+
+  g_auto (GStrv) folders = list_folders (for_rccl);
+  for (const char *const *name = names; handle == NULL && *name != NULL; name++) {
     handle = open_local (*name, name == names ? tried : NULL);
-  if (root == NULL)
-    root = for_rccl ? "/opt/rocm" : "/usr/local/cuda";
-  for (const char *const *folder = folders; handle == NULL && *folder != NULL; folder++) {
-    for (const char *const *name = names; handle == NULL && *name != NULL; name++) {
-      g_autofree char *path = g_build_filename (root, *folder, *name, NULL);
+    for (char **folder = folders; handle == NULL && *folder != NULL; folder++) {
+      g_autofree char *path = g_build_filename (*folder, *name, NULL);
       if (g_file_test (path, G_FILE_TEST_EXISTS))
         handle = open_local (path, tried);
     }
@@ -82,8 +126,6 @@ find_loaded (void)
     handle = dlopen (vendor_names[i / 2][i % 2], RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
   return handle;
 }
-
-static TuttiNccl loaded;
 
 void
 tutti_nccl_use (void *handle)

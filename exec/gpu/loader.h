@@ -22,9 +22,9 @@ const TuttiNccl *tutti_nccl (void);
  * for no library. Call it before the first tutti_nccl(). */
 void tutti_nccl_use (void *handle);
 
-/* Opens the first of @names that loads, by itself or in one of the folders of CUDA, or @for_rccl of
- * ROCm; or only the file that the environment's @override names. Appends the reasons for failing to
- * @tried. */
+/* Opens the first of @names that loads: by itself, near the collective library, in the folders of
+ * CUDA, or @for_rccl of ROCm, or in NVIDIA's Python packages. If the environment's @override names
+ * a file, it tries only that. Appends the reasons for failing to @tried. */
 void *tutti_gpu_open (const char *override, const char *const *names, gboolean for_rccl,
                       GString *tried);
 

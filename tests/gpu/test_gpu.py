@@ -4,6 +4,7 @@ import ctypes.util
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -53,6 +54,17 @@ def test_eight_threads_get_right_results(built, double):
     library, probes = client(built, "threads", env)
     assert Path(library).parent == built / name
     assert probes == "1 1 1"
+
+
+def test_the_packages_of_the_python_on_the_path_are_searched(tutti, built, tmp_path):
+    python = tmp_path / "env[1]/bin/python3"
+    library = tmp_path / "env[1]/lib/python3.12/site-packages/nvidia/nccl/lib/libnccl.so.2"
+    for path, target in ((python, sys.executable), (library, built / "nccl/libnccl.so.2")):
+        path.parent.mkdir(parents=True)
+        path.symlink_to(target)
+    (tmp_path / "libnccl.so.2").write_text("not a library")
+    env = only(built, tmp_path) | {"PATH": str(python.parent)}
+    assert str(library) in tutti("doctor", "--format", "csv", env=env).stdout
 
 
 def test_calls_that_return_in_progress_are_awaited(built):
