@@ -83,9 +83,16 @@ def test_tensors_on_the_gpu_double_follow_a_plan(torchrun, tutti):
     assert re.findall(r"double: allreduce (\d+)", done.stderr) == ["0"] * 4
 
 
-def test_libhccl_refuses_a_gpus_memory(tutti, where, tmp_path):
-    (tmp_path / "libcuda.so.1").symlink_to(tutti.binary.parent / "tests/gpu/nccl/libnccl.so.2")
-    program = (sys.executable, ROOT / "tests/python/programs/gpu_pointer.py")
+@pytest.mark.parametrize(
+    ("driver", "double", "prefix"),
+    [
+        ("libcuda.so.1", "nccl/libnccl.so.2", "cuda"),
+        ("libhsa-runtime64.so.1", "rccl/librccl.so.1", "hip"),
+    ],
+)
+def test_libhccl_refuses_a_gpus_memory(tutti, where, tmp_path, driver, double, prefix):
+    (tmp_path / driver).symlink_to(tutti.binary.parent / "tests/gpu" / double)
+    program = (sys.executable, ROOT / "tests/python/programs/gpu_pointer.py", driver, prefix)
     env = where | {"LD_LIBRARY_PATH": str(tmp_path)}
     assert tutti("launch", "-n", 1, "--", *program, env=env).stdout == "sixteen letters\n"
 

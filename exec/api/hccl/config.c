@@ -321,7 +321,6 @@ forget_memory (TuttiCommunicator *comm)
 gboolean
 tutti_hccl_config_read (TuttiCommConfig *settings, const HcclCommConfig *config, GError **error)
 {
-  tutti_hccl_find_gpu_driver ();
   tutti_comm_config_init (settings);
   settings->window_bytes = HCCL_DEFAULT_SYMMETRIC_MEMORY_STRIDE * GIB;
   settings->names.algo = "HCCL_ALGO";

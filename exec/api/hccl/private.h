@@ -45,19 +45,8 @@ GArray *tutti_hccl_ports (GError **error);
 /* algo-setting.c. Fills in a setting for each operator. */
 gboolean tutti_algo_setting_parse (const char *text, TuttiAlgoSetting *algos, GError **error);
 
-/* gpu-memory.c. The query is CUDA's cuPointerGetAttribute(), or NULL. */
-typedef int (*TuttiPointerQuery) (void *value, int attribute, const void *pointer);
-extern TuttiPointerQuery _Atomic tutti_pointer_query;
-void tutti_hccl_find_gpu_driver (void);
-HcclResult tutti_hccl_refuse_gpu_memory (const char *call, const void *input, const void *output);
-
-static inline HcclResult
-tutti_hccl_check_memory (const char *call, const void *input, const void *output)
-{
-  return G_LIKELY (tutti_pointer_query == NULL)
-             ? HCCL_SUCCESS
-             : tutti_hccl_refuse_gpu_memory (call, input, output);
-}
+/* gpu-memory.c. Refuses buffers in a GPU's memory. */
+HcclResult tutti_hccl_check_memory (const char *call, const void *input, const void *output);
 
 /* init.c */
 HcclResult tutti_hccl_root_info (HcclRootInfo *info, TuttiRootKind kind);

@@ -109,6 +109,36 @@ RUNTIME (FreeHost) (void *memory)
   return RUNTIME (Free) (memory);
 }
 
+#ifdef AMD
+typedef struct {
+  uint32_t size, type;
+  void *unused[4];
+  uint64_t owner;
+} HsaPointerInfo;
+
+enum { CPU_AGENT = 1, GPU_AGENT };
+
+EXPORT int
+hsa_amd_pointer_info (const void *address, HsaPointerInfo *info, void *allocate, uint32_t *n_agents,
+                      void *agents)
+{
+  LOCK;
+  const Allocation *allocation = find (address);
+
+  info->type = allocation != NULL;
+  if (allocation != NULL)
+    info->owner = allocation->device == HOST ? CPU_AGENT : GPU_AGENT;
+  return 0;
+}
+
+/* Knows only the kind of device (17). */
+EXPORT int
+hsa_agent_get_info (uint64_t agent, int attribute, unsigned *value)
+{
+  *value = agent == GPU_AGENT;
+  return attribute != 17 || (agent != CPU_AGENT && agent != GPU_AGENT);
+}
+#else
 /* Knows the type of the memory (2), and whether it is managed (8). */
 EXPORT int
 cuPointerGetAttribute (unsigned *value, int attribute, const void *address)
@@ -121,6 +151,7 @@ cuPointerGetAttribute (unsigned *value, int attribute, const void *address)
   *value = attribute == 2 ? 2 : allocation->device == HOST;
   return 0;
 }
+#endif
 
 EXPORT size_t
 double_bytes_in_use (void)
