@@ -316,3 +316,25 @@ run_unplannable (Driver driver)
       EXPECT (rank, host[i], value (i / LARGE, i % LARGE));
   }
 }
+
+/* Every element is 40000, and the largest fp16 is 65504. */
+void
+run_large_average (Driver driver)
+{
+  enum { TWO_ELEMENTS = 0x78e278e2 };
+  int host[LARGE];
+
+  for (int i = 0; i < LARGE; i++)
+    host[i] = TWO_ELEMENTS;
+  EACH (rank, driver)
+    CHECK (cudaMemcpyAsync (rank->input, host, sizeof host, cudaMemcpyHostToDevice, rank->stream));
+  begin_calls (driver);
+  EACH (rank, driver)
+    CHECK (ncclAllReduce (rank->input, rank->output, sizeof host / 2, ncclFloat16, ncclAvg, WHERE));
+  end_calls (driver);
+  EACH (rank, driver) {
+    fetch (rank, rank->output, LARGE, host);
+    for (int i = 0; i < LARGE; i++)
+      EXPECT (rank, host[i], TWO_ELEMENTS);
+  }
+}

@@ -237,6 +237,8 @@ drive (void *data)
     run_graph (used);
   if (has_option ("unplannable"))
     run_unplannable (used);
+  if (has_option ("average"))
+    run_large_average (used);
   if (has_part)
     end_communicators (used);
   end_communicators (world);

@@ -41,3 +41,4 @@ void run_two_communicators (Driver world, Driver part);
 void run_changing_sizes (Driver driver);
 void run_graph (Driver driver);
 void run_unplannable (Driver driver);
+void run_large_average (Driver driver);

@@ -196,6 +196,15 @@ def test_eight_bit_floats_and_wrong_calls_go_to_the_library(job):
     assert not lowered(job.run("4 unplannable"))
 
 
+def test_an_average_of_fp16_does_not_overflow(job, tmp_path):
+    assert job.run("4 average").count("can overflow in fp16; NCCL serves") == 1
+
+    plan = tmp_path / "plan.json"
+    plan.write_text(json.dumps(json.loads(plan.read_text()) | {"deterministic": True}))
+    ((status, log),) = job.finish([job.start("4 average one-thread")])
+    assert status == INVALID_USAGE and "scale the inputs" in log, log
+
+
 @pytest.mark.parametrize(
     ("how", "group", "n_ranks"),
     [

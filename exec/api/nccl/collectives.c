@@ -13,6 +13,27 @@ warn_once (TuttiShimComm *comm, const char *name, const char *why)
   comm->has_warned = TRUE;
 }
 
+/* NCCL scales the terms of an average, where a schedule divides their sum. Only fp16 has so little
+ * range that a program's ordinary values tell the two apart. */
+static gboolean
+may_overflow (const TuttiCall *call)
+{
+  return tutti_operator_reduces (call->op) && call->redop == TUTTI_AVG && call->dtype == TUTTI_FP16;
+}
+
+static TuttiNcclResult
+leave_average (TuttiShimComm *comm, const char *name)
+{
+  static const char why[] = "a schedule divides only the whole sum, which can overflow in fp16";
+
+  if (comm->settings.plan->deterministic)
+    return tutti_shim_fail (
+        TUTTI_NCCL_INVALID_USAGE,
+        "%s: %s; with a deterministic plan, scale the inputs and ask for their sum", name, why);
+  warn_once (comm, name, why);
+  return TUTTI_NCCL_SUCCESS;
+}
+
 /* All ranks must decide alike, so only what they have in common counts. A call that is wrong goes
  * to the library, which says so. */
 static TuttiNcclResult
@@ -29,6 +50,8 @@ decide (TuttiShimCall *call)
       (entry = tutti_shim_entry (comm, &translated)) == NULL ||
       tutti_choice_is_vendor (&entry->choice) || !tutti_call_check (&translated, NULL))
     return state;
+  if (may_overflow (&translated))
+    return leave_average (comm, name);
 
   /* Whether a user's algorithm loads and fits may differ between the ranks, as may their blocks. */
   const gboolean must_lower = comm->settings.plan->deterministic ||

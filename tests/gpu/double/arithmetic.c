@@ -48,19 +48,35 @@ fold_halves (uint16_t *sum, const uint16_t *more, size_t count, int type, int op
   }
 }
 
+static void
+fold_any (void *sum, const void *more, size_t count, int type, int op, int divisor)
+{
+  if (type == FP16 || type == BF16)
+    fold_halves (sum, more, count, type, op, divisor);
+  else
+    fold (sum, more, count, type, op, divisor);
+}
+
+/* Like NCCL, it divides the terms of a floating-point average, and the sum of an integer one. */
 void
 reduce_inputs (void *output, const char *inputs, int n_ranks, size_t count, int type, int op)
 {
   const size_t bytes = count * type_size (type);
+  const gboolean scales =
+      op == AVG && (type == FP16 || type == BF16 || type == FP32 || type == FP64);
+  g_autofree char *scaled = g_malloc (bytes + 1);
 
-  memcpy (output, inputs, bytes);
-  for (int rank = 1; rank < n_ranks; rank++) {
+  for (int rank = 0; rank < n_ranks; rank++) {
     const void *more = inputs + rank * bytes;
-    const int divisor = op == AVG && rank == n_ranks - 1 ? n_ranks : 1;
-    if (type == FP16 || type == BF16)
-      fold_halves (output, more, count, type, op, divisor);
+    if (scales) {
+      fold_any (memset (scaled, 0, bytes), more, count, type, SUM, n_ranks);
+      more = scaled;
+    }
+    if (rank == 0)
+      memcpy (output, more, bytes);
     else
-      fold (output, more, count, type, op, divisor);
+      fold_any (output, more, count, type, op,
+                op == AVG && !scales && rank == n_ranks - 1 ? n_ranks : 1);
   }
 #ifdef WRONG_SUMS
   *(char *) output ^= 1;

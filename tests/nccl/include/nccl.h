@@ -47,8 +47,8 @@ enum {
   cudaStreamCaptureModeThreadLocal
 };
 enum { ncclSuccess, ncclInvalidArgument = 4, ncclInProgress = 7 };
-enum { ncclInt32 = 2, ncclFloat8e4m3 = 10 };
-enum { ncclSum, ncclMax = 2 };
+enum { ncclInt32 = 2, ncclFloat16 = 6, ncclFloat8e4m3 = 10 };
+enum { ncclSum, ncclMax = 2, ncclAvg = 4 };
 enum { ncclScalarHostImmediate = 1, NCCL_SPLIT_NOCOLOR = -1, NCCL_SHRINK_DEFAULT = 0 };
 
 int cudaSetDevice (int);
