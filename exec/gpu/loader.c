@@ -48,8 +48,8 @@ add_matches (GStrvBuilder *folders, const char *root, const char *pattern)
   g_autoptr (GString) whole = g_string_new (NULL);
   glob_t found;
 
-  for (const char *letter = root; *letter != '\0'; letter++)
-    g_string_append_printf (whole, strchr ("*?[\\", *letter) != NULL ? "\\%c" : "%c", *letter);
+  for (const char *at = root; *at != '\0'; at++)
+    g_string_append_printf (whole, strchr ("*?[\\", *at) != NULL ? "\\%c" : "%c", *at);
   if (glob (g_string_append (whole, pattern)->str, 0, NULL, &found) != 0)
     return;
   for (size_t i = 0; i < found.gl_pathc; i++)
