@@ -1,5 +1,5 @@
-/* One thread sums a vector over the first four GPUs, following the plan that it is given, or else
- * that of TUTTI_PLAN.
+/* One thread sums a vector over up to four GPUs, following the plan that it is given, or else that
+ * of TUTTI_PLAN.
  *
  *   nvcc examples/gpus.c -o gpus -ltutti-gpu
  *   ./gpus plan.json */
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <tutti/gpu.h>
 
-enum { N_GPUS = 4, COUNT = 4096 };
+enum { MAX_GPUS = 4, COUNT = 4096 };
 
 #define CHECK(call)                                                                                \
   do {                                                                                             \
@@ -21,15 +21,19 @@ enum { N_GPUS = 4, COUNT = 4096 };
 int
 main (int argc, char **argv)
 {
-  static const int devices[N_GPUS] = { 0, 1, 2, 3 };
+  static const int devices[MAX_GPUS] = { 0, 1, 2, 3 };
   static float numbers[COUNT];
-  cudaStream_t streams[N_GPUS];
-  void *vectors[N_GPUS];
+  cudaStream_t streams[MAX_GPUS];
+  void *vectors[MAX_GPUS];
   TuttiGpuComms *comms;
+  int n_gpus;
 
+  CHECK (cudaGetDeviceCount (&n_gpus));
+  if (n_gpus > MAX_GPUS)
+    n_gpus = MAX_GPUS;
   CHECK (tutti_gpu_use_plan (argc > 1 ? argv[1] : NULL));
-  CHECK (tutti_gpu_comms_init (devices, N_GPUS, 60, &comms));
-  for (int rank = 0; rank < N_GPUS; rank++) {
+  CHECK (tutti_gpu_comms_init (devices, n_gpus, 60, &comms));
+  for (int rank = 0; rank < n_gpus; rank++) {
     for (int i = 0; i < COUNT; i++)
       numbers[i] = (float) rank + 1;
     CHECK (cudaSetDevice (devices[rank]));
@@ -40,12 +44,12 @@ main (int argc, char **argv)
 
   /* Outside a group, the first rank would wait for the others. */
   CHECK (tutti_gpu_group_start ());
-  for (int rank = 0; rank < N_GPUS; rank++)
+  for (int rank = 0; rank < n_gpus; rank++)
     CHECK (tutti_gpu_all_reduce ((TuttiGpuRank){ comms, rank, streams[rank] }, vectors[rank],
                                  vectors[rank], COUNT, TUTTI_GPU_FP32, TUTTI_GPU_SUM));
   CHECK (tutti_gpu_group_end ());
 
-  for (int rank = 0; rank < N_GPUS; rank++) {
+  for (int rank = 0; rank < n_gpus; rank++) {
     CHECK (cudaSetDevice (devices[rank]));
     CHECK (cudaStreamSynchronize (streams[rank]));
     CHECK (cudaMemcpy (numbers, vectors[rank], sizeof numbers, cudaMemcpyDeviceToHost));

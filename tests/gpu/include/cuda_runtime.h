@@ -6,6 +6,7 @@
 typedef void *cudaStream_t;
 enum { cudaMemcpyHostToDevice = 1, cudaMemcpyDeviceToHost };
 
+int cudaGetDeviceCount (int *count);
 int cudaSetDevice (int device);
 int cudaMalloc (void **memory, size_t bytes);
 int cudaFree (void *memory);
