@@ -31,7 +31,8 @@ SUBFOLDERS = {
     "topologies": "cluster network groups presets description generate import",
     "algos": "call schedule checker cost channels templates recipe executors alltoall registry"
     " vendor rounds msccl plugin select job export",
-    "sim": ". simgrid fold explain core predict tune calibrate kernels workload capacity api",
+    "sim": ". simgrid fold explain core predict reference tune calibrate kernels workload"
+    " capacity api",
     "sim/calibrate": "readers .",
     "sim/workload": ". readers",
     "sim/capacity": ". step serving budget",
@@ -67,6 +68,8 @@ FOREIGN_NAMES = {
     "algos/plugin/load.c": {"landing"},
     "algos/plugin/plugin.c": {"landing"},
     "exec/bootstrap/token.c": {"g_get_home_dir"},
+    "exec/gpu/loader.c": {"g_get_home_dir"},
+    "sim/reference/engine.cpp": {"Actor", "this_actor"},
 }
 
 Sources = dict[str, str]

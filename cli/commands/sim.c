@@ -3,11 +3,13 @@
 #include "cli/commands/shared/commands.h"
 #include "cli/commands/shared/engines.h"
 #include "cli/options/study.h"
+#include "cli/options/values.h"
 #include "cli/output/console.h"
 #include "cli/output/explain.h"
 #include "cli/output/results.h"
 #include "cli/report/report.h"
 #include "sim/predict/simulate.h"
+#include "sim/reference/reference.h"
 #include "topologies/description/fitted.h"
 
 /* A smaller cluster is not worth a fork, and a larger one can take gigabytes for each call. */
@@ -22,6 +24,11 @@ typedef struct {
   TuttiPrediction prediction;
   gboolean is_known;
 } Answer;
+
+typedef struct {
+  int model;
+  double *seconds; /* of each case */
+} Reference;
 
 /* A case that fails here is simulated again by the caller, which reports why. */
 static void
@@ -59,9 +66,52 @@ answer_on_all_cores (Sweep *sweep, const TuttiOptions *options, Answer *answers,
 }
 
 static gboolean
+read_reference_options (const TuttiOptions *options, int *model, GError **error)
+{
+  const char *name = tutti_option_text (options, "network-model");
+  const char *other = tutti_option_text (options, "explain") != NULL ? "--explain"
+                      : tutti_option_text (options, "trace") != NULL ? "--trace"
+                      : options->report != NULL                      ? "--report"
+                                                                     : NULL;
+
+  if (tutti_option_text (options, "reference") == NULL)
+    return name == NULL ||
+           tutti_refuse (error,
+                         "--network-model chooses among SimGrid's models, so it needs --reference");
+  if (other != NULL)
+    return tutti_refuse (
+        error, "%s shows what the fast simulator does, so it cannot go with --reference", other);
+  return name == NULL ||
+         tutti_option_name ("--network-model", name, tutti_network_model_names, model, error);
+}
+
+static gboolean
+play_on_simgrid (const TuttiStudy *study, gboolean first_call, Reference *reference, GError **error)
+{
+  for (guint i = 0; i < study->cases->len; i++) {
+    tutti_study_progress (study, i, 0);
+    g_autoptr (TuttiJob) job = tutti_study_job (study, i, error);
+    if (job == NULL || !tutti_simulate_reference (job, reference->model, first_call,
+                                                  &reference->seconds[i], error))
+      return FALSE;
+  }
+  return TRUE;
+}
+
+static void
+show_difference (TuttiTable *table, int model, double seconds, double fast_seconds)
+{
+  tutti_table_text (table, "network_model", TUTTI_IF_WIDE ("model"),
+                    tutti_network_model_names[model]);
+  tutti_table_number (table, "fast_time_us", "fast (us)", 1e6 * fast_seconds, 2);
+  tutti_table_number (table, "time_over_fast", "ratio",
+                      seconds == fast_seconds ? 1 : seconds / fast_seconds, 4);
+}
+
+static gboolean
 simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how,
-               const Answer *answer, TuttiTable *table, TuttiFormat format, GString *explanations,
-               GError **error)
+               const Answer *answer, const Reference *reference, TuttiTable *table,
+               TuttiFormat format, GString *explanations, GError **error)
 {
   TuttiPrediction prediction = answer->prediction;
 
@@ -71,10 +121,16 @@ simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how,
   if (job == NULL || (!answer->is_known && !tutti_simulate (job, how, &prediction, error)))
     return FALSE;
 
+  const double fast_seconds = prediction.seconds;
+  if (reference != NULL)
+    prediction.seconds = reference->seconds[index];
+
   const TuttiErrorSources sources = tutti_error_sources (job, &prediction);
   tutti_engine_warn (job);
   tutti_results_begin (table, job);
   tutti_results_predicted_time (table, job, &sources);
+  if (reference != NULL)
+    show_difference (table, reference->model, prediction.seconds, fast_seconds);
   tutti_results_bound (table, job);
   tutti_results_end_prediction (table, job, &prediction, &sources);
   if (how->explainer != NULL)
@@ -106,6 +162,11 @@ run_sim (TuttiOptions *options, GError **error)
                           .fold = explain ? TUTTI_FOLD_OFF : options->fold,
                           .may_add_slack = TRUE };
   const TuttiStudyRules rules = { .sizes = trace != NULL || explain ? "64MiB" : NULL };
+  const gboolean has_reference = tutti_option_text (options, "reference") != NULL;
+  Reference reference = { TUTTI_MODEL_FLUID, NULL };
+  if (!read_reference_options (options, &reference.model, error))
+    return FALSE;
+
   g_autoptr (TuttiStudy) study = tutti_study_new (options, &rules, error);
   if (study == NULL)
     return FALSE;
@@ -116,6 +177,11 @@ run_sim (TuttiOptions *options, GError **error)
                          study->cases->len);
 
   note_missing_costs (study);
+  g_autofree double *reference_seconds = g_new (double, study->cases->len);
+  reference.seconds = reference_seconds;
+  if (has_reference && !play_on_simgrid (study, how.first_call, &reference, error))
+    return FALSE;
+
   g_autofree Answer *answers = g_new0 (Answer, study->cases->len);
   if (!explain && !answer_on_all_cores (&(Sweep){ study, &how }, options, answers, error))
     return FALSE;
@@ -125,7 +191,8 @@ run_sim (TuttiOptions *options, GError **error)
   for (guint i = 0; i < study->cases->len; i++) {
     g_autoptr (TuttiExplainer) explainer = explain ? tutti_explainer_new (study->cluster) : NULL;
     how.explainer = explainer;
-    if (!simulate_case (study, i, &how, &answers[i], table, options->format, explanations, error))
+    if (!simulate_case (study, i, &how, &answers[i], has_reference ? &reference : NULL, table,
+                        options->format, explanations, error))
       return FALSE;
   }
   return tutti_table_print (table, options->format, error) &&
@@ -145,6 +212,8 @@ const TuttiCommand tutti_sim_command = {
     { "trace", "FILE", "Write a timeline for ui.perfetto.dev", 0 },
     { "explain", NULL, "Show the busiest links, the critical path and where its time goes", 0 },
     { "first-call", NULL, "Time a first call, with no fast launch", 0 },
+    { "reference", NULL, "Play the schedules on SimGrid's own engine, and compare", 0 },
+    { "network-model", "NAME", "For --reference: fluid (default), raw, CM02, LV08 or SMPI", 0 },
     { "jobs", "N", "Calls at once (default: one a core for 65 to 512 devices)", 'j' },
 },
 .run = run_sim,

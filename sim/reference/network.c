@@ -1,0 +1,209 @@
+#include "sim/reference/network.h"
+
+#include "base/core/arith.h"
+#include "base/core/error.h"
+#include "sim/reference/engine.h"
+#include "topologies/network/route.h"
+#include "topologies/network/tiers.h"
+
+#include <simgrid/engine.h>
+#include <simgrid/semaphore.h>
+
+#define MAX_WAYS 200000
+
+typedef struct {
+  int from, to, lane, channel;
+  gboolean overtakes;
+  double top_rate; /* 0 if only the links limit it */
+} ConnectionKey;
+
+typedef struct {
+  ConnectionKey key;
+  TuttiDelay delay;
+  double carried_latency; /* the part that SimGrid's model takes care of */
+  GQueue queue;
+  int n_ways;
+  sg_host_t ways[];
+} Connection;
+
+typedef struct {
+  double ready;
+  sg_sem_t called;
+} QueuedMessage;
+
+static guint
+hash_key (const void *data)
+{
+  const ConnectionKey *key = data;
+
+  return tutti_mix (tutti_mix (key->from, key->to), tutti_mix (key->lane, key->channel));
+}
+
+static gboolean
+keys_equal (const void *first, const void *second)
+{
+  const ConnectionKey *a = first, *b = second;
+
+  return a->from == b->from && a->to == b->to && a->lane == b->lane && a->channel == b->channel &&
+         a->overtakes == b->overtakes && a->top_rate == b->top_rate;
+}
+
+TuttiReferenceNetwork
+tutti_reference_network (const TuttiCluster *cluster, TuttiNetworkModel model)
+{
+  return (TuttiReferenceNetwork){ cluster, model, g_hash_table_new (NULL, NULL),
+                                  g_hash_table_new (hash_key, keys_equal), 0 };
+}
+
+static const TuttiTransferOverhead *
+overhead_of (const TuttiReferenceNetwork *network, const TuttiReferenceMessage *message)
+{
+  return tutti_shares_domain (network->cluster, message->from, message->to)
+             ? &message->costs->inside
+             : &message->costs->between;
+}
+
+static ConnectionKey
+key_of (const TuttiReferenceNetwork *network, const TuttiReferenceMessage *message)
+{
+  const TuttiTransferOverhead *extra = overhead_of (network, message);
+  const double top_rate = tutti_transfer_rate (extra, message->bytes) * (1 + extra->overhead);
+  const int channel = top_rate > 0 ? (int) (message->send->tag >> TUTTI_CHANNEL_SHIFT) : 0;
+
+  return (ConnectionKey){ message->from, message->to,        message->send->lane,
+                          channel,       message->overtakes, top_rate };
+}
+
+static GPtrArray *
+list_links (const TuttiReferenceNetwork *network, const TuttiRoute *route)
+{
+  GPtrArray *links = g_ptr_array_new ();
+
+  for (int i = 0; i < route->n_links; i++) {
+    void *id = GSIZE_TO_POINTER (route->links[i].id);
+    if (!g_hash_table_contains (network->links, id))
+      g_hash_table_insert (network->links, id, tutti_simgrid_add_link (route->links[i].bandwidth));
+    g_ptr_array_add (links, g_hash_table_lookup (network->links, id));
+  }
+  return links;
+}
+
+static GPtrArray *
+list_links_back (const TuttiReferenceNetwork *network, ConnectionKey key)
+{
+  TuttiRoute route;
+
+  tutti_route (network->cluster, key.to, key.from, TUTTI_LANE_NEAREST, &route);
+  return tutti_route_failure (&route) == NULL ? list_links (network, &route) : g_ptr_array_new ();
+}
+
+static gboolean
+find_delay (const TuttiReferenceNetwork *network, Connection *connection, GError **error)
+{
+  const ConnectionKey key = connection->key;
+  TuttiRoute route;
+
+  for (int way = 0; way < connection->n_ways; way++) {
+    tutti_route_way (network->cluster, key.from, key.to, key.lane, way, &route);
+    if (tutti_route_failure (&route) != NULL) {
+      g_autofree char *name =
+          tutti_link_describe (network->cluster, tutti_route_failure (&route)->id);
+      return tutti_refuse (error, "device %d cannot reach device %d, since %s has failed", key.from,
+                           key.to, name);
+    }
+    connection->delay = (TuttiDelay){ MAX (connection->delay.latency, route.latency), route.ramp };
+  }
+  return TRUE;
+}
+
+static void
+add_ways (const TuttiReferenceNetwork *network, Connection *connection)
+{
+  const ConnectionKey key = connection->key;
+  sg_link_t limit = key.top_rate > 0 ? tutti_simgrid_add_link (key.top_rate) : NULL;
+  g_autoptr (GPtrArray) back = list_links_back (network, key);
+  TuttiRoute route;
+
+  for (int way = 0; way < connection->n_ways; way++) {
+    tutti_route_way (network->cluster, key.from, key.to, key.lane, way, &route);
+
+    g_autoptr (GPtrArray) forth = list_links (network, &route);
+    if (limit != NULL)
+      g_ptr_array_add (forth, limit);
+    connection->ways[way] = tutti_simgrid_add_way (forth, back, connection->carried_latency);
+  }
+}
+
+gboolean
+tutti_reference_network_declare (TuttiReferenceNetwork *network,
+                                 const TuttiReferenceMessage *message, GError **error)
+{
+  const ConnectionKey key = key_of (network, message);
+
+  if (g_hash_table_contains (network->connections, &key))
+    return TRUE;
+
+  const int n_ways = tutti_route_ways (network->cluster, key.from, key.to, key.lane);
+  if ((network->n_ways += n_ways) > MAX_WAYS)
+    return tutti_refuse (error,
+                         "this job is too large for a reference run: it has over %d routes; "
+                         "use fewer ranks, or an algorithm with fewer peers",
+                         MAX_WAYS);
+
+  Connection *connection = g_malloc (sizeof *connection + n_ways * sizeof (sg_host_t));
+  *connection = (Connection){ key, .n_ways = n_ways };
+  g_hash_table_add (network->connections, connection);
+  if (!find_delay (network, connection, error))
+    return FALSE;
+  if (network->model != TUTTI_MODEL_FLUID)
+    connection->carried_latency = connection->delay.latency * (1 - message->costs->hidden);
+  add_ways (network, connection);
+  return TRUE;
+}
+
+/* Of two that are ready together, the one that came first stays first. */
+static int
+compare_readiness (const void *waiting, const void *added, void *data G_GNUC_UNUSED)
+{
+  return ((const QueuedMessage *) waiting)->ready <= ((const QueuedMessage *) added)->ready ? -1
+                                                                                            : 1;
+}
+
+static void
+pass_in_order (Connection *connection, double latency, double share)
+{
+  QueuedMessage own = { simgrid_get_clock () + latency, sg_sem_init (0) };
+
+  g_queue_insert_sorted (&connection->queue, &own, compare_readiness, NULL);
+  tutti_simgrid_sleep (latency);
+  while (g_queue_peek_head (&connection->queue) != &own)
+    sg_sem_acquire (own.called);
+  if (share > 0)
+    tutti_simgrid_carry (connection->ways, connection->n_ways, share);
+  g_queue_remove (&connection->queue, &own);
+
+  const QueuedMessage *next = g_queue_peek_head (&connection->queue);
+  if (next != NULL)
+    sg_sem_release (next->called);
+  sg_sem_destroy (own.called);
+}
+
+void
+tutti_reference_network_send (const TuttiReferenceNetwork *network,
+                              const TuttiReferenceMessage *message)
+{
+  const ConnectionKey key = key_of (network, message);
+  Connection *connection = g_hash_table_lookup (network->connections, &key);
+  const TuttiTransferOverhead *extra = overhead_of (network, message);
+  const double steps = tutti_op_steps (message->send);
+  const double latency =
+      steps * tutti_transfer_latency (message->costs, extra, connection->delay, message->bytes);
+  const double share = steps * message->bytes * (1 + extra->overhead) / connection->n_ways;
+
+  if (network->model == TUTTI_MODEL_FLUID) {
+    pass_in_order (connection, latency, share);
+  } else {
+    tutti_simgrid_sleep (MAX (latency - connection->carried_latency, 0));
+    tutti_simgrid_carry (connection->ways, connection->n_ways, share);
+  }
+}
