@@ -6,3 +6,8 @@ if(SKBUILD)
   set(destination .)
 endif()
 install(DIRECTORY ${packages} DESTINATION ${destination} PATTERN __pycache__ EXCLUDE)
+
+# `tutti record` finds its package in a build as it does in an installed tree.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/python3/dist-packages)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tutti_record
+     ${PROJECT_BINARY_DIR}/lib/python3/dist-packages/tutti_record SYMBOLIC)

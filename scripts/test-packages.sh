@@ -1,9 +1,11 @@
 #!/bin/bash
-# Usage: scripts/test-packages.sh
+# Usage: scripts/test-packages.sh [PYTHON]
 # Builds the committed tree as a .deb, as a wheel and by pip from git. With all build trees gone, it
 # runs the main job from each, and builds C examples against the first. Nothing is installed on the
-# system: the .deb is unpacked, and pip gets virtual environments.
+# system: the .deb is unpacked, and pip gets virtual environments. With the full path of a PYTHON
+# that has a recent torch, each also records a script.
 set -euo pipefail
+torch_python=${1:-}
 root=$(cd "$(dirname "$0")/.." && pwd -P)
 "$root/scripts/install.sh" build package
 work=$(mktemp -d)
@@ -39,6 +41,13 @@ import numpy, tutti
 from hccl.collectives import all_reduce
 assert tutti.simulate(cluster="dgx-h100", bytes="1MiB")[0]["time_us"] > 0
 assert all_reduce(numpy.ones(3)).tolist() == [2, 2, 2]'
+  if [ -n "$torch_python" ]; then
+    "$1/bin/tutti" record -n 4 -o trace -- "$torch_python" deb/usr/share/doc/tutti/examples/pytorch/fsdp2.py
+    "$1/bin/tutti" replay trace --cluster dgx-h100
+  else
+    # The recorder itself says this, so the command has found it.
+    { "$1/bin/tutti" record -n 2 -o trace -- "$2" -S /dev/null 2>&1 || true; } | grep "cannot import torch"
+  fi
 }
 
 main_job wheel wheel/bin/python

@@ -3,6 +3,7 @@
 #include "cli/commands/shared/workloads.h"
 #include "cli/output/console.h"
 #include "cli/output/results.h"
+#include "sim/workload/timeline.h"
 
 static void
 add_counts (TuttiTable *table, const TuttiWorkload *workload)
@@ -86,10 +87,45 @@ list_choices (const TuttiWorkload *workload, const TuttiReplay *replay)
   return table;
 }
 
+/* What only the traces of `tutti record` know. */
+static void
+add_step_and_memory (TuttiTable *table, const TuttiWorkload *workload, const TuttiReplay *replay,
+                     const TuttiCluster *cluster)
+{
+  const TuttiReplayedStep *step = &replay->step;
+  const double needed = workload->peak_memory + cluster->device.reserved_memory;
+
+  if (step->seconds > 0) {
+    tutti_table_integer (table, "steps", "steps", MAX (workload->programs[0].marks.length, 1) - 1);
+    tutti_table_number (table, "step_time_s", "step (s)", step->seconds, 6);
+    tutti_table_number (table, "step_compute_s", "compute (s)", step->compute_seconds, 6);
+    tutti_table_number (table, "step_exposed_comm_s", "exposed (s)",
+                        MAX (step->seconds - step->free_seconds, 0), 6);
+  }
+  if (workload->peak_memory > 0)
+    tutti_table_number (table, "peak_memory_gb", "peak memory (GB)", workload->peak_memory / 1e9,
+                        3);
+  if (workload->peak_memory > 0 && cluster->device.memory > 0)
+    tutti_table_flag (table, "fits", "fits", needed <= cluster->device.memory);
+}
+
+static gboolean
+print_step_and_memory (const TuttiWorkload *workload, const TuttiReplay *replay,
+                       const TuttiCluster *cluster, GError **error)
+{
+  g_autoptr (TuttiTable) table = tutti_table_new ("step");
+
+  tutti_table_add_row (table);
+  add_step_and_memory (table, workload, replay, cluster);
+  return (replay->step.seconds == 0 && workload->peak_memory == 0) ||
+         tutti_table_print_below (table, error);
+}
+
 static gboolean
 print_replay (const TuttiOptions *options, const TuttiWorkload *workload, const TuttiReplay *replay,
-              TuttiTimeInterval interval, GError **error)
+              const TuttiTimes *times, GError **error)
 {
+  const TuttiTimeInterval interval = tutti_replay_interval (replay, workload, times);
   g_autoptr (TuttiTable) table = tutti_results_new ();
   g_autoptr (TuttiTable) calls = list_calls (workload, replay);
   g_autoptr (GPtrArray) texts = g_ptr_array_new_with_free_func (g_free);
@@ -106,6 +142,8 @@ print_replay (const TuttiOptions *options, const TuttiWorkload *workload, const 
   tutti_table_number (table, "compute_us", "compute (us)", replay->compute_seconds * 1e6, 2);
   tutti_table_number (table, "exposed_comm_us", "exposed (us)",
                       MAX (replay->seconds - replay->free_seconds, 0) * 1e6, 2);
+  if (options->format != TUTTI_FORMAT_TABLE)
+    add_step_and_memory (table, workload, replay, times->setup->cluster);
   tutti_results_caveats (table, replay->limit, replay->shortcuts, texts);
   tutti_results_interval (table, interval);
   if (options->format == TUTTI_FORMAT_JSON) {
@@ -117,7 +155,8 @@ print_replay (const TuttiOptions *options, const TuttiWorkload *workload, const 
     return FALSE;
   if (options->format != TUTTI_FORMAT_TABLE)
     return TRUE;
-  if (!tutti_table_print_below (calls, error))
+  if (!print_step_and_memory (workload, replay, times->setup->cluster, error) ||
+      !tutti_table_print_below (calls, error))
     return FALSE;
   tutti_caveats_print (texts);
   return TRUE;
@@ -135,6 +174,7 @@ run_replay (TuttiOptions *options, GError **error)
       study != NULL ? tutti_study_load_workload (study, options, options->arguments, error) : NULL;
   if (workload == NULL)
     return FALSE;
+  workload->keeps_spans = TRUE;
 
   TuttiSetup setup = tutti_study_setup (study, options);
   setup.wants_hashes = options->format == TUTTI_FORMAT_JSON;
@@ -142,16 +182,21 @@ run_replay (TuttiOptions *options, GError **error)
   g_autoptr (TuttiTimes) times = tutti_times_new (&setup, FALSE);
   tutti_progress (0, "replaying");
   g_autoptr (TuttiReplay) replay = tutti_replay (workload, times, error);
-  return replay != NULL && print_replay (options, workload, replay,
-                                         tutti_replay_interval (replay, workload, times), error);
+  const char *timeline = tutti_option_text (options, "trace");
+  return replay != NULL &&
+         (timeline == NULL ||
+          tutti_replay_save_timeline (replay, workload, setup.cluster, timeline, error)) &&
+         print_replay (options, workload, replay, times, error);
 }
 
 const TuttiCommand tutti_replay_command = {
   .name = "replay",
   .brief = "predict a trace, a workload file or a recorded program",
   .arguments = "WORKLOAD",
-  .summary = "Predict a Chakra trace (its folder, or any of its files), a SimAI or AICB "
+  .summary = "Predict a Chakra trace (its folder, or any of its files) such as `tutti record` "
+             "writes, a SimAI or AICB "
              "workload, or the folder that a program recorded under TUTTI_RECORD.",
   .groups = TUTTI_OPTIONS_WORKLOAD | TUTTI_OPTIONS_ARGUMENTS,
+  .own = { { "trace", "FILE", "Write a timeline for ui.perfetto.dev", 0 } },
   .run = run_replay,
 };

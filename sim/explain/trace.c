@@ -13,7 +13,7 @@
 
 enum { TRACKS_PER_KIND = 10000000 };
 
-const char *const tutti_track_names[] = { "local", "send", "recv" };
+const char *const tutti_track_names[] = { "local", "send", "recv", "call", "step" };
 
 typedef struct {
   gboolean is_named;
@@ -122,6 +122,12 @@ claim_track (TuttiTrace *trace, const TuttiSlice *slice, double start, double en
   return track;
 }
 
+static gboolean
+is_transfer (const TuttiSlice *slice)
+{
+  return slice->track == TUTTI_TRACK_SEND || slice->track == TUTTI_TRACK_RECV;
+}
+
 static void
 put_name_and_arguments (TuttiTrace *trace, const TuttiSlice *slice)
 {
@@ -136,7 +142,7 @@ put_name_and_arguments (TuttiTrace *trace, const TuttiSlice *slice)
   fputs ("\",\"args\":{", trace->file);
   if (op != NULL)
     fprintf (trace->file, "\"operation\":%" PRIu64 ",\"bytes\":%" PRIu64, op->id, slice->bytes);
-  if (slice->track != TUTTI_TRACK_LOCAL)
+  if (is_transfer (slice))
     fprintf (trace->file, ",\"%s device\":%d", slice->track == TUTTI_TRACK_SEND ? "to" : "from",
              slice->peer_device);
   fputs ("}}", trace->file);
@@ -153,7 +159,7 @@ tutti_trace_add (void *data, const TuttiSlice *slice)
   put_time (trace, "ts", start);
   put_time (trace, "dur", end - start);
   put_name_and_arguments (trace, slice);
-  if (slice->track == TUTTI_TRACK_LOCAL)
+  if (!is_transfer (slice))
     return;
 
   /* An arrow attaches in the middle, where no neighbouring slice can claim it. */

@@ -8,6 +8,8 @@ typedef enum {
   TUTTI_TRACK_LOCAL,
   TUTTI_TRACK_SEND,
   TUTTI_TRACK_RECV,
+  TUTTI_TRACK_CALL, /* these two are for workloads */
+  TUTTI_TRACK_STEP,
   TUTTI_N_TRACK_KINDS
 } TuttiTrackKind;
 

@@ -82,3 +82,12 @@ tutti_issue_seconds (const TuttiKernelModel *model, double n_kernels)
 {
   return n_kernels * model->costs->issue;
 }
+
+/* Returns: the share of its speed that a device loses while a call runs beside its computation.
+ * NCCL and RCCL take 16 to 32 of some 130 cores, and some of the memory's bandwidth. HCCL's calls
+ * run on engines of their own. */
+static inline double
+tutti_call_share (const TuttiCluster *cluster)
+{
+  return cluster->library == TUTTI_LIBRARY_NCCL || cluster->library == TUTTI_LIBRARY_RCCL ? 0.2 : 0;
+}

@@ -1,4 +1,4 @@
-/* The two ways to replay. They set the replay's time, limit and shortcuts, and leave in its
+/* The two ways to replay. They set the replay's time, limit, shortcuts and spans, and leave in its
  * @exposed the seconds that each call takes of the critical path. */
 #pragma once
 
@@ -13,6 +13,9 @@ gboolean tutti_simulate_representatives (const TuttiWorkload *workload, const Tu
 
 /* Returns: the speed of the slowest of @count devices from @first on. */
 double tutti_slowest_device (const TuttiCluster *cluster, int first, int count);
+
+double tutti_slowest_of_program (const TuttiWorkload *workload, const TuttiCluster *cluster,
+                                 int program);
 
 /* Returns: the class with the greatest of @uses, or TUTTI_NO_LINK if all are 0. */
 TuttiLinkClass tutti_busiest_link (const double *uses);

@@ -1,7 +1,11 @@
 #include "sim/workload/replay-private.h"
 
+#include "base/core/arith.h"
 #include "base/core/error.h"
 #include "topologies/network/link.h"
+
+#include <math.h>
+#include <stdlib.h>
 
 double
 tutti_slowest_device (const TuttiCluster *cluster, int first, int count)
@@ -10,6 +14,18 @@ tutti_slowest_device (const TuttiCluster *cluster, int first, int count)
 
   for (int device = first; !tutti_nodes_are_alike (cluster) && device < first + count; device++)
     least = MIN (least, tutti_device_speeds (cluster, device).compute);
+  return least;
+}
+
+double
+tutti_slowest_of_program (const TuttiWorkload *workload, const TuttiCluster *cluster, int program)
+{
+  const int stride = workload->stride;
+  double least = INFINITY;
+
+  for (int first = program * stride; first < workload->n_ranks;
+       first += workload->n_programs * stride)
+    least = MIN (least, tutti_slowest_device (cluster, first, stride));
   return least;
 }
 
@@ -29,21 +45,76 @@ tutti_busiest_link (const double *uses)
   return busiest;
 }
 
+/* Of the actions with ids from @first to @last. */
+static double
+compute_between (const TuttiProgram *program, size_t first, size_t last)
+{
+  double sum = 0;
+
+  for (size_t id = first; id <= last; id++)
+    if (program->actions.items[id - 1].kind == TUTTI_ACTION_DEVICE)
+      sum += program->actions.items[id - 1].seconds;
+  return sum;
+}
+
 static double
 compute_seconds (const TuttiWorkload *workload, const TuttiCluster *cluster)
 {
-  const int n_ranks = workload->n_ranks / workload->n_programs;
   double most = 0;
 
   for (int i = 0; i < workload->n_programs; i++) {
     const TuttiProgram *program = &workload->programs[i];
-    double sum = 0;
-    for (size_t j = 0; j < program->actions.length; j++)
-      if (program->actions.items[j].kind == TUTTI_ACTION_DEVICE)
-        sum += program->actions.items[j].seconds;
-    most = MAX (most, sum / tutti_slowest_device (cluster, i * n_ranks, n_ranks));
+    most = MAX (most, compute_between (program, 1, program->actions.length) /
+                          tutti_slowest_of_program (workload, cluster, i));
   }
   return most;
+}
+
+static int
+compare_steps (const void *left, const void *right)
+{
+  return TUTTI_COMPARE (((const TuttiReplayedStep *) left)->seconds,
+                        ((const TuttiReplayedStep *) right)->seconds);
+}
+
+/* The first step also sets up the optimizer, and others may evaluate or save, so this is the median
+ * of those after the first. */
+static TuttiReplayedStep
+typical_step (const TuttiProgram *program, const TuttiActionSpan *spans,
+              const TuttiActionSpan *free_spans)
+{
+  const size_t first = program->marks.length > 2 ? 1 : 0,
+               n_steps = program->marks.length - 1 - first;
+  g_autofree TuttiReplayedStep *steps = g_new (TuttiReplayedStep, n_steps);
+
+  for (size_t i = 0; i < n_steps; i++) {
+    const TuttiActionId *marks = &program->marks.items[first + i];
+    steps[i] = (TuttiReplayedStep){ spans[marks[1] - 1].end - spans[marks[0] - 1].end,
+                                    free_spans[marks[1] - 1].end - free_spans[marks[0] - 1].end,
+                                    compute_between (program, marks[0], marks[1]) };
+  }
+  qsort (steps, n_steps, sizeof *steps, compare_steps);
+  return steps[(n_steps - 1) / 2];
+}
+
+static void
+find_step (TuttiReplay *replay, const TuttiWorkload *workload, const TuttiCluster *cluster,
+           const GPtrArray *free_spans)
+{
+  TuttiReplayedStep *step = &replay->step;
+
+  for (int i = 0; workload->keeps_spans && i < workload->n_programs; i++) {
+    if (workload->programs[i].marks.length < 2)
+      continue;
+
+    const TuttiReplayedStep own =
+        typical_step (&workload->programs[i], replay->spans->pdata[i], free_spans->pdata[i]);
+    step->seconds = MAX (step->seconds, own.seconds);
+    step->free_seconds = MAX (step->free_seconds, own.free_seconds);
+    step->compute_seconds =
+        MAX (step->compute_seconds,
+             own.compute_seconds / tutti_slowest_of_program (workload, cluster, i));
+  }
 }
 
 /* A call on the critical path may still hide computation, so only its share of the path counts. */
@@ -106,6 +177,8 @@ tutti_replay (const TuttiWorkload *workload, TuttiTimes *times, GError **error)
   replay->exposed = g_new0 (double, workload->calls.length + 1);
   if (!tutti_simulate_representatives (workload, setup->cluster, NULL, replay, error))
     return NULL;
+
+  g_autoptr (GPtrArray) free_spans = replay->spans;
   *replay = (TuttiReplay){ .free_seconds = replay->seconds,
                            .compute_seconds = compute_seconds (workload, setup->cluster),
                            .exposed = replay->exposed,
@@ -116,6 +189,7 @@ tutti_replay (const TuttiWorkload *workload, TuttiTimes *times, GError **error)
                                         : !replay_from_times (workload, times, replay, error))
     return NULL;
   share_out_exposed (replay, workload->calls.length);
+  find_step (replay, workload, setup->cluster, free_spans);
   return g_steal_pointer (&replay);
 }
 
@@ -123,6 +197,7 @@ void
 tutti_replay_free (TuttiReplay *replay)
 {
   g_clear_pointer (&replay->calls, g_array_unref);
+  g_clear_pointer (&replay->spans, g_ptr_array_unref);
   g_free (replay->exposed);
   g_free (replay->sources);
   g_free (replay);

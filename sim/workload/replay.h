@@ -16,6 +16,11 @@ typedef struct {
   uint64_t hash; /* as in TuttiPrediction, over the ranks that make the call together */
 } TuttiReplayedCall;
 
+/* A typical training step. The three times mean what they do for the whole replay. */
+typedef struct {
+  double seconds, free_seconds, compute_seconds;
+} TuttiReplayedStep;
+
 typedef struct {
   double seconds;
   double free_seconds;    /* if communication took no time */
@@ -25,6 +30,9 @@ typedef struct {
   unsigned shortcuts;
   GArray *calls;              /* of TuttiReplayedCall; one that is repeated is listed once */
   TuttiErrorSources *sources; /* for each call, if every rank ran it; else NULL */
+  /* If the workload keeps spans. */
+  GPtrArray *spans; /* for each program, a TuttiActionSpan for each action of its first rank */
+  TuttiReplayedStep step; /* all 0 if no program marks its steps */
 } TuttiReplay;
 
 /* With a program a rank, or with folding off, every rank runs every call on one world. Otherwise

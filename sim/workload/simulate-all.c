@@ -226,8 +226,10 @@ static void
 start_message (Simulation *sim, TuttiRunningAction *running)
 {
   const TuttiRequest *request = &sim->workload->calls.items[running->action->call].request;
-  const int n_ranks = sim->workload->n_ranks / sim->workload->n_programs;
-  const int place = running->rank % n_ranks, peer = running->action->peer * n_ranks + place;
+  const int stride = sim->workload->stride;
+  const int place =
+      running->rank - stride * tutti_workload_program_of (sim->workload, running->rank);
+  const int peer = running->action->peer * stride + place;
   const gboolean sends = running->action->kind == TUTTI_ACTION_SEND;
   const int ends[] = { sends ? running->rank : peer, sends ? peer : running->rank };
   const TuttiBlock block = { sends, 0, request->bytes / tutti_dtype_size (request->dtype) };
@@ -297,6 +299,7 @@ run (Simulation *sim, TuttiReplay *replay, GError **error)
   if (sim->fault != NULL || !ran)
     return tutti_propagate (error, sim->fault != NULL ? sim->fault : g_steal_pointer (&deadlock));
   list_replayed (sim, replay->calls);
+  replay->spans = tutti_walker_spans (walker);
   replay->limit = tutti_busiest_link (outcome.link_use);
   replay->shortcuts = outcome.slack > 0 ? TUTTI_LATE_RATES : 0;
   return tutti_walker_close (walker, &replay->seconds, replay->exposed, error);

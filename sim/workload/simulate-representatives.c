@@ -17,6 +17,7 @@ typedef struct {
 typedef struct {
   TuttiRunningAction *send, *recv;
   gboolean has_arrived;
+  GSList *members; /* of a call across programs: those that wait for the others */
 } Message;
 
 typedef struct {
@@ -131,6 +132,28 @@ start_call (Simulation *sim, TuttiRunningAction *running)
   retime_calls (sim, &sim->calls[running->rank]);
 }
 
+/* A call across programs starts when the last of them has come. */
+static void
+join_call (Simulation *sim, TuttiRunningAction *running)
+{
+  const TuttiWorkloadGroup *communicator =
+      tutti_workload_communicator_of (sim->workload, running->action->call);
+  GSList **members = &sim->messages[running->action->rendezvous].members;
+
+  if (communicator->ranks != NULL || communicator->n_programs == 0) {
+    start_call (sim, running);
+    return;
+  }
+  *members = g_slist_prepend (*members, running);
+  if ((int) g_slist_length (*members) < communicator->n_programs)
+    return;
+  for (; *members != NULL; *members = g_slist_delete_link (*members, *members)) {
+    TuttiRunningAction *member = (*members)->data;
+    tutti_walker_blame (member, running);
+    start_call (sim, member);
+  }
+}
+
 static void
 start_action (TuttiRunningAction *running, void *data)
 {
@@ -151,7 +174,7 @@ start_action (TuttiRunningAction *running, void *data)
     start_call (sim, running);
     break;
   case TUTTI_ACTION_CALL:
-    start_call (sim, running);
+    join_call (sim, running);
     break;
   default:
     start_timed (sim, running, action->seconds);
@@ -202,6 +225,9 @@ run (Simulation *sim, TuttiReplay *replay, GError **error)
   tutti_events_clear (&sim->events);
   while (!g_queue_is_empty (&sim->timed))
     g_free (g_queue_pop_head_link (&sim->timed)->data);
+  for (guint i = 0; i < sim->workload->rendezvous->len; i++)
+    g_slist_free (sim->messages[i].members);
+  replay->spans = tutti_walker_spans (walker);
   return tutti_propagate (error, sim->fault) &&
          tutti_walker_close (walker, &replay->seconds, replay->exposed, error);
 }
@@ -210,7 +236,6 @@ gboolean
 tutti_simulate_representatives (const TuttiWorkload *workload, const TuttiCluster *cluster,
                                 TuttiTimes *times, TuttiReplay *replay, GError **error)
 {
-  const int n_ranks = workload->n_ranks / workload->n_programs;
   g_autofree TuttiTiming **timings = g_new0 (TuttiTiming *, workload->calls.length);
   g_autofree double *speeds = g_new (double, workload->n_programs);
   g_autofree GQueue *calls = g_new0 (GQueue, workload->n_programs);
@@ -219,7 +244,7 @@ tutti_simulate_representatives (const TuttiWorkload *workload, const TuttiCluste
                      .speeds = speeds, .calls = calls, .messages = messages };
 
   for (int i = 0; i < workload->n_programs; i++)
-    speeds[i] = tutti_slowest_device (cluster, i * n_ranks, n_ranks);
+    speeds[i] = tutti_slowest_of_program (workload, cluster, i);
   if (!time_calls (&sim, error) || !run (&sim, replay, error))
     return FALSE;
   replay->shortcuts = sim.shortcuts;

@@ -56,12 +56,19 @@ find_followers (const TuttiProgram *program)
   return found;
 }
 
+static gboolean
+is_a_rank_a_program (const TuttiWalker *walker)
+{
+  return walker->n_ranks == walker->workload->n_programs;
+}
+
 static void
 prepare_rank (TuttiWalker *walker, int index)
 {
   RankState *rank = &walker->ranks[index];
 
-  rank->program = index / (walker->n_ranks / walker->workload->n_programs);
+  rank->program =
+      is_a_rank_a_program (walker) ? index : tutti_workload_program_of (walker->workload, index);
 
   const TuttiProgram *program = &walker->workload->programs[rank->program];
   rank->n_left = program->actions.length;
@@ -211,6 +218,7 @@ tutti_walker_finish (TuttiRunningAction *running, double now)
 
   walker->now = now;
   walker->last = running;
+  running->ended = now;
   catch_up (rank, now);
   rank->n_calls -= running->action->kind == TUTTI_ACTION_CALL;
   rank->n_left--;
@@ -237,7 +245,7 @@ tutti_walker_close (const TuttiWalker *walker, double *seconds, double *on_path,
   for (int i = 0; i < walker->n_ranks; i++)
     if (walker->ranks[i].n_left > 0)
       return tutti_refuse (error, "the ranks wait for each other for ever: rank %d never ends",
-                           i * (walker->workload->n_ranks / walker->n_ranks));
+                           is_a_rank_a_program (walker) ? i * walker->workload->stride : i);
   for (const TuttiRunningAction *running = walker->last; running != NULL;
        end = running->started, running = running->cause)
     if (tutti_action_communicates (running->action))
@@ -246,4 +254,20 @@ tutti_walker_close (const TuttiWalker *walker, double *seconds, double *on_path,
     on_path[i] += walker->slowed[i];
   *seconds = walker->now;
   return TRUE;
+}
+
+GPtrArray *
+tutti_walker_spans (const TuttiWalker *walker)
+{
+  const TuttiWorkload *workload = walker->workload;
+  GPtrArray *all = g_ptr_array_new_with_free_func (g_free);
+
+  for (int i = 0; workload->keeps_spans && i < workload->n_programs; i++) {
+    const RankState *rank = &walker->ranks[is_a_rank_a_program (walker) ? i : i * workload->stride];
+    TuttiActionSpan *spans = g_new (TuttiActionSpan, workload->programs[i].actions.length);
+    for (size_t j = 0; j < workload->programs[i].actions.length; j++)
+      spans[j] = (TuttiActionSpan){ rank->actions[j].started, rank->actions[j].ended };
+    g_ptr_array_add (all, spans);
+  }
+  return all;
 }

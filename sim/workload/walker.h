@@ -12,14 +12,14 @@ typedef struct TuttiRunningAction {
   const TuttiAction *action;
   int rank;
   uint32_t n_unmet;
-  double started;
+  double started, ended;
   struct TuttiRunningAction *cause; /* whose end let it start */
 } TuttiRunningAction;
 
 /* Must not finish @running before it returns. */
 typedef void (*TuttiActionFunc) (TuttiRunningAction *running, void *data);
 
-/* Each program gets an equal share of the ranks, in order. */
+/* @n_ranks is the workload's, or else one rank stands for each program. */
 TuttiWalker *tutti_walker_new (const TuttiWorkload *workload, int n_ranks, TuttiActionFunc start,
                                void *data);
 void tutti_walker_free (TuttiWalker *walker);
@@ -41,3 +41,7 @@ void tutti_walker_blame (TuttiRunningAction *recv, TuttiRunningAction *send);
  * chain of waits that leads there, or from computation. Refuses if actions are left. */
 gboolean tutti_walker_close (const TuttiWalker *walker, double *seconds, double *on_path,
                              GError **error);
+
+/* Returns: (transfer full): for each program, a TuttiActionSpan for each action of its first rank.
+ * It is empty unless the workload keeps spans. */
+GPtrArray *tutti_walker_spans (const TuttiWalker *walker);

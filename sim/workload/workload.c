@@ -41,6 +41,7 @@ tutti_workload_new (const char *format, int n_ranks, int n_programs)
   *workload = (TuttiWorkload){ format,
                                n_ranks,
                                n_programs,
+                               MAX (n_ranks / n_programs, 1),
                                g_new0 (TuttiProgram, n_programs),
                                .assumptions = g_ptr_array_new (),
                                .call_indices = new_table_by_bytes (NULL),
@@ -59,6 +60,7 @@ tutti_workload_free (TuttiWorkload *workload)
   for (int i = 0; i < workload->n_programs; i++) {
     g_free (workload->programs[i].actions.items);
     g_free (workload->programs[i].needs.items);
+    g_free (workload->programs[i].marks.items);
     g_hash_table_unref (workload->programs[i].positions);
   }
   for (size_t i = 0; i < workload->communicators.length; i++) {
@@ -89,6 +91,23 @@ tutti_workload_shape (TuttiWorkload *workload, const char *name, TuttiShape shap
   return (int) workload->communicators.length - 1;
 }
 
+int
+tutti_workload_shape_across (TuttiWorkload *workload, const char *name, TuttiShape shape,
+                             const int *ranks)
+{
+  const int index = tutti_workload_shape (workload, name, shape);
+  TuttiWorkloadGroup *communicator = &workload->communicators.items[index];
+  g_autoptr (GHashTable) programs = g_hash_table_new (NULL, NULL);
+
+  for (int i = 0; i < shape.size; i++)
+    g_hash_table_add (programs, GINT_TO_POINTER (tutti_workload_program_of (workload, ranks[i])));
+  if (g_hash_table_size (programs) > 1) {
+    communicator->n_programs = (int) g_hash_table_size (programs);
+    communicator->rendezvous = g_array_new (FALSE, FALSE, sizeof (uint32_t));
+  }
+  return index;
+}
+
 TuttiShape
 tutti_workload_shape_of (const TuttiWorkload *workload, const int *ranks, int size)
 {
@@ -105,8 +124,11 @@ int
 tutti_workload_list (TuttiWorkload *workload, const char *name, const int *ranks, int size)
 {
   *tutti_list_push (workload->communicators) =
-      (TuttiWorkloadGroup){ g_intern_string (name), tutti_workload_shape_of (workload, ranks, size),
-                            size, g_memdup2 (ranks, size * sizeof *ranks),
+      (TuttiWorkloadGroup){ g_intern_string (name),
+                            tutti_workload_shape_of (workload, ranks, size),
+                            size,
+                            g_memdup2 (ranks, size * sizeof *ranks),
+                            size,
                             g_array_new (FALSE, FALSE, sizeof (uint32_t)) };
   return (int) workload->communicators.length - 1;
 }
@@ -215,7 +237,8 @@ join_rendezvous (TuttiWorkload *workload, GArray *indices, guint place, int prog
     g_autofree char *second = describe_call (workload, call);
     g_set_error (&workload->fault, TUTTI_ERROR, TUTTI_ERROR_INPUT,
                  "the ranks disagree on call %u of a group: rank %d makes a %s, and rank %d a %s",
-                 place + 1, rendezvous->program, first, program, second);
+                 place + 1, rendezvous->program * workload->stride, first,
+                 program * workload->stride, second);
   }
   return index;
 }
@@ -232,10 +255,10 @@ match_call (TuttiWorkload *workload, int program, TuttiAction *action)
     g_hash_table_insert (positions, GINT_TO_POINTER (index), place = g_new0 (Position, 1));
   tutti_workload_need (workload, program, place->last);
   place->last = workload->programs[program].actions.length;
-  action->rendezvous = communicator->ranks == NULL
+  action->rendezvous = communicator->n_programs == 0
                            ? open_rendezvous (workload, program, action->call, 0)
                            : join_rendezvous (workload, communicator->rendezvous, place->n_calls++,
-                                              program, action->call, communicator->size - 1);
+                                              program, action->call, communicator->n_programs - 1);
 }
 
 static void
@@ -303,8 +326,8 @@ tutti_workload_check (const TuttiWorkload *workload, GError **error)
     if (rendezvous->n_missing == 0)
       continue;
     g_autofree char *call = describe_call (workload, rendezvous->call);
-    return tutti_refuse (error, "rank %d makes a %s that %d other %s", rendezvous->program, call,
-                         rendezvous->n_missing,
+    return tutti_refuse (error, "rank %d makes a %s that %d other %s",
+                         rendezvous->program * workload->stride, call, rendezvous->n_missing,
                          rendezvous->n_missing == 1 ? "rank never joins" : "ranks never join");
   }
   return TRUE;

@@ -23,13 +23,18 @@ typedef uint32_t TuttiActionId;
 
 typedef struct {
   TuttiActionKind kind;
-  double seconds; /* where it is no communication */
-  int call;       /* where it is: an index of the workload's calls */
-  int peer;       /* the program at the other end of a send or receive */
+  const char *name; /* interned, for timelines; may be NULL */
+  double seconds;   /* where it is no communication */
+  int call;         /* where it is: an index of the workload's calls */
+  int peer;         /* the program at the other end of a send or receive */
   uint32_t tag;
   uint32_t n_repeats;  /* a call is made so many more times; only where one rank stands for all */
   uint32_t rendezvous; /* set by the workload: the same in all actions that make up one call */
 } TuttiAction;
+
+typedef struct {
+  double start, end;
+} TuttiActionSpan;
 
 typedef struct {
   TuttiActionId needed, needing;
@@ -38,7 +43,8 @@ typedef struct {
 typedef struct {
   TUTTI_LIST (TuttiAction) actions;
   TUTTI_LIST (TuttiNeed) needs;
-  GHashTable *positions; /* by communicator: how far the program is in its calls */
+  TUTTI_LIST (TuttiActionId) marks; /* the start of its first training step, and the end of each */
+  GHashTable *positions;            /* by communicator: how far the program is in its calls */
 } TuttiProgram;
 
 /* Its calls run one after another. It is either a list of ranks, or all siblings of a shape. */
@@ -47,7 +53,8 @@ typedef struct {
   TuttiShape shape; /* size 0 for a list that is no sibling of a shape */
   int size;
   int *ranks;         /* or NULL */
-  GArray *rendezvous; /* of a list: uint32_t, one for each of its calls */
+  int n_programs;     /* that meet in each call, or 0 if each sibling lies within one */
+  GArray *rendezvous; /* if there are any: uint32_t, one for each of its calls */
 } TuttiWorkloadGroup;
 
 typedef struct {
@@ -61,15 +68,18 @@ typedef struct {
 typedef struct {
   const char *format;
   int n_ranks;
-  /* Each is run by an equal share of the ranks, in order. */
-  int n_programs;
+  /* The ranks take the programs in turn, @stride ranks each. By default that is all of its share.
+   */
+  int n_programs, stride;
   TuttiProgram *programs;
   TUTTI_LIST (TuttiWorkloadGroup) communicators;
   TUTTI_LIST (TuttiWorkloadCall) calls; /* all different */
   GPtrArray *assumptions; /* static text: where the reader had to depart from a file */
   char *warning;          /* what is wrong with a file that could be read all the same; or NULL */
   size_t n_actions;
-  double call_share; /* of a device's speed, which it loses while one of its calls is under way */
+  double call_share;  /* of a device's speed, which it loses while one of its calls is under way */
+  double peak_memory; /* bytes in the tensors of the fullest device; 0 if unknown */
+  gboolean keeps_spans; /* a replay then tells when each action ran */
   /* For matching. */
   GHashTable *call_indices, *channels;
   GArray *rendezvous;
@@ -79,7 +89,7 @@ typedef struct {
 /* What a file may leave to the cluster. */
 typedef struct {
   int n_ranks;
-  double flops; /* that a device reaches; 0 if unknown */
+  const TuttiCluster *cluster; /* for computations without a duration */
 } TuttiWorkloadDefaults;
 
 TuttiWorkload *tutti_workload_new (const char *format, int n_ranks, int n_programs);
@@ -95,7 +105,12 @@ int tutti_workload_shape (TuttiWorkload *workload, const char *name, TuttiShape 
 int tutti_workload_list (TuttiWorkload *workload, const char *name, const int *ranks, int size);
 int tutti_workload_call (TuttiWorkload *workload, const TuttiWorkloadCall *call);
 
-/* The same for a file that gives no data type. */
+/* A shape whose siblings may reach across programs, which then wait for each other in its calls.
+ * @ranks are one sibling. */
+int tutti_workload_shape_across (TuttiWorkload *workload, const char *name, TuttiShape shape,
+                                 const int *ranks);
+
+/* A call of a file that gives no data type. */
 int tutti_workload_plain_call (TuttiWorkload *workload, int communicator, TuttiOperator op,
                                uint64_t bytes);
 
@@ -119,6 +134,12 @@ typedef struct {
 
 TuttiVolume tutti_workload_volume (const TuttiWorkload *workload, const char *name,
                                    unsigned operators);
+
+static inline int
+tutti_workload_program_of (const TuttiWorkload *workload, int rank)
+{
+  return rank / workload->stride % workload->n_programs;
+}
 
 static inline gboolean
 tutti_action_communicates (const TuttiAction *action)

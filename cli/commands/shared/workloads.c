@@ -96,8 +96,7 @@ tutti_study_load_workload (TuttiStudy *study, const TuttiOptions *options, char 
                            GError **error)
 {
   const TuttiCluster *cluster = study->cluster;
-  const TuttiWorkloadDefaults defaults = { tutti_cluster_size (cluster),
-                                           cluster->device.flops * cluster->device.efficiency };
+  const TuttiWorkloadDefaults defaults = { tutti_cluster_size (cluster), cluster };
   g_autoptr (TuttiWorkload) workload = tutti_workload_load (paths, defaults, error);
 
   if (workload == NULL || !make_room (study, options, workload->n_ranks, error))

@@ -42,15 +42,6 @@ typedef enum { TUTTI_GATHER_WEIGHTS, TUTTI_SUM_SHARDS, TUTTI_SUM_COPIES } TuttiB
 TuttiRequest tutti_bucket_request (const TuttiTraining *training, const TuttiBucket *bucket,
                                    TuttiBucketCall call, gboolean of_experts);
 
-/* Returns: the share of its speed that a device loses while a call runs beside its computation.
- * NCCL and RCCL take 16 to 32 of some 130 cores, and some of the memory's bandwidth. HCCL's calls
- * run on engines of their own. */
-static inline double
-tutti_call_share (const TuttiCluster *cluster)
-{
-  return cluster->library == TUTTI_LIBRARY_NCCL || cluster->library == TUTTI_LIBRARY_RCCL ? 0.2 : 0;
-}
-
 /* Returns: the bytes of a micro-batch between two layers. */
 static inline double
 tutti_hidden_bytes (const TuttiTraining *training)

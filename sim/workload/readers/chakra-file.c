@@ -5,11 +5,16 @@
 #include "base/text/names.h"
 #include "sim/workload/workload.h"
 
-enum { MAX_JSON_BYTES = 256 << 20 };
+enum { MAX_JSON_BYTES = 256 << 20, MAX_NAME_BYTES = 64 };
 
 static const char *const number_names[TUTTI_CHAKRA_N_NUMBERS] = {
-  "is_cpu_op", "comm_type", "comm_size", "comm_src", "comm_dst", "comm_tag", "num_ops"
+  "is_cpu_op", "comm_type", "comm_size",   "comm_src",  "comm_dst",
+  "comm_tag",  "num_ops",   "tensor_size", "tutti_step"
 };
+
+static const char *const fact_names[TUTTI_CHAKRA_N_FACTS] = { "tutti_roles", "tutti_role_stride",
+                                                              "tutti_peak_memory",
+                                                              "tutti_compiled" };
 
 static TuttiChakraNode *
 last_node (const TuttiChakraFile *file)
@@ -23,6 +28,15 @@ keep_text (TuttiChakraFile *file, const char *text)
   g_autofree char *valid = g_utf8_make_valid (text, -1);
 
   return g_string_chunk_insert_const (file->strings, valid);
+}
+
+const char *
+tutti_chakra_intern (const char *name, size_t length)
+{
+  g_autofree char *valid =
+      length > 0 ? g_utf8_make_valid (name, (gssize) MIN (length, MAX_NAME_BYTES)) : NULL;
+
+  return g_intern_string (valid);
 }
 
 TuttiChakraNode *
@@ -70,8 +84,22 @@ tutti_chakra_set_number (TuttiChakraFile *file, const char *name, int64_t value)
   for (int i = 0; i < TUTTI_CHAKRA_N_NUMBERS; i++)
     if (tutti_names_equal (name, number_names[i]))
       last_node (file)->numbers[i] = value;
+  for (int i = 0; i < TUTTI_CHAKRA_N_FACTS && last_node (file)->type == TUTTI_CHAKRA_METADATA; i++)
+    if (tutti_names_equal (name, fact_names[i]))
+      file->facts[i] = value;
   if (names_group (name))
     tutti_chakra_set_list (file, name, &value, 1);
+}
+
+static void
+set_kernel (TuttiChakraFile *file, gboolean is_attention, const int64_t *sizes, size_t n_sizes)
+{
+  TuttiChakraKernel *kernel = tutti_list_push (file->kernels);
+
+  *kernel = (TuttiChakraKernel){ is_attention, .n_sizes = n_sizes };
+  for (size_t i = 0; i < MIN (n_sizes, TUTTI_CHAKRA_MAX_SIZES); i++)
+    kernel->sizes[i] = sizes[i];
+  last_node (file)->kernel = file->kernels.length;
 }
 
 /* A group that is given as a list is named after it. */
@@ -81,6 +109,8 @@ tutti_chakra_set_list (TuttiChakraFile *file, const char *name, const int64_t *v
 {
   for (size_t i = 0; i < n_values && tutti_names_equal (name, "involved_dim"); i++)
     file->limits_dimensions |= values[i] == 0;
+  if (tutti_names_equal (name, "tutti_product") || tutti_names_equal (name, "tutti_attention"))
+    set_kernel (file, tutti_names_equal (name, "tutti_attention"), values, n_values);
   if (!names_group (name))
     return;
 
@@ -103,8 +133,8 @@ tutti_chakra_is_protobuf (const char *path)
   return g_regex_match_simple ("\\.et(\\.gz)?$", path, G_REGEX_RAW | G_REGEX_CASELESS, 0);
 }
 
-TuttiChakraFile *
-tutti_chakra_file_load (const char *path, GError **error)
+static TuttiChakraFile *
+load_file (const char *path, GError **error)
 {
   g_autoptr (TuttiChakraFile) file = g_new0 (TuttiChakraFile, 1);
   g_autofree char *text = NULL;
@@ -120,6 +150,41 @@ tutti_chakra_file_load (const char *path, GError **error)
   return tutti_fail_at_null (error, "%s: ", path);
 }
 
+GPtrArray *
+tutti_chakra_files_load (const GPtrArray *paths, int *stride, GError **error)
+{
+  g_autoptr (GPtrArray) files =
+      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_chakra_file_free);
+  const char *first_path = paths->pdata[0];
+  TuttiChakraFile *first = load_file (first_path, error);
+
+  if (first == NULL)
+    return NULL;
+  g_ptr_array_add (files, first);
+
+  const gboolean has_roles = first->facts[TUTTI_CHAKRA_ROLES] != 0;
+  const int64_t n_files = has_roles ? first->facts[TUTTI_CHAKRA_ROLES] : paths->len;
+  const int64_t apart = has_roles ? first->facts[TUTTI_CHAKRA_ROLE_STRIDE] : 1;
+  if (n_files < 1 || apart < 1 || apart > TUTTI_MAX_DEVICES / n_files)
+    return tutti_refuse_null (error, "%s: tutti_roles or tutti_role_stride is out of range",
+                              first_path);
+  *stride = (int) apart;
+  for (guint rank = 1; rank < MAX (paths->len, n_files * apart); rank++) {
+    const char *path = rank < paths->len ? paths->pdata[rank] : NULL;
+    const gboolean is_wanted = rank % apart == 0 && rank / apart < n_files;
+    if (path == NULL && is_wanted)
+      return tutti_refuse_null (error, "%s: the file of rank %u is missing", first_path, rank);
+    if (path != NULL && !is_wanted)
+      return tutti_refuse_null (error, "%s: this is no file of the recording that %s begins", path,
+                                first_path);
+    if (path != NULL)
+      g_ptr_array_add (files, load_file (path, error));
+    if (files->pdata[files->len - 1] == NULL)
+      return NULL;
+  }
+  return g_steal_pointer (&files);
+}
+
 void
 tutti_chakra_file_free (TuttiChakraFile *file)
 {
@@ -127,6 +192,7 @@ tutti_chakra_file_free (TuttiChakraFile *file)
     return;
   g_free (file->nodes.items);
   g_free (file->needs.items);
+  g_free (file->kernels.items);
   g_ptr_array_unref (file->metadata);
   g_string_chunk_free (file->strings);
   g_free (file);

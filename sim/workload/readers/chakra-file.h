@@ -20,10 +20,32 @@ typedef enum {
   TUTTI_CHAKRA_COMM_DST,
   TUTTI_CHAKRA_COMM_TAG,
   TUTTI_CHAKRA_NUM_OPS,
+  TUTTI_CHAKRA_TENSOR_SIZE,
+  TUTTI_CHAKRA_STEP,
   TUTTI_CHAKRA_N_NUMBERS
 } TuttiChakraNumber;
 
+/* What `tutti record` says of the whole job. */
+typedef enum {
+  TUTTI_CHAKRA_ROLES,
+  TUTTI_CHAKRA_ROLE_STRIDE,
+  TUTTI_CHAKRA_PEAK_MEMORY,
+  TUTTI_CHAKRA_COMPILED,
+  TUTTI_CHAKRA_N_FACTS
+} TuttiChakraFact;
+
+#define TUTTI_CHAKRA_MAX_SIZES 8
+
+/* The attribute tutti_product or tutti_attention. */
 typedef struct {
+  gboolean is_attention;
+  size_t n_sizes; /* as given, which may be more than are kept */
+  int64_t sizes[TUTTI_CHAKRA_MAX_SIZES];
+} TuttiChakraKernel;
+
+typedef struct {
+  const char *name; /* interned, or NULL */
+  size_t kernel;    /* counts the file's from 1; 0 is none */
   uint64_t id, type, microseconds;
   int64_t numbers[TUTTI_CHAKRA_N_NUMBERS]; /* -1 where the attribute is absent */
   const char *group;                       /* pg_name or comm_group, or NULL */
@@ -33,7 +55,9 @@ typedef struct {
 typedef struct {
   TUTTI_LIST (TuttiChakraNode) nodes;
   TUTTI_LIST (uint64_t) needs; /* data_deps; ctrl_deps name callers, and may form cycles */
-  GPtrArray *metadata;         /* the input values of its metadata nodes */
+  TUTTI_LIST (TuttiChakraKernel) kernels;
+  int64_t facts[TUTTI_CHAKRA_N_FACTS]; /* 0 where the attribute is absent */
+  GPtrArray *metadata;                 /* the input values of its metadata nodes */
   GStringChunk *strings;
   gboolean limits_dimensions; /* some node's involved_dim leaves one out */
 } TuttiChakraFile;
@@ -41,8 +65,10 @@ typedef struct {
 /* Whether @path is named as protobuf, plain or gzipped. Any other trace is JSON. */
 gboolean tutti_chakra_is_protobuf (const char *path);
 
-/* Errors start with @path. */
-TuttiChakraFile *tutti_chakra_file_load (const char *path, GError **error);
+/* @paths are by rank, with NULL in the gaps. Only a recording's roles may leave any, and they are
+ * then @stride apart. Errors start with a path.
+ * Returns: (transfer full): the files, without gaps. */
+GPtrArray *tutti_chakra_files_load (const GPtrArray *paths, int *stride, GError **error);
 void tutti_chakra_file_free (TuttiChakraFile *file);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiChakraFile, tutti_chakra_file_free)
 
@@ -50,6 +76,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiChakraFile, tutti_chakra_file_free)
 
 gboolean tutti_chakra_read_protobuf (TuttiChakraFile *file, const char *path, GError **error);
 gboolean tutti_chakra_read_json (TuttiChakraFile *file, const char *text, GError **error);
+
+/* Returns: the start of a node's name, as valid text; NULL for an empty one. */
+const char *tutti_chakra_intern (const char *name, size_t length);
 
 /* Returns: a node without attributes, which lasts until the next is added. */
 TuttiChakraNode *tutti_chakra_add_node (TuttiChakraFile *file, GError **error);

@@ -102,6 +102,7 @@ read_node (TuttiChakraFile *file, const cJSON *json, GError **error)
 {
   const cJSON *need, *needs = tutti_json_member (json, "data_deps");
   const cJSON *inputs = tutti_json_at (json, "inputs.values");
+  const char *name = cJSON_GetStringValue (tutti_json_member (json, "name"));
   TuttiChakraNode *node = tutti_chakra_add_node (file, error);
   uint64_t id = 0;
 
@@ -123,6 +124,8 @@ read_node (TuttiChakraFile *file, const cJSON *json, GError **error)
     tutti_chakra_add_need (file, id);
   }
   read_attributes (file, json);
+  if (name != NULL)
+    node->name = tutti_chakra_intern (name, strlen (name));
   if (cJSON_IsString (inputs))
     tutti_chakra_set_inputs (file, inputs->valuestring);
   return TRUE;

@@ -58,6 +58,7 @@ read_node (TuttiChakraFile *file, const Tutti__Et__Node *message, GError **error
   if (node == NULL)
     return FALSE;
   node->id = message->id;
+  node->name = tutti_chakra_intern ((const char *) message->name.data, message->name.len);
   node->type = message->type;
   node->microseconds = message->duration_micros;
   for (size_t i = 0; i < message->n_data_deps; i++)

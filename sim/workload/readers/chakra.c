@@ -1,18 +1,23 @@
-/* Turns Chakra traces into a workload. With one file, every rank does what that one did. */
+/* Turns Chakra traces into a workload. With one file, every rank does what that one did.
+ * `tutti record` writes a file for each role, which stands for the ranks that repeat it. */
 #include "base/core/arith.h"
 #include "base/core/error.h"
 #include "sim/workload/readers/chakra-groups.h"
+#include "sim/workload/readers/chakra-kernels.h"
 #include "sim/workload/readers/readers.h"
 
 #include <stdlib.h>
 
 typedef struct {
-  TuttiWorkloadDefaults defaults;
+  const TuttiCluster *cluster;
+  TuttiKernelModel model;
   TuttiWorkload *workload;
   GHashTable *groups;
   GHashTable *communicators; /* 1 + the index, by the group's name */
+  int peers;                 /* the communicator of the roles' messages, or -1 */
   /* Of the file that is being turned. */
-  int rank;
+  int program, rank;
+  TuttiActionId last_on_host;
   TuttiChakraFile *file;
   TuttiActionId *actions; /* for each node; 0 until it has been added */
 } Reader;
@@ -21,6 +26,18 @@ static gboolean
 has_one_file (const Reader *reader)
 {
   return reader->workload->n_programs == 1;
+}
+
+static gboolean
+has_all_files (const Reader *reader)
+{
+  return !has_one_file (reader) && reader->workload->n_programs == reader->workload->n_ranks;
+}
+
+static gboolean
+is_recorded (const TuttiChakraFile *file)
+{
+  return file->facts[TUTTI_CHAKRA_ROLES] != 0;
 }
 
 static gboolean
@@ -40,6 +57,12 @@ check_members (const Reader *reader, const char *name, const GArray *ranks, GErr
 }
 
 static int
+compare_ranks (const void *left, const void *right)
+{
+  return TUTTI_COMPARE (*(const int *) left, *(const int *) right);
+}
+
+static int
 add_communicator (Reader *reader, const char *name, GError **error)
 {
   TuttiWorkload *workload = reader->workload;
@@ -53,13 +76,16 @@ add_communicator (Reader *reader, const char *name, GError **error)
       g_array_append_val (ranks, rank);
   if (!check_members (reader, name, ranks, error))
     return -1;
-  if (!has_one_file (reader))
+  if (has_all_files (reader))
     return tutti_workload_list (workload, name, (const int *) ranks->data, (int) ranks->len);
+
+  if (is_recorded (reader->file))
+    g_array_sort (ranks, compare_ranks);
 
   const TuttiShape shape =
       tutti_workload_shape_of (workload, (const int *) ranks->data, (int) ranks->len);
   if (shape.size > 0)
-    return tutti_workload_shape (workload, name, shape);
+    return tutti_workload_shape_across (workload, name, shape, (const int *) ranks->data);
   g_set_error (error, TUTTI_ERROR, TUTTI_ERROR_INPUT,
                "the ranks of the group \"%.64s\" are not evenly spaced, so one rank's file cannot "
                "stand for all",
@@ -75,6 +101,20 @@ find_communicator (Reader *reader, const char *name, GError **error)
   if (index < 0 && (index = add_communicator (reader, name, error)) >= 0)
     g_hash_table_insert (reader->communicators, (char *) name, GINT_TO_POINTER (index + 1));
   return index;
+}
+
+/* Between roles, all ranks that repeat them send at once. */
+static int
+find_communicator_of_messages (Reader *reader, GError **error)
+{
+  TuttiWorkload *workload = reader->workload;
+
+  if (has_all_files (reader))
+    return find_communicator (reader, TUTTI_CHAKRA_WORLD, error);
+  if (reader->peers < 0)
+    reader->peers = tutti_workload_shape (workload, "peers",
+                                          (TuttiShape){ workload->n_programs, workload->stride });
+  return reader->peers;
 }
 
 static gboolean
@@ -149,13 +189,17 @@ read_message (Reader *reader, const TuttiChakraNode *node, TuttiAction *action, 
     return tutti_refuse (error, "its peer %" G_GINT64_FORMAT " is not among the %d ranks", peer,
                          reader->workload->n_ranks);
 
-  const int world = find_communicator (reader, TUTTI_CHAKRA_WORLD, error);
+  const int program = tutti_workload_program_of (reader->workload, (int) peer);
+  if (program * reader->workload->stride != peer)
+    return tutti_refuse (error, "its peer %d has no file", (int) peer);
+
+  const int world = find_communicator_of_messages (reader, error);
   if (world < 0 || !read_bytes (node, 1, &bytes, error))
     return FALSE;
   *action = (TuttiAction){
     sends ? TUTTI_ACTION_SEND : TUTTI_ACTION_RECV,
     .call = tutti_workload_plain_call (reader->workload, world, TUTTI_SENDRECV, bytes),
-    .peer = (int) peer, .tag = (uint32_t) MAX (node->numbers[TUTTI_CHAKRA_COMM_TAG], 0)
+    .peer = program, .tag = (uint32_t) MAX (node->numbers[TUTTI_CHAKRA_COMM_TAG], 0)
   };
   return TRUE;
 }
@@ -166,7 +210,7 @@ read_action (Reader *reader, const TuttiChakraNode *node, TuttiAction *action, G
   const gboolean on_host = node->numbers[TUTTI_CHAKRA_IS_CPU_OP] > 0;
   const double n_ops = (double) node->numbers[TUTTI_CHAKRA_NUM_OPS];
 
-  *action = (TuttiAction){ on_host ? TUTTI_ACTION_HOST : TUTTI_ACTION_DEVICE,
+  *action = (TuttiAction){ on_host ? TUTTI_ACTION_HOST : TUTTI_ACTION_DEVICE, node->name,
                            .seconds = (double) node->microseconds * 1e-6 };
   if (node->type <= TUTTI_CHAKRA_METADATA)
     *action = (TuttiAction){ .kind = TUTTI_ACTION_DELAY };
@@ -175,11 +219,16 @@ read_action (Reader *reader, const TuttiChakraNode *node, TuttiAction *action, G
   else if (!on_host && (node->type == TUTTI_CHAKRA_SEND || node->type == TUTTI_CHAKRA_RECV) &&
            !read_message (reader, node, action, error))
     return FALSE;
-  if (action->kind == TUTTI_ACTION_DEVICE && action->seconds == 0 && n_ops > 0) {
-    if (reader->defaults.flops == 0)
+  if (action->kind == TUTTI_ACTION_DEVICE && is_recorded (reader->file)) {
+    if (!tutti_chakra_kernel_seconds (&reader->model, reader->file, node, reader->workload,
+                                      &action->seconds, error))
+      return FALSE;
+  } else if (action->kind == TUTTI_ACTION_DEVICE && action->seconds == 0 && n_ops > 0) {
+    const double flops = reader->cluster->device.flops * reader->cluster->device.efficiency;
+    if (flops == 0)
       return tutti_refuse (error,
                            "it has num_ops and no duration, so the cluster needs device.flops");
-    action->seconds = n_ops / reader->defaults.flops;
+    action->seconds = n_ops / flops;
   }
   return action->seconds <= TUTTI_MAX_ACTION_SECONDS ||
          tutti_refuse (error, "it takes more than a year");
@@ -203,6 +252,22 @@ find_needed (const TuttiChakraFile *file, const TuttiChakraNode *node, size_t ne
   return found != NULL ? found - file->nodes.items : -1;
 }
 
+/* A recorded host issues the nodes in their order, and runs ahead until one of its own makes it
+ * wait. Returns: what @action follows on the host. */
+static TuttiActionId
+issue (Reader *reader, const TuttiAction *action)
+{
+  const TuttiAction issuing = { TUTTI_ACTION_HOST,
+                                .seconds = tutti_issue_seconds (&reader->model, 1) };
+
+  if (!is_recorded (reader->file))
+    return 0;
+  if (action->kind == TUTTI_ACTION_DEVICE || tutti_action_communicates (action))
+    reader->last_on_host =
+        tutti_workload_add (reader->workload, reader->program, issuing, reader->last_on_host);
+  return reader->last_on_host;
+}
+
 static gboolean
 add_node (Reader *reader, size_t index, GError **error)
 {
@@ -211,16 +276,22 @@ add_node (Reader *reader, size_t index, GError **error)
 
   if (!read_action (reader, node, &action, error))
     return tutti_fail_at (error, "node %" G_GUINT64_FORMAT ": ", node->id);
-  reader->actions[index] = tutti_workload_add (reader->workload, reader->rank, action, 0);
+
+  TuttiActionId after = issue (reader, &action);
   /* Traces count on sends being buffered, so the message may come before the node is ready. */
-  if (action.kind == TUTTI_ACTION_RECV)
-    reader->actions[index] =
-        tutti_workload_add (reader->workload, reader->rank,
-                            (TuttiAction){ .kind = TUTTI_ACTION_DELAY }, reader->actions[index]);
+  if (action.kind == TUTTI_ACTION_RECV) {
+    after = tutti_workload_add (reader->workload, reader->program, action, after);
+    action = (TuttiAction){ .kind = TUTTI_ACTION_DELAY };
+  }
+  reader->actions[index] = tutti_workload_add (reader->workload, reader->program, action, after);
+  if (action.kind == TUTTI_ACTION_HOST)
+    reader->last_on_host = reader->actions[index];
+  if (node->numbers[TUTTI_CHAKRA_STEP] >= 0)
+    *tutti_list_push (reader->workload->programs[reader->program].marks) = reader->actions[index];
   for (size_t need = 0; need < node->n_needs; need++) {
     const gssize needed = find_needed (reader->file, node, need);
     if (needed >= 0)
-      tutti_workload_need (reader->workload, reader->rank, reader->actions[needed]);
+      tutti_workload_need (reader->workload, reader->program, reader->actions[needed]);
     else
       tutti_workload_assume (reader->workload,
                              "dependencies on nodes that the trace lacks are ignored");
@@ -268,6 +339,13 @@ add_file (Reader *reader, GError **error)
   if (reader->file->limits_dimensions)
     tutti_workload_assume (reader->workload, "involved_dim is ignored, since a trace does not size "
                                              "its dimensions: a call spans its whole group");
+  if (reader->file->facts[TUTTI_CHAKRA_COMPILED] != 0)
+    tutti_workload_assume (reader->workload,
+                           "torch.compile was recorded as eager code, so the time and memory that "
+                           "its fusion saves are not counted");
+  reader->workload->peak_memory =
+      MAX (reader->workload->peak_memory, (double) reader->file->facts[TUTTI_CHAKRA_PEAK_MEMORY]);
+  reader->last_on_host = 0;
   if (n_nodes > 0)
     qsort (nodes, n_nodes, sizeof *nodes, compare_nodes);
   for (size_t i = 1; i < n_nodes; i++)
@@ -284,32 +362,42 @@ count_ranks (GHashTable *groups, const GPtrArray *files, TuttiWorkloadDefaults d
 {
   const GArray *all = g_hash_table_lookup (groups, TUTTI_CHAKRA_WORLD);
 
-  return files->len > 1 ? (int) files->len
-         : all->len > 0 ? (int) MIN (all->len, TUTTI_MAX_DEVICES)
-                        : defaults.n_ranks;
+  return files->len > 1 && !is_recorded (files->pdata[0]) ? (int) files->len
+         : all->len > 0                                   ? (int) MIN (all->len, TUTTI_MAX_DEVICES)
+                                                          : defaults.n_ranks;
 }
 
 TuttiWorkload *
 tutti_chakra_load (const GPtrArray *paths, TuttiWorkloadDefaults defaults, GError **error)
 {
-  g_autoptr (GPtrArray) files =
-      g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_chakra_file_free);
+  int stride = 1;
+  g_autoptr (GPtrArray) files = tutti_chakra_files_load (paths, &stride, error);
 
-  for (guint i = 0; i < paths->len; i++) {
-    g_ptr_array_add (files, tutti_chakra_file_load (paths->pdata[i], error));
-    if (files->pdata[i] == NULL)
-      return NULL;
-  }
+  if (files == NULL)
+    return NULL;
 
   g_autoptr (GHashTable) groups = tutti_chakra_groups (files);
   g_autoptr (GHashTable) communicators = g_hash_table_new (g_str_hash, g_str_equal);
   g_autoptr (TuttiWorkload) workload =
       tutti_workload_new ("chakra", count_ranks (groups, files, defaults), (int) files->len);
-  Reader reader = { defaults, workload, groups, .communicators = communicators };
+  Reader reader = {
+    defaults.cluster, tutti_kernel_model_of_job (defaults.cluster, workload->n_ranks),
+    workload,         groups,
+    communicators,    .peers = -1
+  };
+  if (workload->n_ranks % (files->len * stride) != 0)
+    return tutti_refuse_null (error, "%s: %u roles that are %d ranks apart do not tile %d ranks",
+                              (const char *) paths->pdata[0], files->len, stride,
+                              workload->n_ranks);
   if (has_one_file (&reader))
     tutti_workload_assume (workload, "the trace has one rank's file, and every rank does the same");
-  for (reader.rank = 0; reader.rank < (int) files->len; reader.rank++) {
-    reader.file = files->pdata[reader.rank];
+  else
+    workload->stride = stride;
+  if (is_recorded (files->pdata[0]))
+    workload->call_share = tutti_call_share (defaults.cluster);
+  for (reader.program = 0; reader.program < (int) files->len; reader.program++) {
+    reader.rank = reader.program * stride;
+    reader.file = files->pdata[reader.program];
     if (!add_file (&reader, error))
       return tutti_fail_at_null (error, "%s: ", (const char *) paths->pdata[reader.rank]);
   }

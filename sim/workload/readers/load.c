@@ -120,7 +120,11 @@ find_files (char *const *paths, GPtrArray *found, GError **error)
 
   for (char *const *path = paths; paths[1] != NULL && valid && *path != NULL; path++)
     valid = add_to_set (&set, *path, error);
-  for (guint rank = 0; valid && rank < found->len; rank++)
+
+  /* Only its first file can say whether a Chakra trace needs one for every rank. */
+  const gboolean may_have_gaps =
+      found->len > 0 && found->pdata[0] != NULL && tutti_chakra_is_protobuf (found->pdata[0]);
+  for (guint rank = 0; valid && !may_have_gaps && rank < found->len; rank++)
     valid = found->pdata[rank] != NULL ||
             tutti_refuse (error, "%s: the file of rank %u is missing", set.prefix, rank);
   g_free (set.prefix);

@@ -16,7 +16,8 @@ TuttiWorkload *tutti_simai_parse (const char *text, TuttiWorkloadDefaults defaul
 /* Also true of the traces that PyTorch writes, which the Chakra reader refuses by name. */
 gboolean tutti_text_is_json_trace (const char *text);
 
-/* @paths has a file for each rank, in order. */
+/* @paths has a file for each rank, in order. Chakra's reader also takes NULL for any but the first.
+ */
 TuttiWorkload *tutti_chakra_load (const GPtrArray *paths, TuttiWorkloadDefaults defaults,
                                   GError **error);
 TuttiWorkload *tutti_recording_load (const GPtrArray *paths, GError **error);
