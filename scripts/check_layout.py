@@ -29,8 +29,8 @@ LAYERS = {
 SUBFOLDERS = {
     "base": "core text",
     "topologies": "cluster network groups presets description generate import",
-    "algos": "call schedule checker cost channels templates recipe executors alltoall registry"
-    " vendor rounds msccl plugin select job export",
+    "algos": "call schedule checker cost channels templates recipe executors alltoall synth"
+    " registry vendor rounds msccl plugin select packing job export",
     "sim": ". simgrid fold explain core predict reference tune calibrate kernels workload"
     " capacity api",
     "sim/calibrate": "readers .",

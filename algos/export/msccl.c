@@ -2,6 +2,7 @@
 #include "algos/export/export.h"
 #include "algos/export/msccl-blocks.h"
 #include "algos/job/job.h"
+#include "algos/synth/forest.h"
 #include "algos/templates/template.h"
 #include "base/core/arith.h"
 #include "base/core/error.h"
@@ -12,6 +13,7 @@ enum {
   MAX_CHUNKS_A_STEP = 71,
   BLOCKS_A_CHANNEL = 32,
   FINEST_SPLIT = 16,
+  CHUNKS_A_TREE = 4,
   MAX_RANKS = 1024,
   MAX_CHUNKS = 32767, /* offsets have 16 bits */
 };
@@ -196,6 +198,22 @@ export_rank (Export *export, int rank)
   tutti_msccl_rank_clear (&program);
 }
 
+/* Returns: a power of two, of chunks a rank, that comes close to the shares of a block's trees. */
+static int
+chunks_of_forest (const TuttiForest *forest)
+{
+  uint64_t most = 1;
+
+  for (guint i = 0; i < forest->trees->len; i++) {
+    const TuttiForestTree *tree = tutti_forest_tree (forest, i);
+    const uint64_t whole =
+        forest->op == TUTTI_ALLREDUCE ? tree->total / forest->shape.size : tree->total;
+    if ((uint64_t) tree->weight < whole)
+      most = MAX (most, MIN (CHUNKS_A_TREE * whole / tree->weight, MAX_CHUNKS_A_STEP));
+  }
+  return tutti_power_of_two_in ((int) most);
+}
+
 /* Returns: the chunks a rank that give every part, ring and tree its share. Rounds the split. */
 static int
 choose_chunks (TuttiChoice *choice)
@@ -203,6 +221,8 @@ choose_chunks (TuttiChoice *choice)
   const double rings = tutti_choice_get (choice, "rings");
   int parts = 1;
 
+  if (choice->forest != NULL)
+    return chunks_of_forest (choice->forest);
   if (!isnan (choice->split)) {
     choice->split = round (choice->split * FINEST_SPLIT) / FINEST_SPLIT;
     while (choice->split * parts != floor (choice->split * parts))
@@ -227,7 +247,12 @@ note_losses (const Export *export, const TuttiPlan *plan, const TuttiPlanEntry *
   if (!isnan (entry->choice.split) && recipe->choice.split != entry->choice.split)
     tutti_export_note (notes, entry, "the split %.4g becomes %g, a whole number of chunks",
                        entry->choice.split, recipe->choice.split);
-  if (entry->choice.loop_bytes > 0 || g_str_has_prefix (recipe->choice.algo, "pipeline"))
+  if (recipe->choice.forest != NULL)
+    tutti_export_note (notes, entry,
+                       "the trees' shares are rounded to whole chunks, of which a rank has %d",
+                       (int) export->job->request.bytes / entry->shape.size);
+  if ((entry->choice.loop_bytes > 0 && entry->choice.loop_bytes < TUTTI_MAX_BYTES) ||
+      g_str_has_prefix (recipe->choice.algo, "pipeline"))
     tutti_export_note (
         notes, entry,
         "MSCCL cuts loops by its own buffers, so the tuned loops and their overlap are lost");
@@ -338,26 +363,16 @@ write_program (Export *export, const TuttiPlanEntry *entry, const char *collecti
   return check_limits (export, entry->choice.algo, error);
 }
 
-char *
-tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry,
-                    const TuttiExportOptions *options, GPtrArray *notes, GError **error)
+static char *
+export_in_chunks (const TuttiPlan *plan, const TuttiPlanEntry *entry, const TuttiChoice *choice,
+                  int n_chunks, const TuttiExportOptions *options, GPtrArray *notes, GError **error)
 {
   const char *collective = collective_name (entry->op, options->executor);
-  TuttiChoice choice = tutti_plan_entry_choice (entry, TUTTI_FOR_TUTTI);
-
-  if (collective == NULL || entry->shape.size > MAX_RANKS || choice.algo == NULL)
-    return tutti_refuse_null (
-        error,
-        "MSCCL files are written for allreduce, allgather, reducescatter and alltoall, on "
-        "at most %d ranks, with an algorithm of tutti's named in the plan",
-        MAX_RANKS);
-  choice.loop_bytes = 0;
-
   const TuttiRequest request = { entry->op, TUTTI_INT8, .in_place = options->in_place,
-                                 .bytes = (uint64_t) entry->shape.size * choose_chunks (&choice),
+                                 .bytes = (uint64_t) entry->shape.size * n_chunks,
                                  .shape = entry->shape };
   g_autoptr (TuttiJob) job = tutti_job_new (
-      plan->cluster, &request, &choice,
+      plan->cluster, &request, choice,
       (TuttiLimits){ TUTTI_DEFAULT_BUFFER, plan->deterministic, TUTTI_FOR_TUTTI }, error);
   g_autoptr (GPtrArray) schedules =
       g_ptr_array_new_with_free_func ((GDestroyNotify) tutti_schedule_free);
@@ -369,4 +384,29 @@ tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry,
   note_losses (&export, plan, entry, notes);
   note_selection (&export, entry, notes);
   return g_string_free (g_steal_pointer (&text), FALSE);
+}
+
+char *
+tutti_export_msccl (const TuttiPlan *plan, const TuttiPlanEntry *entry,
+                    const TuttiExportOptions *options, GPtrArray *notes, GError **error)
+{
+  TuttiChoice choice = tutti_plan_entry_choice (entry, TUTTI_FOR_TUTTI);
+
+  if (collective_name (entry->op, options->executor) == NULL || entry->shape.size > MAX_RANKS ||
+      choice.algo == NULL)
+    return tutti_refuse_null (
+        error,
+        "MSCCL files are written for allreduce, allgather, reducescatter and alltoall, on "
+        "at most %d ranks, with an algorithm of tutti's named in the plan",
+        MAX_RANKS);
+  choice.loop_bytes = choice.forest != NULL ? TUTTI_MAX_BYTES : 0;
+
+  /* With fewer chunks, fewer trees get one, and the program is shorter. */
+  int n_chunks = choose_chunks (&choice);
+  for (; choice.forest != NULL && n_chunks > 1; n_chunks /= 2) {
+    char *text = export_in_chunks (plan, entry, &choice, n_chunks, options, notes, NULL);
+    if (text != NULL)
+      return text;
+  }
+  return export_in_chunks (plan, entry, &choice, n_chunks, options, notes, error);
 }

@@ -14,6 +14,9 @@
  * pool may also be the devices that share a SHARED_NIC. */
 #define SHARED_NIC TUTTI_TIER_CLUSTER
 
+/* The graph of a larger cluster would take too long to search. */
+enum { MAX_SEARCHED_DEVICES = 128 };
+
 typedef struct {
   TuttiTier part, pool;
 } Cut;
@@ -275,6 +278,14 @@ least_latency (const TuttiJob *job, const Company *company)
   return least;
 }
 
+/* Those cuts do not see that a detour takes two links, nor the odd sets that faults make tight. */
+static gboolean
+may_be_loose (const TuttiJob *job)
+{
+  return tutti_cluster_size (job->cluster) <= MAX_SEARCHED_DEVICES &&
+         (job->request.op == TUTTI_SENDRECV || job->cluster->faults != NULL);
+}
+
 double
 tutti_bound (const TuttiJob *job)
 {
@@ -290,5 +301,9 @@ tutti_bound (const TuttiJob *job)
   for (size_t i = 0; i < G_N_ELEMENTS (cuts); i++)
     if (cuts[i].part <= TUTTI_TIER_DOMAIN || !tutti_fabric_is_scattered (job->cluster))
       seconds = fmax (seconds, time_across (job, company, cuts[i]));
+  if (may_be_loose (job)) {
+    const TuttiGraphCut cut = tutti_graph_cut (job);
+    seconds = fmax (seconds, cut.kind != TUTTI_CUT_NONE ? cut.bytes / cut.bandwidth : 0);
+  }
   return seconds > 0 ? seconds + least_latency (job, company) : 0;
 }

@@ -1,6 +1,7 @@
 #include "algos/job/graph-bound.h"
 
 #include "algos/job/cut-search.h"
+#include "algos/job/lengths.h"
 #include "base/core/arith.h"
 #include "topologies/network/cluster-graph.h"
 
@@ -11,7 +12,7 @@
 /* Parts are tried for this many of the graph's rates at most. */
 enum { MAX_RATES = 16 };
 
-/* Its bytes are elements, and those of a count of 1 unless the call lists its blocks. */
+/* Its bytes are elements, for each of those that size_of() counts. */
 typedef struct {
   TuttiGraphCut cut;
   gboolean has[];
@@ -94,27 +95,27 @@ try_parts (const TuttiJob *job, const TuttiGraph *graph, TuttiGraphCut *best)
   }
 }
 
+/* The lengths are scaled so that their mean, by bandwidth, is 1. */
 static TuttiGraphCut
 count_hops (const TuttiVertexSet *set)
 {
-  const TuttiGraph *graph = set->graph, *pairs = set->pairs;
-  g_autofree int *hops = g_new0 (int, graph->n_vertices);
-  g_autofree int *order = g_new0 (int, graph->n_vertices);
   TuttiGraphCut cut = { .kind = TUTTI_CUT_HOPS };
 
-  for (int from = 0; from < graph->n_devices; from++) {
-    const TuttiTeam *team = tutti_job_team (set->job, from);
-    tutti_graph_hops (graph, from, FALSE, hops, order);
-    if (pairs != NULL)
-      for (int i = pairs->first_out[from]; i < pairs->first_out[from + 1]; i++)
-        cut.bytes += pairs->edges[i].link.bandwidth * hops[pairs->edges[i].to];
-    else
-      for (int rank = 0; rank < team->size; rank++)
-        cut.bytes += hops[team->devices[rank]];
-  }
-  for (int i = 0; i < graph->n_edges; i++)
-    cut.bandwidth += graph->edges[i].link.bandwidth;
+  for (int i = 0; i < set->graph->n_edges; i++)
+    cut.bandwidth += set->graph->edges[i].link.bandwidth;
+  cut.bytes = cut.bandwidth * tutti_lengths_search (set, tutti_vertex_set_load (set));
   return cut;
+}
+
+/* Returns: the elements of a call, to which its cut is in proportion. */
+static double
+size_of (const TuttiJob *job)
+{
+  const TuttiCall call = tutti_calls_get (job->calls, 0);
+
+  return tutti_operator_lists_blocks (call.op)
+             ? (double) MAX (job->request.bytes / tutti_dtype_size (call.dtype), 1)
+             : (double) call.count;
 }
 
 static FoundCut *
@@ -139,6 +140,8 @@ find_cut (const TuttiJob *job)
     try_parts (job, graph, &found->cut);
   if (set->call.op == TUTTI_ALLTOALL || set->pairs != NULL)
     keep_tighter (&found->cut, count_hops (set));
+  if (tutti_operator_lists_blocks (set->call.op))
+    found->cut.bytes /= size_of (job);
   return found;
 }
 
@@ -156,7 +159,8 @@ hash_job (const TuttiJob *job)
     const int n_blocks = op == TUTTI_ALLGATHERV ? call.n_recvs : call.n_sends;
     hash = tutti_mix (hash, call.root);
     for (int i = 0; i < n_blocks; i++)
-      hash = tutti_mix (tutti_mix (hash, blocks[i].peer), blocks[i].count);
+      hash = tutti_mix (tutti_mix (hash, blocks[i].peer),
+                        tutti_scale (blocks[i].count, TUTTI_MAX_BYTES, (uint64_t) size_of (job)));
   }
   return hash;
 }
@@ -179,8 +183,7 @@ tutti_graph_cut (const TuttiJob *job)
     g_hash_table_insert (cuts, key, find_cut (job));
 
   TuttiGraphCut cut = ((const FoundCut *) g_hash_table_lookup (cuts, key))->cut;
-  cut.bytes *= (double) tutti_dtype_size (call.dtype) *
-               (tutti_operator_lists_blocks (call.op) ? 1 : (double) call.count);
+  cut.bytes *= (double) tutti_dtype_size (call.dtype) * size_of (job);
   return cut.bytes > 0 ? cut : (TuttiGraphCut){ .kind = TUTTI_CUT_NONE };
 }
 

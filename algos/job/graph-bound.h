@@ -8,7 +8,7 @@ typedef enum {
   TUTTI_CUT_NONE,  /* no byte has to move */
   TUTTI_CUT_SET,   /* the links that leave a set of vertices */
   TUTTI_CUT_PARTS, /* the links that leave or enter any of several parts, in an AllReduce */
-  TUTTI_CUT_HOPS,  /* all links, with each block counted once for each of its hops */
+  TUTTI_CUT_HOPS,  /* all links, with each block counted for each hop, by its length */
 } TuttiCutKind;
 
 /* @bytes must cross links that have @bandwidth in all. */

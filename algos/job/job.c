@@ -1,25 +1,31 @@
 #include "algos/job/job.h"
 
+#include "algos/job/synthesis.h"
 #include "algos/recipe/algorithm.h"
 #include "algos/rounds/lower.h"
 #include "algos/select/argcheck.h"
 #include "algos/select/auto.h"
+#include "algos/synth/synth.h"
 #include "topologies/network/tiers.h"
 
 static gboolean
-add_teams (TuttiJob *job, const TuttiChoice *choice, TuttiLimits limits, GError **error)
+add_recipes (TuttiJob *job, TuttiChoice choice, TuttiLimits limits, GError **error)
 {
-  /* Teams that start a multiple of this many devices apart see the same hardware. */
-  const int period = tutti_fabric_period (job->cluster);
+  if (tutti_choice_is_synth (&choice) && choice.forest == NULL &&
+      !tutti_synthesise (job, &choice, limits, error))
+    return FALSE;
+
+  /* Teams that start a multiple of this many devices apart see the same hardware. But each has
+   * trees of its own. */
+  const int period = choice.forest != NULL ? tutti_cluster_size (job->cluster)
+                                           : tutti_fabric_period (job->cluster);
   const TuttiCall call = tutti_calls_get (job->calls, 0);
   g_autofree TuttiRecipe **by_offset = g_new0 (TuttiRecipe *, period);
 
   for (int i = 0; i < job->n_teams; i++) {
-    job->teams[i] = tutti_team_of_shape (job->cluster, job->request.shape, i);
-
     TuttiRecipe **shared = &by_offset[job->teams[i]->devices[0] % period];
     if (*shared == NULL) {
-      *shared = tutti_recipe_new (job->teams[i], &call, choice, limits, error);
+      *shared = tutti_recipe_new (job->teams[i], &call, &choice, limits, error);
       if (*shared == NULL)
         return FALSE;
       g_ptr_array_add (job->distinct_recipes, *shared);
@@ -47,7 +53,9 @@ tutti_job_new (const TuttiCluster *cluster, const TuttiRequest *request, const T
   job->n_teams = tutti_cluster_size (cluster) / job->request.shape.size;
   job->teams = g_new0 (TuttiTeam *, job->n_teams);
   job->recipes = g_new0 (TuttiRecipe *, job->n_teams);
-  return add_teams (job, choice, limits, error) ? g_steal_pointer (&job) : NULL;
+  for (int i = 0; i < job->n_teams; i++)
+    job->teams[i] = tutti_team_of_shape (cluster, job->request.shape, i);
+  return add_recipes (job, *choice, limits, error) ? g_steal_pointer (&job) : NULL;
 }
 
 void

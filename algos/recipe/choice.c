@@ -83,7 +83,7 @@ tutti_choice_equal (const TuttiChoice *a, const TuttiChoice *b)
 
   if (g_strcmp0 (a->algo, b->algo) != 0 || g_strcmp0 (a->digest, b->digest) != 0 ||
       a->matcher != b->matcher || a->engine != b->engine || !same_split ||
-      a->loop_bytes != b->loop_bytes || a->n_settings != b->n_settings)
+      a->loop_bytes != b->loop_bytes || a->n_settings != b->n_settings || a->forest != b->forest)
     return FALSE;
   for (int i = 0; i < a->n_settings; i++)
     if (tutti_choice_get (b, a->settings[i].name) != a->settings[i].value)

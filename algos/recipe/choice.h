@@ -25,6 +25,7 @@ typedef struct {
   uint64_t loop_bytes; /* 0 is what the scratch allows */
   int n_settings;      /* values for the algorithm's own parameters */
   TuttiSetting settings[TUTTI_MAX_PARAMETERS];
+  const struct TuttiForest *forest; /* of `synth`, interned; NULL until a job has found one */
 } TuttiChoice;
 
 static inline TuttiChoice

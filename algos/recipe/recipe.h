@@ -20,6 +20,7 @@ typedef struct TuttiSymmetry {
   int tree_root;            /* its value of the thinnable digit */
   gboolean inexact;         /* ranks are alike only in a reduced schedule with mean slices */
   gboolean loops_repeat;    /* all but the last are alike */
+  double loop_ops;          /* the work of such a loop, if the first is not typical; else 0 */
   gboolean ports_are_alike; /* a reduced schedule can sample the ports of a switch */
   gboolean paths_are_alike; /* or a library's paths through it */
 } TuttiSymmetry;

@@ -2,6 +2,7 @@
 
 #include "algos/alltoall/alltoall.h"
 #include "algos/executors/executors.h"
+#include "algos/synth/synth.h"
 #include "algos/templates/template.h"
 #include "base/core/error.h"
 #include "base/text/names.h"
@@ -11,10 +12,15 @@
 
 /* They follow the templates. Among equally fast algorithms, `auto` takes the earlier. */
 static const TuttiAlgorithm *const others[] = {
-  &tutti_exchange_mesh,     &tutti_exchange_bruck,
-  &tutti_exchange_pairwise, &tutti_exchange_hierarchical,
-  &tutti_sequence,          &tutti_parallel,
-  &tutti_concurrent,        &tutti_pipeline,
+  &tutti_exchange_mesh,
+  &tutti_exchange_bruck,
+  &tutti_exchange_pairwise,
+  &tutti_exchange_hierarchical,
+  &tutti_synth,
+  &tutti_sequence,
+  &tutti_parallel,
+  &tutti_concurrent,
+  &tutti_pipeline,
 };
 
 #define INDEX(template) INDEX_##template,

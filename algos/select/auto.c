@@ -3,6 +3,7 @@
 #include "algos/alltoall/alltoall.h"
 #include "algos/executors/executors.h"
 #include "algos/registry/registry.h"
+#include "algos/synth/synth.h"
 #include "algos/templates/template.h"
 #include "base/core/error.h"
 
@@ -274,7 +275,7 @@ is_worth_trying (const Search *search, const TuttiAlgorithm *algorithm)
 {
   const TuttiOperator op = search->call->op;
 
-  if (!(algorithm->operators & TUTTI_OPERATOR_BIT (op)))
+  if (!(algorithm->operators & TUTTI_OPERATOR_BIT (op)) || algorithm == &tutti_synth)
     return FALSE;
   if (tutti_operator_hides_size (op))
     return algorithm == &tutti_exchange_mesh;

@@ -2,6 +2,8 @@
 #include "algos/select/plan.h"
 
 #include "algos/select/file.h"
+#include "algos/synth/forest-file.h"
+#include "algos/synth/synth.h"
 #include "base/core/arith.h"
 #include "base/core/error.h"
 #include "base/text/exact.h"
@@ -128,7 +130,26 @@ read_points (TuttiReader *reader, TuttiPlanEntry *entry)
 }
 
 static void
-read_entry (TuttiReader *reader, const char *folder, TuttiPlan *plan)
+read_forest_number (TuttiReader *reader, const GPtrArray *forests, TuttiPlanEntry *entry)
+{
+  const int64_t number = tutti_field_integer (reader, "forest", 0, INT32_MAX, -1);
+  const TuttiForest *forest = number >= 0 && number < forests->len ? forests->pdata[number] : NULL;
+
+  if (!tutti_choice_is_synth (&entry->choice) && number >= 0)
+    tutti_reader_refuse (reader, "forest", "only the algorithm synth has one");
+  else if (tutti_choice_is_synth (&entry->choice) && forest == NULL)
+    tutti_reader_refuse (
+        reader, "forest",
+        "synth needs the number of one of the plan's %u forests, which `tutti tune` makes",
+        forests->len);
+  else if (forest != NULL && !tutti_plan_entry_serves (entry, forest->shape, forest->op))
+    tutti_reader_refuse (reader, "forest", "forests[%d] is for another operator or group",
+                         (int) number);
+  entry->choice.forest = forest;
+}
+
+static void
+read_entry (TuttiReader *reader, const char *folder, const GPtrArray *forests, TuttiPlan *plan)
 {
   TuttiPlanEntry entry = { .shape = read_shape (reader, plan->cluster) };
 
@@ -140,6 +161,9 @@ read_entry (TuttiReader *reader, const char *folder, TuttiPlan *plan)
   entry.general = tutti_field_json (reader, "general") != NULL
                       ? read_choice (tutti_field_object (reader, "general"), folder)
                       : tutti_choice_open ();
+  if (tutti_choice_is_synth (&entry.general))
+    tutti_reader_refuse (reader, "general", "must serve any call, which synth does not");
+  read_forest_number (reader, forests, &entry);
   read_points (reader, &entry);
   g_array_append_val (plan->entries, entry);
 }
@@ -221,9 +245,13 @@ tutti_plan_parse (const char *text, const char *folder, GError **error)
   g_autoptr (TuttiPlan) plan = read_head (top, json, error);
   if (plan == NULL)
     return NULL;
+
+  g_autoptr (GPtrArray) forests = g_ptr_array_new ();
+  for (TuttiReader **each = tutti_field_objects (top, "forests"); *each != NULL; each++)
+    g_ptr_array_add (forests, (void *) tutti_forest_read (*each, plan->cluster));
   for (TuttiReader **each = tutti_field_objects (top, tutti_reader_require (top, "entries", "[]"));
        *each != NULL; each++)
-    read_entry (*each, folder, plan);
+    read_entry (*each, folder, forests, plan);
   if (!tutti_reader_finish (top, error) || !check_apart (plan, error))
     return NULL;
   g_array_sort (plan->entries, tutti_plan_entry_compare);
@@ -318,7 +346,7 @@ write_points (const GArray *points)
 }
 
 static cJSON *
-write_entry (const TuttiPlanEntry *entry, const char *folder)
+write_entry (const TuttiPlanEntry *entry, const char *folder, GPtrArray *forests)
 {
   cJSON *json = cJSON_CreateObject ();
   g_autofree char *group = g_strdup_printf ("%d:%d", entry->shape.size, entry->shape.stride);
@@ -328,6 +356,12 @@ write_entry (const TuttiPlanEntry *entry, const char *folder)
   cJSON_AddNumberToObject (json, "min_bytes", (double) entry->min_bytes);
   cJSON_AddNumberToObject (json, "max_bytes", (double) entry->max_bytes);
   write_choice (json, &entry->choice, folder);
+  if (entry->choice.forest != NULL) {
+    guint number = forests->len;
+    if (!g_ptr_array_find (forests, entry->choice.forest, &number))
+      g_ptr_array_add (forests, (void *) entry->choice.forest);
+    cJSON_AddNumberToObject (json, "forest", number);
+  }
   if (entry->general.algo != NULL)
     write_choice (cJSON_AddObjectToObject (json, "general"), &entry->general, folder);
   if (folder != NULL && entry->points->len > 0)
@@ -345,9 +379,14 @@ write_plan (const TuttiPlan *plan, const char *folder)
   cJSON_AddNumberToObject (json, "buffer_bytes", (double) plan->buffer_bytes);
   cJSON_AddBoolToObject (json, "deterministic", plan->deterministic);
 
+  g_autoptr (GPtrArray) forests = g_ptr_array_new ();
   cJSON *entries = cJSON_AddArrayToObject (json, "entries");
   for (guint i = 0; i < plan->entries->len; i++)
-    cJSON_AddItemToArray (entries, write_entry (tutti_plan_entry (plan, i), folder));
+    cJSON_AddItemToArray (entries, write_entry (tutti_plan_entry (plan, i), folder, forests));
+
+  cJSON *list = forests->len > 0 ? cJSON_AddArrayToObject (json, "forests") : NULL;
+  for (guint i = 0; i < forests->len; i++)
+    cJSON_AddItemToArray (list, tutti_forest_write (forests->pdata[i]));
   tutti_exact_json (json);
   return json;
 }

@@ -84,17 +84,27 @@ tutti_plan_find (const TuttiPlan *plan, TuttiShape shape, TuttiOperator op, uint
   return bsearch (&wanted, plan->entries->data, plan->entries->len, sizeof wanted, compare_call);
 }
 
-TuttiChoice
-tutti_plan_entry_choice (const TuttiPlanEntry *entry, TuttiTarget target)
+/* The two engines of GPUs say what a schedule was tuned for, and not where it may run. */
+static TuttiChoice
+choice_for (TuttiChoice choice, TuttiTarget target)
 {
-  TuttiChoice choice = entry->choice;
-
-  if (target == TUTTI_FOR_TUTTI && tutti_choice_is_vendor (&choice))
-    return entry->general.algo != NULL ? entry->general : tutti_choice_open ();
-  /* The two engines of GPUs say what a schedule was tuned for, and not where it may run. */
   if (choice.engine == (tutti_target_is_gpu (target) ? TUTTI_ENGINE_FUSED : TUTTI_ENGINE_ROUNDS))
     choice.engine = TUTTI_ENGINE_DEFAULT;
   return choice;
+}
+
+TuttiChoice
+tutti_plan_entry_general (const TuttiPlanEntry *entry, TuttiTarget target)
+{
+  return entry->general.algo != NULL ? choice_for (entry->general, target) : tutti_choice_open ();
+}
+
+TuttiChoice
+tutti_plan_entry_choice (const TuttiPlanEntry *entry, TuttiTarget target)
+{
+  if (target == TUTTI_FOR_TUTTI && tutti_choice_is_vendor (&entry->choice))
+    return tutti_plan_entry_general (entry, target);
+  return choice_for (entry->choice, target);
 }
 
 static gboolean

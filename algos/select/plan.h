@@ -18,7 +18,7 @@ typedef struct {
   TuttiOperator op;
   uint64_t min_bytes, max_bytes; /* both included; sizes as tutti_call_bytes() gives them */
   TuttiChoice choice;            /* a file's path is absolute */
-  TuttiChoice general;           /* tutti's own, for where `vendor` cannot serve; else open */
+  TuttiChoice general;           /* for where `vendor` or `synth` cannot serve; else open */
   GArray *points;                /* of TuttiPlanPoint, ascending, inside the range */
 } TuttiPlanEntry;
 
@@ -60,6 +60,9 @@ tutti_plan_entry_serves (const TuttiPlanEntry *entry, TuttiShape shape, TuttiOpe
 
 /* Returns: what @entry says to whatever executes it. */
 TuttiChoice tutti_plan_entry_choice (const TuttiPlanEntry *entry, TuttiTarget target);
+
+/* The same, for a call that its own choice cannot serve. */
+TuttiChoice tutti_plan_entry_general (const TuttiPlanEntry *entry, TuttiTarget target);
 
 /* Returns: the entry that covers the call, or NULL. @shape is resolved. */
 const TuttiPlanEntry *tutti_plan_find (const TuttiPlan *plan, TuttiShape shape, TuttiOperator op,

@@ -2,6 +2,7 @@
 
 #include "algos/select/auto.h"
 #include "algos/select/file.h"
+#include "algos/synth/forest.h"
 #include "base/core/error.h"
 #include "base/text/names.h"
 #include "base/text/units.h"
@@ -80,13 +81,18 @@ tutti_select (const TuttiSelector *selector, const TuttiTeam *team, const TuttiC
   TuttiChoice asked = selector->asked;
 
   *selection = (TuttiSelection){ asked, TUTTI_UNPLANNED, entry };
-  /* A send and its receive may be batched differently, which only the plainest schedule allows. */
-  if (entry == NULL || call->op == TUTTI_SENDRECV)
+  if (entry == NULL)
     return TRUE;
 
   TuttiChoice planned = tutti_choice_is_vendor (&asked)
                             ? entry->choice
                             : tutti_plan_entry_choice (entry, selector->limits.target);
+  if (planned.forest != NULL && !tutti_forest_fits (planned.forest, team, call, NULL))
+    planned = tutti_plan_entry_general (entry, selector->limits.target);
+  /* A send and its receive may be batched differently, so no schedule may depend on the batch. */
+  if (call->op == TUTTI_SENDRECV &&
+      (planned.forest == NULL || selector->limits.target != TUTTI_FOR_TUTTI))
+    return TRUE;
   if (asked.algo != NULL && !is_same_algorithm (asked.algo, planned.algo)) {
     selection->choice = tutti_choice_override (&planned, &asked);
     selection->use = TUTTI_OTHER_ALGORITHM_ASKED;

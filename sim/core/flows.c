@@ -87,7 +87,7 @@ enter_solver (TuttiFlow *flow)
     links[n_links++] = resource->in_solver;
   }
   leave_solver (flow);
-  flow->in_solver = tutti_solver_add_flow (solver, links, n_links, flow);
+  flow->in_solver = tutti_solver_add_flow (solver, links, n_links, flow->weight, flow);
   flow->flows->needs_solving = TRUE;
 }
 
@@ -127,7 +127,7 @@ tutti_flow_init (TuttiFlow *flow, TuttiFlows *flows, TuttiHop *hops, int n_hops,
                  void (*done) (TuttiFlow *flow))
 {
   *flow = (TuttiFlow){
-    .end.fire = on_end, .flows = flows, .done = done, .hops = hops, .n_hops = n_hops
+    .end.fire = on_end, .flows = flows, .done = done, .hops = hops, .n_hops = n_hops, .weight = 1
   };
   for (int i = 0; i < n_hops; i++) {
     hops[i].flow = flow;

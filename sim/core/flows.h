@@ -55,6 +55,7 @@ struct TuttiFlow {
   void *in_solver;
   TuttiHop *hops;
   int n_hops, narrowest;
+  int weight; /* it shares as this many equal flows do; 1 unless it is set before a start */
 };
 
 #define TUTTI_MAX_HOPS 1048

@@ -148,6 +148,7 @@ add_way (TuttiSimConnection *connection, TuttiMessagePath path, int number, Tutt
   connection->delay = (TuttiDelay){ MAX (connection->delay.latency, route.latency), route.ramp };
   connection->ways[number].connection = connection;
   tutti_flow_init (&connection->ways[number].flow, network->flows, hops, n_hops, on_passed);
+  connection->ways[number].flow.weight = tutti_lane_streams (path.lane);
   return TRUE;
 }
 
@@ -189,7 +190,9 @@ connection_of (TuttiNetwork *network, TuttiMessagePath path, double top_rate)
     limit = tutti_arena_copy (network->arena, &(TuttiResource){ .capacity = top_rate },
                               sizeof (TuttiResource));
 
-  const int n_ways = tutti_route_ways (network->cluster, path.from, path.to, path.lane);
+  /* One flow stands for all streams of a lane. */
+  const int n_ways = tutti_route_ways (network->cluster, path.from, path.to, path.lane) /
+                     tutti_lane_streams (path.lane);
   connection = tutti_arena_alloc (network->arena, sizeof *connection + n_ways * sizeof (Way));
   *connection = (TuttiSimConnection){ .network = network, .n_ways = n_ways };
   for (int way = 0; way < n_ways; way++)

@@ -172,7 +172,8 @@ cost (const Planner *planner)
   const TuttiFolding *folding = &planner->folding;
   const uint64_t first = planner->job->recipes[0]->n_loops - folding->reduced.skipped_loops;
   const uint64_t n_loops = folding->loops_apart > 0 ? 2 * first - folding->loops_apart : first;
-  const double ops = folding->reduced.merges ? planner->merged_ops : planner->ops;
+  const double ops = MAX (folding->reduced.merges ? planner->merged_ops : planner->ops,
+                          planner->symmetry.loop_ops);
 
   return tutti_fold_count (&folding->map) * (ops * (double) n_loops + TUTTI_OPS_PER_DEVICE);
 }

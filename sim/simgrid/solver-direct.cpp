@@ -59,10 +59,10 @@ public:
   }
 
   void *
-  add_flow (void *const *links, int n_links, void *tag) override
+  add_flow (void *const *links, int n_links, int weight, void *tag) override
   {
     auto *flow = new Flow (&model, tag);
-    flow->set_variable (system->variable_new (flow, 1, -1, n_links));
+    flow->set_variable (system->variable_new (flow, 1.0 / weight, -1, n_links));
     for (int i = 0; i < n_links; i++)
       system->expand (static_cast<lmm::Constraint *> (links[i]), flow->get_variable (), 1, false);
     return flow;

@@ -18,7 +18,7 @@ class Path
 public:
   virtual ~Path () = default;
   virtual void *add_link (double bandwidth) = 0;
-  virtual void *add_flow (void *const *links, int n_links, void *tag) = 0;
+  virtual void *add_flow (void *const *links, int n_links, int weight, void *tag) = 0;
   virtual void remove_flow (void *flow) = 0;
   virtual void solve (TuttiRateFunc report) = 0;
 };

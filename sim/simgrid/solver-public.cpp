@@ -202,7 +202,7 @@ public:
   }
 
   void *
-  add_flow (void *const *links, int n_links, void *tag) override
+  add_flow (void *const *links, int n_links, int weight, void *tag) override
   {
     platform.host_zone->next_route.clear ();
     for (int i = 0; i < n_links; i++)
@@ -211,6 +211,8 @@ public:
 
     const Flow flow{ s4u::Comm::sendto_async (platform.from, platform.to, ENDLESS_BYTES), tag };
     resource::Action *action = &platform.model->get_started_action_set ()->back ();
+    if (weight > 1)
+      action->set_sharing_penalty (1.0 / weight);
     flows.emplace (action, flow);
     return action;
   }

@@ -63,10 +63,10 @@ tutti_solver_add_link (TuttiSolver *solver, double bandwidth)
 }
 
 void *
-tutti_solver_add_flow (TuttiSolver *solver, void *const *links, int n_links, void *tag)
+tutti_solver_add_flow (TuttiSolver *solver, void *const *links, int n_links, int weight, void *tag)
 {
   void *flow = nullptr;
-  attempt (solver, [&] (tutti::Path &path) { flow = path.add_flow (links, n_links, tag); });
+  attempt (solver, [&] (tutti::Path &path) { flow = path.add_flow (links, n_links, weight, tag); });
   return flow;
 }
 

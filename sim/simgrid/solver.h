@@ -21,9 +21,11 @@ gboolean tutti_solver_has_direct_path (void);
 TuttiSolver *tutti_solver_new (TuttiSolverKind kind);
 void tutti_solver_free (TuttiSolver *solver);
 
-/* These return handles. After a failure they do nothing, and tutti_solver_solve() reports it. */
+/* These return handles. After a failure they do nothing, and tutti_solver_solve() reports it. A
+ * flow gets the rate of @weight equal ones together. */
 void *tutti_solver_add_link (TuttiSolver *solver, double bandwidth);
-void *tutti_solver_add_flow (TuttiSolver *solver, void *const *links, int n_links, void *tag);
+void *tutti_solver_add_flow (TuttiSolver *solver, void *const *links, int n_links, int weight,
+                             void *tag);
 void tutti_solver_remove_flow (TuttiSolver *solver, void *flow);
 
 /* Tells @report the rate of each flow that the changes since the last call may have affected. It

@@ -26,7 +26,7 @@ enum {
   MIN_RIVALS = 4,
 };
 
-typedef enum { FIRST, RIVALS, REFINING } Phase;
+typedef enum { FIRST, RIVALS, REFINING, STOPPED } Phase;
 
 /* A candidate under refinement. */
 typedef struct {
@@ -55,8 +55,11 @@ tutti_search_new (const TuttiCluster *cluster, const TuttiRequest *request,
   if (job == NULL)
     return NULL;
 
+  TuttiChoice settled = *wanted;
+  settled.forest = job->recipes[0]->choice.forest;
+
   const TuttiSubject subject = { job->teams[0], tutti_calls_get (job->calls, 0), limits, is_free };
-  GArray *candidates = tutti_target_candidates (&subject, wanted, error);
+  GArray *candidates = tutti_target_candidates (&subject, &settled, error);
   if (candidates == NULL)
     return NULL;
 
@@ -96,6 +99,22 @@ void
 tutti_search_set_bar (TuttiSearch *search, double seconds)
 {
   search->to_beat = seconds;
+}
+
+void
+tutti_search_demand (TuttiSearch *search, double seconds)
+{
+  const double estimate = g_array_index (search->candidates, TuttiCandidate, 0).seconds;
+
+  search->to_beat = MIN (search->to_beat, seconds);
+  if (search->bound >= search->to_beat || estimate > ESTIMATE_ERROR * search->to_beat)
+    search->phase = STOPPED;
+}
+
+double
+tutti_search_bound (const TuttiSearch *search)
+{
+  return search->bound;
 }
 
 int
@@ -253,6 +272,8 @@ tutti_search_propose (TuttiSearch *search, GArray *trials)
 {
   const guint before = trials->len;
 
+  if (search->phase == STOPPED)
+    return;
   if (search->tried->len == 0) {
     propose (search, trials, &search->best.choice, -1, INFINITY);
     return;

@@ -26,6 +26,11 @@ void tutti_search_free (TuttiSearch *search);
  */
 void tutti_search_set_bar (TuttiSearch *search, double seconds);
 
+/* Lowers the bar to @seconds, and ends the search if its bound or estimates leave it no chance. */
+void tutti_search_demand (TuttiSearch *search, double seconds);
+
+double tutti_search_bound (const TuttiSearch *search);
+
 /* Appends the next round to @trials, an array of TuttiTrial; nothing once the search is over. */
 void tutti_search_propose (TuttiSearch *search, GArray *trials);
 void tutti_search_learn (TuttiSearch *search, const TuttiTrial *trial);

@@ -2,6 +2,7 @@
  * best of each kind of rival. These are then simulated in full, and the fastest wins. */
 #include "sim/tune/tune.h"
 
+#include "algos/synth/synth.h"
 #include "base/core/workers.h"
 
 /* What it takes to replace the library's own choice. HCCL's rivals are priced by the same costs as
@@ -10,8 +11,18 @@
 #define MIN_GAIN_ON_ASCEND 1.02
 #define MIN_GAIN_ON_GPUS 1.1
 
+/* A synthesised schedule serves fewer calls than a general one, and makes a longer plan. */
+#define MIN_GAIN_OF_SYNTH 1.03
+/* On an ordinary cluster, a call that takes this many times its bound is waiting for latencies. */
+#define LATENCY_BOUND 12
+
+/* Unless it is asked for, synthesis is tried on up to this many devices: on a graph, and on any
+ * other cluster or for pairs of ranks. An ordinary cluster needs a call of so many bytes. */
+enum { MAX_GRAPH_SYNTHESISED = 1024, MAX_SYNTHESISED = 128, MIN_SYNTHESISED_BYTES = 1 << 20 };
+
 /* The shares of the progress at which the steps end. */
 #define LIBRARY_TIMED 0.2
+#define HALF_SEARCHED 0.4
 #define SEARCHED 0.6
 #define JUDGED 0.7
 
@@ -37,7 +48,7 @@ typedef struct {
   TuttiChoice choices[N_RIVALS];   /* with no algorithm for a rival that is missing */
   gboolean library_competes;       /* else it only gives the time to compare with */
   size_t leader;                   /* the tuning whose searches decide for this one */
-  TuttiSearch *general;
+  TuttiSearch *synth, *general;
 } Contest;
 
 typedef struct {
@@ -125,6 +136,89 @@ open_contest (Tuner *tuner, size_t index, GError **error)
   if (!tutti_choice_is_vendor (&tuning->wanted))
     contest->searches[OWN] =
         start_search (tuner, tuning, &tuning->wanted, tuner->limits, FALSE, NULL);
+  return TRUE;
+}
+
+/* HCCL cannot be given a schedule, and on a host the processor sets the pace rather than links. */
+static gboolean
+may_synthesise (const Tuner *tuner, size_t index)
+{
+  const TuttiTuning *tuning = &tuner->tunings[index];
+  const TuttiOperator op = tuning->request.op;
+  const gboolean is_pairwise = tutti_operator_takes_paths (op) && op != TUTTI_SCATTER;
+
+  return tuner->contests[index].searches[OWN] != NULL && tuner->limits.target != TUTTI_FOR_HCCL &&
+         tuner->cluster->host.cores == 0 && tutti_choice_is_auto (&tuning->wanted) &&
+         isnan (tuning->wanted.split) && tuning->wanted.n_settings == 0 &&
+         tutti_cluster_size (tuner->cluster) <= (tuner->cluster->graph != NULL && !is_pairwise
+                                                     ? MAX_GRAPH_SYNTHESISED
+                                                     : MAX_SYNTHESISED);
+}
+
+/* Whether the general schedules, which have been searched, leave much to gain. */
+static gboolean
+is_far_from_bound (const Tuner *tuner, size_t index)
+{
+  const Contest *contest = &tuner->contests[index];
+  const double bound = tutti_search_bound (contest->searches[OWN]);
+  const double seconds =
+      MIN (tutti_search_best (contest->searches[OWN])->seconds, contest->verdict.to_beat);
+
+  return tuner->tunings[index].request.bytes >= MIN_SYNTHESISED_BYTES &&
+         seconds > MIN_GAIN_OF_SYNTH * MIN_GAIN_OF_SYNTH * bound && seconds < LATENCY_BOUND * bound;
+}
+
+/* Appends to @started the searches of `synth` that may win. */
+static void
+start_synthesis (Tuner *tuner, GPtrArray *started)
+{
+  for (size_t i = 0; i < tuner->n_tunings; i++) {
+    Contest *contest = &tuner->contests[i];
+    TuttiChoice wanted = tuner->tunings[i].wanted;
+
+    if (!may_synthesise (tuner, i) ||
+        (tuner->cluster->graph == NULL && !is_far_from_bound (tuner, i)))
+      continue;
+    wanted.algo = g_intern_static_string (tutti_synth.name);
+    contest->synth = start_search (tuner, &tuner->tunings[i], &wanted, tuner->limits, FALSE, NULL);
+    if (contest->synth == NULL)
+      continue;
+    tutti_search_demand (contest->synth, MIN (contest->verdict.to_beat,
+                                              tutti_search_best (contest->searches[OWN])->seconds /
+                                                  MIN_GAIN_OF_SYNTH));
+    g_ptr_array_add (started, contest->synth);
+  }
+}
+
+/* On an ordinary cluster the general schedules often leave nothing to gain, so they go first. On a
+ * graph they are far off and slow to simulate, so `synth` sets the time for them to beat. */
+static gboolean
+run_searches (Tuner *tuner, GError **error)
+{
+  const gboolean is_graph = tuner->cluster->graph != NULL;
+  g_autoptr (GPtrArray) started = g_ptr_array_new ();
+
+  if (is_graph)
+    start_synthesis (tuner, started);
+  if (!tutti_searches_run (is_graph ? started : tuner->searches, tuner->options, LIBRARY_TIMED,
+                           HALF_SEARCHED, error))
+    return FALSE;
+  for (Contest *contest = tuner->contests; contest < tuner->contests + tuner->n_tunings; contest++)
+    if (contest->synth != NULL)
+      tutti_search_demand (contest->searches[OWN],
+                           tutti_search_best (contest->synth)->seconds * MIN_GAIN_OF_SYNTH);
+  if (!is_graph)
+    start_synthesis (tuner, started);
+  if (!tutti_searches_run (tuner->searches, tuner->options, HALF_SEARCHED, SEARCHED, error))
+    return FALSE;
+  for (Contest *contest = tuner->contests; contest < tuner->contests + tuner->n_tunings;
+       contest++) {
+    if (contest->synth != NULL && tutti_search_best (contest->synth)->seconds * MIN_GAIN_OF_SYNTH <
+                                      tutti_search_best (contest->searches[OWN])->seconds) {
+      contest->general = contest->searches[OWN];
+      contest->searches[OWN] = contest->synth;
+    }
+  }
   return TRUE;
 }
 
@@ -264,10 +358,20 @@ find_general_choices (Tuner *tuner, GError **error)
                                TUTTI_FOR_TUTTI };
   const TuttiChoice open = tutti_choice_open ();
 
-  for (size_t i = 0; i < tuner->n_tunings; i++)
-    if (tutti_choice_is_vendor (&tuner->tunings[i].choice) && tuner->contests[i].leader == i)
-      tuner->contests[i].general =
-          start_search (tuner, &tuner->tunings[i], &open, limits, FALSE, NULL);
+  for (size_t i = 0; i < tuner->n_tunings; i++) {
+    const TuttiTuning *tuning = &tuner->tunings[i];
+    Contest *contest = &tuner->contests[i];
+    const gboolean is_synth = tuning->choice.forest != NULL;
+
+    if (is_synth && contest->general != NULL && tuner->limits.target == TUTTI_FOR_TUTTI)
+      continue;
+    contest->general =
+        (is_synth || tutti_choice_is_vendor (&tuning->choice)) && contest->leader == i
+            ? start_search (tuner, tuning, &open, limits, FALSE, NULL)
+            : NULL;
+    if (contest->general != NULL && is_synth && tuner->cluster->graph != NULL)
+      tutti_search_demand (contest->general, tuning->prediction.seconds * MIN_GAIN_OF_SYNTH);
+  }
   if (!tutti_searches_run (tuner->searches, tuner->options, JUDGED, 1, error))
     return FALSE;
   for (size_t i = 0; i < tuner->n_tunings; i++) {
@@ -289,8 +393,7 @@ tutti_tune (const TuttiCluster *cluster, TuttiTuning *tunings, size_t n_tunings,
   for (size_t i = 0; i < n_tunings; i++)
     if (!open_contest (&tuner, i, error))
       return FALSE;
-  if (!judge_all (&tuner, LIBRARY, error) ||
-      !tutti_searches_run (searches, options, LIBRARY_TIMED, SEARCHED, error) ||
+  if (!judge_all (&tuner, LIBRARY, error) || !run_searches (&tuner, error) ||
       !choose_winners (&tuner, error) || !find_general_choices (&tuner, error))
     return FALSE;
   for (size_t i = 0; i < n_tunings; i++) {

@@ -9,7 +9,7 @@ typedef struct {
   TuttiChoice wanted; /* what it leaves open is searched */
   /* Set by tutti_tune(). */
   TuttiChoice choice;
-  TuttiChoice general;        /* if that is `vendor`, the best for tutti's own engine; else open */
+  TuttiChoice general;        /* for `vendor` or `synth`, the best for tutti's engine; else open */
   TuttiPrediction prediction; /* of the choice, as `sim` gives it */
   TuttiErrorSources library;  /* its own collective; of NAN seconds if the target has none */
   int n_simulations;

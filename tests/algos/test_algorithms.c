@@ -4,6 +4,7 @@
 #include "algos/registry/registry.h"
 #include "algos/rounds/lower.h"
 #include "algos/select/auto.h"
+#include "algos/synth/synth.h"
 #include "algos/templates/template.h"
 #include "tests/checked.h"
 #include "tests/cluster-builder.h"
@@ -173,6 +174,9 @@ random_case (GRand *random, int n_ranks, int team_size, TuttiOperator op)
   return c;
 }
 
+/* Packing is slow, and has its own tests in sim/test_synth.c. */
+enum { MAX_SYNTHESISED_RANKS = 6 };
+
 static void
 test_every_algorithm_and_operator_on_1_to_33_ranks (void **state G_GNUC_UNUSED)
 {
@@ -181,7 +185,8 @@ test_every_algorithm_and_operator_on_1_to_33_ranks (void **state G_GNUC_UNUSED)
   for (const TuttiAlgorithm *const *algorithm = tutti_algorithms (); *algorithm != NULL;
        algorithm++)
     for (int op = 0; op < TUTTI_N_OPERATORS; op++)
-      for (int n_ranks = 1; n_ranks <= 33 && (*algorithm)->operators & TUTTI_OPERATOR_BIT (op);
+      for (int n_ranks = 1; n_ranks <= (*algorithm == &tutti_synth ? MAX_SYNTHESISED_RANKS : 33) &&
+                            (*algorithm)->operators & TUTTI_OPERATOR_BIT (op);
            n_ranks++) {
         Case c = random_case (random, n_ranks, n_ranks, op);
         c.choice.algo = (*algorithm)->name;
@@ -207,7 +212,7 @@ random_algorithm (GRand *random, TuttiOperator op, TuttiChoice *choice)
   do
     algorithm = tutti_algorithms ()[g_rand_int_range (
         random, PICK (random, 0, n_algorithms - 4, n_algorithms - 4), n_algorithms)];
-  while (!(algorithm->operators & TUTTI_OPERATOR_BIT (op)));
+  while (!(algorithm->operators & TUTTI_OPERATOR_BIT (op)) || algorithm == &tutti_synth);
   for (int level = 0; level < TUTTI_MAX_LEVELS; level++)
     templates[level] = tutti_templates[g_rand_int_range (random, 0, n_templates)];
   for (int i = 0; i < algorithm->n_parameters; i++) {

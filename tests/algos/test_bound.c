@@ -42,7 +42,7 @@ bounds_match_cuts_worked_by_hand (void **state G_GNUC_UNUSED)
     { "", TUTTI_SCATTER, { 0, 0 }, 31.0 / 32 / 221 },
     { "", TUTTI_ALLTOALL, { 0, 0 }, 8 * 24.0 / 32 / 200 },
     { "", TUTTI_ALLTOALLV, { 0, 0 }, 8 * 24.0 / 32 / 200 },
-    { "", TUTTI_SENDRECV, { 0, 0 }, 1.0 / 200 },
+    { "intra.kind=switch intra.bandwidth=450GB/s", TUTTI_SENDRECV, { 0, 0 }, 1.0 / 200 },
     /* Shared NICs: a node's, a device's share, and the whole of one for a root. */
     { "nic.per_node=1", TUTTI_ALLREDUCE, { 0, 0 }, 2 * 3.0 / 4 / 25 },
     { "nic.per_node=1 intra.bandwidth=1GB/s",

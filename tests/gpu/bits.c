@@ -6,6 +6,7 @@
 #include "algos/executors/executors.h"
 #include "algos/registry/registry.h"
 #include "algos/rounds/lower.h"
+#include "algos/synth/synth.h"
 #include "base/core/arith.h"
 #include "exec/gpu/communicator.h"
 #include "tests/exec/rig.h"
@@ -216,7 +217,8 @@ check_all (RigRank *rig)
                     .choice = tutti_choice_open () };
   for (const TuttiAlgorithm *const *algorithm = tutti_algorithms (); *algorithm != NULL;
        algorithm++)
-    check_algorithm (&tester, *algorithm);
+    if (*algorithm != &tutti_synth) /* which needs a plan */
+      check_algorithm (&tester, *algorithm);
   rig_meet (rig);
   gpu_ok (tutti_nccl ()->ncclCommAbort (tester.comm));
   if (rig->rank == 0)

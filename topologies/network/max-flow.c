@@ -15,7 +15,8 @@ struct TuttiFlowNetwork {
   gboolean is_reversed;
   igraph_t arcs;      /* the graph's edges, and then one from the source to each device */
   double *capacities; /* of those */
-  int sink;
+  int sink, start;
+  int *inbound;
   double value;
   gboolean *blocked;
 };
@@ -53,18 +54,21 @@ call_or_return (IgraphCall call, TuttiFlowNetwork *network)
   return call (network) == IGRAPH_SUCCESS;
 }
 
-/* By default igraph aborts on any error. */
+/* By default igraph aborts on any error, and prints its warnings. */
 static gboolean
 call_igraph (IgraphCall call, TuttiFlowNetwork *network, GError **error)
 {
   G_GNUC_UNUSED g_autoptr (GMutexLocker) locked = g_mutex_locker_new (&lock);
   igraph_error_handler_t *error_handler = igraph_set_error_handler (note_error);
   igraph_fatal_handler_t *fatal_handler = igraph_set_fatal_handler (leave_on_fatal);
+  igraph_warning_handler_t *warning_handler =
+      igraph_set_warning_handler (igraph_warning_handler_ignore);
 
   *reason = '\0';
   const gboolean works = call_or_return (call, network);
   igraph_set_error_handler (error_handler);
   igraph_set_fatal_handler (fatal_handler);
+  igraph_set_warning_handler (warning_handler);
   return works || tutti_fail (error, TUTTI_ERROR_SYSTEM, "igraph failed: %s", reason);
 }
 
@@ -156,4 +160,35 @@ tutti_flow_fits (TuttiFlowNetwork *network, const double *supplies, int sink, do
     return FALSE;
   *fit = network->value >= wanted;
   return TRUE;
+}
+
+static igraph_error_t
+find_shortest_tree (TuttiFlowNetwork *network)
+{
+  igraph_vector_t view;
+  igraph_vector_int_t inbound;
+
+  IGRAPH_CHECK (igraph_vector_int_init (&inbound, 0));
+  igraph_vector_view (&view, network->capacities, igraph_ecount (&network->arcs));
+
+  const igraph_error_t status =
+      igraph_get_shortest_paths_dijkstra (&network->arcs, NULL, NULL, network->start,
+                                          igraph_vss_all (), &view, IGRAPH_OUT, NULL, &inbound);
+  for (int vertex = 0; status == IGRAPH_SUCCESS && vertex < network->graph->n_vertices; vertex++)
+    network->inbound[vertex] = (int) VECTOR (inbound)[vertex];
+  igraph_vector_int_destroy (&inbound);
+  return status;
+}
+
+gboolean
+tutti_shortest_tree (TuttiFlowNetwork *network, const double *lengths, int start, int *inbound,
+                     GError **error)
+{
+  const TuttiGraph *graph = network->graph;
+
+  for (int i = 0; i < graph->n_edges + graph->n_devices; i++)
+    network->capacities[i] = i < graph->n_edges ? lengths[i] : 0;
+  network->start = start;
+  network->inbound = inbound;
+  return call_igraph (find_shortest_tree, network, error);
 }

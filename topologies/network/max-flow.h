@@ -1,4 +1,5 @@
-/* Maximum flows in a graph, by igraph. The run-time libraries must not call this. */
+/* Maximum flows and shortest paths in a graph, by igraph. The run-time libraries must not call
+ * this. */
 #pragma once
 
 #include "topologies/network/graph.h"
@@ -17,3 +18,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiFlowNetwork, tutti_flow_network_free)
  * them in that time. Safe from many threads, each with its own @network. */
 gboolean tutti_flow_fits (TuttiFlowNetwork *network, const double *supplies, int sink,
                           double seconds, gboolean *fit, gboolean *blocked, GError **error);
+
+/* Gives each vertex the @inbound edge of its shortest path from @start, or -1. */
+gboolean tutti_shortest_tree (TuttiFlowNetwork *network, const double *lengths, int start,
+                              int *inbound, GError **error);

@@ -66,7 +66,9 @@ tutti_named_route_add (const TuttiCluster *cluster, int from, int to, const Tutt
     hash = tutti_mix (hash, route->links[i].id);
   do {
     hash = tutti_mix (hash, 0);
-    name.lane = TUTTI_N_LANES + hash % (TUTTI_LAST_PATH_LANE - TUTTI_N_LANES);
+    name.lane = TUTTI_N_LANES + hash %
+                                    ((TUTTI_LAST_PATH_LANE - TUTTI_N_LANES) / TUTTI_MAX_STREAMS) *
+                                    TUTTI_MAX_STREAMS;
     found = g_hash_table_lookup (routes, &name);
   } while (found != NULL && !links_equal (found, route));
   if (found == NULL) {
@@ -83,7 +85,7 @@ tutti_named_route_find (const TuttiCluster *cluster, int from, int to, TuttiLane
                         TuttiRoute *route)
 {
   G_GNUC_UNUSED g_autoptr (GMutexLocker) locked = g_mutex_locker_new (&lock);
-  const NamedRoute name = { .from = from, .to = to, .lane = lane };
+  const NamedRoute name = { .from = from, .to = to, .lane = tutti_lane_with_streams (lane, 1) };
   const NamedRoute *named = g_hash_table_lookup (routes_of (cluster), &name);
 
   if (named == NULL)

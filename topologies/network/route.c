@@ -395,7 +395,7 @@ int
 tutti_route_ways (const TuttiCluster *cluster, int from, int to, TuttiLane lane)
 {
   return cluster->graph == NULL || tutti_lane_names_path (lane)
-             ? 1
+             ? tutti_lane_streams (lane)
              : tutti_shortest_ways (cluster, from, to);
 }
 

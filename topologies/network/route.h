@@ -22,11 +22,28 @@ tutti_lane_names_path (TuttiLane lane)
   return lane >= TUTTI_N_LANES;
 }
 
+/* A lane that names a path may cut each message evenly among several connections along it, as NCCL
+ * does with its channels. The low part of the lane counts those streams. */
+#define TUTTI_MAX_STREAMS 64
+
+static inline int
+tutti_lane_streams (TuttiLane lane)
+{
+  return tutti_lane_names_path (lane) ? (int) (lane - TUTTI_N_LANES) % TUTTI_MAX_STREAMS + 1 : 1;
+}
+
+static inline TuttiLane
+tutti_lane_with_streams (TuttiLane lane, int n_streams)
+{
+  return lane - tutti_lane_streams (lane) + n_streams;
+}
+
 /* @from and @to differ. Devices of one domain never reach each other through NICs. The route holds
  * a failed link only if there is no way round it. */
 void tutti_route (const TuttiCluster *cluster, int from, int to, TuttiLane lane, TuttiRoute *route);
 
-/* A graph may spread a message over several ways, in equal shares. tutti_route() gives way 0. */
+/* A message may take several ways, in equal shares: a graph's equal paths, or its lane's streams.
+ * tutti_route() gives way 0. */
 int tutti_route_ways (const TuttiCluster *cluster, int from, int to, TuttiLane lane);
 void tutti_route_way (const TuttiCluster *cluster, int from, int to, TuttiLane lane, int way,
                       TuttiRoute *route);

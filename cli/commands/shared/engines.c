@@ -1,5 +1,7 @@
 #include "cli/commands/shared/engines.h"
 
+#include "algos/rounds/lower.h"
+#include "algos/synth/synth.h"
 #include "algos/templates/template.h"
 #include "cli/output/console.h"
 
@@ -35,6 +37,20 @@ find_obstacle (const TuttiRecipe *recipe, const TuttiRequest *request)
   return NULL;
 }
 
+/* Rounds are priced on the routes that the library picks. */
+static void
+warn_of_named_paths (const TuttiRecipe *recipe)
+{
+  static gboolean is_said;
+
+  if (is_said || tutti_recipe_is_lowered (recipe) || !tutti_recipe_names_paths (recipe))
+    return;
+  is_said = TRUE;
+  tutti_note (
+      "synth names its paths and streams, and its time holds for a network that follows them; "
+      "`tutti run` leaves the route to the network");
+}
+
 void
 tutti_engine_warn (const TuttiJob *job)
 {
@@ -42,6 +58,7 @@ tutti_engine_warn (const TuttiJob *job)
   const TuttiRecipe *recipe = job->recipes[0];
   const char *obstacle = find_obstacle (recipe, &job->request);
 
+  warn_of_named_paths (recipe);
   if (obstacle == NULL || g_slist_find (said, obstacle) != NULL)
     return;
   said = g_slist_prepend (said, (void *) obstacle);

@@ -1,0 +1,363 @@
+/* A rank's schedule on a forest. Every block is cut into one chunk for each of the recipe's loops,
+ * and each chunk among the block's trees. Chunk c crosses an edge of step s in loop c + s, so all
+ * levels of all trees work at once. The pieces that take one edge at one step go as one message. */
+#include "algos/schedule/builder.h"
+#include "algos/schedule/reduced.h"
+#include "algos/synth/synth-private.h"
+#include "base/core/arith.h"
+#include "base/core/list.h"
+
+#include <stdlib.h>
+
+/* A tree's piece of each chunk of its block. */
+typedef struct {
+  uint64_t count, chunk; /* of the block */
+  TuttiSpan share;       /* of a chunk */
+} Cut;
+
+/* Where a piece of the first chunk starts; in the scratch, within a slot. */
+typedef struct {
+  TuttiBuffer buffer;
+  uint64_t offset;
+} Home;
+
+/* In the order of a step. */
+typedef enum { COPY, REDUCE, SEND, RECV } ActionKind;
+
+/* What the rank does with one piece. Neighbours with the same first four fields are one operation.
+ */
+typedef struct {
+  int step;
+  ActionKind kind;
+  int edge; /* for a reduction, the one that its sum leaves on, or -1 at the root */
+  int n_homes;
+  size_t first_home; /* the target comes first, unless it is a send */
+  Cut cut;
+} Action;
+
+typedef struct {
+  const TuttiRecipe *recipe;
+  const TuttiForest *forest;
+  TuttiCall call;
+  int device;
+  uint64_t slot, n_staged;
+  TUTTI_LIST (Action) actions;
+  TUTTI_LIST (Home) homes;
+  TuttiPeer *peers; /* by edge; only those of this device are set */
+} Program;
+
+/* Whether the operator's @buffer has a block for each rank. */
+static gboolean
+has_blocks (TuttiOperator op, TuttiBuffer buffer)
+{
+  if (op == TUTTI_ALLGATHER || op == TUTTI_ALLGATHERV)
+    return buffer == TUTTI_OUTPUT;
+  if (op == TUTTI_SCATTER || op == TUTTI_REDUCESCATTER || op == TUTTI_REDUCESCATTERV)
+    return buffer == TUTTI_INPUT;
+  return op == TUTTI_ALLTOALL;
+}
+
+/* Returns: the chunks of the block of the rank @owner, with all of each as the share. */
+static Cut
+cut_block (const TuttiRecipe *recipe, const TuttiCall *call, int owner)
+{
+  const TuttiBuffer listed = call->op == TUTTI_ALLGATHERV ? TUTTI_OUTPUT : TUTTI_INPUT;
+  const uint64_t count = tutti_call_block (call, listed, owner).count;
+  const size_t size = tutti_dtype_size (call->dtype);
+  const uint64_t even = tutti_ceil_div (count, MAX (recipe->n_loops, 1));
+  const uint64_t grain = tutti_share_grain (even, size);
+  const uint64_t chunk = MIN (tutti_ceil_div (even, grain) * grain, recipe->loop_length);
+
+  return (Cut){ count, chunk, { 0, chunk } };
+}
+
+static Cut
+cut_tree (const TuttiRecipe *recipe, const TuttiCall *call, const TuttiForestTree *tree)
+{
+  Cut cut = cut_block (recipe, call, tutti_forest_rank (recipe->choice.forest, tree->root));
+
+  cut.share = tutti_forest_share (tree, cut.chunk, tutti_dtype_size (call->dtype));
+  return cut;
+}
+
+/* An AlltoAll in place sends from copies, since what arrives overwrites its input. */
+static gboolean
+stages_input (const TuttiCall *call)
+{
+  return call->op == TUTTI_ALLTOALL && call->in_place;
+}
+
+uint64_t
+tutti_forest_slot (const TuttiRecipe *recipe, const TuttiCall *call)
+{
+  const TuttiForest *forest = recipe->choice.forest;
+  g_autofree uint64_t *staged = g_new0 (uint64_t, forest->n_devices);
+  uint64_t most = 0;
+
+  for (guint i = 0; i < forest->trees->len; i++) {
+    const TuttiForestTree *tree = tutti_forest_tree (forest, i);
+    const uint64_t count = cut_tree (recipe, call, tree).share.count;
+
+    for (int j = 0; j < tree->in.length; j++)
+      staged[tutti_forest_edge (forest, tree->in.items[j])->to] += count;
+    for (int j = !stages_input (call); j < tree->out.length && tree->receiver >= 0; j++)
+      staged[tutti_forest_edge (forest, tree->out.items[j])->from] += count;
+  }
+  for (int device = 0; device < forest->n_devices; device++)
+    most = MAX (most, staged[device]);
+  return most;
+}
+
+/* @peer is the rank whose block is meant, if @buffer has one for each. */
+static Home
+home_in (const Program *program, TuttiBuffer buffer, int peer, Cut cut)
+{
+  const TuttiCall *call = &program->call;
+  const uint64_t block =
+      has_blocks (call->op, buffer) ? tutti_call_block (call, buffer, peer).offset : 0;
+
+  return (Home){ buffer, block + cut.share.start };
+}
+
+static Home
+new_staging (Program *program, Cut cut)
+{
+  program->n_staged += cut.share.count;
+  return (Home){ TUTTI_SCRATCH, program->n_staged - cut.share.count };
+}
+
+static void
+add_action (Program *program, Action action, const Home *homes, int n_homes)
+{
+  action.first_home = program->homes.length;
+  action.n_homes = n_homes;
+  *tutti_list_push (program->actions) = action;
+  for (int i = 0; i < n_homes; i++)
+    *tutti_list_push (program->homes) = homes[i];
+}
+
+/* Each child's piece lands apart, so that their links work at once. The sum replaces the first.
+ * @homes has room for two more than there are ranks. */
+static void
+plan_reduction (Program *program, const TuttiForestTree *tree, Cut cut, int *depths, Home *homes)
+{
+  const TuttiForest *forest = program->forest;
+  const int owner = tutti_forest_rank (forest, tree->root);
+  int n_homes = 2, upward = -1;
+
+  tutti_forest_depths (forest, tree->root, tree->in, TRUE, depths);
+
+  const int step = tutti_forest_step (forest, TRUE, depths[program->device]);
+  homes[1] = home_in (program, TUTTI_INPUT, owner, cut);
+  for (const int *edge = tree->in.items; edge < tree->in.items + tree->in.length; edge++) {
+    if (tutti_forest_edge (forest, *edge)->from == program->device)
+      upward = *edge;
+    if (tutti_forest_edge (forest, *edge)->to == program->device) {
+      homes[n_homes] = new_staging (program, cut);
+      add_action (program, (Action){ step - 1, RECV, *edge, .cut = cut }, &homes[n_homes++], 1);
+    }
+  }
+  homes[0] = upward < 0 ? home_in (program, TUTTI_OUTPUT, owner, cut) : homes[MIN (2, n_homes - 1)];
+  if (n_homes > 2 || upward < 0)
+    add_action (program, (Action){ step, REDUCE, upward, .cut = cut }, homes, n_homes);
+  if (upward >= 0)
+    add_action (program, (Action){ step, SEND, upward, .cut = cut }, homes, 1);
+}
+
+static Home
+plan_source (Program *program, const TuttiForestTree *tree, Cut cut)
+{
+  const int receiver =
+      tree->receiver >= 0 ? tutti_forest_rank (program->forest, tree->receiver) : 0;
+  const Home own = home_in (
+      program, program->call.op == TUTTI_ALLREDUCE ? TUTTI_OUTPUT : TUTTI_INPUT, receiver, cut);
+
+  if (!stages_input (&program->call))
+    return own;
+
+  const Home staged = new_staging (program, cut);
+  add_action (program, (Action){ 0, COPY, .cut = cut }, (Home[]){ staged, own }, 2);
+  return staged;
+}
+
+static void
+plan_sending (Program *program, const TuttiForestTree *tree, Cut cut, int *depths)
+{
+  const TuttiForest *forest = program->forest;
+  const gboolean keeps = tree->receiver < 0 || tree->receiver == program->device;
+  Home home = { 0 };
+
+  if (tree->root == program->device)
+    home = plan_source (program, tree, cut);
+  tutti_forest_depths (forest, tree->root, tree->out, FALSE, depths);
+  for (const int *number = tree->out.items; number < tree->out.items + tree->out.length; number++) {
+    const TuttiForestEdge *edge = tutti_forest_edge (forest, *number);
+    const gboolean receives = edge->to == program->device;
+
+    if (receives)
+      home = keeps ? home_in (program, TUTTI_OUTPUT, tutti_forest_rank (forest, tree->root), cut)
+                   : new_staging (program, cut);
+    if (receives || edge->from == program->device)
+      add_action (program,
+                  (Action){ tutti_forest_step (forest, FALSE, depths[edge->to]),
+                            receives ? RECV : SEND, *number, .cut = cut },
+                  &home, 1);
+  }
+}
+
+static void
+plan_own_block (Program *program)
+{
+  const TuttiCall *call = &program->call;
+  const Cut cut = cut_block (program->recipe, call, call->rank);
+
+  if (!tutti_operator_reduces (call->op) &&
+      (!tutti_operator_has_root (call->op) || call->rank == call->root))
+    add_action (program, (Action){ 0, COPY, .cut = cut },
+                (Home[]){ home_in (program, TUTTI_OUTPUT, call->rank, cut),
+                          home_in (program, TUTTI_INPUT, call->rank, cut) },
+                2);
+}
+
+static int
+compare_operations (const Action *a, const Action *b)
+{
+  if (a->step != b->step)
+    return TUTTI_COMPARE (a->step, b->step);
+  if (a->kind != b->kind)
+    return TUTTI_COMPARE (a->kind, b->kind);
+  return a->edge != b->edge ? TUTTI_COMPARE (a->edge, b->edge)
+                            : TUTTI_COMPARE (a->n_homes, b->n_homes);
+}
+
+/* Both ends of a message list its pieces in the order of their trees. */
+static int
+compare_actions (const void *first, const void *second)
+{
+  const Action *a = first, *b = second;
+  const int order = compare_operations (a, b);
+
+  return order != 0 ? order : TUTTI_COMPARE (a->first_home, b->first_home);
+}
+
+static void
+find_peers (Program *program)
+{
+  const TuttiForest *forest = program->forest;
+
+  for (guint i = 0; i < forest->edges->len; i++) {
+    const TuttiForestEdge *edge = tutti_forest_edge (forest, (int) i);
+    if (edge->from == program->device || edge->to == program->device)
+      program->peers[i] =
+          (TuttiPeer){ tutti_forest_rank (forest, edge->from + edge->to - program->device),
+                       .lane = tutti_forest_lane (edge, program->recipe->team->cluster) };
+  }
+}
+
+static TuttiRange
+range_of (TuttiBuilder *builder, const Program *program, const Action *first, const Action *end,
+          int which, uint64_t chunk)
+{
+  for (const Action *action = first; action < end; action++) {
+    const Cut *cut = &action->cut;
+    const Home home = program->homes.items[action->first_home + which];
+    const uint64_t start = MIN (chunk * cut->chunk + cut->share.start, cut->count);
+    const uint64_t shift = home.buffer == TUTTI_SCRATCH ? chunk % TUTTI_FOREST_SLOTS * program->slot
+                                                        : chunk * cut->chunk;
+
+    tutti_builder_add_piece (builder, (TuttiPiece){ home.buffer, home.offset + shift,
+                                                    MIN (cut->share.count, cut->count - start) });
+  }
+  return tutti_builder_take_range (builder);
+}
+
+static void
+write_operation (TuttiBuilder *builder, const Program *program, const Action *first,
+                 const Action *end, uint64_t chunk)
+{
+  TuttiRange ranges[TUTTI_MAX_FOREST_DEVICES + 1];
+
+  ranges[0] = range_of (builder, program, first, end, 0, chunk);
+  for (int i = 1; i < first->n_homes; i++)
+    ranges[i] = range_of (builder, program, first, end, i, chunk);
+  tutti_builder_label (builder, first->kind == REDUCE || first->step < program->forest->in_depth
+                                    ? "towards the roots"
+                                    : "from the roots");
+  if (first->kind == SEND)
+    tutti_builder_send (builder, program->peers[first->edge], ranges[0]);
+  else if (first->kind == RECV)
+    tutti_builder_recv (builder, program->peers[first->edge], ranges[0]);
+  else
+    tutti_builder_reduce (builder, ranges[0], ranges + 1, first->n_homes - 1);
+  if (first->kind == REDUCE && first->edge < 0)
+    tutti_builder_average (builder, ranges[0]);
+}
+
+static void
+write_turn (TuttiBuilder *builder, const Program *program, uint64_t turn, uint64_t n_chunks)
+{
+  const Action *last = program->actions.items + program->actions.length;
+
+  for (const Action *first = program->actions.items, *end; first < last; first = end) {
+    for (end = first + 1; end < last && compare_operations (first, end) == 0;)
+      end++;
+    if (turn >= (uint64_t) first->step && turn - first->step < n_chunks)
+      write_operation (builder, program, first, end, turn - first->step);
+  }
+}
+
+/* The last loop empties the pipeline. */
+static void
+write_loop (TuttiBuilder *builder, uint64_t loop, void *state)
+{
+  const Program *program = state;
+  const TuttiReducedForm *reduced = tutti_builder_reduced_form (builder);
+  const uint64_t n_chunks =
+      program->recipe->n_loops - (reduced != NULL ? reduced->skipped_loops : 0);
+  const uint64_t first = MIN (loop, n_chunks - 1);
+  const int n_turns =
+      first + 1 < n_chunks ? 1 : program->forest->in_depth + program->forest->out_depth + 1;
+
+  for (int i = 0; i < n_turns; i++)
+    write_turn (builder, program, first + i, n_chunks);
+}
+
+static void
+free_program (void *data)
+{
+  Program *program = data;
+
+  g_free (program->actions.items);
+  g_free (program->homes.items);
+  g_free (program->peers);
+  g_free (program);
+}
+
+void
+tutti_forest_start_trees (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWriter *writer)
+{
+  const TuttiForest *forest = recipe->choice.forest;
+  g_autofree int *depths = g_new0 (int, forest->n_devices);
+  g_autofree Home *homes = g_new0 (Home, call->n_ranks + 2);
+  Program *program = g_new (Program, 1);
+  int sibling, rank;
+
+  *program = (Program){ recipe, forest, *call, recipe->team->devices[call->rank],
+                        .peers = g_new0 (TuttiPeer, forest->edges->len) };
+  tutti_shape_locate (forest->shape, program->device, &sibling, &rank);
+  tutti_list_reserve (program->actions, 1);
+  plan_own_block (program);
+  for (guint i = 0; i < forest->trees->len; i++) {
+    const TuttiForestTree *tree = tutti_forest_tree (forest, i);
+    if (tree->sibling == sibling && tutti_operator_reduces (call->op))
+      plan_reduction (program, tree, cut_tree (recipe, call, tree), depths, homes);
+    if (tree->sibling == sibling && tutti_operator_sends_out (call->op))
+      plan_sending (program, tree, cut_tree (recipe, call, tree), depths);
+  }
+  program->slot = program->n_staged;
+  qsort (program->actions.items, program->actions.length, sizeof (Action), compare_actions);
+  find_peers (program);
+  writer->write = write_loop;
+  writer->state = program;
+  writer->free_state = free_program;
+}
