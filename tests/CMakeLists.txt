@@ -4,6 +4,9 @@ if(NOT CMOCKA_FOUND)
   return()
 endif()
 
+# Inlining at link time would take longer than the tests gain. The command and the libraries have it.
+add_link_options(-fno-lto)
+
 # Each tests/LAYER/test_*.c is a cmocka program, linked with that layer and with the other .c
 # files of its folder.
 function(tutti_layer_tests layer)
