@@ -67,6 +67,7 @@ COMMON_TYPE_NAMES = """
 FOREIGN_NAMES = {
     "algos/plugin/load.c": {"landing"},
     "algos/plugin/plugin.c": {"landing"},
+    "algos/plugin/traced-read.c": {"landing"},
     "exec/bootstrap/token.c": {"g_get_home_dir"},
     "exec/gpu/loader.c": {"g_get_home_dir"},
     "sim/reference/engine.cpp": {"Actor", "this_actor"},

@@ -11,8 +11,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MAX_LOOPS_IN_FLIGHT = 64, MAX_RECV_BUFFER = 1 << 20 };
-
 G_STATIC_ASSERT (TUTTI_PLUGIN_MAX_LEVELS == TUTTI_MAX_LEVELS);
 G_STATIC_ASSERT (TUTTI_PLUGIN_MAX_PARAMETERS <= TUTTI_MAX_PARAMETERS);
 G_STATIC_ASSERT (TUTTI_PLUGIN_MAX_VALUES <= TUTTI_MAX_SEARCHED_VALUES);
@@ -121,18 +119,28 @@ read_plugin (const TuttiPlugin *plugin, Loaded *loaded, GError **error)
       return FALSE;
   return read_operators (plugin, &algorithm->operators, error) &&
          check_range ("levels", plugin->levels, TUTTI_MAX_LEVELS, error) &&
-         check_range ("loops_in_flight", plugin->loops_in_flight, MAX_LOOPS_IN_FLIGHT, error) &&
-         check_range ("landing", plugin->landing, MAX_RECV_BUFFER, error);
+         check_range ("loops_in_flight", plugin->loops_in_flight, TUTTI_PLUGIN_MAX_LOOPS_IN_FLIGHT,
+                      error) &&
+         check_range ("landing", plugin->landing, TUTTI_PLUGIN_MAX_RECV_BUFFER, error);
+}
+
+TuttiAlgorithm *
+tutti_plugin_algorithm (const char *path, const TuttiPlugin *plugin, GError **error)
+{
+  g_autofree Loaded *loaded = g_new0 (Loaded, 1);
+
+  if (!read_plugin (plugin, loaded, error))
+    return tutti_fail_at_null (error, "%s: ", path);
+  loaded->algorithm.name = g_intern_string (path);
+  return &((Loaded *) g_steal_pointer (&loaded))->algorithm;
 }
 
 TuttiAlgorithm *
 tutti_plugin_load (const char *path, const char *contents, size_t length, GError **error)
 {
-  g_autofree Loaded *loaded = g_new0 (Loaded, 1);
   void *library = open_library (contents, length, error);
 
-  if (library == NULL || !read_plugin (dlsym (library, "tutti_plugin"), loaded, error))
+  if (library == NULL)
     return tutti_fail_at_null (error, "%s: ", path);
-  loaded->algorithm.name = g_intern_string (path);
-  return &((Loaded *) g_steal_pointer (&loaded))->algorithm;
+  return tutti_plugin_algorithm (path, dlsym (library, "tutti_plugin"), error);
 }

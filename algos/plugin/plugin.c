@@ -28,6 +28,24 @@ profile_of (const TuttiRecipe *recipe, GError **error)
                              error);
 }
 
+const TuttiLayout *
+tutti_plugin_layout (const TuttiRecipe *recipe)
+{
+  return profile_of (recipe, NULL)->layout;
+}
+
+const TuttiRecipe *
+tutti_plugin_recipe (const TuttiPluginLoop *loop)
+{
+  return ((const Host *) loop)->recipe;
+}
+
+const TuttiCall *
+tutti_plugin_call (const TuttiPluginLoop *loop)
+{
+  return tutti_builder_call (((const Host *) loop)->view.builder);
+}
+
 gboolean
 tutti_plugin_prepare (TuttiRecipe *recipe, const TuttiCall *call, GError **error)
 {
@@ -239,7 +257,7 @@ free_host (gpointer data)
 void
 tutti_plugin_start (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWriter *writer)
 {
-  const TuttiLayout *layout = profile_of (recipe, NULL)->layout;
+  const TuttiLayout *layout = tutti_plugin_layout (recipe);
   const int root = tutti_operator_has_root (call->op) ? call->root : 0;
   const TuttiPlace roots_place = tutti_layout_place (layout, root);
   Host *host = g_new (Host, 1);

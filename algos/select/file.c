@@ -3,6 +3,7 @@
 #include "algos/checker/checker.h"
 #include "algos/msccl/msccl.h"
 #include "algos/plugin/plugin.h"
+#include "algos/plugin/traced.h"
 #include "base/core/error.h"
 #include "base/core/settings.h"
 
@@ -24,6 +25,7 @@ static const struct {
 } formats[] = {
   { ".xml", tutti_msccl_load, FALSE },
   { ".so", tutti_plugin_load, TRUE },
+  { ".json", tutti_traced_load, FALSE },
 };
 
 static int

@@ -9,7 +9,16 @@ enum { LONGEST_NAME = 64 };
 static const char *
 skip_separators (const char *text)
 {
-  return text + strspn (text, "-_");
+  while (*text == '-' || *text == '_')
+    text++;
+  return text;
+}
+
+/* Reading a preset compares thousands of keys, and g_ascii_tolower() is not inlined. */
+static int
+lower (char c)
+{
+  return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
 }
 
 gboolean
@@ -18,7 +27,7 @@ tutti_names_equal (const char *a, const char *b)
   for (;; a++, b++) {
     a = skip_separators (a);
     b = skip_separators (b);
-    if (g_ascii_tolower (*a) != g_ascii_tolower (*b))
+    if (lower (*a) != lower (*b))
       return FALSE;
     if (*a == '\0')
       return TRUE;
@@ -37,7 +46,7 @@ edit_distance (const char *a, const char *b)
   for (size_t i = 0; i < a_length; i++) {
     size_t diagonal = row[0]++;
     for (size_t j = 0; j < b_length; j++) {
-      const size_t replaced = diagonal + (g_ascii_tolower (a[i]) != g_ascii_tolower (b[j]));
+      const size_t replaced = diagonal + (lower (a[i]) != lower (b[j]));
       const size_t skipped = MIN (row[j], row[j + 1]) + 1;
       diagonal = row[j + 1];
       row[j + 1] = MIN (replaced, skipped);

@@ -3,19 +3,19 @@
 #include "base/core/workers.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/output/console.h"
+#include "sim/simgrid/solver.h"
 
 #include <locale.h>
+#include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <tutti/tutti.h>
 
-static const TuttiCommand *const commands[] = { &tutti_sim_command,
-                                                &tutti_tune_command,
-                                                &tutti_verify_command,
-                                                &tutti_capacity_command,
-                                                &tutti_replay_command,
-                                                &tutti_sweep_command,
-                                                NULL };
+static const TuttiCommand *const commands[] = { &tutti_topo_command,     &tutti_sim_command,
+                                                &tutti_tune_command,     &tutti_verify_command,
+                                                &tutti_capacity_command, &tutti_replay_command,
+                                                &tutti_sweep_command,    NULL };
 
 /* What the worker hands back. */
 typedef struct {
@@ -74,8 +74,82 @@ keep_output (size_t task G_GNUC_UNUSED, const TuttiTaskExit *exit, void *data,
   return TRUE;
 }
 
-TuttiCommandResult *
-tutti_command (const char *const *words)
+/* The console is one for the process, and a fork must not copy locks that a simulation holds. */
+static pthread_mutex_t console_mutex = PTHREAD_MUTEX_INITIALIZER;
+static _Thread_local int n_holds; /* more than one if the simulation itself forks */
+
+static void
+lock (void)
+{
+  if (n_holds++ == 0)
+    pthread_mutex_lock (&console_mutex);
+}
+
+static void
+unlock (void)
+{
+  if (--n_holds == 0)
+    pthread_mutex_unlock (&console_mutex);
+}
+
+__attribute__ ((constructor)) static void
+guard_forks (void)
+{
+  pthread_atfork (lock, unlock, unlock);
+}
+
+/* The option parser exits on a request for help, and a pipe can be read only once. */
+static gboolean
+may_try_here (const char *const *words)
+{
+  if (words == NULL || g_strcmp0 (words[0], "sim") != 0)
+    return FALSE;
+  for (words++; *words != NULL; words++) {
+    const char *equals = strchr (*words, '='), *value = equals != NULL ? equals + 1 : *words;
+    if (g_str_has_prefix (*words, "--help") || ((*words)[0] == '-' && (*words)[1] != '-') ||
+        (g_file_test (value, G_FILE_TEST_EXISTS) && !g_file_test (value, G_FILE_TEST_IS_REGULAR)))
+      return FALSE;
+  }
+  /* The other path would leave SimGrid's one engine in the caller's process. */
+  return tutti_solver_has_direct_path ();
+}
+
+/* A fork costs more than a small simulation. Returns: NULL if the work is left to one, which also
+ * gives any error. */
+static TuttiCommandResult *
+simulate_here (const char *const *words)
+{
+  const locale_t plain = newlocale (LC_CTYPE_MASK, "C.UTF-8", (locale_t) 0);
+
+  if (plain == (locale_t) 0)
+    return NULL;
+
+  const locale_t hosts = uselocale (plain);
+  g_autoptr (GString) output = g_string_new (NULL);
+  g_autoptr (GString) notes = g_string_new (NULL);
+  g_autoptr (GError) error = NULL;
+  g_auto (TuttiOptions) options = { .only_if_brief = TRUE };
+
+  lock ();
+  tutti_console_capture (output, notes);
+  const gboolean is_done =
+      tutti_options_parse (&options, &tutti_sim_command, (char **) words, &error) &&
+      tutti_sim_command.run (&options, &error);
+  tutti_console_capture (NULL, NULL);
+  unlock ();
+  uselocale (hosts);
+  freelocale (plain);
+  if (!is_done)
+    return NULL;
+
+  TuttiCommandResult *result = g_new (TuttiCommandResult, 1);
+  *result = (TuttiCommandResult){ TUTTI_COMMAND_DONE, g_strdup (output->str), g_strdup (notes->str),
+                                  g_strdup ("") };
+  return result;
+}
+
+static TuttiCommandResult *
+run_in_fork (const char *const *words)
 {
   TuttiCommandResult *result = g_new0 (TuttiCommandResult, 1);
   Invocation invocation = { (char **) words, result, 0 };
@@ -94,6 +168,14 @@ tutti_command (const char *const *words)
         g_strdup (outcome.has_returned ? outcome.error : "the work ended without results");
   result->status = outcome.has_returned ? outcome.status : TUTTI_COMMAND_FAILED;
   return result;
+}
+
+TuttiCommandResult *
+tutti_command (const char *const *words)
+{
+  TuttiCommandResult *result = may_try_here (words) ? simulate_here (words) : NULL;
+
+  return result != NULL ? result : run_in_fork (words);
 }
 
 void

@@ -1,5 +1,7 @@
+#include "algos/select/file.h"
 #include "base/core/error.h"
 #include "base/core/workers.h"
+#include "base/text/names.h"
 #include "cli/commands/shared/commands.h"
 #include "cli/commands/shared/engines.h"
 #include "cli/options/study.h"
@@ -14,6 +16,7 @@
 
 /* A smaller cluster is not worth a fork, and a larger one can take gigabytes for each call. */
 enum { MIN_DEVICES_FOR_WORKERS = 65, MAX_DEVICES_FOR_WORKERS = 512 };
+enum { MAX_BRIEF_LOOPS = 32 };
 
 typedef struct {
   const TuttiStudy *study;
@@ -153,6 +156,32 @@ note_missing_costs (const TuttiStudy *study)
 }
 
 static gboolean
+has_plain_options (const TuttiOptions *options)
+{
+  for (const TuttiOption *own = options->command->own; own->name != NULL; own++)
+    if (tutti_option_text (options, own->name) != NULL)
+      return FALSE;
+  return options->report == NULL && options->plan == NULL &&
+         !tutti_user_names_file (options->algo) &&
+         (options->algo == NULL || !tutti_names_equal (options->algo, "synth"));
+}
+
+/* The work grows with the devices and with the loops. Graphs need cuts and flows besides. */
+static gboolean
+is_brief (const TuttiStudy *study)
+{
+  uint64_t n_loops = 0;
+
+  for (guint i = 0; i < study->cases->len; i++) {
+    const TuttiCase *each = tutti_study_case (study, i);
+    const uint64_t loop = each->choice.loop_bytes > 0 ? each->choice.loop_bytes : UINT64_MAX;
+    n_loops += 1 + each->request.bytes / MIN (loop, study->limits.buffer_bytes);
+  }
+  return study->cluster->graph == NULL && n_loops <= MAX_BRIEF_LOOPS &&
+         tutti_cluster_size (study->cluster) < MIN_DEVICES_FOR_WORKERS;
+}
+
+static gboolean
 run_sim (TuttiOptions *options, GError **error)
 {
   const char *trace = tutti_option_text (options, "trace");
@@ -164,11 +193,12 @@ run_sim (TuttiOptions *options, GError **error)
   const TuttiStudyRules rules = { .sizes = trace != NULL || explain ? "64MiB" : NULL };
   const gboolean has_reference = tutti_option_text (options, "reference") != NULL;
   Reference reference = { TUTTI_MODEL_FLUID, NULL };
-  if (!read_reference_options (options, &reference.model, error))
+  if ((options->only_if_brief && !has_plain_options (options)) ||
+      !read_reference_options (options, &reference.model, error))
     return FALSE;
 
   g_autoptr (TuttiStudy) study = tutti_study_new (options, &rules, error);
-  if (study == NULL)
+  if (study == NULL || (options->only_if_brief && !is_brief (study)))
     return FALSE;
   if (trace != NULL && study->cases->len > 1)
     return tutti_refuse (error,

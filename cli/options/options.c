@@ -45,7 +45,7 @@ static const Option shared_options[] = {
   { "skew", TEXT (CALL, skew), "X", "Or their Zipf exponent: 0 is even (default 0.5)" },
   { "seed", TEXT (CALL, seed), "N", "Picks the ranks that the skew favours (default 0)" },
   { "algo", TEXT (CHOICE, algo), "NAME|FILE",
-    "vendor, auto, one of `tutti algos`, or a .xml or .so file" },
+    "vendor, auto, one of `tutti algos`, or a .xml, .so or .json file" },
   { "for", TEXT (CHOICE, target), "NAME",
     "What executes: tutti, nccl, rccl or hccl (default: the library)" },
   { "param", LIST (CHOICE, parameters), "NAME=VALUE", "Set a parameter of the algorithm" },

@@ -66,6 +66,9 @@ struct TuttiOptions {
   char **arguments; /* never NULL after parsing */
   TuttiFormat format;
   TuttiFold fold;
+  /* Set by a library for its host's own process. `sim` then returns FALSE, with no error, in place
+   * of any work that may take long, write a file, load code or fork. */
+  gboolean only_if_brief;
 };
 
 /* @argv starts with the command's name. --help prints and exits. */

@@ -12,6 +12,8 @@ enum { BAR_WIDTH = 24, DEFAULT_COLUMNS = 80, REDRAW_US = 50000 };
 #define WIPE_LINE "\r\033[K"
 
 static gint64 bar_drawn_at; /* 0 while none shows */
+static GString *captured_output, *captured_notes;
+static GSList *said;
 
 /* The libraries speak of fields and settings. These are the options that set them. */
 static const struct {
@@ -50,7 +52,30 @@ tutti_note (const char *format, ...)
   for (size_t i = 0; i < G_N_ELEMENTS (options); i++)
     if (strstr (text, options[i].setting) != NULL)
       g_string_append_printf (advice, "%s%s", advice->len > 0 ? ", " : " (see ", options[i].option);
-  fprintf (stderr, "tutti: %s%s%s\n", text, advice->str, advice->len > 0 ? ")" : "");
+
+  g_autofree char *line =
+      g_strdup_printf ("tutti: %s%s%s\n", text, advice->str, advice->len > 0 ? ")" : "");
+  if (captured_notes != NULL)
+    g_string_append (captured_notes, line);
+  else
+    fputs (line, stderr);
+}
+
+void
+tutti_console_capture (GString *output, GString *notes)
+{
+  captured_output = output;
+  captured_notes = notes;
+  g_clear_slist (&said, NULL);
+}
+
+gboolean
+tutti_console_is_first_mention (const char *key)
+{
+  if (g_slist_find (said, key) != NULL)
+    return FALSE;
+  said = g_slist_prepend (said, (void *) key);
+  return TRUE;
 }
 
 static int
@@ -67,7 +92,8 @@ tutti_progress (double done, const char *label)
 {
   const gint64 now = g_get_monotonic_time ();
 
-  if ((bar_drawn_at != 0 && now - bar_drawn_at < REDRAW_US && done < 1) || !isatty (STDERR_FILENO))
+  if (captured_notes != NULL || (bar_drawn_at != 0 && now - bar_drawn_at < REDRAW_US && done < 1) ||
+      !isatty (STDERR_FILENO))
     return;
 
   const double share = CLAMP (done, 0, 1);
@@ -99,6 +125,10 @@ tutti_console_flush (GError **error)
 gboolean
 tutti_console_print (const char *text, GError **error)
 {
+  if (captured_output != NULL) {
+    g_string_append (captured_output, text);
+    return TRUE;
+  }
   tutti_progress_end ();
   fputs (text, stdout);
   return tutti_console_flush (error);

@@ -12,6 +12,12 @@ void tutti_progress (double done, const char *label);
 /* Wipes the bar. Notes and tables do so themselves. */
 void tutti_progress_end (void);
 
+/* Sends notes and what tutti_console_print() gets to these strings, until they are NULL again. */
+void tutti_console_capture (GString *output, GString *notes);
+
+/* Returns: whether @key, which is static text, is new since the start or the last capture. */
+gboolean tutti_console_is_first_mention (const char *key);
+
 /* Fails if anything written to standard output was lost. */
 gboolean tutti_console_flush (GError **error);
 gboolean tutti_console_print (const char *text, GError **error);

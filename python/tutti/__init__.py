@@ -1,4 +1,4 @@
-"""Simulate, tune and sweep collective communication, and plan a training cluster.
+"""Simulate, prove, tune and run collective communication, and plan a training cluster.
 
 Each function does what the command of that name does, through libtutti. Any of its options is a
 keyword, with _ for -. Bad input raises ValueError, and any other failure RuntimeError.
@@ -13,9 +13,29 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Union
 
-from ._command import Results, run
+from . import _command
+from ._algorithm import Algorithm, algorithm
+from ._cluster import Cluster, presets
+from ._command import Results
+from ._loop import Loop, Parts, Span
 
-__all__ = ["Results", "capacity", "simulate", "sweep", "tune"]
+__all__ = [
+    "Algorithm",
+    "Cluster",
+    "Loop",
+    "Parts",
+    "Results",
+    "Span",
+    "algorithm",
+    "capacity",
+    "presets",
+    "replay",
+    "run",
+    "simulate",
+    "sweep",
+    "tune",
+    "verify",
+]
 
 _Path = Union[str, os.PathLike[str]]
 _Description = Union[_Path, Mapping[str, Any]]  # a preset, a file, or what that would hold
@@ -32,7 +52,7 @@ def simulate(
     *,
     op: str | Iterable[str] | None = None,
     bytes: _Size | Iterable[_Size] | None = None,
-    algo: _Path | None = None,
+    algo: _Path | Algorithm | None = None,
     nodes: int | None = None,
     devices_per_node: int | None = None,
     group: _Size | Iterable[_Size] | None = None,
@@ -49,7 +69,7 @@ def simulate(
 
     `time_low_us` and `time_high_us` are the ends of an 80 % interval round `time_us`.
     """
-    return run(["sim"], _keywords(dict(locals())))
+    return _command.run(["sim"], _keywords(dict(locals())))
 
 
 def tune(
@@ -57,7 +77,7 @@ def tune(
     *,
     op: str | Iterable[str] | None = None,
     bytes: _Size | Iterable[_Size] | None = None,
-    algo: _Path | None = None,
+    algo: _Path | Algorithm | None = None,
     nodes: int | None = None,
     devices_per_node: int | None = None,
     group: _Size | Iterable[_Size] | None = None,
@@ -68,7 +88,37 @@ def tune(
     **options: Any,
 ) -> Results:
     """Finds the best algorithm, split and loop for each size. `output` writes the plan."""
-    return run(["tune"], _keywords(dict(locals())))
+    return _command.run(["tune"], _keywords(dict(locals())))
+
+
+def verify(
+    cluster: _Description | None = None,
+    *,
+    op: str | Iterable[str] | None = None,
+    bytes: _Size | Iterable[_Size] | None = None,
+    algo: _Path | Algorithm | None = None,
+    ranks: int | None = None,
+    param: Mapping[str, float] | None = None,
+    plan: _Path | None = None,
+    **options: Any,
+) -> Results:
+    """Proves schedules right, or raises RuntimeError with the first fault."""
+    return _command.run(["verify"], _keywords(dict(locals())))
+
+
+def run(
+    cluster: _Description | None = None,
+    *,
+    op: str | Iterable[str] | None = None,
+    bytes: _Size | Iterable[_Size] | None = None,
+    algo: _Path | Algorithm | None = None,
+    ranks: int | None = None,
+    param: Mapping[str, float] | None = None,
+    plan: _Path | None = None,
+    **options: Any,
+) -> Results:
+    """Starts the ranks as processes on this machine, times their calls and checks every element."""
+    return _command.run(["run"], _keywords(dict(locals())))
 
 
 def capacity(
@@ -92,7 +142,21 @@ def capacity(
     **options: Any,
 ) -> Results:
     """Predicts a training step, or serving (`serve=True`): a row a layout, the best first."""
-    return run(["capacity"], _keywords(dict(locals())))
+    return _command.run(["capacity"], _keywords(dict(locals())))
+
+
+def replay(
+    workload: _Path,
+    cluster: _Description | None = None,
+    *,
+    nodes: int | None = None,
+    set: Mapping[str, Any] | None = None,
+    plan: _Path | None = None,
+    **options: Any,
+) -> Results:
+    """Predicts the time of a trace, such as one from `tutti record`."""
+    keywords = _keywords(dict(locals()))
+    return _command.run(["replay"], keywords, [os.fspath(keywords.pop("workload"))])
 
 
 def sweep(
@@ -109,4 +173,4 @@ def sweep(
     With `output`, a JSON file, a sweep that was interrupted resumes.
     """
     own = {"output": output, "report": report, "jobs": jobs, "part": "1/1"}
-    return run(["sweep", command], options | own)
+    return _command.run(["sweep", command], options | own)

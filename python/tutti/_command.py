@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-import ctypes
-import functools
+import contextlib
+import hashlib
 import json
 import os
+import re
 import tempfile
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from . import _library
 
 if TYPE_CHECKING:
     import pandas
 
-_PACKAGE = Path(__file__).resolve().parent
-_DONE, _FAILED, _REFUSED, _PARTLY_DONE = range(4)  # TuttiCommandStatus
+    from ._algorithm import Algorithm
 
 
 class Results(list[dict[str, Any]]):
@@ -30,58 +32,7 @@ class Results(list[dict[str, Any]]):
         return pandas.DataFrame(self)
 
 
-class _CommandResult(ctypes.Structure):
-    _fields_ = [
-        ("status", ctypes.c_int),
-        ("output", ctypes.c_char_p),
-        ("notes", ctypes.c_char_p),
-        ("error", ctypes.c_char_p),
-    ]
-
-
-def _find_library() -> Path:
-    if folder := os.environ.get("TUTTI_LIBRARY_DIR"):
-        folders = [Path(folder)]
-    elif binary := os.environ.get("TUTTI_BINARY"):
-        prefixes = Path(binary).resolve().parents[:2]
-        folders = [
-            path.parent
-            for p in prefixes
-            for path in (*p.glob("lib*/libtutti.so"), *p.glob("lib/*/libtutti.so"))
-        ]
-    else:
-        # In a wheel, in a checkout's build, or installed at LIBDIR/python3/dist-packages.
-        folders = [_PACKAGE.parent / "hccl/lib", _PACKAGE.parents[1] / "build/lib"]
-        folders += _PACKAGE.parents[2:3]
-    for path in (each / "libtutti.so" for each in folders):
-        if path.exists():
-            return path
-    raise FileNotFoundError("libtutti.so is not built or installed; set TUTTI_LIBRARY_DIR")
-
-
-@functools.cache
-def _load(path: Path) -> ctypes.CDLL:
-    library = ctypes.CDLL(str(path))
-    library.tutti_command.restype = ctypes.POINTER(_CommandResult)
-    return library
-
-
-def _call(words: list[str]) -> tuple[int, str, str, str]:
-    """Returns the status, the output, the notes and the error."""
-    if any("\0" in word for word in words):
-        raise ValueError("an option holds a null character")
-    library = _load(_find_library())
-    pointer = library.tutti_command((ctypes.c_char_p * (len(words) + 1))(*map(os.fsencode, words)))
-    result = pointer.contents
-    output, notes, error = (
-        text.decode(errors="replace") for text in (result.output, result.notes, result.error)
-    )
-    status = result.status
-    library.tutti_command_result_free(pointer)
-    return status, output, notes, error
-
-
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """NumPy's and pandas' values become Python's, and any other collection a list."""
     if hasattr(value, "tolist"):
         return value.tolist()
@@ -91,7 +42,7 @@ def _plain(value: Any) -> Any:
 
 
 def _text(value: Any) -> str:
-    value = _plain(value)
+    value = plain(value)
     if isinstance(value, (str, bytes, os.PathLike)):
         return os.fsdecode(value)
     if isinstance(value, float) and value.is_integer():
@@ -99,15 +50,29 @@ def _text(value: Any) -> str:
     return json.dumps(value, default=lambda item: item.tolist())
 
 
+def replace_file(path: Path, text: str) -> None:
+    draft = path.with_name(f"{path.name}.{os.getpid()}.new")
+    draft.write_text(text, encoding="utf-8")
+    draft.replace(path)
+
+
 class _Options:
-    def __init__(self, folder: Path, is_sweep: bool) -> None:
-        self.folder = folder
-        self.is_sweep = is_sweep
+    def __init__(
+        self, command: Sequence[str], options: Mapping[str, Any], stack: contextlib.ExitStack
+    ) -> None:
+        self.command, self.options, self.stack = command, options, stack
+        self.is_sweep = command[0] == "sweep"
         self.words: list[str] = []
+        self.names: dict[str, str] = {}  # of the algorithms, by their files
+
+    def with_names(self, text: str) -> str:
+        for path, name in self.names.items():
+            text = text.replace(path, name)
+        return text
 
     def add(self, name: str, value: Any) -> None:
         option = "--" + name.rstrip("_").replace("_", "-")
-        value = _plain(value)
+        value = plain(value)
         if value is None or value is False:
             return
         if value is True:
@@ -125,7 +90,7 @@ class _Options:
 
     def _values(self, name: str, value: Any) -> str:
         """Text alone goes as it is, so that it may be a list or a range."""
-        value = _plain(value)
+        value = plain(value)
         if isinstance(value, str):
             return value
         items = value if isinstance(value, list) else [value]
@@ -135,31 +100,75 @@ class _Options:
         return ",".join(text.replace(",", "\\,") if self.is_sweep else text for text in texts)
 
     def _file(self, name: str, value: Any) -> str | None:
+        if name == "algo" and callable(value):
+            raise TypeError('put @tutti.algorithm("allreduce") or the like before the function')
+        if name == "algo" and hasattr(value, "_text_for"):
+            return self._algorithm_file(value)
         if name not in ("cluster", "model") or not isinstance(value, Mapping):
             return None
-        path = self.folder / f"{name}{len(list(self.folder.iterdir()))}.json"
-        path.write_text(_text(dict(value)), encoding="utf-8")
-        return str(path)
+        return self._temporary_file(name, _text(dict(value)))
+
+    def _temporary_file(self, name: str, text: str) -> str:
+        descriptor, path = tempfile.mkstemp(prefix=f"{name}-", suffix=".json")
+        self.stack.callback(os.unlink, path)
+        with open(descriptor, "wb") as file:
+            file.write(text.encode())
+        return path
+
+    def _algorithm_file(self, algorithm: Algorithm) -> str:
+        """A plan, and a sweep that resumes, need the file later. Its name follows its contents, so
+        that it never replaces one which an older plan uses."""
+        if {"capacity", "replay"} & set(self.command):
+            raise ValueError(
+                "a job makes many kinds of call; tune the algorithm, and pass its plan"
+            )
+        output = self.options.get("output")
+        text = algorithm._text_for(self.command, self.options, is_kept=output is not None)
+        name = re.sub(r"[^\w-]", "", algorithm.name)
+        if output is None:
+            path = self._temporary_file(name, text)
+        else:
+            digest = hashlib.sha256(text.encode()).hexdigest()[:12]
+            path = str(Path(output).absolute().with_name(f"{name}-{digest}.json"))
+            replace_file(Path(path), text)
+        self.names[path] = name
+        return path
 
 
-def run(command: list[str], options: Mapping[str, Any]) -> Results:
-    is_sweep = command[0] == "sweep"
-    with tempfile.TemporaryDirectory(prefix="tutti-") as folder:
-        builder = _Options(Path(folder), is_sweep)
+def output_of(
+    command: Sequence[str],
+    options: Mapping[str, Any],
+    arguments: Sequence[str] = (),
+    is_quiet: bool = False,
+) -> tuple[str, tuple[str, ...]]:
+    """Returns the command's JSON, and the lines that it said besides."""
+    with contextlib.ExitStack() as stack:
+        builder = _Options(command, options, stack)
         for name, value in options.items():
             builder.add(name, value)
-        status, output, said, error = _call([*command, *builder.words, "--format=json"])
-    notes = tuple(line.removeprefix("tutti: ") for line in (said + error).splitlines())
-    if status in (_REFUSED, _FAILED):
-        raise (ValueError if status == _REFUSED else RuntimeError)("\n".join(notes))
-    for note in notes:
-        if note.startswith("warning: "):
-            warnings.warn(note.removeprefix("warning: "), stacklevel=3)
-    if status == _PARTLY_DONE:
-        warnings.warn(error, stacklevel=3)
+        outcome = _library.call([*command, *builder.words, "--format=json", "--", *arguments])
+    said = builder.with_names(outcome.notes + outcome.error)
+    notes = tuple(line.removeprefix("tutti: ") for line in said.splitlines())
+    if outcome.status in (_library.REFUSED, _library.FAILED):
+        raise (ValueError if outcome.status == _library.REFUSED else RuntimeError)("\n".join(notes))
+    worries = [note.removeprefix("warning: ") for note in notes if note.startswith("warning: ")]
+    if outcome.status == _library.PARTLY_DONE:
+        worries.append(builder.with_names(outcome.error))
+    for worry in () if is_quiet else worries:
+        warnings.warn(worry, stacklevel=4)
 
-    path = options.get("output") if is_sweep else None
-    text = Path(path).read_text(encoding="utf-8") if path is not None else output
+    path = options.get("output") if builder.is_sweep else None
+    text = Path(path).read_text(encoding="utf-8") if path is not None else outcome.output
+    return builder.with_names(text), notes
+
+
+def run(
+    command: Sequence[str],
+    options: Mapping[str, Any],
+    arguments: Sequence[str] = (),
+    is_quiet: bool = False,
+) -> Results:
+    text, notes = output_of(command, options, arguments, is_quiet)
     results = Results(json.loads(text)["results"])
     results.notes = notes
     return results

@@ -41,27 +41,23 @@ find_obstacle (const TuttiRecipe *recipe, const TuttiRequest *request)
 static void
 warn_of_named_paths (const TuttiRecipe *recipe)
 {
-  static gboolean is_said;
+  static const char note[] = "synth names its paths and streams, and its time holds for a network "
+                             "that follows them; `tutti run` leaves the route to the network";
 
-  if (is_said || tutti_recipe_is_lowered (recipe) || !tutti_recipe_names_paths (recipe))
-    return;
-  is_said = TRUE;
-  tutti_note (
-      "synth names its paths and streams, and its time holds for a network that follows them; "
-      "`tutti run` leaves the route to the network");
+  if (!tutti_recipe_is_lowered (recipe) && tutti_recipe_names_paths (recipe) &&
+      tutti_console_is_first_mention (note))
+    tutti_note ("%s", note);
 }
 
 void
 tutti_engine_warn (const TuttiJob *job)
 {
-  static GSList *said;
   const TuttiRecipe *recipe = job->recipes[0];
   const char *obstacle = find_obstacle (recipe, &job->request);
 
   warn_of_named_paths (recipe);
-  if (obstacle == NULL || g_slist_find (said, obstacle) != NULL)
+  if (obstacle == NULL || !tutti_console_is_first_mention (obstacle))
     return;
-  said = g_slist_prepend (said, (void *) obstacle);
   tutti_note ("warning: HCCL's %s engine %s, so HCCL would leave this %s to another; compare "
               "--engine aicpu",
               tutti_engine_names[recipe->choice.engine], obstacle,
