@@ -96,6 +96,9 @@ def draw_call(draw: random.Random, cluster: Cluster) -> list[str]:
     op = draw.choice(list(ALGORITHMS))
     words = ["--op", op, "--algo", draw.choice(ALGORITHMS[op].split())]
     words += ["--bytes", str(int(2 ** draw.uniform(8, 30)))]
+    # With many loops in flight, the order of what happens at one instant matters most.
+    if draw.random() < 0.2:
+        words = ["--op", "allreduce", "--bytes", str(int(2 ** draw.uniform(21, 28)))]
     if "graph" in cluster:
         words += ["--set", f"graph.routing={draw.choice(['hashed', 'spread'])}"]
     return words

@@ -32,6 +32,7 @@ s4u::Engine *engine;
 s4u::NetZone *zone;
 s4u::Host *common_end;
 double units_per_byte = 1;
+uint64_t n_transfers_ended;
 
 std::string
 new_name ()
@@ -144,6 +145,19 @@ tutti_simgrid_stop_others (void)
   s4u::Actor::kill_all ();
 }
 
+/* An actor needs one of SimGrid's scheduling rounds for each transfer that it waits for. */
+void
+tutti_simgrid_settle (void)
+{
+  uint64_t seen;
+
+  do {
+    seen = n_transfers_ended;
+    s4u::this_actor::yield ();
+    s4u::this_actor::yield ();
+  } while (seen != n_transfers_ended);
+}
+
 void
 tutti_simgrid_sleep (double seconds)
 {
@@ -159,8 +173,10 @@ tutti_simgrid_carry (const sg_host_t *ways, int n_ways, double bytes)
 
   for (int i = 0; i < n_ways; i++)
     transfers[i] = s4u::Comm::sendto_async (ways[i], common_end, units);
-  for (const s4u::CommPtr &transfer : transfers)
+  for (const s4u::CommPtr &transfer : transfers) {
     transfer->wait ();
+    n_transfers_ended++;
+  }
 }
 
 void

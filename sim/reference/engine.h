@@ -27,6 +27,9 @@ void tutti_simgrid_run (void);
 /* The rest are for actors. */
 void tutti_simgrid_stop_others (void);
 
+/* Returns once all actors whose activities end at this instant have woken. */
+void tutti_simgrid_settle (void);
+
 /* These block their caller. Each of the @ways carries @bytes. */
 void tutti_simgrid_sleep (double seconds);
 void tutti_simgrid_carry (const sg_host_t *ways, int n_ways, double bytes);

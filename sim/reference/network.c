@@ -3,10 +3,10 @@
 #include "base/core/arith.h"
 #include "base/core/error.h"
 #include "sim/reference/engine.h"
+#include "sim/reference/order.h"
 #include "topologies/network/route.h"
 #include "topologies/network/tiers.h"
 
-#include <simgrid/engine.h>
 #include <simgrid/semaphore.h>
 
 #define MAX_WAYS 200000
@@ -27,7 +27,7 @@ typedef struct {
 } Connection;
 
 typedef struct {
-  double ready;
+  guint64 number; /* of its passing */
   sg_sem_t called;
 } QueuedMessage;
 
@@ -161,36 +161,30 @@ tutti_reference_network_declare (TuttiReferenceNetwork *network,
   return TRUE;
 }
 
-/* Of two that are ready together, the one that came first stays first. */
-static int
-compare_readiness (const void *waiting, const void *added, void *data G_GNUC_UNUSED)
-{
-  return ((const QueuedMessage *) waiting)->ready <= ((const QueuedMessage *) added)->ready ? -1
-                                                                                            : 1;
-}
-
 static void
-pass_in_order (Connection *connection, double latency, double share)
+pass_in_order (Connection *connection, double share)
 {
-  QueuedMessage own = { simgrid_get_clock () + latency, sg_sem_init (0) };
+  QueuedMessage own = { tutti_order_next (), sg_sem_init (g_queue_is_empty (&connection->queue)) };
 
-  g_queue_insert_sorted (&connection->queue, &own, compare_readiness, NULL);
-  tutti_simgrid_sleep (latency);
-  while (g_queue_peek_head (&connection->queue) != &own)
-    sg_sem_acquire (own.called);
+  g_queue_push_tail (&connection->queue, &own);
+  tutti_order_release ();
+  sg_sem_acquire (own.called);
+  sg_sem_destroy (own.called);
   if (share > 0)
     tutti_simgrid_carry (connection->ways, connection->n_ways, share);
-  g_queue_remove (&connection->queue, &own);
+  tutti_order_acquire (own.number);
+  g_queue_pop_head (&connection->queue);
 
-  const QueuedMessage *next = g_queue_peek_head (&connection->queue);
-  if (next != NULL)
+  QueuedMessage *next = g_queue_peek_head (&connection->queue);
+  if (next != NULL) {
+    next->number = tutti_order_next ();
     sg_sem_release (next->called);
-  sg_sem_destroy (own.called);
+  }
 }
 
 void
 tutti_reference_network_send (const TuttiReferenceNetwork *network,
-                              const TuttiReferenceMessage *message)
+                              const TuttiReferenceMessage *message, guint64 number)
 {
   const ConnectionKey key = key_of (network, message);
   Connection *connection = g_hash_table_lookup (network->connections, &key);
@@ -200,10 +194,10 @@ tutti_reference_network_send (const TuttiReferenceNetwork *network,
       steps * tutti_transfer_latency (message->costs, extra, connection->delay, message->bytes);
   const double share = steps * message->bytes * (1 + extra->overhead) / connection->n_ways;
 
-  if (network->model == TUTTI_MODEL_FLUID) {
-    pass_in_order (connection, latency, share);
-  } else {
-    tutti_simgrid_sleep (MAX (latency - connection->carried_latency, 0));
+  tutti_simgrid_sleep (MAX (latency - connection->carried_latency, 0));
+  if (network->model != TUTTI_MODEL_FLUID)
     tutti_simgrid_carry (connection->ways, connection->n_ways, share);
-  }
+  tutti_order_acquire (number);
+  if (network->model == TUTTI_MODEL_FLUID)
+    pass_in_order (connection, share);
 }

@@ -27,6 +27,6 @@ TuttiReferenceNetwork tutti_reference_network (const TuttiCluster *cluster,
 gboolean tutti_reference_network_declare (TuttiReferenceNetwork *network,
                                           const TuttiReferenceMessage *message, GError **error);
 
-/* Blocks the calling actor until @message has arrived. */
+/* Blocks the actor of the activity @number until @message has arrived, and gives it control. */
 void tutti_reference_network_send (const TuttiReferenceNetwork *network,
-                                   const TuttiReferenceMessage *message);
+                                   const TuttiReferenceMessage *message, guint64 number);

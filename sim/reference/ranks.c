@@ -8,6 +8,7 @@
 #include "base/core/error.h"
 #include "sim/reference/engine.h"
 #include "sim/reference/network.h"
+#include "sim/reference/order.h"
 #include "topologies/network/tiers.h"
 
 #include <simgrid/engine.h>
@@ -38,12 +39,16 @@ typedef struct {
   TuttiReferenceTask task;
   int device;
   TuttiCursor *cursor;
-  sg_sem_t progress;
+  guint64 number; /* of its launch */
+  /* An operation that ends lends its control to an idle rank, until that has issued all it can. */
+  sg_sem_t lent, returned;
+  gboolean is_idle, has_borrowed;
 } ActiveRank;
 
 typedef struct {
   ActiveRank *rank;
   const TuttiOp *op;
+  guint64 number; /* of the activity, once it has begun */
 } Posting;
 
 typedef struct {
@@ -101,7 +106,24 @@ static void
 complete (Posting posting)
 {
   tutti_cursor_complete (posting.rank->cursor, posting.op);
-  sg_sem_release (posting.rank->progress);
+  if (posting.rank->is_idle) {
+    posting.rank->is_idle = FALSE;
+    posting.rank->has_borrowed = TRUE;
+    sg_sem_release (posting.rank->lent);
+    sg_sem_acquire (posting.rank->returned);
+  }
+}
+
+static void
+give_up_control (ActiveRank *rank)
+{
+  const gboolean has_borrowed = rank->has_borrowed;
+
+  rank->has_borrowed = FALSE;
+  if (has_borrowed)
+    sg_sem_release (rank->returned);
+  else
+    tutti_order_release ();
 }
 
 static void
@@ -170,13 +192,16 @@ run_work (void *data)
     tutti_simgrid_sleep (own_seconds (posting));
   else
     tutti_simgrid_work (copies ? processor->copier : processor->reducer, own_seconds (posting));
+  tutti_order_acquire (posting.number);
   posting.rank->simulation->n_under_way--;
   complete (posting);
+  tutti_order_release ();
 }
 
 static void
 start_work (Posting posting)
 {
+  posting.number = tutti_order_next ();
   if (own_seconds (posting) > 0)
     spawn_operation (posting.rank, run_work, g_memdup2 (&posting, sizeof posting));
   else
@@ -190,7 +215,7 @@ run_transfer (void *data)
   const Posting send = rendezvous->send;
   const TuttiReferenceMessage message = message_of (send);
 
-  tutti_reference_network_send (&send.rank->simulation->network, &message);
+  tutti_reference_network_send (&send.rank->simulation->network, &message, send.number);
   send.rank->simulation->n_under_way--;
   rendezvous->has_arrived = TRUE;
   if (rendezvous->recv.op != NULL) {
@@ -198,6 +223,7 @@ run_transfer (void *data)
     g_free (rendezvous);
   }
   complete (send);
+  tutti_order_release ();
 }
 
 /* Returns: NULL, with the fault set, if @posting does not fit what its peer has posted. */
@@ -242,6 +268,7 @@ start_transfer (Posting posting)
     start_work (posting);
   } else if (is_eager ? posting.op->kind == TUTTI_OP_SEND
                       : rendezvous->send.op != NULL && rendezvous->recv.op != NULL) {
+    rendezvous->send.number = tutti_order_next ();
     spawn_operation (posting.rank, run_transfer, rendezvous);
   }
 }
@@ -252,9 +279,12 @@ issue (Posting posting)
   const double seconds = posting.rank->task.costs->operation * tutti_op_steps (posting.op);
 
   if (seconds > 0 && posting.op->kind != TUTTI_OP_FENCE) {
+    const guint64 number = tutti_order_next ();
+    give_up_control (posting.rank);
     sg_mutex_lock (processor_of (posting.rank)->issuer);
     tutti_simgrid_sleep (seconds);
     sg_mutex_unlock (processor_of (posting.rank)->issuer);
+    tutti_order_acquire (number);
   }
   if (tutti_op_is_transfer (posting.op))
     start_transfer (posting);
@@ -270,19 +300,24 @@ run_rank (void *data)
   const TuttiCosts *costs = rank->task.costs;
 
   tutti_simgrid_sleep (rank->task.launches_fast ? costs->fast_launch : costs->launch);
+  tutti_order_acquire (rank->number);
   while (simulation->fault == NULL) {
     const TuttiOp *op = tutti_cursor_next (rank->cursor);
-    if (op != NULL)
-      issue ((Posting){ rank, op });
-    else if (tutti_cursor_finished (rank->cursor))
+    if (op != NULL) {
+      issue ((Posting){ rank, op, 0 });
+    } else if (tutti_cursor_finished (rank->cursor)) {
       break;
-    else
-      sg_sem_acquire (rank->progress);
+    } else {
+      rank->is_idle = TRUE;
+      give_up_control (rank);
+      sg_sem_acquire (rank->lent);
+    }
   }
   if (simulation->fault != NULL)
     tutti_simgrid_stop_others ();
   simulation->n_ended++;
   simulation->end = simgrid_get_clock ();
+  give_up_control (rank);
 }
 
 static gboolean
@@ -313,7 +348,7 @@ declare_messages (ActiveRank *rank, GError **error)
                            "operations; use fewer ranks or bytes, or larger loops",
                            MAX_OPS / 1000000);
     if (op->kind == TUTTI_OP_SEND) {
-      const TuttiReferenceMessage message = message_of ((Posting){ rank, op });
+      const TuttiReferenceMessage message = message_of ((Posting){ rank, op, 0 });
       if (!tutti_reference_network_declare (&simulation->network, &message, error))
         return FALSE;
     }
@@ -342,9 +377,13 @@ tutti_reference_run (const TuttiCluster *cluster, TuttiNetworkModel model, const
   g_autofree ActiveRank *ranks = g_new (ActiveRank, tasks->len);
   for (guint i = 0; i < tasks->len; i++) {
     const TuttiReferenceTask task = g_array_index (tasks, TuttiReferenceTask, i);
-    ranks[i] =
-        (ActiveRank){ &simulation, task, task.devices[tutti_schedule_call (task.schedule)->rank],
-                      tutti_cursor_new (task.schedule), sg_sem_init (0) };
+    ranks[i] = (ActiveRank){ &simulation,
+                             task,
+                             task.devices[tutti_schedule_call (task.schedule)->rank],
+                             tutti_cursor_new (task.schedule),
+                             tutti_order_next (),
+                             sg_sem_init (0),
+                             .returned = sg_sem_init (0) };
     if (!add_processor (&ranks[i], error) || !declare_messages (&ranks[i], error))
       return FALSE;
   }

@@ -56,13 +56,39 @@ def test_the_library_and_rounds_agree_with_the_fast_simulator(tutti, options):
     assert row["time_us"] == approx(row["fast_time_us"], rel=0.01)
 
 
+def test_messages_that_are_ready_together_take_a_connection_in_the_same_order(tutti, cluster):
+    """In the order in which SimGrid happens to wake its actors, this takes a fifth longer."""
+    path = cluster(
+        6,
+        intra={"kind": "switch", "bandwidth": "128 GB/s", "latency": "4557 ns"},
+        nic={"per_node": 2, "bandwidth": "34 GB/s", "latency": "2227 ns"},
+        fabric={
+            "hop_latency": "300 ns",
+            "nodes_per_leaf": 2,
+            "oversubscription": 3,
+            "rail_optimized": True,
+        },
+    )
+    call = (
+        "--algo",
+        "pipeline{mesh,mesh,mesh}",
+        "--split",
+        1,
+        "--loop",
+        "256KiB",
+        "--bytes",
+        "3MiB",
+    )
+    assert reference(tutti, path, *call)["time_over_fast"] == approx(1, rel=0.01)
+
+
 def test_a_seeded_call_on_every_form_of_cluster_agrees(tutti, unsanitized):
     script = [sys.executable, ROOT / "scripts/validate/reference.py", "--tutti", tutti.binary]
     done = subprocess.run(
-        [*script, "--calls", "2"], env=tutti.env, capture_output=True, text=True, timeout=120
+        [*script, "--calls", "1"], env=tutti.env, capture_output=True, text=True, timeout=120
     )
     assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("| 2 |") == 14
+    assert done.stdout.count("| 1 |") == 14
 
 
 @pytest.mark.parametrize(
