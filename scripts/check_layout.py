@@ -28,7 +28,7 @@ LAYERS = {
 # Each subfolder may use those before it. "." is the top level of the folder itself.
 SUBFOLDERS = {
     "base": "core text",
-    "topologies": "cluster network groups presets description generate import",
+    "topologies": "cluster network faults groups presets description generate import",
     "algos": "call schedule checker cost channels templates recipe executors alltoall synth"
     " registry vendor rounds msccl plugin select packing job export",
     "sim": ". simgrid fold explain core predict reference tune calibrate kernels workload"
@@ -46,7 +46,9 @@ SUBFOLDERS = {
 }
 
 # Only these read the fabric's geometry. All others ask topologies/network.
-GEOMETRY_READERS = ("topologies/cluster/", "topologies/network/", "topologies/description/")
+GEOMETRY_READERS = tuple(
+    f"topologies/{name}/" for name in ("cluster", "network", "faults", "description")
+)
 
 # docs/glossary.md gives the field's word for each.
 METAPHORS = """

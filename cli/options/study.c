@@ -270,6 +270,14 @@ note_unused_split (const TuttiStudy *study)
                 names);
 }
 
+static void
+note_unused_rates (const cJSON *json)
+{
+  if (tutti_json_given (json, "fault_rates") != NULL && tutti_json_given (json, "draw") == NULL &&
+      tutti_json_given (json, "mended") == NULL)
+    tutti_note ("fault_rates act only in a draw; add --set draw=1, or use `tutti sweep --draws`");
+}
+
 TuttiStudy *
 tutti_study_new (const TuttiOptions *options, const TuttiStudyRules *rules, GError **error)
 {
@@ -295,6 +303,8 @@ tutti_study_new (const TuttiOptions *options, const TuttiStudyRules *rules, GErr
     tutti_study_case (study, i)->choice = asked;
   if (planned && !tutti_study_follow_plan (study, rules->quiet, error))
     return NULL;
+  if (!rules->quiet)
+    note_unused_rates (study->cluster->json);
   if (options->split != NULL && !rules->quiet)
     note_unused_split (study);
   if (planned && !rules->quiet)

@@ -204,7 +204,9 @@ function addReport(main, data) {
   if (good.length < rows.length) {
     add(main, "p", "", `${rows.length - good.length} of ${rows.length} points failed; see the table.`);
   }
-  if (data.calls) addLayouts(addCards(main), rows, data.passes);
+  const measure = good.length > 0 && measureOfTrials(good[0]);
+  if (measure) addTrials(addCards(main), good, data.axes, measure);
+  else if (data.calls) addLayouts(addCards(main), rows, data.passes);
   else if (!data.axes && "on_front" in rows[0]) addFront(addCards(main), rows);
   else if (!data.axes && "token_time_s" in rows[0]) addInstances(addCards(main), rows);
   else if (good.length > 0) addCurves(addCards(main), good, data.axes);
@@ -223,7 +225,8 @@ function addReport(main, data) {
 
   const cards = addCards(main, "Details");
   const has = (key) => rows.some((row) => key in row);
-  const fields = has("on_front") ? ["cluster", "devices", ...STEP_FIELDS]
+  const fields = measure ? Object.keys(good[0]).filter((key) => !/^(all_|approximations)/.test(key))
+    : has("on_front") ? ["cluster", "devices", ...STEP_FIELDS]
     : has("step_time_s") ? STEP_FIELDS : has("token_time_s") ? SERVING_FIELDS : CALL_FIELDS;
   addTable(cards, "Results", rows, [...data.axes ?? [], ...fields, "error"]);
   if (data.picture) {

@@ -18,6 +18,7 @@ EMBED (library_script, "chartjs/chart.min.js");
 EMBED (library_licence, "chartjs/LICENSE");
 EMBED (widgets_script, "widgets.js");
 EMBED (explorer_script, "explorer.js");
+EMBED (trials_script, "trials.js");
 EMBED (page_script, "page.js");
 
 /* Adds the command line of @words, up to the word @end if that is not NULL. */
@@ -146,8 +147,8 @@ write_page (cJSON *data, const char *path, GError **error)
   append_data (page, data);
   g_string_append_printf (page, "<script>\n/*\n%s*/\n%s</script>\n", library_licence,
                           library_script);
-  g_string_append_printf (page, "<script>\n%s%s%s</script>\n</html>\n", widgets_script,
-                          explorer_script, page_script);
+  g_string_append_printf (page, "<script>\n%s%s%s%s</script>\n</html>\n", widgets_script,
+                          explorer_script, trials_script, page_script);
   return tutti_file_replace (path, page->str, page->len, error);
 }
 

@@ -10,6 +10,7 @@ tutti_cluster_new (void)
   TuttiCluster *cluster = g_new0 (TuttiCluster, 1);
 
   cluster->attached = g_new0 (GData *, 1);
+  cluster->imperfections = g_ptr_array_new_with_free_func (g_free);
   return cluster;
 }
 
@@ -29,6 +30,7 @@ tutti_cluster_free (TuttiCluster *cluster)
   g_free (cluster->name);
   g_free (cluster->fabric.slots);
   g_clear_pointer (&cluster->faults, g_hash_table_unref);
+  g_ptr_array_unref (cluster->imperfections);
   cJSON_Delete (cluster->json);
   g_free (cluster);
 }

@@ -120,9 +120,10 @@ typedef struct {
   TuttiVendor vendor;
   TuttiCalibrated calibrated;
   TuttiUncertainty uncertainty;
-  GHashTable *faults; /* read through faults.h; NULL if no part is slow or has failed */
-  cJSON *json;        /* the description, with any overrides applied */
-  GData **attached;   /* what later layers work out from it, which is freed with it */
+  GHashTable *faults;       /* read through faults.h; NULL if no part is slow or has failed */
+  GPtrArray *imperfections; /* the names of all that could be mended, even if it has been */
+  cJSON *json;              /* the description, with any overrides applied */
+  GData **attached;         /* what later layers work out from it, which is freed with it */
 } TuttiCluster;
 
 /* Returns: a cluster with every field zero. */

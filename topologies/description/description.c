@@ -5,7 +5,8 @@
 #include "topologies/description/graph-form.h"
 #include "topologies/description/node-ranges.h"
 #include "topologies/description/quantities.h"
-#include "topologies/network/faults.h"
+#include "topologies/faults/draw.h"
+#include "topologies/faults/faults.h"
 #include "topologies/network/torus.h"
 
 #define MAX_OVERSUBSCRIPTION 1e6
@@ -205,16 +206,17 @@ refuse_keys (TuttiReader *reader, const char *const *keys, const char *why)
 }
 
 static void
-read_scatter (TuttiReader *fabric, TuttiCluster *cluster)
+read_scatter (TuttiReader *top, TuttiReader *fabric, TuttiCluster *cluster)
 {
   const int64_t seed = tutti_field_integer (fabric, "scatter", 0, UINT32_MAX, -1);
 
-  if (seed < 0)
+  if (seed < 0 || tutti_imperfection_is_mended (top, cluster, "placement"))
     return;
 
+  const uint64_t hash = tutti_mix (0, tutti_draw_seed (top, seed));
   int *slots = cluster->fabric.slots = g_new0 (int, cluster->nodes);
   for (int node = 0; node < cluster->nodes; node++) {
-    const int other = (int) (tutti_mix (tutti_mix (0, seed), node) % (node + 1));
+    const int other = (int) (tutti_mix (hash, node) % (node + 1));
     slots[node] = slots[other];
     slots[other] = node;
   }
@@ -236,7 +238,7 @@ read_fabric (TuttiReader *top, TuttiCluster *cluster)
   const int kind = tutti_field_choice (fabric, "kind", kinds, CLOS);
 
   cluster->fabric.hop_latency = tutti_field_time (fabric, "hop_latency", 0);
-  read_scatter (fabric, cluster);
+  read_scatter (top, fabric, cluster);
   if (kind == CLOS) {
     refuse_keys (fabric, torus_keys, "belongs to the kind torus; change the kind, or drop the key");
     read_clos (fabric, cluster);

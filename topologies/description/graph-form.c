@@ -1,7 +1,7 @@
 #include "topologies/description/graph-form.h"
 
 #include "topologies/description/quantities.h"
-#include "topologies/network/faults.h"
+#include "topologies/faults/faults.h"
 #include "topologies/network/shortest.h"
 
 const char *const tutti_node_form_keys[] = {
@@ -231,7 +231,7 @@ tutti_graph_form_read (TuttiReader *top, TuttiCluster *cluster)
 
   const gboolean is_whole = read_links (reader, graph, n_devices) && given > 0;
   if (!is_whole || tutti_reader_has_fault (top)) {
-    tutti_field_json (top, "faults");
+    tutti_reader_allow_unknown (top);
     return;
   }
   check_paths (reader, "links", graph, "");

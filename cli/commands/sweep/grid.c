@@ -27,14 +27,18 @@ tutti_grid_new (const TuttiCommand *command)
 {
   TuttiGrid *grid = g_new (TuttiGrid, 1);
 
-  *grid = (TuttiGrid){ command, g_ptr_array_new_with_free_func (free_axis),
-                       g_ptr_array_new_with_free_func (g_free), 1 };
+  *grid = (TuttiGrid){ command,
+                       { .n_points = 1 },
+                       g_ptr_array_new_with_free_func (free_axis),
+                       g_ptr_array_new_with_free_func (g_free),
+                       1 };
   return grid;
 }
 
 void
 tutti_grid_free (TuttiGrid *grid)
 {
+  g_strfreev (grid->trials.imperfections);
   g_ptr_array_unref (grid->arguments);
   g_ptr_array_unref (grid->axes);
   g_free (grid);
@@ -272,6 +276,7 @@ tutti_grid_words (const TuttiGrid *grid, guint point)
                                 ? g_strdup_printf ("--%s=%s", axis->option, value)
                                 : g_strdup_printf ("--%s=%s=%s", axis->option, axis->key, value));
   }
+  tutti_trials_append (&grid->trials, point, words);
   for (guint i = 0; i < grid->arguments->len; i++)
     g_ptr_array_add (words, g_strdup (grid->arguments->pdata[i]));
   g_ptr_array_add (words, NULL);

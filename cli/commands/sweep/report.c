@@ -48,9 +48,10 @@ tutti_sweep_report (const TuttiGrid *grid, const TuttiJournal *journal, const Tu
 {
   g_autofree const char **axes = g_new0 (const char *, grid->axes->len + 1);
   const TuttiReport report = { .results = table, .axes = axes };
-  const int best = options->report != NULL && grid->command == &tutti_sim_command
-                       ? find_best (grid, journal)
-                       : -1;
+  const int best =
+      options->report != NULL && grid->command == &tutti_sim_command && grid->trials.n_points == 1
+          ? find_best (grid, journal)
+          : -1;
 
   for (guint i = 0, n = 0; i < grid->axes->len; i++) {
     const TuttiAxis *axis = grid->axes->pdata[i];

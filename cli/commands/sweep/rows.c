@@ -125,8 +125,8 @@ put (TuttiTable *table, const char *key, const char *heading, const cJSON *value
   }
 }
 
-static void
-put_field (TuttiTable *table, const char *key, const cJSON *value)
+void
+tutti_sweep_field (TuttiTable *table, const char *key, const cJSON *value)
 {
   size_t i = 0;
 
@@ -164,6 +164,18 @@ show_interval (TuttiTable *table, const cJSON *row)
     tutti_results_show_interval (table, (TuttiTimeInterval){ low / 1e6, high / 1e6 });
 }
 
+void
+tutti_sweep_axes (TuttiTable *table, const TuttiGrid *grid, guint point)
+{
+  for (guint i = 0; i < grid->axes->len; i++) {
+    const TuttiAxis *axis = grid->axes->pdata[i];
+    g_autoptr (cJSON) values = type_values (axis);
+    const cJSON *asked = asked_at (&(Column){ axis, values, FALSE }, point);
+    if (axis->values->len > 1)
+      put (table, axis->column, axis->column, asked, count_decimals (asked));
+  }
+}
+
 /* @row is NULL for a point that failed. */
 static void
 add_row (TuttiTable *table, const GArray *columns, guint point, const cJSON *row)
@@ -181,7 +193,7 @@ add_row (TuttiTable *table, const GArray *columns, guint point, const cJSON *row
         namesake = &g_array_index (columns, Column, i);
     g_autofree char *key = g_strconcat (field->string, namesake != NULL ? "_used" : "", NULL);
     if (namesake == NULL || namesake->is_changed)
-      put_field (table, key, field);
+      tutti_sweep_field (table, key, field);
     if (g_str_equal (key, "time_us"))
       show_interval (table, row);
   }

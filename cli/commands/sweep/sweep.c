@@ -12,7 +12,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { DEFAULT_TIMEOUT = 3600, N_OWN_OPTIONS = 3 };
+enum { DEFAULT_TIMEOUT = 3600, N_OWN_OPTIONS = 5 };
 
 static const TuttiCommand *const commands[] = { &tutti_sim_command,    &tutti_tune_command,
                                                 &tutti_verify_command, &tutti_capacity_command,
@@ -105,7 +105,7 @@ read_options (TuttiGrid *grid, const TuttiCommand *sweep, TuttiOptions *options,
   g_ptr_array_add (grid->arguments, g_strdup ("--"));
   for (char **word = options->arguments; *word != NULL; word++)
     g_ptr_array_add (grid->arguments, g_strdup (*word));
-  return tutti_grid_finish (grid, error);
+  return tutti_grid_finish (grid, error) && tutti_trials_add (grid, options, error);
 }
 
 static gboolean
@@ -151,18 +151,27 @@ merge (const TuttiGrid *grid, const TuttiShare *share, TuttiJournal *journal,
   if (share->n_parts > 1 && !tutti_journal_exchange (journal, error))
     return FALSE;
 
-  const Tally tally = tally_points (grid, journal);
+  Tally tally = tally_points (grid, journal);
   if (tally.missing > 0) {
     tutti_note ("part %d of %d is done; %s will be written with the last %u of %u points",
                 share->part + 1, share->n_parts, options->output, tally.missing, grid->n_points);
     return TRUE;
   }
 
-  g_autoptr (TuttiTable) table = tutti_sweep_table (grid, journal);
+  guint n_empty = 0;
+  const gboolean has_trials = grid->trials.n_points > 1;
+  g_autoptr (TuttiTable) table =
+      has_trials ? tutti_trials_table (grid, journal, &n_empty) : tutti_sweep_table (grid, journal);
   if (tally.refused < grid->n_points &&
       (!write_rows (table, options, error) ||
        !tutti_sweep_report (grid, journal, table, options, error)))
     return FALSE;
+  /* A draw whose faults stop the job is a result like any other. */
+  if (has_trials && n_empty + tally.failed == 0 && tally.refused > 0) {
+    tutti_note ("%u of %u points were refused, and count as stopped; the first: %s", tally.refused,
+                grid->n_points, tally.first_error);
+    tally = (Tally){ 0 };
+  }
   if (tally.refused == grid->n_points)
     g_set_error_literal (error, TUTTI_ERROR, TUTTI_ERROR_INPUT, tally.first_error);
   else if (tally.first_error != NULL)
@@ -232,6 +241,8 @@ const TuttiCommand tutti_sweep_command = {
     { "jobs", "N", "Points at once (default: one a core)", 'j' },
     { "part", "I/N", "Do one share of the points (default: from Slurm or mpirun)", 0 },
     { "timeout", "SECONDS", "Give up a point after this long (default 3600)", 0 },
+    { "draws", "N", "Give the median and the tail over N draws of the cluster's luck", 0 },
+    { "mend", NULL, "Rank the cluster's imperfections by what mending each would gain", 0 },
   },
   .run_unparsed = run_sweep,
 };

@@ -27,8 +27,18 @@ typedef struct {
   guint stride;           /* points from one value to the next */
 } TuttiAxis;
 
+/* Under --draws or --mend, each combination of the axes becomes several points in a row. The first
+ * has a perfect cluster. The draws of each scenario follow: the cluster as it is; with one
+ * imperfection mended, for each in turn; and with only one left, for each in turn. */
+typedef struct {
+  int n_draws;          /* 0 if nothing is drawn anew */
+  char **imperfections; /* those to mend; NULL without --mend */
+  guint n_points;       /* of one combination; 1 without those options */
+} TuttiTrials;
+
 typedef struct {
   const TuttiCommand *command;
+  TuttiTrials trials;
   GPtrArray *axes;      /* of TuttiAxis, in the order typed; the last changes fastest */
   GPtrArray *arguments; /* words that every point gets */
   guint n_points;
@@ -52,6 +62,18 @@ static inline guint
 tutti_axis_place (const TuttiAxis *axis, guint point)
 {
   return point / axis->stride % axis->values->len;
+}
+
+/* Reads --draws and --mend, and multiplies the points of the finished @grid. */
+gboolean tutti_trials_add (TuttiGrid *grid, const TuttiOptions *options, GError **error);
+
+/* Appends the settings that make a combination's cluster that of @point. */
+void tutti_trials_append (const TuttiTrials *trials, guint point, GPtrArray *words);
+
+static inline guint
+tutti_trials_count_mended (const TuttiTrials *trials)
+{
+  return trials->imperfections != NULL ? g_strv_length (trials->imperfections) : 0;
 }
 
 /* Returns: (transfer full): by word of a point, the files that it names, as they are now. */
@@ -117,6 +139,16 @@ cJSON *tutti_sweep_rows (const TuttiJournal *journal, guint point);
 
 /* Returns: (transfer full): the rows of a complete @journal. */
 TuttiTable *tutti_sweep_table (const TuttiGrid *grid, const TuttiJournal *journal);
+
+/* Gives the newest row a field of the command's. */
+void tutti_sweep_field (TuttiTable *table, const char *key, const cJSON *value);
+
+/* Gives the newest row the values that the axes have at @point. */
+void tutti_sweep_axes (TuttiTable *table, const TuttiGrid *grid, guint point);
+
+/* Returns: (transfer full): what the trials of a complete @journal say of each combination.
+ * @n_empty counts the combinations in which no trial has a time. */
+TuttiTable *tutti_trials_table (const TuttiGrid *grid, const TuttiJournal *journal, guint *n_empty);
 
 /* Does nothing unless @options ask for a report. */
 gboolean tutti_sweep_report (const TuttiGrid *grid, const TuttiJournal *journal,

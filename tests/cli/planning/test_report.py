@@ -114,6 +114,8 @@ def test_reports_load_with_no_console_error(tutti, cluster, tmp_path):
         + ("--pp", 2, "--vpp", 2),
         "layouts": ("sweep", "capacity", "--model", "llama3-8b", "--tp", "1,2", "--seq-len", 64)
         + ("--global-batch", 4),
+        "draws": ("sweep", "--bytes", "1MB", "--draws", 4, "--mend")
+        + ("--set", "fault_rates.nic.slow=0.2"),
     }
     for kind, words in commands.items():
         tutti(*words, "--cluster", path, "--report", f"{kind}.html", status=int(kind == "sweep"))
@@ -123,12 +125,14 @@ def test_reports_load_with_no_console_error(tutti, cluster, tmp_path):
     tutti(*job, *offers, "--tp", 4, "--pp", 1, "--cp", 1, "--report", "front.html")
     seen = visit(tmp_path, [*commands, "serve", "front"])
 
+    assert {"The distribution over 4 draws", "What mending gains"} < set(seen["draws"]["headings"])
+    assert seen["draws"]["lines"][0] == ["mended nothing", [0, 25, 50, 75, 100]]
     assert "Throughput" in seen["serve"]["headings"]
     costs = [row["cost"] for row in data_of(tmp_path / "front.html")["output"]["results"]]
     assert seen["front"]["lines"][0] == ["dgx-h100", costs]
     for kind, page in seen.items():
         assert all(page["painted"]), kind
-        assert page["images"] == ([] if kind in ("layouts", "serve", "front") else [1000])
+        assert page["images"] == ([] if kind in ("layouts", "serve", "front", "draws") else [1000])
     for kind in ("sim", "tune", "capacity"):
         assert HOSTILE in seen[kind]["text"]
     for kind in ("sim", "tune", "sweep", "capacity"):

@@ -1,16 +1,17 @@
-#include "topologies/network/faults.h"
+#include "topologies/faults/faults.h"
 
 #include "base/core/arith.h"
+#include "topologies/faults/draw.h"
 #include "topologies/network/torus.h"
-
-#define MIN_FACTOR 1e-6
 
 /* One entry of the list, while it is read. */
 typedef struct {
-  TuttiReader *reader;
+  TuttiReader *top, *reader;
   TuttiCluster *cluster;
   const char *key;  /* the one that says what kind of part it is */
   GHashTable *seen; /* the parts that entries have named */
+  const cJSON *json;
+  gboolean is_drawn;
   double factor;
 } Entry;
 
@@ -26,11 +27,15 @@ id_set_new (void)
   return g_hash_table_new_full (hash_id, g_int64_equal, g_free, NULL);
 }
 
-static void
+/* What the list says of a part wins over a draw. Returns: whether the part is this entry's. */
+static gboolean
 claim (const Entry *entry, uint64_t id)
 {
-  if (!g_hash_table_add (entry->seen, g_memdup2 (&id, sizeof id)))
+  const gboolean is_new = g_hash_table_add (entry->seen, g_memdup2 (&id, sizeof id));
+
+  if (!is_new && !entry->is_drawn)
     tutti_reader_refuse (entry->reader, entry->key, "an earlier entry names this part too");
+  return is_new;
 }
 
 /* Slows one of the @width parts of @id. */
@@ -53,11 +58,13 @@ slow (const Entry *entry, uint64_t id, int width)
   fault->lost += 1 - entry->factor;
 }
 
-static void
+static gboolean
 slow_link (const Entry *entry, TuttiLinkPlace place)
 {
-  claim (entry, tutti_link_id (place));
+  if (!claim (entry, tutti_link_id (place)))
+    return FALSE;
   slow (entry, tutti_link_id (place), 1);
+  return TRUE;
 }
 
 /* Refuses the entry unless the cluster @has such parts. */
@@ -105,8 +112,8 @@ read_device (const Entry *entry)
       read_index (entry, entry->key,
                   names_node ? count_devices (entry, node) : tutti_cluster_size (entry->cluster));
 
-  claim (entry, device);
-  slow (entry, device, 1);
+  if (claim (entry, device))
+    slow (entry, device, 1);
 }
 
 static void
@@ -154,7 +161,8 @@ read_nic (const Entry *entry)
   TuttiLinkPlace place = { TUTTI_LINK_NIC, .unit = read_node (entry) };
   const TuttiNodeSpec node = tutti_node_spec (cluster, place.unit);
   place.part = read_index (entry, entry->key, node.nics);
-  claim (entry, tutti_link_id (place));
+  if (!claim (entry, tutti_link_id (place)))
+    return;
   /* The inverse of tutti_first_nic(). */
   place.part =
       (int) (((place.part + 1LL) * MAX (tutti_node_nic_links (node), 1) - 1) / MAX (node.nics, 1));
@@ -180,15 +188,17 @@ read_leaf (const Entry *entry)
                            .unit = read_run (entry, cluster->fabric.nodes_per_leaf) };
   if (cluster->fabric.rail_optimized)
     place.part = read_index (entry, "rail", tutti_most_nic_links (cluster));
+
+  const uint64_t whole = tutti_link_id (place);
   if (uplinks > 0) {
-    slow (entry, tutti_link_id (place), uplinks);
     place.peer = 1 + read_index (entry, "uplink", uplinks);
   } else if (tutti_field_json (entry->reader, "uplink") != NULL) {
     tutti_reader_refuse (entry->reader, "uplink",
                          "without fabric.ecmp a leaf's uplinks are one link; drop this key, and "
                          "give the share that is left as the factor");
   }
-  slow_link (entry, place);
+  if (slow_link (entry, place) && uplinks > 0)
+    slow (entry, whole, uplinks);
 }
 
 static void
@@ -261,7 +271,36 @@ read_factor (TuttiReader *reader)
     tutti_reader_refuse (reader, "factor", "a failed part has none; keep one of the two");
   if (!failed)
     tutti_reader_require (reader, "factor", "0.5");
-  return failed ? 0 : tutti_field_number (reader, "factor", MIN_FACTOR, 1, 1);
+  return failed ? 0 : tutti_field_number (reader, "factor", TUTTI_MIN_FACTOR, 1, 1);
+}
+
+static void
+append_word (GString *name, const cJSON *value, char before)
+{
+  if (cJSON_IsString (value))
+    g_string_append_printf (name, "%c%s", before, value->valuestring);
+  else
+    g_string_append_printf (name, "%c%d", before, value->valueint);
+}
+
+/* Returns: (transfer full): such as "node 1 nic 3" or "link d0-s1". */
+static char *
+name_part (const cJSON *entry)
+{
+  const cJSON *factor = tutti_json_member (entry, "factor");
+  const cJSON *failed = tutti_json_member (entry, "failed"), *member, *end;
+  GString *name = g_string_new (NULL);
+
+  cJSON_ArrayForEach (member, entry) {
+    if (member == factor || member == failed || member->string == NULL || cJSON_IsNull (member))
+      continue;
+    g_string_append_printf (name, " %s", member->string);
+    if (member->child == NULL)
+      append_word (name, member, ' ');
+    cJSON_ArrayForEach (end, member)
+      append_word (name, end, end == member->child ? ' ' : '-');
+  }
+  return g_strchug (g_string_free (name, FALSE));
 }
 
 static void
@@ -291,7 +330,12 @@ read_entry (Entry entry)
           : "name a device, mesh, port, pcie_uplink, nic, leaf, pod or torus, as in "
             "{\"node\": 1, \"nic\": 3, \"factor\": 0.5}";
 
+  g_autofree char *name = name_part (entry.json);
+  const guint n_seen = g_hash_table_size (entry.seen);
+
   entry.factor = read_factor (entry.reader);
+  if (tutti_imperfection_is_mended (entry.top, entry.cluster, name))
+    entry.factor = 1;
   for (size_t i = 0; i < G_N_ELEMENTS (kinds); i++) {
     if (tutti_field_json (entry.reader, kinds[i].key) == NULL)
       continue;
@@ -307,14 +351,53 @@ read_entry (Entry entry)
   }
   if (entry.key == NULL)
     tutti_reader_refuse (entry.reader, NULL, "%s", advice);
+  if (g_hash_table_size (entry.seen) == n_seen)
+    g_ptr_array_remove_index (entry.cluster->imperfections, entry.cluster->imperfections->len - 1);
+}
+
+/* @owner has the list. */
+static void
+read_list (TuttiReader *owner, Entry entry)
+{
+  const cJSON *list = tutti_field_json (owner, "faults");
+
+  entry.json = list != NULL ? list->child : NULL;
+  for (TuttiReader **reader = tutti_field_objects (owner, "faults");
+       *reader != NULL && entry.json != NULL && !tutti_reader_has_fault (owner); reader++) {
+    entry.reader = *reader;
+    read_entry (entry);
+    entry.json = entry.json->next;
+  }
+}
+
+/* The faults of single uplinks have already been summed into their leaves'. */
+static void
+read_hashing (TuttiReader *top, TuttiCluster *cluster)
+{
+  const gboolean hashes = cluster->graph != NULL
+                              ? !cluster->fabric.spreads
+                              : tutti_json_given (cluster->json, "fabric.ecmp") != NULL;
+
+  cluster->fabric.ecmp_seed = (uint32_t) tutti_draw_seed (top, cluster->fabric.ecmp_seed);
+  if (hashes && tutti_imperfection_is_mended (top, cluster, "hashing")) {
+    cluster->fabric.ecmp_uplinks = 0;
+    cluster->fabric.spreads = cluster->graph != NULL;
+  }
 }
 
 void
 tutti_faults_read (TuttiReader *top, TuttiCluster *cluster)
 {
   g_autoptr (GHashTable) seen = id_set_new ();
+  g_autoptr (cJSON) drawn = cJSON_CreateObject ();
+  Entry entry = { top, .cluster = cluster, .seen = seen };
 
-  for (TuttiReader **reader = tutti_field_objects (top, "faults");
-       *reader != NULL && !tutti_reader_has_fault (top); reader++)
-    read_entry ((Entry){ .reader = *reader, .cluster = cluster, .seen = seen });
+  read_list (top, entry);
+  cJSON_AddItemToObject (drawn, "faults", tutti_draw_faults (top, cluster));
+
+  g_autoptr (TuttiReader) of_draw = tutti_reader_new (drawn);
+  entry.is_drawn = TRUE;
+  read_list (of_draw, entry);
+  read_hashing (top, cluster);
+  tutti_mended_check (top, cluster);
 }

@@ -4,5 +4,5 @@
 #include "base/text/reader.h"
 #include "topologies/network/link.h"
 
-/* Reads the list `faults`, after all that it may name. */
+/* Reads the list `faults`, after all that it may name, and adds those of the draw. */
 void tutti_faults_read (TuttiReader *top, TuttiCluster *cluster);
