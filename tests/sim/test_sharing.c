@@ -95,7 +95,7 @@ traffic_between_nodes_shares_the_pcie_links (G_GNUC_UNUSED void **state)
 }
 
 typedef struct {
-  int from, to;
+  int from, to, n_streams;
   uint64_t bytes;
   double posted; /* both ends */
   TuttiRoute route;
@@ -103,7 +103,8 @@ typedef struct {
   Scenario *scenario;
 } Transfer;
 
-/* Returns: what @link can still give to each active transfer that has no rate yet. */
+/* Returns: what @link can still give to each stream of the active transfers that have no rate yet.
+ */
 static double
 fair_share (const Transfer *transfers, const gboolean *active, TuttiLink link)
 {
@@ -114,7 +115,7 @@ fair_share (const Transfer *transfers, const gboolean *active, TuttiLink link)
     for (int k = 0; active[i] && k < transfers[i].route.n_links; k++) {
       if (transfers[i].route.links[k].id == link.id) {
         spare -= transfers[i].rate;
-        n_open += transfers[i].rate == 0;
+        n_open += transfers[i].rate == 0 ? transfers[i].n_streams : 0;
       }
     }
   }
@@ -142,7 +143,7 @@ fill_rates (Transfer *transfers, const gboolean *active)
     }
     if (poorest == NULL)
       return;
-    poorest->rate = least;
+    poorest->rate = least * poorest->n_streams;
   }
 }
 
@@ -199,6 +200,7 @@ draw_transfers (const TuttiCluster *cluster, uint64_t seed, Transfer *transfers)
 
     *transfer = (Transfer){ .from = i % n,
                             .to = (i + distance) % n,
+                            .n_streams = seed % 2 ? 1 << (draw >> 40) % 7 : 1,
                             .bytes = draw & 1 ? MB : 1 + (draw >> 16) % MB,
                             .posted = (double) (draw >> 56 & 7) * 60 * US };
     transfer->left = (double) transfer->bytes;
@@ -230,7 +232,9 @@ simulate (uint64_t seed, TuttiWorldOptions options, Transfer *transfers)
 
   draw_transfers (cluster, seed, transfers);
   for (Transfer *t = transfers; t < transfers + N_TRANSFERS; t++) {
-    t->scenario = SCENARIO (cluster, TRANSFER (t->from, t->to, .bytes = t->bytes));
+    /* A lane that names no path of this pair is the nearest route. */
+    const TuttiLane lane = tutti_lane_with_streams (TUTTI_N_LANES, t->n_streams);
+    t->scenario = SCENARIO (cluster, TRANSFER (t->from, t->to, .bytes = t->bytes, .lane = lane));
     tutti_world_after (world, t->posted, post, t);
   }
   tutti_world_run (world, &outcome, &error);
