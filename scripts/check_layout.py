@@ -28,7 +28,7 @@ LAYERS = {
 # Each subfolder may use those before it. "." is the top level of the folder itself.
 SUBFOLDERS = {
     "base": "core text",
-    "topologies": "cluster network faults groups presets description generate import",
+    "topologies": "cluster network graphs faults groups presets description generate import",
     "algos": "call schedule checker cost channels templates recipe executors alltoall synth"
     " registry vendor rounds msccl plugin select packing job export",
     "sim": ". simgrid fold explain core predict reference tune calibrate kernels workload"

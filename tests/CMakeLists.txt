@@ -7,10 +7,10 @@ endif()
 # Inlining at link time would take longer than the tests gain. The command and the libraries have it.
 add_link_options(-fno-lto)
 
-# Each tests/LAYER/test_*.c is a cmocka program, linked with that layer and with the other .c
-# files of its folder.
+# Each test_*.c under tests/LAYER is a cmocka program, linked with that layer and with the other .c
+# files of that folder.
 function(tutti_layer_tests layer)
-  file(GLOB programs CONFIGURE_DEPENDS ${layer}/test_*.c)
+  file(GLOB_RECURSE programs CONFIGURE_DEPENDS ${layer}/test_*.c)
   file(GLOB helpers CONFIGURE_DEPENDS ${layer}/*.c)
   list(FILTER helpers EXCLUDE REGEX "/test_[^/]*$")
   set(libraries tutti_${layer} PkgConfig::CMOCKA)

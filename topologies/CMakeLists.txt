@@ -3,7 +3,7 @@ pkg_check_modules(YAML REQUIRED IMPORTED_TARGET GLOBAL yaml-0.1)
 pkg_check_modules(IGRAPH REQUIRED IMPORTED_TARGET GLOBAL igraph>=0.10)
 
 tutti_layer(topologies tutti_base PkgConfig::LIBXML2 PkgConfig::YAML PkgConfig::IGRAPH)
-# The run-time libraries never call network/max-flow.c, and so must not load igraph and its BLAS.
+# The run-time libraries never call graphs/max-flow.c, and so must not load igraph and its BLAS.
 target_link_options(tutti_topologies INTERFACE LINKER:--as-needed)
 
 # Builds in each FOLDER/NAME.json, as the text of NAME in tutti_KIND_names and tutti_KIND_texts.

@@ -303,7 +303,8 @@ tutti_bound (const TuttiJob *job)
       seconds = fmax (seconds, time_across (job, company, cuts[i]));
   if (may_be_loose (job)) {
     const TuttiGraphCut cut = tutti_graph_cut (job);
-    seconds = fmax (seconds, cut.kind != TUTTI_CUT_NONE ? cut.bytes / cut.bandwidth : 0);
+    seconds = fmax (
+        seconds, cut.kind != TUTTI_CUT_NONE && cut.bandwidth > 0 ? cut.bytes / cut.bandwidth : 0);
   }
   return seconds > 0 ? seconds + least_latency (job, company) : 0;
 }

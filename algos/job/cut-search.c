@@ -2,7 +2,7 @@
 
 #include "base/core/arith.h"
 #include "base/core/log.h"
-#include "topologies/network/max-flow.h"
+#include "topologies/graphs/max-flow.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "algos/job/lengths.h"
 
 #include "base/core/log.h"
-#include "topologies/network/max-flow.h"
+#include "topologies/graphs/max-flow.h"
 
 #include <math.h>
 #include <string.h>

@@ -44,7 +44,8 @@ tutti_synthesise (const TuttiJob *job, TuttiChoice *choice, TuttiLimits limits, 
 
   G_GNUC_UNUSED g_autoptr (GMutexLocker) locked = g_mutex_locker_new (&lock);
   const TuttiGraphCut cut = tutti_graph_cut (job);
-  const double optimum = cut.kind != TUTTI_CUT_NONE ? cut.bytes / cut.bandwidth : 0;
+  const double optimum =
+      cut.kind != TUTTI_CUT_NONE && cut.bandwidth > 0 ? cut.bytes / cut.bandwidth : 0;
   TuttiPacking *packing = packing_of (job);
   for (int number = 0, last_gain = 0; number <= last_gain + PATIENCE; number++) {
     if ((tried.forest = tutti_packing_forest (packing, number, error)) == NULL)

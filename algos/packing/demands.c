@@ -11,7 +11,8 @@ add_demands (TuttiPacking *packing, const TuttiTeam *team, const TuttiCall *call
 {
   const int device = team->devices[call->rank];
 
-  if (tutti_operator_has_root (call->op) && call->rank != call->root)
+  if ((tutti_operator_has_root (call->op) && call->rank != call->root) ||
+      packing->prices->shifts->onward[device] > 0)
     return;
   if (!tutti_operator_takes_paths (call->op)) {
     const TuttiBuffer listed = call->op == TUTTI_ALLGATHERV ? TUTTI_OUTPUT : TUTTI_INPUT;

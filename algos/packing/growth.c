@@ -25,13 +25,13 @@ typedef struct {
 } PathSearch;
 
 struct TuttiGrower {
-  TuttiPrices *prices;
+  TuttiLinkPrices *prices;
   PathSearch frontier, single;
   int *sizes; /* of the subtree of each device */
 };
 
 TuttiGrower *
-tutti_grower_new (TuttiPrices *prices)
+tutti_grower_new (TuttiLinkPrices *prices)
 {
   TuttiGrower *grower = g_new (TuttiGrower, 1);
 
@@ -95,14 +95,14 @@ settle_next (PathSearch *search, double limit)
 }
 
 static gboolean
-is_teammate (const TuttiPrices *prices, const PathSearch *search, int vertex)
+is_teammate (const TuttiLinkPrices *prices, const PathSearch *search, int vertex)
 {
   return vertex < prices->n_devices && prices->sibling_of[vertex] == search->sibling;
 }
 
 /* Only in a graph does data pass through another team's device, or leave a team's only domain. */
 static gboolean
-may_take (const TuttiPrices *prices, const PathSearch *search, const TuttiArc *arc)
+may_take (const TuttiLinkPrices *prices, const PathSearch *search, const TuttiArc *arc)
 {
   if (prices->cluster->graph != NULL)
     return TRUE;
@@ -114,7 +114,7 @@ may_take (const TuttiPrices *prices, const PathSearch *search, const TuttiArc *a
 
 /* Follows the arcs of @vertex, from a cost of @start. */
 static void
-expand (TuttiPrices *prices, PathSearch *search, int vertex, double start)
+expand (TuttiLinkPrices *prices, PathSearch *search, int vertex, double start)
 {
   const Label here = search->labels[vertex];
   const gboolean is_device = is_teammate (prices, search, vertex);
@@ -129,9 +129,10 @@ expand (TuttiPrices *prices, PathSearch *search, int vertex, double start)
       continue;
 
     const gboolean opens = is_device && !is_teammate (prices, search, arc->other);
+    const int orbit = tutti_prices_orbit (prices, arc->edge);
     const Label label = {
       start +
-          tutti_edge_price (prices, arc->edge, is_device && !opens ? prices->loads[arc->edge] : 0,
+          tutti_edge_price (prices, orbit, is_device && !opens ? prices->loads[orbit] : 0,
                             search->weight) +
           (opens ? search->per_path : 0),
       vertex,
@@ -149,7 +150,8 @@ expand (TuttiPrices *prices, PathSearch *search, int vertex, double start)
 }
 
 static void
-begin (TuttiPrices *prices, PathSearch *search, int device, int way, double weight, double per_path)
+begin (TuttiLinkPrices *prices, PathSearch *search, int device, int way, double weight,
+       double per_path)
 {
   *search = (PathSearch){
     search->labels, search->heap, search->number + 1, way, prices->sibling_of[device],
@@ -162,7 +164,7 @@ begin (TuttiPrices *prices, PathSearch *search, int device, int way, double weig
 
 /* Returns: the number of the path that @search found from the device @first to @last. */
 static int
-path_found (TuttiPrices *prices, const PathSearch *search, int first, int last)
+path_found (TuttiLinkPrices *prices, const PathSearch *search, int first, int last)
 {
   const int n_edges = search->labels[last].n_edges - search->labels[first].n_edges;
   int edges[TUTTI_MAX_GRAPH_HOPS];
@@ -173,13 +175,13 @@ path_found (TuttiPrices *prices, const PathSearch *search, int first, int last)
 }
 
 static int
-parent_of (const TuttiPrices *prices, const int *tree, gboolean is_in, int device)
+parent_of (const TuttiLinkPrices *prices, const int *tree, gboolean is_in, int device)
 {
-  return prices->paths.items[tree[device]].ends[is_in];
+  return tutti_path_other_end (prices, tree[device], !is_in, device);
 }
 
 int
-tutti_tree_depth (const TuttiPrices *prices, const int *tree, gboolean is_in, int device)
+tutti_tree_depth (const TuttiLinkPrices *prices, const int *tree, gboolean is_in, int device)
 {
   int depth = 0;
 
@@ -191,7 +193,7 @@ tutti_tree_depth (const TuttiPrices *prices, const int *tree, gboolean is_in, in
 /* Returns: what the levels above @parent add to each device below it; infinite if it does not lead
  * to the root. */
 static double
-price_of_parent (const TuttiPrices *prices, TuttiTreeGoal goal, const int *tree, int parent)
+price_of_parent (const TuttiLinkPrices *prices, TuttiTreeGoal goal, const int *tree, int parent)
 {
   int depth = 0;
 
@@ -214,9 +216,10 @@ resize_above (const TuttiGrower *grower, TuttiTreeGoal goal, const int *tree, in
 static void
 attach (TuttiGrower *grower, TuttiTreeGoal goal, int *tree, int device, int old)
 {
-  TuttiPrices *prices = grower->prices;
+  TuttiLinkPrices *prices = grower->prices;
   PathSearch *search = &grower->single;
-  const TuttiIntList *known = &prices->paths_at[!goal.is_in][device];
+  const TuttiIntList *known =
+      &prices->paths_at[!goal.is_in][tutti_shift_base (prices->shifts, device)];
   const double size = grower->sizes[device];
   double least = INFINITY;
   int best = -1, parent = -1;
@@ -228,7 +231,9 @@ attach (TuttiGrower *grower, TuttiTreeGoal goal, int *tree, int device, int old)
     if (path == NULL || (path->n_users == 0 && number != old))
       continue;
 
-    double cost = size * price_of_parent (prices, goal, tree, path->ends[goal.is_in]);
+    double cost =
+        size * price_of_parent (prices, goal, tree,
+                                tutti_path_other_end (prices, number, !goal.is_in, device));
     cost += path->n_users == 0 && path->n_edges > 1 ? prices->per_path : 0;
     if (cost < least && (cost += tutti_path_price (prices, number, goal.weight)) < least) {
       least = cost;
@@ -255,7 +260,7 @@ attach (TuttiGrower *grower, TuttiTreeGoal goal, int *tree, int device, int old)
 gboolean
 tutti_grow_tree (TuttiGrower *grower, TuttiTreeGoal goal, int *tree)
 {
-  TuttiPrices *prices = grower->prices;
+  TuttiLinkPrices *prices = grower->prices;
   PathSearch *frontier = &grower->frontier;
   gboolean spans = TRUE;
 
@@ -283,7 +288,7 @@ tutti_grow_tree (TuttiGrower *grower, TuttiTreeGoal goal, int *tree)
 void
 tutti_improve_tree (TuttiGrower *grower, TuttiTreeGoal goal, int *tree)
 {
-  TuttiPrices *prices = grower->prices;
+  TuttiLinkPrices *prices = grower->prices;
 
   for (int device = 0; device < prices->n_devices; device++)
     grower->sizes[device] = 1;
@@ -304,7 +309,7 @@ gboolean
 tutti_find_way (TuttiGrower *grower, int from, int to, double weight, gboolean relays,
                 TuttiIntList *paths)
 {
-  TuttiPrices *prices = grower->prices;
+  TuttiLinkPrices *prices = grower->prices;
   PathSearch *search = &grower->single;
   int vertex;
 

@@ -7,7 +7,7 @@
 typedef struct TuttiGrower TuttiGrower;
 
 /* Borrows @prices. */
-TuttiGrower *tutti_grower_new (TuttiPrices *prices);
+TuttiGrower *tutti_grower_new (TuttiLinkPrices *prices);
 void tutti_grower_free (TuttiGrower *grower);
 
 /* A tree is an array with, for each device, the number of the path to its parent, or else -1. Data
@@ -26,7 +26,7 @@ gboolean tutti_grow_tree (TuttiGrower *grower, TuttiTreeGoal goal, int *tree);
 void tutti_improve_tree (TuttiGrower *grower, TuttiTreeGoal goal, int *tree);
 
 /* Returns: how many levels lie above @device. */
-int tutti_tree_depth (const TuttiPrices *prices, const int *tree, gboolean is_in, int device);
+int tutti_tree_depth (const TuttiLinkPrices *prices, const int *tree, gboolean is_in, int device);
 
 /* Gives the @paths, last first, that make the cheapest way between two teammates. It is cut at
  * each teammate on it if @relays. Returns: FALSE if there is none. */

@@ -17,15 +17,16 @@ typedef struct {
 typedef struct {
   int demand, weight;
   TuttiIntList lists[2]; /* [1] is the one that data is reduced along */
-} TuttiShare;
+} TuttiTreeShare;
 
 struct TuttiPacking {
   TuttiOperator op;
   TuttiShape shape;
-  TuttiPrices *prices;
+  TuttiShiftDigits digits;
+  TuttiLinkPrices *prices;
   TuttiGrower *grower;
   TUTTI_LIST (TuttiDemand) demands;
-  TUTTI_LIST (TuttiShare) shares; /* in the order of their demands */
+  TUTTI_LIST (TuttiTreeShare) shares; /* in the order of their demands */
   TuttiIntList spare;
   const TuttiForest *forests[TUTTI_MAX_FORESTS];
   double work[TUTTI_MAX_FORESTS]; /* until each was made */

@@ -4,6 +4,7 @@
 #include "algos/packing/packing-private.h"
 #include "base/core/arith.h"
 #include "base/core/error.h"
+#include "topologies/network/cluster-graph.h"
 
 #include <math.h>
 
@@ -13,24 +14,36 @@
 #define PER_PATH 0.3
 #define PER_LEVEL_IF_FEWEST 1e4
 /* Against the links' own costs. Fewer paths on a link are quicker to run and to simulate. */
-#define PER_MEETING 0.3
+#define PER_CONTENTION 0.3
 
 /* Arcs that all searches may visit, a few seconds' worth; and edges that all trees may have. */
 #define WORK_BUDGET 4e8
 #define EDGE_BUDGET 1e5
+/* The first two forests take about this many times the first pass, and may take this much. */
+#define FIRST_PASSES 24
+#define MAX_WORK 3e9
 
 /* The squarings of each pass. */
 static const int first_passes[] = { 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 0 };
 static const int later_passes[] = { 4, 5, 5, 6, 6, 7, 7, 0 };
 static const int fewest_passes[] = { 1, 2, 3, 4, 0 };
 
+TuttiShiftDigits
+tutti_packing_digits (const TuttiCluster *cluster, TuttiShape shape, TuttiOperator op)
+{
+  return tutti_operator_is_symmetric (op) && shape.size == tutti_cluster_size (cluster)
+             ? tutti_shift_digits_find (tutti_cluster_graph (cluster))
+             : (TuttiShiftDigits){ 0 };
+}
+
 TuttiPacking *
 tutti_packing_new (const TuttiCluster *cluster, TuttiShape shape, const TuttiCalls *calls)
 {
+  const TuttiOperator op = tutti_calls_get (calls, 0).op;
   TuttiPacking *packing = g_new (TuttiPacking, 1);
 
-  *packing = (TuttiPacking){ tutti_calls_get (calls, 0).op, shape,
-                             .prices = tutti_prices_new (cluster, shape) };
+  *packing = (TuttiPacking){ op, shape, .digits = tutti_packing_digits (cluster, shape, op) };
+  packing->prices = tutti_prices_new (cluster, shape, &packing->digits);
   packing->grower = tutti_grower_new (packing->prices);
   tutti_packing_list_demands (packing, calls);
   return packing;
@@ -68,7 +81,7 @@ has_list (const TuttiPacking *packing, gboolean is_in)
 static double
 load_list (const TuttiPacking *packing, TuttiIntList list, gboolean is_in, double weight)
 {
-  TuttiPrices *prices = packing->prices;
+  TuttiLinkPrices *prices = packing->prices;
   const gboolean is_way = tutti_operator_takes_paths (packing->op);
   double cost = 0;
 
@@ -81,7 +94,7 @@ load_list (const TuttiPacking *packing, TuttiIntList list, gboolean is_in, doubl
 }
 
 static double
-load_share (const TuttiPacking *packing, const TuttiShare *share, double weight)
+load_share (const TuttiPacking *packing, const TuttiTreeShare *share, double weight)
 {
   return load_list (packing, share->lists[0], FALSE, weight) +
          load_list (packing, share->lists[1], TRUE, weight);
@@ -89,7 +102,7 @@ load_share (const TuttiPacking *packing, const TuttiShare *share, double weight)
 
 /* Gives a new @list, which is on the links. */
 static gboolean
-grow (TuttiPacking *packing, const TuttiShare *share, gboolean is_in, TuttiIntList *list)
+grow (TuttiPacking *packing, const TuttiTreeShare *share, gboolean is_in, TuttiIntList *list)
 {
   const TuttiDemand *demand = &packing->demands.items[share->demand];
   const TuttiTreeGoal goal = { demand->root, is_in, share->weight };
@@ -110,7 +123,7 @@ grow (TuttiPacking *packing, const TuttiShare *share, gboolean is_in, TuttiIntLi
 }
 
 static gboolean
-regrow (TuttiPacking *packing, TuttiShare *share, gboolean is_in)
+regrow (TuttiPacking *packing, TuttiTreeShare *share, gboolean is_in)
 {
   const TuttiDemand *demand = &packing->demands.items[share->demand];
   const TuttiIntList old = share->lists[is_in];
@@ -132,7 +145,7 @@ regrow (TuttiPacking *packing, TuttiShare *share, gboolean is_in)
 
 /* Returns: the change in cost. */
 static double
-reweigh (const TuttiPacking *packing, TuttiShare *share, int change)
+reweigh (const TuttiPacking *packing, TuttiTreeShare *share, int change)
 {
   const double cost = load_share (packing, share, -share->weight);
 
@@ -141,14 +154,14 @@ reweigh (const TuttiPacking *packing, TuttiShare *share, int change)
 }
 
 static void
-shift_weight (const TuttiPacking *packing, TuttiShare *a, TuttiShare *b, int least)
+shift_weight (const TuttiPacking *packing, TuttiTreeShare *a, TuttiTreeShare *b, int least)
 {
   for (int step = 4 * least; step >= least / 4 && step > 0; step /= 2) {
     for (int change = -step; change <= step; change += 2 * step) {
       if (a->weight + change < least || b->weight - change < least)
         continue;
 
-      TuttiShare *giver = change < 0 ? a : b, *taker = change < 0 ? b : a;
+      TuttiTreeShare *giver = change < 0 ? a : b, *taker = change < 0 ? b : a;
       const double saved = -reweigh (packing, giver, -step);
       if (reweigh (packing, taker, step) < saved)
         break;
@@ -167,7 +180,7 @@ draw (TuttiPacking *packing, size_t n)
 static void
 shift_weights (TuttiPacking *packing, int least)
 {
-  TuttiShare *shares = packing->shares.items;
+  TuttiTreeShare *shares = packing->shares.items;
 
   for (size_t first = 0, end = 0; first < packing->shares.length; first = end) {
     while (end < packing->shares.length && shares[end].demand == shares[first].demand)
@@ -180,7 +193,7 @@ shift_weights (TuttiPacking *packing, int least)
 static void
 set_prices (const TuttiPacking *packing, int squarings, gboolean wants_fewest)
 {
-  TuttiPrices *prices = packing->prices;
+  TuttiLinkPrices *prices = packing->prices;
   const gboolean takes_paths = tutti_operator_takes_paths (packing->op);
   const double edges_a_share =
       takes_paths ? 1 : (has_list (packing, 0) + has_list (packing, 1)) * (packing->shape.size - 1);
@@ -191,7 +204,7 @@ set_prices (const TuttiPacking *packing, int squarings, gboolean wants_fewest)
   if (congestion == 0) {
     double bandwidth = 0;
     for (int i = 0; i < prices->graph->n_edges; i++)
-      bandwidth += prices->graph->edges[i].link.bandwidth;
+      bandwidth += prices->bandwidths[i];
     congestion = weight * edges_a_share / bandwidth;
   }
 
@@ -200,9 +213,21 @@ set_prices (const TuttiPacking *packing, int squarings, gboolean wants_fewest)
   const double mean = (1 << squarings) * sum / (weight * edges_a_share);
   prices->per_edge = mean * (wants_fewest && takes_paths ? PER_LEVEL_IF_FEWEST : PER_EDGE);
   prices->per_level = mean * (wants_fewest ? PER_LEVEL_IF_FEWEST : PER_LEVEL);
-  prices->per_meeting =
-      takes_paths || wants_fewest ? 0 : PER_MEETING * (1 << squarings) * sum / squares;
+  prices->per_contention =
+      takes_paths || wants_fewest ? 0 : PER_CONTENTION * (1 << squarings) * sum / squares;
   prices->per_path = takes_paths ? 0 : mean * PER_PATH * weight / (double) packing->shares.length;
+}
+
+static gboolean
+check_work (const TuttiPacking *packing, size_t n_grown, GError **error)
+{
+  const double share_grown = (double) n_grown / (double) packing->shares.length;
+
+  return packing->prices->work / share_grown * FIRST_PASSES <= MAX_WORK ||
+         tutti_refuse (error,
+                       "synth would take many minutes, since this network has too little symmetry "
+                       "for its %d devices",
+                       packing->prices->n_devices);
 }
 
 /* @limit is the weight of an average share. */
@@ -220,13 +245,15 @@ run_passes (TuttiPacking *packing, const int *passes, int limit, GError **error)
       order[other] = i;
     }
     for (size_t i = 0; i < n_shares; i++) {
-      TuttiShare *share = &packing->shares.items[order[i]];
+      TuttiTreeShare *share = &packing->shares.items[order[i]];
       for (int is_in = 0; is_in < 2; is_in++)
         if (has_list (packing, is_in) && !regrow (packing, share, is_in))
           return tutti_refuse (error,
                                "synth finds no way between device %d and all of its group that "
                                "avoids failed links and other groups' devices",
                                packing->demands.items[share->demand].root);
+      if (squarings == fewest_passes && !check_work (packing, i + 1, error))
+        return FALSE;
     }
     shift_weights (packing, limit / 8);
   }
@@ -242,7 +269,7 @@ list_shares (TuttiPacking *packing)
   drop_shares (packing);
   for (size_t i = 0; i < packing->demands.length; i++)
     *tutti_list_push (packing->shares) =
-        (TuttiShare){ (int) i, .weight = (int) packing->demands.items[i].size };
+        (TuttiTreeShare){ (int) i, .weight = (int) packing->demands.items[i].size };
 }
 
 static TuttiIntList
@@ -257,14 +284,14 @@ static void
 split_shares (TuttiPacking *packing, int limit)
 {
   const size_t n_old = packing->shares.length;
-  g_autofree TuttiShare *old = g_memdup2 (packing->shares.items, n_old * sizeof *old);
+  g_autofree TuttiTreeShare *old = g_memdup2 (packing->shares.items, n_old * sizeof *old);
 
   packing->shares.length = 0;
-  for (TuttiShare *share = old; share < old + n_old; share++) {
+  for (TuttiTreeShare *share = old; share < old + n_old; share++) {
     for (int n_parts = MAX ((share->weight + limit / 2) / limit, 1); n_parts > 1; n_parts--) {
-      const TuttiShare part = { share->demand,
-                                share->weight / n_parts,
-                                { copy_list (share->lists[0]), copy_list (share->lists[1]) } };
+      const TuttiTreeShare part = { share->demand,
+                                    share->weight / n_parts,
+                                    { copy_list (share->lists[0]), copy_list (share->lists[1]) } };
       reweigh (packing, share, -part.weight);
       load_share (packing, &part, part.weight);
       *tutti_list_push (packing->shares) = part;

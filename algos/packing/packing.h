@@ -6,6 +6,10 @@
 
 typedef struct TuttiPacking TuttiPacking;
 
+/* Returns: the shifts by which the trees of a few devices will serve all. */
+TuttiShiftDigits tutti_packing_digits (const TuttiCluster *cluster, TuttiShape shape,
+                                       TuttiOperator op);
+
 /* For all siblings of the resolved @shape, which make @calls. Borrows @cluster. */
 TuttiPacking *tutti_packing_new (const TuttiCluster *cluster, TuttiShape shape,
                                  const TuttiCalls *calls);

@@ -10,28 +10,28 @@
 
 /* Returns: how long @path takes on one stream that never gets more than its fair share. */
 static double
-longest_time (const TuttiPrices *prices, const TuttiPackedPath *path, const int *on_edges)
+longest_time (const TuttiLinkPrices *prices, const TuttiPackedPath *path, const int *on_edges)
 {
   double seconds = 0;
 
   for (int i = 0; i < path->n_edges; i++) {
-    const TuttiLink *link = &prices->graph->edges[path->edges[i]].link;
-    if (link->id != 0)
-      seconds = fmax (seconds, on_edges[path->edges[i]] / link->bandwidth);
+    const int orbit = tutti_prices_orbit (prices, path->edges[i]);
+    if (prices->bandwidths[orbit] > 0)
+      seconds = fmax (seconds, on_edges[orbit] / prices->bandwidths[orbit]);
   }
   return seconds * path->load;
 }
 
 static void
-add_stream (const TuttiPackedPath *path, int *on_edges)
+add_stream (const TuttiLinkPrices *prices, const TuttiPackedPath *path, int *on_edges)
 {
   for (int i = 0; i < path->n_edges; i++)
-    on_edges[path->edges[i]]++;
+    on_edges[tutti_prices_orbit (prices, path->edges[i])]++;
 }
 
 /* In each round, the paths that are nearly the slowest get another stream. */
 int *
-tutti_count_streams (const TuttiPrices *prices)
+tutti_count_streams (const TuttiLinkPrices *prices)
 {
   const size_t n_paths = prices->paths.length;
   const TuttiPackedPath *paths = prices->paths.items;
@@ -44,7 +44,7 @@ tutti_count_streams (const TuttiPrices *prices)
 
   for (size_t i = 0; i < n_paths; i++)
     if ((streams[i] = paths[i].n_users > 0))
-      add_stream (&paths[i], on_edges);
+      add_stream (prices, &paths[i], on_edges);
   for (gboolean has_grown = TRUE; has_grown && least > enough;) {
     double longest = 0;
     for (size_t i = 0; i < n_paths; i++)
@@ -59,7 +59,7 @@ tutti_count_streams (const TuttiPrices *prices)
     for (size_t i = 0; i < n_paths; i++) {
       if (seconds[i] > fmax (enough, longest / GOOD_ENOUGH) && streams[i] < TUTTI_MAX_STREAMS) {
         streams[i]++;
-        add_stream (&paths[i], on_edges);
+        add_stream (prices, &paths[i], on_edges);
         has_grown = TRUE;
       }
     }

@@ -6,4 +6,4 @@
 #include "algos/packing/prices.h"
 
 /* Returns: (transfer full): the number of streams of each path, at its present load. */
-int *tutti_count_streams (const TuttiPrices *prices);
+int *tutti_count_streams (const TuttiLinkPrices *prices);

@@ -9,6 +9,8 @@
 typedef struct TuttiAlgorithm TuttiAlgorithm;
 typedef struct TuttiTemplate TuttiTemplate;
 
+#define TUTTI_MAX_RANK_DIGITS 12
+
 typedef struct {
   int radix;
   TuttiSymmetryKind symmetry_kind;
@@ -16,10 +18,12 @@ typedef struct {
 
 typedef struct TuttiSymmetry {
   int n_digits; /* of a rank's number, least significant first; 0 if ranks have no pattern */
-  TuttiDigit digits[TUTTI_MAX_LEVELS + 1];
+  TuttiDigit digits[TUTTI_MAX_RANK_DIGITS];
+  gboolean is_of_graph;     /* the cluster is a graph, whose links these shifts keep too */
   int tree_root;            /* its value of the thinnable digit */
   gboolean inexact;         /* ranks are alike only in a reduced schedule with mean slices */
   gboolean loops_repeat;    /* all but the last are alike */
+  int filling_loops;        /* but this many first ones, which fill a pipeline, may do less */
   double loop_ops;          /* the work of such a loop, if the first is not typical; else 0 */
   gboolean ports_are_alike; /* a reduced schedule can sample the ports of a switch */
   gboolean paths_are_alike; /* or a library's paths through it */

@@ -3,6 +3,7 @@
 #include "base/core/arith.h"
 #include "base/core/error.h"
 #include "topologies/network/cluster-graph.h"
+#include "topologies/network/shortest.h"
 
 #include <math.h>
 
@@ -35,19 +36,28 @@ hash_links (const TuttiCluster *cluster, const TuttiForestEdge *edge, TuttiLane 
   return hash;
 }
 
-TuttiLane
-tutti_forest_lane (const TuttiForestEdge *edge, const TuttiCluster *cluster)
+/* Where a graph has several shortest paths, a shift may change the one that it chooses. */
+static gboolean
+has_one_route (const TuttiCluster *cluster, const TuttiForestEdge *edge)
 {
-  int path[TUTTI_MAX_GRAPH_HOPS];
+  return cluster->graph == NULL || tutti_shortest_is_unique (cluster, edge->from, edge->to);
+}
+
+TuttiLane
+tutti_forest_lane (const TuttiForest *forest, int number, const TuttiCluster *cluster)
+{
+  const TuttiForestEdge *edge = tutti_forest_edge (forest, number);
+  int path[TUTTI_MAX_GRAPH_HOPS], first[TUTTI_MAX_GRAPH_HOPS];
 
   tutti_forest_path (edge, cluster, path);
+  tutti_forest_path (tutti_forest_edge (forest, number % tutti_forest_count_unshifted (forest)),
+                     cluster, first);
 
-  const TuttiLane named = tutti_lane_of_path (cluster, path, edge->n_via + 1);
+  const TuttiLane named = tutti_lane_of_path (cluster, path, first, edge->n_via + 1);
   const uint64_t links = hash_links (cluster, edge, named);
   for (TuttiLane lane = TUTTI_LANE_NEAREST; lane <= TUTTI_LANE_BRIDGE && edge->n_streams == 1;
        lane++)
-    if (tutti_route_ways (cluster, edge->from, edge->to, lane) == 1 &&
-        hash_links (cluster, edge, lane) == links)
+    if (has_one_route (cluster, edge) && hash_links (cluster, edge, lane) == links)
       return lane;
   return tutti_lane_with_streams (named, edge->n_streams);
 }

@@ -1,7 +1,7 @@
 #include "algos/synth/forest-file.h"
 
 #include "base/core/error.h"
-#include "topologies/network/graph.h"
+#include "topologies/network/cluster-graph.h"
 
 static void
 write_list (cJSON *tree, const char *key, TuttiEdgeList list)
@@ -25,16 +25,29 @@ write_edge (const TuttiForestEdge *edge)
 static void
 write_streams (cJSON *json, const TuttiForest *forest)
 {
-  g_autofree int *streams = g_new0 (int, forest->edges->len + 1);
+  const int n_edges = tutti_forest_count_unshifted (forest);
+  g_autofree int *streams = g_new0 (int, n_edges + 1);
   int most = 1;
 
-  for (guint i = 0; i < forest->edges->len; i++) {
-    streams[i] = tutti_forest_edge (forest, (int) i)->n_streams;
+  for (int i = 0; i < n_edges; i++) {
+    streams[i] = tutti_forest_edge (forest, i)->n_streams;
     most = MAX (most, streams[i]);
   }
   if (most > 1)
-    cJSON_AddItemToObject (json, "streams",
-                           cJSON_CreateIntArray (streams, (int) forest->edges->len));
+    cJSON_AddItemToObject (json, "streams", cJSON_CreateIntArray (streams, n_edges));
+}
+
+static void
+write_shifts (cJSON *json, const TuttiShiftDigits *digits)
+{
+  cJSON *list = digits->length > 0 ? cJSON_AddArrayToObject (json, "shifts") : NULL;
+
+  for (int i = 0; i < digits->length; i++) {
+    cJSON *object = cJSON_CreateObject ();
+    cJSON_AddNumberToObject (object, "stride", digits->items[i].stride);
+    cJSON_AddNumberToObject (object, "radix", digits->items[i].radix);
+    cJSON_AddItemToArray (list, object);
+  }
 }
 
 cJSON *
@@ -45,16 +58,20 @@ tutti_forest_write (const TuttiForest *forest)
 
   cJSON_AddStringToObject (json, "group", group);
   cJSON_AddStringToObject (json, "op", tutti_operator_names[forest->op]);
+  write_shifts (json, &forest->digits);
 
   cJSON *edges = cJSON_AddArrayToObject (json, "edges");
-  for (guint i = 0; i < forest->edges->len; i++)
-    cJSON_AddItemToArray (edges, write_edge (tutti_forest_edge (forest, (int) i)));
+  for (int i = 0; i < tutti_forest_count_unshifted (forest); i++)
+    cJSON_AddItemToArray (edges, write_edge (tutti_forest_edge (forest, i)));
 
   write_streams (json, forest);
 
   cJSON *trees = cJSON_AddArrayToObject (json, "trees");
   for (guint i = 0; i < forest->trees->len; i++) {
     const TuttiForestTree *tree = tutti_forest_tree (forest, i);
+    if (tree->shift > 0)
+      continue;
+
     cJSON *object = cJSON_CreateObject ();
     cJSON_AddNumberToObject (object, "root", tree->root);
     cJSON_AddNumberToObject (object, "weight", tree->weight);
@@ -134,8 +151,8 @@ static TuttiEdgeList
 read_list (TuttiReader *tree, const char *key, const TuttiForest *forest)
 {
   int items[TUTTI_MAX_FOREST_DEVICES];
-  const int length = tutti_field_integers (tree, key, 0, (int) forest->edges->len - 1, items,
-                                           G_N_ELEMENTS (items));
+  const int length = tutti_field_integers (
+      tree, key, 0, (int) forest->edges->len * forest->n_shifts - 1, items, G_N_ELEMENTS (items));
 
   return (TuttiEdgeList){ g_memdup2 (items, length * sizeof *items), length };
 }
@@ -151,6 +168,56 @@ read_tree (TuttiReader *reader, TuttiForest *forest)
   tree.in = read_list (reader, "in", forest);
   tree.out = read_list (reader, "out", forest);
   g_array_append_val (forest->trees, tree);
+}
+
+/* Returns: (transfer full): NULL after a fault, or if there are none. */
+static TuttiShifts *
+read_shifts (TuttiReader *reader, TuttiForest *forest, const TuttiCluster *cluster)
+{
+  TuttiShiftDigits *digits = &forest->digits;
+  TuttiReader **each = tutti_field_objects (reader, "shifts");
+
+  for (; *each != NULL && digits->length < TUTTI_MAX_SHIFT_DIGITS; each++) {
+    TuttiShiftDigit *digit = &digits->items[digits->length++];
+    digit->stride = (int) tutti_field_integer (*each, "stride", 1, forest->n_devices, 1);
+    digit->radix = (int) tutti_field_integer (*each, tutti_reader_require (*each, "radix", "2"), 2,
+                                              forest->n_devices, 2);
+  }
+  if (digits->length == 0 || tutti_reader_has_fault (reader))
+    return NULL;
+
+  TuttiShifts *shifts =
+      tutti_operator_is_symmetric (forest->op) && forest->shape.size == forest->n_devices
+          ? tutti_shifts_new (tutti_cluster_graph (cluster), digits)
+          : NULL;
+  if (shifts == NULL)
+    tutti_reader_refuse (reader, "shifts",
+                         "they are no symmetry of this call on the plan's cluster; tune it again");
+  else
+    forest->n_shifts = shifts->n_shifts;
+  return shifts;
+}
+
+static void
+repeat (TuttiReader *reader, TuttiForest *forest, const TuttiShifts *shifts)
+{
+  uint64_t size = 0;
+
+  for (guint i = 0; i < forest->edges->len; i++) {
+    const TuttiForestEdge *edge = tutti_forest_edge (forest, (int) i);
+    size += 1 + edge->n_via;
+    for (int j = 0; j < edge->n_via; j++)
+      if (tutti_graph_find_vertex (shifts->graph, edge->via[j]) < 0)
+        tutti_reader_refuse (reader, "edges", "item %u passes '%s', which the cluster lacks", i,
+                             edge->via[j]);
+  }
+  for (guint i = 0; i < forest->trees->len; i++)
+    size +=
+        1 + tutti_forest_tree (forest, i)->in.length + tutti_forest_tree (forest, i)->out.length;
+  if (size * shifts->n_shifts > TUTTI_MAX_TREE_EDGES)
+    tutti_reader_refuse (reader, "shifts", "they make more than %d edges", TUTTI_MAX_TREE_EDGES);
+  if (!tutti_reader_has_fault (reader))
+    tutti_forest_repeat (forest, shifts);
 }
 
 const TuttiForest *
@@ -170,10 +237,13 @@ tutti_forest_read (TuttiReader *reader, const TuttiCluster *cluster)
                          TUTTI_MAX_FOREST_DEVICES);
 
   g_autoptr (TuttiForest) forest = tutti_forest_new (op, shape, tutti_cluster_size (cluster));
+  g_autoptr (TuttiShifts) shifts = read_shifts (reader, forest, cluster);
   read_edges (reader, forest);
   read_streams (reader, forest);
   for (TuttiReader **each = tutti_field_objects (reader, "trees"); *each != NULL; each++)
     read_tree (*each, forest);
+  if (shifts != NULL)
+    repeat (reader, forest, shifts);
   if (tutti_reader_has_fault (reader))
     return NULL;
 

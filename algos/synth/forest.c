@@ -25,9 +25,12 @@ tutti_forest_new (TuttiOperator op, TuttiShape shape, int n_devices)
 {
   TuttiForest *forest = g_new (TuttiForest, 1);
 
-  *forest =
-      (TuttiForest){ op, shape, n_devices, g_array_new (FALSE, FALSE, sizeof (TuttiForestEdge)),
-                     .trees = g_array_new (FALSE, FALSE, sizeof (TuttiForestTree)) };
+  *forest = (TuttiForest){ op,
+                           shape,
+                           n_devices,
+                           g_array_new (FALSE, FALSE, sizeof (TuttiForestEdge)),
+                           .trees = g_array_new (FALSE, FALSE, sizeof (TuttiForestTree)),
+                           .n_shifts = 1 };
   g_array_set_clear_func (forest->edges, clear_edge);
   g_array_set_clear_func (forest->trees, clear_tree);
   return forest;
@@ -196,6 +199,7 @@ digest_of (const TuttiForest *forest)
   const int head[] = { forest->op, forest->shape.size, forest->shape.stride, forest->n_devices };
 
   add_to_digest (digest, head, 1, sizeof head);
+  add_to_digest (digest, forest->digits.items, forest->digits.length, sizeof (TuttiShiftDigit));
   for (guint i = 0; i < forest->edges->len; i++) {
     const TuttiForestEdge *edge = tutti_forest_edge (forest, (int) i);
     add_to_digest (digest, (int[]){ edge->from, edge->to, edge->n_streams }, 3, sizeof (int));

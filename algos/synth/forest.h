@@ -4,11 +4,14 @@
 #pragma once
 
 #include "algos/call/call.h"
+#include "topologies/graphs/shifts.h"
 #include "topologies/groups/team.h"
 #include "topologies/network/route.h"
 
 #define TUTTI_MAX_FOREST_DEVICES 1024
 #define TUTTI_MAX_TREE_WEIGHT (1 << 30)
+/* Of all trees together, once they are repeated. */
+#define TUTTI_MAX_TREE_EDGES (1 << 24)
 
 /* From one device to a teammate. The vertices between them only pass the data on. */
 typedef struct {
@@ -29,6 +32,7 @@ typedef struct {
 typedef struct {
   int root, weight;
   TuttiEdgeList in, out;
+  int shift; /* that made it from a first tree */
   /* Set by tutti_forest_finish(). */
   int sibling, receiver;  /* the receiver is -1 unless @out is a path */
   uint64_t before, total; /* the weights of its block's earlier trees, and of all of them */
@@ -39,6 +43,8 @@ typedef struct TuttiForest {
   TuttiShape shape; /* resolved */
   int n_devices;
   GArray *edges, *trees; /* of those types; they own their lists */
+  TuttiShiftDigits digits;
+  int n_shifts;
   /* Set by tutti_forest_finish(). */
   int in_depth, out_depth;
   uint64_t n_tree_edges;
@@ -55,6 +61,13 @@ static inline TuttiForestTree *
 tutti_forest_tree (const TuttiForest *forest, guint index)
 {
   return &g_array_index (forest->trees, TuttiForestTree, index);
+}
+
+/* Returns: the count of the first edges, of which all later ones are shifts. */
+static inline int
+tutti_forest_count_unshifted (const TuttiForest *forest)
+{
+  return (int) forest->edges->len / forest->n_shifts;
 }
 
 static inline int
@@ -79,10 +92,26 @@ tutti_operator_sends_out (TuttiOperator op)
   return op == TUTTI_ALLREDUCE || !tutti_operator_reduces (op);
 }
 
+/* Whether all ranks of @op do alike. */
+static inline gboolean
+tutti_operator_is_symmetric (TuttiOperator op)
+{
+  return op == TUTTI_ALLREDUCE || op == TUTTI_ALLGATHER || op == TUTTI_REDUCESCATTER ||
+         op == TUTTI_ALLTOALL;
+}
+
 /* To make a forest, append its edges and trees, and then finish it. */
 TuttiForest *tutti_forest_new (TuttiOperator op, TuttiShape shape, int n_devices);
 void tutti_forest_free (TuttiForest *forest);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiForest, tutti_forest_free)
+
+/* Appends all edges and trees again for each further one of @shifts, which are those of the
+ * forest's digits. The first trees may already name such edges. The graph must have the edges'
+ * vertices. */
+void tutti_forest_repeat (TuttiForest *forest, const TuttiShifts *shifts);
+
+/* Returns: whether the shifts of @forest, which fits @cluster, change nothing there. */
+gboolean tutti_forest_keeps_symmetry (const TuttiForest *forest, const TuttiCluster *cluster);
 
 /* Takes over @forest, and refuses it unless its trees bring every block to where it belongs.
  * Returns: (transfer none): the one forest with these contents, which lasts as long as the process,
@@ -102,6 +131,6 @@ gboolean tutti_forest_fits (const TuttiForest *forest, const TuttiTeam *team, co
  * Returns: FALSE if @cluster lacks one. */
 gboolean tutti_forest_path (const TuttiForestEdge *edge, const TuttiCluster *cluster, int *path);
 
-/* Returns: the lane of @edge's path, which @cluster has. It is a named one only if it
- * must be. */
-TuttiLane tutti_forest_lane (const TuttiForestEdge *edge, const TuttiCluster *cluster);
+/* Returns: the lane of the edge @number, whose path @cluster has. It is a named one only if it must
+ * be, and shifts do not change it. */
+TuttiLane tutti_forest_lane (const TuttiForest *forest, int number, const TuttiCluster *cluster);

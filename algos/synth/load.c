@@ -103,6 +103,8 @@ add_up (const TuttiForest *forest, const TuttiCluster *cluster)
     load.shares_links |= tutti_forest_edge (forest, i)->n_via > 0;
   }
   find_ramp (&load, seconds, n_links);
+  load.is_symmetric = cluster->graph != NULL && forest->n_shifts > 1 &&
+                      tutti_forest_keeps_symmetry (forest, cluster);
   for (const DeviceLoad *device = devices; device < devices + forest->n_devices; device++) {
     load.n_messages = fmax (load.n_messages, device->n_messages);
     load.n_peers = fmax (load.n_peers, device->n_peers);

@@ -29,9 +29,8 @@ add_stripes (GArray *stripes, const TuttiRecipe *recipe, const TuttiCall *call, 
         tree->receiver != (buffer == TUTTI_INPUT ? there : here))
       continue;
 
-    const TuttiForestEdge *edge = tutti_forest_edge (forest, *tree->out.items);
     const TuttiSpan share = tutti_forest_share (tree, block.count, size);
-    stripe.peer.lane = tutti_forest_lane (edge, recipe->team->cluster);
+    stripe.peer.lane = tutti_forest_lane (forest, tree->out.items[0], recipe->team->cluster);
     stripe.piece = (TuttiPiece){ buffer, block.offset + share.start, share.count };
     g_array_append_vals (stripes, &stripe, share.count > 0);
     stripe.number += share.count > 0;

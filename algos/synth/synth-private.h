@@ -10,6 +10,7 @@ typedef struct {
   double ramp;    /* the loops that are lost while the pipeline fills and drains */
   double latency; /* of the slowest edge */
   int n_steps;
+  gboolean is_symmetric; /* the cluster is a graph, and has the shifts of the forest */
   gboolean shares_links; /* some edges pass through switches */
   /* Of the device with the most. */
   double n_messages, n_peers, reduced;

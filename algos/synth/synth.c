@@ -15,7 +15,9 @@
 /* More loops than hold this many pieces in all would be slow to write and to simulate. */
 #define PIECE_BUDGET 1e7
 
-enum { WINDOW = 4, MAX_CHOSEN_LOOPS = 1024, OPS_A_SHARED_MESSAGE = 10 };
+enum { WINDOW = 4, AFFORDABLE_LOOPS = 32, MAX_CHOSEN_LOOPS = 1024, OPS_A_SHARED_MESSAGE = 10 };
+/* From this many elements on, the pieces of an AllReduce are as good as equal. */
+enum { EVEN_PIECE = 256 };
 
 gboolean
 tutti_choice_is_synth (const TuttiChoice *choice)
@@ -28,9 +30,8 @@ tutti_recipe_names_paths (const TuttiRecipe *recipe)
 {
   const TuttiForest *forest = recipe->choice.forest;
 
-  for (guint i = 0; forest != NULL && i < forest->edges->len; i++)
-    if (tutti_lane_names_path (
-            tutti_forest_lane (tutti_forest_edge (forest, (int) i), recipe->team->cluster)))
+  for (int i = 0; forest != NULL && i < tutti_forest_count_unshifted (forest); i++)
+    if (tutti_lane_names_path (tutti_forest_lane (forest, i, recipe->team->cluster)))
       return TRUE;
   return FALSE;
 }
@@ -83,8 +84,8 @@ estimate (const TuttiRecipe *recipe, const TuttiCall *call)
 static uint64_t
 choose_loops (const TuttiRecipe *recipe, const TuttiCall *call)
 {
-  const double most =
-      MIN (MAX_CHOSEN_LOOPS, PIECE_BUDGET / (double) (recipe->choice.forest->n_tree_edges + 1));
+  const double most = CLAMP (PIECE_BUDGET / (double) (recipe->choice.forest->n_tree_edges + 1),
+                             AFFORDABLE_LOOPS, MAX_CHOSEN_LOOPS);
   double n_loops = 1;
 
   while (2 * n_loops <= most &&
@@ -148,7 +149,29 @@ start (const TuttiRecipe *recipe, const TuttiCall *call, TuttiWriter *writer)
     tutti_forest_start_trees (recipe, call, writer);
 }
 
-/* The first loops only fill the pipeline, so they do not tell what a loop costs to simulate. */
+static void
+add_digit (TuttiSymmetry *symmetry, int radix, TuttiSymmetryKind kind)
+{
+  if (radix > 1)
+    symmetry->digits[symmetry->n_digits++] = (TuttiDigit){ radix, kind };
+}
+
+static void
+add_shifts (const TuttiForest *forest, TuttiSymmetry *symmetry)
+{
+  int span = 1;
+
+  for (int i = 0; i < forest->digits.length; i++) {
+    const TuttiShiftDigit digit = forest->digits.items[i];
+    add_digit (symmetry, digit.stride / span, TUTTI_ASYMMETRIC);
+    add_digit (symmetry, digit.radix, TUTTI_SHIFT_SYMMETRIC);
+    span = digit.stride * digit.radix;
+  }
+  add_digit (symmetry, forest->n_devices / span, TUTTI_ASYMMETRIC);
+  symmetry->is_of_graph = TRUE;
+  symmetry->inexact = forest->op == TUTTI_ALLREDUCE;
+}
+
 static void
 find_symmetry (const TuttiRecipe *recipe, const TuttiCall *call, TuttiSymmetry *symmetry)
 {
@@ -156,8 +179,14 @@ find_symmetry (const TuttiRecipe *recipe, const TuttiCall *call, TuttiSymmetry *
   const TuttiForestLoad *load = recipe->state;
 
   symmetry->loops_repeat = !tutti_operator_hides_size (call->op);
+  symmetry->filling_loops = load->n_steps - 1;
   symmetry->loop_ops = load->n_messages * (load->shares_links ? OPS_A_SHARED_MESSAGE : 1) +
                        (double) forest->n_tree_edges / forest->n_devices;
+  /* Rounds take the network's own routes, which hashing makes uneven. */
+  if (load->is_symmetric && recipe->choice.engine != TUTTI_ENGINE_ROUNDS &&
+      (call->op != TUTTI_ALLREDUCE ||
+       recipe->length > EVEN_PIECE * recipe->n_loops * forest->trees->len))
+    add_shifts (forest, symmetry);
 }
 
 static const TuttiParameter parameters[] = {

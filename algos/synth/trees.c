@@ -19,7 +19,7 @@ typedef struct {
 typedef struct {
   TuttiBuffer buffer;
   uint64_t offset;
-} Home;
+} Location;
 
 /* In the order of a step. */
 typedef enum { COPY, REDUCE, SEND, RECV } ActionKind;
@@ -30,8 +30,8 @@ typedef struct {
   int step;
   ActionKind kind;
   int edge; /* for a reduction, the one that its sum leaves on, or -1 at the root */
-  int n_homes;
-  size_t first_home; /* the target comes first, unless it is a send */
+  int n_locations;
+  size_t first_location; /* the target comes first, unless it is a send */
   Cut cut;
 } Action;
 
@@ -42,7 +42,7 @@ typedef struct {
   int device;
   uint64_t slot, n_staged;
   TUTTI_LIST (Action) actions;
-  TUTTI_LIST (Home) homes;
+  TUTTI_LIST (Location) locations;
   TuttiPeer *peers; /* by edge; only those of this device are set */
 } Program;
 
@@ -80,6 +80,23 @@ cut_tree (const TuttiRecipe *recipe, const TuttiCall *call, const TuttiForestTre
   return cut;
 }
 
+/* All trees of an AllReduce share one block, so rounding makes them differ from their shifts. Here
+ * each shift gets an equal part of it. */
+static Cut
+cut_evenly (const TuttiRecipe *recipe, const TuttiCall *call, TuttiForestTree tree)
+{
+  const int n_shifts = recipe->choice.forest->n_shifts;
+  const uint64_t part = recipe->length / recipe->n_loops / n_shifts;
+
+  tree.total /= n_shifts;
+  tree.before %= tree.total;
+
+  const TuttiSpan share = tutti_forest_share (&tree, part, tutti_dtype_size (call->dtype));
+  return (Cut){ part * n_shifts * recipe->n_loops,
+                part * n_shifts,
+                { tree.shift * part + share.start, share.count } };
+}
+
 /* An AlltoAll in place sends from copies, since what arrives overwrites its input. */
 static gboolean
 stages_input (const TuttiCall *call)
@@ -109,74 +126,77 @@ tutti_forest_slot (const TuttiRecipe *recipe, const TuttiCall *call)
 }
 
 /* @peer is the rank whose block is meant, if @buffer has one for each. */
-static Home
-home_in (const Program *program, TuttiBuffer buffer, int peer, Cut cut)
+static Location
+locate (const Program *program, TuttiBuffer buffer, int peer, Cut cut)
 {
   const TuttiCall *call = &program->call;
   const uint64_t block =
       has_blocks (call->op, buffer) ? tutti_call_block (call, buffer, peer).offset : 0;
 
-  return (Home){ buffer, block + cut.share.start };
+  return (Location){ buffer, block + cut.share.start };
 }
 
-static Home
+static Location
 new_staging (Program *program, Cut cut)
 {
   program->n_staged += cut.share.count;
-  return (Home){ TUTTI_SCRATCH, program->n_staged - cut.share.count };
+  return (Location){ TUTTI_SCRATCH, program->n_staged - cut.share.count };
 }
 
 static void
-add_action (Program *program, Action action, const Home *homes, int n_homes)
+add_action (Program *program, Action action, const Location *locations, int n_locations)
 {
-  action.first_home = program->homes.length;
-  action.n_homes = n_homes;
+  action.first_location = program->locations.length;
+  action.n_locations = n_locations;
   *tutti_list_push (program->actions) = action;
-  for (int i = 0; i < n_homes; i++)
-    *tutti_list_push (program->homes) = homes[i];
+  for (int i = 0; i < n_locations; i++)
+    *tutti_list_push (program->locations) = locations[i];
 }
 
 /* Each child's piece lands apart, so that their links work at once. The sum replaces the first.
- * @homes has room for two more than there are ranks. */
+ * @locations has room for two more than there are ranks. */
 static void
-plan_reduction (Program *program, const TuttiForestTree *tree, Cut cut, int *depths, Home *homes)
+plan_reduction (Program *program, const TuttiForestTree *tree, Cut cut, int *depths,
+                Location *locations)
 {
   const TuttiForest *forest = program->forest;
   const int owner = tutti_forest_rank (forest, tree->root);
-  int n_homes = 2, upward = -1;
+  int n_locations = 2, upward = -1;
 
   tutti_forest_depths (forest, tree->root, tree->in, TRUE, depths);
 
   const int step = tutti_forest_step (forest, TRUE, depths[program->device]);
-  homes[1] = home_in (program, TUTTI_INPUT, owner, cut);
+  locations[1] = locate (program, TUTTI_INPUT, owner, cut);
   for (const int *edge = tree->in.items; edge < tree->in.items + tree->in.length; edge++) {
     if (tutti_forest_edge (forest, *edge)->from == program->device)
       upward = *edge;
     if (tutti_forest_edge (forest, *edge)->to == program->device) {
-      homes[n_homes] = new_staging (program, cut);
-      add_action (program, (Action){ step - 1, RECV, *edge, .cut = cut }, &homes[n_homes++], 1);
+      locations[n_locations] = new_staging (program, cut);
+      add_action (program, (Action){ step - 1, RECV, *edge, .cut = cut }, &locations[n_locations++],
+                  1);
     }
   }
-  homes[0] = upward < 0 ? home_in (program, TUTTI_OUTPUT, owner, cut) : homes[MIN (2, n_homes - 1)];
-  if (n_homes > 2 || upward < 0)
-    add_action (program, (Action){ step, REDUCE, upward, .cut = cut }, homes, n_homes);
+  locations[0] =
+      upward < 0 ? locate (program, TUTTI_OUTPUT, owner, cut) : locations[MIN (2, n_locations - 1)];
+  if (n_locations > 2 || upward < 0)
+    add_action (program, (Action){ step, REDUCE, upward, .cut = cut }, locations, n_locations);
   if (upward >= 0)
-    add_action (program, (Action){ step, SEND, upward, .cut = cut }, homes, 1);
+    add_action (program, (Action){ step, SEND, upward, .cut = cut }, locations, 1);
 }
 
-static Home
+static Location
 plan_source (Program *program, const TuttiForestTree *tree, Cut cut)
 {
   const int receiver =
       tree->receiver >= 0 ? tutti_forest_rank (program->forest, tree->receiver) : 0;
-  const Home own = home_in (
+  const Location own = locate (
       program, program->call.op == TUTTI_ALLREDUCE ? TUTTI_OUTPUT : TUTTI_INPUT, receiver, cut);
 
   if (!stages_input (&program->call))
     return own;
 
-  const Home staged = new_staging (program, cut);
-  add_action (program, (Action){ 0, COPY, .cut = cut }, (Home[]){ staged, own }, 2);
+  const Location staged = new_staging (program, cut);
+  add_action (program, (Action){ 0, COPY, .cut = cut }, (Location[]){ staged, own }, 2);
   return staged;
 }
 
@@ -185,23 +205,23 @@ plan_sending (Program *program, const TuttiForestTree *tree, Cut cut, int *depth
 {
   const TuttiForest *forest = program->forest;
   const gboolean keeps = tree->receiver < 0 || tree->receiver == program->device;
-  Home home = { 0 };
+  Location location = { 0 };
 
   if (tree->root == program->device)
-    home = plan_source (program, tree, cut);
+    location = plan_source (program, tree, cut);
   tutti_forest_depths (forest, tree->root, tree->out, FALSE, depths);
   for (const int *number = tree->out.items; number < tree->out.items + tree->out.length; number++) {
     const TuttiForestEdge *edge = tutti_forest_edge (forest, *number);
     const gboolean receives = edge->to == program->device;
 
     if (receives)
-      home = keeps ? home_in (program, TUTTI_OUTPUT, tutti_forest_rank (forest, tree->root), cut)
-                   : new_staging (program, cut);
+      location = keeps ? locate (program, TUTTI_OUTPUT, tutti_forest_rank (forest, tree->root), cut)
+                       : new_staging (program, cut);
     if (receives || edge->from == program->device)
       add_action (program,
                   (Action){ tutti_forest_step (forest, FALSE, depths[edge->to]),
                             receives ? RECV : SEND, *number, .cut = cut },
-                  &home, 1);
+                  &location, 1);
   }
 }
 
@@ -214,8 +234,8 @@ plan_own_block (Program *program)
   if (!tutti_operator_reduces (call->op) &&
       (!tutti_operator_has_root (call->op) || call->rank == call->root))
     add_action (program, (Action){ 0, COPY, .cut = cut },
-                (Home[]){ home_in (program, TUTTI_OUTPUT, call->rank, cut),
-                          home_in (program, TUTTI_INPUT, call->rank, cut) },
+                (Location[]){ locate (program, TUTTI_OUTPUT, call->rank, cut),
+                              locate (program, TUTTI_INPUT, call->rank, cut) },
                 2);
 }
 
@@ -227,7 +247,7 @@ compare_operations (const Action *a, const Action *b)
   if (a->kind != b->kind)
     return TUTTI_COMPARE (a->kind, b->kind);
   return a->edge != b->edge ? TUTTI_COMPARE (a->edge, b->edge)
-                            : TUTTI_COMPARE (a->n_homes, b->n_homes);
+                            : TUTTI_COMPARE (a->n_locations, b->n_locations);
 }
 
 /* Both ends of a message list its pieces in the order of their trees. */
@@ -237,7 +257,7 @@ compare_actions (const void *first, const void *second)
   const Action *a = first, *b = second;
   const int order = compare_operations (a, b);
 
-  return order != 0 ? order : TUTTI_COMPARE (a->first_home, b->first_home);
+  return order != 0 ? order : TUTTI_COMPARE (a->first_location, b->first_location);
 }
 
 static void
@@ -250,7 +270,8 @@ find_peers (Program *program)
     if (edge->from == program->device || edge->to == program->device)
       program->peers[i] =
           (TuttiPeer){ tutti_forest_rank (forest, edge->from + edge->to - program->device),
-                       .lane = tutti_forest_lane (edge, program->recipe->team->cluster) };
+                       .lane =
+                           tutti_forest_lane (forest, (int) i, program->recipe->team->cluster) };
   }
 }
 
@@ -260,12 +281,13 @@ range_of (TuttiBuilder *builder, const Program *program, const Action *first, co
 {
   for (const Action *action = first; action < end; action++) {
     const Cut *cut = &action->cut;
-    const Home home = program->homes.items[action->first_home + which];
+    const Location location = program->locations.items[action->first_location + which];
     const uint64_t start = MIN (chunk * cut->chunk + cut->share.start, cut->count);
-    const uint64_t shift = home.buffer == TUTTI_SCRATCH ? chunk % TUTTI_FOREST_SLOTS * program->slot
-                                                        : chunk * cut->chunk;
+    const uint64_t shift = location.buffer == TUTTI_SCRATCH
+                               ? chunk % TUTTI_FOREST_SLOTS * program->slot
+                               : chunk * cut->chunk;
 
-    tutti_builder_add_piece (builder, (TuttiPiece){ home.buffer, home.offset + shift,
+    tutti_builder_add_piece (builder, (TuttiPiece){ location.buffer, location.offset + shift,
                                                     MIN (cut->share.count, cut->count - start) });
   }
   return tutti_builder_take_range (builder);
@@ -278,7 +300,7 @@ write_operation (TuttiBuilder *builder, const Program *program, const Action *fi
   TuttiRange ranges[TUTTI_MAX_FOREST_DEVICES + 1];
 
   ranges[0] = range_of (builder, program, first, end, 0, chunk);
-  for (int i = 1; i < first->n_homes; i++)
+  for (int i = 1; i < first->n_locations; i++)
     ranges[i] = range_of (builder, program, first, end, i, chunk);
   tutti_builder_label (builder, first->kind == REDUCE || first->step < program->forest->in_depth
                                     ? "towards the roots"
@@ -288,7 +310,7 @@ write_operation (TuttiBuilder *builder, const Program *program, const Action *fi
   else if (first->kind == RECV)
     tutti_builder_recv (builder, program->peers[first->edge], ranges[0]);
   else
-    tutti_builder_reduce (builder, ranges[0], ranges + 1, first->n_homes - 1);
+    tutti_builder_reduce (builder, ranges[0], ranges + 1, first->n_locations - 1);
   if (first->kind == REDUCE && first->edge < 0)
     tutti_builder_average (builder, ranges[0]);
 }
@@ -328,7 +350,7 @@ free_program (void *data)
   Program *program = data;
 
   g_free (program->actions.items);
-  g_free (program->homes.items);
+  g_free (program->locations.items);
   g_free (program->peers);
   g_free (program);
 }
@@ -338,7 +360,9 @@ tutti_forest_start_trees (const TuttiRecipe *recipe, const TuttiCall *call, Tutt
 {
   const TuttiForest *forest = recipe->choice.forest;
   g_autofree int *depths = g_new0 (int, forest->n_devices);
-  g_autofree Home *homes = g_new0 (Home, call->n_ranks + 2);
+  g_autofree Location *locations = g_new0 (Location, call->n_ranks + 2);
+  const gboolean is_even =
+      call->op == TUTTI_ALLREDUCE && writer->reduced != NULL && writer->reduced->evens;
   Program *program = g_new (Program, 1);
   int sibling, rank;
 
@@ -349,10 +373,14 @@ tutti_forest_start_trees (const TuttiRecipe *recipe, const TuttiCall *call, Tutt
   plan_own_block (program);
   for (guint i = 0; i < forest->trees->len; i++) {
     const TuttiForestTree *tree = tutti_forest_tree (forest, i);
-    if (tree->sibling == sibling && tutti_operator_reduces (call->op))
-      plan_reduction (program, tree, cut_tree (recipe, call, tree), depths, homes);
-    if (tree->sibling == sibling && tutti_operator_sends_out (call->op))
-      plan_sending (program, tree, cut_tree (recipe, call, tree), depths);
+    if (tree->sibling != sibling)
+      continue;
+
+    const Cut cut = is_even ? cut_evenly (recipe, call, *tree) : cut_tree (recipe, call, tree);
+    if (tutti_operator_reduces (call->op))
+      plan_reduction (program, tree, cut, depths, locations);
+    if (tutti_operator_sends_out (call->op))
+      plan_sending (program, tree, cut, depths);
   }
   program->slot = program->n_staged;
   qsort (program->actions.items, program->actions.length, sizeof (Action), compare_actions);

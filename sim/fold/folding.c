@@ -1,6 +1,7 @@
 #include "sim/fold/folding.h"
 
 #include "algos/rounds/lower.h"
+#include "base/core/arith.h"
 #include "sim/budgets.h"
 #include "topologies/network/tiers.h"
 
@@ -179,9 +180,10 @@ cost (const Planner *planner)
 }
 
 static void
-skip_loops (TuttiFolding *folding, const TuttiRecipe *recipe)
+skip_loops (TuttiFolding *folding, const TuttiRecipe *recipe, int filling_loops)
 {
-  const uint64_t window = recipe->window, settling = WINDOWS_TO_SETTLE * window;
+  const uint64_t window = recipe->window;
+  const uint64_t settling = (WINDOWS_TO_SETTLE + tutti_ceil_div (filling_loops, window)) * window;
 
   if (recipe->n_loops < 2 * settling + window)
     return;
@@ -204,7 +206,7 @@ take_step (Planner *planner, TuttiApproximation step)
     approximations = (step & ~TUTTI_MEAN_SLICES) | slices;
   }
   if (step == TUTTI_REPEATED_LOOPS && symmetry->loops_repeat)
-    skip_loops (folding, planner->job->recipes[0]);
+    skip_loops (folding, planner->job->recipes[0], symmetry->filling_loops);
   folding->reduced.merges |= step == TUTTI_MERGED_STEPS && folding->reduced.evens;
   folding->reduced.thins |= step == TUTTI_THIN_TREE && has_digit (symmetry, TUTTI_THINNABLE);
   remap (planner, step == TUTTI_MEAN_FABRIC);
@@ -231,7 +233,8 @@ tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget)
 
   planner.folding.reduced.keeps_layout = tutti_recipe_is_lowered (job->recipes[0]);
   /* On an uneven cluster no rank stands for another, but loops still repeat. */
-  if (!tutti_cluster_is_even (job->cluster) || tutti_fabric_is_torus (job->cluster))
+  if (!planner.symmetry.is_of_graph &&
+      (!tutti_cluster_is_even (job->cluster) || tutti_fabric_is_torus (job->cluster)))
     planner.symmetry.n_digits = 0;
   if (budget > TUTTI_QUICK_FOLD_BUDGET)
     keep_small_trees_whole (&planner.symmetry);

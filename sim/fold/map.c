@@ -92,7 +92,8 @@ tutti_fold_map (const TuttiCluster *cluster, TuttiShape shape, const TuttiSymmet
 {
   TuttiFoldMap map = { cluster, .tree_root = symmetry->tree_root };
 
-  if (!tutti_cluster_is_even (cluster) || tutti_fabric_is_torus (cluster)) {
+  if (!symmetry->is_of_graph &&
+      (!tutti_cluster_is_even (cluster) || tutti_fabric_is_torus (cluster))) {
     add_digit (&map, tutti_cluster_size (cluster), TUTTI_ASYMMETRIC, FALSE);
     return map;
   }

@@ -1,6 +1,7 @@
 #include "sim/fold/router.h"
 
 #include "base/core/arith.h"
+#include "topologies/graphs/shifts.h"
 #include "topologies/network/tiers.h"
 
 /* Where the fabric is averaged, a route is compared with up to MANY_SAMPLES of those that it stands
@@ -17,7 +18,19 @@ struct TuttiFoldRouter {
   int spans[N_TIERS];      /* nodes */
   int *stand_ins[N_TIERS]; /* how many of its nodes are stand-ins, for each leaf or pod */
   int n_sampled;
+  TuttiShifts *shifts; /* on a graph */
 };
+
+static TuttiShifts *
+shifts_of (const TuttiFoldMap *map)
+{
+  TuttiShiftDigits digits = { 0 };
+
+  for (const TuttiFoldDigit *digit = map->digits; digit < map->digits + map->n_digits; digit++)
+    if (digit->symmetry_kind == TUTTI_SHIFT_SYMMETRIC)
+      digits.items[digits.length++] = (TuttiShiftDigit){ digit->place, digit->radix };
+  return tutti_shifts_new (map->cluster->graph, &digits);
+}
 
 TuttiFoldRouter *
 tutti_fold_router_new (const TuttiFoldMap *map)
@@ -25,7 +38,8 @@ tutti_fold_router_new (const TuttiFoldMap *map)
   const TuttiCluster *cluster = map->cluster;
   TuttiFoldRouter *router = g_new (TuttiFoldRouter, 1);
 
-  *router = (TuttiFoldRouter){ .map = map };
+  *router =
+      (TuttiFoldRouter){ .map = map, .shifts = cluster->graph != NULL ? shifts_of (map) : NULL };
   for (int tier = 0; tier < N_TIERS; tier++) {
     router->spans[tier] = tutti_tier_nodes (cluster, TUTTI_TIER_LEAF + tier);
     router->stand_ins[tier] = g_new0 (int, tutti_ceil_div (cluster->nodes, router->spans[tier]));
@@ -41,6 +55,7 @@ tutti_fold_router_free (TuttiFoldRouter *router)
 {
   for (int tier = 0; tier < N_TIERS; tier++)
     g_free (router->stand_ins[tier]);
+  g_clear_pointer (&router->shifts, tutti_shifts_free);
   g_free (router);
 }
 
@@ -109,6 +124,17 @@ narrow_uplink (const TuttiFoldRouter *router, TuttiRoute *route, int index, int 
   link->bandwidth /= climbing;
 }
 
+/* The first link of an orbit stands for all. */
+static TuttiLink
+fold_graph_link (const TuttiShifts *shifts, TuttiLinkPlace place)
+{
+  const int orbit = shifts->orbits[tutti_graph_find_edge (shifts->graph, place.unit, place.part)];
+  TuttiLink link = shifts->graph->edges[orbit].link;
+
+  link.bandwidth *= shifts->orbit_shares[orbit];
+  return link;
+}
+
 void
 tutti_fold_route (TuttiFoldRouter *router, int from, int to, TuttiLane lane, TuttiRoute *route)
 {
@@ -126,7 +152,9 @@ tutti_fold_route (TuttiFoldRouter *router, int from, int to, TuttiLane lane, Tut
   for (int i = 0, n_links = route->n_links; i < n_links; i++) {
     TuttiLinkPlace place = tutti_link_place (route->links[i].id);
     const int tier = tier_of (place.class);
-    if (tier < 0) {
+    if (place.class == TUTTI_LINK_GRAPH) {
+      route->links[i] = fold_graph_link (router->shifts, place);
+    } else if (tier < 0) {
       place.unit = tutti_fold_stand_in (map, place.unit * per_node) / per_node;
       route->links[i].id = tutti_link_id (place);
     } else if (place.is_inward) {

@@ -16,9 +16,9 @@
 /* On an ordinary cluster, a call that takes this many times its bound is waiting for latencies. */
 #define LATENCY_BOUND 12
 
-/* Unless it is asked for, synthesis is tried on up to this many devices: on a graph, and on any
- * other cluster or for pairs of ranks. An ordinary cluster needs a call of so many bytes. */
-enum { MAX_GRAPH_SYNTHESISED = 1024, MAX_SYNTHESISED = 128, MIN_SYNTHESISED_BYTES = 1 << 20 };
+/* Unless it is asked for, synthesis is tried on up to this many devices: for pairs of ranks on a
+ * graph, and on any other cluster. That also needs a call of so many bytes. */
+enum { MAX_PAIRWISE_SYNTHESISED = 256, MAX_SYNTHESISED = 128, MIN_SYNTHESISED_BYTES = 1 << 20 };
 
 /* The shares of the progress at which the steps end. */
 #define LIBRARY_TIMED 0.2
@@ -150,9 +150,9 @@ may_synthesise (const Tuner *tuner, size_t index)
   return tuner->contests[index].searches[OWN] != NULL && tuner->limits.target != TUTTI_FOR_HCCL &&
          tuner->cluster->host.cores == 0 && tutti_choice_is_auto (&tuning->wanted) &&
          isnan (tuning->wanted.split) && tuning->wanted.n_settings == 0 &&
-         tutti_cluster_size (tuner->cluster) <= (tuner->cluster->graph != NULL && !is_pairwise
-                                                     ? MAX_GRAPH_SYNTHESISED
-                                                     : MAX_SYNTHESISED);
+         tutti_cluster_size (tuner->cluster) <= (tuner->cluster->graph == NULL ? MAX_SYNTHESISED
+                                                 : is_pairwise ? MAX_PAIRWISE_SYNTHESISED
+                                                               : TUTTI_MAX_FOREST_DEVICES);
 }
 
 /* Whether the general schedules, which have been searched, leave much to gain. */

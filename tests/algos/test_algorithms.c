@@ -174,7 +174,7 @@ random_case (GRand *random, int n_ranks, int team_size, TuttiOperator op)
   return c;
 }
 
-/* Packing is slow, and has its own tests in sim/test_synth.c. */
+/* Packing is slow, and has its own tests in sim/graphs/test_synth.c. */
 enum { MAX_SYNTHESISED_RANKS = 6 };
 
 static void

@@ -6,7 +6,6 @@
 #include "algos/executors/executors.h"
 #include "algos/registry/registry.h"
 #include "algos/rounds/lower.h"
-#include "algos/synth/synth.h"
 #include "base/core/arith.h"
 #include "exec/gpu/communicator.h"
 #include "tests/exec/rig.h"
@@ -113,7 +112,17 @@ has_parts (const TuttiJob *job)
 }
 
 static void
-check_case (Tester *tester, const TuttiCluster *cluster, TuttiOperator op, TuttiDtype dtype)
+open_communicator (Tester *tester, const TuttiTeam *team, TuttiChoice choice, int limit)
+{
+  GError *error = NULL;
+
+  tester->communicators[limit] = tutti_gpu_communicator_new (
+      tester->comm, team, &(TuttiSelector){ NULL, choice, limits[limit] }, 60, &error);
+  g_assert_no_error (error);
+}
+
+static void
+check_case (Tester *tester, const TuttiTeam *team, TuttiOperator op, TuttiDtype dtype)
 {
   const int n_ranks = tester->rig->size;
   const uint64_t seed = tutti_mix (n_ranks, ++tester->n_cases);
@@ -133,9 +142,16 @@ check_case (Tester *tester, const TuttiCluster *cluster, TuttiOperator op, Tutti
   request.bytes = g_rand_int_range (random, is_large ? largest / 2 : 0, largest);
 
   g_autoptr (TuttiJob) job =
-      tutti_job_new (cluster, &request, &tester->choice, limits[limit], &error);
+      tutti_job_new (team->cluster, &request, &tester->choice, limits[limit], &error);
   if (job == NULL)
     g_error ("%s %s: %s", tester->choice.algo, tutti_operator_names[op], error->message);
+  /* A communicator solves nothing, so it is given the trees of each call. */
+  if (job->recipes[0]->choice.forest != NULL) {
+    TuttiChoice choice = tester->choice;
+    choice.forest = job->recipes[0]->choice.forest;
+    tutti_gpu_communicator_free (tester->communicators[limit]);
+    open_communicator (tester, team, choice, limit);
+  }
 
   TuttiCall call = tutti_calls_get (job->calls, tester->rig->rank);
   if (call.in_place && op != TUTTI_ALLTOALL && g_rand_boolean (random)) {
@@ -166,17 +182,13 @@ check_algorithm (Tester *tester, const TuttiAlgorithm *algorithm)
       algorithm == &tutti_concurrent ? load_two_ways (n_ranks) : NULL;
   g_autoptr (TuttiTeam) team = tutti_team_of_shape (
       two_ways != NULL ? two_ways : tester->rig->cluster, (TuttiShape){ n_ranks, 1 }, 0);
-  GError *error = NULL;
 
   tester->choice.algo = g_intern_string (algorithm->name);
-  for (int i = 0; i < N_LIMITS; i++) {
-    tester->communicators[i] = tutti_gpu_communicator_new (
-        tester->comm, team, &(TuttiSelector){ NULL, tester->choice, limits[i] }, 60, &error);
-    g_assert_no_error (error);
-  }
+  for (int i = 0; i < N_LIMITS; i++)
+    open_communicator (tester, team, tester->choice, i);
   for (TuttiOperator op = 0; op < TUTTI_N_OPERATORS; op++)
     for (int i = 0; i < n_types && algorithm->operators & TUTTI_OPERATOR_BIT (op); i++)
-      check_case (tester, team->cluster, op, tester->n_cases % TUTTI_N_DTYPES);
+      check_case (tester, team, op, tester->n_cases % TUTTI_N_DTYPES);
   for (int i = 0; i < N_LIMITS; i++)
     tutti_gpu_communicator_free (tester->communicators[i]);
 }
@@ -217,8 +229,7 @@ check_all (RigRank *rig)
                     .choice = tutti_choice_open () };
   for (const TuttiAlgorithm *const *algorithm = tutti_algorithms (); *algorithm != NULL;
        algorithm++)
-    if (*algorithm != &tutti_synth) /* which needs a plan */
-      check_algorithm (&tester, *algorithm);
+    check_algorithm (&tester, *algorithm);
   rig_meet (rig);
   gpu_ok (tutti_nccl ()->ncclCommAbort (tester.comm));
   if (rig->rank == 0)

@@ -246,10 +246,11 @@ tutti_cluster_graph (const TuttiCluster *cluster)
 }
 
 TuttiLane
-tutti_lane_of_path (const TuttiCluster *cluster, const int *edges, int n_edges)
+tutti_lane_of_path (const TuttiCluster *cluster, const int *edges, const int *model, int n_edges)
 {
   const TuttiGraph *graph = tutti_cluster_graph (cluster);
   TuttiRoute route;
+  uint64_t name = 0;
 
   g_return_val_if_fail (n_edges > 0 && n_edges <= TUTTI_MAX_GRAPH_HOPS, TUTTI_LANE_NEAREST);
   route.latency = 0;
@@ -259,6 +260,7 @@ tutti_lane_of_path (const TuttiCluster *cluster, const int *edges, int n_edges)
     const TuttiEdge *edge = &graph->edges[edges[i]];
     g_return_val_if_fail (i == 0 || graph->edges[edges[i - 1]].to == edge->from,
                           TUTTI_LANE_NEAREST);
+    name = tutti_mix (name, graph->edges[model[i]].link.id);
     route.latency += edge->latency;
     if (edge->link.class == TUTTI_LINK_NIC)
       route.ramp = cluster->nic.ramp;
@@ -266,5 +268,5 @@ tutti_lane_of_path (const TuttiCluster *cluster, const int *edges, int n_edges)
       route.links[route.n_links++] = edge->link;
   }
   return tutti_named_route_add (cluster, graph->edges[edges[0]].from,
-                                graph->edges[edges[n_edges - 1]].to, &route);
+                                graph->edges[edges[n_edges - 1]].to, name, &route);
 }

@@ -13,6 +13,7 @@ const TuttiGraph *tutti_cluster_graph (const TuttiCluster *cluster);
 /* @edges are a path in that graph from one device to another, of at most TUTTI_MAX_GRAPH_HOPS.
  * Returns: the lane on which tutti_route() gives that path, between those two devices of @cluster.
  * Every process gets the same lane for a path, so a stored schedule keeps the path and asks again.
- * For any other pair the lane is the nearest route, so such a schedule claims no symmetry. Real
+ * It is named after @model, a path as long, so that shifted paths can have one lane. Real
  * networks choose their own paths, and run it as the nearest lane. */
-TuttiLane tutti_lane_of_path (const TuttiCluster *cluster, const int *edges, int n_edges);
+TuttiLane tutti_lane_of_path (const TuttiCluster *cluster, const int *edges, const int *model,
+                              int n_edges);

@@ -54,16 +54,14 @@ routes_of (const TuttiCluster *cluster)
 }
 
 TuttiLane
-tutti_named_route_add (const TuttiCluster *cluster, int from, int to, const TuttiRoute *route)
+tutti_named_route_add (const TuttiCluster *cluster, int from, int to, uint64_t hash,
+                       const TuttiRoute *route)
 {
   G_GNUC_UNUSED g_autoptr (GMutexLocker) locked = g_mutex_locker_new (&lock);
   GHashTable *routes = routes_of (cluster);
   NamedRoute name = { from, to, 0, route->n_links, route->latency, route->ramp };
   const NamedRoute *found;
-  uint64_t hash = 0;
 
-  for (int i = 0; i < route->n_links; i++)
-    hash = tutti_mix (hash, route->links[i].id);
   do {
     hash = tutti_mix (hash, 0);
     name.lane = TUTTI_N_LANES + hash %

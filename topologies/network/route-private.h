@@ -28,7 +28,7 @@ int tutti_nic_pcie_switch (const TuttiCluster *cluster, int device);
 int tutti_slot_of (const TuttiCluster *cluster, int device);
 
 /* Keeps @route as that of a new lane between two devices, or finds the lane that has it. */
-TuttiLane tutti_named_route_add (const TuttiCluster *cluster, int from, int to,
+TuttiLane tutti_named_route_add (const TuttiCluster *cluster, int from, int to, uint64_t hash,
                                  const TuttiRoute *route);
 
 /* Returns: whether @lane names a route between the two. */

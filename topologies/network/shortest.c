@@ -95,6 +95,12 @@ table_to (const TuttiCluster *cluster, int to)
   return *table;
 }
 
+gboolean
+tutti_shortest_is_unique (const TuttiCluster *cluster, int from, int to)
+{
+  return table_to (cluster, to)[from].count == 1;
+}
+
 int
 tutti_shortest_ways (const TuttiCluster *cluster, int from, int to)
 {

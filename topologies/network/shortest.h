@@ -9,6 +9,8 @@
 /* Call it once, when the graph and its faults have been read. */
 void tutti_shortest_prepare (TuttiCluster *cluster);
 
+gboolean tutti_shortest_is_unique (const TuttiCluster *cluster, int from, int to);
+
 /* Returns: over how many paths, in equal shares, the cluster sends a message. */
 int tutti_shortest_ways (const TuttiCluster *cluster, int from, int to);
 

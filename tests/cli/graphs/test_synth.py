@@ -37,6 +37,32 @@ def test_a_torus_is_tuned_to_its_optimum(tutti, torus, op, optimum):
     assert row["bound_us"] / 1e6 == approx(optimum, rel=0.005)
 
 
+def test_a_symmetric_network_needs_the_trees_of_one_device(tutti, tmp_path):
+    """A node takes in 15/16 of the data, through 4 NICs of 50 GB/s."""
+    tutti("topo", "generate", "rails", "16x4", "-o", "rails.json")
+    call = ["--op", "allgather", "--bytes", "4GB"]
+    tuned = tutti.result(
+        "tune", "--cluster", "rails.json", "--algo", "synth", *call, "-o", "p.json"
+    )
+    (forest,) = json.loads((tmp_path / "p.json").read_text())["forests"]
+    assert 1 <= tuned["time_us"] / (4e6 * 15 / 16 / 200) <= 1.03
+    assert forest["shifts"] == [{"stride": 1, "radix": 4}, {"stride": 4, "radix": 16}]
+    assert {tree["root"] for tree in forest["trees"]} == {0}
+
+    stored = tutti.result("sim", "--plan", "p.json", *call)
+    assert (stored["time_us"], stored["simulated_ranks"]) == (approx(tuned["time_us"]), 4)
+
+
+def test_a_fault_ends_the_symmetry_of_a_plan(tutti, torus):
+    """The trees still send a quarter of all that d5 gets on the slow link."""
+    call = ["--op", "allgather", "--bytes", "9MB"]
+    tutti("tune", "--cluster", torus, "--algo", "synth", *call, "-o", "plan.json")
+    fault = 'faults=[{"link": ["d4", "d5"], "factor": 0.5}]'
+    row = tutti.result("sim", "--plan", "plan.json", *call, "--set", fault)
+    assert (row["algo"], row["simulated_ranks"]) == ("synth", 9)
+    assert row["time_us"] == approx(2e6 / 12.5e3, rel=0.03)
+
+
 def test_a_send_takes_all_nics_of_its_node(tutti, cluster):
     path = cluster(intra={"kind": "switch", "bandwidth": "450 GB/s"})
     done = tutti(
@@ -119,6 +145,10 @@ def test_a_damaged_forest_is_refused_with_its_place(tutti, plan):
         "in the tree already": lambda stored: tree(stored).update(out=tree(stored)["out"][:1] * 8),
         "trees[0].weight": lambda stored: tree(stored).update(weight=0),
         "serve 0 blocks": lambda stored: stored["forests"][0].update(trees=[]),
+        "shifts: they are no symmetry": lambda stored: stored["forests"][0].update(
+            shifts=[{"radix": 9}]
+        ),
+        "passes 's7', which": lambda stored: stored["forests"][0]["edges"][0].insert(1, "s7"),
         "edges: item 0": lambda stored: stored["forests"][0]["edges"].insert(0, [0, 9]),
         "entries[0].forest: forests[1] is for": lambda stored: stored["entries"][0].update(
             forest=1
@@ -141,6 +171,8 @@ def test_msccl_gets_a_right_program(tutti, torus, plan):
 def test_what_cannot_be_synthesised_is_refused(tutti, cluster):
     synth = ["sim", "--algo", "synth", "--cluster"]
     assert "at most 1024 devices" in tutti.refuses(*synth, cluster(nodes=257))
+    slow = cluster(nodes=256, faults=[{"node": 0, "nic": 1, "factor": 0.5}])
+    assert "too little symmetry" in tutti.refuses(*synth, slow)
     assert "does not do barrier" in tutti.refuses(*synth, cluster(), "--op", "barrier")
     cut = cluster(faults=[{"node": 0, "mesh": [0, 1], "failed": True}])
     assert "no way between device" in tutti.refuses(*synth, cut, "--group", 2)

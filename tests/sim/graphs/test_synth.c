@@ -134,6 +134,60 @@ trees_reach_the_tightest_cut (G_GNUC_UNUSED void **state)
   }
 }
 
+/* Each of @n_groups has @size devices and a switch. Links join devices to their switches, devices
+ * of one group in a ring, and the groups by their devices or else by their switches. */
+static TuttiCluster *
+random_symmetric_graph (GRand *random, int size, int n_groups)
+{
+  const int n_devices = size * n_groups;
+  const guint32 seed = g_rand_int (random);
+  const gboolean joins_devices = g_rand_boolean (random), is_one_way = g_rand_boolean (random);
+  g_autoptr (GString) links = g_string_new (NULL);
+
+  for (int device = 0; device < n_devices; device++) {
+    g_autoptr (GRand) rates = g_rand_new_with_seed (seed);
+    const int group = device / size, next = (group + 1) % n_groups;
+    add_link (links, rates, device, n_devices + group, n_devices, FALSE);
+    add_link (links, rates, device, group * size + (device + 1) % size, n_devices, is_one_way);
+    add_link (links, rates, joins_devices ? device : n_devices + group,
+              joins_devices ? (device + size) % n_devices : n_devices + next, n_devices,
+              is_one_way);
+  }
+  return cluster_of ("{'graph': {'devices': %d, 'switches': %d, 'links': [%s]}}", n_devices,
+                     n_groups, links->str);
+}
+
+static void
+one_rank_stands_for_all_on_a_symmetric_graph (G_GNUC_UNUSED void **state)
+{
+  static const TuttiOperator ops[] = { TUTTI_ALLGATHER, TUTTI_REDUCESCATTER, TUTTI_ALLTOALL,
+                                       TUTTI_ALLREDUCE };
+  g_autoptr (GRand) random = g_rand_new_with_seed (21);
+  int n_exact = 0;
+
+  for (size_t i = 0; i < 6 * G_N_ELEMENTS (ops); i++) {
+    const int size = g_rand_int_range (random, 2, 5), n_groups = g_rand_int_range (random, 2, 5);
+    g_autoptr (TuttiCluster) cluster = random_symmetric_graph (random, size, n_groups);
+    const TuttiRequest request = { ops[i % G_N_ELEMENTS (ops)], TUTTI_FP32, .bytes = GB / 100 };
+    TuttiChoice choice = choice_of ("synth");
+    TuttiProof proof;
+
+    choice.loop_bytes = request.bytes / 5;
+
+    TuttiJob *job = job_of (cluster, request, choice);
+    assert_true (tutti_job_prove (job, 0, &proof, NULL));
+
+    const TuttiPrediction whole = predict (job, &(TuttiSimOptions){ .fold = TUTTI_FOLD_OFF });
+    const TuttiPrediction folded =
+        predict (job_of (cluster, request, choice), &(TuttiSimOptions){ .fold_budget = 1 });
+    assert_int_equal (folded.n_simulated, 1);
+    assert_close (folded.seconds, whole.seconds, 0.03);
+    n_exact += fabs (folded.seconds / whole.seconds - 1) < 1e-6;
+  }
+  /* Of 18 without mean slices. In the rest, ranks break ties for a connection in different ways. */
+  assert_true (n_exact >= 15);
+}
+
 static void
 a_short_message_takes_the_fewest_steps (G_GNUC_UNUSED void **state)
 {
@@ -152,6 +206,7 @@ main (void)
     cmocka_unit_test (every_schedule_on_a_random_graph_is_right),
     cmocka_unit_test (every_schedule_on_an_ordinary_cluster_is_right),
     cmocka_unit_test (trees_reach_the_tightest_cut),
+    cmocka_unit_test (one_rank_stands_for_all_on_a_symmetric_graph),
     cmocka_unit_test (a_short_message_takes_the_fewest_steps),
   };
 

@@ -36,7 +36,7 @@ lane_through (const TuttiCluster *cluster, const char *names)
                                tutti_graph_find_vertex (graph, vertices[n_edges + 1]));
     assert_true (edges[n_edges] >= 0);
   }
-  return tutti_lane_of_path (cluster, edges, n_edges);
+  return tutti_lane_of_path (cluster, edges, edges, n_edges);
 }
 
 static void

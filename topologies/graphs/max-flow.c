@@ -1,4 +1,4 @@
-#include "topologies/network/max-flow.h"
+#include "topologies/graphs/max-flow.h"
 
 #include "base/core/error.h"
 
