@@ -31,7 +31,7 @@ SUBFOLDERS = {
     "topologies": "cluster network graphs faults groups presets description generate import",
     "algos": "call schedule checker cost channels templates recipe executors alltoall synth"
     " registry vendor rounds msccl plugin select packing job export",
-    "sim": ". simgrid fold explain core predict reference tune calibrate kernels workload"
+    "sim": ". simgrid flows fold explain core predict reference tune calibrate kernels workload"
     " capacity api",
     "sim/calibrate": "readers .",
     "sim/workload": ". readers",

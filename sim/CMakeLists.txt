@@ -4,6 +4,7 @@ pkg_check_modules(PROTOBUF_C REQUIRED IMPORTED_TARGET libprotobuf-c)
 find_program(PROTOC_C protoc-c REQUIRED)
 tutti_layer(sim tutti_algos PkgConfig::SIMGRID PkgConfig::ZLIB PkgConfig::PROTOBUF_C
             Threads::Threads)
+tutti_inline_together(flows/*.c core/*.c)
 
 # Generated while configuring, so that linters find the header before anything is built.
 set(generated ${PROJECT_BINARY_DIR}/protobuf)

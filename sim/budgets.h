@@ -6,10 +6,10 @@
 
 /* One prediction should answer in about a second. */
 #define TUTTI_FOLD_BUDGET 1e6
-/* Averaging the fabric is the roughest approximation, so it comes later than the others. */
-#define TUTTI_FABRIC_BUDGET 2e6
-/* Many paths through one switch are slow to solve, so a few stand for all from this share on. */
-#define TUTTI_PATHS_SHARE 0.1
+/* Averaging the fabric is the roughest approximation, so it comes later than the others. Repeats
+ * are cut to the fewest from a share of this on, since flows that last long are dear. */
+#define TUTTI_ROUGH_BUDGET 2e6
+#define TUTTI_REPEATS_SHARE 0.35
 /* A workload has dozens of distinct calls, so each gets a fraction of a second. */
 #define TUTTI_WORKLOAD_FOLD_BUDGET 3e5
 /* A training step should answer in a fraction of a second. On a fabric with no contention, a call
@@ -22,7 +22,7 @@
  * this one also accepts the 5 % that thinning a small tree can cost. */
 #define TUTTI_QUICK_FOLD_BUDGET 5e4
 /* The tuner simulates its winner again, so a trial may average the fabric sooner. */
-#define TUTTI_TUNING_FABRIC_BUDGET 2e5
+#define TUTTI_TUNING_ROUGH_BUDGET 2e5
 /* A device's own state costs as much as this many operations. */
 #define TUTTI_OPS_PER_DEVICE 32
 /* Lowering writes a schedule twice more, and piece by piece. */
@@ -42,15 +42,13 @@
 #define TUTTI_UNEVEN_SLACK 0.02
 #define TUTTI_MAX_EXACT_DEVICES 128
 /* A run that may add slack does so once the solver has given out this many rates, and so many more
- * for each finished operation, since solving then takes most of its time. */
+ * for each finished operation, since solving then takes most of its time. It waits longer if
+ * folding is off. Streams and merged steps have this slack from the start. */
 #define TUTTI_ADDED_SLACK 0.01
-#define TUTTI_SLOW_RATES 3e6
-#define TUTTI_SLOW_RATES_PER_OP 100
-/* In a library's uneven exchange every transfer ends at its own time, but the busiest links stay
- * full and set the result. It therefore takes much more slack, and sooner. */
-#define TUTTI_EXCHANGE_SLACK_PER_RANK 7e-4
-#define TUTTI_EXCHANGE_SLACK 0.2
-#define TUTTI_EXCHANGE_RATES 1e5
+#define TUTTI_SLOW_RATES 2e6
+#define TUTTI_SLOW_RATES_PER_OP 3
+#define TUTTI_VERY_SLOW_RATES 3e6
+#define TUTTI_VERY_SLOW_RATES_PER_OP 100
 
 /* A job past one of these limits is refused. */
 

@@ -19,14 +19,17 @@ typedef struct {
 typedef struct TuttiSymmetry {
   int n_digits; /* of a rank's number, least significant first; 0 if ranks have no pattern */
   TuttiDigit digits[TUTTI_MAX_RANK_DIGITS];
-  gboolean is_of_graph;     /* the cluster is a graph, whose links these shifts keep too */
-  int tree_root;            /* its value of the thinnable digit */
-  gboolean inexact;         /* ranks are alike only in a reduced schedule with mean slices */
-  gboolean loops_repeat;    /* all but the last are alike */
-  int filling_loops;        /* but this many first ones, which fill a pipeline, may do less */
-  double loop_ops;          /* the work of such a loop, if the first is not typical; else 0 */
+  gboolean is_of_graph;  /* the cluster is a graph, whose links these shifts keep too */
+  int tree_root;         /* its value of the thinnable digit */
+  gboolean can_even;     /* it has a reduced schedule with mean slices, even with no digits */
+  gboolean inexact;      /* ranks are alike only in a reduced schedule with mean slices */
+  gboolean loops_repeat; /* all but the last are alike */
+  int filling_loops;     /* but this many first ones, which fill a pipeline, may do less */
+  /* The loops follow each other along fixed routes, so closely that those between two of them can
+   * be one flow. */
+  gboolean loops_stream;
+  double loop_ops; /* the work of a loop that repeats, if the first is not typical; else 0 */
   gboolean ports_are_alike; /* a reduced schedule can sample the ports of a switch */
-  gboolean paths_are_alike; /* or a library's paths through it */
 } TuttiSymmetry;
 
 /* What will execute the calls: tutti's own engine, or a vendor's library. */
@@ -61,7 +64,6 @@ typedef struct TuttiRecipe {
   uint64_t scratch_bytes; /* what the schedules use; at most the limit, if they can be run */
   int window;
   TuttiCosts costs;          /* of the devices: the engine's, or those of the vendor's library */
-  TuttiCosts sampled_costs;  /* for a few paths that stand for all (reduced.h) */
   const char *vendor_choice; /* for results: what that library chose, or NULL */
 
   /* For algorithms. */

@@ -25,6 +25,7 @@ tutti_recipe_reduced_schedule (const TuttiRecipe *recipe, const TuttiCall *call,
   recipe->algorithm->start (recipe, call, &writer);
   if (reduced != NULL)
     writer.n_loops -= reduced->skipped_loops;
+  writer.window = (int) tutti_reduced_span (reduced, writer.n_loops, writer.window);
   return tutti_schedule_new (call, &writer);
 }
 

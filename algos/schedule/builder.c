@@ -23,6 +23,7 @@ struct TuttiBuilder {
   uint64_t assembled;
   const char *label;
   float merged;
+  uint32_t ring, n_rings;
   TuttiLaunchKind next_launch;
   uint64_t launch_number;
   GError *fault;
@@ -220,6 +221,7 @@ add_op (TuttiBuilder *builder, TuttiOp op)
   op.id = builder->next_id++;
   op.label = builder->label;
   op.merged = builder->merged;
+  op.ring = builder->ring;
   op.sources = keep (builder, op.sources, op.n_sources, sizeof (TuttiRange));
   for (uint32_t i = 0; i < op.n_sources; i++)
     tutti_hazards_read (&builder->hazards, op.id, op.sources[i], &builder->needs);
@@ -406,6 +408,28 @@ void
 tutti_builder_merge (TuttiBuilder *builder, double steps)
 {
   builder->merged = (float) steps;
+  builder->ring = 0;
+}
+
+int
+tutti_builder_ring_steps (const TuttiBuilder *builder, int n_steps)
+{
+  return tutti_reduced_steps (builder->writer->reduced, n_steps);
+}
+
+void
+tutti_builder_ring_step (TuttiBuilder *builder, int step, int n_steps)
+{
+  const int n_written = tutti_builder_ring_steps (builder, n_steps);
+
+  if (n_written == n_steps)
+    return;
+  if (builder->writer->reduced->merges_evenly) {
+    tutti_builder_merge (builder, (double) n_steps / n_written);
+    return;
+  }
+  tutti_builder_merge (builder, step == n_written - 1 ? n_steps - step : 0);
+  builder->ring = builder->n_rings += step == 0;
 }
 
 const struct TuttiReducedForm *
@@ -424,6 +448,8 @@ gboolean
 tutti_builder_write (TuttiBuilder *builder, uint64_t index, TuttiOpId first_open,
                      TuttiStoredLoop *stored, GError **error)
 {
+  double stride = 1;
+
   tutti_arena_reset (&stored->arena);
   stored->ops.length = 0;
   stored->first_id = builder->next_id;
@@ -434,6 +460,9 @@ tutti_builder_write (TuttiBuilder *builder, uint64_t index, TuttiOpId first_open
 
   if (builder->writer->reduced != NULL && index + 1 == builder->writer->n_loops)
     index += builder->writer->reduced->skipped_loops;
+  else
+    stride = tutti_reduced_stride (builder->writer->reduced, builder->writer->n_loops);
+  tutti_builder_merge (builder, stride > 1 ? stride : 0);
   builder->writer->write (builder, index, builder->writer->state);
   if (builder->fault != NULL) {
     g_propagate_error (error, g_error_copy (builder->fault));

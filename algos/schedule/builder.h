@@ -60,6 +60,12 @@ void tutti_builder_launch (TuttiBuilder *builder, TuttiLaunchKind launch, uint64
  */
 void tutti_builder_merge (TuttiBuilder *builder, double steps);
 
+/* Returns: how many of a ring's @n_steps to write, which only a reduced schedule makes fewer. Begin
+ * each with the second function, counting from 0, and end the ring by merging 0 steps. A step is
+ * one send, and one receive that the next step's send needs. */
+int tutti_builder_ring_steps (const TuttiBuilder *builder, int n_steps);
+void tutti_builder_ring_step (TuttiBuilder *builder, int step, int n_steps);
+
 /* Returns: NULL unless a reduced schedule is being written. */
 const struct TuttiReducedForm *tutti_builder_reduced_form (const TuttiBuilder *builder);
 

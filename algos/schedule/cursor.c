@@ -5,21 +5,21 @@
 
 typedef struct Slot Slot;
 
+typedef struct Edge {
+  struct Node *waiter;
+  struct Edge *next;
+} Edge;
+
 typedef struct Node {
   const TuttiOp *op;
   Slot *slot;
-  struct Edge *first_waiter, *last_waiter;
+  Edge first_waiter, *last_waiter; /* most have only one, which then costs no further cache line */
   struct Node *next_ready;
   uint32_t n_awaited, n_awaited_at_first;
   gboolean complete;
 } Node;
 
-typedef struct Edge {
-  Node *waiter;
-  struct Edge *next;
-} Edge;
-
-/* A loop in flight. It owns the edges that lead to its operations. */
+/* A loop in flight. It owns the further edges that lead to its operations. */
 struct Slot {
   TuttiOpId first_id;
   uint32_t n_incomplete;
@@ -112,12 +112,10 @@ await_needs (TuttiCursor *cursor, Node *node)
     if (needed == NULL || needed->complete)
       continue;
 
-    Edge *edge = &node->slot->edges.items[node->slot->edges.length++];
+    Edge *edge = &needed->first_waiter;
+    if (edge->waiter != NULL)
+      edge = needed->last_waiter->next = &node->slot->edges.items[node->slot->edges.length++];
     *edge = (Edge){ node, NULL };
-    if (needed->first_waiter == NULL)
-      needed->first_waiter = edge;
-    else
-      needed->last_waiter->next = edge;
     needed->last_waiter = edge;
     node->n_awaited++;
   }
@@ -213,7 +211,9 @@ complete_node (TuttiCursor *cursor, Node *node)
 {
   node->complete = TRUE;
   node->slot->n_incomplete--;
-  for (const Edge *edge = node->first_waiter; edge != NULL; edge = edge->next)
+  if (node->first_waiter.waiter == NULL)
+    return;
+  for (const Edge *edge = &node->first_waiter; edge != NULL; edge = edge->next)
     if (--edge->waiter->n_awaited == 0)
       make_ready (cursor, edge->waiter);
 }
@@ -241,24 +241,38 @@ tutti_cursor_complete (TuttiCursor *cursor, const TuttiOp *op)
   complete_node (cursor, find_node (cursor, op->id));
 }
 
+void
+tutti_cursor_prefetch (TuttiCursor *cursor, const TuttiOp *op)
+{
+  enum { AHEAD = 2 };
+  const Slot *slot = cursor->newest;
+  const uint64_t index = op->id - slot->first_id;
+
+  if (op->id < slot->first_id || index + AHEAD >= slot->nodes.length)
+    return;
+  __builtin_prefetch (&slot->nodes.items[index + AHEAD].n_awaited);
+  __builtin_prefetch (&op[AHEAD].id);
+  __builtin_prefetch (&op[AHEAD].count);
+}
+
 const TuttiOp *
 tutti_cursor_waiter (TuttiCursor *cursor, const TuttiOp *op)
 {
-  const Edge *edge = find_node (cursor, op->id)->first_waiter;
+  const Node *waiter = find_node (cursor, op->id)->first_waiter.waiter;
 
-  return edge != NULL ? edge->waiter->op : NULL;
+  return waiter != NULL ? waiter->op : NULL;
 }
 
 const TuttiOp *
 tutti_cursor_claim_reduce (TuttiCursor *cursor, const TuttiOp *recv)
 {
-  const Edge *edge = find_node (cursor, recv->id)->first_waiter;
+  Node *waiter = find_node (cursor, recv->id)->first_waiter.waiter;
 
-  if (edge == NULL || edge->waiter->n_awaited > 1 || edge->waiter->op->kind != TUTTI_OP_REDUCE ||
-      tutti_op_source_from (edge->waiter->op, recv) < 0)
+  if (waiter == NULL || waiter->n_awaited > 1 || waiter->op->kind != TUTTI_OP_REDUCE ||
+      tutti_op_source_from (waiter->op, recv) < 0)
     return NULL;
-  edge->waiter->n_awaited++;
-  return edge->waiter->op;
+  waiter->n_awaited++;
+  return waiter->op;
 }
 
 gboolean

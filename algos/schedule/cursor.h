@@ -20,6 +20,9 @@ const TuttiOp *tutti_cursor_next (TuttiCursor *cursor);
 
 void tutti_cursor_complete (TuttiCursor *cursor, const TuttiOp *op);
 
+/* Fetches what follows @op into the cache, for a caller that takes turns with many cursors. */
+void tutti_cursor_prefetch (TuttiCursor *cursor, const TuttiOp *op);
+
 /* Returns: the first operation in flight that waits for @op, or NULL. */
 const TuttiOp *tutti_cursor_waiter (TuttiCursor *cursor, const TuttiOp *op);
 

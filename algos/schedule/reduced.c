@@ -2,13 +2,33 @@
 
 #include "base/core/arith.h"
 
-/* Enough rounds of a node's fast and slow hops that the first and last hardly count. */
-enum { NODES_PASSED = 48 };
+#include <math.h>
+
+/* A jump ends for all members at once, which shows unless it is many steps long. */
+enum { STEPS_PER_WRITTEN = 4 };
 
 int
-tutti_reduced_steps (int n_steps, int ranks_per_node)
+tutti_reduced_steps (const TuttiReducedForm *reduced, int n_steps)
 {
-  return MIN (n_steps, NODES_PASSED * ranks_per_node);
+  if (reduced == NULL || reduced->ring_steps == 0)
+    return n_steps;
+  return n_steps / (reduced->merges_evenly ? 1 : STEPS_PER_WRITTEN) >= reduced->ring_steps
+             ? reduced->ring_steps
+             : n_steps;
+}
+
+double
+tutti_reduced_stride (const TuttiReducedForm *reduced, uint64_t n_written)
+{
+  return reduced != NULL && reduced->streams
+             ? 1 + (double) reduced->skipped_loops / (double) (n_written - 1)
+             : 1;
+}
+
+uint64_t
+tutti_reduced_span (const TuttiReducedForm *reduced, uint64_t n_written, uint64_t n_loops)
+{
+  return (uint64_t) ceil ((double) n_loops / tutti_reduced_stride (reduced, n_written));
 }
 
 int

@@ -15,19 +15,29 @@ typedef enum {
                     */
 } TuttiSymmetryKind;
 
+/* Reduced schedules take short cuts through nodes that are wider than this. */
+#define TUTTI_MAX_NARROW_NODE 16
+
 typedef struct TuttiReducedForm {
-  gboolean evens;          /* all slices get their mean size, and may be laid out in any way */
-  gboolean keeps_layout;   /* but they may not, since a strided message costs more */
-  gboolean joins_cells;    /* but whole cells lie side by side, which keeps all dependencies */
-  gboolean merges;         /* a long ring takes fewer steps, each standing for several */
+  gboolean evens;        /* all slices get their mean size, and may be laid out in any way */
+  gboolean keeps_layout; /* but they may not, since a strided message costs more */
+  gboolean joins_cells;  /* but whole cells lie side by side, which keeps all dependencies */
+  int ring_steps; /* a much longer ring takes only so many, and the last stands for the rest */
+  gboolean merges_evenly;  /* but they all stand for equally many */
   gboolean thins;          /* only the members of tutti_thin_tree_label() take part in the tree */
   gboolean samples_switch; /* one rank stands for all whose transfers a switch merges */
-  gboolean samples_paths;  /* a few of a library's paths stand for all, at the sampled costs */
   uint64_t skipped_loops;  /* just before the last one; a multiple of the window */
+  gboolean streams;        /* but they follow the written loops as streams, in equal shares */
 } TuttiReducedForm;
 
-/* Returns: the steps that a merging reduced schedule takes for a ring's @n_steps. */
-int tutti_reduced_steps (int n_steps, int ranks_per_node);
+/* Returns: how many of a ring's @n_steps are written. @reduced may be NULL. */
+int tutti_reduced_steps (const TuttiReducedForm *reduced, int n_steps);
+
+/* Returns: how many loops each but the last of the @n_written stands for. @reduced may be NULL. */
+double tutti_reduced_stride (const TuttiReducedForm *reduced, uint64_t n_written);
+
+/* Returns: how many of those lie as far apart as @n_loops of the real schedule do. */
+uint64_t tutti_reduced_span (const TuttiReducedForm *reduced, uint64_t n_written, uint64_t n_loops);
 
 /* A thinned double binary tree of @p members keeps its root and, for each depth, one inner member
  * and one leaf, which swap roles in the second tree. Member 0 is the root, members 2k + 1 and 2k +

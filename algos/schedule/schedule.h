@@ -39,17 +39,19 @@ typedef struct {
   TuttiOpKind kind;
   int peer; /* a rank of the team, never this one; -1 for local operations */
   TuttiLane lane;
-  uint32_t n_sources, n_needs;
+  TuttiLaunchKind launch;
+  float merged;   /* in a reduced schedule, the steps or loops that it stands for; else 0 */
+  uint32_t ring;  /* there too, which of the rank's shortened rings it is a step of; else 0 */
   uint64_t tag;   /* pairs a send with its receive; unique for a pair and direction in one call */
   uint64_t count; /* elements */
+  /* A simulation seldom reads the rest, and so keeps it out of the cache. */
   TuttiRange target;
   const TuttiRange *sources;
   const TuttiOpId *needs; /* earlier operations, of loops inside the window */
-  float merged;           /* in a reduced schedule, the steps in a row that it stands for; else 0 */
-  gboolean feeds_reduce;  /* a receive whose target is read by one reduce and nothing else */
-  TuttiLaunchKind launch;
-  uint32_t n_launched; /* the operations of that launch, which come next in the loop */
-  const char *label;   /* static text that names the step, for traces and messages */
+  uint32_t n_sources, n_needs;
+  gboolean feeds_reduce; /* a receive whose target is read by one reduce and nothing else */
+  uint32_t n_launched;   /* the operations of its launch, which come next in the loop */
+  const char *label;     /* static text that names the step, for traces and messages */
 } TuttiOp;
 
 typedef struct {

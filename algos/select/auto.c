@@ -14,13 +14,7 @@
 /* Estimates of rounds see no packing, and take overlap for granted. */
 #define MIN_GAIN_OVER_LIBRARY 1.5
 
-enum {
-  MAX_PEERS = 128,
-  MAX_UNLIKE_RANKS = 1024,
-  MAX_LOOPS = 512,
-  MAX_COMBINATIONS = 4096,
-  MIN_LOOP_BYTES = 4096
-};
+enum { MAX_PEERS = 128, MAX_LOOPS = 512, MAX_COMBINATIONS = 4096, MIN_LOOP_BYTES = 4096 };
 
 typedef struct {
   const TuttiTeam *team;
@@ -204,18 +198,6 @@ suits_size (const TuttiTemplate *template, int size)
   return size <= MAX_PEERS || !template->writes_own_slice_only;
 }
 
-/* Whatever `auto` picks for a huge team must be quick to simulate, which takes ranks that are
- * alike. The rivals that this leaves out gain a few percent at most. */
-static gboolean
-folds_if_huge (const Search *search, const TuttiTemplate *template, const TuttiLayout *layout)
-{
-  if (layout->n_ranks <= MAX_UNLIKE_RANKS)
-    return TRUE;
-  if (layout->n_levels > 2 && !layout->is_grid)
-    return FALSE;
-  return template->symmetry_kind != TUTTI_THINNABLE || tutti_operator_has_root (search->call->op);
-}
-
 static void
 vary_templates (Search *search, const TuttiAlgorithm *algorithm, const TuttiLayout *layout,
                 const TuttiTemplate **templates, int level)
@@ -228,8 +210,7 @@ vary_templates (Search *search, const TuttiAlgorithm *algorithm, const TuttiLayo
            search->call->op, level == layout->n_levels - 1, layout->levels[level].widest);
        *template != NULL; template ++) {
     templates[level] = *template;
-    if (suits_size (*template, layout->levels[level].widest) &&
-        folds_if_huge (search, *template, layout))
+    if (suits_size (*template, layout->levels[level].widest))
       vary_templates (search, algorithm, layout, templates, level + 1);
   }
 }
@@ -285,8 +266,7 @@ is_worth_trying (const Search *search, const TuttiAlgorithm *algorithm)
   if (!isnan (search->wanted->split) && tutti_pipeline.operators & TUTTI_OPERATOR_BIT (op))
     return algorithm->has_split;
   if (algorithm->template != NULL)
-    return suits_size (algorithm->template, search->team->size) &&
-           (search->team->size <= MAX_UNLIKE_RANKS || algorithm->template != &tutti_double_tree);
+    return suits_size (algorithm->template, search->team->size);
   /* A pipeline of one loop is a sequence without its fences. */
   return algorithm != &tutti_sequence;
 }

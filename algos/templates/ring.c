@@ -73,19 +73,6 @@ steps_from_root (const Ring *ring)
   return tutti_mod (ring->here - position_of (ring, ring->step->root), ring->step->size);
 }
 
-/* Returns: p - 1, or in a reduced schedule the fewer steps that stand for them. */
-static int
-begin_steps (const TuttiStep *step)
-{
-  const int all = step->size - 1;
-  const int n_steps =
-      step->view->reduced.merges ? tutti_reduced_steps (all, MAX (step->per_node, 1)) : all;
-
-  if (n_steps < all)
-    tutti_builder_merge (step->view->builder, (double) all / n_steps);
-  return n_steps;
-}
-
 /* Moves @ring, which starts as { step, -1 }, on to the next. Returns: FALSE after the last. */
 static gboolean
 next_ring (Ring *ring)
@@ -99,10 +86,11 @@ next_ring (Ring *ring)
 static void
 reduce_scatter (const TuttiStep *step)
 {
-  const int n_steps = begin_steps (step);
+  const int n_steps = tutti_builder_ring_steps (step->view->builder, step->size - 1);
 
   for (Ring ring = { step, .index = -1 }; next_ring (&ring);)
     for (int k = step->size - n_steps; k < step->size; k++) {
+      tutti_builder_ring_step (step->view->builder, k - (step->size - n_steps), step->size - 1);
       send_right (&ring, -k);
       take_from_left (&ring, -k - 1, tutti_step_recv_reduce);
     }
@@ -112,15 +100,16 @@ reduce_scatter (const TuttiStep *step)
 static void
 all_gather (const TuttiStep *step)
 {
-  const int n_steps = begin_steps (step);
+  const int n_steps = tutti_builder_ring_steps (step->view->builder, step->size - 1);
 
   for (Ring ring = { step, .index = -1 }; next_ring (&ring);)
     for (int k = 0; k < n_steps; k++) {
+      tutti_builder_ring_step (step->view->builder, k, step->size - 1);
       send_right (&ring, -k);
       take_from_left (&ring, -k - 1, tutti_step_recv);
     }
   tutti_builder_merge (step->view->builder, 0);
-  if (step->view->reduced.merges) {
+  if (n_steps < step->size - 1) {
     const TuttiSpan all = step->partition.span,
                     own = tutti_partition_slice (&step->partition, step->me);
     const uint64_t own_end = own.start + own.count;

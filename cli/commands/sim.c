@@ -111,17 +111,32 @@ show_difference (TuttiTable *table, int model, double seconds, double fast_secon
                       seconds == fast_seconds ? 1 : seconds / fast_seconds, 4);
 }
 
+typedef struct {
+  const TuttiStudy *study;
+  guint index;
+} Case;
+
+static void
+show_case_progress (void *data, double share)
+{
+  const Case *running = data;
+
+  tutti_study_progress (running->study, running->index, share);
+}
+
 static gboolean
 simulate_case (const TuttiStudy *study, guint index, const TuttiSimOptions *how,
                const Answer *answer, const Reference *reference, TuttiTable *table,
                TuttiFormat format, GString *explanations, GError **error)
 {
   TuttiPrediction prediction = answer->prediction;
+  TuttiSimOptions shown = *how;
 
+  shown.progress = (TuttiSimProgress){ show_case_progress, &(Case){ study, index } };
   if (!answer->is_known)
     tutti_study_progress (study, index, 0);
   g_autoptr (TuttiJob) job = tutti_study_job (study, index, error);
-  if (job == NULL || (!answer->is_known && !tutti_simulate (job, how, &prediction, error)))
+  if (job == NULL || (!answer->is_known && !tutti_simulate (job, &shown, &prediction, error)))
     return FALSE;
 
   const double fast_seconds = prediction.seconds;

@@ -1,3 +1,4 @@
+#include "algos/select/auto.h"
 #include "base/core/workers.h"
 #include "cli/output/console.h"
 #include "cli/output/explain.h"
@@ -5,10 +6,10 @@
 
 #include <sys/resource.h>
 
-/* Operations. A report leaves out what needs more. */
+/* Operations. A larger cell of the heat map takes its closed form, and a larger call is folded. */
 #define HEAT_FOLD_BUDGET 2e5
-#define MAX_HEAT_OPS 2e6
-#define MAX_EXPLAINED_OPS 2e6
+#define MAX_HEAT_OPS 1e6
+#define EXPLAINED_FOLD_BUDGET 2e6
 
 enum { MAX_DETAILS = 4, N_SPLITS = 11, N_LOOPS = 6 };
 
@@ -35,7 +36,7 @@ choice_at (const Heat *heat, size_t cell)
 }
 
 typedef struct {
-  gboolean is_simulated, is_approximate;
+  gboolean is_known, is_approximate;
   double seconds;
 } Cell;
 
@@ -56,6 +57,18 @@ simulate_cell (size_t cell, void *result, void *data)
       tutti_job_new (heat->study->cluster, heat->request, &choice, heat->study->limits, NULL);
   if (job != NULL && tutti_simulate (job, &heat->how, &prediction, NULL))
     *(Cell *) result = (Cell){ TRUE, prediction.approximations != 0, prediction.seconds };
+}
+
+static Cell
+estimate_cell (const Heat *heat, const TuttiJob *job, size_t cell)
+{
+  const TuttiChoice choice = choice_at (heat, cell);
+  const TuttiCall call = tutti_calls_get (job->calls, 0);
+  g_autoptr (TuttiRecipe) recipe =
+      tutti_recipe_new (job->teams[0], &call, &choice, heat->study->limits, NULL);
+  const double seconds = recipe != NULL ? tutti_recipe_estimate (recipe, &call) : INFINITY;
+
+  return (Cell){ isfinite (seconds), TRUE, seconds };
 }
 
 static gboolean
@@ -98,17 +111,19 @@ map_heat (const TuttiStudy *study, const TuttiJob *own, const TuttiSimOptions *h
   Cell cells[N_SPLITS * N_LOOPS];
 
   heat.how.fold_budget = HEAT_FOLD_BUDGET;
-  heat.how.fabric_budget = HEAT_FOLD_BUDGET;
+  heat.how.rough_budget = HEAT_FOLD_BUDGET;
   heat.how.max_ops = MAX_HEAT_OPS;
   if (!tutti_work (&work, 0, cells, error))
     return NULL;
   for (size_t i = 0; i < G_N_ELEMENTS (cells); i++) {
+    if (!cells[i].is_known)
+      cells[i] = estimate_cell (&heat, job, i);
     tutti_table_add_row (table);
     tutti_table_text (table, "algo", NULL, recipe->name);
     tutti_table_number (table, "split", NULL, choice_at (&heat, i).split, 0);
     tutti_table_size (table, "loop", NULL, choice_at (&heat, i).loop_bytes);
-    tutti_table_number (table, "time_us", NULL,
-                        cells[i].is_simulated ? cells[i].seconds * 1e6 : NAN, 0);
+    tutti_table_number (table, "time_us", NULL, cells[i].is_known ? cells[i].seconds * 1e6 : NAN,
+                        0);
     tutti_table_flag (table, "is_approximate", NULL, cells[i].is_approximate);
   }
   return tutti_table_rows (table);
@@ -122,11 +137,14 @@ explain (const TuttiJob *job, TuttiSimOptions how, GError **error)
   TuttiPrediction prediction;
 
   how.explainer = explainer;
-  how.max_ops = MAX_EXPLAINED_OPS;
+  how.fold_budget = EXPLAINED_FOLD_BUDGET;
+  how.max_ops = MAX_WATCHED_OPS;
   if (!tutti_simulate (job, &how, &prediction, error))
     return NULL;
   tutti_table_add_row (table);
   tutti_results_explain (table, job, explainer, TUTTI_FORMAT_JSON, NULL);
+  tutti_table_integer (table, "ranks_for_each_simulated", NULL,
+                       tutti_cluster_size (job->cluster) / prediction.n_simulated);
 
   g_autoptr (cJSON) rows = tutti_table_rows (table);
   return cJSON_DetachItemFromArray (rows, 0);

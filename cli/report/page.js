@@ -27,6 +27,9 @@ function drawHeat(card, rows) {
 function drawLinks(card, explanation) {
   const { link_classes: classes, busiest_links: [busiest] } = explanation;
   add(card, "p", "", busiest ? `The busiest is ${busiest.name}.` : "No link carries anything.");
+  if (explanation.ranks_for_each_simulated > 1) {
+    add(card, "p", "", `Each link here stands for ${explanation.ranks_for_each_simulated} like it.`);
+  }
   addBars(card, classes.map((row) => `${row.class} (${row.links})`), [
     ["busiest link", classes.map((row) => row.max_busy_percent)],
     ["mean of those used", classes.map((row) => row.mean_busy_percent)],

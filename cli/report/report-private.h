@@ -9,3 +9,7 @@ cJSON *tutti_report_details (const TuttiStudy *study, const TuttiSimOptions *how
 
 /* The slices of the first devices. */
 cJSON *tutti_report_timeline (const TuttiJob *job, TuttiSimOptions how, GError **error);
+
+/* A report leaves out the link use and timeline of a call that has more operations even if folded.
+ */
+#define MAX_WATCHED_OPS 3e6

@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-/* A report leaves out the timeline of a call with more operations. */
-#define MAX_TRACED_OPS 3e5
+/* A call with more operations is folded. */
+#define TRACED_FOLD_BUDGET 3e5
 
 /* Gaps below this share of the call are closed. */
 #define FINEST_GAP 2e-3
@@ -16,6 +16,7 @@ typedef struct {
   int device;
   const char *name, *track; /* interned */
   double start, end;        /* microseconds */
+  gboolean has_followers;   /* which fill the time until the next slice */
 } Slice;
 
 static void
@@ -28,8 +29,12 @@ add_slice (void *slices, const TuttiSlice *slice)
   g_autofree char *valid = g_utf8_make_valid (name, -1);
   /* Whole nanoseconds, as in a trace file. */
   const double start = round (MAX (0, slice->start) * 1e9), end = round (slice->end * 1e9);
-  const Slice kept = { slice->device, g_intern_string (valid), tutti_track_names[slice->track],
-                       start / 1e3, start / 1e3 + (end - start) / 1e3 };
+  const Slice kept = { slice->device,
+                       g_intern_string (valid),
+                       tutti_track_names[slice->track],
+                       start / 1e3,
+                       start / 1e3 + (end - start) / 1e3,
+                       slice->op != NULL && slice->op->merged > 0 && slice->op->ring == 0 };
 
   g_array_append_val (slices, kept);
 }
@@ -62,7 +67,7 @@ merge_slices (GArray *array)
   for (guint i = 0; i < array->len;) {
     Slice merged = slices[i];
     for (i++; i < array->len && compare_rows (&merged, &slices[i]) == 0 &&
-              slices[i].start <= merged.end + FINEST_GAP * length;
+              (slices[i - 1].has_followers || slices[i].start <= merged.end + FINEST_GAP * length);
          i++)
       merged.end = MAX (merged.end, slices[i].end);
     tutti_table_add_row (table);
@@ -82,6 +87,7 @@ tutti_report_timeline (const TuttiJob *job, TuttiSimOptions how, GError **error)
   TuttiPrediction prediction;
 
   how.slices = (TuttiSliceSink){ add_slice, slices };
-  how.max_ops = MAX_TRACED_OPS;
+  how.fold_budget = TRACED_FOLD_BUDGET;
+  how.max_ops = MAX_WATCHED_OPS;
   return tutti_simulate (job, &how, &prediction, error) ? merge_slices (slices) : NULL;
 }

@@ -198,7 +198,7 @@ tutti_point_simulate (const TuttiPoint *point, const cJSON *json, TuttiErrorSour
   g_autoptr (TuttiJob) job = job_at (cluster, point->measured, error);
   const TuttiSimOptions options = { .may_add_slack = TRUE,
                                     .fold_budget = TUTTI_QUICK_FOLD_BUDGET,
-                                    .fabric_budget = TUTTI_QUICK_FOLD_BUDGET,
+                                    .rough_budget = TUTTI_QUICK_FOLD_BUDGET,
                                     .skips_hash = TRUE };
   TuttiPrediction prediction;
 

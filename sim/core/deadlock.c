@@ -5,13 +5,30 @@
 
 enum { MAX_WAITS_NAMED = 8 };
 
-/* Returns: the end that waits for the other to be posted; zero for a message that has arrived. */
-static TuttiActiveOp
-waiting_end (const TuttiTransfer *transfer)
+typedef struct {
+  TuttiActiveOp *earliest;   /* by device: the first of its operations that waits */
+  const TuttiTransfer *lost; /* the first message that has arrived without a receive */
+} Waits;
+
+static void
+note_wait (const TuttiWaitingEnd *waiting, void *data)
 {
-  if (transfer->recv.op != NULL || transfer->arrival > 0)
-    return transfer->recv;
-  return transfer->send;
+  TuttiActiveOp end = { waiting->owner, waiting->recv };
+  Waits *waits = data;
+
+  if (waiting->recv == NULL) {
+    const TuttiTransfer *transfer = waiting->owner;
+
+    if (transfer->arrival > 0) {
+      waits->lost = waits->lost != NULL ? waits->lost : transfer;
+      return;
+    }
+    end = transfer->send;
+  }
+
+  TuttiActiveOp *known = &waits->earliest[end.active->device];
+  if (known->op == NULL || end.op->id < known->op->id)
+    *known = end;
 }
 
 /* Follows the waits from @device until they close a circle or reach a device that has none. */
@@ -34,41 +51,26 @@ describe_chain (TuttiActiveOp *earliest, int device, GString *text)
   g_string_append (text, "; and so on");
 }
 
-static void
-explain_deadlock (TuttiWorld *world, const GPtrArray *unmatched)
-{
-  g_autofree TuttiActiveOp *earliest =
-      g_new0 (TuttiActiveOp, tutti_cluster_size (world->network.cluster));
-  g_autoptr (GString) text = g_string_new (NULL);
-
-  for (guint i = 0; i < unmatched->len; i++) {
-    const TuttiActiveOp end = waiting_end (unmatched->pdata[i]);
-    if (end.op == NULL)
-      continue;
-
-    TuttiActiveOp *known = &earliest[end.active->device];
-    if (known->op == NULL || end.op->id < known->op->id)
-      *known = end;
-  }
-  describe_chain (earliest, ((TuttiActiveTask *) g_queue_peek_head (&world->active_tasks))->device,
-                  text);
-  g_set_error (&world->fault, TUTTI_ERROR, TUTTI_ERROR_FAULTY, "deadlock after %.3f us: %s",
-               world->events.now * 1e6, text->str);
-}
-
 void
 tutti_world_explain_deadlock (TuttiWorld *world)
 {
-  if (world->unmatched.length == 0)
+  if (world->unmatched.channels.length == 0)
     return;
 
-  g_autoptr (GPtrArray) unmatched = tutti_index_list (&world->unmatched);
-  const TuttiTransfer *first = unmatched->pdata[0];
-  if (!g_queue_is_empty (&world->active_tasks))
-    explain_deadlock (world, unmatched);
-  else
+  g_autofree TuttiActiveOp *earliest =
+      g_new0 (TuttiActiveOp, tutti_cluster_size (world->network.cluster));
+  g_autoptr (GString) text = g_string_new (NULL);
+  const TuttiActiveTask *stuck = g_queue_peek_head (&world->active_tasks);
+  Waits waits = { earliest, NULL };
+
+  tutti_matching_foreach (&world->unmatched, note_wait, &waits);
+  if (stuck == NULL) {
     g_set_error (&world->fault, TUTTI_ERROR, TUTTI_ERROR_FAULTY,
-                 "device %d never receives %.0f bytes that device %d sends it",
-                 tutti_transfer_receiver (first), first->message.bytes,
-                 tutti_transfer_sender (first));
+                 "device %d never receives %.0f bytes that device %d sends it", waits.lost->to,
+                 waits.lost->message.bytes, waits.lost->from);
+    return;
+  }
+  describe_chain (earliest, stuck->device, text);
+  g_set_error (&world->fault, TUTTI_ERROR, TUTTI_ERROR_FAULTY, "deadlock after %.3f us: %s",
+               world->events.now * 1e6, text->str);
 }

@@ -4,12 +4,10 @@
 
 enum { FIRST_BUCKETS = 256 };
 
-/* Keys that differ only a little in their low word get neighbouring buckets, which suits the
- * cache. */
 static TuttiEntry **
 bucket_of (const TuttiIndex *index, TuttiIndexKey key)
 {
-  const uint64_t hash = tutti_mix (key.high * 0x9e3779b97f4a7c15U, key.low >> 8) + key.low;
+  const uint64_t hash = tutti_mix (key.high * 0x9e3779b97f4a7c15U, key.low);
   return &index->buckets[hash & (index->n_buckets - 1)];
 }
 
@@ -50,8 +48,14 @@ grow (TuttiIndex *index)
 }
 
 void
-tutti_index_clear (TuttiIndex *index)
+tutti_index_clear (TuttiIndex *index, GDestroyNotify free_entry)
 {
+  for (size_t i = 0; i < index->n_buckets && free_entry != NULL && index->length > 0; i++) {
+    for (TuttiEntry *entry = index->buckets[i], *next; entry != NULL; entry = next) {
+      next = entry->next;
+      free_entry (entry);
+    }
+  }
   g_free (index->buckets);
 }
 

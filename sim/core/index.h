@@ -20,7 +20,8 @@ typedef struct {
   size_t n_buckets, length;
 } TuttiIndex;
 
-void tutti_index_clear (TuttiIndex *index);
+/* @free_entry may be NULL. */
+void tutti_index_clear (TuttiIndex *index, GDestroyNotify free_entry);
 
 TuttiEntry *tutti_index_find (const TuttiIndex *index, TuttiIndexKey key);
 void tutti_index_add (TuttiIndex *index, TuttiEntry *entry, TuttiIndexKey key);

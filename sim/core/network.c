@@ -14,33 +14,147 @@ typedef struct {
 typedef struct {
   TuttiFlow flow;
   TuttiSimConnection *connection;
+  struct SideFlow *side_flows; /* of the followers among them, only the first is running */
 } Way;
+
+/* A flow along one way of a connection, beside its queue. */
+typedef struct SideFlow {
+  TuttiFlow flow;
+  Way *way;
+  struct SideFlow *next;
+  double work;
+  int channel;                /* whose next message waits for it */
+  gboolean is_backlog;        /* and so do the others' */
+  void (*ended) (void *data); /* or NULL */
+  void *data;
+  TuttiHop hops[];
+} SideFlow;
+
+enum { NO_CHANNEL = -1 };
 
 struct TuttiSimConnection {
   TuttiEntry entry;
   TuttiNetwork *network;
   TuttiDelay delay;
-  TuttiMessage *first, *last; /* the first is passing */
+  TuttiMessage *first, *last; /* the first is passing, or waits for its channel's followers */
   double top_rate;
   int n_ways, n_passing;
+  int n_messages; /* from their routing to their arrival */
+  gboolean is_kept;
   Way ways[]; /* each carries an equal share of a message */
 };
+
+/* Counts @times the share of @message that @way takes. Returns: its work. */
+static double
+carry (const Way *way, const TuttiMessage *message, double times)
+{
+  const double share = times / message->connection->n_ways;
+
+  for (int i = 0; i < way->flow.n_hops; i++) {
+    way->flow.hops[i].resource->carried += share * message->work;
+    way->flow.hops[i].resource->bytes += share * message->bytes * message->steps;
+  }
+  return share * message->work;
+}
+
+/* Followers come one by one, and so hold up only their own channel. But if their head has met the
+ * followers before, they come faster than they can pass, and are a backlog that holds up all. */
+static gboolean
+meets_followers (const TuttiMessage *message, gboolean or_backlog)
+{
+  const TuttiSimConnection *connection = message->connection;
+
+  for (const Way *way = connection->ways; way < connection->ways + connection->n_ways; way++)
+    for (const SideFlow *side = way->side_flows; side != NULL; side = side->next)
+      if (side->channel == message->channel || (or_backlog && side->is_backlog))
+        return TRUE;
+  return FALSE;
+}
 
 static void
 pass_first (TuttiSimConnection *connection)
 {
   TuttiMessage *message = connection->first;
-  const double share = 1.0 / connection->n_ways;
+  Way *end = connection->ways + connection->n_ways;
 
+  if (message == NULL || connection->n_passing > 0 || meets_followers (message, TRUE))
+    return;
   message->departure = connection->network->flows->events->now - message->latency;
   connection->n_passing = connection->n_ways;
-  for (Way *way = connection->ways; way < connection->ways + connection->n_ways; way++) {
-    for (int i = 0; i < way->flow.n_hops; i++) {
-      way->flow.hops[i].resource->carried += share * message->work;
-      way->flow.hops[i].resource->bytes += share * message->bytes;
-    }
-    tutti_flow_start (&way->flow, share * message->work);
+  for (Way *way = connection->ways; way < end; way++)
+    tutti_flow_start (&way->flow, carry (way, message, 1));
+}
+
+static SideFlow *
+first_followers (const Way *way)
+{
+  SideFlow *side = way->side_flows;
+
+  while (side != NULL && side->channel == NO_CHANNEL)
+    side = side->next;
+  return side;
+}
+
+static void
+on_side_flow_ended (TuttiFlow *flow)
+{
+  g_autofree SideFlow *side = TUTTI_OWNER (SideFlow, flow, flow);
+  SideFlow **place = &side->way->side_flows;
+
+  while (*place != side)
+    place = &(*place)->next;
+  *place = side->next;
+  if (side->channel == NO_CHANNEL) {
+    side->ended (side->data);
+    return;
   }
+
+  SideFlow *next = first_followers (side->way);
+  if (next != NULL)
+    tutti_flow_start (&next->flow, next->work);
+  pass_first (side->way->connection);
+}
+
+/* Passes @message @times over, in no less than @seconds, on flows like @model. */
+static void
+pass_beside (const TuttiMessage *message, double times, double seconds, const SideFlow *model)
+{
+  TuttiSimConnection *connection = message->connection;
+
+  connection->is_kept = TRUE;
+  for (Way *way = connection->ways; way < connection->ways + connection->n_ways; way++) {
+    const int n_hops = way->flow.n_hops;
+    SideFlow *side = g_malloc (sizeof *side + n_hops * sizeof (TuttiHop)), **end = &way->side_flows;
+
+    *side = *model;
+    side->way = way;
+    side->work = carry (way, message, times);
+    while (*end != NULL)
+      end = &(*end)->next;
+    *end = side;
+    for (int i = 0; i < n_hops; i++)
+      side->hops[i].resource = way->flow.hops[i].resource;
+    tutti_flow_init (&side->flow, way->flow.flows, side->hops, n_hops, on_side_flow_ended);
+    side->flow.weight = way->flow.weight;
+    if (seconds > 0)
+      side->flow.top_rate = MIN (side->flow.top_rate, side->work / seconds);
+    if (side->channel == NO_CHANNEL || side == first_followers (way))
+      tutti_flow_start (&side->flow, side->work);
+  }
+}
+
+static void
+free_connection (TuttiSimConnection *connection)
+{
+  for (Way *way = connection->ways; way < connection->ways + connection->n_ways; way++) {
+    for (SideFlow *side = way->side_flows, *next; side != NULL; side = next) {
+      next = side->next;
+      g_free (side);
+    }
+    connection->network->n_hops -= way->flow.n_hops;
+    g_free (way->flow.hops);
+  }
+  g_free (connection);
 }
 
 static void
@@ -52,9 +166,27 @@ on_passed (TuttiFlow *flow)
   if (--connection->n_passing > 0)
     return;
   connection->first = message->next;
-  if (connection->first != NULL)
-    pass_first (connection);
+  if (message->followers > 0)
+    pass_beside (message, message->followers, 0,
+                 &(SideFlow){ .channel = message->channel, .is_backlog = message->has_waited });
+  pass_first (connection);
   connection->network->arrived (message);
+  if (--connection->n_messages == 0 && !connection->is_kept) {
+    tutti_index_take (&connection->network->connections, connection->entry.key);
+    free_connection (connection);
+  }
+}
+
+int
+tutti_network_spread (TuttiMessage *message, double seconds, void (*ended) (void *data), void *data)
+{
+  const double beyond_bytes = seconds - tutti_message_uncontended_seconds (message);
+
+  message->departure = message->connection->network->flows->events->now;
+  message->latency = CLAMP (beyond_bytes, 0, message->latency);
+  pass_beside (message, 1, seconds,
+               &(SideFlow){ .channel = NO_CHANNEL, .ended = ended, .data = data });
+  return message->connection->n_ways;
 }
 
 double
@@ -69,6 +201,7 @@ on_latency_spent (TuttiEvent *event)
   TuttiMessage *message = TUTTI_OWNER (TuttiMessage, latency_spent, event);
   TuttiSimConnection *connection = message->connection;
 
+  message->has_waited = meets_followers (message, FALSE);
   if (connection->first != NULL) {
     connection->last = connection->last->next = message;
   } else {
@@ -139,10 +272,10 @@ add_way (TuttiSimConnection *connection, TuttiMessagePath path, int number, Tutt
     tutti_route_way (network->cluster, path.from, path.to, path.lane, number, &route);
   if (*network->fault != NULL || !check_route (network, path.from, path.to, &route, network->fault))
     return FALSE;
-  network->n_hops += route.n_links;
 
   const int n_hops = route.n_links + (limit != NULL);
-  TuttiHop *hops = tutti_arena_alloc (network->arena, n_hops * sizeof *hops);
+  TuttiHop *hops = g_new (TuttiHop, n_hops);
+  network->n_hops += n_hops;
   for (int i = 0; i < n_hops; i++)
     hops[i].resource = i < route.n_links ? resource_of (network, &route.links[i]) : limit;
   connection->delay = (TuttiDelay){ MAX (connection->delay.latency, route.latency), route.ramp };
@@ -193,11 +326,14 @@ connection_of (TuttiNetwork *network, TuttiMessagePath path, double top_rate)
   /* One flow stands for all streams of a lane. */
   const int n_ways = tutti_route_ways (network->cluster, path.from, path.to, path.lane) /
                      tutti_lane_streams (path.lane);
-  connection = tutti_arena_alloc (network->arena, sizeof *connection + n_ways * sizeof (Way));
+  connection = g_malloc0 (sizeof *connection + n_ways * sizeof (Way));
   *connection = (TuttiSimConnection){ .network = network, .n_ways = n_ways };
-  for (int way = 0; way < n_ways; way++)
-    if (!add_way (connection, path, way, limit))
+  for (int way = 0; way < n_ways; way++) {
+    if (!add_way (connection, path, way, limit)) {
+      free_connection (connection);
       return NULL;
+    }
+  }
   connection->top_rate = rate_alone (connection);
   tutti_index_add (&network->connections, &connection->entry, key);
   return connection;
@@ -225,14 +361,13 @@ void
 tutti_network_clear (TuttiNetwork *network)
 {
   g_clear_pointer (&network->router, tutti_fold_router_free);
-  tutti_index_clear (&network->links);
-  tutti_index_clear (&network->connections);
+  tutti_index_clear (&network->links, NULL);
+  tutti_index_clear (&network->connections, (GDestroyNotify) free_connection);
 }
 
-void
-tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiMessagePath path)
+gboolean
+tutti_network_route (TuttiNetwork *network, TuttiMessage *message, TuttiMessagePath path)
 {
-  TuttiEventQueue *events = network->flows->events;
   const TuttiTransferOverhead *extra = tutti_shares_domain (network->cluster, path.from, path.to)
                                            ? &path.costs->inside
                                            : &path.costs->between;
@@ -240,12 +375,23 @@ tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiMessagePa
   message->connection = connection_of (
       network, path, tutti_transfer_rate (extra, message->bytes) * (1 + extra->overhead));
   if (message->connection == NULL)
-    return;
-  message->latency_spent.fire = on_latency_spent;
+    return FALSE;
+  message->channel = path.channel;
+  message->connection->n_messages++;
+  message->connection->is_kept |= !path.is_likely_only;
   message->latency =
       tutti_transfer_latency (path.costs, extra, message->connection->delay, message->bytes) *
       message->steps;
   message->work = message->bytes * message->steps * (1 + extra->overhead);
+  return TRUE;
+}
+
+void
+tutti_network_send (TuttiMessage *message)
+{
+  TuttiEventQueue *events = message->connection->network->flows->events;
+
+  message->latency_spent.fire = on_latency_spent;
   if (message->latency > 0)
     tutti_events_set (events, &message->latency_spent, events->now + message->latency);
   else

@@ -4,9 +4,9 @@
 #pragma once
 
 #include "base/core/arena.h"
-#include "sim/core/flows.h"
 #include "sim/core/index.h"
 #include "sim/explain/explain.h"
+#include "sim/flows/flows.h"
 #include "sim/fold/router.h"
 #include "topologies/network/route.h"
 
@@ -18,8 +18,11 @@ typedef struct TuttiMessage {
   struct TuttiMessage *next;
   double bytes;
   double steps;         /* how many messages of that size, one after another, it stands for */
+  double followers;     /* how many more pass behind it, after it has arrived */
   double latency, work; /* the latter in bytes of the links' time */
   double departure;     /* one latency before it got the connection */
+  int channel;
+  gboolean has_waited; /* for followers on its channel */
 } TuttiMessage;
 
 /* Set the first six, and zero the rest. */
@@ -50,7 +53,17 @@ typedef struct {
   int channel;
   const TuttiCosts *costs; /* the sender's */
   gboolean overtakes;      /* it does not queue behind the other messages of its lane */
+  gboolean is_likely_only; /* of its connection, which is then not worth keeping */
 } TuttiMessagePath;
 
-/* @message has its bytes and steps, and is otherwise zero. It arrives later, from an event. */
-void tutti_network_send (TuttiNetwork *network, TuttiMessage *message, TuttiMessagePath path);
+/* @message has its bytes, steps and followers, and is otherwise zero.
+ * Returns: FALSE, with the network's fault set, if it has no way. */
+gboolean tutti_network_route (TuttiNetwork *network, TuttiMessage *message, TuttiMessagePath path);
+
+/* The routed @message arrives later, from an event. */
+void tutti_network_send (TuttiMessage *message);
+
+/* Or else it passes beside its connection's queue, evenly over at least @seconds. That takes slack.
+ * Returns: how many times @ended will be called. */
+int tutti_network_spread (TuttiMessage *message, double seconds, void (*ended) (void *data),
+                          void *data);

@@ -4,7 +4,9 @@
 #include "algos/rounds/lower.h"
 #include "algos/select/argcheck.h"
 #include "base/core/error.h"
+#include "sim/budgets.h"
 #include "sim/core/host.h"
+#include "sim/core/laps.h"
 #include "topologies/network/tiers.h"
 
 /* Work that a device does by itself. */
@@ -29,6 +31,25 @@ is_on_host (TuttiActiveOp end)
   return end.active->world->network.cluster->host.cores > 0;
 }
 
+/* Whether @op stands for the rest of its ring's steps. */
+static gboolean
+ends_ring (const TuttiOp *op)
+{
+  return op->ring > 0 && op->merged > 0;
+}
+
+static double
+followers_of (TuttiActiveOp end)
+{
+  return end.active->has_followers ? tutti_op_steps (end.op) - 1 : 0;
+}
+
+static double
+steps_of (TuttiActiveOp end)
+{
+  return end.active->has_followers ? 1 : tutti_op_steps (end.op);
+}
+
 static void
 complete (TuttiActiveOp end)
 {
@@ -38,6 +59,7 @@ complete (TuttiActiveOp end)
     tutti_explainer_complete (world->options.explainer, end.active->device, end.op,
                               !end.active->is_busy, world->events.now);
   world->outcome.n_ops++;
+  tutti_cursor_prefetch (end.active->cursor, end.op);
   tutti_cursor_complete (end.active->cursor, end.op);
   issue_ready (end.active);
 }
@@ -70,8 +92,33 @@ end_local_op (LocalOp *local)
             (TuttiSlice){ .name = owner.op->launch != TUTTI_NO_LAUNCH ? "launch"
                                                                       : tutti_op_kind_names[kind],
                           .start = local->start });
+  if (owner.op->ring > 0)
+    tutti_lap_measure (owner, world->events.now - local->start);
   tutti_pool_give (&world->local_ops, local);
   complete (owner);
+}
+
+static void
+on_followers_done (TuttiFlow *flow)
+{
+  LocalOp *local = TUTTI_OWNER (LocalOp, flow, flow);
+
+  tutti_pool_give (&TUTTI_OWNER (TuttiWorld, flows, flow->flows)->local_ops, local);
+}
+
+/* Keeps @resource busy with the followers of @end, which nothing waits for but the call's end. */
+static void
+start_followers (TuttiActiveOp end, TuttiResource *resource, double seconds_each)
+{
+  TuttiWorld *world = end.active->world;
+
+  if (followers_of (end) == 0)
+    return;
+
+  LocalOp *local = tutti_pool_take (&world->local_ops, &world->arena, sizeof *local);
+  local->hops[0].resource = resource;
+  tutti_flow_init (&local->flow, &world->flows, local->hops, 1, on_followers_done);
+  tutti_flow_start (&local->flow, followers_of (end) * seconds_each);
 }
 
 static void
@@ -128,7 +175,7 @@ local_seconds (TuttiActiveOp end)
     return costs->fence;
   if (is_on_host (end))
     return tutti_host_work (end);
-  return rate > 0 ? bytes_of (end) * tutti_op_steps (end.op) * passes / rate : 0;
+  return rate > 0 ? bytes_of (end) * steps_of (end) * passes / rate : 0;
 }
 
 static void
@@ -154,6 +201,7 @@ start_local_op (TuttiActiveOp end)
                                     : &device->reducer;
     tutti_flow_init (&local->flow, &world->flows, local->hops, 1 + is_on_host (end), on_work_done);
     tutti_flow_start (&local->flow, seconds);
+    start_followers (end, local->hops[0].resource, seconds);
   }
 }
 
@@ -171,7 +219,7 @@ deliver (TuttiTransfer *transfer)
                                 .start = MAX (transfer->posted, transfer->message.departure),
                                 .arrow = transfer->arrival });
   tutti_pool_give (&world->transfers, transfer);
-  if (has_work)
+  if (has_work && !ends_ring (recv.op))
     start_local_op (recv);
   else
     complete (recv);
@@ -183,8 +231,8 @@ explain_arrival (const TuttiWorld *world, const TuttiTransfer *transfer)
   const double alone = tutti_message_uncontended_seconds (&transfer->message);
   const TuttiPassage passage = { .send = transfer->send.op,
                                  .recv = transfer->recv.op,
-                                 .from = tutti_transfer_sender (transfer),
-                                 .to = tutti_transfer_receiver (transfer),
+                                 .from = transfer->from,
+                                 .to = transfer->to,
                                  .allowed = transfer->is_eager ? 0 : transfer->posted,
                                  .departure = transfer->message.departure,
                                  .latency = transfer->message.latency,
@@ -200,6 +248,8 @@ arrive (TuttiTransfer *transfer)
   TuttiWorld *world = send.active->world;
 
   transfer->arrival = ++world->outcome.n_transfers;
+  if (send.op->ring > 0 && !ends_ring (send.op))
+    tutti_lap_measure (send, world->events.now - transfer->message.departure);
   if (world->options.explainer != NULL)
     explain_arrival (world, transfer);
   if (world->options.slices.add != NULL)
@@ -223,18 +273,30 @@ tutti_transfer_arrived (TuttiMessage *message)
     arrive (transfer);
 }
 
+/* In an exchange, a rank has one message for each of very many peers. */
+static gboolean
+is_likely_only (TuttiActiveOp send)
+{
+  return send.active->has_one_loop && send.op->ring == 0 && (uint32_t) send.op->tag == 0;
+}
+
 static void
 enter_network (TuttiTransfer *transfer)
 {
   const TuttiActiveOp send = transfer->send;
-  const TuttiMessagePath path = { tutti_transfer_sender (transfer),
-                                  tutti_transfer_receiver (transfer),
-                                  send.op->lane,
-                                  (int) (send.op->tag >> TUTTI_CHANNEL_SHIFT),
-                                  send.active->task.costs,
-                                  send.active->task.is_argcheck };
+  const TuttiMessagePath path = {
+    transfer->from,          transfer->to,
+    send.op->lane,           (int) (send.op->tag >> TUTTI_CHANNEL_SHIFT),
+    send.active->task.costs, send.active->task.is_argcheck,
+    is_likely_only (send)
+  };
 
-  tutti_network_send (&send.active->world->network, &transfer->message, path);
+  if (!tutti_network_route (&send.active->world->network, &transfer->message, path))
+    return;
+  if (ends_ring (send.op))
+    tutti_lap_join (transfer);
+  else
+    tutti_network_send (&transfer->message);
 }
 
 static void
@@ -246,60 +308,60 @@ depart (TuttiTransfer *transfer)
     enter_network (transfer);
 }
 
-/* Sets the world's fault unless @end is the one that @transfer lacks. */
+/* Sets the world's fault unless @other, which waited with the same tag, fits @end. */
 static gboolean
-check_fit (const TuttiTransfer *transfer, TuttiActiveOp end)
+check_fit (TuttiActiveOp end, const TuttiWaitingEnd *other)
 {
-  const gboolean is_taken = (end.op->kind == TUTTI_OP_SEND) == (transfer->recv.op == NULL);
+  const gboolean is_taken = (end.op->kind == TUTTI_OP_SEND) == (other->recv == NULL);
+  const double bytes = other->recv != NULL ? bytes_of ((TuttiActiveOp){ other->owner, other->recv })
+                                           : ((const TuttiTransfer *) other->owner)->message.bytes;
   TuttiWorld *world = end.active->world;
 
-  if (!is_taken && transfer->message.bytes == bytes_of (end))
+  if (!is_taken && bytes == bytes_of (end))
     return TRUE;
 
   g_autofree char *what = tutti_op_describe (end.op);
-  g_autofree char *why = is_taken ? g_strdup ("has the tag and context of another")
-                                  : g_strdup_printf ("has %.0f bytes, and its other end %.0f",
-                                                     bytes_of (end), transfer->message.bytes);
+  g_autofree char *why =
+      is_taken ? g_strdup ("has the tag and context of another")
+               : g_strdup_printf ("has %.0f bytes, and its other end %.0f", bytes_of (end), bytes);
   return world->fault == NULL && tutti_fail (&world->fault, TUTTI_ERROR_FAULTY, "device %d: %s %s",
                                              end.active->device, what, why);
 }
 
-/* The one place where an operation finds its peer's. Returns: the transfer that @end belongs to,
- * with its other end if that has been posted. */
-static TuttiTransfer *
-match (TuttiActiveOp end)
+/* The one place where an operation finds its peer's. Returns: that, if it has been posted. */
+static TuttiWaitingEnd
+meet (TuttiActiveOp end, int from, int to, TuttiWaitingEnd own)
 {
   const TuttiSimTask *task = &end.active->task;
-  const int here = end.active->device, there = task->devices[end.op->peer];
-  const gboolean sends = end.op->kind == TUTTI_OP_SEND;
-  TuttiWorld *world = end.active->world;
-  int from = sends ? here : there, to = sends ? there : here;
-
-  if (!sends && world->network.router != NULL)
-    tutti_fold_pair (world->options.fold, &from, &to);
-
   const uint64_t tag = end.op->tag | (task->is_argcheck ? TUTTI_ARGCHECK_TAG : 0);
-  const TuttiIndexKey key = tutti_transfer_key (task->context, from, to, tag);
-  TuttiTransfer *transfer = (TuttiTransfer *) tutti_index_take (&world->unmatched, key);
+  const TuttiWaitingEnd other = tutti_matching_meet (
+      &end.active->world->unmatched, tutti_transfer_key (task->context, from, to, tag), own);
 
-  if (transfer == NULL || !check_fit (transfer, end)) {
-    transfer = tutti_pool_take (&world->transfers, &world->arena, sizeof *transfer);
-    *transfer =
-        (TuttiTransfer){ .message = { .bytes = bytes_of (end), .steps = tutti_op_steps (end.op) } };
-    transfer->is_eager =
-        !task->is_lowered &&
-        bytes_of (end) <= (is_on_host (end) ? tutti_host_eager_bytes (end) : TUTTI_EAGER_BYTES);
-    tutti_index_add (&world->unmatched, &transfer->entry, key);
-  }
-  return transfer;
+  return other.owner != NULL && check_fit (end, &other) ? other : (TuttiWaitingEnd){ 0 };
 }
 
 static void
 post_send (TuttiActiveOp send)
 {
-  TuttiTransfer *transfer = match (send);
+  const TuttiSimTask *task = &send.active->task;
+  TuttiWorld *world = send.active->world;
+  TuttiTransfer *transfer = tutti_pool_take (&world->transfers, &world->arena, sizeof *transfer);
+  const double most_eager = is_on_host (send) ? tutti_host_eager_bytes (send) : TUTTI_EAGER_BYTES;
 
-  transfer->send = send;
+  *transfer = (TuttiTransfer){
+    .message = { .bytes = bytes_of (send),
+                 .steps = steps_of (send),
+                 .followers = followers_of (send) },
+    .from = send.active->device,
+    .to = task->devices[send.op->peer],
+    .send = send,
+    .is_eager = !task->is_lowered && !ends_ring (send.op) && bytes_of (send) <= most_eager,
+  };
+
+  const TuttiWaitingEnd recv =
+      meet (send, transfer->from, transfer->to, (TuttiWaitingEnd){ .owner = transfer });
+  transfer->recv = (TuttiActiveOp){ recv.owner, recv.recv };
+  transfer->posted = recv.posted;
   if (transfer->is_eager || transfer->recv.op != NULL)
     depart (transfer);
 }
@@ -307,13 +369,23 @@ post_send (TuttiActiveOp send)
 static void
 post_recv (TuttiActiveOp recv)
 {
-  TuttiTransfer *transfer = match (recv);
+  TuttiWorld *world = recv.active->world;
+  int from = recv.active->task.devices[recv.op->peer], to = recv.active->device;
 
+  if (world->network.router != NULL)
+    tutti_fold_pair (world->options.fold, &from, &to);
+
+  const TuttiWaitingEnd own = { .recv = recv.op,
+                                .owner = recv.active,
+                                .posted = world->events.now };
+  TuttiTransfer *transfer = meet (recv, from, to, own).owner;
+  if (transfer == NULL)
+    return;
   transfer->recv = recv;
-  transfer->posted = recv.active->world->events.now;
+  transfer->posted = own.posted;
   if (transfer->arrival > 0)
     deliver (transfer);
-  else if (!transfer->is_eager && transfer->send.op != NULL)
+  else if (!transfer->is_eager)
     depart (transfer);
 }
 
@@ -366,8 +438,10 @@ issue_ready (TuttiActiveTask *active)
   for (const TuttiOp *op; (op = tutti_cursor_next (active->cursor)) != NULL;) {
     if (cost > 0 && op->kind != TUTTI_OP_FENCE) {
       TuttiSimDevice *device = &world->devices[active->device];
-      device->issuing_until =
-          MAX (device->issuing_until, world->events.now) + cost * tutti_op_steps (op);
+      const TuttiActiveOp end = { active, op };
+      const double steps = ends_ring (op) ? 1 : steps_of (end);
+      start_followers (end, &device->issuer, cost);
+      device->issuing_until = MAX (device->issuing_until, world->events.now) + cost * steps;
       active->issued = op;
       tutti_events_set (&world->events, &active->wake, device->issuing_until);
       return;
@@ -409,6 +483,7 @@ tutti_world_start (TuttiWorld *world, const TuttiSimTask *task)
 {
   const TuttiCall *call = tutti_schedule_call (task->schedule);
   const uint64_t subdivision = tutti_schedule_writer (task->schedule)->subdivision;
+  const TuttiReducedForm *reduced = tutti_schedule_writer (task->schedule)->reduced;
   TuttiActiveTask *active = g_new (TuttiActiveTask, 1);
 
   *active = (TuttiActiveTask){ .task = *task,
@@ -419,7 +494,11 @@ tutti_world_start (TuttiWorld *world, const TuttiSimTask *task)
                                .element_size = (double) tutti_dtype_size (call->dtype) /
                                                (double) MAX (subdivision, 1),
                                .wake.fire = on_wake,
+                               .has_followers = reduced != NULL && reduced->streams,
+                               .has_one_loop = tutti_schedule_writer (task->schedule)->n_loops == 1,
                                .is_busy = TRUE };
+  if (reduced != NULL && (reduced->streams || (reduced->ring_steps > 0 && !reduced->merges_evenly)))
+    tutti_flows_add_slack (&world->flows, TUTTI_ADDED_SLACK);
   if (world->devices[active->device].reducer.capacity == 0 && world->fault == NULL)
     g_set_error (&world->fault, TUTTI_ERROR, TUTTI_ERROR_INPUT,
                  "device %d has failed, and the job needs it; drop it from the cluster's faults",

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "algos/schedule/cursor.h"
+#include "sim/core/matching.h"
 #include "sim/core/network.h"
 #include "sim/core/pool.h"
 #include "sim/core/world.h"
@@ -13,6 +14,7 @@ typedef struct TuttiHostTransfer TuttiHostTransfer;
 typedef struct {
   double issuing_until;
   TuttiResource reducer, copier; /* their work is in seconds */
+  TuttiResource issuer;          /* of streams' followers only */
   TuttiProcessor *processor;     /* of a host, once it has been used */
 } TuttiSimDevice;
 
@@ -26,7 +28,9 @@ typedef struct {
   double element_size;
   TuttiEvent wake; /* ends the launch, or the issuing of @issued */
   const TuttiOp *issued;
-  gboolean is_busy; /* launching or issuing */
+  gboolean has_one_loop;
+  gboolean has_followers; /* its merged operations are the heads of streams (reduced.h) */
+  gboolean is_busy;       /* launching or issuing */
 } TuttiActiveTask;
 
 /* One end of a transfer; zero until it is posted. */
@@ -35,9 +39,10 @@ typedef struct {
   const TuttiOp *op;
 } TuttiActiveOp;
 
+/* It exists from when its send is posted. */
 typedef struct {
-  TuttiEntry entry;
   TuttiMessage message;
+  int from, to;
   TuttiActiveOp send, recv;   /* the send's end is void after arrival */
   double posted;              /* when the receive was */
   uint64_t arrival;           /* counts arrivals from 1; 0 before its own */
@@ -56,8 +61,10 @@ struct TuttiWorld {
   TuttiPool transfers, local_ops, timers, host_transfers;
   TuttiSimDevice *devices;
   GQueue active_tasks;
-  TuttiIndex unmatched; /* transfers with one end posted */
+  TuttiMatching unmatched;
+  TuttiIndex ring_members; /* of the rings that have yet to jump (laps.h) */
   TuttiOutcome outcome;
+  uint64_t n_ops_reported;
   GError *fault;
 };
 
@@ -68,18 +75,6 @@ static inline TuttiIndexKey
 tutti_transfer_key (uint64_t context, int from, int to, uint64_t tag)
 {
   return (TuttiIndexKey){ (context << TUTTI_DEVICE_BITS | from) << TUTTI_DEVICE_BITS | to, tag };
-}
-
-static inline int
-tutti_transfer_sender (const TuttiTransfer *transfer)
-{
-  return (int) (transfer->entry.key.high >> TUTTI_DEVICE_BITS) & ((1 << TUTTI_DEVICE_BITS) - 1);
-}
-
-static inline int
-tutti_transfer_receiver (const TuttiTransfer *transfer)
-{
-  return (int) transfer->entry.key.high & ((1 << TUTTI_DEVICE_BITS) - 1);
 }
 
 void tutti_active_task_free (TuttiActiveTask *active);

@@ -14,6 +14,8 @@
 /* The solver recurses once for each link of a connected group, and a device brings only a few. */
 enum { BASE_STACK = 8 << 20, STACK_PER_DEVICE = 2048, STACK_PER_LINK = 256 };
 
+enum { OPS_A_REPORT = 1 << 15 };
+
 typedef struct {
   TuttiEvent event;
   TuttiWorld *world;
@@ -44,6 +46,7 @@ tutti_world_new (const TuttiCluster *cluster, const TuttiWorldOptions *options)
   for (int i = 0; i < tutti_cluster_size (cluster); i++) {
     const TuttiDeviceSpeeds speeds = tutti_device_speeds (cluster, i);
     world->devices[i].reducer.capacity = speeds.reduce;
+    world->devices[i].issuer.capacity = 1;
     world->devices[i].copier.capacity = speeds.copy;
   }
   return world;
@@ -56,8 +59,9 @@ tutti_world_free (TuttiWorld *world)
     return;
   while (!g_queue_is_empty (&world->active_tasks))
     tutti_active_task_free (g_queue_peek_head (&world->active_tasks));
-  g_clear_pointer (&world->flows.solver, tutti_solver_free);
-  tutti_index_clear (&world->unmatched);
+  tutti_flows_clear (&world->flows);
+  tutti_matching_clear (&world->unmatched);
+  tutti_index_clear (&world->ring_members, NULL);
   tutti_network_clear (&world->network);
   tutti_events_clear (&world->events);
   tutti_arena_clear (&world->arena);
@@ -90,21 +94,19 @@ tutti_world_now (const TuttiWorld *world)
   return world->events.now;
 }
 
-static void
+static gboolean
 add_slack_if_slow (TuttiWorld *world)
 {
-  const double n_rates = (double) world->flows.n_rates_solved;
+  const gboolean is_patient = world->options.adds_slack_late;
+  const double per_op = is_patient ? TUTTI_VERY_SLOW_RATES_PER_OP : TUTTI_SLOW_RATES_PER_OP;
+  const double allowed = (is_patient ? TUTTI_VERY_SLOW_RATES : TUTTI_SLOW_RATES) +
+                         per_op * (double) world->outcome.n_ops;
 
-  if (!world->options.may_add_slack)
-    return;
-  if (world->options.exchanging_ranks > 0 && n_rates > TUTTI_EXCHANGE_RATES) {
-    world->flows.slack =
-        MAX (world->flows.slack, MIN (TUTTI_EXCHANGE_SLACK, TUTTI_EXCHANGE_SLACK_PER_RANK *
-                                                                world->options.exchanging_ranks));
-    world->flows.patience = 1 / (world->options.exchanging_ranks * world->options.n_loops);
-  } else if (n_rates > TUTTI_SLOW_RATES + TUTTI_SLOW_RATES_PER_OP * (double) world->outcome.n_ops) {
-    world->flows.slack = MAX (world->flows.slack, TUTTI_ADDED_SLACK);
-  }
+  if (!world->options.may_add_slack || world->flows.slack > 0 ||
+      (double) world->flows.n_rates_solved <= allowed)
+    return TRUE;
+  tutti_flows_add_slack (&world->flows, TUTTI_ADDED_SLACK);
+  return tutti_flows_settle (&world->flows, &world->fault);
 }
 
 static gboolean
@@ -119,6 +121,18 @@ check_effort (const TuttiWorld *world, GError **error)
   return tutti_refuse (error, "this job is too large to simulate: too many transfers share links "
                               "and end at different times; use fewer ranks, or an algorithm with "
                               "fewer transfers at once");
+}
+
+static void
+report_progress (TuttiWorld *world)
+{
+  const TuttiSimProgress *progress = &world->options.progress;
+  const uint64_t n_ops = world->outcome.n_ops;
+
+  if (progress->report == NULL || n_ops < world->n_ops_reported + OPS_A_REPORT)
+    return;
+  world->n_ops_reported = n_ops;
+  progress->report (progress->data, MIN (1, (double) n_ops / (double) world->options.expected_ops));
 }
 
 static void
@@ -141,9 +155,9 @@ run_instants (TuttiWorld *world)
            tutti_events_next (events) <= end)
       tutti_events_fire (events);
     if (world->fault != NULL || !tutti_flows_settle (&world->flows, &world->fault) ||
-        !check_effort (world, &world->fault))
+        !check_effort (world, &world->fault) || !add_slack_if_slow (world))
       return;
-    add_slack_if_slow (world);
+    report_progress (world);
   }
   world->outcome.seconds = events->now;
   if (events->now > 0)

@@ -29,6 +29,12 @@ typedef struct {
   void *data;
 } TuttiSimTask;
 
+/* Hears now and then what share of a run's operations is done. A NULL @report hears nothing. */
+typedef struct {
+  void (*report) (void *data, double share);
+  void *data;
+} TuttiSimProgress;
+
 /* All zero is the default. */
 typedef struct {
   TuttiSolverKind solver;
@@ -36,10 +42,10 @@ typedef struct {
   TuttiExplainer *explainer;
   double give_up_after; /* simulated seconds; 0 is never */
   double slack;         /* as in TuttiSimOptions */
-  gboolean may_add_slack;
-  double exchanging_ranks, n_loops; /* of a library's uneven exchange; else no ranks */
-  uint64_t expected_ops;            /* lets a run that would take hours be refused after seconds */
-  const TuttiFoldMap *fold;         /* start tasks on its stand-ins only; NULL is no folding */
+  gboolean may_add_slack, adds_slack_late;
+  uint64_t expected_ops;     /* lets a run that would take hours be refused after seconds */
+  TuttiSimProgress progress; /* it needs those */
+  const TuttiFoldMap *fold;  /* start tasks on its stand-ins only; NULL is no folding */
 } TuttiWorldOptions;
 
 typedef struct {

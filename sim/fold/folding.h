@@ -1,4 +1,4 @@
-/* Decides how to fold a job. Exact folds are always taken, and approximations one by one, the most
+/* How a job is folded. Exact folds are always taken, and approximations one by one, the most
  * accurate first, until the simulation is affordable. */
 #pragma once
 
@@ -14,7 +14,7 @@ typedef enum {
   TUTTI_MEAN_FABRIC = 1 << 4,
   TUTTI_LATE_RATES = 1 << 5, /* slack */
   TUTTI_SAMPLED_SWITCH = 1 << 6,
-  TUTTI_SAMPLED_PATHS = 1 << 7,
+  TUTTI_STREAMED_LOOPS = 1 << 7,
 } TuttiApproximation;
 
 /* Returns: (transfer full): such as "mean slices, repeated loops"; NULL for none. */
@@ -31,7 +31,11 @@ typedef struct {
 TuttiFolding tutti_folding_none (const TuttiJob *job);
 
 /* The budgets are those of TuttiSimOptions. */
-TuttiFolding tutti_folding_choose (const TuttiJob *job, double budget, double fabric_budget);
+TuttiFolding tutti_folding_choose (const TuttiJob *job, double budget, double rough_budget);
+
+/* The same for a run that is watched, which must span the whole call. Within @budget it is not
+ * folded at all. */
+TuttiFolding tutti_folding_choose_watched (const TuttiJob *job, double budget, double rough_budget);
 
 /* Returns: (transfer full): the schedule of @device. It borrows both. */
 TuttiSchedule *tutti_folding_schedule (const TuttiFolding *folding, const TuttiJob *job,

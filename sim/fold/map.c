@@ -86,14 +86,23 @@ respect_fabric (TuttiFoldMap *map)
       respect_tier (map, tutti_tier_nodes (map->cluster, tier));
 }
 
+/* Teams that stay inside their domains do not care what lies between them. */
+static gboolean
+sees_even_cluster (const TuttiCluster *cluster, TuttiShape shape)
+{
+  if (tutti_cluster_is_even (cluster) && !tutti_fabric_is_torus (cluster))
+    return TRUE;
+  return tutti_domain_size (cluster) % (shape.size * shape.stride) == 0 &&
+         tutti_domains_are_alike (cluster);
+}
+
 TuttiFoldMap
 tutti_fold_map (const TuttiCluster *cluster, TuttiShape shape, const TuttiSymmetry *symmetry,
                 const TuttiReducedForm *reduced, gboolean averages_fabric)
 {
   TuttiFoldMap map = { cluster, .tree_root = symmetry->tree_root };
 
-  if (!symmetry->is_of_graph &&
-      (!tutti_cluster_is_even (cluster) || tutti_fabric_is_torus (cluster))) {
+  if (!symmetry->is_of_graph && !sees_even_cluster (cluster, shape)) {
     add_digit (&map, tutti_cluster_size (cluster), TUTTI_ASYMMETRIC, FALSE);
     return map;
   }

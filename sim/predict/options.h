@@ -1,8 +1,7 @@
 /* How a job is to be simulated. */
 #pragma once
 
-#include "sim/explain/explain.h"
-#include "sim/explain/trace.h"
+#include "sim/core/world.h"
 
 typedef enum { TUTTI_FOLD_AUTO, TUTTI_FOLD_OFF } TuttiFold;
 
@@ -17,9 +16,10 @@ typedef struct {
    * of their duration, which saves solving. 0 is exact. */
   double slack;
   gboolean may_add_slack;    /* once a run proves slow; the caller must then say so */
-  TuttiExplainer *explainer; /* a new one, to follow the call; it needs the full simulation */
-  /* Operations beyond which folding approximates; beyond which it averages the fabric too, which is
-   * rougher; and beyond which a job is refused. */
-  double fold_budget, fabric_budget, max_ops;
+  TuttiExplainer *explainer; /* a new one, to follow the call; over the budget, a folded one */
+  /* Operations beyond which folding approximates; beyond which it does so more roughly;
+   * and beyond which a job is refused. */
+  double fold_budget, rough_budget, max_ops;
+  TuttiSimProgress progress;
   gboolean skips_hash; /* where folding makes it extra work */
 } TuttiSimOptions;

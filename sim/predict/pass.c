@@ -115,12 +115,10 @@ TuttiSimTask
 tutti_sim_task_of (const TuttiRecipe *recipe, const TuttiTeam *team, TuttiSchedule *schedule,
                    gboolean first_call)
 {
-  const TuttiReducedForm *reduced = tutti_schedule_writer (schedule)->reduced;
-
   return (TuttiSimTask){
     .schedule = schedule,
     .devices = team->devices,
-    .costs = reduced != NULL && reduced->samples_paths ? &recipe->sampled_costs : &recipe->costs,
+    .costs = &recipe->costs,
     .launches_fast = !first_call && can_replay (recipe, tutti_schedule_call (schedule)),
     .is_lowered = tutti_recipe_is_lowered (recipe),
   };
@@ -156,15 +154,6 @@ start_call (TuttiWorld *world, const TuttiJob *job, const TuttiJob *check,
   }
 }
 
-static gboolean
-is_uneven_exchange (const TuttiJob *job)
-{
-  const TuttiOperator op = job->request.op;
-
-  return job->recipes[0]->vendor_choice != NULL && tutti_operator_lists_blocks (op) &&
-         op != TUTTI_SENDRECV;
-}
-
 gboolean
 tutti_simulate_pass (const TuttiJob *job, const TuttiJob *check, const TuttiFolding *folding,
                      const TuttiSimOptions *options, TuttiOutcome *outcome, GError **error)
@@ -181,16 +170,14 @@ tutti_simulate_pass (const TuttiJob *job, const TuttiJob *check, const TuttiFold
   if (options->trace_path != NULL && (trace = tutti_trace_new (job->cluster, error)) == NULL)
     return FALSE;
 
-  const gboolean hurries = options->fold != TUTTI_FOLD_OFF && is_uneven_exchange (job);
   const TuttiSliceSink to_trace = { tutti_trace_add, trace };
   const TuttiWorldOptions world_options = { .slices = trace != NULL ? to_trace : options->slices,
                                             .explainer = options->explainer,
                                             .give_up_after = options->give_up_after,
                                             .slack = options->slack,
                                             .may_add_slack = options->may_add_slack,
-                                            .exchanging_ranks =
-                                                hurries ? job->request.shape.size : 0,
-                                            .n_loops = (double) MAX (job->recipes[0]->n_loops, 1),
+                                            .adds_slack_late = options->fold == TUTTI_FOLD_OFF,
+                                            .progress = options->progress,
                                             .expected_ops = (uint64_t) size.ops,
                                             .fold = &folding->map };
   g_autoptr (TuttiWorld) world = tutti_world_new (job->cluster, &world_options);

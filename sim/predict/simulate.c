@@ -39,12 +39,13 @@ extrapolate (const TuttiJob *job, const TuttiJob *check, const TuttiFolding *fol
 static TuttiFolding
 choose_folding (const TuttiJob *job, const TuttiSimOptions *options)
 {
-  if (options->fold == TUTTI_FOLD_OFF || options->trace_path != NULL ||
-      options->slices.add != NULL || options->explainer != NULL)
+  const gboolean is_watched = options->slices.add != NULL || options->explainer != NULL;
+
+  if (options->fold == TUTTI_FOLD_OFF || options->trace_path != NULL)
     return tutti_folding_none (job);
-  return tutti_folding_choose (
+  return (is_watched ? tutti_folding_choose_watched : tutti_folding_choose) (
       job, options->fold_budget > 0 ? options->fold_budget : TUTTI_FOLD_BUDGET,
-      options->fabric_budget > 0 ? options->fabric_budget : TUTTI_FABRIC_BUDGET);
+      options->rough_budget > 0 ? options->rough_budget : TUTTI_ROUGH_BUDGET);
 }
 
 /* Where one rank stands for others of its team, the check folds in its own way, and runs apart. */

@@ -27,7 +27,7 @@ simulate_trial (const TuttiSearch *search, TuttiSimOptions options, TuttiTrial *
   options.skips_hash = TRUE;
   options.slack = TUTTI_TUNING_SLACK;
   options.fold_budget = TUTTI_QUICK_FOLD_BUDGET;
-  options.fabric_budget = TUTTI_TUNING_FABRIC_BUDGET;
+  options.rough_budget = TUTTI_TUNING_ROUGH_BUDGET;
   options.max_ops = trial->give_up_after > 0 ? TUTTI_MAX_RIVAL_OPS : 0;
   if (job == NULL || !tutti_simulate (job, &options, &prediction, error))
     return FALSE;

@@ -157,7 +157,6 @@ overlap (const TuttiTiming *const timings[2], TuttiSlowdown slowdowns[2], GError
                                              TUTTI_MAX_OVERLAP_OPS),
                        .first_context = i * MAX_REPEATS, .n_repeats = 1 };
     sides[i].folding.reduced.thins = FALSE;
-    sides[i].folding.reduced.samples_paths = FALSE;
   }
 
   const TuttiFoldMap map = tutti_fold_common (&sides[0].folding.map, &sides[1].folding.map);

@@ -285,7 +285,7 @@ list_replayed (const Simulation *sim, GArray *calls)
 static gboolean
 run (Simulation *sim, TuttiReplay *replay, GError **error)
 {
-  const TuttiWorldOptions options = { .may_add_slack = TRUE };
+  const TuttiWorldOptions options = { .may_add_slack = TRUE, .adds_slack_late = TRUE };
   g_autoptr (TuttiWalker) walker =
       tutti_walker_new (sim->workload, sim->workload->n_ranks, start_action, sim);
   g_autoptr (TuttiWorld) world = sim->world = tutti_world_new (sim->setup->cluster, &options);

@@ -1,7 +1,7 @@
 /* One rank stands for each program. Its calls take the time that they were simulated to take, and
  * advance more slowly while others of the rank are under way. */
 #include "base/core/error.h"
-#include "sim/core/event-queue.h"
+#include "sim/flows/event-queue.h"
 #include "sim/workload/replay-private.h"
 #include "sim/workload/walker.h"
 

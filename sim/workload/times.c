@@ -201,9 +201,9 @@ simulate (const TuttiSetup *setup, TuttiTiming *timing, GError **error)
                                     .may_add_slack = TRUE,
                                     .fold_budget = is_brief ? TUTTI_BRIEF_FOLD_BUDGET
                                                             : TUTTI_WORKLOAD_FOLD_BUDGET,
-                                    .fabric_budget = is_brief           ? TUTTI_BRIEF_FOLD_BUDGET
-                                                     : timing->is_brief ? TUTTI_WORKLOAD_FOLD_BUDGET
-                                                                        : 0,
+                                    .rough_budget = is_brief           ? TUTTI_BRIEF_FOLD_BUDGET
+                                                    : timing->is_brief ? TUTTI_WORKLOAD_FOLD_BUDGET
+                                                                       : 0,
                                     .skips_hash = !setup->wants_hashes };
   TuttiSelection selection;
 

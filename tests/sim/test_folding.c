@@ -104,7 +104,8 @@ test_approximations_stay_close (void **state G_GNUC_UNUSED)
     const Case c = random_case (random, FALSE);
     used |= compare (&c, 1, 0.03).approximations;
   }
-  assert_int_equal (used, TUTTI_MEAN_SLICES | TUTTI_REPEATED_LOOPS | TUTTI_MERGED_STEPS);
+  assert_int_equal (used, TUTTI_MEAN_SLICES | TUTTI_REPEATED_LOOPS | TUTTI_MERGED_STEPS |
+                              TUTTI_LATE_RATES);
 }
 
 static void
@@ -143,7 +144,7 @@ test_a_mean_fabric_stays_close (void **state G_GNUC_UNUSED)
                                           &(TuttiSimOptions){ .fold = TUTTI_FOLD_OFF });
     const TuttiPrediction folded =
         predict (job_of (cluster, c.request, c.choice),
-                 &(TuttiSimOptions){ .fold_budget = 1, .fabric_budget = 1 });
+                 &(TuttiSimOptions){ .fold_budget = 1, .rough_budget = 1 });
     assert_true (folded.approximations & TUTTI_MEAN_FABRIC);
     assert_close (folded.seconds, full.seconds, 0.06);
   }

@@ -213,10 +213,10 @@ test_times_follow_from_the_fields (G_GNUC_UNUSED void **state)
 static void
 test_chains_are_pipelined (G_GNUC_UNUSED void **state)
 {
-  const double passing = GIB / (8 * 25e9);
+  const double passing = GIB / (8 * 25e9), ll128 = 128.0 / 120;
 
   assert_close (vendor_seconds (RAILS "nodes=4", TUTTI_BROADCAST, GIB), 1.1 * passing, 0.1);
-  assert_close (vendor_seconds (RAILS "nodes=16", TUTTI_REDUCE, GIB), 1.1 * passing, 0.1);
+  assert_close (vendor_seconds (RAILS "nodes=16", TUTTI_REDUCE, GIB), 1.1 * ll128 * passing, 0.1);
 }
 
 /* A ring of four nodes takes three steps. Half of a step's passing covers its latency, but
@@ -332,7 +332,7 @@ test_folded_times_agree (G_GNUC_UNUSED void **state)
     g_autoptr (TuttiCluster) cluster = preset (cases[i].name, cases[i].nodes, cases[i].devices, "");
     const TuttiPrediction folded =
         predict (vendor_job (cluster, cases[i].op, cases[i].bytes),
-                 &(TuttiSimOptions){ .fold_budget = 1, .fabric_budget = 1, .skips_hash = TRUE });
+                 &(TuttiSimOptions){ .fold_budget = 1, .rough_budget = 1, .skips_hash = TRUE });
     const TuttiPrediction full = predict (vendor_job (cluster, cases[i].op, cases[i].bytes),
                                           &(TuttiSimOptions){ .fold = TUTTI_FOLD_OFF });
 

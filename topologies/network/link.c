@@ -120,6 +120,23 @@ tutti_link_factor (const TuttiCluster *cluster, TuttiLinkPlace place)
   return own * switch_factor (cluster, place.unit) * switch_factor (cluster, place.part);
 }
 
+gboolean
+tutti_domains_are_alike (const TuttiCluster *cluster)
+{
+  GHashTableIter faults;
+  const TuttiFault *fault;
+
+  if (cluster->unlike != NULL || cluster->graph != NULL)
+    return FALSE;
+  if (cluster->faults == NULL)
+    return TRUE;
+  g_hash_table_iter_init (&faults, cluster->faults);
+  while (g_hash_table_iter_next (&faults, (gpointer *) &fault, NULL))
+    if (fault->id < TUTTI_MAX_DEVICES || tutti_link_place (fault->id).class < TUTTI_LINK_NIC)
+      return FALSE;
+  return TRUE;
+}
+
 double
 tutti_device_factor (const TuttiCluster *cluster, int device)
 {

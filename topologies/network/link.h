@@ -99,6 +99,9 @@ tutti_switch_place (int vertex)
  * directions. For a link made of several, the mean of theirs. */
 double tutti_link_factor (const TuttiCluster *cluster, TuttiLinkPlace place);
 
+/* Whether all nodes are the same but for their NICs and what lies beyond those. */
+gboolean tutti_domains_are_alike (const TuttiCluster *cluster);
+
 double tutti_device_factor (const TuttiCluster *cluster, int device);
 
 /* Those of its node, times that factor. */

@@ -87,6 +87,28 @@ tutti_step_bound (const TuttiTraining *training, TuttiTimes *times)
   return fmax (time_passes (stages, &stages->pipeline, times, NULL), replicas);
 }
 
+/* Except in DualPipe, the last stage starts when a micro-batch has passed all others. */
+double
+tutti_step_quick_bound (const TuttiTraining *training, TuttiTimes *times)
+{
+  g_autoptr (TuttiStages) stages = tutti_stages_new (training, times->setup->cluster);
+  const TuttiPipeline *pipeline = &stages->pipeline;
+  const int last = pipeline->n_stages - 1;
+  const gboolean splits_backward = pipeline->kind == TUTTI_ZERO_BUBBLE;
+  double seconds = 0;
+
+  for (int i = 0; i < tutti_pipeline_chunks (pipeline) && pipeline->kind != TUTTI_DUALPIPE; i++) {
+    const TuttiChunk *chunk = &stages->chunks[i];
+    const int n_passes = i % pipeline->n_stages == last ? pipeline->n_micro_batches : i < last;
+
+    if (n_passes > 0)
+      seconds += n_passes *
+                 (pass_seconds (stages, chunk, TUTTI_PASS_FORWARD, times) +
+                  (splits_backward ? 0 : pass_seconds (stages, chunk, TUTTI_PASS_BACKWARD, times)));
+  }
+  return seconds;
+}
+
 GArray *
 tutti_step_timeline (const TuttiTraining *training, const TuttiPipeline *pipeline,
                      TuttiTimes *times)

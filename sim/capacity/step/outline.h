@@ -8,6 +8,9 @@
 /* Returns: seconds that the step cannot beat; infinite if a call cannot be timed. */
 double tutti_step_bound (const TuttiTraining *training, TuttiTimes *times);
 
+/* No more than that, but found without walking through the pipeline. */
+double tutti_step_quick_bound (const TuttiTraining *training, TuttiTimes *times);
+
 /* Returns: (transfer full): an array of the TuttiTimedPass of a step that follows @pipeline. */
 GArray *tutti_step_timeline (const TuttiTraining *training, const TuttiPipeline *pipeline,
                              TuttiTimes *times);

@@ -49,9 +49,14 @@ admits (int wanted, int value)
   return wanted == TUTTI_OPEN || wanted == value;
 }
 
+/* Returns: FALSE if saving more memory could help. */
 static gboolean
 add_if_fitting (Lister *lister, const TuttiTraining *training)
 {
+  if (isfinite (lister->limit) &&
+      tutti_step_quick_bound (training, lister->estimates) > lister->limit)
+    return TRUE;
+
   const double memory = tutti_training_memory (training, lister->cluster).total;
   const double room = lister->cluster->device.memory;
 

@@ -102,15 +102,11 @@ def test_nccl_is_right_on_unequal_domains(tutti, racks, group):
         tutti(*common, "--algo", "vendor", "--param", "pattern=3", "--bytes", "4MB")
 
 
-@pytest.mark.parametrize(
-    ("op", "nodes", "name", "error"),
-    [("allreduce", 11, "sampled switch", 0.01), ("allgather", 16, "sampled paths", 0.08)],
-)
-def test_sampling_stays_near_the_whole_simulation(tutti, op, nodes, name, error):
-    call = ("--nodes", nodes, "--set", "intra.nodes=8", "--op", op, "--bytes", "64MiB")
+def test_a_sampled_switch_stays_near_the_whole_simulation(tutti):
+    call = ("--nodes", 11, "--set", "intra.nodes=8", "--bytes", "64MiB")
     (sampled,), (whole,) = (sim(tutti, "gb200-nvl72", *call, "--fold", f) for f in ("auto", "off"))
-    assert sampled["approximations"] == name
-    assert sampled["time_us"] == pytest.approx(whole["time_us"], rel=error)
+    assert sampled["approximations"] == "sampled switch"
+    assert sampled["time_us"] == pytest.approx(whole["time_us"], rel=0.01)
 
 
 def test_a_fault_names_a_port_of_a_node(tutti, racks):

@@ -1,16 +1,17 @@
-#include "sim/core/flows.h"
+#include "sim/flows/flows.h"
 
 #include "base/core/error.h"
+#include "sim/flows/levels.h"
 
 #include <math.h>
 
 /* Room for rounding in a resource's running sum. */
-#define DEMAND_SLACK 1e-11
+#define DEMAND_ROUNDING 1e-11
 
 static gboolean
-is_saturated (const TuttiResource *resource)
+may_limit (const TuttiResource *resource)
 {
-  return resource->demand > resource->capacity * (1 + DEMAND_SLACK);
+  return resource->level > 0 || resource->demand > resource->capacity * (1 + DEMAND_ROUNDING);
 }
 
 static void
@@ -18,7 +19,7 @@ settle_within (TuttiFlows *flows, double seconds)
 {
   const double now = flows->events->now;
 
-  flows->deadline = MIN (flows->deadline, now + MAX (seconds, flows->patience * now));
+  flows->deadline = MIN (flows->deadline, now + seconds);
 }
 
 static void
@@ -32,17 +33,13 @@ join (TuttiFlows *flows, TuttiHop *hop)
   if (hop->next != NULL)
     hop->next->leading_here = &hop->next;
   resource->first_hop = hop;
-  resource->demand += hop->flow->top_rate;
+  resource->demand += hop->flow->share;
   resource->n_unsolved++;
-  if (!is_saturated (resource))
+  if (!may_limit (resource))
     return;
-  settle_within (flows, hop->flow->work / hop->flow->top_rate *
+  settle_within (flows, hop->flow->work / hop->flow->share *
                             MIN (0.5, flows->slack * resource->demand / resource->capacity));
-  if (!resource->is_joined) {
-    resource->is_joined = TRUE;
-    resource->next_joined = flows->first_joined;
-    flows->first_joined = resource;
-  }
+  tutti_flows_note_change (flows, resource);
 }
 
 static void
@@ -53,8 +50,10 @@ leave (TuttiHop *hop)
   *hop->leading_here = hop->next;
   if (hop->next != NULL)
     hop->next->leading_here = hop->leading_here;
-  resource->demand = resource->first_hop != NULL ? resource->demand - hop->flow->top_rate : 0;
+  resource->demand = resource->first_hop != NULL ? resource->demand - hop->flow->share : 0;
   resource->n_unsolved -= !hop->is_solved;
+  if (resource->level > 0)
+    tutti_flows_note_change (hop->flow->flows, resource);
 }
 
 static void
@@ -78,12 +77,14 @@ enter_solver (TuttiFlow *flow)
     TuttiHop *hop = &flow->hops[i];
     TuttiResource *resource = hop->resource;
 
-    if (!hop->is_solved && i != flow->narrowest && !is_saturated (resource))
+    if (!hop->is_solved && i != flow->narrowest && !may_limit (resource))
       continue;
     resource->n_unsolved -= !hop->is_solved;
     hop->is_solved = TRUE;
-    if (resource->in_solver == NULL)
+    if (resource->in_solver == NULL) {
       resource->in_solver = tutti_solver_add_link (solver, resource->capacity);
+      *tutti_list_push (flow->flows->solved) = resource;
+    }
     links[n_links++] = resource->in_solver;
   }
   leave_solver (flow);
@@ -95,12 +96,16 @@ static void
 on_end (TuttiEvent *event)
 {
   TuttiFlow *flow = TUTTI_OWNER (TuttiFlow, end, event);
+  TuttiFlows *flows = flow->flows;
+  gboolean frees_a_share = flow->in_solver != NULL;
 
-  if (flow->in_solver != NULL)
-    settle_within (flow->flows, flow->flows->slack * (flow->flows->events->now - flow->start));
   leave_solver (flow);
-  for (int i = 0; i < flow->n_hops; i++)
+  for (int i = 0; i < flow->n_hops; i++) {
+    frees_a_share |= flow->hops[i].resource->level > 0;
     leave (&flow->hops[i]);
+  }
+  if (frees_a_share)
+    settle_within (flows, flows->slack * (flows->events->now - flow->start));
   flow->done (flow);
 }
 
@@ -137,6 +142,17 @@ tutti_flow_init (TuttiFlow *flow, TuttiFlows *flows, TuttiHop *hops, int n_hops,
   flow->top_rate = hops[flow->narrowest].resource->capacity;
 }
 
+static double
+allowed_rate (const TuttiFlow *flow)
+{
+  double rate = flow->top_rate;
+
+  for (int i = 0; i < flow->n_hops; i++)
+    if (flow->hops[i].resource->level > 0)
+      rate = MIN (rate, flow->weight * flow->hops[i].resource->level);
+  return rate;
+}
+
 void
 tutti_flow_start (TuttiFlow *flow, double work)
 {
@@ -144,7 +160,7 @@ tutti_flow_start (TuttiFlow *flow, double work)
 
   flow->work = work;
   flow->start = flow->since = events->now;
-  flow->rate = flow->top_rate;
+  flow->rate = flow->share = allowed_rate (flow);
   for (int i = 0; i < flow->n_hops; i++)
     join (flow->flows, &flow->hops[i]);
   tutti_events_set (events, &flow->end, events->now + work / flow->rate);
@@ -153,11 +169,8 @@ tutti_flow_start (TuttiFlow *flow, double work)
 static void
 enter_saturated (TuttiFlows *flows)
 {
-  for (; flows->first_joined != NULL; flows->first_joined = flows->first_joined->next_joined) {
-    TuttiResource *resource = flows->first_joined;
-
-    resource->is_joined = FALSE;
-    if (!is_saturated (resource))
+  for (TuttiResource *resource; (resource = tutti_flows_take_change (flows)) != NULL;) {
+    if (!may_limit (resource))
       continue;
     for (TuttiHop *hop = resource->first_hop; resource->n_unsolved > 0; hop = hop->next)
       if (!hop->is_solved)
@@ -173,11 +186,42 @@ tutti_flows_settle (TuttiFlows *flows, GError **error)
   if (!tutti_events_is_idle (events) && isfinite (flows->deadline) &&
       tutti_events_next (events) < flows->deadline)
     return TRUE;
-  enter_saturated (flows);
 
-  const char *failure = flows->needs_solving ? tutti_solver_solve (flows->solver, on_rate) : NULL;
+  const char *failure = NULL;
+  if (flows->slack > 0) {
+    tutti_levels_solve (flows, on_rate);
+  } else {
+    enter_saturated (flows);
+    failure = flows->needs_solving ? tutti_solver_solve (flows->solver, on_rate) : NULL;
+  }
   flows->needs_solving = FALSE;
   flows->settled = events->now;
   flows->deadline = INFINITY;
   return failure == NULL || tutti_fail (error, TUTTI_ERROR_SYSTEM, "SimGrid failed: %s", failure);
+}
+
+/* The levels take over from the solver. Each flow's share is still its top rate, so a saturated
+ * resource is over its capacity, and gets its level at the next settling. */
+void
+tutti_flows_add_slack (TuttiFlows *flows, double slack)
+{
+  flows->slack = MAX (flows->slack, slack);
+  for (size_t i = 0; i < flows->solved.length; i++) {
+    TuttiResource *resource = flows->solved.items[i];
+
+    tutti_flows_note_change (flows, resource);
+    for (TuttiHop *hop = resource->first_hop; hop != NULL; hop = hop->next)
+      tutti_levels_note_share (hop->flow);
+    flows->deadline = flows->events->now;
+  }
+  flows->solved.length = 0;
+}
+
+void
+tutti_flows_clear (TuttiFlows *flows)
+{
+  g_clear_pointer (&flows->solver, tutti_solver_free);
+  g_free (flows->solved.items);
+  g_free (flows->reshared.items);
+  g_free (flows->limits.items);
 }

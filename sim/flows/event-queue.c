@@ -1,4 +1,4 @@
-#include "sim/core/event-queue.h"
+#include "sim/flows/event-queue.h"
 
 #include <string.h>
 
