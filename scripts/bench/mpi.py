@@ -13,7 +13,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from speed import contenders, footprint, report
-from speed.results import OPERATORS, SIZES, SUITES, Comparison, Times
+from speed.results import HCCL, OPERATORS, RUN, SIZES, SUITES, Comparison, Times
 
 UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 FOOTPRINT = "footprint"
@@ -39,6 +39,14 @@ def parse_arguments() -> argparse.Namespace:
         action="store_true",
         help="take the best round, not the median: for a busy machine",
     )
+    parser.add_argument(
+        "--mpi",
+        nargs="+",
+        type=Path,
+        default=[],
+        metavar="PREFIX",
+        help="more installations of Open MPI or MPICH, such as conda environments",
+    )
     parser.add_argument("--build", type=Path, default=contenders.ROOT / "build")
     parser.add_argument("--write", action="store_true", help="rewrite the table and plot in docs/")
     arguments = parser.parse_args()
@@ -63,7 +71,7 @@ def compare(
     for contender, runs in rounds.items():
         times = [typical(column) for column in zip(*runs)]
         best[contender.name] = list(map(min, times, best.get(contender.name, times)))
-    peers = {name: best.pop(name) for name in contenders.PEERS if name in best}
+    peers = {name: best.pop(name) for name in list(best) if name not in (RUN, HCCL)}
     limit = contenders.memory_limit(programs, SUITES[suite], op, arguments.bytes)
     return [
         Comparison(SUITES[suite], op, way, arguments.bytes, times, peers, limit)
@@ -73,7 +81,7 @@ def compare(
 
 def main() -> int:
     arguments = parse_arguments()
-    programs = contenders.build(arguments.build.resolve())
+    programs = contenders.build(arguments.build.resolve(), [p.resolve() for p in arguments.mpi])
     contenders.keep_to_two_cores()
     comparisons = [
         comparison
@@ -87,7 +95,8 @@ def main() -> int:
         text += footprint.table(programs)
     print(text, end="")
     if arguments.write:
-        report.write(text, comparisons, shlex.join(["scripts/bench/mpi.py", *sys.argv[1:]]))
+        command = shlex.join(["scripts/bench/mpi.py", *sys.argv[1:]])
+        report.write(text, comparisons, command, [peer.name for peer in programs.peers])
     return 0 if all(comparison.verdict() != "missed" for comparison in comparisons) else 1
 
 

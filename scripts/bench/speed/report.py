@@ -7,8 +7,9 @@ import time
 from itertools import groupby
 from pathlib import Path
 
-from speed.contenders import ROOT, output_of
-from speed.results import SHM, Comparison
+from speed.contenders import ROOT
+from speed.peers import output_of
+from speed.results import RUN, SHM, Comparison
 
 PAGE = ROOT / "docs/internals/speed.md"
 PLOT = ROOT / "docs/images/speed.svg"
@@ -57,7 +58,7 @@ def tables(comparisons: list[Comparison]) -> str:
     header = ["Setting", "Operator", "Through", *map(size_name, comparisons[0].sizes)]
     groups = groupby(comparisons, lambda c: (c.suite, c.op))
     return (
-        "### Times as fast as the faster peer\n\n"
+        "### Times as fast as the fastest peer\n\n"
         + markdown([*header, "Mean", "Target"], list(map(ratio_row, comparisons)), n_texts=3)
         + "### Microseconds a call\n\n"
         + markdown(header, [row for _, ways in groups for row in time_rows(list(ways))], n_texts=3)
@@ -72,18 +73,20 @@ def plot(comparisons: list[Comparison]) -> str:
     figure = Figure(figsize=(10, 4), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
     for c in comparisons:
+        if c.op != "allreduce" and c.way != RUN:
+            continue
         axes, label = (right, c.op)
         if c.op == "allreduce":
             axes, label = left, f"{c.suite.title}, {c.way}"
         axes.plot(list(map(size_name, c.sizes)), c.ratios(), marker="o", label=label)
-    for axes, title in ((left, "AllReduce"), (right, SHM.title)):
+    for axes, title in ((left, "AllReduce"), (right, f"{SHM.title}, {RUN}")):
         axes.axhline(1, color="grey", linewidth=1)
         axes.set_title(title)
         axes.set_ylim(0, 1.35 * max(max(c.ratios()) for c in comparisons))
         axes.grid(alpha=0.3)
         if axes.get_legend_handles_labels()[0]:
             axes.legend(loc="upper left")
-    left.set_ylabel("times as fast as the faster peer")
+    left.set_ylabel("times as fast as the fastest peer")
     text = io.StringIO()
     figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
     return text.getvalue()
@@ -94,17 +97,13 @@ def first_match(pattern: str, text: str) -> str:
     return match[1].strip() if match else "unknown"
 
 
-def setting() -> str:
+def setting(peers: list[str]) -> str:
     processor = output_of(["env", "LC_ALL=C", "lscpu"])
     model, level_3 = (first_match(f"{key}:(.*)", processor) for key in ("Model name", "L3 cache"))
-    open_mpi, mpich = (
-        first_match(r"(\d+\.\d+\.\d+)", output_of([f"mpirun.{flavour}", "--version"]))
-        for flavour in ("openmpi", "mpich")
-    )
     return (
         f"Measured on {time.strftime('%Y-%m-%d')} on {model}"
         f"{' (virtual)' if 'Hypervisor' in processor else ''} with {os.cpu_count()} cores and an "
-        f"L3 cache of {level_3.split(' (')[0]},\nagainst Open MPI {open_mpi} and MPICH {mpich}. "
+        f"L3 cache of {level_3.split(' (')[0]},\nagainst {', '.join(peers[:-1])} and {peers[-1]}.\n"
         f"The load average at the end was {os.getloadavg()[0]:.1f}, the benchmark's included."
     )
 
@@ -115,11 +114,11 @@ def replace_file(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def write(text: str, comparisons: list[Comparison], command: str) -> None:
+def write(text: str, comparisons: list[Comparison], command: str, peers: list[str]) -> None:
     before, rest = PAGE.read_text(encoding="utf-8").split(START)
     after = rest.split(END)[1]
     picture = f"![The ratios of the first table](../images/{PLOT.name})"
-    measured = f"```sh\n{command}\n```\n\n{setting()}\n\n{picture}\n\n{text}"
+    measured = f"```sh\n{command}\n```\n\n{setting(peers)}\n\n{picture}\n\n{text}"
     replace_file(PAGE, before + START + measured + END + after)
     if comparisons:
         replace_file(PLOT, plot(comparisons))

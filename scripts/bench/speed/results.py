@@ -49,5 +49,5 @@ class Comparison(NamedTuple):
         """The targets are means over SIZES, so other sizes have no verdict."""
         if self.sizes != SIZES:
             return None
-        floor = 0.7 if self.suite == SHM and self.op == "allreduce" else 0
+        floor = 1 if self.op == "allreduce" else 0
         return "met" if self.mean() >= self.target() and min(self.ratios()) >= floor else "missed"
