@@ -22,13 +22,14 @@ function(tutti_public_library name)
 endfunction()
 
 # tutti_inline_together(PATTERN...): lets calls between such files be inlined. A small collective
-# passes through dozens of short functions. For all files it would slow every link.
+# passes through dozens of short functions. For all files it would slow every link. Copies by
+# vectors are turned off there, since they stall on fields that were just written one by one.
 function(tutti_inline_together)
   file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
   # The C++ driver links the command, and can read only its own version's bytecode.
   if(CMAKE_C_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_ID STREQUAL GNU
      AND CMAKE_C_COMPILER_VERSION VERSION_EQUAL CMAKE_CXX_COMPILER_VERSION
      AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT TUTTI_SANITIZE)
-    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-flto;-ffat-lto-objects")
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "-flto;-ffat-lto-objects;-fno-tree-slp-vectorize")
   endif()
 endfunction()

@@ -14,6 +14,7 @@ include(CheckIPOSupported)
 check_ipo_supported(RESULT can_inline_across_files LANGUAGES C)
 if(can_inline_across_files AND NOT TUTTI_SANITIZE)
   set_target_properties(hccl PROPERTIES INTERPROCEDURAL_OPTIMIZATION_RELEASE ON)
+  target_compile_options(hccl PRIVATE -fno-tree-slp-vectorize)
 endif()
 
 file(GLOB acl_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/acl/*.h)

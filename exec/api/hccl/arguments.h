@@ -9,9 +9,18 @@
 static inline TuttiOrder
 tutti_order_of (const char *name, TuttiOperator op, HcclComm comm)
 {
-  return (TuttiOrder){ .name = name,
-                       .comm = tutti_handle_check (comm, &tutti_communicator_kind),
-                       .call.op = op };
+  TuttiOrder order;
+
+  /* Clearing it whole would take a string instruction, which is slow to start. */
+  order.name = name;
+  order.comm = tutti_handle_check (comm, &tutti_communicator_kind);
+  order.stream = NULL;
+  order.call = (TuttiCall){ .op = op };
+  order.input = order.output = NULL;
+  order.float8 = TUTTI_NO_FLOAT8;
+  order.n_skipped = 0;
+  order.is_placed = order.is_internal = order.overlaps = FALSE;
+  return order;
 }
 
 /* Collectives declare their order with g_auto, so that every way out of them passes here. */

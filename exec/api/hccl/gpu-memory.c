@@ -88,11 +88,19 @@ is_on_gpu (const void *buffer)
 HcclResult
 tutti_hccl_check_memory (const char *call, const void *input, const void *output)
 {
-  find_drivers ();
+  /* Asking the loader takes its lock. Buffers that come again were the host's a moment ago. */
+  static _Thread_local const void *last[2] __attribute__ ((tls_model ("initial-exec")));
+
+  if ((input != NULL && input != last[0]) || (output != NULL && output != last[1]))
+    find_drivers ();
   if (is_on_gpu (input) || is_on_gpu (output))
     return tutti_reject (HCCL_E_PTR,
                          "%s: a buffer is in a GPU's memory, and libhccl works on the host's; "
                          "use tutti/gpu.h",
                          call);
+  if (input != NULL || output != NULL) {
+    last[0] = input;
+    last[1] = output;
+  }
   return HCCL_SUCCESS;
 }

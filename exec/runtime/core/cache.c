@@ -47,7 +47,7 @@ prepared_clear (TuttiPrepared *prepared)
   tutti_recipe_free (prepared->recipe);
 }
 
-static void
+static G_GNUC_NO_INLINE void
 entry_free (Entry *entry)
 {
   prepared_clear (&entry->prepared);
@@ -109,7 +109,7 @@ find_check (TuttiCache *cache, const TuttiCall *call, GError **error)
   return check->task = tutti_task_new_argcheck (cache->comm, schedule);
 }
 
-static Entry *
+static G_GNUC_NO_INLINE Entry *
 entry_new (TuttiCache *cache, const TuttiCall *call, GError **error)
 {
   TuttiChoice choice = tutti_choice_open ();
