@@ -199,13 +199,30 @@ make_round_if_due (TuttiEngine *engine, double now)
     make_round (engine, now);
 }
 
+/* If all that is awaited is one small message, its socket is read without asking the poller first.
+ * That saves a system call once it has come. An oversubscribed rank would leave the other sockets
+ * unattended for too long. */
+static gboolean
+take_events (TuttiEngine *engine)
+{
+  const TuttiConnection *only = engine->busy.length == 1 ? engine->busy.items[0] : NULL;
+  const TuttiPendingOp *awaited = only != NULL && only->n_pending == 1 && only->endpoint != NULL
+                                      ? TAILQ_FIRST (&only->queues[TUTTI_EXPECTED])
+                                      : NULL;
+
+  if (awaited != NULL && !awaited->announced && only->transport->read != NULL &&
+      !engine->oversubscribed)
+    return only->transport->read (only->endpoint);
+  return tutti_poller_run (engine->poller, 0);
+}
+
 static gboolean
 compute (TuttiEngine *engine)
 {
   if (G_UNLIKELY (engine->n_running > 1 && ++engine->n_passes % PASSES_PER_TIME_CHECK == 0))
     make_round_if_due (engine, tutti_now ());
 
-  const gboolean had_events = engine->needs_poller && tutti_poller_run (engine->poller, 0);
+  const gboolean had_events = engine->needs_poller && take_events (engine);
   return pass (engine) || had_events;
 }
 

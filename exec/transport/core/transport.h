@@ -101,6 +101,8 @@ struct TuttiTransport {
   /* Delivers what has come, without a system call. Returns: whether anything had. Without it the
    * endpoint lives on its watches alone. */
   gboolean (*poll) (TuttiEndpoint *endpoint);
+  /* Does now what the endpoint's watch would. Returns: whether any byte moved. */
+  gboolean (*read) (TuttiEndpoint *endpoint);
   /* Follows a batch of writes and polls, and makes sure that the peer learns of them. */
   void (*flush) (TuttiEndpoint *endpoint);
   /* Says that the owner is about to sleep in the poller, or has woken. Once it is @asleep, a watch

@@ -320,6 +320,17 @@ on_socket (void *data)
   finish_move_if_due (endpoint);
 }
 
+static gboolean
+tcp_read (TuttiEndpoint *base)
+{
+  TcpEndpoint *endpoint = (TcpEndpoint *) base;
+  const uint64_t n_moved = endpoint->n_sent + endpoint->n_received;
+
+  if (endpoint->watch.fd >= 0)
+    on_socket (endpoint);
+  return endpoint->n_sent + endpoint->n_received != n_moved;
+}
+
 static void
 tcp_close (TuttiEndpoint *base, double deadline)
 {
@@ -368,6 +379,7 @@ const TuttiTransport tutti_tcp_transport = {
   .open = tcp_open,
   .close = tcp_close,
   .write = tcp_write,
+  .read = tcp_read,
   .reclaim = tcp_reclaim,
   .has_standby = tcp_has_standby,
   .move = tcp_move,
