@@ -99,7 +99,7 @@ def draw_call(draw: random.Random, cluster: Cluster) -> list[str]:
     # With many loops in flight, the order of what happens at one instant matters most.
     if draw.random() < 0.2:
         words = ["--op", "allreduce", "--bytes", str(int(2 ** draw.uniform(21, 28)))]
-    # Its lanes name paths, and SimGrid gets a transfer for each of their streams.
+    # Its lanes name paths, and may take the shares of several streams.
     elif op != "barrier" and draw.random() < 0.25:
         words[3] = "synth"
     if "graph" in cluster:

@@ -3,8 +3,15 @@
 #include "sim/reference/engine.h"
 
 #include <cmath>
+#include <simgrid/kernel/resource/Model.hpp>
 #include <simgrid/s4u.hpp>
 #include <simgrid/version.h>
+
+#if __has_include(<simgrid/simcall.hpp>)
+#include <simgrid/simcall.hpp>
+#else
+#include <simgrid/simix.hpp>
+#endif
 
 namespace s4u = simgrid::s4u;
 
@@ -76,6 +83,20 @@ add_route (s4u::Host *from, s4u::Host *to, const GPtrArray *links, const s4u::Li
   zone->add_route (from != nullptr ? from->get_netpoint () : nullptr,
                    to != nullptr ? to->get_netpoint () : nullptr, nullptr, nullptr, route, false);
 #endif
+}
+
+/* A transfer has no weight in SimGrid's interface, but its action in the model has. No other actor
+ * runs during a simcall, so that action is the newest. */
+s4u::CommPtr
+start_weighted (s4u::Host *way, uint64_t units, int weight)
+{
+  return simgrid::kernel::actor::simcall_answered ([=] {
+    s4u::CommPtr transfer = s4u::Comm::sendto_async (way, common_end, units);
+    for (simgrid::kernel::resource::Model *model : engine->get_all_models ())
+      if (model->get_name () == "Network_CM02")
+        model->get_started_action_set ()->back ().set_sharing_penalty (1.0 / weight);
+    return transfer;
+  });
 }
 
 } // namespace
@@ -166,13 +187,14 @@ tutti_simgrid_sleep (double seconds)
 
 /* A transfer of nothing would never end. */
 void
-tutti_simgrid_carry (const sg_host_t *ways, int n_ways, double bytes)
+tutti_simgrid_carry (const sg_host_t *ways, int n_ways, int weight, double bytes)
 {
   const auto units = static_cast<uint64_t> (std::max (std::round (bytes * units_per_byte), 1.0));
   std::vector<s4u::CommPtr> transfers (n_ways);
 
   for (int i = 0; i < n_ways; i++)
-    transfers[i] = s4u::Comm::sendto_async (ways[i], common_end, units);
+    transfers[i] = weight > 1 ? start_weighted (ways[i], units, weight)
+                              : s4u::Comm::sendto_async (ways[i], common_end, units);
   for (const s4u::CommPtr &transfer : transfers) {
     transfer->wait ();
     n_transfers_ended++;

@@ -30,9 +30,10 @@ void tutti_simgrid_stop_others (void);
 /* Returns once all actors whose activities end at this instant have woken. */
 void tutti_simgrid_settle (void);
 
-/* These block their caller. Each of the @ways carries @bytes. */
+/* These block their caller. Each of the @ways carries @bytes, with the share of @weight
+ * transfers. That is 1 unless the model is fluid. */
 void tutti_simgrid_sleep (double seconds);
-void tutti_simgrid_carry (const sg_host_t *ways, int n_ways, double bytes);
+void tutti_simgrid_carry (const sg_host_t *ways, int n_ways, int weight, double bytes);
 void tutti_simgrid_work (sg_host_t host, double seconds);
 
 G_END_DECLS

@@ -22,7 +22,7 @@ typedef struct {
   TuttiDelay delay;
   double carried_latency; /* the part that SimGrid's model takes care of */
   GQueue queue;
-  int n_ways;
+  int n_ways, weight;
   sg_host_t ways[];
 } Connection;
 
@@ -143,7 +143,9 @@ tutti_reference_network_declare (TuttiReferenceNetwork *network,
   if (g_hash_table_contains (network->connections, &key))
     return TRUE;
 
-  const int n_ways = tutti_route_ways (network->cluster, key.from, key.to, key.lane);
+  /* A transfer for each of up to 64 streams would take SimGrid hours. */
+  const int weight = network->model == TUTTI_MODEL_FLUID ? tutti_lane_streams (key.lane) : 1;
+  const int n_ways = tutti_route_ways (network->cluster, key.from, key.to, key.lane) / weight;
   if ((network->n_ways += n_ways) > MAX_WAYS)
     return tutti_refuse (error,
                          "this job is too large for a reference run: it has over %d routes; "
@@ -151,7 +153,7 @@ tutti_reference_network_declare (TuttiReferenceNetwork *network,
                          MAX_WAYS);
 
   Connection *connection = g_malloc (sizeof *connection + n_ways * sizeof (sg_host_t));
-  *connection = (Connection){ key, .n_ways = n_ways };
+  *connection = (Connection){ key, .n_ways = n_ways, .weight = weight };
   g_hash_table_add (network->connections, connection);
   if (!find_delay (network, connection, error))
     return FALSE;
@@ -171,7 +173,7 @@ pass_in_order (Connection *connection, double share)
   sg_sem_acquire (own.called);
   sg_sem_destroy (own.called);
   if (share > 0)
-    tutti_simgrid_carry (connection->ways, connection->n_ways, share);
+    tutti_simgrid_carry (connection->ways, connection->n_ways, connection->weight, share);
   tutti_order_acquire (own.number);
   g_queue_pop_head (&connection->queue);
 
@@ -196,7 +198,7 @@ tutti_reference_network_send (const TuttiReferenceNetwork *network,
 
   tutti_simgrid_sleep (MAX (latency - connection->carried_latency, 0));
   if (network->model != TUTTI_MODEL_FLUID)
-    tutti_simgrid_carry (connection->ways, connection->n_ways, share);
+    tutti_simgrid_carry (connection->ways, connection->n_ways, connection->weight, share);
   tutti_order_acquire (number);
   if (network->model == TUTTI_MODEL_FLUID)
     pass_in_order (connection, share);
