@@ -32,7 +32,7 @@ SUBFOLDERS = {
     "algos": "call schedule checker cost channels templates recipe executors alltoall synth"
     " registry vendor rounds msccl plugin select packing job export",
     "sim": ". simgrid flows fold explain core predict reference tune calibrate kernels workload"
-    " capacity api",
+    " tenants capacity api",
     "sim/calibrate": "readers .",
     "sim/workload": ". readers",
     "sim/capacity": ". step serving budget",
@@ -72,7 +72,7 @@ FOREIGN_NAMES = {
     "algos/plugin/traced-read.c": {"landing"},
     "exec/bootstrap/token.c": {"g_get_home_dir"},
     "exec/gpu/loader.c": {"g_get_home_dir"},
-    "sim/reference/engine.cpp": {"Actor", "this_actor"},
+    "sim/reference/engine.cpp": {"actor", "Actor", "this_actor"},
 }
 
 Sources = dict[str, str]

@@ -72,3 +72,7 @@
 /* Simulating every rank of a workload holds all actions of all ranks in memory. */
 #define TUTTI_MAX_REPLAYED_RANKS 4096
 #define TUTTI_MAX_REPLAYED_ACTIONS 2e7
+/* For jobs that share a fabric, each about a minute: the actions of all their iterations, and the
+ * operations of one call whose traffic is followed. */
+#define TUTTI_MAX_SHARED_ACTIONS 2e8
+#define TUTTI_MAX_TRACED_OPS 1e8

@@ -12,10 +12,11 @@
 #include <sys/wait.h>
 #include <tutti/tutti.h>
 
-static const TuttiCommand *const commands[] = { &tutti_topo_command,     &tutti_sim_command,
-                                                &tutti_tune_command,     &tutti_verify_command,
-                                                &tutti_capacity_command, &tutti_replay_command,
-                                                &tutti_sweep_command,    NULL };
+static const TuttiCommand *const commands[] = {
+  &tutti_topo_command,   &tutti_sim_command,      &tutti_tune_command,
+  &tutti_verify_command, &tutti_capacity_command, &tutti_replay_command,
+  &tutti_share_command,  &tutti_sweep_command,    NULL
+};
 
 /* What the worker hands back. */
 typedef struct {

@@ -1,6 +1,7 @@
 // One measure against one axis, with a line for each value of another. The rest are chosen in lists.
 
-const MEASURES = ["busbw_gbs", "algbw_gbs", "tokens_per_s", "step_time_s", "time_us", "speedup",
+const MEASURES = ["slowdown", "iteration_s",
+  "busbw_gbs", "algbw_gbs", "tokens_per_s", "step_time_s", "time_us", "speedup",
   "mfu", "exposed_comm_s", "memory_gb", "tokens_per_s_per_device", "first_token_s", "token_time_s",
   "days", "cost", "goodput", "cost_per_million_tokens"];
 const MOST_LINES = 16;

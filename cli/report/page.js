@@ -1,7 +1,8 @@
 // The sections of a report, from its data.
 
 const CALL_FIELDS = ["op", "bytes", "ranks", "group", "algo", "algo_used", "split", "loop_bytes",
-  "time_us", "time_low_us", "time_high_us", "busbw_gbs", "bound_us", "speedup", "gain", "correct"];
+  "time_us", "time_low_us", "time_high_us", "busbw_gbs", "bound_us", "speedup", "gain", "correct",
+  "job", "alone_s", "iteration_s", "worst_s", "slowdown"];
 const LAYOUT = ["tp", "cp", "pp", "vpp", "dp", "ep", "zero", "micro_batch"];
 const STEP_FIELDS = ["model", "nodes", ...LAYOUT, "recompute", "step_time_s", "tokens_per_s", "mfu",
   "memory_gb", "fits", "limiting_link", "goodput", "days", "energy_kwh", "cost", "on_front"];
@@ -190,7 +191,7 @@ function addInstances(cards, rows) {
 function addCurves(cards, rows, swept = []) {
   const points = groupBy(rows, (row) => JSON.stringify(swept.map((key) => row[key])));
   const varies = (key) => [...points.values()].some((members) => distinct(members, key).length > 1);
-  const axes = [...new Set([...swept, ...["bytes", "op", "group"].filter(varies)])];
+  const axes = [...new Set([...swept, ...["bytes", "op", "group", "job"].filter(varies)])];
   if ("tokens_per_s" in rows[0]) rows = [...points.values()].map(([best]) => best);
   addExplorer(cards, rows, axes.length === 0 && "bytes" in rows[0] ? ["bytes"] : axes);
   if (swept.includes("split") && swept.includes("loop") && "time_us" in rows[0]) {

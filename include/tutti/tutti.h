@@ -85,10 +85,10 @@ typedef struct {
   char *error;  /* empty if it is done */
 } TuttiCommandResult;
 
-/* Does what `tutti topo`, `sim`, `tune`, `verify`, `capacity`, `replay` or `sweep` would. @words
- * starts with that name, goes on with the options, and ends with NULL. All but a small simulation
- * is done in forks of the caller, so that it can use all cores and a plug-in cannot crash the
- * caller. Never returns NULL. */
+/* Does what `tutti topo`, `sim`, `tune`, `verify`, `capacity`, `replay`, `share` or `sweep` would.
+ * @words starts with that name, goes on with the options, and ends with NULL. All but a small
+ * simulation is done in forks of the caller, so that it can use all cores and a plug-in cannot
+ * crash the caller. Never returns NULL. */
 TuttiCommandResult *tutti_command (const char *const *words);
 void tutti_command_result_free (TuttiCommandResult *result);
 

@@ -31,6 +31,7 @@ __all__ = [
     "presets",
     "replay",
     "run",
+    "share",
     "simulate",
     "sweep",
     "tune",
@@ -157,6 +158,19 @@ def replay(
     """Predicts the time of a trace, such as one from `tutti record`."""
     keywords = _keywords(dict(locals()))
     return _command.run(["replay"], keywords, [os.fspath(keywords.pop("workload"))])
+
+
+def share(
+    jobs: Iterable[str],
+    cluster: _Description | None = None,
+    *,
+    nodes: int | None = None,
+    set: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Results:
+    """Predicts how jobs on one fabric slow each other. A job is as in "0-7 sim --op alltoall"."""
+    keywords = _keywords(dict(locals()))
+    return _command.run(["share"], keywords, list(keywords.pop("jobs")))
 
 
 def sweep(

@@ -45,8 +45,8 @@ has_digit (const TuttiSymmetry *symmetry, TuttiSymmetryKind symmetry_kind)
   return FALSE;
 }
 
-static TuttiSymmetry
-symmetry_of (const TuttiRecipe *recipe, const TuttiCall *call)
+TuttiSymmetry
+tutti_folding_symmetry (const TuttiRecipe *recipe, const TuttiCall *call)
 {
   TuttiSymmetry symmetry = tutti_recipe_symmetry (recipe, call);
 
@@ -60,11 +60,11 @@ static TuttiSymmetry
 common_symmetry (const TuttiJob *job)
 {
   const TuttiCall call = tutti_calls_get (job->calls, 0);
-  TuttiSymmetry common = symmetry_of (job->recipes[0], &call);
+  TuttiSymmetry common = tutti_folding_symmetry (job->recipes[0], &call);
 
   for (guint i = 1; i < job->distinct_recipes->len; i++) {
     const TuttiRecipe *recipe = job->distinct_recipes->pdata[i];
-    const TuttiSymmetry other = symmetry_of (recipe, &call);
+    const TuttiSymmetry other = tutti_folding_symmetry (recipe, &call);
     if (other.n_digits != common.n_digits ||
         memcmp (other.digits, common.digits, sizeof other.digits) != 0)
       common.n_digits = 0;

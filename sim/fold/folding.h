@@ -28,6 +28,9 @@ typedef struct {
   unsigned approximations;
 } TuttiFolding;
 
+/* The recipe's symmetry, in which `can_even` is set wherever that holds. */
+TuttiSymmetry tutti_folding_symmetry (const TuttiRecipe *recipe, const TuttiCall *call);
+
 TuttiFolding tutti_folding_none (const TuttiJob *job);
 
 /* The budgets are those of TuttiSimOptions. */

@@ -10,6 +10,7 @@ typedef enum {
   TUTTI_SUMMED_LINK_USE = 1 << 18,
   TUTTI_REPEATED_MICRO_BATCHES = 1 << 19,
   TUTTI_CLOSED_FORMS = 1 << 20,
+  TUTTI_STEADY_CALLS = 1 << 21,
 } TuttiShortcut;
 
 typedef struct {

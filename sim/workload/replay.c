@@ -130,14 +130,15 @@ share_out_exposed (TuttiReplay *replay, size_t n_calls)
     replay->exposed[i] *= added / on_path;
 }
 
-static gboolean
-needs_all_ranks (const TuttiWorkload *workload, const TuttiTimes *times)
+gboolean
+tutti_replay_needs_all_ranks (const TuttiWorkload *workload, const TuttiSetup *setup,
+                              gboolean estimates)
 {
   for (size_t i = 0; i < workload->communicators.length; i++)
     if (workload->communicators.items[i].ranks != NULL)
       return TRUE;
-  return !times->estimates && (times->setup->fold == TUTTI_FOLD_OFF ||
-                               workload->n_ranks != tutti_cluster_size (times->setup->cluster));
+  return !estimates && (setup->fold == TUTTI_FOLD_OFF ||
+                        workload->n_ranks != tutti_cluster_size (setup->cluster));
 }
 
 TuttiReplayedCall
@@ -165,15 +166,23 @@ replay_from_times (const TuttiWorkload *workload, TuttiTimes *times, TuttiReplay
   return TRUE;
 }
 
+gboolean
+tutti_replay_check_devices (const TuttiWorkload *workload, const TuttiCluster *cluster,
+                            GError **error)
+{
+  return tutti_slowest_device (cluster, 0, workload->n_ranks) > 0 ||
+         tutti_refuse (
+             error, "a device has failed, and the job needs it; drop it from the cluster's faults");
+}
+
 TuttiReplay *
 tutti_replay (const TuttiWorkload *workload, TuttiTimes *times, GError **error)
 {
   const TuttiSetup *setup = times->setup;
   g_autoptr (TuttiReplay) replay = g_new0 (TuttiReplay, 1);
 
-  if (tutti_slowest_device (setup->cluster, 0, workload->n_ranks) == 0)
-    return tutti_refuse_null (
-        error, "a device has failed, and the job needs it; drop it from the cluster's faults");
+  if (!tutti_replay_check_devices (workload, setup->cluster, error))
+    return NULL;
   replay->exposed = g_new0 (double, workload->calls.length + 1);
   if (!tutti_simulate_representatives (workload, setup->cluster, NULL, replay, error))
     return NULL;
@@ -185,8 +194,9 @@ tutti_replay (const TuttiWorkload *workload, TuttiTimes *times, GError **error)
                            .calls = g_array_new (FALSE, FALSE, sizeof (TuttiReplayedCall)) };
   for (size_t i = 0; i < workload->calls.length; i++)
     replay->exposed[i] = 0;
-  if (needs_all_ranks (workload, times) ? !tutti_simulate_all_ranks (workload, setup, replay, error)
-                                        : !replay_from_times (workload, times, replay, error))
+  if (tutti_replay_needs_all_ranks (workload, setup, times->estimates)
+          ? !tutti_simulate_all_ranks (workload, setup, replay, error)
+          : !replay_from_times (workload, times, replay, error))
     return NULL;
   share_out_exposed (replay, workload->calls.length);
   find_step (replay, workload, setup->cluster, free_spans);

@@ -41,6 +41,14 @@ TuttiReplay *tutti_replay (const TuttiWorkload *workload, TuttiTimes *times, GEr
 void tutti_replay_free (TuttiReplay *replay);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiReplay, tutti_replay_free)
 
+/* Returns: whether it takes the first of those ways. */
+gboolean tutti_replay_needs_all_ranks (const TuttiWorkload *workload, const TuttiSetup *setup,
+                                       gboolean estimates);
+
+/* Refuses a cluster in which a device of @workload has failed. */
+gboolean tutti_replay_check_devices (const TuttiWorkload *workload, const TuttiCluster *cluster,
+                                     GError **error);
+
 /* Sums over the calls that tutti_workload_volume() would count. */
 double tutti_replay_exposed (const TuttiReplay *replay, const TuttiWorkload *workload,
                              const char *name, unsigned operators);

@@ -1,4 +1,6 @@
 /* Every rank runs the schedule of every call, all on one world. */
+#include "sim/workload/simulate-all.h"
+
 #include "algos/select/argcheck.h"
 #include "base/core/error.h"
 #include "sim/budgets.h"
@@ -8,10 +10,14 @@
 
 G_STATIC_ASSERT (TUTTI_MAX_ACTIONS <= TUTTI_MAX_CONTEXTS);
 
-typedef struct {
+struct TuttiAllRanks {
   const TuttiWorkload *workload;
   const TuttiSetup *setup;
+  const int *devices;
   TuttiWorld *world;
+  TuttiWalker *walker;
+  TuttiWorldFunc ended;
+  void *data;
   TuttiCalls **calls;    /* for each call without blocks of its own, once it is needed */
   GHashTable *teams;     /* by communicator and sibling, or by a message's two ends */
   GHashTable *recipes;   /* by call, or its complement for its argument check, and sibling */
@@ -21,7 +27,7 @@ typedef struct {
   TuttiReplayedCall *replayed; /* by rendezvous */
   TuttiErrorSources *sources;  /* by call */
   GError *fault;
-} Simulation;
+};
 
 typedef struct {
   TuttiSchedule *schedule, *check;
@@ -50,7 +56,7 @@ static void
 on_done (TuttiWorld *world, void *data)
 {
   TuttiRunningAction *running = data;
-  Simulation *sim = tutti_walker_data (running->walker);
+  TuttiAllRanks *sim = tutti_walker_data (running->walker);
   ActiveCall *active = g_hash_table_lookup (sim->active, running);
 
   const double overtime = tutti_walker_overtime (running, tutti_world_now (world));
@@ -62,6 +68,8 @@ on_done (TuttiWorld *world, void *data)
     return;
   g_hash_table_remove (sim->active, running);
   tutti_walker_finish (running, tutti_world_now (world));
+  if (sim->ended != NULL && tutti_walker_is_done (sim->walker))
+    tutti_world_after (world, 0, sim->ended, sim->data);
 }
 
 static void
@@ -76,7 +84,7 @@ add_hash (const TuttiRecipe *recipe, const TuttiCall *call, uint64_t *sum)
 
 /* @members have agreed on the rounds, or are NULL. */
 static TuttiSchedule *
-schedule_of (Simulation *sim, const TuttiRecipe *recipe, const TuttiCall *call,
+schedule_of (TuttiAllRanks *sim, const TuttiRecipe *recipe, const TuttiCall *call,
              const GArray *members)
 {
   if (members != NULL)
@@ -87,8 +95,9 @@ schedule_of (Simulation *sim, const TuttiRecipe *recipe, const TuttiCall *call,
 
 /* @check is the recipe of the argument check, or NULL. */
 static void
-run_call (Simulation *sim, TuttiRunningAction *running, TuttiRecipe *recipe, gboolean owns_recipe,
-          const TuttiRecipe *check, const TuttiCall *call, const GArray *members)
+run_call (TuttiAllRanks *sim, TuttiRunningAction *running, TuttiRecipe *recipe,
+          gboolean owns_recipe, const TuttiRecipe *check, const TuttiCall *call,
+          const GArray *members)
 {
   const gboolean times_check = check != NULL && tutti_simulates_argcheck (recipe);
   ActiveCall *active = g_new (ActiveCall, 1);
@@ -123,11 +132,29 @@ run_call (Simulation *sim, TuttiRunningAction *running, TuttiRecipe *recipe, gbo
   tutti_world_start (sim->world, &task);
 }
 
+static int
+device_of (const TuttiAllRanks *sim, int rank)
+{
+  return sim->devices != NULL ? sim->devices[rank] : rank;
+}
+
+static TuttiTeam *
+make_team (const TuttiAllRanks *sim, const TuttiWorkloadGroup *communicator, int sibling)
+{
+  const TuttiShape shape = communicator->shape;
+  g_autofree int *devices = g_new (int, communicator->size);
+
+  for (int i = 0; i < communicator->size; i++)
+    devices[i] =
+        device_of (sim, communicator->ranks != NULL ? communicator->ranks[i]
+                                                    : tutti_shape_device (shape, sibling, i));
+  return tutti_team_new (sim->setup->cluster, devices, communicator->size);
+}
+
 static const TuttiTeam *
-find_team (Simulation *sim, int index, int device, int *sibling, int *rank)
+find_team (TuttiAllRanks *sim, int index, int device, int *sibling, int *rank)
 {
   const TuttiWorkloadGroup *communicator = &sim->workload->communicators.items[index];
-  const TuttiCluster *cluster = sim->setup->cluster;
 
   *sibling = *rank = 0;
   if (communicator->ranks == NULL)
@@ -136,17 +163,14 @@ find_team (Simulation *sim, int index, int device, int *sibling, int *rank)
     ++*rank;
 
   TuttiTeam *team = g_hash_table_lookup (sim->teams, key_of (index, *sibling));
-  if (team == NULL) {
-    team = communicator->ranks != NULL
-               ? tutti_team_new (cluster, communicator->ranks, communicator->size)
-               : tutti_team_of_shape (cluster, communicator->shape, *sibling);
-    g_hash_table_insert (sim->teams, key_of (index, *sibling), team);
-  }
+  if (team == NULL)
+    g_hash_table_insert (sim->teams, key_of (index, *sibling),
+                         team = make_team (sim, communicator, *sibling));
   return team;
 }
 
 static gboolean
-make_call (Simulation *sim, int index, int rank, int n_ranks, TuttiCall *call)
+make_call (TuttiAllRanks *sim, int index, int rank, int n_ranks, TuttiCall *call)
 {
   const TuttiWorkloadCall *own = &sim->workload->calls.items[index];
 
@@ -171,7 +195,7 @@ make_call (Simulation *sim, int index, int rank, int n_ranks, TuttiCall *call)
 }
 
 static void
-start_call (Simulation *sim, TuttiRunningAction *running)
+start_call (TuttiAllRanks *sim, TuttiRunningAction *running)
 {
   const int index = running->action->call;
   int sibling, rank;
@@ -207,7 +231,7 @@ start_call (Simulation *sim, TuttiRunningAction *running)
 }
 
 static void
-note_end (Simulation *sim, TuttiRunningAction *running, int place)
+note_end (TuttiAllRanks *sim, TuttiRunningAction *running, int place)
 {
   void *key = key_of ((int) running->action->rendezvous, place);
   TuttiRunningAction *first = g_hash_table_lookup (sim->first_end, key);
@@ -223,18 +247,17 @@ note_end (Simulation *sim, TuttiRunningAction *running, int place)
 
 /* A message's team is its sender and its receiver, which has the same place in its program. */
 static void
-start_message (Simulation *sim, TuttiRunningAction *running)
+start_message (TuttiAllRanks *sim, TuttiRunningAction *running)
 {
-  const TuttiRequest *request = &sim->workload->calls.items[running->action->call].request;
-  const int stride = sim->workload->stride;
-  const int place =
-      running->rank - stride * tutti_workload_program_of (sim->workload, running->rank);
-  const int peer = running->action->peer * stride + place;
+  const int place = running->rank - sim->workload->stride *
+                                        tutti_workload_program_of (sim->workload, running->rank);
+  const int own = device_of (sim, running->rank);
+  const int peer =
+      device_of (sim, tutti_workload_peer_of (sim->workload, running->action, running->rank));
   const gboolean sends = running->action->kind == TUTTI_ACTION_SEND;
-  const int ends[] = { sends ? running->rank : peer, sends ? peer : running->rank };
-  const TuttiBlock block = { sends, 0, request->bytes / tutti_dtype_size (request->dtype) };
-  const TuttiCall call = { TUTTI_SENDRECV,  request->dtype,  .rank = !sends,   .n_ranks = 2,
-                           .sends = &block, .recvs = &block, .n_sends = sends, .n_recvs = !sends };
+  const int ends[] = { sends ? own : peer, sends ? peer : own };
+  const TuttiCall call =
+      tutti_workload_message (sim->workload, running->action, &(TuttiBlock){ 0 });
   TuttiTeam *team = g_hash_table_lookup (sim->teams, key_of (~ends[0], ends[1]));
 
   if (team == NULL)
@@ -250,7 +273,7 @@ start_message (Simulation *sim, TuttiRunningAction *running)
 static void
 start_action (TuttiRunningAction *running, void *data)
 {
-  Simulation *sim = data;
+  TuttiAllRanks *sim = data;
   const TuttiAction *action = running->action;
 
   if (sim->fault != NULL)
@@ -263,15 +286,16 @@ start_action (TuttiRunningAction *running, void *data)
   else if (tutti_action_communicates (action))
     start_message (sim, running);
   else if (action->kind == TUTTI_ACTION_DEVICE)
-    tutti_world_after (
-        sim->world, action->seconds / tutti_slowest_device (sim->setup->cluster, running->rank, 1),
-        on_done, running);
+    tutti_world_after (sim->world,
+                       action->seconds / tutti_slowest_device (sim->setup->cluster,
+                                                               device_of (sim, running->rank), 1),
+                       on_done, running);
   else
     tutti_world_after (sim->world, action->seconds, on_done, running);
 }
 
 static void
-list_replayed (const Simulation *sim, GArray *calls)
+list_replayed (const TuttiAllRanks *sim, GArray *calls)
 {
   g_autoptr (GHashTable) seen = g_hash_table_new (NULL, NULL);
 
@@ -282,60 +306,105 @@ list_replayed (const Simulation *sim, GArray *calls)
   }
 }
 
-static gboolean
-run (Simulation *sim, TuttiReplay *replay, GError **error)
-{
-  const TuttiWorldOptions options = { .may_add_slack = TRUE, .adds_slack_late = TRUE };
-  g_autoptr (TuttiWalker) walker =
-      tutti_walker_new (sim->workload, sim->workload->n_ranks, start_action, sim);
-  g_autoptr (TuttiWorld) world = sim->world = tutti_world_new (sim->setup->cluster, &options);
-  g_autoptr (GError) deadlock = NULL;
-  TuttiOutcome outcome;
-
-  tutti_walker_begin (walker);
-
-  const gboolean ran = tutti_world_run (world, &outcome, &deadlock);
-  /* A call that could not start also leaves its peers waiting, so its fault comes first. */
-  if (sim->fault != NULL || !ran)
-    return tutti_propagate (error, sim->fault != NULL ? sim->fault : g_steal_pointer (&deadlock));
-  list_replayed (sim, replay->calls);
-  replay->spans = tutti_walker_spans (walker);
-  replay->limit = tutti_busiest_link (outcome.link_use);
-  replay->shortcuts = outcome.slack > 0 ? TUTTI_LATE_RATES : 0;
-  return tutti_walker_close (walker, &replay->seconds, replay->exposed, error);
-}
-
-gboolean
-tutti_simulate_all_ranks (const TuttiWorkload *workload, const TuttiSetup *setup,
-                          TuttiReplay *replay, GError **error)
+TuttiAllRanks *
+tutti_all_ranks_new (const TuttiWorkload *workload, const TuttiSetup *setup, const int *devices,
+                     GError **error)
 {
   const double n_actions = (double) workload->n_actions * workload->n_ranks / workload->n_programs;
 
   if (workload->n_ranks > TUTTI_MAX_REPLAYED_RANKS || n_actions > TUTTI_MAX_REPLAYED_ACTIONS)
-    return tutti_refuse (
+    return tutti_refuse_null (
         error,
         "this is too large to simulate rank by rank: %d ranks with %.0f computations and "
         "calls in all, and the limits are %d and %.0f million%s",
         workload->n_ranks, n_actions, TUTTI_MAX_REPLAYED_RANKS, TUTTI_MAX_REPLAYED_ACTIONS / 1e6,
         setup->fold == TUTTI_FOLD_OFF ? "; leave folding on" : "");
 
-  g_autofree TuttiCalls **calls = g_new0 (TuttiCalls *, workload->calls.length);
-  g_autoptr (GHashTable) teams =
-      g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) tutti_team_free);
-  g_autoptr (GHashTable) recipes =
-      g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) tutti_recipe_free);
-  g_autoptr (GHashTable) rounds =
-      g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) g_array_unref);
-  g_autoptr (GHashTable) active = g_hash_table_new_full (NULL, NULL, NULL, free_active_call);
-  g_autoptr (GHashTable) first_end = g_hash_table_new (NULL, NULL);
-  g_autofree TuttiReplayedCall *replayed =
-      g_new0 (TuttiReplayedCall, workload->rendezvous->len + 1);
-  replay->sources = g_new0 (TuttiErrorSources, workload->calls.length + 1);
-  Simulation sim = { workload, setup,  NULL,      calls,    teams,           recipes,
-                     rounds,   active, first_end, replayed, replay->sources, NULL };
-  const gboolean ran = run (&sim, replay, error);
+  TuttiAllRanks *sim = g_new (TuttiAllRanks, 1);
+  *sim = (TuttiAllRanks){
+    workload,
+    setup,
+    devices,
+    .calls = g_new0 (TuttiCalls *, workload->calls.length),
+    .teams = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) tutti_team_free),
+    .recipes = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) tutti_recipe_free),
+    .rounds = g_hash_table_new_full (NULL, NULL, NULL, (GDestroyNotify) g_array_unref),
+    .active = g_hash_table_new_full (NULL, NULL, NULL, free_active_call),
+    .first_end = g_hash_table_new (NULL, NULL),
+    .replayed = g_new0 (TuttiReplayedCall, workload->rendezvous->len + 1),
+    .sources = g_new0 (TuttiErrorSources, workload->calls.length + 1),
+  };
+  return sim;
+}
 
-  for (size_t i = 0; i < workload->calls.length; i++)
-    tutti_calls_free (calls[i]);
-  return ran;
+void
+tutti_all_ranks_free (TuttiAllRanks *sim)
+{
+  g_clear_pointer (&sim->walker, tutti_walker_free);
+  g_hash_table_unref (sim->first_end);
+  g_hash_table_unref (sim->active);
+  g_hash_table_unref (sim->rounds);
+  g_hash_table_unref (sim->recipes);
+  g_hash_table_unref (sim->teams);
+  for (size_t i = 0; i < sim->workload->calls.length; i++)
+    tutti_calls_free (sim->calls[i]);
+  g_clear_error (&sim->fault);
+  g_free (sim->calls);
+  g_free (sim->replayed);
+  g_free (sim->sources);
+  g_free (sim);
+}
+
+TuttiWorld *
+tutti_all_ranks_world (const TuttiCluster *cluster)
+{
+  const TuttiWorldOptions options = { .may_add_slack = TRUE, .adds_slack_late = TRUE };
+
+  return tutti_world_new (cluster, &options);
+}
+
+void
+tutti_all_ranks_start (TuttiAllRanks *sim, TuttiWorld *world, TuttiWorldFunc ended, void *data)
+{
+  sim->world = world;
+  sim->ended = ended;
+  sim->data = data;
+  g_clear_pointer (&sim->walker, tutti_walker_free);
+  sim->walker = tutti_walker_new (sim->workload, sim->workload->n_ranks, start_action, sim);
+  tutti_walker_begin (sim->walker, tutti_world_now (world));
+}
+
+/* A call that could not start also leaves its peers waiting, so its fault comes first. */
+gboolean
+tutti_all_ranks_check (TuttiAllRanks *sim, const GError *fault, GError **error)
+{
+  return tutti_propagate (error, g_steal_pointer (&sim->fault)) &&
+         tutti_propagate (error, fault != NULL ? g_error_copy (fault) : NULL) &&
+         tutti_walker_check (sim->walker, error);
+}
+
+gboolean
+tutti_simulate_all_ranks (const TuttiWorkload *workload, const TuttiSetup *setup,
+                          TuttiReplay *replay, GError **error)
+{
+  g_autoptr (TuttiAllRanks) sim = tutti_all_ranks_new (workload, setup, NULL, error);
+
+  if (sim == NULL)
+    return FALSE;
+
+  g_autoptr (TuttiWorld) world = tutti_all_ranks_world (setup->cluster);
+  g_autoptr (GError) deadlock = NULL;
+  TuttiOutcome outcome;
+
+  tutti_all_ranks_start (sim, world, NULL, NULL);
+  tutti_world_run (world, &outcome, &deadlock);
+  if (!tutti_all_ranks_check (sim, deadlock, error))
+    return FALSE;
+  list_replayed (sim, replay->calls);
+  replay->sources = g_steal_pointer (&sim->sources);
+  replay->spans = tutti_walker_spans (sim->walker);
+  replay->limit = tutti_busiest_link (outcome.link_use);
+  replay->shortcuts = outcome.slack > 0 ? TUTTI_LATE_RATES : 0;
+  replay->seconds = tutti_walker_close (sim->walker, replay->exposed);
+  return TRUE;
 }

@@ -1,18 +1,20 @@
 /* One rank stands for each program. Its calls take the time that they were simulated to take, and
  * advance more slowly while others of the rank are under way. */
+#include "sim/workload/simulate-representatives.h"
+
 #include "base/core/error.h"
-#include "sim/flows/event-queue.h"
 #include "sim/workload/replay-private.h"
 #include "sim/workload/walker.h"
 
-typedef struct {
+struct TuttiTimedAction {
   TuttiEvent end;
   TuttiRunningAction *running;
   GList in_simulation, in_program;
   /* For communication. */
   TuttiTiming *timing;
   double left, since, slowdown; /* @left seconds of its time alone were left at the time @since */
-} TimedAction;
+  double beside_own, least;     /* its slowdown by the rank's other calls, and from outside */
+};
 
 typedef struct {
   TuttiRunningAction *send, *recv;
@@ -20,10 +22,12 @@ typedef struct {
   GSList *members; /* of a call across programs: those that wait for the others */
 } Message;
 
-typedef struct {
+struct TuttiRepresentatives {
   const TuttiWorkload *workload;
   TuttiTimes *times;
-  TuttiEventQueue events;
+  TuttiEventQueue *events;
+  TuttiCallWatcher watcher;
+  TuttiWalker *walker;
   TuttiTiming **timings; /* for each call; NULL if it is free */
   double *speeds;        /* for each program */
   GQueue *calls;         /* for each program, those under way */
@@ -31,15 +35,15 @@ typedef struct {
   Message *messages; /* by rendezvous */
   unsigned shortcuts;
   GError *fault;
-} Simulation;
+};
 
 static double
-find_slowdown (Simulation *sim, const TimedAction *timed, const GQueue *calls)
+find_slowdown (TuttiRepresentatives *sim, const TuttiTimedAction *timed, const GQueue *calls)
 {
   double slowdown = 1;
 
   for (const GList *link = calls->head; link != NULL && sim->fault == NULL; link = link->next) {
-    const TimedAction *other = link->data;
+    const TuttiTimedAction *other = link->data;
     const TuttiSlowdown *beside =
         other != timed ? tutti_timing_beside (timed->timing, other->timing, &sim->fault) : NULL;
     if (beside != NULL) {
@@ -51,23 +55,40 @@ find_slowdown (Simulation *sim, const TimedAction *timed, const GQueue *calls)
 }
 
 static void
-retime_calls (Simulation *sim, const GQueue *calls)
+retime (TuttiRepresentatives *sim, TuttiTimedAction *timed)
 {
-  const double now = sim->events.now;
+  const double now = sim->events->now;
 
+  timed->left = MAX (timed->left - (now - timed->since) / timed->slowdown, 0);
+  timed->since = now;
+  timed->slowdown = MAX (timed->beside_own, timed->least);
+  tutti_events_move (sim->events, &timed->end, now + timed->left * timed->slowdown);
+}
+
+static void
+retime_calls (TuttiRepresentatives *sim, const GQueue *calls)
+{
   for (const GList *link = calls->head; link != NULL; link = link->next) {
-    TimedAction *timed = link->data;
-    timed->left = MAX (timed->left - (now - timed->since) / timed->slowdown, 0);
-    timed->since = now;
-    timed->slowdown = find_slowdown (sim, timed, calls);
-    tutti_events_move (&sim->events, &timed->end, now + timed->left * timed->slowdown);
+    TuttiTimedAction *timed = link->data;
+    timed->beside_own = find_slowdown (sim, timed, calls);
+    retime (sim, timed);
   }
 }
 
-static TimedAction *start_timed (Simulation *sim, TuttiRunningAction *running, double seconds);
+void
+tutti_timed_action_slow (TuttiTimedAction *call, double slowdown)
+{
+  if (slowdown == call->least)
+    return;
+  call->least = slowdown;
+  retime (tutti_walker_data (call->running->walker), call);
+}
+
+static TuttiTimedAction *start_timed (TuttiRepresentatives *sim, TuttiRunningAction *running,
+                                      double seconds);
 
 static void
-deliver (Simulation *sim, Message *message)
+deliver (TuttiRepresentatives *sim, Message *message)
 {
   message->has_arrived = TRUE;
   if (message->recv == NULL)
@@ -80,48 +101,52 @@ deliver (Simulation *sim, Message *message)
 static void
 on_end (TuttiEvent *event)
 {
-  TimedAction *timed = TUTTI_OWNER (TimedAction, end, event);
+  TuttiTimedAction *timed = TUTTI_OWNER (TuttiTimedAction, end, event);
   TuttiRunningAction *running = timed->running;
-  Simulation *sim = tutti_walker_data (running->walker);
-  const double overtime = tutti_walker_overtime (running, sim->events.now);
+  TuttiRepresentatives *sim = tutti_walker_data (running->walker);
+  const double overtime = tutti_walker_overtime (running, sim->events->now);
 
   if (overtime > 0) {
-    tutti_events_set (&sim->events, event, sim->events.now + overtime);
+    tutti_events_set (sim->events, event, sim->events->now + overtime);
     return;
   }
   g_queue_unlink (&sim->timed, &timed->in_simulation);
   if (timed->timing != NULL) {
     g_queue_unlink (&sim->calls[running->rank], &timed->in_program);
     retime_calls (sim, &sim->calls[running->rank]);
+    if (sim->watcher.ended != NULL)
+      sim->watcher.ended (timed, sim->watcher.data);
   }
   if (running->action->kind == TUTTI_ACTION_SEND)
     deliver (sim, &sim->messages[running->action->rendezvous]);
   g_free (timed);
-  tutti_walker_finish (running, sim->events.now);
+  tutti_walker_finish (running, sim->events->now);
+  if (sim->watcher.all_ended != NULL && tutti_walker_is_done (sim->walker))
+    sim->watcher.all_ended (sim->watcher.data);
 }
 
-static TimedAction *
-start_timed (Simulation *sim, TuttiRunningAction *running, double seconds)
+static TuttiTimedAction *
+start_timed (TuttiRepresentatives *sim, TuttiRunningAction *running, double seconds)
 {
-  TimedAction *timed = g_new (TimedAction, 1);
+  TuttiTimedAction *timed = g_new (TuttiTimedAction, 1);
 
-  *timed = (TimedAction){ { .fire = on_end },
-                          running,
-                          .in_simulation.data = timed,
-                          .in_program.data = timed,
-                          .left = seconds,
-                          .since = sim->events.now,
-                          .slowdown = 1 };
+  *timed = (TuttiTimedAction){ { .fire = on_end },
+                               running,
+                               .in_simulation.data = timed,
+                               .in_program.data = timed,
+                               .left = seconds,
+                               .since = sim->events->now,
+                               .slowdown = 1 };
   g_queue_push_tail_link (&sim->timed, &timed->in_simulation);
-  tutti_events_set (&sim->events, &timed->end, sim->events.now + seconds);
+  tutti_events_set (sim->events, &timed->end, sim->events->now + seconds);
   return timed;
 }
 
 static void
-start_call (Simulation *sim, TuttiRunningAction *running)
+start_call (TuttiRepresentatives *sim, TuttiRunningAction *running)
 {
   TuttiTiming *timing = sim->timings[running->action->call];
-  TimedAction *timed =
+  TuttiTimedAction *timed =
       start_timed (sim, running,
                    timing != NULL ? timing->alone.seconds * (1.0 + running->action->n_repeats) : 0);
 
@@ -130,11 +155,13 @@ start_call (Simulation *sim, TuttiRunningAction *running)
   timed->timing = timing;
   g_queue_push_tail_link (&sim->calls[running->rank], &timed->in_program);
   retime_calls (sim, &sim->calls[running->rank]);
+  if (sim->watcher.started != NULL)
+    sim->watcher.started (timed, running->rank, running->action, sim->watcher.data);
 }
 
 /* A call across programs starts when the last of them has come. */
 static void
-join_call (Simulation *sim, TuttiRunningAction *running)
+join_call (TuttiRepresentatives *sim, TuttiRunningAction *running)
 {
   const TuttiWorkloadGroup *communicator =
       tutti_workload_communicator_of (sim->workload, running->action->call);
@@ -157,7 +184,7 @@ join_call (Simulation *sim, TuttiRunningAction *running)
 static void
 start_action (TuttiRunningAction *running, void *data)
 {
-  Simulation *sim = data;
+  TuttiRepresentatives *sim = data;
   const TuttiAction *action = running->action;
 
   switch (action->kind) {
@@ -182,7 +209,7 @@ start_action (TuttiRunningAction *running, void *data)
 }
 
 static gboolean
-time_calls (Simulation *sim, GError **error)
+time_calls (TuttiRepresentatives *sim, GError **error)
 {
   for (size_t i = 0; sim->times != NULL && i < sim->workload->calls.length; i++) {
     if (tutti_workload_communicator_of (sim->workload, (int) i)->size == 1)
@@ -197,7 +224,7 @@ time_calls (Simulation *sim, GError **error)
 
 /* If nothing is exposed, the slowest call names the links. */
 static TuttiLinkClass
-find_limit (const Simulation *sim, const double *on_path)
+find_limit (const TuttiRepresentatives *sim, const double *on_path)
 {
   double exposed[TUTTI_NO_LINK + 1] = { 0 }, longest[TUTTI_NO_LINK + 1] = { 0 };
 
@@ -213,41 +240,79 @@ find_limit (const Simulation *sim, const double *on_path)
   return tutti_busiest_link (tutti_busiest_link (exposed) != TUTTI_NO_LINK ? exposed : longest);
 }
 
-static gboolean
-run (Simulation *sim, TuttiReplay *replay, GError **error)
+TuttiRepresentatives *
+tutti_representatives_new (const TuttiWorkload *workload, const TuttiCluster *cluster,
+                           TuttiTimes *times, TuttiEventQueue *events,
+                           const TuttiCallWatcher *watcher, GError **error)
 {
-  g_autoptr (TuttiWalker) walker =
-      tutti_walker_new (sim->workload, sim->workload->n_programs, start_action, sim);
+  g_autoptr (TuttiRepresentatives) sim = g_new (TuttiRepresentatives, 1);
 
-  tutti_walker_begin (walker);
-  while (sim->fault == NULL && !tutti_events_is_idle (&sim->events))
-    tutti_events_fire (&sim->events);
-  tutti_events_clear (&sim->events);
+  *sim = (TuttiRepresentatives){ workload,
+                                 times,
+                                 events,
+                                 watcher != NULL ? *watcher : (TuttiCallWatcher){ 0 },
+                                 .timings = g_new0 (TuttiTiming *, workload->calls.length),
+                                 .speeds = g_new (double, workload->n_programs),
+                                 .calls = g_new0 (GQueue, workload->n_programs),
+                                 .messages = g_new0 (Message, workload->rendezvous->len) };
+  for (int i = 0; i < workload->n_programs; i++)
+    sim->speeds[i] = tutti_slowest_of_program (workload, cluster, i);
+  return time_calls (sim, error) ? g_steal_pointer (&sim) : NULL;
+}
+
+void
+tutti_representatives_free (TuttiRepresentatives *sim)
+{
   while (!g_queue_is_empty (&sim->timed))
     g_free (g_queue_pop_head_link (&sim->timed)->data);
   for (guint i = 0; i < sim->workload->rendezvous->len; i++)
     g_slist_free (sim->messages[i].members);
-  replay->spans = tutti_walker_spans (walker);
-  return tutti_propagate (error, sim->fault) &&
-         tutti_walker_close (walker, &replay->seconds, replay->exposed, error);
+  g_clear_pointer (&sim->walker, tutti_walker_free);
+  g_clear_error (&sim->fault);
+  g_free (sim->timings);
+  g_free (sim->speeds);
+  g_free (sim->calls);
+  g_free (sim->messages);
+  g_free (sim);
+}
+
+void
+tutti_representatives_start (TuttiRepresentatives *sim)
+{
+  for (guint i = 0; i < sim->workload->rendezvous->len; i++)
+    sim->messages[i] = (Message){ 0 };
+  g_clear_pointer (&sim->walker, tutti_walker_free);
+  sim->walker = tutti_walker_new (sim->workload, sim->workload->n_programs, start_action, sim);
+  tutti_walker_begin (sim->walker, sim->events->now);
+}
+
+gboolean
+tutti_representatives_check (TuttiRepresentatives *sim, gboolean was_stopped, unsigned *shortcuts,
+                             GError **error)
+{
+  *shortcuts |= sim->shortcuts;
+  return tutti_propagate (error, g_steal_pointer (&sim->fault)) &&
+         (was_stopped || tutti_walker_check (sim->walker, error));
 }
 
 gboolean
 tutti_simulate_representatives (const TuttiWorkload *workload, const TuttiCluster *cluster,
                                 TuttiTimes *times, TuttiReplay *replay, GError **error)
 {
-  g_autofree TuttiTiming **timings = g_new0 (TuttiTiming *, workload->calls.length);
-  g_autofree double *speeds = g_new (double, workload->n_programs);
-  g_autofree GQueue *calls = g_new0 (GQueue, workload->n_programs);
-  g_autofree Message *messages = g_new0 (Message, workload->rendezvous->len);
-  Simulation sim = { workload,         times,          .timings = timings,
-                     .speeds = speeds, .calls = calls, .messages = messages };
+  TuttiEventQueue events = { 0 };
+  g_autoptr (TuttiRepresentatives) sim =
+      tutti_representatives_new (workload, cluster, times, &events, NULL, error);
 
-  for (int i = 0; i < workload->n_programs; i++)
-    speeds[i] = tutti_slowest_of_program (workload, cluster, i);
-  if (!time_calls (&sim, error) || !run (&sim, replay, error))
+  if (sim == NULL)
     return FALSE;
-  replay->shortcuts = sim.shortcuts;
-  replay->limit = find_limit (&sim, replay->exposed);
+  tutti_representatives_start (sim);
+  while (sim->fault == NULL && !tutti_events_is_idle (&events))
+    tutti_events_fire (&events);
+  tutti_events_clear (&events);
+  if (!tutti_representatives_check (sim, FALSE, &replay->shortcuts, error))
+    return FALSE;
+  replay->spans = tutti_walker_spans (sim->walker);
+  replay->seconds = tutti_walker_close (sim->walker, replay->exposed);
+  replay->limit = find_limit (sim, replay->exposed);
   return TRUE;
 }

@@ -57,6 +57,7 @@ tutti_shortcuts_describe (unsigned shortcuts, GPtrArray *list)
     { TUTTI_REPEATED_MICRO_BATCHES, "the step is extrapolated from two with fewer micro-batches" },
     { TUTTI_CLOSED_FORMS,
       "calls too large to simulate quickly take their algorithm's closed form" },
+    { TUTTI_STEADY_CALLS, "a call loads the links between nodes at a steady rate while it runs" },
   };
   g_autofree char *folds = tutti_approximations_describe (shortcuts % TUTTI_ONE_RANK);
 

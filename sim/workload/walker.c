@@ -35,6 +35,7 @@ struct TuttiWalker {
   int n_ranks;
   RankState *ranks;
   TuttiRunningAction *last;
+  size_t n_left;
   double now;
   double *slowed; /* for each call, the seconds that it has cost the mean device */
 };
@@ -72,6 +73,7 @@ prepare_rank (TuttiWalker *walker, int index)
 
   const TuttiProgram *program = &walker->workload->programs[rank->program];
   rank->n_left = program->actions.length;
+  walker->n_left += rank->n_left;
   rank->actions = g_new0 (TuttiRunningAction, program->actions.length);
   for (size_t i = 0; i < program->actions.length; i++)
     rank->actions[i] = (TuttiRunningAction){ walker, &program->actions.items[i], .rank = index };
@@ -198,8 +200,9 @@ occupy_units (RankState *rank)
 }
 
 void
-tutti_walker_begin (TuttiWalker *walker)
+tutti_walker_begin (TuttiWalker *walker, double now)
 {
+  walker->now = now;
   for (RankState *rank = walker->ranks; rank < walker->ranks + walker->n_ranks; rank++) {
     for (size_t i = 0; i < rank->n_left; i++)
       if (rank->actions[i].n_unmet == 0)
@@ -222,6 +225,7 @@ tutti_walker_finish (TuttiRunningAction *running, double now)
   catch_up (rank, now);
   rank->n_calls -= running->action->kind == TUTTI_ACTION_CALL;
   rank->n_left--;
+  walker->n_left--;
   if ((int) running->action->kind < N_UNITS)
     rank->units[running->action->kind].is_busy = FALSE;
   for (uint32_t i = followers->first[index]; i < followers->first[index + 1]; i++)
@@ -238,22 +242,33 @@ tutti_walker_blame (TuttiRunningAction *recv, TuttiRunningAction *send)
 }
 
 gboolean
-tutti_walker_close (const TuttiWalker *walker, double *seconds, double *on_path, GError **error)
+tutti_walker_is_done (const TuttiWalker *walker)
 {
-  double end = walker->now;
+  return walker->n_left == 0;
+}
 
+gboolean
+tutti_walker_check (const TuttiWalker *walker, GError **error)
+{
   for (int i = 0; i < walker->n_ranks; i++)
     if (walker->ranks[i].n_left > 0)
       return tutti_refuse (error, "the ranks wait for each other for ever: rank %d never ends",
                            is_a_rank_a_program (walker) ? i * walker->workload->stride : i);
+  return TRUE;
+}
+
+double
+tutti_walker_close (const TuttiWalker *walker, double *on_path)
+{
+  double end = walker->now;
+
   for (const TuttiRunningAction *running = walker->last; running != NULL;
        end = running->started, running = running->cause)
     if (tutti_action_communicates (running->action))
       on_path[running->action->call] += end - running->started;
   for (size_t i = 0; i < walker->workload->calls.length; i++)
     on_path[i] += walker->slowed[i];
-  *seconds = walker->now;
-  return TRUE;
+  return walker->now;
 }
 
 GPtrArray *

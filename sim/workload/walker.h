@@ -27,7 +27,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC (TuttiWalker, tutti_walker_free)
 
 void *tutti_walker_data (const TuttiWalker *walker);
 
-void tutti_walker_begin (TuttiWalker *walker);
+void tutti_walker_begin (TuttiWalker *walker, double now);
 void tutti_walker_finish (TuttiRunningAction *running, double now);
 
 /* Ask when the time of @running is up. Returns: the seconds that it needs on top, because calls
@@ -37,10 +37,14 @@ double tutti_walker_overtime (TuttiRunningAction *running, double now);
 /* A receive that was waiting when @send started spent that time because of the send. */
 void tutti_walker_blame (TuttiRunningAction *recv, TuttiRunningAction *send);
 
-/* Gives the time of the last end, and adds to @on_path the seconds that each call takes of the
- * chain of waits that leads there, or from computation. Refuses if actions are left. */
-gboolean tutti_walker_close (const TuttiWalker *walker, double *seconds, double *on_path,
-                             GError **error);
+gboolean tutti_walker_is_done (const TuttiWalker *walker);
+
+/* Refuses if actions are left. */
+gboolean tutti_walker_check (const TuttiWalker *walker, GError **error);
+
+/* Returns: the time of the last end. Adds to @on_path the seconds that each call takes of the chain
+ * of waits that leads there, or from computation. */
+double tutti_walker_close (const TuttiWalker *walker, double *on_path);
 
 /* Returns: (transfer full): for each program, a TuttiActionSpan for each action of its first rank.
  * It is empty unless the workload keeps spans. */

@@ -141,6 +141,26 @@ tutti_workload_program_of (const TuttiWorkload *workload, int rank)
   return rank / workload->stride % workload->n_programs;
 }
 
+/* Returns: the other end of the send or receive @action of @rank, which has the same place in its
+ * program. */
+static inline int
+tutti_workload_peer_of (const TuttiWorkload *workload, const TuttiAction *action, int rank)
+{
+  return rank + (action->peer - tutti_workload_program_of (workload, rank)) * workload->stride;
+}
+
+/* Returns: that action as a call of a team of its sender and its receiver. It points to @block. */
+static inline TuttiCall
+tutti_workload_message (const TuttiWorkload *workload, const TuttiAction *action, TuttiBlock *block)
+{
+  const TuttiRequest *request = &workload->calls.items[action->call].request;
+  const gboolean sends = action->kind == TUTTI_ACTION_SEND;
+
+  *block = (TuttiBlock){ sends, 0, request->bytes / tutti_dtype_size (request->dtype) };
+  return (TuttiCall){ TUTTI_SENDRECV, request->dtype, .rank = !sends,   .n_ranks = 2,
+                      .sends = block, .recvs = block, .n_sends = sends, .n_recvs = !sends };
+}
+
 static inline gboolean
 tutti_action_communicates (const TuttiAction *action)
 {

@@ -401,3 +401,31 @@ tutti_faults_read (TuttiReader *top, TuttiCluster *cluster)
   read_hashing (top, cluster);
   tutti_mended_check (top, cluster);
 }
+
+void
+tutti_faults_copy_inside (const TuttiCluster *cluster, const int *nodes, TuttiCluster *subset)
+{
+  g_autofree int *own_nodes = g_new0 (int, cluster->nodes); /* counted from 1 */
+  const TuttiFault *fault;
+  GHashTableIter faults;
+
+  if (cluster->faults == NULL)
+    return;
+  for (int i = 0; i < subset->nodes; i++)
+    own_nodes[nodes[i]] = i + 1;
+  g_hash_table_iter_init (&faults, cluster->faults);
+  while (g_hash_table_iter_next (&faults, (gpointer *) &fault, NULL)) {
+    const gboolean is_device = fault->id < TUTTI_MAX_DEVICES;
+    TuttiLinkPlace place =
+        is_device ? (TuttiLinkPlace){ .unit = tutti_node_of (cluster, (int) fault->id) }
+                  : tutti_link_place (fault->id);
+
+    if (place.class >= TUTTI_LINK_NIC || (place.unit = own_nodes[place.unit] - 1) < 0)
+      continue;
+    slow (&(Entry){ .cluster = subset, .factor = 1 - fault->lost },
+          is_device ? (uint64_t) tutti_first_device (subset, place.unit) +
+                          tutti_local_device (cluster, (int) fault->id)
+                    : tutti_link_id (place),
+          fault->width);
+  }
+}

@@ -76,11 +76,10 @@ tutti_team_new (const TuttiCluster *cluster, const int *devices, int size)
 TuttiTeam *
 tutti_team_of_shape (const TuttiCluster *cluster, TuttiShape shape, int sibling)
 {
-  const int first = sibling / shape.stride * shape.size * shape.stride + sibling % shape.stride;
   g_autofree int *devices = g_new (int, shape.size);
 
   for (int rank = 0; rank < shape.size; rank++)
-    devices[rank] = first + rank * shape.stride;
+    devices[rank] = tutti_shape_device (shape, sibling, rank);
   return tutti_team_new (cluster, devices, shape.size);
 }
 

@@ -28,6 +28,13 @@ gboolean tutti_shape_resolve (TuttiShape *shape, const TuttiCluster *cluster, GE
 /* Where @device stands under a resolved @shape: in which sibling, and with which rank. */
 void tutti_shape_locate (TuttiShape shape, int device, int *sibling, int *rank);
 
+/* The inverse of that. */
+static inline int
+tutti_shape_device (TuttiShape shape, int sibling, int rank)
+{
+  return (sibling / shape.stride * shape.size + rank) * shape.stride + sibling % shape.stride;
+}
+
 TuttiTeam *tutti_team_new (const TuttiCluster *cluster, const int *devices, int size);
 TuttiTeam *tutti_team_of_shape (const TuttiCluster *cluster, TuttiShape shape, int sibling);
 

@@ -285,6 +285,43 @@ run_capacity (TuttiOptions *options, GError **error)
          (capacity.options->report == NULL || write_report (&capacity, error));
 }
 
+static TuttiWorkload *
+write_step (Capacity *capacity, gboolean merges, GError **error)
+{
+  double host_wait;
+
+  capacity->asked.search.fills_domains = TRUE;
+  if (capacity->asked.searches || capacity->asked.tunes_fusion)
+    return tutti_refuse_null (error, "nothing is searched here; give the layout, such as --tp 8 "
+                                     "--pp 4, and no --fusion auto");
+  if (!tutti_device_check (capacity->study->cluster, error) || !take_layout (capacity, error))
+    return NULL;
+
+  g_autoptr (TuttiStages) stages =
+      tutti_stages_new (&best_step (capacity)->training, capacity->study->cluster);
+  g_autoptr (TuttiWorkload) workload =
+      tutti_step_graph_write (stages, &stages->pipeline, merges, &host_wait);
+  return tutti_workload_check (workload, error) ? g_steal_pointer (&workload) : NULL;
+}
+
+TuttiWorkload *
+tutti_capacity_step (const TuttiOptions *options, TuttiStudy *study, gboolean merges,
+                     GError **error)
+{
+  g_auto (Capacity) capacity = { .options = options };
+
+  if (!tutti_options_refuse_any (options,
+                                 "serve compare target-step target-tokens measured-step fit tokens",
+                                 "is not for a job that shares the fabric", error) ||
+      !tutti_capacity_options_read (options, &capacity.asked, error))
+    return NULL;
+  capacity.study = study;
+
+  TuttiWorkload *workload = write_step (&capacity, merges, error);
+  capacity.study = NULL;
+  return workload;
+}
+
 const TuttiCommand tutti_capacity_command = {
   .name = "capacity",
   .brief = "predict training or serving, its layout and its cost",

@@ -73,6 +73,11 @@ void tutti_budget_fields (TuttiTable *table, const TuttiBudget *budget,
 void tutti_budget_print (const TuttiBudget *budget, const TuttiTrainingStep *step,
                          const TuttiCluster *cluster);
 
+/* Returns: (transfer full): one whole step of the layout in @options, on the cluster of @study.
+ * @merges is as in tutti_step_graph_write(). */
+TuttiWorkload *tutti_capacity_step (const TuttiOptions *options, TuttiStudy *study, gboolean merges,
+                                    GError **error);
+
 /* --compare. */
 gboolean tutti_compare_run (const TuttiOptions *options, TuttiCapacityOptions *asked,
                             GError **error);

@@ -1,8 +1,10 @@
 /* The files that a sweep's points read: what they held at its start, and whether they still do. */
 #include "base/core/error.h"
+#include "cli/commands/shared/commands.h"
 #include "cli/commands/sweep/sweep.h"
 #include "cli/options/files.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 /* What one word of a command line leads to. */
@@ -45,6 +47,25 @@ input_new (GPtrArray *paths)
   return input;
 }
 
+/* A job of `share` is a command line of its own, any word of which may name a file. */
+static GPtrArray *
+list_files_of_argument (const TuttiGrid *grid, const char *argument)
+{
+  GPtrArray *paths = tutti_files_read_for (NULL, argument);
+  g_auto (GStrv) words = NULL;
+
+  if (grid->command == &tutti_share_command && g_shell_parse_argv (argument, NULL, &words, NULL)) {
+    for (char **word = words; *word != NULL; word++) {
+      const char *value = g_str_has_prefix (*word, "--") && strchr (*word, '=') != NULL
+                              ? strchr (*word, '=') + 1
+                              : *word;
+      g_ptr_array_extend_and_steal (paths, tutti_files_read_for (NULL, value));
+      g_ptr_array_extend_and_steal (paths, tutti_files_read_for ("model", value));
+    }
+  }
+  return paths;
+}
+
 GHashTable *
 tutti_inputs_new (const TuttiGrid *grid)
 {
@@ -60,7 +81,7 @@ tutti_inputs_new (const TuttiGrid *grid)
   }
   for (guint i = 0; i < grid->arguments->len; i++)
     g_hash_table_insert (inputs, g_strdup (grid->arguments->pdata[i]),
-                         input_new (tutti_files_read_for (NULL, grid->arguments->pdata[i])));
+                         input_new (list_files_of_argument (grid, grid->arguments->pdata[i])));
   return inputs;
 }
 

@@ -11,6 +11,9 @@ static const struct {
   const char *key, *heading;
   int decimals;
 } shown_fields[] = {
+  { "job", "job", 0 },
+  { "iteration_s", "iteration (s)", 6 },
+  { "slowdown", "slowdown", 3 },
   { "op", "op", 0 },
   { "bytes", "size", 0 },
   { "algo", "algo", 0 },

@@ -14,6 +14,7 @@ typedef struct {
 
 static const Measure measures[] = {
   { "step_time_s", "s", 3 },
+  { "iteration_s", "s", 6 },
   { "token_time_s", "s", 4 },
   { "time_us", "us", 2 },
 };

@@ -14,9 +14,13 @@
 
 enum { DEFAULT_TIMEOUT = 3600, N_OWN_OPTIONS = 5 };
 
-static const TuttiCommand *const commands[] = { &tutti_sim_command,    &tutti_tune_command,
-                                                &tutti_verify_command, &tutti_capacity_command,
-                                                &tutti_replay_command, NULL };
+static const TuttiCommand *const commands[] = { &tutti_sim_command,
+                                                &tutti_tune_command,
+                                                &tutti_verify_command,
+                                                &tutti_capacity_command,
+                                                &tutti_replay_command,
+                                                &tutti_share_command,
+                                                NULL };
 
 /* The sweep has its own of these, and of the options that write a file. */
 static const char *const kept_back[] = { "format", "wide", "jobs", "measured", NULL };
@@ -232,7 +236,7 @@ run_sweep (char **argv, GError **error)
 const TuttiCommand tutti_sweep_command = {
   .name = "sweep",
   .brief = "work through a grid of options, on all cores",
-  .arguments = "[sim|tune|verify|capacity|replay]",
+  .arguments = "[sim|tune|verify|capacity|replay|share]",
   .summary = "Run a command (default: sim) for every combination of its options' values.\n"
              "Each takes a list, as in --algo ring,nhr or --set nic.bandwidth=200Gb/s,400Gb/s,\n"
              "and ranges: 2..64 doubles, and 0..1+0.1 steps. With -o a sweep can be resumed.",
