@@ -115,37 +115,44 @@ may_try_here (const char *const *words)
   return tutti_solver_has_direct_path ();
 }
 
-/* A fork costs more than a small simulation. Returns: NULL if the work is left to one, which also
- * gives any error. */
 static TuttiCommandResult *
-simulate_here (const char *const *words)
+simulate_captured (const char *const *words)
 {
-  const locale_t plain = newlocale (LC_CTYPE_MASK, "C.UTF-8", (locale_t) 0);
-
-  if (plain == (locale_t) 0)
-    return NULL;
-
-  const locale_t hosts = uselocale (plain);
   g_autoptr (GString) output = g_string_new (NULL);
   g_autoptr (GString) notes = g_string_new (NULL);
   g_autoptr (GError) error = NULL;
   g_auto (TuttiOptions) options = { .only_if_brief = TRUE };
 
-  lock ();
   tutti_console_capture (output, notes);
   const gboolean is_done =
       tutti_options_parse (&options, &tutti_sim_command, (char **) words, &error) &&
       tutti_sim_command.run (&options, &error);
   tutti_console_capture (NULL, NULL);
-  unlock ();
-  uselocale (hosts);
-  freelocale (plain);
   if (!is_done)
     return NULL;
 
   TuttiCommandResult *result = g_new (TuttiCommandResult, 1);
   *result = (TuttiCommandResult){ TUTTI_COMMAND_DONE, g_strdup (output->str), g_strdup (notes->str),
                                   g_strdup ("") };
+  return result;
+}
+
+/* A fork costs more than a small simulation. Returns: NULL if the work is left to one, which also
+ * gives any error. */
+static TuttiCommandResult *
+simulate_here (const char *const *words)
+{
+  TuttiCommandResult *result = NULL;
+
+  lock ();
+  const locale_t plain = newlocale (LC_CTYPE_MASK, "C.UTF-8", (locale_t) 0);
+  if (plain != (locale_t) 0) {
+    const locale_t hosts = uselocale (plain);
+    result = simulate_captured (words);
+    uselocale (hosts);
+    freelocale (plain);
+  }
+  unlock ();
   return result;
 }
 

@@ -94,7 +94,7 @@ def test_a_small_simulation_needs_no_fork_and_equals_the_commands(package, tutti
     assert children_faults() > before
 
 
-def test_threads_mix_small_simulations_and_forks(package):
+def test_threads_mix_small_simulations_and_forks(package, unsanitized):
     def time_of(k):
         forced = {"jobs": 1} if k % 8 == 0 else {}
         return package.simulate(PAIR, op="sendrecv", bytes=1000 * k, **forced)[0]["time_us"]
@@ -209,7 +209,7 @@ def test_the_manuals_file_and_its_faults(tutti, old, new, message):
     assert (message or "") in done.stderr
 
 
-def test_the_notebook_runs_and_the_manual_shows_the_example(package):
+def test_the_notebook_runs_and_the_manual_shows_the_example(package, unsanitized):
     pytest.importorskip("pandas")
     names = {}
     for cell in json.loads((ROOT / "examples/study.ipynb").read_text())["cells"]:
