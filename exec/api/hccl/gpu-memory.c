@@ -85,22 +85,29 @@ is_on_gpu (const void *buffer)
   return buffer != NULL && (is_nvidias (buffer) || is_amds (buffer));
 }
 
-HcclResult
-tutti_hccl_check_memory (const char *call, const void *input, const void *output)
+static G_GNUC_NO_INLINE HcclResult
+ask_drivers (const char *call, const void *input, const void *output)
 {
-  /* Asking the loader takes its lock. Buffers that come again were the host's a moment ago. */
-  static _Thread_local const void *last[2] __attribute__ ((tls_model ("initial-exec")));
-
-  if ((input != NULL && input != last[0]) || (output != NULL && output != last[1]))
-    find_drivers ();
+  find_drivers ();
   if (is_on_gpu (input) || is_on_gpu (output))
     return tutti_reject (HCCL_E_PTR,
                          "%s: a buffer is in a GPU's memory, and libhccl works on the host's; "
                          "use tutti/gpu.h",
                          call);
-  if (input != NULL || output != NULL) {
-    last[0] = input;
-    last[1] = output;
-  }
   return HCCL_SUCCESS;
+}
+
+/* Looking for drivers takes the loader's lock. Buffers that came last time too are older than any
+ * driver that has been loaded since. */
+HcclResult
+tutti_hccl_check_memory (const char *call, const void *input, const void *output)
+{
+  static _Thread_local const void *last[2] __attribute__ ((tls_model ("initial-exec")));
+  const gboolean has_driver = cuda_pointer_attribute != NULL || hsa_pointer_info != NULL;
+
+  if ((input == NULL && output == NULL) || (!has_driver && input == last[0] && output == last[1]))
+    return HCCL_SUCCESS;
+  last[0] = input;
+  last[1] = output;
+  return ask_drivers (call, input, output);
 }
