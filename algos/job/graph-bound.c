@@ -2,6 +2,7 @@
 
 #include "algos/job/cut-search.h"
 #include "algos/job/lengths.h"
+#include "algos/job/shared-links.h"
 #include "base/core/arith.h"
 #include "topologies/network/cluster-graph.h"
 
@@ -140,6 +141,11 @@ find_cut (const TuttiJob *job)
     try_parts (job, graph, &found->cut);
   if (set->call.op == TUTTI_ALLTOALL || set->pairs != NULL)
     keep_tighter (&found->cut, count_hops (set));
+  for (int way = 0; way < 2 && graph->n_vertices > graph->n_devices; way++) {
+    TuttiGraphCut shared = { .kind = TUTTI_CUT_SHARED };
+    tutti_shared_links_search (set, way, &shared.bytes, &shared.bandwidth);
+    keep_tighter (&found->cut, shared);
+  }
   if (tutti_operator_lists_blocks (set->call.op))
     found->cut.bytes /= size_of (job);
   return found;

@@ -5,10 +5,11 @@
 #include "topologies/network/graph.h"
 
 typedef enum {
-  TUTTI_CUT_NONE,  /* no byte has to move */
-  TUTTI_CUT_SET,   /* the links that leave a set of vertices */
-  TUTTI_CUT_PARTS, /* the links that leave or enter any of several parts, in an AllReduce */
-  TUTTI_CUT_HOPS,  /* all links, with each block counted for each hop, by its length */
+  TUTTI_CUT_NONE,   /* no byte has to move */
+  TUTTI_CUT_SET,    /* the links that leave a set of vertices */
+  TUTTI_CUT_PARTS,  /* the links that leave or enter any of several parts, in an AllReduce */
+  TUTTI_CUT_HOPS,   /* all links, with each block counted for each hop, by its length */
+  TUTTI_CUT_SHARED, /* links that several devices share, with each block counted for each device */
 } TuttiCutKind;
 
 /* @bytes must cross links that have @bandwidth in all. */

@@ -166,10 +166,13 @@ tabulate_cut (const TuttiJob *job)
     add_set (table, tutti_cluster_graph (job->cluster), cut.has);
   } else {
     g_autofree char *parts = g_strdup_printf ("between %d parts, to reduce and back", cut.n_parts);
-    tutti_table_text (table, "kind", NULL, cut.kind == TUTTI_CUT_PARTS ? "parts" : "hops");
-    tutti_table_text (table, "description", CUT_HEADING,
-                      cut.kind == TUTTI_CUT_PARTS ? parts
-                                                  : "all links, for each hop of each block");
+    const char *const names[][2] = {
+      [TUTTI_CUT_PARTS] = { "parts", parts },
+      [TUTTI_CUT_HOPS] = { "hops", "all links, for each hop of each block" },
+      [TUTTI_CUT_SHARED] = { "shared", "links that devices share, for each of those devices" },
+    };
+    tutti_table_text (table, "kind", NULL, names[cut.kind][0]);
+    tutti_table_text (table, "description", CUT_HEADING, names[cut.kind][1]);
   }
   tutti_table_size (table, "bytes", "bytes", (uint64_t) MIN (cut.bytes, 0x1p63));
   tutti_table_number (table, "bandwidth_gbs", "bandwidth (GB/s)", cut.bandwidth / 1e9, 2);

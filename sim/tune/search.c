@@ -11,6 +11,7 @@
 #define MIN_GAIN 1.001      /* to replace a choice by another */
 #define MIN_LOOP_GAIN 1.008 /* to pay for twice the loops */
 #define AT_THE_BOUND 1.015
+#define CONFIRMED_ERROR 0.02
 #define ESTIMATE_ERROR 1.6 /* candidates whose estimate is this much worse are dropped */
 #define CONTENDER 1.08     /* candidates this close to the best are refined too */
 #define REFINABLE 1.15     /* refining gains less than this */
@@ -267,6 +268,17 @@ propose_neighbours (TuttiSearch *search, GArray *trials, int index)
   } while (trials->len == before && lead->split_step >= FINEST_SPLIT_STEP);
 }
 
+/* The estimate of a forest has chosen its loops, so if it proves right there is nothing to refine.
+ */
+static gboolean
+confirms_estimate (const TuttiSearch *search)
+{
+  const double estimate = g_array_index (search->candidates, TuttiCandidate, 0).seconds;
+
+  return search->best.choice.forest != NULL &&
+         fabs (search->best.seconds / estimate - 1) < CONFIRMED_ERROR;
+}
+
 void
 tutti_search_propose (TuttiSearch *search, GArray *trials)
 {
@@ -278,7 +290,7 @@ tutti_search_propose (TuttiSearch *search, GArray *trials)
     propose (search, trials, &search->best.choice, -1, INFINITY);
     return;
   }
-  if (search->best.seconds <= AT_THE_BOUND * search->bound)
+  if (search->best.seconds <= AT_THE_BOUND * search->bound || confirms_estimate (search))
     return;
   if (search->phase == FIRST) {
     search->phase = RIVALS;

@@ -88,6 +88,17 @@ def test_a_failed_nic_costs_only_its_share(tutti, cluster):
     assert row["time_us"] == approx(0.5e6 / (3 * 25), rel=0.04)
 
 
+@pytest.mark.parametrize("op", ["allgather", "reducescatter"])
+def test_the_bound_knows_that_a_switch_cannot_copy(tutti, cluster, op):
+    """Two devices each need 7/8 of the data, through their ports and the one NIC left to them."""
+    fault = {"node": 0, "nic": 1, "failed": True}
+    path = cluster(intra={"kind": "switch", "bandwidth": "25 GB/s"}, faults=[fault])
+    row = tutti.result("tune", "--cluster", path, "--op", op, "--bytes", "1GB")
+    optimum = 2 * 7 / 8 * 1e6 / (3 * 25)
+    assert row["bound_us"] == approx(optimum, rel=0.001)
+    assert row["time_us"] <= 1.03 * optimum
+
+
 @pytest.mark.parametrize("op", ["allreduce", "alltoall", "alltoallv", "sendrecv"])
 def test_a_plan_runs_with_the_hash_of_its_simulation(tutti, cluster, op):
     path = cluster(devices=2, nic={"per_node": 2, "bandwidth": "5 GB/s"})
