@@ -116,6 +116,7 @@ tutti_paths_of (const TuttiTeam *team)
     paths.n_possible = (width - 1) * (width % 2 == 0 ? 2 : 1);
   }
   paths.n_paths = paths.n_possible;
-  paths.net_lane = tutti_fabric_has_rails (cluster) ? TUTTI_LANE_RAIL : TUTTI_LANE_NEAREST;
+  paths.net_lane = tutti_fabric_has_rails (cluster) || cluster->graph != NULL ? TUTTI_LANE_RAIL
+                                                                              : TUTTI_LANE_NEAREST;
   return paths;
 }

@@ -168,10 +168,6 @@ run_calibrate (TuttiOptions *options, GError **error)
                                 "dgx-h100 -o fitted.json all_reduce.log");
 
   g_autoptr (TuttiCluster) cluster = tutti_options_cluster (options, NULL, error);
-  if (cluster != NULL && cluster->graph != NULL)
-    return tutti_refuse (error,
-                         "calibrate fits the fields of intra and nic, which a graph does not "
-                         "have; give it a cluster of nodes");
   if (cluster == NULL ||
       !tutti_options_measurements (options, options->arguments, op, cluster, measurements, error))
     return FALSE;

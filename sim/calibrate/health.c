@@ -92,8 +92,8 @@ add_finding (Checker *checker, TuttiFindingKind kind, PointRun run, double ratio
   g_array_append_val (checker->findings, finding);
 }
 
-/* Returns: @point's time over the prediction, if @links ("intra" or "nic") had @share of their
- * normal rate. */
+/* Returns: @point's time over the prediction, if @links ("intra", "nic" or "graph") had @share of
+ * their normal rate. */
 static double
 over_slowed (const Checker *checker, int point, const char *links, double share)
 {
@@ -341,6 +341,19 @@ report_rate (Checker *checker, const CheckedSweep *sweep)
                is_node ? node_cause (checker, slow, share) : network_cause (checker, sweep, share));
 }
 
+/* The links of a graph are not told apart. */
+static void
+report_graph_rate (Checker *checker, const CheckedSweep *sweep)
+{
+  const int point = typical_of (checker, longest_of (checker, sweep->all));
+  const double share = explaining_share (checker, point, "graph");
+
+  if (share <= LOW_SHARE)
+    add_finding (checker, TUTTI_FINDING_NETWORK_RATE, sweep->slow,
+                 median (checker->over_expected, sweep->slow), share,
+                 "a slow link, or routes that collide more than those of the description");
+}
+
 static void
 report_sweep (Checker *checker, const CheckedSweep *sweep)
 {
@@ -355,7 +368,7 @@ report_sweep (Checker *checker, const CheckedSweep *sweep)
                  latency_cause (checker, sweep->all.first));
   report_spikes (checker, sweep->all);
   if (!is_empty (sweep->slow))
-    report_rate (checker, sweep);
+    (checker->cluster->graph != NULL ? report_graph_rate : report_rate) (checker, sweep);
 }
 
 GArray *

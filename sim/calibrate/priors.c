@@ -24,6 +24,7 @@ enum {
   PAIRS = 1 << 9,
   AIV = 1 << 10,
   A2 = 1 << 11,
+  GRAPH = 1 << 12,
 };
 
 /* What a figure is a multiple of. */
@@ -47,6 +48,9 @@ typedef struct {
 /* The first that applies to a path counts. */
 /* clang-format off */
 static const Prior priors[] = {
+  { GRAPH,               "graph.efficiency",             SHARE, 0.85,     1,   ONE,      ALONE },
+  { GRAPH,               "graph.hop_latency",            TIME,  0.5 * US, 1.5, ONE,      ALONE },
+
   { NCCL | INTRA,        "intra.efficiency",             SHARE, 1,        0.4, FITTED,   ALONE },
   { UPLINK,              "intra.uplink_efficiency",      SHARE, 1,        1,   FITTED,   ALONE },
   { NCCL | INTRA,        "intra.latency",                TIME,  1,        0.5, FITTED,   ALONE },
@@ -161,7 +165,14 @@ features_of (const TuttiCluster *cluster, gboolean of_vendor, gboolean of_tutti)
          (nccl && on_switch && (generation == TUTTI_HOPPER || generation == TUTTI_BLACKWELL) ? NVLS
                                                                                              : 0) |
          (hccl && on_switch && generation == TUTTI_ASCEND_A3 ? PAIRS : 0) |
-         (hccl && may_be_aiv ? AIV : 0);
+         (hccl && may_be_aiv ? AIV : 0) | (cluster->graph != NULL ? GRAPH : 0);
+}
+
+static gboolean
+has_place (const TuttiCluster *cluster, const char *path)
+{
+  return cluster->graph == NULL ||
+         (!g_str_has_prefix (path, "intra.") && !g_str_has_prefix (path, "nic."));
 }
 
 static double
@@ -224,7 +235,8 @@ tutti_fields_list (TuttiFields *fields, const TuttiCluster *cluster, const GArra
   g_autoptr (cJSON) fitted = tutti_fitted_costs_of (cluster);
   *fields = (TuttiFields){ .cluster = cluster, .for_vendor = of_vendor };
   for (const Prior *prior = priors; prior < priors + G_N_ELEMENTS (priors); prior++) {
-    if ((prior->needs & ~features) != 0 || find_field (fields, prior->path) >= 0)
+    if ((prior->needs & ~features) != 0 || !has_place (cluster, prior->path) ||
+        find_field (fields, prior->path) >= 0)
       continue;
 
     const double given = given_value (cluster->json, prior);

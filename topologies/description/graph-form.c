@@ -80,15 +80,21 @@ add_edge (TuttiGraph *graph, int from, int to, double bandwidth, double latency)
       graph, (TuttiEdge){ from, to, { id, TUTTI_LINK_GRAPH, FALSE, bandwidth }, latency });
 }
 
+/* What holds for all links. */
+typedef struct {
+  double efficiency, hop_latency;
+} LinkLosses;
+
 /* Returns: whether the link has all that it needs. */
 static gboolean
-read_link (TuttiReader *link, TuttiGraph *graph, int n_devices)
+read_link (TuttiReader *link, LinkLosses losses, TuttiGraph *graph, int n_devices)
 {
   const int from = read_end (link, "from", graph, n_devices);
   const int to = read_end (link, "to", graph, n_devices);
   const double bandwidth =
+      losses.efficiency *
       tutti_field_rate (link, tutti_reader_require (link, "bandwidth", "\"25 GB/s\""), 0);
-  const double latency = tutti_field_time (link, "latency", 0);
+  const double latency = losses.hop_latency + tutti_field_time (link, "latency", 0);
   const gboolean is_one_way = tutti_field_flag (link, "one_way", FALSE);
 
   if (from < 0 || to < 0 || bandwidth == 0)
@@ -106,6 +112,8 @@ static gboolean
 read_links (TuttiReader *reader, TuttiGraph *graph, int n_devices)
 {
   const cJSON *links = tutti_field_json (reader, "links");
+  const double efficiency = tutti_field_efficiency (reader, "efficiency", 1);
+  const LinkLosses losses = { efficiency, tutti_field_time (reader, "hop_latency", 0) };
   gboolean is_whole = links != NULL || n_devices == 1;
 
   if (!is_whole)
@@ -116,7 +124,7 @@ read_links (TuttiReader *reader, TuttiGraph *graph, int n_devices)
                          cJSON_GetArraySize (links), TUTTI_MAX_GRAPH_LINKS);
   for (TuttiReader **link = tutti_field_objects (reader, "links");
        *link != NULL && !tutti_reader_has_fault (reader); link++)
-    is_whole &= read_link (*link, graph, n_devices);
+    is_whole &= read_link (*link, losses, graph, n_devices);
   tutti_graph_index (graph);
   return is_whole;
 }
@@ -164,7 +172,7 @@ measure_route (const TuttiCluster *cluster, int to, double *bandwidth, double *l
 {
   TuttiRoute route;
 
-  tutti_shortest_route (cluster, 0, to, 0, &route);
+  tutti_shortest_route (cluster, 0, 0, to, 0, &route);
   *latency = route.latency;
   *bandwidth = G_MAXDOUBLE;
   for (int i = 0; i < route.n_links; i++)

@@ -391,12 +391,18 @@ route_among_nodes (const TuttiCluster *cluster, int from, int to, TuttiLane lane
   }
 }
 
+static int
+relay_in_graph (const TuttiCluster *cluster, int from, int to, TuttiLane lane)
+{
+  return lane == TUTTI_LANE_RAIL ? tutti_shortest_relay (cluster, from, to) : from;
+}
+
 int
 tutti_route_ways (const TuttiCluster *cluster, int from, int to, TuttiLane lane)
 {
   return cluster->graph == NULL || tutti_lane_names_path (lane)
              ? tutti_lane_streams (lane)
-             : tutti_shortest_ways (cluster, from, to);
+             : tutti_shortest_ways (cluster, relay_in_graph (cluster, from, to, lane), to);
 }
 
 void
@@ -407,7 +413,7 @@ tutti_route_way (const TuttiCluster *cluster, int from, int to, TuttiLane lane, 
   if (tutti_lane_names_path (lane) && tutti_named_route_find (cluster, from, to, lane, route))
     return;
   if (cluster->graph != NULL)
-    tutti_shortest_route (cluster, from, to, way, route);
+    tutti_shortest_route (cluster, from, relay_in_graph (cluster, from, to, lane), to, way, route);
   else
     route_among_nodes (cluster, from, to, lane, route);
   if (cluster->device.bandwidth > 0 && lane != TUTTI_LANE_MULTICAST)

@@ -142,20 +142,41 @@ next_edge (const TuttiCluster *cluster, const Shortest *table, int at, double *p
   return &graph->edges[chosen];
 }
 
-void
-tutti_shortest_route (const TuttiCluster *cluster, int from, int to, int way, TuttiRoute *route)
+static void
+extend_route (const TuttiCluster *cluster, int from, int to, int way, TuttiRoute *route)
 {
   const Shortest *table = table_to (cluster, to);
   const uint64_t hash = tutti_mix (tutti_mix (tutti_mix (0, cluster->fabric.ecmp_seed), from), to);
   double position =
       (way + ((double) (hash >> 32) + 0.5) * 0x1p-32) / tutti_shortest_ways (cluster, from, to);
 
-  route->latency = route->ramp = 0;
-  route->n_links = 0;
   for (int at = from; at != to;) {
     const TuttiEdge *edge = next_edge (cluster, table, at, &position);
     route->links[route->n_links++] = edge->link;
     route->latency += edge->latency;
     at = edge->to;
   }
+}
+
+void
+tutti_shortest_route (const TuttiCluster *cluster, int from, int relay, int to, int way,
+                      TuttiRoute *route)
+{
+  route->latency = route->ramp = 0;
+  route->n_links = 0;
+  if (relay != from)
+    extend_route (cluster, from, relay, 0, route);
+  extend_route (cluster, relay, to, way, route);
+}
+
+int
+tutti_shortest_relay (const TuttiCluster *cluster, int from, int to)
+{
+  const int per_node = cluster->devices_per_node, relay = from - from % per_node + to % per_node;
+  const Shortest *onward = table_to (cluster, to);
+
+  return relay != to &&
+                 table_to (cluster, relay)[from].hops + onward[relay].hops == onward[from].hops
+             ? relay
+             : from;
 }

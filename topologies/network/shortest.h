@@ -14,5 +14,10 @@ gboolean tutti_shortest_is_unique (const TuttiCluster *cluster, int from, int to
 /* Returns: over how many paths, in equal shares, the cluster sends a message. */
 int tutti_shortest_ways (const TuttiCluster *cluster, int from, int to);
 
-void tutti_shortest_route (const TuttiCluster *cluster, int from, int to, int way,
+/* Returns: the device of the sender's node on the receiver's rail, if that is on a way with the
+ * fewest links; otherwise @from. */
+int tutti_shortest_relay (const TuttiCluster *cluster, int from, int to);
+
+/* @relay is @from, or a device on the way. The ways are those from there on. */
+void tutti_shortest_route (const TuttiCluster *cluster, int from, int relay, int to, int way,
                            TuttiRoute *route);

@@ -155,10 +155,41 @@ def test_a_workload_replays(tutti, graph, tmp_path):
     assert tutti.result("replay", "work.txt", *options)["time_us"] == approx(2 * 3 / 4 * 4000)
 
 
-def test_calibrate_needs_nodes(tutti, graph, tmp_path):
-    (tmp_path / "m.csv").write_text("op,nodes,devices_per_node,bytes,time_us\nallreduce,4,1,64,9\n")
-    path = graph(4, ring(4), {"library": "nccl"})
-    assert "a cluster of nodes" in tutti.refuses("calibrate", "m.csv", "--cluster", path)
+def test_calibrate_finds_the_losses_of_the_links(tutti, graph, tmp_path):
+    """A ring's AllGather takes three steps, each of 4 us and a quarter of the bytes at 15 GB/s."""
+
+    def time_us(size):
+        return 3 * (4 + size / 4 / 15e3)
+
+    rows = [f"allgather,4,1,{4**k},{time_us(4**k)},ring,0" for k in range(5, 15)]
+    (tmp_path / "m.csv").write_text(
+        "\n".join(["op,nodes,devices_per_node,bytes,time_us,algo,schedule_hash", *rows])
+    )
+    tutti("calibrate", "m.csv", "--cluster", graph(4, ring(4, latency="1 us")), "-o", "fit.json")
+    fitted = json.loads((tmp_path / "fit.json").read_text())
+    assert fitted["graph"]["efficiency"] == approx(15 / 25, rel=0.05)
+    for size in (6000, 3e6, 1e9):
+        call = ("--op", "allgather", "--algo", "ring", "--bytes", int(size))
+        row = tutti.result("sim", "--cluster", "fit.json", *call)
+        assert row["time_us"] == approx(time_us(size), rel=0.05)
+
+
+@pytest.mark.parametrize("op", ["allgather", "alltoall"])
+def test_the_library_takes_rails_in_a_graph_as_in_nodes(tutti, tmp_path, op):
+    """Two descriptions of one network. Its spine is too narrow to change rails on."""
+    rates = ("--bandwidth", "450GB/s,50GB/s,5GB/s", "--latency", "0us")
+    tutti("topo", "generate", "rails", "4x4", *rates, "-o", "rails.json")
+    nodes = {
+        "nodes": 4,
+        "devices_per_node": 4,
+        "intra": {"kind": "switch", "bandwidth": "450 GB/s"},
+        "nic": {"per_node": 4, "bandwidth": "50 GB/s"},
+        "fabric": {"rail_optimized": True, "oversubscription": 10},
+    }
+    (tmp_path / "nodes.json").write_text(json.dumps(nodes))
+    call = ("sim", "--set", "library=nccl", "--op", op, "--bytes", "1GB", "--cluster")
+    expected = tutti.result(*call, "nodes.json")["time_us"]
+    assert tutti.result(*call, "rails.json")["time_us"] == approx(expected, rel=0.01)
 
 
 def test_a_job_may_take_the_first_devices(tutti, graph):
