@@ -35,6 +35,20 @@ tutti_argcheck_begin (TuttiTask *task)
   tutti_cursor_rewind (check->cursor);
 }
 
+/* Between two ranks, a small call's own message brings the same signature at once. */
+gboolean
+tutti_argcheck_is_implied (const TuttiTask *check, const TuttiOp *transfer)
+{
+  const TuttiCall *call = check->checked->call;
+
+  if (call->n_ranks != 2 || !tutti_operator_has_root (call->op) ||
+      tutti_call_bytes (call) > TUTTI_EAGER_BYTES)
+    return FALSE;
+
+  const gboolean sends_data = (call->rank == call->root) != (call->op == TUTTI_REDUCE);
+  return sends_data == (transfer->kind == TUTTI_OP_SEND);
+}
+
 void
 tutti_argcheck_end (TuttiTask *check)
 {

@@ -265,6 +265,8 @@ size_t tutti_pending_drop_failed (TuttiPendingOps *ops);
 /* argcheck.c */
 /* Readies the check of @task, which is about to become active. */
 void tutti_argcheck_begin (TuttiTask *task);
+/* Returns: whether both ends leave out that @transfer of a running @check. */
+gboolean tutti_argcheck_is_implied (const TuttiTask *check, const TuttiOp *transfer);
 /* For a check whose operations are done. */
 void tutti_argcheck_end (TuttiTask *check);
 

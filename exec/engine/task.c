@@ -152,7 +152,10 @@ start_ready (TuttiTask *task)
 
   while (task->comm->error == NULL && (op = tutti_cursor_next (task->cursor)) != NULL) {
     if (tutti_op_is_transfer (op)) {
-      start_transfer (task, op);
+      if (task->checked != NULL && tutti_argcheck_is_implied (task, op))
+        tutti_cursor_complete (task->cursor, op);
+      else
+        start_transfer (task, op);
     } else if (op->kind == TUTTI_OP_FENCE) {
       tutti_cursor_complete (task->cursor, op);
     } else {

@@ -9,7 +9,7 @@
 #include "exec/protocol/signature.h"
 
 /* Raise it with any change to frames, handshakes, messages or shared-memory layout. */
-#define TUTTI_PROTOCOL_VERSION 6
+#define TUTTI_PROTOCOL_VERSION 7
 
 #define TUTTI_MAX_FRAGMENT ((size_t) 256 << 10)
 #define TUTTI_MAX_EAGER ((size_t) 64 << 10)

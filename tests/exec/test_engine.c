@@ -120,6 +120,36 @@ test_ranks_that_disagree_are_told_on_what (void **state G_GNUC_UNUSED)
 }
 
 static void
+disagree_in_pair (RigRank *rank)
+{
+  const TuttiCall *calls = rank->job->data;
+  g_autofree float *input = g_new0 (float, 20000);
+  g_autofree float *output = g_new0 (float, 20000);
+  g_autoptr (GError) error = rig_try (rank, calls[rank->rank], input, output);
+
+  g_assert_error (error, TUTTI_ERROR, TUTTI_ERROR_MISMATCH);
+  rig_meet (rank);
+}
+
+/* Two ranks leave out half of the argument check, but only in small calls. */
+static void
+test_a_pair_that_disagrees_fails_in_that_call (void **state G_GNUC_UNUSED)
+{
+  static const TuttiOperator ops[] = { TUTTI_BROADCAST, TUTTI_REDUCE, TUTTI_SCATTER };
+
+  for (size_t i = 0; i < G_N_ELEMENTS (ops); i++)
+    for (int root = 0; root < 2; root++) {
+      const TuttiCall small = { .op = ops[i], .count = 4, .root = root };
+      const TuttiCall pairs[][2] = {
+        { small, { .op = ops[i], .count = 4, .root = !root } },
+        { small, { .op = ops[i], .count = 10000, .root = root } },
+      };
+      for (size_t k = 0; k < G_N_ELEMENTS (pairs); k++)
+        rig_run ((RigJob){ .nodes = 1, .per_node = 2, .data = pairs[k] }, disagree_in_pair);
+    }
+}
+
+static void
 choose_differently (RigRank *rank)
 {
   int32_t sum;
@@ -311,6 +341,7 @@ main (void)
   const struct CMUnitTest tests[] = {
     cmocka_unit_test (test_calls_of_overlapping_groups_are_in_flight_together),
     cmocka_unit_test (test_ranks_that_disagree_are_told_on_what),
+    cmocka_unit_test (test_a_pair_that_disagrees_fails_in_that_call),
     cmocka_unit_test (test_ranks_with_different_algorithms),
     cmocka_unit_test (test_a_pair_that_disagrees_on_the_count),
     cmocka_unit_test (test_a_missing_rank_is_named_and_the_rest_go_on),
