@@ -10,6 +10,8 @@
  * are cut to the fewest from a share of this on, since flows that last long are dear. */
 #define TUTTI_ROUGH_BUDGET 2e6
 #define TUTTI_REPEATS_SHARE 0.35
+/* A draw is one of hundreds, whose spread is far wider than the error of folding. */
+#define TUTTI_DRAW_BUDGET 3.5e5
 /* A workload has dozens of distinct calls, so each gets a fraction of a second. */
 #define TUTTI_WORKLOAD_FOLD_BUDGET 3e5
 /* A training step should answer in a fraction of a second. On a fabric with no contention, a call

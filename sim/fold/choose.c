@@ -249,10 +249,18 @@ may_sample_switch (const Planner *planner)
          !planner->is_watched;
 }
 
+static double
+within_draw (const Planner *planner, double budget)
+{
+  const gboolean is_draw = tutti_json_given (planner->job->cluster->json, "draw") != NULL;
+
+  return is_draw && !planner->is_watched ? MIN (budget, TUTTI_DRAW_BUDGET) : budget;
+}
+
 static void
 approximate_roughly (Planner *planner, double rough_budget)
 {
-  const double budget = TUTTI_REPEATS_SHARE * rough_budget;
+  const double budget = within_draw (planner, TUTTI_REPEATS_SHARE * rough_budget);
 
   try_shortcut (planner, rough_budget, even_slices, TRUE);
   if (may_sample_switch (planner) && cost (planner) > budget)
@@ -296,6 +304,7 @@ choose (const TuttiJob *job, double budget, double rough_budget, gboolean is_wat
   /* The argument check of a rooted call has another symmetry, so that fold is not quite exact. */
   if (!symmetry->inexact && !tutti_operator_has_root (job->request.op))
     try_shortcut (&planner, 0, even_slices, FALSE);
+  budget = within_draw (&planner, budget);
   approximate (&planner, budget);
   if (cost (&planner) > MIN (budget, rough_budget))
     approximate_roughly (&planner, rough_budget);
