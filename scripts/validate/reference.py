@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Compares `sim --reference` with the fast simulator on seeded clusters of every form.
 
-It prints a table in Markdown, and the command of each call that differs by more than 1 %. The exit
-status is 1 if there is such a call.
+It prints a table in Markdown, and the command of each call that differs by more than 1 %, with or
+without folding. The exit status is 1 if there is such a call.
 """
 
 from __future__ import annotations
@@ -107,6 +107,13 @@ def draw_call(draw: random.Random, cluster: Cluster) -> list[str]:
     return words
 
 
+def simulate(command: list[str]) -> dict[str, float]:
+    done = subprocess.run([*command, "--format=json"], capture_output=True, text=True, timeout=700)
+    if done.returncode != 0:
+        sys.exit(f"{shlex.join(command)}\n{done.stderr}")
+    return dict(json.loads(done.stdout)["results"][0])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tutti", type=Path, default=Path(__file__).parents[2] / "build/tutti")
@@ -117,24 +124,31 @@ def main() -> int:
     args = parser.parse_args()
     misses = []
 
-    print("| Clusters | Calls | Median difference | Largest |\n|---|--:|--:|--:|")
+    print("| Clusters | Calls | Median with `--fold off` | Largest | Median by default | Largest |")
+    print("|---|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for name, make in list_forms(args.tutti).items():
-            differences = []
+            differences: dict[str, list[float]] = {"off": [], "auto": []}
             for number in range(args.calls):
                 draw = random.Random(f"{args.seed} {name} {number}")
                 cluster = make(draw)
                 path = (args.keep or Path(folder)) / f"{name.replace(' ', '-')}-{number}.json"
                 path.write_text(json.dumps(cluster))
-                command = [str(args.tutti), "sim", "--reference", "--cluster", str(path)]
+                command = [str(args.tutti), "sim", "--cluster", str(path)]
                 command += draw_call(draw, cluster) + args.options
-                output = subprocess.check_output([*command, "--format", "json"], timeout=700)
-                (row,) = json.loads(output)["results"]
-                differences.append(abs(row["time_us"] / row["fast_time_us"] - 1))
-                if differences[-1] > TOLERANCE:
-                    misses.append(f"{100 * differences[-1]:.2f} %: {shlex.join(command)}")
-            figures = (f"{100 * pick(differences):.4f} %" for pick in (statistics.median, max))
-            print(f"| {name} | {len(differences)} | {' | '.join(figures)} |", flush=True)
+                row = simulate([*command, "--reference"])
+                unfolded = simulate([*command, "--fold=off"])["time_us"]
+                for fold, fast in ("off", unfolded), ("auto", row["fast_time_us"]):
+                    differences[fold].append(abs(row["time_us"] / fast - 1))
+                    if differences[fold][-1] > TOLERANCE:
+                        words = shlex.join([*command, "--reference", f"--fold={fold}"])
+                        misses.append(f"{100 * differences[fold][-1]:.2f} %: {words}")
+            figures = (
+                f"{100 * pick(own):.4f} %"
+                for own in differences.values()
+                for pick in (statistics.median, max)
+            )
+            print(f"| {name} | {args.calls} | {' | '.join(figures)} |", flush=True)
     print(*misses, sep="\n")
     return 1 if misses else 0
 
