@@ -13,7 +13,7 @@
 
 #define TARGET_SHARE 0.8
 
-enum { N_TRIALS = 5, N_ROUNDS = 100, N_KERNELS = 4, MESSAGE_BYTES = 1024 };
+enum { N_TRIALS = 5, N_ROUNDS = 100, N_KERNELS = 8, MESSAGE_BYTES = 1024, MEBIBYTE = 1 << 20 };
 enum { MEMORY_KILOHERTZ = 36, MEMORY_BUS_BITS = 37 }; /* CUDA's attributes of a device */
 
 static const TuttiGpuRuntime *runtime;
@@ -60,24 +60,54 @@ queue_group (TuttiNcclComm comm)
   gpu_ok (nccl->ncclGroupEnd ());
 }
 
+static void
+queue_steps (TuttiNcclComm comm, TuttiDtype dtype, size_t bytes, int n)
+{
+  for (int i = 0; i < n; i++) {
+    if (comm != NULL)
+      queue_group (comm);
+    queue_sum (dtype, bytes);
+  }
+}
+
 /* Returns: the median seconds of one of @n steps in a row: a group if there is a @comm, and a sum.
- */
+ * A graph leaves out the host's time to queue them. */
 static double
-time_steps (TuttiNcclComm comm, TuttiDtype dtype, size_t bytes, int n)
+time_steps (TuttiNcclComm comm, TuttiDtype dtype, size_t bytes, int n, gboolean in_graph)
 {
   double times[N_TRIALS];
+  void *graph = NULL;
 
+  if (in_graph) {
+    gpu_begin_capture (stream);
+    queue_steps (comm, dtype, bytes, n);
+    graph = gpu_end_capture (stream);
+  }
   for (int trial = 0; trial < N_TRIALS; trial++) {
     const double start = tutti_now ();
-    for (int i = 0; i < n; i++) {
-      if (comm != NULL)
-        queue_group (comm);
-      queue_sum (dtype, bytes);
-    }
+    if (in_graph)
+      gpu_ok (GPU_CALL (GraphLaunch, (void *, void *), graph, stream));
+    else
+      queue_steps (comm, dtype, bytes, n);
     gpu_ok (runtime->DeviceSynchronize ());
     times[trial] = (tutti_now () - start) / n;
   }
+  if (in_graph)
+    gpu_ok (GPU_CALL (GraphExecDestroy, (void *), graph));
   return tutti_median_time (times, N_TRIALS);
+}
+
+/* Zeros draw less power than real numbers, and can be faster. */
+static void
+fill_buffers (TuttiDtype dtype, size_t bytes)
+{
+  g_autofree char *numbers = g_malloc (MEBIBYTE);
+
+  for (int i = TUTTI_INPUT; i <= TUTTI_OUTPUT; i++) {
+    fill_randomly (numbers, MEBIBYTE / tutti_dtype_size (dtype), dtype, i);
+    for (size_t at = 0; at < bytes; at += MEBIBYTE)
+      gpu_upload (arguments.buffers[i] + at, numbers, MEBIBYTE);
+  }
 }
 
 /* Returns: bytes a second, or 0 if the driver does not tell. */
@@ -97,7 +127,7 @@ int
 main (int argc, char **argv)
 {
   static const TuttiDtype dtypes[] = { TUTTI_FP32, TUTTI_FP16, TUTTI_BF16 };
-  const size_t bytes = (argc == 2 ? strtoul (argv[1], NULL, 10) : 1) << 20;
+  const size_t bytes = (argc == 2 ? strtoul (argv[1], NULL, 10) : 1) * MEBIBYTE;
   TuttiNcclComm comm;
   GError *error = NULL;
   int status = 0;
@@ -111,11 +141,16 @@ main (int argc, char **argv)
       (TuttiKernelArguments){ { gpu_allocate (bytes), gpu_allocate (bytes) }, TUTTI_BY_SUM, 1, 0 };
 
   const double peak = peak_bandwidth ();
-  printf ("a round of 1 KiB to the GPU itself: %.1f us, of which the kernel alone takes %.1f us\n",
-          1e6 * time_steps (comm, TUTTI_FP32, MESSAGE_BYTES, N_ROUNDS),
-          1e6 * time_steps (NULL, TUTTI_FP32, MESSAGE_BYTES, N_ROUNDS));
+  for (int in_graph = FALSE; in_graph <= TRUE; in_graph++)
+    printf (
+        "a round of 1 KiB to the GPU itself%s: %.1f us, of which the kernel alone takes %.1f us\n",
+        in_graph ? ", in a graph" : "",
+        1e6 * time_steps (comm, TUTTI_FP32, MESSAGE_BYTES, N_ROUNDS, in_graph),
+        1e6 * time_steps (NULL, TUTTI_FP32, MESSAGE_BYTES, N_ROUNDS, in_graph));
   for (size_t i = 0; i < G_N_ELEMENTS (dtypes); i++) {
-    const double rate = 3.0 * (double) bytes / time_steps (NULL, dtypes[i], bytes, N_KERNELS);
+    fill_buffers (dtypes[i], bytes);
+    const double rate =
+        3.0 * (double) bytes / time_steps (NULL, dtypes[i], bytes, N_KERNELS, FALSE);
     printf ("the kernel's sum of %s: %.1f GB/s", tutti_dtype_names[dtypes[i]], rate / 1e9);
     if (peak > 0)
       printf (", %.0f %% of the memory's %.0f GB/s (target %.0f %%)\n", 100 * rate / peak,
