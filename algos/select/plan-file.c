@@ -136,7 +136,8 @@ read_forest_number (TuttiReader *reader, const GPtrArray *forests, TuttiPlanEntr
   const TuttiForest *forest = number >= 0 && number < forests->len ? forests->pdata[number] : NULL;
 
   if (!tutti_choice_is_synth (&entry->choice) && number >= 0)
-    tutti_reader_refuse (reader, "forest", "only the algorithm synth has one");
+    tutti_reader_refuse (reader, "forest", "only synth has one, and the algorithm is \"%s\"",
+                         entry->choice.algo != NULL ? entry->choice.algo : "");
   else if (tutti_choice_is_synth (&entry->choice) && forest == NULL)
     tutti_reader_refuse (
         reader, "forest",
