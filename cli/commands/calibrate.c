@@ -10,8 +10,6 @@
 
 #include <stdio.h>
 
-#define LONG_BYTES (16 << 20)
-
 static TuttiTable *
 tabulate_fields (const TuttiCalibration *calibration)
 {
@@ -111,7 +109,7 @@ add_errors (TuttiTable *table, const char *kind, const char *folds, const double
             const GArray *measurements)
 {
   g_autoptr (GArray) all = list_errors (predicted, measurements, 0);
-  g_autoptr (GArray) large = list_errors (predicted, measurements, LONG_BYTES);
+  g_autoptr (GArray) large = list_errors (predicted, measurements, TUTTI_LONG_BYTES);
 
   tutti_table_add_row (table);
   tutti_table_text (table, "kind", "error", kind);

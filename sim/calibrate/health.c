@@ -14,7 +14,6 @@
 #define LOW_SHARE 0.6
 /* Sizes show the latency up to the first, and the rate from the second. */
 #define SHORT_BYTES (64 << 10)
-#define LONG_BYTES (16 << 20)
 /* What a device reaches on PCIe 5 x16. */
 #define PCIE_RATE 55e9
 #define MIN_EFFICIENCY 0.001
@@ -150,7 +149,7 @@ longest_of (const Checker *checker, PointRun all)
   PointRun run = { all.end, all.end };
 
   while (run.first > MAX (all.first, all.end - 3) &&
-         measured_at (checker, run.first - 1)->bytes >= LONG_BYTES)
+         measured_at (checker, run.first - 1)->bytes >= TUTTI_LONG_BYTES)
     run.first--;
   return run;
 }
@@ -165,7 +164,7 @@ check_latency (const Checker *checker, CheckedSweep *sweep)
   sweep->has_normal_latency = median (checker->over_expected, run) < NORMAL_LATENCY;
   if (median (checker->over_expected, run) < HIGH_LATENCY)
     return;
-  while (run.end < sweep->all.end && measured_at (checker, run.end)->bytes < LONG_BYTES &&
+  while (run.end < sweep->all.end && measured_at (checker, run.end)->bytes < TUTTI_LONG_BYTES &&
          checker->over_expected[run.end] >= HIGH_LATENCY)
     run.end++;
   sweep->late = run;
@@ -182,7 +181,7 @@ check_rate (const Checker *checker, CheckedSweep *sweep)
   if (sweep->has_normal_rate)
     return;
   while (run.first > sweep->all.first && checker->over_expected[run.first - 1] >= LOW_RATE &&
-         measured_at (checker, run.first - 1)->bytes >= LONG_BYTES)
+         measured_at (checker, run.first - 1)->bytes >= TUTTI_LONG_BYTES)
     run.first--;
   sweep->slow = run;
 }

@@ -10,7 +10,6 @@
 #include "topologies/description/load.h"
 
 /* Long messages are a third of a sweep, and most of a job's time. */
-#define LONG_BYTES (16 << 20)
 #define LONG_WEIGHT 2.0
 
 static const TuttiLimits limits = { TUTTI_DEFAULT_BUFFER, FALSE, TUTTI_FOR_TUTTI };
@@ -102,7 +101,7 @@ tutti_points_new (const TuttiCluster *cluster, const GArray *measurements, GErro
   for (guint i = 0; i < measurements->len; i++) {
     const TuttiMeasurement *measured = &g_array_index (measurements, TuttiMeasurement, i);
     TuttiPoint point = { measured, (int) i,
-                         .weight = measured->bytes >= LONG_BYTES ? LONG_WEIGHT : 1,
+                         .weight = measured->bytes >= TUTTI_LONG_BYTES ? LONG_WEIGHT : 1,
                          .correction = 1 };
     if (!check_point (&point, cluster, error))
       return NULL;

@@ -6,6 +6,9 @@
 #include "sim/calibrate/readers/measurements.h"
 #include "sim/predict/interval.h"
 
+/* From this size on, a message is long: its time is set by rates more than by latencies. */
+#define TUTTI_LONG_BYTES (16 << 20)
+
 typedef struct {
   const TuttiMeasurement *measured;
   int index; /* of that measurement */
