@@ -15,7 +15,7 @@ typedef struct {
   char *shown, *csv, *json;
 } Cell;
 
-enum { GAP = 2, MIN_WRAPPED_WIDTH = 12, SIZE_DIGITS = 4 };
+enum { GAP = 2, MIN_WRAPPED_WIDTH = 14, SIZE_DIGITS = 4 };
 
 typedef enum { ALWAYS, IF_ROOM, IF_MORE_ROOM, IF_WIDE } Visibility;
 

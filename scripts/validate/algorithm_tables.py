@@ -38,7 +38,7 @@ OPERATORS = [
 def results(tutti: str, command: str, preset: str, op: str, sizes: str) -> list[dict[str, Any]]:
     options = ["--cluster", preset, "--op", op, "--bytes", sizes, "--format", "json"]
     options += ["--for", "tutti"]
-    done = subprocess.run([tutti, command, *options], stdout=subprocess.PIPE, check=True)
+    done = subprocess.run([tutti, command, *options], capture_output=True, check=True)
     return list(json.loads(done.stdout)["results"])
 
 
