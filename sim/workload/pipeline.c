@@ -25,22 +25,20 @@ typedef struct {
   int stage;
   GArray *passes;
   Rounds rounds;
-  int n_forwards, n_backwards, n_weights; /* so far */
 } StageOrder;
 
-/* Adds the stage's pass number @index of its direction. */
-static void
-add_pass (StageOrder *order, TuttiPassKind kind, int index)
+/* Returns: the stage's pass number @index of its direction. */
+static TuttiStagePass
+pass_at (const StageOrder *order, TuttiPassKind kind, int index)
 {
   const int vpp = order->pipeline->vpp;
   const int in_larger = order->rounds.n_larger * (order->rounds.size + 1) * vpp;
   const int size = order->rounds.size + (index < in_larger);
   const int place = (index < in_larger ? index : index - in_larger) % (size * vpp);
   const int own = kind == TUTTI_PASS_FORWARD ? place / size : vpp - 1 - place / size;
-  const TuttiStagePass pass = { kind, own * order->pipeline->n_stages + order->stage,
-                                .micro_batch = (index - place) / vpp + place % size };
 
-  g_array_append_val (order->passes, pass);
+  return (TuttiStagePass){ kind, own * order->pipeline->n_stages + order->stage,
+                           .micro_batch = (index - place) / vpp + place % size };
 }
 
 /* Some forward passes to warm up, then one forwards and one backwards, then the rest. With a @lag
@@ -49,18 +47,20 @@ static void
 alternate (StageOrder *order, int n_warm_up, int lag)
 {
   const int all = order->pipeline->n_micro_batches * order->pipeline->vpp;
+  TuttiStagePass *next = (void *) g_array_set_size (order->passes, (lag < 0 ? 2 : 3) * all)->data;
+  int n_forwards = 0, n_backwards = 0, n_weights = 0;
 
-  while (order->n_forwards < MIN (n_warm_up, all))
-    add_pass (order, TUTTI_PASS_FORWARD, order->n_forwards++);
-  while (order->n_backwards < all) {
-    if (order->n_forwards < all)
-      add_pass (order, TUTTI_PASS_FORWARD, order->n_forwards++);
-    add_pass (order, lag < 0 ? TUTTI_PASS_BACKWARD : TUTTI_PASS_INPUTS, order->n_backwards++);
-    if (lag >= 0 && order->n_backwards > lag)
-      add_pass (order, TUTTI_PASS_WEIGHTS, order->n_weights++);
+  while (n_forwards < MIN (n_warm_up, all))
+    *next++ = pass_at (order, TUTTI_PASS_FORWARD, n_forwards++);
+  while (n_backwards < all) {
+    if (n_forwards < all)
+      *next++ = pass_at (order, TUTTI_PASS_FORWARD, n_forwards++);
+    *next++ = pass_at (order, lag < 0 ? TUTTI_PASS_BACKWARD : TUTTI_PASS_INPUTS, n_backwards++);
+    if (lag >= 0 && n_backwards > lag)
+      *next++ = pass_at (order, TUTTI_PASS_WEIGHTS, n_weights++);
   }
-  while (lag >= 0 && order->n_weights < all)
-    add_pass (order, TUTTI_PASS_WEIGHTS, order->n_weights++);
+  while (lag >= 0 && n_weights < all)
+    *next++ = pass_at (order, TUTTI_PASS_WEIGHTS, n_weights++);
 }
 
 static int
