@@ -89,6 +89,18 @@ extra_pass_seconds (const TuttiRecipe *recipe, const TuttiCall *call)
   return bytes / call->n_ranks * tutti_host_refill (host, 2 * bytes);
 }
 
+/* Returns: the loops' turns that an AllReduce loses in a tree below other levels. Each hop finds
+ * its link busy with those, and waits for half a turn. A hop adds two to the depth. */
+static double
+turns_lost_in_tree (const TuttiStageList *list, double n_loops)
+{
+  const int last = list->profile->layout->n_levels - 1;
+
+  if (list->op != TUTTI_ALLREDUCE || last == 0 || list->templates[last] != &tutti_double_tree)
+    return 0;
+  return CLAMP (n_loops - 1, 0, tutti_stage_list_depth (list)) / 4;
+}
+
 double
 tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call)
 {
@@ -109,7 +121,9 @@ tutti_staged_estimate (const TuttiRecipe *recipe, const TuttiCall *call)
     const TuttiCost cost = list_cost (&staging->lists[part], bytes[part], device);
     run_beside (&both, &cost);
   }
-  return tutti_cost_of_loops (&both, n_loops, recipe->window) + extra_pass_seconds (recipe, call);
+  return tutti_cost_of_loops (&both, n_loops, recipe->window) +
+         turns_lost_in_tree (&staging->lists[0], n_loops) * tutti_cost_bottleneck (&both) +
+         extra_pass_seconds (recipe, call);
 }
 
 static double

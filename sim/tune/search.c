@@ -7,6 +7,7 @@
 #include "algos/rounds/lower.h"
 #include "algos/select/auto.h"
 #include "base/core/arith.h"
+#include "sim/budgets.h"
 
 #define MIN_GAIN 1.001      /* to replace a choice by another */
 #define MIN_LOOP_GAIN 1.008 /* to pay for twice the loops */
@@ -25,6 +26,9 @@ enum {
   /* The wide rounds simulate about this many transfers, but at least MIN_RIVALS candidates. */
   TRANSFER_BUDGET = 400000,
   MIN_RIVALS = 4,
+  /* A rival that takes over a second gets so many operations for each of the best one's transfers.
+   */
+  RIVAL_OPS_PER_TRANSFER = 32,
 };
 
 typedef enum { FIRST, RIVALS, REFINING, STOPPED } Phase;
@@ -170,10 +174,15 @@ propose_rivals (TuttiSearch *search, GArray *trials)
   /* A user's algorithm has no estimates to go by. */
   const uint64_t most =
       isinf (candidates[0].seconds) ? G_MAXUINT : MAX (MIN_RIVALS, affordable (search));
+  const double max_ops = CLAMP ((double) RIVAL_OPS_PER_TRANSFER * search->best.n_transfers,
+                                TUTTI_FOLD_BUDGET, TUTTI_MAX_RIVAL_OPS);
+  const guint first = trials->len;
 
   for (guint i = 1; i < search->candidates->len && i <= most && candidates[i].seconds <= hopeless;
        i++)
     propose (search, trials, &candidates[i].choice, -1, CONTENDER * search->best.seconds);
+  for (guint i = first; i < trials->len && isfinite (search->best.seconds); i++)
+    g_array_index (trials, TuttiTrial, i).max_ops = max_ops;
 }
 
 static int

@@ -12,6 +12,7 @@ typedef struct {
   /* Filled in by the caller. */
   double seconds; /* INFINITY if given up or refused */
   uint64_t n_loops, n_transfers;
+  double max_ops; /* beyond which it is not worth simulating; 0 leaves that to the tuner */
 } TuttiTrial;
 
 typedef struct TuttiSearch TuttiSearch;

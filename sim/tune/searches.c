@@ -29,6 +29,8 @@ simulate_trial (const TuttiSearch *search, TuttiSimOptions options, TuttiTrial *
   options.fold_budget = TUTTI_QUICK_FOLD_BUDGET;
   options.rough_budget = TUTTI_TUNING_ROUGH_BUDGET;
   options.max_ops = trial->give_up_after > 0 ? TUTTI_MAX_RIVAL_OPS : 0;
+  if (trial->max_ops > 0)
+    options.max_ops = trial->max_ops;
   if (job == NULL || !tutti_simulate (job, &options, &prediction, error))
     return FALSE;
   trial->seconds = prediction.seconds;
