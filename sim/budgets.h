@@ -7,9 +7,11 @@
 /* One prediction should answer in about a second. */
 #define TUTTI_FOLD_BUDGET 1e6
 /* Averaging the fabric is the roughest approximation, so it comes later than the others. Repeats
- * are cut to the fewest from a share of this on, since flows that last long are dear. */
+ * are cut further from a share of this on, since flows that last long are dear, and a stream's to
+ * the very fewest from a multiple of it. */
 #define TUTTI_ROUGH_BUDGET 2e6
 #define TUTTI_REPEATS_SHARE 0.35
+#define TUTTI_FEWEST_LOOPS_SHARE 2
 /* A draw is one of hundreds, whose spread is far wider than the error of folding. */
 #define TUTTI_DRAW_BUDGET 3.5e5
 /* A workload has dozens of distinct calls, so each gets a fraction of a second. */
@@ -51,6 +53,11 @@
 #define TUTTI_SLOW_RATES_PER_OP 3
 #define TUTTI_VERY_SLOW_RATES 3e6
 #define TUTTI_VERY_SLOW_RATES_PER_OP 100
+/* A run that folding could not bring within the rough budget takes the least slack at once, since
+ * local solving is cheaper, and the most if it still proves slow. */
+#define TUTTI_MIN_SLACK 0.002
+#define TUTTI_MAX_SLACK 0.03
+#define TUTTI_HUGE_RUN_RATES 1e6
 
 /* A job past one of these limits is refused. */
 

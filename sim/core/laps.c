@@ -75,13 +75,15 @@ start_lap (TuttiWorld *world, Member *first)
   const TuttiActiveOp send = first->last_step->send;
   const int n_measured =
       tutti_schedule_writer (send.active->task.schedule)->reduced->ring_steps - 1;
+  const double issuing = send.active->task.costs->operation;
   Lap *lap = tutti_arena_copy (&world->arena, &(Lap){ first, 0 }, sizeof *lap);
   double round = 0, slowest = 0;
   Member *member = first;
   int n_members = 0;
 
   do {
-    member->seconds = member->seconds / n_measured + send.active->task.costs->operation;
+    /* A step's receive is issued while its message is under way. */
+    member->seconds = issuing + MAX (member->seconds / n_measured, issuing);
     round += member->seconds;
     slowest = MAX (slowest, tutti_message_uncontended_seconds (&member->last_step->message));
     n_members++;

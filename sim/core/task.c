@@ -439,7 +439,8 @@ issue_ready (TuttiActiveTask *active)
     if (cost > 0 && op->kind != TUTTI_OP_FENCE) {
       TuttiSimDevice *device = &world->devices[active->device];
       const TuttiActiveOp end = { active, op };
-      const double steps = ends_ring (op) ? 1 : steps_of (end);
+      /* A ring's receives that reduce are all ready at its start. The rest come step by step. */
+      const double steps = ends_ring (op) && op->kind != TUTTI_OP_RECV_REDUCE ? 1 : steps_of (end);
       start_followers (end, &device->issuer, cost);
       device->issuing_until = MAX (device->issuing_until, world->events.now) + cost * steps;
       active->issued = op;

@@ -94,18 +94,30 @@ tutti_world_now (const TuttiWorld *world)
   return world->events.now;
 }
 
+/* Returns: the slack that the solving so far calls for. */
+static double
+needed_slack (const TuttiWorld *world)
+{
+  const double n_rates = (double) world->flows.n_rates_solved,
+               n_ops = (double) world->outcome.n_ops;
+
+  if (world->options.adds_slack_late)
+    return n_rates > TUTTI_VERY_SLOW_RATES + TUTTI_VERY_SLOW_RATES_PER_OP * n_ops
+               ? TUTTI_ADDED_SLACK
+               : 0;
+  if ((double) world->options.expected_ops <= TUTTI_ROUGH_BUDGET || n_rates == 0)
+    return n_rates > TUTTI_SLOW_RATES + TUTTI_SLOW_RATES_PER_OP * n_ops ? TUTTI_ADDED_SLACK : 0;
+  return n_rates > TUTTI_HUGE_RUN_RATES + TUTTI_SLOW_RATES_PER_OP * n_ops ? TUTTI_MAX_SLACK
+                                                                          : TUTTI_MIN_SLACK;
+}
+
 static gboolean
 add_slack_if_slow (TuttiWorld *world)
 {
-  const gboolean is_patient = world->options.adds_slack_late;
-  const double per_op = is_patient ? TUTTI_VERY_SLOW_RATES_PER_OP : TUTTI_SLOW_RATES_PER_OP;
-  const double allowed = (is_patient ? TUTTI_VERY_SLOW_RATES : TUTTI_SLOW_RATES) +
-                         per_op * (double) world->outcome.n_ops;
-
-  if (!world->options.may_add_slack || world->flows.slack > 0 ||
-      (double) world->flows.n_rates_solved <= allowed)
+  if (!world->options.may_add_slack || world->flows.slack >= needed_slack (world) ||
+      world->options.slack > 0)
     return TRUE;
-  tutti_flows_add_slack (&world->flows, TUTTI_ADDED_SLACK);
+  tutti_flows_add_slack (&world->flows, needed_slack (world));
   return tutti_flows_settle (&world->flows, &world->fault);
 }
 

@@ -12,8 +12,12 @@
  * A queue before a slow part takes longer to build up. */
 enum { WINDOWS_TO_SETTLE = 2, UNEVEN_WINDOWS_TO_SETTLE = 4 };
 
-/* Where channels share a connection, fewer loops hide how one holds up another. */
-enum { MAX_STREAMED_LOOPS = 128, MIN_STREAMED_LOOPS = 32 };
+/* Where channels share a connection, fewer loops hide how one holds up another. More make the
+ * streams so short that they seldom grow into a backlog. */
+enum { STREAMED_LOOPS = 32 };
+
+/* With fewer, no loop waits for the slot of an earlier one, and a tree is some 7 % too fast. */
+enum { FEW_STREAMED_LOOPS = 4 };
 
 /* A ring's first steps are in lockstep, and so meet more often on shared links than later ones. */
 enum { MAX_RING_STEPS = 64, MIN_RING_STEPS = 8 };
@@ -232,7 +236,7 @@ approximate (Planner *planner, double budget)
   const TuttiCluster *cluster = planner->job->cluster;
 
   try_shortcut (planner, budget, even_slices, FALSE);
-  try_fewer (planner, budget, stream_loops, MAX_STREAMED_LOOPS, MIN_STREAMED_LOOPS);
+  try_shortcut (planner, budget, stream_loops, STREAMED_LOOPS);
   try_shortcut (planner, budget, repeat_loops,
                 tutti_cluster_is_even (cluster) ? WINDOWS_TO_SETTLE : UNEVEN_WINDOWS_TO_SETTLE);
   if (planner->folding.reduced.merges_evenly)
@@ -265,7 +269,8 @@ approximate_roughly (Planner *planner, double rough_budget)
   try_shortcut (planner, rough_budget, even_slices, TRUE);
   if (may_sample_switch (planner) && cost (planner) > budget)
     sample_switch (planner);
-  try_fewer (planner, budget, stream_loops, MIN_STREAMED_LOOPS, FEWEST_REPEATS);
+  try_fewer (planner, budget, stream_loops, STREAMED_LOOPS, FEW_STREAMED_LOOPS);
+  try_shortcut (planner, TUTTI_FEWEST_LOOPS_SHARE * rough_budget, stream_loops, FEWEST_REPEATS);
   try_fewer (planner, budget, merge_steps, planner->job->request.shape.size, FEWEST_REPEATS);
   try_fewer (planner, budget, repeat_loops, WINDOWS_TO_SETTLE, 1);
 }

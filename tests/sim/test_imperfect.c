@@ -1,5 +1,6 @@
 /* Shortcuts against full simulations, on clusters whose nodes differ. An argument gives the number
  * of cases, and then each is printed. */
+#include "algos/select/auto.h"
 #include "tests/sim/jobs.h"
 #include "topologies/description/load.h"
 
@@ -168,10 +169,71 @@ test_shortcuts_stay_within_three_percent (void **state G_GNUC_UNUSED)
                               TUTTI_STREAMED_LOOPS | TUTTI_LATE_RATES);
 }
 
+static TuttiCluster *
+flat_cluster (int nodes, const char *faults)
+{
+  return cluster_of ("{'nodes': %d, 'devices_per_node': 1, 'faults': [%s],"
+                     "'nic': {'bandwidth': '1 GB/s', 'latency': '0 us'}}",
+                     nodes, faults);
+}
+
+/* All blocks but one pass the slow NIC. In full, this ring is too large to simulate. */
+static void
+test_one_slow_nic_sets_the_time_of_a_long_ring (void **state G_GNUC_UNUSED)
+{
+  g_autoptr (TuttiCluster) cluster = flat_cluster (4000, "{'node': 77, 'nic': 0, 'factor': 0.25}");
+  const TuttiRequest request = { TUTTI_ALLGATHER, .bytes = 4000 * (uint64_t) MB };
+
+  assert_close (predict (job_of (cluster, request, choice_of ("ring")), NULL).seconds,
+                3999.0 * MB / 0.25e9, 0.01);
+}
+
+static void
+note_share (void *latest, double share)
+{
+  assert_true (share > *(double *) latest && share <= 1);
+  *(double *) latest = share;
+}
+
+static void
+test_a_long_run_reports_its_progress (void **state G_GNUC_UNUSED)
+{
+  g_autoptr (TuttiCluster) cluster = flat_cluster (200, "");
+  const TuttiRequest request = { TUTTI_ALLREDUCE, .bytes = MIB };
+  double latest = 0;
+
+  predict (job_of (cluster, request, choice_of ("ring")),
+           &(TuttiSimOptions){ .fold = TUTTI_FOLD_OFF, .progress = { note_share, &latest } });
+  assert_true (latest > 0.5);
+}
+
+static void
+test_auto_weighs_trees_for_thousands_of_ranks (void **state G_GNUC_UNUSED)
+{
+  g_autoptr (TuttiCluster) cluster = flat_cluster (2048, "");
+  g_autoptr (TuttiJob) job =
+      job_of (cluster, (TuttiRequest){ TUTTI_ALLREDUCE, .bytes = MIB }, choice_of ("nhr"));
+  const TuttiCall call = tutti_calls_get (job->calls, 0);
+  const TuttiChoice open = tutti_choice_open ();
+  g_autoptr (GArray) candidates =
+      tutti_candidates (job->teams[0], &call, &open, job->recipes[0]->limits, NULL);
+  gboolean has_tree = FALSE;
+
+  for (guint i = 0; i < candidates->len; i++)
+    has_tree |=
+        g_str_equal (g_array_index (candidates, TuttiCandidate, i).choice.algo, "double-tree");
+  assert_true (has_tree);
+}
+
 int
 main (int argc, char **argv)
 {
-  const struct CMUnitTest tests[] = { cmocka_unit_test (test_shortcuts_stay_within_three_percent) };
+  const struct CMUnitTest tests[] = {
+    cmocka_unit_test (test_shortcuts_stay_within_three_percent),
+    cmocka_unit_test (test_one_slow_nic_sets_the_time_of_a_long_ring),
+    cmocka_unit_test (test_a_long_run_reports_its_progress),
+    cmocka_unit_test (test_auto_weighs_trees_for_thousands_of_ranks),
+  };
 
   prints = argc > 1;
   n_cases = prints ? (int) g_ascii_strtoll (argv[1], NULL, 10) : n_cases;

@@ -86,6 +86,20 @@ def test_the_data_are_the_textbook_ones(tutti, cluster, tmp_path):
     assert busy["nic"] == pytest.approx(100 * (40e6 + 10e6) / 25e3 / length, rel=1e-3)
 
 
+def test_a_call_too_large_to_follow_in_full_keeps_all_parts(tutti, cluster, tmp_path):
+    options = ("--cluster", cluster(1024, 2), "--set", "nic.latency=0us", "--algo", "ring")
+    row = tutti.result("sim", *options, "--bytes", "2048MB", "--report", "r.html")
+    (detail,) = data_of(tmp_path / "r.html")["details"]
+    assert all(cell["time_us"] >= row["bound_us"] for cell in detail["heat"])
+    end = max(piece["end_us"] for piece in detail["timeline"])
+    assert end == pytest.approx(row["time_us"], rel=0.03)
+    classes = detail["explanation"]["link_classes"]
+    crossing = sum(each["bytes"] for each in classes if each["class"] == "nic")
+    crossing *= detail["explanation"]["ranks_for_each_simulated"]
+    # Each node passes on all but one slice twice, which counts at both ends.
+    assert crossing == pytest.approx(1024 * 2 * 2047e6 * 2, rel=0.01)
+
+
 def test_measurements_are_set_beside_their_predictions(tutti, cluster, tmp_path):
     (tmp_path / "m.csv").write_text("op,nodes,devices_per_node,bytes,time_us\nsendrecv,3,1,4000,7")
     options = ("--cluster", cluster(2, 1, library="nccl"), "--bytes", 8, "--measured", "m.csv")

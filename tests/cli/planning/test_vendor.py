@@ -100,7 +100,7 @@ def test_a_method_that_is_slower_than_the_next_at_twice_the_size_gives_way(tutti
 
 
 def test_an_uneven_exchange_with_late_rates_agrees_with_the_exact_one(tutti):
-    call = ("sim", "--cluster", "gb200-nvl72", "--nodes", 10, "--op", "alltoallv")
+    call = ("sim", "--cluster", "gb200-nvl72", "--nodes", 12, "--op", "alltoallv")
     call += ("--bytes", "1GiB")
     quick, exact = tutti.result(*call), tutti.result(*call, "--fold", "off")
     assert "late rates" in quick["approximations"] and not exact["approximations"]
