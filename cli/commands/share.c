@@ -9,6 +9,7 @@
 #include "sim/workload/readers/load.h"
 #include "topologies/cluster/nodes.h"
 #include "topologies/description/subset.h"
+#include "topologies/network/tiers.h"
 
 #include <string.h>
 
@@ -99,6 +100,8 @@ check_options (const TuttiOptions *options, GError **error)
     if (shared[i].given != NULL)
       return tutti_refuse (error, "--%s is for all jobs; give it outside the quotes",
                            shared[i].name);
+  if (options->algo != NULL && g_ascii_strcasecmp (options->algo, "synth") == 0)
+    return tutti_refuse (error, "--algo synth is not for a job that shares the fabric");
   for (const TuttiOption *own = options->command->own;
        options->command != &tutti_capacity_command && own->name != NULL; own++)
     if (tutti_option_text (options, own->name) != NULL)
@@ -124,23 +127,39 @@ read_job (PlacedJob *job, const char *text, GError **error)
          check_options (&job->options, error);
 }
 
-/* A preset grows to hold the jobs. */
+static TuttiCluster *
+load_nodes (const TuttiOptions *options, int n_nodes, GError **error)
+{
+  g_autofree char *count = g_strdup_printf ("%d", n_nodes);
+  TuttiOptions sized = *options;
+
+  sized.nodes = count;
+  return tutti_options_cluster (&sized, NULL, error);
+}
+
+/* A preset grows to hold the jobs. It takes whole leaves and pods, since a partial one has fewer
+ * uplinks, and a job's time alone would then depend on where the other jobs lie. */
 static TuttiCluster *
 load_cluster (const TuttiOptions *options, const GPtrArray *jobs, GError **error)
 {
-  TuttiOptions sized = *options;
   int last = 0;
 
+  if (!tutti_options_size_is_open (options))
+    return tutti_options_cluster (options, NULL, error);
   for (guint i = 0; i < jobs->len; i++) {
     const GArray *nodes = ((const PlacedJob *) jobs->pdata[i])->nodes;
     for (guint k = 0; k < nodes->len; k++)
       last = MAX (last, g_array_index (nodes, int, k));
   }
 
-  g_autofree char *count = g_strdup_printf ("%d", last + 1);
-  if (tutti_options_size_is_open (options))
-    sized.nodes = count;
-  return tutti_options_cluster (&sized, NULL, error);
+  g_autoptr (TuttiCluster) least = load_nodes (options, last + 1, error);
+  if (least == NULL)
+    return NULL;
+
+  const int unit = tutti_tier_nodes (
+      least, tutti_tier_divides (least, TUTTI_TIER_POD) ? TUTTI_TIER_POD : TUTTI_TIER_LEAF);
+  return least->nodes % unit == 0 ? g_steal_pointer (&least)
+                                  : load_nodes (options, (last / unit + 1) * unit, error);
 }
 
 /* @owners has the name of the job on each node. */

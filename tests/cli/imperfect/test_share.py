@@ -132,6 +132,16 @@ def test_nodes_of_one_domain_need_no_uplink(tutti, leaves, fold):
     assert seen == approx([0.02, 0.1] * 2)
 
 
+@pytest.mark.parametrize("tier", ["leaf", "pod"])
+def test_a_preset_grows_by_whole_leaves_and_pods(tutti, tier):
+    """Node 2 would else have the uplinks of one node, and not those of two."""
+    ratio = "oversubscription" if tier == "leaf" else "pod_oversubscription"
+    fabric = json.dumps({"nodes_per_leaf": 1, f"nodes_per_{tier}": 2, ratio: 4})
+    words = ("--cluster", "dgx-h100", "--set", f"fabric={fabric}", "0,2 sim --op alltoall")
+    assert times(tutti, *words) == times(tutti, *words, "--nodes", 4)
+    assert times(tutti, *words)[0] < 0.6 * times(tutti, *words, "--nodes", 3)[0]
+
+
 def test_draws_place_the_jobs_anew(tutti, leaves):
     """Either both jobs cross the uplinks, or neither does."""
     words = (*leaves(), "--set", "fabric.scatter=0", ring("0-1"), ring("2-3"))
@@ -155,6 +165,7 @@ def test_draws_place_the_jobs_anew(tutti, leaves):
         ("0-1 tune", "tune"),
         ("0-1 sim --nodes 2", "--nodes is for all jobs"),
         ("0-1 sim --explain", "--explain is not for a job"),
+        ("0-1 sim --algo synth", "--algo synth is not for a job"),
         ("0-1 sim --bytes 1,2", "repeats one call"),
         ("0-1 sim --for nccl", "--set library=nccl"),
         ("0 sim --op barrier", "job 1: it takes no time"),
