@@ -278,12 +278,14 @@ least_latency (const TuttiJob *job, const Company *company)
   return least;
 }
 
-/* Those cuts do not see that a detour takes two links, nor the odd sets that faults make tight. */
+/* Those cuts do not see that a detour takes two links, nor the odd sets that faults make tight,
+ * nor the uplinks of scattered nodes. */
 static gboolean
 may_be_loose (const TuttiJob *job)
 {
   return tutti_cluster_size (job->cluster) <= MAX_SEARCHED_DEVICES &&
-         (job->request.op == TUTTI_SENDRECV || job->cluster->faults != NULL);
+         (job->request.op == TUTTI_SENDRECV || job->cluster->faults != NULL ||
+          tutti_fabric_is_scattered (job->cluster));
 }
 
 double

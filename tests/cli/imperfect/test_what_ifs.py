@@ -27,6 +27,13 @@ def test_it_equals_simulating_both_jobs(tutti, cluster, op):
     )
 
 
+def test_the_bound_sees_the_uplinks_of_scattered_nodes(tutti, cluster):
+    """Wherever they lie, the two nodes of a leaf send 1 GB through an uplink of 10 GB/s."""
+    path = leaves(cluster, 4, nodes_per_leaf=2, oversubscription=2, scatter=3)
+    row = tutti.result("sim", "--cluster", path, "--op", "alltoall", "--bytes", "1GB")
+    assert row["bound_us"] == pytest.approx(1e5, rel=1e-3)
+
+
 def test_scattering_sends_a_ring_through_the_uplinks(tutti, cluster):
     path = leaves(cluster, 16, nodes_per_leaf=8, oversubscription=8)
     assert tutti.result("sim", "--cluster", path, *RING)["time_us"] == pytest.approx(1e5)
