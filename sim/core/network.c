@@ -195,6 +195,43 @@ tutti_message_uncontended_seconds (const TuttiMessage *message)
   return message->work / message->connection->top_rate;
 }
 
+/* Which of two messages that can start together goes first must not depend on the order of events,
+ * or ranks that do alike would not stay alike. */
+static gboolean
+goes_before (const TuttiMessage *message, const TuttiMessage *queued)
+{
+  return message->number < queued->number && tutti_times_tie (queued->ready, message->ready);
+}
+
+/* The first message has only just started, so @message can take over its flows. */
+static void
+replace_first (TuttiSimConnection *connection, TuttiMessage *message)
+{
+  message->departure = message->ready - message->latency;
+  for (Way *way = connection->ways; way < connection->ways + connection->n_ways; way++) {
+    carry (way, connection->first, -1);
+    tutti_flow_set_work (&way->flow, carry (way, message, 1));
+  }
+}
+
+static void
+insert_before_ties (TuttiSimConnection *connection, TuttiMessage *message)
+{
+  TuttiMessage **place = &connection->first;
+
+  if (connection->n_passing > 0 &&
+      (connection->n_passing < connection->n_ways || message->has_waited))
+    place = &connection->first->next;
+  while (*place != NULL && !goes_before (message, *place))
+    place = &(*place)->next;
+  if (place == &connection->first && connection->n_passing > 0)
+    replace_first (connection, message);
+  if (*place == NULL)
+    connection->last = message;
+  message->next = *place;
+  *place = message;
+}
+
 static void
 on_latency_spent (TuttiEvent *event)
 {
@@ -202,12 +239,14 @@ on_latency_spent (TuttiEvent *event)
   TuttiSimConnection *connection = message->connection;
 
   message->has_waited = meets_followers (message, FALSE);
-  if (connection->first != NULL) {
-    connection->last = connection->last->next = message;
-  } else {
+  message->ready = connection->network->flows->events->now;
+  if (connection->first == NULL)
     connection->first = connection->last = message;
-    pass_first (connection);
-  }
+  else if (goes_before (message, connection->last))
+    insert_before_ties (connection, message);
+  else
+    connection->last = connection->last->next = message;
+  pass_first (connection);
 }
 
 /* The one place where a link of the cluster becomes a resource of the simulation. */

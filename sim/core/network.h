@@ -21,6 +21,8 @@ typedef struct TuttiMessage {
   double followers;     /* how many more pass behind it, after it has arrived */
   double latency, work; /* the latter in bytes of the links' time */
   double departure;     /* one latency before it got the connection */
+  double ready;         /* when its latency was spent */
+  uint64_t number;      /* of its send, in the sender's schedule */
   int channel;
   gboolean has_waited; /* for followers on its channel */
 } TuttiMessage;
@@ -56,7 +58,7 @@ typedef struct {
   gboolean is_likely_only; /* of its connection, which is then not worth keeping */
 } TuttiMessagePath;
 
-/* @message has its bytes, steps and followers, and is otherwise zero.
+/* @message has its bytes, steps, followers and number, and is otherwise zero.
  * Returns: FALSE, with the network's fault set, if it has no way. */
 gboolean tutti_network_route (TuttiNetwork *network, TuttiMessage *message, TuttiMessagePath path);
 

@@ -351,7 +351,8 @@ post_send (TuttiActiveOp send)
   *transfer = (TuttiTransfer){
     .message = { .bytes = bytes_of (send),
                  .steps = steps_of (send),
-                 .followers = followers_of (send) },
+                 .followers = followers_of (send),
+                 .number = send.op->id },
     .from = send.active->device,
     .to = task->devices[send.op->peer],
     .send = send,

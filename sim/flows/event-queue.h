@@ -48,6 +48,13 @@ void tutti_events_move (TuttiEventQueue *events, TuttiEvent *event, double time)
 /* Advances to the first event, which must exist, and fires it. */
 void tutti_events_fire (TuttiEventQueue *events);
 
+/* Whether only rounding parts @earlier from @now. */
+static inline gboolean
+tutti_times_tie (double earlier, double now)
+{
+  return now - earlier <= 1e-11 * now;
+}
+
 static inline gboolean
 tutti_events_is_idle (const TuttiEventQueue *events)
 {

@@ -166,6 +166,16 @@ tutti_flow_start (TuttiFlow *flow, double work)
   tutti_events_set (events, &flow->end, events->now + work / flow->rate);
 }
 
+void
+tutti_flow_set_work (TuttiFlow *flow, double work)
+{
+  TuttiEventQueue *events = flow->flows->events;
+
+  flow->work = work;
+  flow->since = events->now;
+  tutti_events_move (events, &flow->end, events->now + (work > 0 ? work / flow->rate : 0));
+}
+
 static void
 enter_saturated (TuttiFlows *flows)
 {

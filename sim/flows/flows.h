@@ -18,6 +18,9 @@ void tutti_flow_init (TuttiFlow *flow, TuttiFlows *flows, TuttiHop *hops, int n_
 /* Calls @done later, from an event, even if @work is 0. */
 void tutti_flow_start (TuttiFlow *flow, double work);
 
+/* Sets what a running flow has left to do. */
+void tutti_flow_set_work (TuttiFlow *flow, double work);
+
 /* Corrects the rates after flows have started and ended, unless that can wait until after the next
  * event. Call it before time moves on. */
 gboolean tutti_flows_settle (TuttiFlows *flows, GError **error);

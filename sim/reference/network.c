@@ -2,11 +2,13 @@
 
 #include "base/core/arith.h"
 #include "base/core/error.h"
+#include "sim/flows/event-queue.h"
 #include "sim/reference/engine.h"
 #include "sim/reference/order.h"
 #include "topologies/network/route.h"
 #include "topologies/network/tiers.h"
 
+#include <simgrid/engine.h>
 #include <simgrid/semaphore.h>
 
 #define MAX_WAYS 200000
@@ -29,6 +31,9 @@ typedef struct {
 typedef struct {
   guint64 number; /* of its passing */
   sg_sem_t called;
+  TuttiOpId send;
+  double ready;
+  gboolean is_passing;
 } QueuedMessage;
 
 static guint
@@ -164,13 +169,46 @@ tutti_reference_network_declare (TuttiReferenceNetwork *network,
 }
 
 static void
-pass_in_order (Connection *connection, double share)
+enqueue (Connection *connection, QueuedMessage *message)
 {
-  QueuedMessage own = { tutti_order_next (), sg_sem_init (g_queue_is_empty (&connection->queue)) };
+  GList *before = connection->queue.tail;
 
-  g_queue_push_tail (&connection->queue, &own);
+  for (; before != NULL; before = before->prev) {
+    const QueuedMessage *queued = before->data;
+    if (queued->is_passing || queued->send < message->send ||
+        !tutti_times_tie (queued->ready, message->ready))
+      break;
+  }
+  g_queue_insert_after (&connection->queue, before, message);
+}
+
+/* Others may become ready at this very time, so the first is known only when all have had control.
+ */
+static void
+await_connection (Connection *connection, QueuedMessage *own)
+{
+  sg_sem_acquire (own->called);
+  while (!own->is_passing) {
+    tutti_order_acquire (G_MAXUINT64);
+
+    QueuedMessage *first = g_queue_peek_head (&connection->queue);
+    first->is_passing = TRUE;
+    first->number = own->number;
+    sg_sem_release (first->called);
+    tutti_order_release ();
+    sg_sem_acquire (own->called);
+  }
+}
+
+static void
+pass_in_order (Connection *connection, TuttiOpId send, double share)
+{
+  QueuedMessage own = { tutti_order_next (), sg_sem_init (g_queue_is_empty (&connection->queue)),
+                        send, .ready = simgrid_get_clock () };
+
+  enqueue (connection, &own);
   tutti_order_release ();
-  sg_sem_acquire (own.called);
+  await_connection (connection, &own);
   sg_sem_destroy (own.called);
   if (share > 0)
     tutti_simgrid_carry (connection->ways, connection->n_ways, connection->weight, share);
@@ -201,5 +239,5 @@ tutti_reference_network_send (const TuttiReferenceNetwork *network,
     tutti_simgrid_carry (connection->ways, connection->n_ways, connection->weight, share);
   tutti_order_acquire (number);
   if (network->model == TUTTI_MODEL_FLUID)
-    pass_in_order (connection, share);
+    pass_in_order (connection, message->send->id, share);
 }

@@ -163,7 +163,6 @@ one_rank_stands_for_all_on_a_symmetric_graph (G_GNUC_UNUSED void **state)
   static const TuttiOperator ops[] = { TUTTI_ALLGATHER, TUTTI_REDUCESCATTER, TUTTI_ALLTOALL,
                                        TUTTI_ALLREDUCE };
   g_autoptr (GRand) random = g_rand_new_with_seed (21);
-  int n_exact = 0;
 
   for (size_t i = 0; i < 6 * G_N_ELEMENTS (ops); i++) {
     const int size = g_rand_int_range (random, 2, 5), n_groups = g_rand_int_range (random, 2, 5);
@@ -181,11 +180,9 @@ one_rank_stands_for_all_on_a_symmetric_graph (G_GNUC_UNUSED void **state)
     const TuttiPrediction folded =
         predict (job_of (cluster, request, choice), &(TuttiSimOptions){ .fold_budget = 1 });
     assert_int_equal (folded.n_simulated, 1);
-    assert_close (folded.seconds, whole.seconds, 0.03);
-    n_exact += fabs (folded.seconds / whole.seconds - 1) < 1e-6;
+    /* Only an AllReduce takes mean slices. */
+    assert_close (folded.seconds, whole.seconds, request.op == TUTTI_ALLREDUCE ? 0.03 : 1e-6);
   }
-  /* Of 18 without mean slices. In the rest, ranks break ties for a connection in different ways. */
-  assert_true (n_exact >= 15);
 }
 
 static void
