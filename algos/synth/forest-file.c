@@ -199,18 +199,24 @@ read_shifts (TuttiReader *reader, TuttiForest *forest, const TuttiCluster *clust
 }
 
 static void
+check_vertices (TuttiReader *reader, const TuttiForest *forest, const TuttiGraph *graph)
+{
+  for (guint i = 0; i < forest->edges->len; i++) {
+    const TuttiForestEdge *edge = tutti_forest_edge (forest, (int) i);
+    for (int j = 0; j < edge->n_via; j++)
+      if (tutti_graph_find_vertex (graph, edge->via[j]) < 0)
+        tutti_reader_refuse (reader, "edges", "item %u passes '%s', which the cluster lacks", i,
+                             edge->via[j]);
+  }
+}
+
+static void
 repeat (TuttiReader *reader, TuttiForest *forest, const TuttiShifts *shifts)
 {
   uint64_t size = 0;
 
-  for (guint i = 0; i < forest->edges->len; i++) {
-    const TuttiForestEdge *edge = tutti_forest_edge (forest, (int) i);
-    size += 1 + edge->n_via;
-    for (int j = 0; j < edge->n_via; j++)
-      if (tutti_graph_find_vertex (shifts->graph, edge->via[j]) < 0)
-        tutti_reader_refuse (reader, "edges", "item %u passes '%s', which the cluster lacks", i,
-                             edge->via[j]);
-  }
+  for (guint i = 0; i < forest->edges->len; i++)
+    size += 1 + tutti_forest_edge (forest, (int) i)->n_via;
   for (guint i = 0; i < forest->trees->len; i++)
     size +=
         1 + tutti_forest_tree (forest, i)->in.length + tutti_forest_tree (forest, i)->out.length;
@@ -239,6 +245,8 @@ tutti_forest_read (TuttiReader *reader, const TuttiCluster *cluster)
   g_autoptr (TuttiForest) forest = tutti_forest_new (op, shape, tutti_cluster_size (cluster));
   g_autoptr (TuttiShifts) shifts = read_shifts (reader, forest, cluster);
   read_edges (reader, forest);
+  if (!tutti_reader_has_fault (reader))
+    check_vertices (reader, forest, tutti_cluster_graph (cluster));
   read_streams (reader, forest);
   for (TuttiReader **each = tutti_field_objects (reader, "trees"); *each != NULL; each++)
     read_tree (*each, forest);

@@ -21,16 +21,17 @@ typedef struct {
   uint64_t offset;
 } Location;
 
-/* In the order of a step. */
-typedef enum { COPY, REDUCE, SEND, RECV } ActionKind;
+/* In the order of a step. Sums come last, so that on a GPU a loop is one group and one kernel. */
+typedef enum { COPY, SEND, RECV, REDUCE } ActionKind;
 
-/* What the rank does with one piece. Neighbours with the same first four fields are one operation.
- */
+/* What the rank does with one piece. Neighbours with the same fields from @kind to @stage are one
+ * operation. */
 typedef struct {
   int step;
   ActionKind kind;
   int edge; /* for a reduction, the one that its sum leaves on, or -1 at the root */
   int n_locations;
+  int stage; /* the step, or 0 if the loops go one by one, and all steps may as well go together */
   size_t first_location; /* the target comes first, unless it is a send */
   Cut cut;
 } Action;
@@ -146,6 +147,7 @@ new_staging (Program *program, Cut cut)
 static void
 add_action (Program *program, Action action, const Location *locations, int n_locations)
 {
+  action.stage = program->recipe->window > 1 ? action.step : 0;
   action.first_location = program->locations.length;
   action.n_locations = n_locations;
   *tutti_list_push (program->actions) = action;
@@ -179,7 +181,8 @@ plan_reduction (Program *program, const TuttiForestTree *tree, Cut cut, int *dep
   locations[0] =
       upward < 0 ? locate (program, TUTTI_OUTPUT, owner, cut) : locations[MIN (2, n_locations - 1)];
   if (n_locations > 2 || upward < 0)
-    add_action (program, (Action){ step, REDUCE, upward, .cut = cut }, locations, n_locations);
+    add_action (program, (Action){ MAX (step - 1, 0), REDUCE, upward, .cut = cut }, locations,
+                n_locations);
   if (upward >= 0)
     add_action (program, (Action){ step, SEND, upward, .cut = cut }, locations, 1);
 }
@@ -242,8 +245,8 @@ plan_own_block (Program *program)
 static int
 compare_operations (const Action *a, const Action *b)
 {
-  if (a->step != b->step)
-    return TUTTI_COMPARE (a->step, b->step);
+  if (a->stage != b->stage)
+    return TUTTI_COMPARE (a->stage, b->stage);
   if (a->kind != b->kind)
     return TUTTI_COMPARE (a->kind, b->kind);
   return a->edge != b->edge ? TUTTI_COMPARE (a->edge, b->edge)
@@ -275,11 +278,25 @@ find_peers (Program *program)
   }
 }
 
+typedef struct {
+  uint64_t number, n_chunks;
+} Turn;
+
+static gboolean
+is_due (const Action *action, Turn turn)
+{
+  return turn.number >= (uint64_t) action->step && turn.number - action->step < turn.n_chunks;
+}
+
 static TuttiRange
 range_of (TuttiBuilder *builder, const Program *program, const Action *first, const Action *end,
-          int which, uint64_t chunk)
+          int which, Turn turn)
 {
   for (const Action *action = first; action < end; action++) {
+    if (!is_due (action, turn))
+      continue;
+
+    const uint64_t chunk = turn.number - action->step;
     const Cut *cut = &action->cut;
     const Location location = program->locations.items[action->first_location + which];
     const uint64_t start = MIN (chunk * cut->chunk + cut->share.start, cut->count);
@@ -295,13 +312,13 @@ range_of (TuttiBuilder *builder, const Program *program, const Action *first, co
 
 static void
 write_operation (TuttiBuilder *builder, const Program *program, const Action *first,
-                 const Action *end, uint64_t chunk)
+                 const Action *end, Turn turn)
 {
   TuttiRange ranges[TUTTI_MAX_FOREST_DEVICES + 1];
 
-  ranges[0] = range_of (builder, program, first, end, 0, chunk);
+  ranges[0] = range_of (builder, program, first, end, 0, turn);
   for (int i = 1; i < first->n_locations; i++)
-    ranges[i] = range_of (builder, program, first, end, i, chunk);
+    ranges[i] = range_of (builder, program, first, end, i, turn);
   tutti_builder_label (builder, first->kind == REDUCE || first->step < program->forest->in_depth
                                     ? "towards the roots"
                                     : "from the roots");
@@ -316,15 +333,16 @@ write_operation (TuttiBuilder *builder, const Program *program, const Action *fi
 }
 
 static void
-write_turn (TuttiBuilder *builder, const Program *program, uint64_t turn, uint64_t n_chunks)
+write_turn (TuttiBuilder *builder, const Program *program, Turn turn)
 {
   const Action *last = program->actions.items + program->actions.length;
 
   for (const Action *first = program->actions.items, *end; first < last; first = end) {
-    for (end = first + 1; end < last && compare_operations (first, end) == 0;)
-      end++;
-    if (turn >= (uint64_t) first->step && turn - first->step < n_chunks)
-      write_operation (builder, program, first, end, turn - first->step);
+    gboolean has_work = FALSE;
+    for (end = first; end < last && compare_operations (first, end) == 0; end++)
+      has_work |= is_due (end, turn);
+    if (has_work)
+      write_operation (builder, program, first, end, turn);
   }
 }
 
@@ -341,7 +359,7 @@ write_loop (TuttiBuilder *builder, uint64_t loop, void *state)
       first + 1 < n_chunks ? 1 : program->forest->in_depth + program->forest->out_depth + 1;
 
   for (int i = 0; i < n_turns; i++)
-    write_turn (builder, program, first + i, n_chunks);
+    write_turn (builder, program, (Turn){ first + i, n_chunks });
 }
 
 static void

@@ -170,7 +170,8 @@ def share(
 ) -> Results:
     """Predicts how jobs on one fabric slow each other. A job is as in "0-7 sim --op alltoall"."""
     keywords = _keywords(dict(locals()))
-    return _command.run(["share"], keywords, list(keywords.pop("jobs")))
+    del keywords["jobs"]
+    return _command.run(["share"], keywords, [jobs] if isinstance(jobs, str) else list(jobs))
 
 
 def sweep(

@@ -1,5 +1,5 @@
 /* SimGrid wakes the actors whose activities end together in no stated order. That order can decide
- * which of two messages takes a connection first, and so change a call's time by a fifth. The
+ * which operation a device issues first. The
  * model's rule is that the activity that began first goes on first, so one actor at a time has
  * control. */
 #pragma once

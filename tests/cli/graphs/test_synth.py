@@ -37,6 +37,13 @@ def test_a_torus_is_tuned_to_its_optimum(tutti, torus, op, optimum):
     assert row["bound_us"] / 1e6 == approx(optimum, rel=0.005)
 
 
+def test_rounds_keep_all_links_busy(tutti, torus):
+    """Sends that waited for a sum of their own loop would take a round to themselves."""
+    call = ["--op", "allreduce", "--bytes", "1GB", "--algo", "synth", "--set", "library=nccl"]
+    row = tutti.result("sim", "--cluster", torus, *call)
+    assert 1 <= row["time_us"] / 1e6 / (16 / 9 / 100) <= 1.05
+
+
 def test_a_symmetric_network_needs_the_trees_of_one_device(tutti, tmp_path):
     """A node takes in 15/16 of the data, through 4 NICs of 50 GB/s."""
     tutti("topo", "generate", "rails", "16x4", "-o", "rails.json")
@@ -159,7 +166,7 @@ def test_a_damaged_forest_is_refused_with_its_place(tutti, plan):
         "shifts: they are no symmetry": lambda stored: stored["forests"][0].update(
             shifts=[{"radix": 9}]
         ),
-        "passes 's7', which": lambda stored: stored["forests"][0]["edges"][0].insert(1, "s7"),
+        "passes 's7', which": lambda stored: stored["forests"][1]["edges"][0].insert(1, "s7"),
         "edges: item 0": lambda stored: stored["forests"][0]["edges"].insert(0, [0, 9]),
         "entries[0].forest: forests[1] is for": lambda stored: stored["entries"][0].update(
             forest=1
