@@ -14,6 +14,9 @@ from hccl import _library
 
 Step = Callable[[], object]
 
+# A callback that waits for its own call would otherwise wait for ever.
+_CALLBACK_SECONDS = 1
+
 
 def call(name: str, *arguments: object) -> None:
     """torch's users expect a RuntimeError where HCCL's get a ValueError."""
@@ -43,11 +46,15 @@ class Ending:
     def __init__(self) -> None:
         self._outcome: futures.Future[None] = futures.Future()
         self.source: int | None = None  # of a receive
+        self._told = threading.Event()
 
     def outcome(self) -> futures.Future[None]:
         return self._outcome
 
     def wait(self) -> None:
+        """A future wakes its waiters before it runs its callbacks, such as the profiler's."""
+        self._outcome.exception()
+        self._told.wait(_CALLBACK_SECONDS)
         self._outcome.result()
 
     def has_ended(self) -> bool:
@@ -58,6 +65,7 @@ class Ending:
             self._outcome.set_result(None)
         else:
             self._outcome.set_exception(error)
+        self._told.set()
 
 
 class Mark(Ending):
