@@ -153,6 +153,9 @@ class GroupBase(dist.ProcessGroup):  # type: ignore[misc]
 def _profile(title: str, ending: Ending | GpuCall, results: Tensors) -> None:
     """The event lasts until the call has ended, or on a GPU until it is queued."""
     event = torch.autograd._record_function_with_args_enter(f"tutti:{title}", *results)
+    if torch.__version__ < "2":  # It drops an event that another thread ends.
+        torch.autograd._record_function_with_args_exit(event)
+        return
     end = ending.queued if isinstance(ending, GpuCall) else ending.outcome()
     end.add_done_callback(lambda _: torch.autograd._record_function_with_args_exit(event))
 

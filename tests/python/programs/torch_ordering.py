@@ -80,8 +80,10 @@ def monitored_barrier_and_profile(rank):
     group = dist.new_group()
     group.monitored_barrier(timedelta(seconds=60))
     with torch.autograd.profiler.profile() as profile:
-        dist.all_reduce(full(1))
-    assert [event.name for event in profile.function_events].count("tutti:all_reduce") == 1
+        for _ in range(30):
+            time.sleep(0.002 * rank)
+            dist.all_reduce(full(1))
+    assert [event.name for event in profile.function_events].count("tutti:all_reduce") == 30
     if rank == 0:
         with pytest.raises(RuntimeError, match="Rank 1 failed to pass"):
             group.monitored_barrier(timedelta(seconds=0.01))
